@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION sluice UPDATE" to load this file. \quit
