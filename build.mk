@@ -27,9 +27,10 @@ $(shlib): build/objects.stamp src/exports.map
 
 VERSION_FLAG := -DSLUICE_VERSION=\"$(shell sed -n "s/^default_version = '\(.*\)'/\1/p" sluice.control)\"
 $(CLIENT_OBJS) $(CLIENT_SOURCES:%=tidy/%): private override CPPFLAGS += -isystem $(includedir) -isystem $(includedir_internal) $(VERSION_FLAG)
-$(BUILD)/src/sluice.o tidy/src/sluice.c: private override CPPFLAGS += $(VERSION_FLAG)
+VERSIONED = src/sluice.c src/catalog/access.c
+$(VERSIONED:%.c=$(BUILD)/%.o) $(VERSIONED:%=tidy/%): private override CPPFLAGS += $(VERSION_FLAG)
 $(CLIENT_OBJS): private override CFLAGS += -Wno-missing-field-initializers
-$(BUILD)/src/cli/main.o: sluice.control
+$(BUILD)/src/cli/main.o $(VERSIONED:%.c=$(BUILD)/%.o): sluice.control
 
 # Debian keeps each version's libpgcommon and libpgport in pkglibdir.
 $(BUILD)/sluice: $(CLIENT_OBJS) build/objects.stamp

@@ -46,6 +46,15 @@ input_function_call_soft(FmgrInfo *function, char *text, Oid ioparam, int32 typm
 #define tuplesort_next_datum(sort, value, isnull) tuplesort_getdatum(sort, true, value, isnull, NULL)
 #endif
 
+/* What the "alloc" method of a memory context takes. */
+#if PG_VERSION_NUM >= 170000
+#define ALLOC_METHOD_PARAMETERS MemoryContext context, Size size, int flags
+#define ALLOC_METHOD_ARGUMENTS context, size, flags
+#else
+#define ALLOC_METHOD_PARAMETERS MemoryContext context, Size size
+#define ALLOC_METHOD_ARGUMENTS context, size
+#endif
+
 #if PG_VERSION_NUM < 160000
 #define INSTR_TIME_GET_NANOSEC(time) ((int64) (time).tv_sec * 1000000000 + (time).tv_nsec)
 #endif

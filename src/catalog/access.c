@@ -4,15 +4,23 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "catalog/access.h"
@@ -36,11 +44,52 @@ typedef struct KeptStatement
 
 static List *kept_statements = NIL;
 
+/*
+ * The library knows only the tables of its own version, and would misread those
+ * of another.  An extension is never updated back, so one look is enough for as
+ * long as its schema stays the same.
+ */
+static void
+check_version(Oid schema)
+{
+	static Oid checked_schema = InvalidOid;
+	Relation extensions;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool isnull;
+
+	if (schema == checked_schema || creating_extension)
+		return;
+	extensions = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum("sluice"));
+	scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+	{
+		char *version = TextDatumGetCString(heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(extensions), &isnull));
+
+		if (strcmp(version, SLUICE_VERSION) != 0)
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("extension \"sluice\" has version %s in this database, but its library has version %s", version, SLUICE_VERSION),
+					errhint("Run \"ALTER EXTENSION sluice UPDATE\" in this database. If that is done, restart the server to load the new library."));
+
+		/* An update by this transaction may yet be rolled back. */
+		if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
+			checked_schema = schema;
+	}
+	systable_endscan(scan);
+	table_close(extensions, AccessShareLock);
+}
+
 Oid
 catalog_relid(const char *name)
 {
-	Oid relid = get_relname_relid(name, get_namespace_oid("sluice", false));
+	Oid schema = get_namespace_oid("sluice", false);
+	Oid relid = get_relname_relid(name, schema);
 
+	check_version(schema);
 	if (!OidIsValid(relid))
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_TABLE),

@@ -16,6 +16,9 @@
 #include "core/columns.h"
 #include "core/text.h"
 
+/* Each escape makes a byte four times as long.  A record with more than this many is binary, and nobody mends it as text. */
+#define MAX_ESCAPED_BYTES 65536
+
 TupleDesc
 rejects_columns(void)
 {
@@ -70,25 +73,49 @@ set(RejectRow *row, RejectColumn column, Datum value)
 	row->nulls[column] = false;
 }
 
-/* Returns false if the bytes are not valid text, and had to be escaped. */
-static bool
-set_bytes(RejectRow *row, RejectColumn column, const char *bytes, Size length)
-{
-	bool valid = pg_verifymbstr(bytes, length, true);
-
-	if (valid)
-		set(row, column, PointerGetDatum(cstring_to_text_with_len(bytes, length)));
-	else
-		set(row, column, CStringGetTextDatum(text_from_bytes(bytes, length)));
-	return valid;
-}
-
 /* Even a message or a file's name can hold bytes that would spoil a dump. */
 static void
 set_text(RejectRow *row, RejectColumn column, const char *text)
 {
+	int length = text ? strlen(text) : 0;
+
 	if (text)
-		set_bytes(row, column, text, strlen(text));
+		set(row, column, CStringGetTextDatum(pg_verifymbstr(text, length, true) ? text : text_from_bytes(text, length)));
+}
+
+/* A message may quote the whole of a value that the reject holds anyway. */
+static void
+set_message(RejectRow *row, RejectColumn column, const char *message)
+{
+	if (message)
+		set_text(row, column, text_abridge(message));
+}
+
+static bool
+is_binary(const char *bytes, Size length)
+{
+	const char *end = bytes + length;
+	int escaped = 0;
+
+	while (bytes < end && escaped <= MAX_ESCAPED_BYTES)
+	{
+		int size = *bytes == '\0' ? -1 : pg_encoding_verifymbchar(GetDatabaseEncoding(), bytes, end - bytes);
+
+		escaped += size < 0;
+		bytes += Max(size, 1);
+	}
+	return escaped > MAX_ESCAPED_BYTES;
+}
+
+static void
+set_raw(RejectRow *row, const char *raw, Size length)
+{
+	bool valid = pg_verifymbstr(raw, length, true);
+
+	/* A bytea is laid out as a text is. */
+	set(row, valid ? REJECT_RAW : REJECT_RAW_BYTES, PointerGetDatum(cstring_to_text_with_len(raw, length)));
+	if (!valid && !is_binary(raw, length))
+		set(row, REJECT_RAW, CStringGetTextDatum(text_from_bytes(raw, length)));
 }
 
 void
@@ -114,13 +141,12 @@ rejects_add(RejectLog *log, const Reject *reject, RejectRow *row)
 	set_text(row, REJECT_COLUMN_NAME, error->column_name);
 	set_text(row, REJECT_CONSTRAINT_NAME, error->constraint_name);
 	set_text(row, REJECT_SQLSTATE, unpack_sql_state(error->sqlerrcode));
-	set_text(row, REJECT_MESSAGE, error->message);
-	set_text(row, REJECT_DETAIL, error->detail);
-	set_text(row, REJECT_HINT, error->hint);
+	set_message(row, REJECT_MESSAGE, error->message);
+	set_message(row, REJECT_DETAIL, error->detail);
+	set_message(row, REJECT_HINT, error->hint);
 
-	/* A bytea is laid out as a text is. */
-	if (reject->raw && !set_bytes(row, REJECT_RAW, reject->raw, reject->raw_length))
-		set(row, REJECT_RAW_BYTES, PointerGetDatum(cstring_to_text_with_len(reject->raw, reject->raw_length)));
+	if (reject->raw)
+		set_raw(row, reject->raw, reject->raw_length);
 	if (reject->record)
 		set(row, REJECT_RECORD, JsonbPGetDatum(reject->record));
 

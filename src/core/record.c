@@ -20,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "core/cancellable.h"
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/guard.h"
@@ -289,7 +290,12 @@ record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls, List
 		JsonbValue value = {.type = jbvNull};
 
 		if (!nulls[column])
+		{
+			MemoryContext caller = cancellable_begin_for(values[column], codec->codecs[column].attribute->attlen);
+
 			value = encode_value(&codec->codecs[column], values[column]);
+			MemoryContextSwitchTo(caller);
+		}
 		else if (text_position_in(name, lacks) >= 0)
 			continue;
 		pushJsonbValue(&state, WJB_KEY, &key);
@@ -307,6 +313,7 @@ decode_record(void *arg)
 	JsonbContainer *object = &decoding->record->root;
 	int ncolumns = decoding->codec->columns->natts;
 	int settings = pin_settings();
+	MemoryContext caller = cancellable_begin(VARSIZE(decoding->record));
 
 	check_keys(decoding->record, decoding->codec->columns);
 	for (int column = 0; column < ncolumns; column++)
@@ -324,6 +331,7 @@ decode_record(void *arg)
 			decoding->nulls[column] = json.type == jbvNull;
 		}
 	}
+	MemoryContextSwitchTo(caller);
 	AtEOXact_GUC(true, settings);
 }
 

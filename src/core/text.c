@@ -16,6 +16,7 @@
 
 #define EXCERPT_BYTES 100
 #define MESSAGE_BYTES 500
+#define STORED_MESSAGE_BYTES 4000
 #define MAX_NAMES_IN_HINT 40
 
 int
@@ -129,6 +130,20 @@ text_from_bytes(const char *bytes, Size length)
 		bytes += Max(size, 1);
 	}
 	return text.data;
+}
+
+const char *
+text_abridge(const char *message)
+{
+	int length = strlen(message);
+	int head;
+	int tail;
+
+	if (length <= STORED_MESSAGE_BYTES)
+		return message;
+	head = pg_mbcliplen(message, length, MESSAGE_BYTES);
+	tail = pg_mbcliplen(message, length, length - MESSAGE_BYTES);
+	return psprintf("%s...%s", text_from_bytes(message, head), text_from_bytes(message + tail, length - tail));
 }
 
 static char *

@@ -33,6 +33,9 @@ extern char *text_excerpt(const char *bytes, Size length);
 /* The start of a message that may be as long as the value that it quotes. */
 extern char *text_clip(const char *message);
 
+/* A whole message or, if it quotes a very long value, its start and its end, which may hold the reason. */
+extern const char *text_abridge(const char *message);
+
 /* Every part of the name, quoted for SQL. */
 extern char *text_table_name(const RangeVar *table);
 

@@ -67,12 +67,13 @@ static void
 refuse_unrecorded(Instance *instance, const Reject *reject)
 {
 	const SluiceError *error = reject->error;
+	const char *message = text_abridge(error->message);
 
 	instance->node.current_origin = *reject->origin;
 	instance->node.current_option = NULL;
 	ereport(ERROR,
 			errcode(error->sqlerrcode),
-			error->column_name ? errmsg("column \"%s\": %s", error->column_name, error->message) : errmsg("%s", error->message),
+			error->column_name ? errmsg("column \"%s\": %s", error->column_name, message) : errmsg("%s", message),
 			errdetail("A read-only transaction cannot record a reject."),
 			error->hint ? errhint("%s", error->hint) : 0);
 }

@@ -4,8 +4,10 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/json.h"
 
+#include "core/cancellable.h"
 #include "core/columns.h"
 #include "formats/writer.h"
 
@@ -28,6 +30,28 @@ append_on_one_line(StringInfo out, FieldText json)
 	}
 }
 
+/* escape_json() cannot be interrupted, so it gets a long string in pieces.  It changes only ASCII, so any cut will do. */
+static void
+append_string(JsonWriter *writer, FieldText field, StringInfo out)
+{
+	appendStringInfoChar(out, '"');
+	for (int done = 0; done < field.length; done += writer->string.len)
+	{
+		char previous = out->data[--out->len];
+		int start = out->len;
+
+		CHECK_FOR_INTERRUPTS();
+		resetStringInfo(&writer->string);
+		appendBinaryStringInfo(&writer->string, field.data + done, Min(field.length - done, (int) CANCELLABLE_BYTES));
+
+		/* The piece's opening quote lands on the byte before it, which is put back, and its closing quote is dropped. */
+		escape_json(out, writer->string.data);
+		out->data[start] = previous;
+		out->len--;
+	}
+	appendStringInfoChar(out, '"');
+}
+
 static void
 append_value(JsonWriter *writer, PrintedKind kind, FieldText field, StringInfo out)
 {
@@ -38,12 +62,7 @@ append_value(JsonWriter *writer, PrintedKind kind, FieldText field, StringInfo o
 	else if (kind == PRINTED_BOOLEAN || (kind == PRINTED_NUMBER && isdigit((unsigned char) field.data[field.length - 1])))
 		appendBinaryStringInfo(out, field.data, field.length);
 	else
-	{
-		/* NaN and Infinity are strings too. */
-		resetStringInfo(&writer->string);
-		appendBinaryStringInfo(&writer->string, field.data, field.length);
-		escape_json(out, writer->string.data);
-	}
+		append_string(writer, field, out); /* NaN and Infinity are strings too. */
 }
 
 static void

@@ -28,6 +28,9 @@
 /* Older versions of libxml2 compare each attribute of a tag with every other. */
 #define MAX_ATTRIBUTES 10000
 
+/* libxml2 keeps every name until the end, in a hash table that older versions stop enlarging. */
+#define MAX_NAMES 200000
+
 struct XmlStream
 {
 	Stream *source;
@@ -323,6 +326,8 @@ parse_chunk(XmlStream *stream)
 		fail(stream, ERRCODE_INVALID_XML_DOCUMENT, "the document is incomplete");
 	if (stream->code == 0 && count_pending_attributes(stream->parser) > MAX_ATTRIBUTES)
 		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED, "an element has more than %d attributes", MAX_ATTRIBUTES);
+	if (xmlDictSize(stream->parser->dict) > MAX_NAMES)
+		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED, "the document has more than %d different names of elements and attributes", MAX_NAMES);
 	if (stream->pending > stream->max_token + CHUNK_SIZE)
 		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED, "a tag, comment or CDATA section is longer than \"max_record_size\"");
 }

@@ -10,8 +10,10 @@
 #include <libxml/xmlwriter.h>
 
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/xml.h"
 
+#include "core/cancellable.h"
 #include "core/columns.h"
 #include "core/error.h"
 #include "formats/writer.h"
@@ -79,6 +81,27 @@ prepare_value(XmlWriter *writer, FieldText field, xmlChar **value)
 	return forbidden != 0 ? error_make(ERRCODE_INVALID_XML_CONTENT, "XML cannot hold the character U+%04X", forbidden) : NULL;
 }
 
+/* libxml2 cannot be interrupted, so it gets a long value in pieces. */
+static void
+write_element(XmlWriter *writer, const xmlChar *name, xmlChar *value, StringInfo out)
+{
+	check(xmlTextWriterStartElement(writer->xml, name));
+	while (strnlen((char *) value, CANCELLABLE_BYTES + 1) > CANCELLABLE_BYTES)
+	{
+		int length = pg_encoding_mbcliplen(PG_UTF8, (char *) value, CANCELLABLE_BYTES, CANCELLABLE_BYTES);
+		xmlChar next = value[length];
+
+		CHECK_FOR_INTERRUPTS();
+		value[length] = '\0';
+		check(xmlTextWriterWriteString(writer->xml, value));
+		value += length;
+		*value = next;
+		drain(writer, out);
+	}
+	check(xmlTextWriterWriteString(writer->xml, value));
+	check(xmlTextWriterEndElement(writer->xml));
+}
+
 static SluiceError *
 xml_write(void *state, const FieldText *fields, bool first, StringInfo out)
 {
@@ -97,7 +120,7 @@ xml_write(void *state, const FieldText *fields, bool first, StringInfo out)
 	for (int i = 0; i < ncolumns; i++)
 	{
 		if (fields[i].data != NULL)
-			check(xmlTextWriterWriteElement(writer->xml, writer->names[i], writer->values[i]));
+			write_element(writer, writer->names[i], writer->values[i], out);
 	}
 	check(xmlTextWriterEndElement(writer->xml));
 	drain(writer, out);

@@ -20,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "core/cancellable.h"
 #include "core/guard.h"
 #include "core/identity.h"
 #include "values/column_input.h"
@@ -166,8 +167,10 @@ call_input_function(void *arg, int i)
 	ColumnInput *input = rows->input;
 	int row = rows->column->declined[i];
 	Datum *value = &rows->column->values[(Size) row * rows->column->value_stride];
+	MemoryContext caller = cancellable_begin(strlen(rows->texts[i]));
 	ErrorData *error = input_function_call_soft(&input->function, rows->texts[i], input->ioparam, input->typmod, value);
 
+	MemoryContextSwitchTo(caller);
 	if (error != NULL)
 		set_error(rows, row, error_from_data(error));
 }

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "core/cancellable.h"
 #include "core/guard.h"
 #include "core/identity.h"
 #include "values/print_direct.h"
@@ -23,6 +24,7 @@
 typedef struct ColumnPrinter
 {
 	Oid type;
+	int16 typlen;
 	ValueFamily family;
 	PrintedKind kind;
 	DirectPrinter direct; /* or NULL */
@@ -67,6 +69,7 @@ prepare_column(ColumnPrinter *column, Oid type, Notation notation, const ValueSt
 	bool is_varlena;
 
 	column->type = type;
+	column->typlen = get_typlen(type);
 	column->family = value_type_find(type)->family;
 	column->kind = kind_of_type(type, column->family);
 	column->direct = direct_printer_find(type, notation != NOTATION_PLAIN);
@@ -178,8 +181,13 @@ print_leftover_row(void *arg, int row)
 
 	for (int i = 0; i < printer->ncolumns; i++)
 	{
-		if (fields[i].data == NULL && !nulls[i])
-			fields[i] = print_by_function(&printer->columns[i], printer->notation, values[i]);
+		MemoryContext caller;
+
+		if (fields[i].data != NULL || nulls[i])
+			continue;
+		caller = cancellable_begin_for(values[i], printer->columns[i].typlen);
+		fields[i] = print_by_function(&printer->columns[i], printer->notation, values[i]);
+		MemoryContextSwitchTo(caller);
 	}
 }
 

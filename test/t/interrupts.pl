@@ -89,6 +89,19 @@ my $lines = endless('lines.csv', "a,b\n", "1,2\n");
 my $blanks = endless('blanks.csv', "a,b\n1,2\n", "\n");
 my $unending = endless('unending.csv', "a,b\n1,", 'x');
 
+# One record, whose second value is 20 MB of elements.
+sub huge_value
+{
+	my ($name, $open, $close) = @_;
+	return put_file($node, $name, qq{a,b\n1,"$open} . '1,' x 10_000_000 . qq{1$close"\n});
+}
+
+sub writing
+{
+	my ($value, $name) = @_;
+	return run_of({ op => 'read_query', query => "SELECT $value AS v" }, { op => 'write_file', path => "$folder/$name" });
+}
+
 my @cases = (
 	[ 'blank lines' => reading($blanks) ],
 	[ 'blank lines before the header' => reading(endless('leading.csv', '', "\r\n")) ],
@@ -126,6 +139,14 @@ my @cases = (
 	[ 'checking a graph of many edges' => call_on('run', { nodes => [ $wide, map { union_of("u$_", 10) } 1 .. 999 ] }) ],
 	[ 'compressing' => run_of(numbers('n', $forever), { op => 'write_file', path => "$folder/out.csv.gz" }) ]);
 
+# These are cancelled later, when the value has been read or made.
+push @cases,
+  map { [ @$_, 5 * $cancel_after_ms ] } (
+	[ 'a jsonb of many elements' => reading(huge_value('jsonb.csv', '[', ']'), columns => 'a int, b jsonb') ],
+	[ 'an array of many elements' => reading(huge_value('array.csv', '{', '}'), columns => 'a int, b numeric[]') ],
+	[ 'printing an array' => writing('array_fill(now(), ARRAY[4000000])', 'array.csv') ],
+	[ 'json: a value to escape' => writing('repeat(repeat(chr(1), 1000), 100000)', 'escapes.json') ]);
+
 $node->safe_psql(
 	'postgres', q{
 	CREATE FUNCTION watch_interrupts(int) RETURNS void AS 'sluice_test' LANGUAGE c;
@@ -134,12 +155,12 @@ $node->safe_psql(
 
 for my $case (@cases)
 {
-	my ($name, $statement) = @$case;
+	my ($name, $statement, $after_ms) = (@$case, $cancel_after_ms);
 
 	# "\;" sends both at once, so that the cancel cannot come between them.
 	my (undef, $stdout, $stderr) = $node->psql(
 		'postgres',
-		"SELECT watch_interrupts($cancel_after_ms) \\; " . ($statement =~ s/^(SET .*?);/$1 \\;/r) . '; SELECT longest_without_check()',
+		"SELECT watch_interrupts($after_ms) \\; " . ($statement =~ s/^(SET .*?);/$1 \\;/r) . '; SELECT longest_without_check()',
 		on_error_stop => 0);
 	my ($longest) = $stdout =~ /(\d+)$/;
 
