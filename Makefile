@@ -53,18 +53,21 @@ all install:
 endif
 
 # These work before PGXS is there: the scripts install it, then call make.
-.PHONY: packages test regress isolation tap sanitize cluster-start cluster-stop demo psql bench lint format dist deb
+.PHONY: packages test regress isolation tap soak sanitize cluster-start cluster-stop demo psql bench lint format dist deb
 
 packages:
 	@test/packages build
 
-test regress isolation tap sanitize demo psql bench cluster-start lint deb: packages
+test regress isolation tap soak sanitize demo psql bench cluster-start lint deb: packages
 
 test:
 	+@test/run all
 
 regress isolation tap:
 	+@test/run $@ $(TESTS)
+
+soak:
+	+@SLUICE_KILLS=$${SLUICE_KILLS:-1000} test/run tap crash
 
 # The tests of the code that takes files apart.
 PARSER_TESTS = $(filter csv_% read_% values% streams describe% fixed% json% xml% xlsx% formats_%,$(REGRESS))

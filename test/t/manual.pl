@@ -95,21 +95,33 @@ sub check_output
 	return;
 }
 
-for my $page ('README.md', glob 'docs/*.md')
+# With a version, the page gets an extension that was installed in that version and then updated.
+sub check_page
 {
+	my ($page, $version) = @_;
 	my ($script, $shown, $files) = read_page($page);
-	next unless $script;
+	return unless $script;
 
 	my $name = basename($page);
 	my $root = dirname(dirname(put_file($node, "$name/tmp/.keep", q{})));
 	my $setup = $common_setup . ($page_setup{$name} // q{});
 
 	$setup .= 'DROP EXTENSION sluice;' if $script =~ /^CREATE EXTENSION sluice\b/m;
+	if ($version)
+	{
+		$script =~ s/^CREATE EXTENSION sluice;/CREATE EXTENSION sluice VERSION '$version'; ALTER EXTENSION sluice UPDATE;/m
+		  or die "$page does not create the extension\n";
+		$page .= ", updated from $version,";
+	}
 	is(psql('postgres', $start_afresh . confine($setup, $root)), q{}, "$page is set up");
 	put_file($node, "$name/$_", $files->{$_}) for keys %{$files};
 	ok(run_log([ 'bash', 'test/install-extension', $root ]), "the extension of $page builds") if $files->{Makefile};
 
 	check_output($page, psql('page', confine($script, $root)) =~ s/\Q$root\E//gr, @{$shown});
+	return;
 }
+
+check_page($_) for 'README.md', glob 'docs/*.md';
+check_page('README.md', '0.1.0');
 
 done_testing();
