@@ -24,7 +24,7 @@ SELECT name, time_zone, active, next_run_at > now() AS ahead FROM sluice.schedul
 SELECT format('SELECT sluice.schedule(''x'', ''tick'', %L)', spec)
 FROM unnest(ARRAY['', '10', '* * * *', '0 0 0 * * *', '@reboot', '60 * * * *', '0 24 * * *', '0 0 0 * *', '0 0 * 13 *', '0 0 * * 8',
 				  '0 0 * ju *', '1,,2 * * * *', '5-1 * * * *', '*/0 * * * *', '*/90 * * * *', '1x * * * *', '-1 * * * *',
-				  '99999999999999999999 * * * *', '0 0 30 2 *', '0 0 31 apr,jun mon',
+				  '99999999999999999999 * * * *', '0 0 30 2 *', '0 0 31 apr,jun */2',
 				  'often', '0 seconds', '1 day -1 hour', '101 years', '02:30', '1 day 2:30', '1,5 hours']) spec \gexec
 SELECT sluice.schedule('x', 'tick', '@midnight') = date_trunc('day', now()) + '1 day' AS midnight,
 	   sluice.schedule('x', 'tick', '@annually') = date_trunc('year', now()) + '1 year' AS new_year;

@@ -102,7 +102,7 @@ FROM unnest('{1 day, 1 month, 1 week, 1 day 90 minutes, 17 hours, P1Y, 1 mon 1 d
 -- Starts that lie further off.
 SET TimeZone = 'UTC';
 SELECT spec, next_start(spec, 'UTC', now(), '2096-03-01')
-FROM unnest('{0 0 29 2 *, 0 0 29 2 */7, 0 0 31 * *, 0 12 13 * fri, 0 0 * * sat-sun, @yearly, @Weekly}'::text[]) spec;
+FROM unnest('{0 0 29 2 *, 0 0 29 2 */7, 0 0 31 * *, 0 0 30 2 mon, 0 12 13 * fri, 0 0 * * sat-sun, @yearly, @Weekly}'::text[]) spec;
 
 DROP TABLE changes, minutes, trials;
 DROP FUNCTION next_start, trial, random_field, pick;

@@ -225,7 +225,7 @@ cron_parse(const char *spec)
 	day = list_nth(fields, CRON_DAY);
 	weekday = list_nth(fields, CRON_WEEKDAY);
 	cron->either_day = day[0] != '*' && weekday[0] != '*';
-	if (!date_exists(cron))
+	if (!cron->either_day && !date_exists(cron))
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("schedule \"%s\" names a date that does not exist", text_excerpt(spec, strlen(spec))));
@@ -246,7 +246,7 @@ allows_date(const Cron *cron, int julian)
 	return allows(cron, CRON_MONTH, month) && (cron->either_day ? by_day || by_weekday : by_day && by_weekday);
 }
 
-/* This ends, because the date exists and falls on every day of the week in time. */
+/* This ends: either a day of the week suffices, or the date exists and falls on each of them in time. */
 static pg_time_t
 first_wall_time_from(const Cron *cron, pg_time_t wall)
 {
