@@ -1,1 +1,35 @@
 \echo Use "ALTER EXTENSION sluice UPDATE" to load this file. \quit
+
+-- Discarding rejects ---------------------------------------------------------
+
+REVOKE DELETE ON sluice.rejects FROM PUBLIC;
+
+-- The order of the columns is that of src/catalog/discard.c.
+CREATE TABLE sluice.reject_history_data (
+	run_id bigint NOT NULL REFERENCES sluice.run_data ON DELETE CASCADE,
+	reject_id bigint,
+	node text,
+	source text,
+	line bigint,
+	record_no bigint,
+	action text NOT NULL,
+	changed_by text NOT NULL, -- a role's name, which outlasts the role
+	changed_at timestamptz NOT NULL,
+	reason text
+);
+CREATE INDEX ON sluice.reject_history_data (run_id);
+COMMENT ON TABLE sluice.reject_history_data IS 'private; who discarded which reject, when and why';
+SELECT pg_extension_config_dump('sluice.reject_history_data', '');
+
+CREATE FUNCTION sluice.discard(run_id bigint, filter text = NULL, reason text = NULL)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_discard';
+COMMENT ON FUNCTION sluice.discard IS 'give up the open rejects of a run, or those that pass a filter';
+
+CREATE TRIGGER access BEFORE INSERT OR UPDATE OR DELETE ON sluice.reject_history_data EXECUTE FUNCTION sluice.require_owner();
+COMMENT ON TRIGGER access ON sluice.reject_history_data IS 'keeps pg_write_all_data from forging rows';
+CREATE TRIGGER before_restore BEFORE INSERT ON sluice.reject_history_data EXECUTE FUNCTION sluice.notice_restore();
+COMMENT ON TRIGGER before_restore ON sluice.reject_history_data IS 'makes workers wait, and lets tables be restored in any order';
+CREATE TRIGGER after_restore AFTER INSERT ON sluice.reject_history_data EXECUTE FUNCTION sluice.notice_restore();
+COMMENT ON TRIGGER after_restore ON sluice.reject_history_data IS 'switches foreign keys on again';
+ALTER TABLE sluice.reject_history_data ENABLE REPLICA TRIGGER after_restore;

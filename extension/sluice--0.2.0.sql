@@ -459,6 +459,28 @@ FROM sluice.rejects
 GROUP BY run_id, node, column_name, sqlstate;
 COMMENT ON VIEW sluice.reject_summary IS 'rejects counted by run, node, column and SQLSTATE';
 
+-- The order of the columns is that of src/catalog/discard.c.
+CREATE TABLE sluice.reject_history_data (
+	run_id bigint NOT NULL REFERENCES sluice.run_data ON DELETE CASCADE,
+	reject_id bigint,
+	node text,
+	source text,
+	line bigint,
+	record_no bigint,
+	action text NOT NULL,
+	changed_by text NOT NULL, -- a role's name, which outlasts the role
+	changed_at timestamptz NOT NULL,
+	reason text
+);
+CREATE INDEX ON sluice.reject_history_data (run_id);
+COMMENT ON TABLE sluice.reject_history_data IS 'private; who discarded which reject, when and why';
+SELECT pg_extension_config_dump('sluice.reject_history_data', '');
+
+CREATE FUNCTION sluice.discard(run_id bigint, filter text = NULL, reason text = NULL)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_discard';
+COMMENT ON FUNCTION sluice.discard IS 'give up the open rejects of a run, or those that pass a filter';
+
 -- Debugging ------------------------------------------------------------------
 
 CREATE TABLE sluice.debug_edge_data (
@@ -656,7 +678,9 @@ COMMENT ON FUNCTION sluice.replay IS 'feed the open rejects of a run, as mended,
 
 GRANT SELECT ON sluice.graphs, sluice.operators, sluice.runs, sluice.node_stats, sluice.edge_stats,
 				sluice.rejects, sluice.reject_summary TO PUBLIC;
-GRANT UPDATE (raw, raw_bytes, record), DELETE ON sluice.rejects TO PUBLIC;
+
+-- UPDATE or DELETE on a whole view would let any role lock it, and the tables under it.
+GRANT UPDATE (raw, raw_bytes, record) ON sluice.rejects TO PUBLIC;
 
 SELECT pg_extension_config_dump('sluice.graph_data', '');
 SELECT pg_extension_config_dump('sluice.run_ids', '');
@@ -677,7 +701,7 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_require_owner';
 COMMENT ON FUNCTION sluice.require_owner IS 'private; refuses a write by anyone but the table''s owner';
 REVOKE ALL ON FUNCTION sluice.require_owner FROM PUBLIC;
 
--- src/catalog/private.c explains these.  Users mend and delete rejects themselves.
+-- src/catalog/private.c explains these.  Users mend rejects themselves.
 DO $$
 DECLARE
 	stored regclass;

@@ -43,7 +43,7 @@ CREATE FUNCTION pg_temp.peek(text) RETURNS bool LANGUAGE plpgsql COST 0.0001 AS 
 SELECT count(*) FROM sluice.rejects WHERE pg_temp.peek(message);
 SELECT count(*) FROM sluice.graphs WHERE pg_temp.peek(name);
 UPDATE sluice.rejects SET raw = 'x' WHERE pg_temp.peek(message) RETURNING raw;
-DELETE FROM sluice.rejects RETURNING raw;
+DELETE FROM sluice.rejects;
 SELECT sluice.run('v_anns');
 SELECT * FROM sluice.stream('v_anns', 'map') AS t(n int);
 SELECT sluice.drop_graph('v_anns');

@@ -59,7 +59,7 @@ SELECT call, outcome('SELECT ' || replace(call, 'RUN', :'run')) FROM unnest(ARRA
 	$$sluice.pause('nightly')$$, $$sluice.resume('nightly')$$, $$sluice.unschedule('nightly')$$,
 	$$sluice.explain(NULL, run_id => RUN)$$, $$sluice.explain('bobs', run_id => RUN)$$,
 	$$sluice.view_data('call')$$, $$sluice.view_data('call', RUN, filter => 'true')$$,
-	$$sluice.replay(RUN)$$, $$sluice.wait(RUN)$$, $$sluice.cancel(RUN)$$,
+	$$sluice.replay(RUN)$$, $$sluice.discard(RUN)$$, $$sluice.wait(RUN)$$, $$sluice.cancel(RUN)$$,
 	$$sluice.purge('0', open_rejects => true)$$, $$sluice.set_state('1')$$, $$sluice.get_state()$$, $$sluice.param('f.path')$$]) call;
 SELECT sluice.drop_graph('bobs');
 
@@ -158,7 +158,7 @@ GRANT ALL ON guarded TO regress_bob;
 ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
 CREATE POLICY others ON guarded USING (id > 1);
 SET ROLE regress_bob;
-DELETE FROM sluice.rejects;
+SELECT sum(sluice.discard(run_id)) > 0 AS discarded FROM sluice.runs;
 SELECT feed('guarded', 'append', 3), feed('guarded', 'update', 2), feed('guarded', 'upsert', 1);
 SELECT message, detail FROM sluice.rejects j WHERE j::text ~ 'hidden|424242';
 

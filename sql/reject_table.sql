@@ -81,7 +81,7 @@ SELECT sluice.purge('0');
 SELECT status, reject_table FROM sluice.runs ORDER BY run_id;
 UPDATE bad SET replayed_by = 0;
 DROP TABLE dry;
-DELETE FROM sluice.rejects WHERE run_id = (SELECT min(run_id) FROM sluice.rejects);
+SELECT sluice.discard(min(run_id)) FROM sluice.rejects;
 SELECT sluice.purge('0');
 SELECT status, reject_table FROM sluice.runs ORDER BY run_id;
 SELECT sluice.purge('30 days ago');

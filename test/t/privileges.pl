@@ -57,7 +57,6 @@ $listener->quit;
 sql('CREATE TABLE open (n int); GRANT ALL ON open TO PUBLIC');
 for my $case (
 	[ 'USAGE ON SCHEMA sluice', qq{COPY open FROM STDIN (FORMAT sluice);\n1\n\\.\n} ],
-	[ 'DELETE ON sluice.rejects', 'BEGIN; LOCK sluice.rejects; COMMIT' ],
 	[ 'EXECUTE ON FUNCTION sluice.submit, sluice.schedule', q{SELECT sluice.submit('tries', '{"sql": "SELECT"}')} ])
 {
 	my ($privilege, $use) = @$case;

@@ -80,6 +80,7 @@ $old->safe_psql('postgres', $as_ann . q{
 	SELECT sluice.load('stock', '@inbox/stock.csv', '{"mode": "upsert"}');
 	SELECT sluice.load('spare', '@inbox/stock.csv', '{"reject_table": "own_rejects"}');
 	SELECT sluice.load('spare', '@inbox/stock.csv', '{"reject_table": "dropped"}');
+	SELECT sluice.discard(4, 'line = 2', 'too old');
 	DROP TABLE dropped;
 
 	-- The rows at a watermark are remembered by their values, and these hold OIDs.
@@ -179,7 +180,7 @@ sub check_work
 	$ann->("UPDATE sluice.rejects SET raw = left(raw, 2) || '5' WHERE run_id = 2");
 	like($error->("$as_ann SELECT sluice.replay(2)"),
 		$way eq 'upgrade' ? qr/line 2.*written by the same run/s : qr/line 2.*restored from a dump/s, "$way: an old record does not overwrite a newer");
-	$ann->('DELETE FROM sluice.rejects WHERE run_id = 2 AND line = 2; SELECT sluice.replay(2)');
+	$ann->('SELECT sluice.discard(2, $$line = 2$$); SELECT sluice.replay(2)');
 	is($rows->('stock'), '(1,11)(2,5)', "$way: one with a new key is replayed");
 
 	put_file($old, 'later.csv', "id,quantity\n1,x\n");
