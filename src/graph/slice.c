@@ -23,7 +23,7 @@ graph_refuse_replay(const GraphNode *entry, const char *reason)
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot replay the rejects of node \"%s\"", entry->name),
 			errdetail("%s", reason),
-			errhint("Mend the source and run the graph again, or delete these rejects to replay the others."));
+			errhint("Mend the source and run the graph again, or give these rejects up with sluice.discard() to replay the others."));
 }
 
 /* Let the rejects of "entry" come to an input of a node, and go on from there. */
