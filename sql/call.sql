@@ -60,7 +60,7 @@ EXCEPTION WHEN query_canceled OR OTHERS THEN
 	RAISE '%', SQLERRM USING ERRCODE = '38000';
 END $$;
 SET calls.masked = '22012';
-SELECT run(graph('masked'));
+SELECT run(graph('{"function": "masked", "max_rejects": 4}', ''));
 SET calls.masked = 'SL999';
 SELECT run(graph('masked'));
 SET calls.masked = '57014';

@@ -75,7 +75,7 @@ SELECT count(*), sum(n), min(a), max(a) FROM big, sluice.stream(graph, 'f.out') 
 SELECT line, text || '.', count(*) FROM big, unnest('{f.preamble, f.footer}'::text[]) AS p, sluice.stream(graph, p) AS t(line bigint, text text) GROUP BY 1, 2 ORDER BY 1;
 
 -- Replay keeps the header's order
-SELECT try(E'AmountName  ID\n  1.50ab     x\n  2.50cd     y\n', '{"widths": [6, 5, 3]}');
+SELECT try(E'AmountName  ID\n  1.50ab     x\n  2.50cd     y\n', '{"widths": [6, 5, 3], "max_rejects": 2}');
 SELECT max(run_id) AS run FROM sluice.runs \gset
 UPDATE sluice.rejects SET raw = replace(replace(raw, 'x', '1'), 'y', E'2\n3') WHERE run_id = :run;
 SELECT run_id AS run FROM sluice.replay(:run) \gset

@@ -85,7 +85,7 @@ SELECT has_schema_privilege('sluice', 'CREATE') AS may_create;
 -- Nor does a graph of his get at them, as its source, its target or its reject table.
 BEGIN;
 CREATE FUNCTION write(options jsonb, graph jsonb = '{}') RETURNS text LANGUAGE sql
-RETURN outcome(format('SELECT rows_written FROM sluice.run(%L)', graph || jsonb_build_object('nodes', jsonb_build_array(
+RETURN outcome(format('SELECT rows_written FROM sluice.run(%L)', graph || jsonb_build_object('max_rejects', 1, 'nodes', jsonb_build_array(
 	jsonb_build_object('op', 'read_query', 'query', format('SELECT %s::bigint AS run_id, ''forged'' AS raw', :run)),
 	'{"op": "write_table"}' || options))));
 SELECT options, write(options) FROM unnest(ARRAY[
@@ -138,7 +138,7 @@ GRANT SELECT (id, n, required, code, parent, span), INSERT (id, n, required, cod
 GRANT SELECT (id), INSERT (id) ON parted TO regress_bob;
 GRANT ALL ON narrow TO regress_bob;
 CREATE FUNCTION feed(target text, mode text, id int) RETURNS bigint LANGUAGE sql
-RETURN (sluice.run(jsonb_build_object('debug', true, 'nodes', jsonb_build_array(
+RETURN (sluice.run(jsonb_build_object('debug', true, 'max_rejects', 5, 'nodes', jsonb_build_array(
 	jsonb_build_object('op', 'read_query', 'query', format($$SELECT %s AS id, * FROM (VALUES (0, 0, NULL, NULL, NULL::int4range),
 		(1, NULL, NULL, NULL, NULL), (1, 0, 1, NULL, NULL), (1, 0, NULL, 9, NULL), (1, 0, NULL, NULL, '[5,6)')) v(n, required, code, parent, span)$$, id)),
 	jsonb_build_object('op', 'write_table', 'table', target, 'mode', mode, 'extra_columns', 'ignore') ||

@@ -102,7 +102,7 @@ WHERE relnamespace = 'sluice'::regnamespace AND relkind = 'r' AND relname <> 'ru
 -- A replay reads the table, under whatever name it has by then, and takes either form of a mended raw record.
 SELECT public.put_bytes('reject_table.bin', 'id,amount,note\0121,-1,a\0122,2,\377\0123,3,\377\0124,x,\377\012');
 SET ROLE regress_keeper;
-SELECT run_id FROM sluice.load('target', 'reject_table.bin', '{"reject_table": "mend"}') \gset
+SELECT run_id FROM sluice.load('target', 'reject_table.bin', '{"reject_table": "mend", "max_rejects": 4}') \gset
 ALTER TABLE mend RENAME TO mended;
 UPDATE mended SET record = record || '{"amount": 1}' WHERE line = 2;
 UPDATE mended SET raw = '2,2,b' WHERE line = 3;

@@ -25,7 +25,7 @@ SELECT line, raw, raw_bytes FROM sluice.rejects NATURAL JOIN r_last;
 -- A value that jsonb cannot hold is kept as its text.
 SELECT rows_rejected FROM sluice.run($$ {"nodes": [
 	{"op": "read_query", "query": "SELECT '\"\\u0000\"'::json AS odd, '{\"a\": 1}'::json AS plain, ARRAY[1] AS list, 0 AS zero"},
-	{"op": "map", "select": "1 / zero AS n"}]} $$);
+	{"op": "map", "select": "1 / zero AS n", "max_rejects": 1}]} $$);
 SELECT record, source, line, record_no FROM sluice.rejects NATURAL JOIN r_last;
 
 -- Reject and error ports; wired or not, the reject is recorded.
@@ -95,7 +95,7 @@ RESET client_min_messages;
 CREATE FUNCTION r_raise(code text) RETURNS int LANGUAGE plpgsql AS $$ BEGIN RAISE 'raised' USING ERRCODE = code; END $$;
 CREATE FUNCTION r_outcome(code text) RETURNS text LANGUAGE sql
 BEGIN ATOMIC
-	SELECT status FROM sluice.run(format('{"nodes": [{"op": "read_query", "query": "SELECT %L AS code"}, {"op": "map", "select": "r_raise(code)"}]}', code),
+	SELECT status FROM sluice.run(format('{"nodes": [{"op": "read_query", "query": "SELECT %L AS code"}, {"op": "map", "select": "r_raise(code)", "max_rejects": 1}]}', code),
 								  on_failure => 'return');
 END;
 SET client_min_messages = error;

@@ -50,7 +50,7 @@ SELECT id, price FROM t WHERE id > 5;
 
 -- Whatever is typed into raw gives one record or one reject.
 CREATE TABLE u (id int PRIMARY KEY, name text DEFAULT 'default');
-SELECT * FROM counts(sluice.load('u', put('replay/b.csv', E'id,name\n' || repeat(E'x,y\n', 10))));
+SELECT * FROM counts(sluice.load('u', put('replay/b.csv', E'id,name\n' || repeat(E'x,y\n', 10)), '{"max_reject_ratio": 1}'));
 UPDATE latest SET raw = (ARRAY[E'1,a\n2,b', '', NULL, '  ', '3,"open', '4,"a"b', '5,a,b', E'6,"two\nlines"', E'7,ended\r\n', E'\n8,a'])[record_no];
 SELECT * FROM replay(last_run());
 SELECT line, message FROM latest ORDER BY line;
@@ -58,7 +58,7 @@ SELECT id, to_json(name) FROM u ORDER BY id;
 
 -- The same for record; a key that is absent means the default.
 TRUNCATE u;
-SELECT * FROM counts(sluice.load('u', put('replay/c.csv', E'id,name\n' || repeat(E',y\n', 7))));
+SELECT * FROM counts(sluice.load('u', put('replay/c.csv', E'id,name\n' || repeat(E',y\n', 7)), '{"max_reject_ratio": 1}'));
 UPDATE latest SET record = (ARRAY['{"id": 1}', '{"id": 2, "name": null}', '{"id": "x"}', '{"id": 4, "nmae": "a"}', '[]', NULL, '{"id": 7, "name": "n"}'])[record_no]::jsonb;
 SELECT * FROM replay(last_run());
 SELECT line, record, message FROM latest ORDER BY line;
@@ -66,7 +66,7 @@ SELECT * FROM u ORDER BY id;
 
 -- Invalid bytes are mended in raw or in raw_bytes, and never load as their escapes.
 TRUNCATE u;
-SELECT * FROM counts(sluice.load('u', put_bytes('replay/d.csv', '\x312ce90a322ce90a332ce90a342ce90a')));
+SELECT * FROM counts(sluice.load('u', put_bytes('replay/d.csv', '\x312ce90a322ce90a332ce90a342ce90a'), '{"max_reject_ratio": 1}'));
 UPDATE latest SET raw = '1,raw' WHERE line = 1;
 UPDATE latest SET raw_bytes = '2,bytes' WHERE line = 2;
 UPDATE latest SET raw = '4,raw', raw_bytes = '4,bytes' WHERE line = 4;
@@ -76,7 +76,7 @@ SELECT * FROM u ORDER BY id;
 
 -- The cure may be in the table, and the records keep their order across nodes.
 CREATE TABLE narrow (id int PRIMARY KEY, name varchar(2) CONSTRAINT no_b CHECK (name <> 'b'));
-SELECT * FROM counts(sluice.load('narrow', put('replay/e.csv', E'id,name\n1,b\n1,long\n2,long\n2,b\n')));
+SELECT * FROM counts(sluice.load('narrow', put('replay/e.csv', E'id,name\n1,b\n1,long\n2,long\n2,b\n'), '{"max_reject_ratio": 1}'));
 ALTER TABLE narrow ALTER name TYPE text, DROP CONSTRAINT no_b, ADD extra int DEFAULT 9;
 SELECT * FROM replay(last_run());
 SELECT * FROM narrow ORDER BY id;
@@ -120,7 +120,7 @@ RESET TimeZone;
 -- The source may be gone; a record that an edge could not cast is cast again.
 TRUNCATE u;
 CREATE TABLE staging AS SELECT * FROM (VALUES ('x', 'a'), (NULL, 'b')) v(code, label);
-SELECT * FROM counts(sluice.run($$ {"nodes": [{"op": "read_table", "table": "staging"},
+SELECT * FROM counts(sluice.run($$ {"max_rejects": 2, "nodes": [{"op": "read_table", "table": "staging"},
 	{"op": "write_table", "table": "u", "from": {"node": "read_table", "columns": "id int, name text"}}]} $$));
 DROP TABLE staging;
 UPDATE latest SET record = record || CASE WHEN record ? 'code' THEN '{"code": "1"}' ELSE '{"id": 2}' END::jsonb;
@@ -150,7 +150,7 @@ SELECT * FROM sluice.replay(NULL);
 CREATE TABLE m (id int PRIMARY KEY, n int CHECK (n > 0));
 CREATE VIEW m_rows AS SELECT string_agg(id || ':' || n, ' ' ORDER BY id) AS m FROM m;
 CREATE FUNCTION load_m(lines text, options jsonb) RETURNS bigint
-LANGUAGE sql AS $$ SELECT (sluice.load('m', put('replay/m.csv', E'id,n\n' || lines), options)).run_id $$;
+LANGUAGE sql AS $$ SELECT (sluice.load('m', put('replay/m.csv', E'id,n\n' || lines), '{"max_reject_ratio": 1}' || options)).run_id $$;
 SELECT load_m(E'1,1\n2,x\n3,x\n', '{"mode": "replace", "max_rejects": 2}') AS run \gset
 UPDATE latest SET raw = '2,2' WHERE line = 3;
 SELECT * FROM replay(:run);
@@ -241,7 +241,7 @@ SET ROLE regress_replayer;
 \set VERBOSITY sqlstate
 SELECT * FROM sluice.replay(:run);
 \set VERBOSITY default
-SELECT * FROM counts(sluice.run('{"nodes": [{"op": "read_query", "query": "SELECT 0 AS id"}, {"op": "write_table", "table": "owned"}]}'));
+SELECT * FROM counts(sluice.run('{"max_rejects": 1, "nodes": [{"op": "read_query", "query": "SELECT 0 AS id"}, {"op": "write_table", "table": "owned"}]}'));
 RESET ROLE;
 UPDATE latest SET record = '{"id": 1}';
 SELECT * FROM replay(last_run());

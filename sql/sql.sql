@@ -53,7 +53,7 @@ SELECT source, line, record_no, record FROM sluice.rejects WHERE run_id = :run;
 UPDATE sluice.rejects SET record = record || '{"total": 1}' WHERE run_id = :run;
 SELECT rows_written FROM sluice.replay(:run);
 SELECT * FROM sq_out ORDER BY 1;
-SELECT put('sq/c.csv', E'id,currency,amount\n5,EUR,many\n');
+SELECT put('sq/c.csv', E'id,currency,amount\n5,EUR,many\n6,EUR,1\n');
 SELECT run_id AS run FROM sluice.run('sq') \gset
 \set VERBOSITY sqlstate
 SELECT rows_written FROM sluice.replay(:run);

@@ -147,6 +147,7 @@ typedef struct Edge
 
 typedef struct Port
 {
+	MemoryContext context; /* its flow's */
 	TupleDesc columns;
 	List *edges;
 	bool paired;		  /* so its batches may have gaps */
@@ -156,6 +157,10 @@ typedef struct Port
 	/* A reject or error port keeps its own copy of the pending values. */
 	MemoryContext copies;
 	Size copied_bytes;
+
+	/* How many records have left by it, for each SluiceOrigin.source below nsources. */
+	int64 *by_source;
+	int nsources;
 } Port;
 
 struct Instance
@@ -350,6 +355,7 @@ extern void port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batc
 extern void port_emit_copy(Port *port, const Datum *values, const bool *nulls, const SluiceOrigin *origin);
 extern void ports_emit_gap(SluiceNode *node, const SluiceOrigin *origin);
 extern void ports_flush(SluiceNode *node);
+extern int64 port_records_of(const Port *port, int32 source);
 
 /* edge.c */
 extern void edge_deliver(Edge *edge, const SluiceBatch *batch);
@@ -412,6 +418,7 @@ extern void limits_forbid_rejects(SluiceNode *node, const char *reason);
 extern void limits_check_reject(Instance *instance, const SluiceOrigin *origin);
 extern void limits_check_start(Instance *instance, int input);
 extern int limits_next_batch(const Instance *instance, int input);
+extern void limits_check_sources(Flow *flow);
 extern bool limits_ratios_hold(Run *run);
 extern bool limits_counts_hold(const Run *run);
 extern void limits_check_end(Run *run);

@@ -157,7 +157,7 @@ instance_create(Flow *flow, const GraphNode *plan)
 	instance->current_input = graph_main_input(plan);
 	instance->ports = palloc0(graph_port_count(plan) * sizeof(Port));
 	for (int port = 0; port < graph_port_count(plan); port++)
-		instance->ports[port].capacity = max_batch_rows;
+		instance->ports[port] = (Port){.context = flow->context, .capacity = max_batch_rows};
 
 	foreach(cell, plan->outputs)
 	{

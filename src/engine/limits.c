@@ -9,6 +9,9 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
+#include "core/text.h"
 #include "engine/engine.h"
 
 #define HOPELESS_START 1000 /* records, all rejected */
@@ -127,6 +130,133 @@ limits_check_start(Instance *instance, int input)
 				errmsg("all of the first %d records were rejected, which passes the default for \"max_rejects\"", HOPELESS_START),
 				errhint_default_limit());
 }
+
+/* ------------------------------------------- a source that is rejected whole */
+
+/* What has become of one source's records on their way down to some input. */
+typedef struct SourceFate
+{
+	int32 source;
+	Bitmapset *visited; /* node ids */
+	int64 read;
+	int64 rejected;
+	bool uncovered; /* some were rejected by a node that has no limit of the user's */
+} SourceFate;
+
+static int64
+records_arrived(const Edge *edge, int32 source)
+{
+	return port_records_of(&edge->from->ports[edge->plan->port], source);
+}
+
+static int64
+records_rejected(const Instance *instance, int input, int32 source)
+{
+	return port_records_of(&instance->ports[graph_reject_port(instance->plan, input)], source);
+}
+
+static void trace_node(SourceFate *fate, const Instance *instance);
+
+/* Add the rejects of an input and of all that is above it.  Reject ports and remarks carry no records of a source. */
+static void
+trace_input(SourceFate *fate, const Instance *instance, int input)
+{
+	int64 rejected = records_rejected(instance, input, fate->source);
+	const Edge *edge;
+
+	fate->rejected += rejected;
+	fate->uncovered |= rejected > 0 && has_default_limits(instance->flow->run, instance->plan);
+	if (graph_is_source(instance->plan))
+	{
+		fate->read += port_records_of(&instance->ports[0], fate->source) + rejected;
+		return;
+	}
+	edge = instance->inputs[input];
+	if (edge->plan->port < (graph_is_source(edge->plan->from) ? 1 : edge->plan->from->noutputs))
+		trace_node(fate, edge->from);
+}
+
+static void
+trace_node(SourceFate *fate, const Instance *instance)
+{
+	bool originates = !graph_is_source(instance->plan);
+
+	check_stack_depth();
+	if (bms_is_member(instance->plan->id, fate->visited))
+		return;
+	fate->visited = bms_add_member(fate->visited, instance->plan->id);
+
+	for (int input = graph_main_input(instance->plan); input < graph_counted_inputs(instance->plan); input++)
+	{
+		trace_input(fate, instance, input);
+		originates = originates && records_arrived(instance->inputs[input], fate->source) == 0;
+	}
+
+	/* A node such as "sql" makes records of its own, and then stands for their reader. */
+	for (int port = 0; originates && port < instance->plan->noutputs; port++)
+		fate->read += port_records_of(&instance->ports[port], fate->source);
+}
+
+static void
+report_rejected_source(Instance *instance, const SourceFate *fate)
+{
+	Flow *flow = instance->flow;
+	const SluiceSource *source = sluice_source(&instance->node, fate->source);
+	const char *name = source ? text_from_bytes(source->name, strlen(source->name)) : NULL;
+	long long count = fate->read;
+
+	instance_enter(instance, instance->node.batch_context);
+	ereport(ERROR,
+			errcode(ERRCODE_TOO_MANY_REJECTS),
+			name ? errmsg_plural("%lld record was read from \"%s\", and it was rejected", "%lld records were read from \"%s\", and all were rejected", count, count, name)
+				 : errmsg_plural("there was %lld record, and it was rejected", "there were %lld records, and all were rejected", count, count),
+			flow->run->incremental_sources[instance->plan->id]
+				? errhint("Mend the source, or give the graph \"max_rejects\" to keep the rejects and go on. That change does not make the next run full.")
+				: errhint_default_limit());
+}
+
+static void
+check_source(Instance *instance, int input, int32 source)
+{
+	int64 rejected = records_rejected(instance, input, source);
+	SourceFate fate = {.source = source};
+
+	if (rejected == 0)
+		return;
+	if (graph_is_source(instance->plan) ? port_records_of(&instance->ports[0], source) > 0 : records_arrived(instance->inputs[input], source) > rejected)
+		return;
+
+	trace_input(&fate, instance, input);
+	bms_free(fate.visited);
+	if (fate.uncovered && fate.read > 0 && fate.rejected >= fate.read)
+		report_rejected_source(instance, &fate);
+}
+
+/*
+ * After the records of a phase have moved, fail if all those of one file, table
+ * or query were rejected, however few.  That is so when some input let none of
+ * them pass, and the rejects there and above it make up all that was read.  If
+ * they do not, the rest were dropped or sent another way on purpose.
+ */
+void
+limits_check_sources(Flow *flow)
+{
+	ListCell *cell;
+
+	foreach(cell, flow->active)
+	{
+		Instance *instance = lfirst(cell);
+
+		for (int input = 0; input < graph_counted_inputs(instance->plan); input++)
+		{
+			CHECK_FOR_INTERRUPTS();
+			for (int32 source = 0; instance->counts[input].rejected > 0 && source <= list_length(flow->sources); source++)
+				check_source(instance, input, source);
+		}
+	}
+}
+
+/* ------------------------------------------------------- the run as a whole */
 
 /* A node that has rejected more than the default allows, with that input's counts; or NULL. */
 static const GraphNode *

@@ -50,23 +50,55 @@ flush_if_full(Port *port)
 		flush(port);
 }
 
-static MemoryContext
-lasting_context(const Port *port)
-{
-	return ((Edge *) linitial(port->edges))->from->flow->context;
-}
-
 static SluiceBatch *
 pending(Port *port)
 {
 	if (unlikely(port->pending == NULL))
 	{
-		MemoryContext caller = MemoryContextSwitchTo(lasting_context(port));
+		MemoryContext caller = MemoryContextSwitchTo(port->context);
 
 		port->pending = batch_create(port->columns->natts, port->capacity);
 		MemoryContextSwitchTo(caller);
 	}
 	return port->pending;
+}
+
+static void
+make_room_for_source(Port *port, int32 source)
+{
+	int nsources = Max(source + 1, 2 * port->nsources);
+	int64 *by_source = MemoryContextAllocZero(port->context, nsources * sizeof(int64));
+
+	if (port->by_source)
+	{
+		memcpy(by_source, port->by_source, port->nsources * sizeof(int64));
+		pfree(port->by_source);
+	}
+	port->by_source = by_source;
+	port->nsources = nsources;
+}
+
+/* Count records by their source, from which limits.c tells whether a source has lost them all. */
+static inline void
+count_by_source(Port *port, const SluiceOrigin *origins, int count)
+{
+	for (int row = 0; row < count;)
+	{
+		int32 source = origins[row].source;
+		int records = 0;
+
+		for (; row < count && origins[row].source == source; row++)
+			records += !origins[row].gap;
+		if (unlikely(source >= port->nsources))
+			make_room_for_source(port, source);
+		port->by_source[source] += records;
+	}
+}
+
+int64
+port_records_of(const Port *port, int32 source)
+{
+	return source < port->nsources ? port->by_source[source] : 0;
 }
 
 /*
@@ -96,6 +128,7 @@ port_emit(SluiceNode *node, int number, const Datum *values, const bool *nulls, 
 	Instance *instance = instance_of(node);
 	Port *port = &instance->ports[number];
 
+	count_by_source(port, origin, 1);
 	if (!count_emitted(instance, number, 1))
 		return;
 	batch_append(pending(port), values, nulls, origin);
@@ -109,6 +142,7 @@ port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batch, int first
 	Port *port = &instance->ports[number];
 	SluiceBatch rows = batch_slice(batch, first, count);
 
+	count_by_source(port, rows.origins, count);
 	if (count == 0 || !count_emitted(instance, number, node->outputs[number].paired ? batch_count_records(&rows) : count))
 		return;
 
@@ -136,10 +170,11 @@ port_emit_copy(Port *port, const Datum *values, const bool *nulls, const SluiceO
 {
 	MemoryContext caller;
 
+	count_by_source(port, origin, 1);
 	if (port->edges == NIL)
 		return;
 	if (port->copies == NULL)
-		port->copies = AllocSetContextCreate(lasting_context(port), "sluice port", ALLOCSET_DEFAULT_SIZES);
+		port->copies = AllocSetContextCreate(port->context, "sluice port", ALLOCSET_DEFAULT_SIZES);
 
 	caller = MemoryContextSwitchTo(port->copies);
 	port->copied_bytes += batch_append_copy(pending(port), port->columns, values, nulls, origin);

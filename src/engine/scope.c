@@ -184,6 +184,7 @@ move_records(Flow *flow)
 		replay_feed(flow);
 	}
 	flow_drive(flow);
+	limits_check_sources(flow);
 	flow_end(flow);
 	state_end_phase(flow);
 }

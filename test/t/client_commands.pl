@@ -150,7 +150,7 @@ subtest 'rejects and replay' => sub {
 subtest 'CSV, from a reject table' => sub {
 	my $path = put_file($node, 'cells.csv', "id,name\n=1+1,a\n\@b,b\n -c,c\n+d,\"x\"\"\ny\"\ne;f,e\n");
 
-	sql(qq{SELECT sluice.load('t', '$path', '{"reject_table": "\\"Bad Rows\\""}')});
+	sql(qq{SELECT sluice.load('t', '$path', '{"reject_table": "\\"Bad Rows\\"", "max_rejects": 5}')});
 	my $csv = put_file($node, 'rejects.csv', sluice([qw(rejects --csv)], 0));
 	sql("CREATE TABLE reread (LIKE sluice.rejects); COPY reread FROM '$csv' (FORMAT csv, HEADER match)");
 	is(sql('SELECT raw FROM reread ORDER BY line'), "'=1+1,a\n'\@b,b\n' -c,c\n'+d,\"x\"\"\ny\"\ne;f,e", 'formulas stay text');
