@@ -6,8 +6,10 @@
 
 #include "utils/memutils.h"
 
+#include "core/document.h"
 #include "core/lasting.h"
 #include "engine/engine.h"
+#include "graph/params.h"
 #include "settings.h"
 
 static void
@@ -52,7 +54,7 @@ flow_create(Run *run, Jsonb *params)
 	MemoryContextSwitchTo(context);
 	flow = palloc0(sizeof(Flow));
 	flow->run = run;
-	flow->params = params;
+	flow->params = params_with_run_id(params, run->record.lineage.first_run);
 	flow->context = context;
 	flow->error_context = error_context_stack;
 	flow->instances = palloc0(list_length(run->graph->nodes) * sizeof(Instance *));
@@ -67,9 +69,27 @@ add_instance(Flow *flow, const GraphNode *node)
 {
 	Instance *instance = instance_create(flow, node);
 
+	instance->node.declares_run_id = doc_field(flow->run->graph->params, RUN_ID_PARAM) != NULL;
 	flow->instances[node->id] = instance;
 	flow->members = lappend(flow->members, instance);
 	return instance;
+}
+
+static void
+mark_increments(const Flow *flow)
+{
+	const GraphNode **skipping = flow->run->incremental_sources;
+	const GraphNode **removing = graph_sources_with(flow->run->graph, TRAIT_REMOVES);
+	ListCell *cell;
+
+	foreach(cell, flow->members)
+	{
+		Instance *instance = lfirst(cell);
+		const GraphNode *plan = instance->plan;
+
+		instance->node.gets_increments = skipping[plan->id] || removing[plan->id];
+		instance->node.item_is_new = plan->iterator && (skipping[plan->iterator->id] || removing[plan->iterator->id]);
+	}
 }
 
 /* The flow of an iteration, or with none that of the run itself. */
@@ -95,6 +115,7 @@ flow_open(Run *run, const Iteration *iteration)
 		run->took_part[node->id] |= !node->skipped;
 		fill_in_options(add_instance(flow, node));
 	}
+	mark_increments(flow);
 	foreach(cell, run->graph->edges)
 		if (((GraphEdge *) lfirst(cell))->to->iterator == iterator)
 			connect_edge(flow, lfirst(cell));

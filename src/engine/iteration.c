@@ -5,12 +5,14 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
+#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/text.h"
 #include "engine/engine.h"
+#include "graph/params.h"
 
 static Jsonb *
 param_value(Oid type, Datum value)
@@ -28,6 +30,9 @@ iteration_params(const Instance *iterator, const SluiceBatch *item)
 	TupleDesc columns = iterator->ports[0].columns;
 	Jsonb *params = iterator->flow->params;
 
+	/* Each flow adds the run's id, which need not be stored with every iteration. */
+	if (!iterator->node.declares_run_id)
+		params = DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(params), CStringGetTextDatum(RUN_ID_PARAM)));
 	for (int column = 0; column < columns->natts; column++)
 		params = doc_with(params, psprintf("%s.%s", iterator->node.name, column_name(columns, column)),
 						  item == NULL || item->nulls[column] ? doc_parse("null") : param_value(TupleDescAttr(columns, column)->atttypid, item->values[column]));

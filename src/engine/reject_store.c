@@ -13,13 +13,14 @@
 
 #include "catalog/reject_table.h"
 #include "engine/engine.h"
+#include "graph/params.h"
 
 static void
 open_table(void *arg)
 {
 	Run *run = arg;
 	const char *option;
-	Options *options = options_fill_in(run->graph->options, run->record.params, run->checking, &option);
+	Options *options = options_fill_in(run->graph->options, params_with_run_id(run->record.params, run->record.lineage.first_run), run->checking, &option);
 
 	if (options)
 		run->record.reject_table = reject_table_open(&run->record.graph->identity, options_get(options, "reject_table")->table, !run->checking);

@@ -28,7 +28,9 @@ run_current_params(void)
 	/* A run may call on another role's code, which must not see them. */
 	if (innermost_run == NULL || innermost_run->record.graph->identity.role != identity_acting())
 		return NULL;
-	return innermost_run->flow ? innermost_run->flow->params : innermost_run->record.params;
+	if (innermost_run->flow)
+		return innermost_run->flow->params;
+	return params_with_run_id(innermost_run->record.params, innermost_run->record.lineage.first_run);
 }
 
 /* Leaves the run's memory context current. */

@@ -252,7 +252,7 @@ options_can_fill_in(const Options *options, Jsonb *params)
 		if (!is_template(options, i))
 			continue;
 		foreach(cell, params_mentioned(options->values[i].text))
-			if (doc_field(params, lfirst(cell)) == NULL)
+			if (doc_field(params, lfirst(cell)) == NULL && strcmp(lfirst(cell), RUN_ID_PARAM) != 0)
 				return false;
 	}
 	return true;

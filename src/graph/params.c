@@ -27,7 +27,7 @@ find_param(Jsonb *params, const char *name)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_PARAMETER),
 				errmsg("unknown parameter \"%s\"", name),
-				JB_ROOT_COUNT(params) > 0 ? errhint_nearest(name, doc_keys(params)) : errhint("Declare it in the graph's \"params\"."));
+				JB_ROOT_COUNT(params) > (doc_field(params, RUN_ID_PARAM) != NULL) ? errhint_nearest(name, doc_keys(params)) : errhint("Declare it in the graph's \"params\"."));
 	return value;
 }
 
@@ -56,6 +56,14 @@ params_bind(Jsonb *declared, Jsonb *given)
 					errhint("Give it a value in the argument \"params\"."));
 	}
 	return params;
+}
+
+Jsonb *
+params_with_run_id(Jsonb *params, int64 run_id)
+{
+	if (doc_field(params, RUN_ID_PARAM) != NULL)
+		return params;
+	return doc_with(params, RUN_ID_PARAM, doc_parse(run_id != 0 ? psprintf("%lld", (long long) run_id) : "null"));
 }
 
 char *

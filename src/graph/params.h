@@ -13,6 +13,12 @@
 /* The declared defaults, overridden by those given; all required ones must be. */
 extern Jsonb *params_bind(Jsonb *declared, Jsonb *given);
 
+/* Every run has this parameter, unless its graph declares one of that name. */
+#define RUN_ID_PARAM "run_id"
+
+/* Add it to those that were bound.  It is null for the id 0. */
+extern Jsonb *params_with_run_id(Jsonb *params, int64 run_id);
+
 /* NULL for a JSON null; an unknown name is an error. */
 extern char *params_get(Jsonb *params, const char *name);
 

@@ -58,7 +58,7 @@
 #include "nodes/primnodes.h"
 #include "utils/jsonb.h"
 
-#define SLUICE_OPERATOR_VERSION 1
+#define SLUICE_OPERATOR_VERSION 2
 
 /*
  * A batch is large enough to spread the cost of a call and a subtransaction,
@@ -519,6 +519,13 @@ struct SluiceNode
 	const char *failure; /* why produce() returns SLUICE_FAILED */
 
 	int max_helpers; /* the helper processes that the whole run may use; known in begin() */
+
+	/* Its records or items come from a node that skips or removes what earlier runs took. */
+	bool gets_increments;
+	bool item_is_new; /* such a node gave the item of an iterator around it */
+
+	/* The parameter "run_id" is the graph's own, rather than the number that changes with each run. */
+	bool declares_run_id;
 };
 
 /* The value of one of the operator's options; never NULL. */
