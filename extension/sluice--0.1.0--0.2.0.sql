@@ -33,3 +33,21 @@ COMMENT ON TRIGGER before_restore ON sluice.reject_history_data IS 'makes worker
 CREATE TRIGGER after_restore AFTER INSERT ON sluice.reject_history_data EXECUTE FUNCTION sluice.notice_restore();
 COMMENT ON TRIGGER after_restore ON sluice.reject_history_data IS 'switches foreign keys on again';
 ALTER TABLE sluice.reject_history_data ENABLE REPLICA TRIGGER after_restore;
+
+-- It is not dumped, since a restored copy must leave the original's files alone.
+-- The order of the columns is that of RenameColumn in src/catalog/renames.c.
+CREATE TABLE sluice.rename_data (
+	name text PRIMARY KEY, -- HiddenFile in src/io/hidden_file.h explains most columns
+	writer bigint NOT NULL,
+	database bigint NOT NULL,
+	role bigint NOT NULL,
+	written_at timestamptz NOT NULL,
+	replaces bool NOT NULL,
+	path bytea NOT NULL,
+	root bytea,
+	rest bytea NOT NULL,
+	final bytea NOT NULL
+);
+COMMENT ON TABLE sluice.rename_data IS 'private; committed output files that may still have their hidden names';
+CREATE TRIGGER access BEFORE INSERT OR UPDATE OR DELETE ON sluice.rename_data EXECUTE FUNCTION sluice.require_owner();
+COMMENT ON TRIGGER access ON sluice.rename_data IS 'keeps pg_write_all_data from forging rows';

@@ -588,6 +588,22 @@ COMMENT ON VIEW sluice.skipped_files IS 'the files that each graph passes over, 
 GRANT SELECT ON sluice.files, sluice.skipped_files TO PUBLIC;
 SELECT pg_extension_config_dump('sluice.file_data', '');
 
+-- It is not dumped, since a restored copy must leave the original's files alone.
+-- The order of the columns is that of RenameColumn in src/catalog/renames.c.
+CREATE TABLE sluice.rename_data (
+	name text PRIMARY KEY, -- HiddenFile in src/io/hidden_file.h explains most columns
+	writer bigint NOT NULL,
+	database bigint NOT NULL,
+	role bigint NOT NULL,
+	written_at timestamptz NOT NULL,
+	replaces bool NOT NULL,
+	path bytea NOT NULL,
+	root bytea,
+	rest bytea NOT NULL,
+	final bytea NOT NULL
+);
+COMMENT ON TABLE sluice.rename_data IS 'private; committed output files that may still have their hidden names';
+
 -- Directories ----------------------------------------------------------------
 
 -- The order of the columns, and the collation, are those that src/catalog/directories.c scans by.
@@ -728,7 +744,7 @@ DECLARE
 	stored regclass;
 BEGIN
 	FOR stored IN SELECT oid FROM pg_class
-				  WHERE relnamespace = 'sluice'::regnamespace AND relkind = 'r' AND relname <> 'installation_data'
+				  WHERE relnamespace = 'sluice'::regnamespace AND relkind = 'r' AND relname NOT IN ('installation_data', 'rename_data')
 	LOOP
 		EXECUTE format($sql$
 			CREATE TRIGGER before_restore BEFORE INSERT ON %1$s EXECUTE FUNCTION sluice.notice_restore();

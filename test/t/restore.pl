@@ -38,7 +38,7 @@ sub use_transactions
 # The rows of every table and sequence, also of those that a later version adds.
 my $contents = q{
 	SELECT format(CASE relkind WHEN 'S' THEN 'SELECT %L, last_value FROM %s' ELSE 'SELECT %L, t::text FROM %s t ORDER BY 2' END, relname, oid::regclass)
-	FROM pg_class WHERE relnamespace = 'sluice'::regnamespace AND relkind IN ('r', 'S') AND relname <> 'installation_data'
+	FROM pg_class WHERE relnamespace = 'sluice'::regnamespace AND relkind IN ('r', 'S') AND relname NOT IN ('installation_data', 'rename_data')
 	ORDER BY relname \gexec
 };
 
@@ -142,7 +142,7 @@ my $last_ids = $old->safe_psql('postgres', 'SELECT max(run_id), (SELECT max(reje
 my ($last_run, $last_reject) = split /\|/, $last_ids;
 my @tables = split /\n/, $old->safe_psql('postgres', "SELECT tablename FROM pg_tables WHERE schemaname = 'sluice'");
 
-is_deeply([ grep { $stored !~ /^$_\|/m } @tables ], ['installation_data'], 'every table that is dumped has rows to compare');
+is_deeply([ sort grep { $stored !~ /^$_\|/m } @tables ], [ 'installation_data', 'rename_data' ], 'every table that is dumped has rows to compare');
 $old->stop;
 
 put_file($old, 'orders/3.csv', "id,quantity\n5,50\n6,six\n");
