@@ -151,6 +151,34 @@ BufFileReadExact(BufFile *file, void *ptr, size_t size)
 #define schema_aclcheck pg_namespace_aclcheck
 #endif
 
+/* --------------------------------------------------------------- settings */
+
+#if PG_VERSION_NUM < 160000
+#include "utils/guc_tables.h"
+
+/* This neither makes a placeholder nor raises an error. */
+static inline struct config_generic *
+find_option(const char *name, bool create_placeholders, bool skip_errors, int elevel)
+{
+	for (int i = 0; i < GetNumConfigOptions(); i++)
+		if (pg_strcasecmp(get_guc_variables()[i]->name, name) == 0)
+			return get_guc_variables()[i];
+	return NULL;
+}
+
+/* The server's own array moves when a placeholder is made. */
+static inline struct config_generic **
+copy_guc_variables(int *count)
+{
+	Size size = GetNumConfigOptions() * sizeof(struct config_generic *);
+
+	*count = GetNumConfigOptions();
+	return memcpy(palloc(size), get_guc_variables(), size);
+}
+
+#define get_guc_variables(count) copy_guc_variables(count)
+#endif
+
 /* ---------------------------------------------------------- shared memory */
 
 #if PG_VERSION_NUM >= 170000
