@@ -51,3 +51,14 @@ CREATE TABLE sluice.rename_data (
 COMMENT ON TABLE sluice.rename_data IS 'private; committed output files that may still have their hidden names';
 CREATE TRIGGER access BEFORE INSERT OR UPDATE OR DELETE ON sluice.rename_data EXECUTE FUNCTION sluice.require_owner();
 COMMENT ON TRIGGER access ON sluice.rename_data IS 'keeps pg_write_all_data from forging rows';
+
+-- Settings -------------------------------------------------------------------
+
+-- With none stored, a graph or a replay gets its owner's defaults.  The values of this session would be another role's.
+ALTER TABLE sluice.graph_data ADD settings jsonb NOT NULL DEFAULT '{}';
+ALTER TABLE sluice.run_data ADD settings jsonb NOT NULL DEFAULT '{}';
+
+CREATE OR REPLACE VIEW sluice.graphs WITH (security_barrier) AS
+SELECT name, owner::regrole, definition, search_path, time_zone, settings
+FROM sluice.graph_data
+WHERE pg_has_role(owner, 'USAGE');

@@ -71,12 +71,13 @@ CREATE TABLE sluice.graph_data (
 	owner sluice.owner NOT NULL,
 	definition jsonb NOT NULL,
 	search_path text NOT NULL,
-	time_zone text NOT NULL
+	time_zone text NOT NULL,
+	settings jsonb NOT NULL DEFAULT '{}' -- one that is missing has the value that the owner gets in a new session
 );
 COMMENT ON TABLE sluice.graph_data IS 'private; see the view sluice.graphs';
 
 CREATE VIEW sluice.graphs WITH (security_barrier) AS
-SELECT name, owner::regrole, definition, search_path, time_zone
+SELECT name, owner::regrole, definition, search_path, time_zone, settings
 FROM sluice.graph_data
 WHERE pg_has_role(owner, 'USAGE');
 COMMENT ON VIEW sluice.graphs IS 'stored graphs';
@@ -199,7 +200,8 @@ CREATE TABLE sluice.run_data (
 	owner sluice.owner NOT NULL,
 	definition jsonb NOT NULL,
 	search_path text NOT NULL,
-	time_zone text NOT NULL
+	time_zone text NOT NULL,
+	settings jsonb NOT NULL DEFAULT '{}' -- as in graph_data
 );
 CREATE INDEX ON sluice.run_data (status, run_id) WHERE status IN ('queued', 'running');
 COMMENT ON TABLE sluice.run_data IS 'private; see the view sluice.runs';
