@@ -203,9 +203,9 @@ batch_rebase(PackedBatch *packed, TupleDesc columns)
 	place_arrays(packed);
 	shift = PointerGetDatum(batch->origins) - old_base;
 
-	/* A NULL's Datum is never read, so it may move with the rest. */
+	/* A NULL's Datum is no pointer, and may be SLUICE_ABSENT. */
 	for (int column = 0; column < batch->ncolumns; column++)
 		if (!TupleDescAttr(columns, column)->attbyval)
 			for (Size cell = column; cell < cells; cell += batch->ncolumns)
-				batch->values[cell] += shift;
+				batch->values[cell] += batch->nulls[cell] ? 0 : shift;
 }

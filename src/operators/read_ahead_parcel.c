@@ -149,7 +149,7 @@ take_array(StringInfo message, Size size)
 	return array;
 }
 
-/* Turn the offsets of values into pointers.  A NULL's Datum is never read. */
+/* Turn the offsets of values into pointers.  A NULL's Datum stays, for it may be SLUICE_ABSENT. */
 static void
 point_into_tuples(SluiceBatch *rows, TupleDesc columns, char *bytes, const uint32 *lengths)
 {
@@ -158,7 +158,7 @@ point_into_tuples(SluiceBatch *rows, TupleDesc columns, char *bytes, const uint3
 	for (int column = 0; column < rows->ncolumns; column++)
 		if (!TupleDescAttr(columns, column)->attbyval)
 			for (Size cell = column; cell < cells; cell += rows->ncolumns)
-				rows->values[cell] += PointerGetDatum(bytes);
+				rows->values[cell] += rows->nulls[cell] ? 0 : PointerGetDatum(bytes);
 
 	rows->tuples = palloc(rows->nrows * sizeof(HeapTupleData));
 	for (int row = 0; row < rows->nrows; row++)
@@ -210,6 +210,7 @@ parcel_open(Reader *reader, StringInfo message)
 	SluiceBatch *rows = reader->rows;
 	Size cells = (Size) header->nrows * rows->ncolumns;
 	char *tuple_bytes;
+	const uint32 *lengths;
 	LeftValues left;
 
 	message->cursor = sizeof(ParcelHeader);
@@ -217,8 +218,9 @@ parcel_open(Reader *reader, StringInfo message)
 	rows->origins = take_array(message, rows->nrows * sizeof(SluiceOrigin));
 	rows->values = take_array(message, cells * sizeof(Datum));
 	tuple_bytes = take_array(message, header->tuple_bytes);
-	point_into_tuples(rows, reader->request->columns, tuple_bytes, take_array(message, rows->nrows * sizeof(uint32)));
+	lengths = take_array(message, rows->nrows * sizeof(uint32));
 	rows->nulls = take_array(message, cells * sizeof(bool));
+	point_into_tuples(rows, reader->request->columns, tuple_bytes, lengths);
 	left = get_left_values(reader, message, header->nleft);
 	get_suspects(&reader->records, message, header->nsuspects);
 

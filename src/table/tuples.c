@@ -189,7 +189,11 @@ form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit,
 		if (has_nulls)
 		{
 			if (nulls[column])
+			{
+				if (places != NULL)
+					places[column] = values[column];
 				continue;
+			}
 			header->t_bits[column / BITS_PER_BYTE] |= 1 << (column % BITS_PER_BYTE);
 		}
 

@@ -114,7 +114,7 @@ direct_loop(DirectColumn *column, DirectParser parse)
 
 			*local.nulls = text.data == NULL;
 			if (unlikely(text.data == NULL))
-				*local.values = (Datum) 0;
+				*local.values = field_is_absent(text) ? SLUICE_ABSENT : (Datum) 0;
 			else if (unlikely(!parse(text, &local.state, local.values)))
 				local.declined[ndeclined++] = row;
 		}

@@ -17,6 +17,15 @@ typedef struct FieldText
 	int length;
 } FieldText;
 
+/* The NULL that stands for a field which its record lacks. */
+#define FIELD_ABSENT ((FieldText){NULL, -1})
+
+static inline bool
+field_is_absent(FieldText field)
+{
+	return field.data == NULL && field.length < 0;
+}
+
 static inline FieldText
 field_of_string(const char *string)
 {

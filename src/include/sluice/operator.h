@@ -80,7 +80,7 @@ typedef struct SluiceSource
 
 	/*
 	 * The names of the producer's columns that this source does not supply.
-	 * They travel as NULL, and a table gives them its defaults.
+	 * A NULL that a registered operator emits under such a name is SLUICE_ABSENT.
 	 */
 	List *lacks;
 } SluiceSource;
@@ -124,6 +124,14 @@ sluice_row_nulls(const SluiceBatch *batch, int row)
 {
 	return batch->nulls + (Size) row * batch->ncolumns;
 }
+
+/*
+ * As the Datum of a NULL, this says that the record has no value there, as when
+ * a JSON object lacks a key.  An insert gives the column its default, and an
+ * update leaves it alone.  So copy a NULL's Datum along with its flag, and give
+ * a NULL of your own the Datum 0.
+ */
+#define SLUICE_ABSENT ((Datum) UINT64CONST(0xD3A1C96E8B47F250))
 
 /* A record that a producer once rejected, as the user has mended it. */
 typedef struct SluiceRawRecord
@@ -494,7 +502,7 @@ struct SluiceNode
 	/* For resolve() to set when checking: later phases may name a table that it is yet to make. */
 	bool creates_table;
 
-	/* For writing() to set: it keeps a row's old value where the record's source lacks the column. */
+	/* Not read; it keeps the fields after it in their places. */
 	bool updates;
 
 	/* For the node to set once it has removed all rows of its table, or some by key. */
