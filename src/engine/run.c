@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/notify.h"
+#include "catalog/renames.h"
 #include "core/lasting.h"
 #include "core/text.h"
 #include "core/transaction.h"
@@ -90,6 +91,8 @@ work(void *arg)
 	if (run->original)
 		rejects_lock(run->original);
 
+	if (!run->checking && !run->record.dry_run)
+		renames_recover();
 	mode_decide(run);
 	reject_store_begin(run);
 	scope_run(run);

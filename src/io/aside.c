@@ -5,7 +5,7 @@
  * The rename comes after the commit record, because until then the transaction
  * can still fail.  It is too late for an error there, so whatever could stop a
  * rename is checked when the file is begun, and again just before the commit.
- * Each step finds the folder anew, since there may be more files than descriptors.
+ * If the process dies, the next run finishes its work; see catalog/renames.c.
  */
 #include "postgres.h"
 
@@ -15,13 +15,14 @@
 
 #include "access/xact.h"
 #include "common/hashfn.h"
-#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "core/locks.h"
 #include "io/aside.h"
+#include "io/hidden_list.h"
 #include "io/path.h"
 
 /* As COPY creates its files. */
@@ -29,6 +30,9 @@
 
 /* Start the disk on this much at a time, so that little is left for the fsync. */
 #define WRITEBACK_BYTES ((off_t) 4 * 1024 * 1024)
+
+/* Paths share this many locks, since a transaction may have more files than the lock table has room. */
+#define PATH_LOCKS 16
 
 /* The author of a second claim, which marks its target as having a complete new version. */
 #define FINISHED PG_UINT64_MAX
@@ -41,9 +45,8 @@ typedef struct Claim
 
 struct AsideFile
 {
-	Claim claim;		   /* the hash key */
-	Place folder;		   /* its path is the file's, as the user gave it */
-	const char *temporary; /* a name in the folder; NULL in a rehearsal */
+	Claim claim;	   /* the hash key */
+	HiddenFile hidden; /* without a name in a dry run */
 	SubTransactionId created_in;
 	bool first_finished; /* it has made the FINISHED claim */
 	int descriptor;		 /* or -1 */
@@ -87,9 +90,19 @@ resolve_target(const Place *place)
 	return psprintf("%s/%s", resolved, name);
 }
 
+static void
+refuse_to_replace(const Place *place)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_DUPLICATE_FILE),
+			errmsg("file \"%s\" already exists", place->path),
+			errdetail("An incremental run exports only new records, so replacing the file would lose those that it holds."),
+			errhint("Put \"${run_id}\" in \"path\", so that each run has a file of its own, or move the file away."));
+}
+
 /* Returns the permissions for the new file: those of the one that it replaces. */
 static mode_t
-check_replaceable(const Place *folder, const char *target)
+check_target(const Place *folder, const char *target, bool replaces)
 {
 	Place place = place_at(folder, target);
 	mode_t mode = NEW_FILE_MODE;
@@ -101,6 +114,8 @@ check_replaceable(const Place *folder, const char *target)
 			ereport(ERROR,
 					errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("\"%s\" is not a regular file", place.path));
+		if (!replaces)
+			refuse_to_replace(&place);
 		if (!place_has_access(folder, path_name(target), W_OK))
 			report_unwritable(&place);
 		mode = status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO);
@@ -113,34 +128,6 @@ check_replaceable(const Place *folder, const char *target)
 }
 
 /* ---------------------------------------------------- the transaction's end */
-
-static void
-check_all(void)
-{
-	ListCell *cell;
-
-	foreach(cell, files)
-	{
-		const AsideFile *file = lfirst(cell);
-
-		if (!place_has_access(&file->folder, file->temporary, F_OK))
-			report_unwritable(&file->folder);
-		check_replaceable(&file->folder, file->claim.target);
-	}
-}
-
-/* As elsewhere in the server, a folder that cannot be read or synchronized is let be. */
-static void
-sync_folder(const Place *folder)
-{
-	int descriptor = place_open(folder, O_RDONLY | O_DIRECTORY);
-
-	if (descriptor < 0 ? errno != EACCES : pg_fsync(descriptor) < 0 && errno != EINVAL)
-		ereport(WARNING,
-				errcode_for_file_access(),
-				errmsg("could not fsync the folder of file \"%s\": %m", folder->path));
-	close_quietly(descriptor);
-}
 
 static bool
 share_folder(const AsideFile *a, const AsideFile *b)
@@ -162,6 +149,59 @@ release_descriptor(AsideFile *file)
 	return close(descriptor);
 }
 
+/* Is it the last of the files in its folder that follow each other? */
+static bool
+ends_folder(const ListCell *cell)
+{
+	const ListCell *next = lnext(files, cell);
+
+	return next == NULL || !share_folder(lfirst(cell), lfirst(next));
+}
+
+/*
+ * Transactions of any database take turns with a path, from its last check to
+ * its rename.  All lock in the same order.
+ */
+static void
+lock_targets(void)
+{
+	bool wanted[PATH_LOCKS] = {0};
+	ListCell *cell;
+
+	foreach(cell, files)
+		wanted[string_hash(((AsideFile *) lfirst(cell))->claim.target, MAXPGPATH) % PATH_LOCKS] = true;
+	for (int i = 0; i < PATH_LOCKS; i++)
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_ADVISORY(tag, InvalidOid, 0, i, LOCK_OUTPUT_PATH);
+		if (wanted[i])
+			(void) LockAcquire(&tag, ExclusiveLock, false, false);
+	}
+}
+
+static void
+prepare_commit(void)
+{
+	ListCell *cell;
+
+	if (files == NIL)
+		return;
+	lock_targets();
+	foreach(cell, files)
+	{
+		const AsideFile *file = lfirst(cell);
+		const HiddenFile *hidden = &file->hidden;
+
+		if (!place_has_access(&hidden->folder, hidden->name, F_OK) || (ends_folder(cell) && !hidden_file_sync_folder(hidden)))
+			report_unwritable(&hidden->folder);
+		check_target(&hidden->folder, file->claim.target, hidden->replaces);
+	}
+
+	/* If a crash undid the commit after the file had appeared, its records would be exported again. */
+	ForceSyncCommit();
+}
+
 static void
 rename_all(void)
 {
@@ -170,19 +210,18 @@ rename_all(void)
 	foreach(cell, files)
 	{
 		AsideFile *file = lfirst(cell);
-		const ListCell *next = lnext(files, cell);
-		int folder;
+		const HiddenFile *hidden = &file->hidden;
 
 		release_descriptor(file);
-		folder = place_open_folder(&file->folder);
-		if (folder < 0 || renameat(folder, file->temporary, folder, path_name(file->claim.target)) < 0)
+		if (!hidden_file_rename(hidden))
 			ereport(WARNING,
 					errcode_for_file_access(),
-					errmsg("could not rename file \"%s\" to \"%s\": %m", file->temporary, file->folder.path),
+					errmsg("could not rename file \"%s\" to \"%s\": %m", hidden->name, hidden->folder.path),
 					errdetail("The transaction has committed, and the file is complete."));
-		close_quietly(folder);
-		if (next == NULL || !share_folder(file, lfirst(next)))
-			sync_folder(&file->folder);
+		if (ends_folder(cell) && !hidden_file_sync_folder(hidden))
+			ereport(WARNING,
+					errcode_for_file_access(),
+					errmsg("could not fsync the folder of file \"%s\": %m", hidden->folder.path));
 	}
 }
 
@@ -204,15 +243,11 @@ remember_claims(void)
 static void
 remove_temporary(AsideFile *file)
 {
-	int folder;
-
 	release_descriptor(file);
-	folder = place_open_folder(&file->folder);
-	if ((folder < 0 || unlinkat(folder, file->temporary, 0) < 0) && errno != ENOENT)
+	if (!hidden_file_remove(&file->hidden) && errno != ENOENT)
 		ereport(WARNING,
 				errcode_for_file_access(),
-				errmsg("could not remove file \"%s\" beside \"%s\": %m", file->temporary, file->folder.path));
-	close_quietly(folder);
+				errmsg("could not remove file \"%s\" beside \"%s\": %m", file->hidden.name, file->hidden.folder.path));
 }
 
 /*
@@ -226,7 +261,7 @@ remove_since(SubTransactionId subtransaction)
 	{
 		AsideFile *file = llast(files);
 
-		if (file->temporary != NULL)
+		if (file->hidden.name != NULL)
 			remove_temporary(file);
 		files = list_delete_last(files);
 		if (file->first_finished)
@@ -245,11 +280,11 @@ at_transaction_event(XactEvent event, void *arg)
 				ereport(ERROR,
 						errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot PREPARE a transaction that has written a file"),
-						errdetail("File \"%s\" can be renamed only by this session.", ((AsideFile *) linitial(files))->folder.path));
+						errdetail("File \"%s\" can be renamed only by this session.", ((AsideFile *) linitial(files))->hidden.folder.path));
 			return;
 		case XACT_EVENT_PRE_COMMIT:
 		case XACT_EVENT_PARALLEL_PRE_COMMIT:
-			check_all();
+			prepare_commit();
 			return;
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_PARALLEL_COMMIT:
@@ -262,6 +297,7 @@ at_transaction_event(XactEvent event, void *arg)
 			remove_since(TopSubTransactionId);
 			break;
 	}
+	hidden_list_end();
 	claims = NULL;
 	files = NIL;
 }
@@ -319,12 +355,12 @@ join_transaction(void)
 }
 
 static AsideFile *
-claim_target(const Place *folder, const char *target, uint64 author)
+claim_target(const Place *folder, const char *target, uint64 author, bool replaces)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	AsideFile blank = {
 		.claim = {author, pstrdup(target)},
-		.folder = place_copy(folder),
+		.hidden = {.folder = place_copy(folder), .final = pstrdup(path_name(target)), .replaces = replaces},
 		.created_in = GetCurrentSubTransactionId(),
 		.descriptor = -1,
 	};
@@ -348,34 +384,54 @@ claim_target(const Place *folder, const char *target, uint64 author)
 static void
 create_temporary(AsideFile *file, mode_t mode)
 {
-	/* The dot hides it from the globs of whoever watches the folder. */
-	char *name = psprintf(".sluice-%016llx.tmp", (unsigned long long) pg_prng_uint64(&pg_global_prng_state));
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	int folder;
 
-	file->temporary = MemoryContextStrdup(TopTransactionContext, name);
+	hidden_list_add(&file->hidden);
+	MemoryContextSwitchTo(caller);
 	if (!AcquireExternalFD())
-		report_unwritable(&file->folder);
-	folder = place_open_folder(&file->folder);
+		report_unwritable(&file->hidden.folder);
+	folder = place_open_folder(&file->hidden.folder);
 	if (folder >= 0)
-		file->descriptor = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+		file->descriptor = openat(folder, file->hidden.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	close_quietly(folder);
 	if (file->descriptor < 0)
 		ReleaseExternalFD();
 	if (file->descriptor < 0 || fchmod(file->descriptor, mode) < 0)
-		report_unwritable(&file->folder);
+		report_unwritable(&file->hidden.folder);
+}
+
+/* Also gives the file's one spelling. */
+static Place
+find_folder(const char *path, char **target)
+{
+	Place place = place_find(path, FILE_WRITE);
+	Place resolved;
+
+	*target = resolve_target(&place);
+	resolved = place_at(&place, *target);
+	return place_parent(&resolved);
+}
+
+void
+aside_check_folder(const char *path)
+{
+	char *target;
+	Place folder = find_folder(path, &target);
+
+	if (!place_has_access(&folder, ".", W_OK))
+		report_unwritable(&folder);
 }
 
 AsideFile *
-aside_create(const char *path, uint64 author, bool rehearsal)
+aside_create(const char *path, uint64 author, bool replaces, bool dry_run)
 {
-	Place place = place_find(path, FILE_WRITE);
-	char *target = resolve_target(&place);
-	Place resolved = place_at(&place, target);
-	Place folder = place_parent(&resolved);
-	mode_t mode = check_replaceable(&folder, target);
-	AsideFile *file = claim_target(&folder, target, author);
+	char *target;
+	Place folder = find_folder(path, &target);
+	mode_t mode = check_target(&folder, target, replaces);
+	AsideFile *file = claim_target(&folder, target, author, replaces);
 
-	if (!rehearsal)
+	if (!dry_run)
 		create_temporary(file, mode);
 	return file;
 }
@@ -383,14 +439,14 @@ aside_create(const char *path, uint64 author, bool rehearsal)
 void
 aside_write(AsideFile *file, const char *data, Size length)
 {
-	if (file->temporary == NULL)
+	if (file->hidden.name == NULL)
 		return;
 	while (length > 0)
 	{
 		ssize_t written = write(file->descriptor, data, length);
 
 		if (written < 0 && errno != EINTR)
-			report_unwritable(&file->folder);
+			report_unwritable(&file->hidden.folder);
 		written = Max(written, 0);
 		data += written;
 		length -= written;
@@ -404,15 +460,23 @@ aside_write(AsideFile *file, const char *data, Size length)
 	}
 }
 
-void
+const HiddenFile *
 aside_close(AsideFile *file)
 {
 	bool found;
+	AsideFile *finished = hash_search(claims, &(Claim){FINISHED, file->claim.target}, HASH_ENTER, &found);
 
-	hash_search(claims, &(Claim){FINISHED, file->claim.target}, HASH_ENTER, &found);
 	file->first_finished = !found;
-	if (file->temporary != NULL && (pg_fsync(file->descriptor) < 0 || release_descriptor(file) < 0))
-		report_unwritable(&file->folder);
+	if (!found)
+		finished->hidden = file->hidden;
+	else if (!finished->hidden.replaces || !file->hidden.replaces)
+		refuse_to_replace(&file->hidden.folder);
+
+	if (file->hidden.name == NULL)
+		return NULL;
+	if (pg_fsync(file->descriptor) < 0 || release_descriptor(file) < 0)
+		report_unwritable(&file->hidden.folder);
+	return &file->hidden;
 }
 
 void

@@ -137,9 +137,9 @@ output_write(Output *output, char *data, Size length)
 	output->write(output, data, length, false);
 }
 
-void
+const HiddenFile *
 output_close(Output *output)
 {
 	output->write(output, NULL, 0, true);
-	aside_close(output->file);
+	return aside_close(output->file);
 }

@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "catalog/renames.h"
 #include "core/guard.h"
 #include "formats/format.h"
 #include "formats/writer.h"
@@ -183,8 +184,15 @@ open_file(SluiceNode *node, WriteFile *state)
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
 	const char *path = state->request.path;
 
-	state->output = output_open(aside_create(path, author_of(node), node->dry_run), path);
+	state->output = output_open(aside_create(path, author_of(node), !node->gets_increments, node->dry_run), path);
 	MemoryContextSwitchTo(caller);
+}
+
+/* A replay, or a run that finds nothing new, makes no file.  A new item has its file, even an empty one. */
+static bool
+needs_records(const SluiceNode *node)
+{
+	return node->replay != NULL || (node->gets_increments && !node->item_is_new);
 }
 
 static void
@@ -192,9 +200,10 @@ write_file_begin(SluiceNode *node, SluiceMode mode)
 {
 	WriteFile *state = node->state;
 
-	/* A replay makes a file only if it has something to put there. */
 	if (node->replay != NULL)
 		state->request.path = replay_path(state->request.path, node->run_id);
+	else if (needs_records(node))
+		aside_check_folder(state->request.path);
 	else
 		open_file(node, state);
 }
@@ -276,13 +285,18 @@ static void
 write_file_input_closed(SluiceNode *node, int input)
 {
 	WriteFile *state = node->state;
+	const HiddenFile *file;
 
-	if (node->replay != NULL && !state->has_records)
+	if (needs_records(node) && !state->has_records)
 		return;
 	if (state->format->close != NULL)
 		state->format->close(state->writer, &state->text);
 	flush_text(node, state);
-	output_close(state->output);
+	file = output_close(state->output);
+
+	/* A read-only transaction commits nothing that would depend on the file. */
+	if (file != NULL && node->run_id != 0)
+		renames_add(file);
 	if (node->replay != NULL)
 		ereport(NOTICE, errmsg("replayed records go to file \"%s\"", state->request.path));
 }

@@ -1,0 +1,16 @@
+/*
+ * renames.h
+ *	  The renames that committed transactions owe to their output files.
+ */
+#ifndef SLUICE_CATALOG_RENAMES_H
+#define SLUICE_CATALOG_RENAMES_H
+
+#include "io/hidden_file.h"
+
+/* Record, in the current transaction, that a complete file is to get its name. */
+extern void renames_add(const HiddenFile *file);
+
+/* Rename the hidden files that crashes have left in this database if they were committed, and remove them if not. */
+extern void renames_recover(void);
+
+#endif /* SLUICE_CATALOG_RENAMES_H */
