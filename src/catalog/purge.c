@@ -35,7 +35,7 @@ purge_settled_in_user_tables(TimestampTz before)
 	{
 		Datum *values = sluice_row_values(tables, row);
 		char *table = catalog_table_name(DatumGetObjectId(values[0]));
-		Identity owner = {DatumGetObjectId(values[1]), TextDatumGetCString(values[2]), TextDatumGetCString(values[3]), false};
+		Identity owner = {.role = DatumGetObjectId(values[1]), .search_path = TextDatumGetCString(values[2]), .time_zone = TextDatumGetCString(values[3])};
 		SluiceBatch *settled;
 
 		if (table == NULL)
