@@ -12,5 +12,6 @@ extern int max_run_workers;
 extern int max_helpers;
 extern int helper_threshold_kb;
 extern bool notify_enabled;
+extern bool index_fast_path;
 
 #endif /* SLUICE_SETTINGS_H */

@@ -30,6 +30,7 @@ int max_run_workers = 4;
 int max_helpers = 4;
 int helper_threshold_kb = 8 * 1024;
 bool notify_enabled = true;
+bool index_fast_path = true;
 
 void
 _PG_init(void)
@@ -68,6 +69,11 @@ _PG_init(void)
 							 "Sends NOTIFY sluice when a run ends.",
 							 NULL,
 							 &notify_enabled, notify_enabled,
+							 PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("sluice.index_fast_path",
+							 "Lets a load read and write B-tree pages itself.",
+							 "When it is off, every key goes through the index's access method.",
+							 &index_fast_path, index_fast_path,
 							 PGC_USERSET, 0, NULL, NULL, NULL);
 	clock_define_setting();
 	MarkGUCPrefixReserved("sluice");

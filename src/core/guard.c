@@ -19,9 +19,13 @@ typedef struct RowRange
 	int start;
 	int end;
 	int current;
+	bool wrote; /* a row before the current one has written to the database */
 } RowRange;
 
-/* The SQLSTATE of a cancel or SL999 that was raised during the present work or record, or 0. */
+/* The line that guard_begin_input() adds to an error's context. */
+#define INPUT_CONTEXT "conversion of a value from text"
+
+/* The SQLSTATE of an error that must stop the run and was raised during the present work or record, or 0. */
 static int noted_stop = 0;
 
 /* Row security refuses a row with the code of a missing privilege.  From another server, only the words tell them apart. */
@@ -34,10 +38,39 @@ is_refusal_by_policy(const ErrorData *data)
 		   (data->message != NULL && strncmp(data->message, words, strlen(words)) == 0);
 }
 
+/*
+ * Input functions report a bad value with any SQLSTATE: hstore and PostGIS as
+ * an internal error, and regconfig or regclass as a missing object.  But an
+ * object that a domain's check misses, in SQL of its own, is no fault of the
+ * value.  That SQL puts its line of context before ours.
+ */
+static bool
+is_refusal_of_input(const ErrorData *data)
+{
+	const char *mark = data->context != NULL ? strstr(data->context, INPUT_CONTEXT) : NULL;
+
+	if (mark == NULL)
+		return false;
+	switch (ERRCODE_TO_CATEGORY(data->sqlerrcode))
+	{
+		case ERRCODE_INTERNAL_ERROR:
+			return data->sqlerrcode == ERRCODE_INTERNAL_ERROR;
+		case ERRCODE_INVALID_CATALOG_NAME:
+		case ERRCODE_INVALID_SCHEMA_NAME:
+		case ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION:
+			return mark == data->context;
+		default:
+			return false;
+	}
+}
+
 /* Would the next record fare no better? */
 static bool
 is_error_of_run(const ErrorData *data)
 {
+	if (is_refusal_of_input(data))
+		return false;
+
 	switch (ERRCODE_TO_CATEGORY(data->sqlerrcode))
 	{
 		case ERRCODE_CONNECTION_EXCEPTION:
@@ -63,6 +96,7 @@ is_error_of_run(const ErrorData *data)
 	switch (data->sqlerrcode)
 	{
 		case ERRCODE_SLUICE_STOP:
+		case ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED:
 		case ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED: /* a user mapping lacks its password */
 		case ERRCODE_UNDEFINED_COLUMN:
 		case ERRCODE_UNDEFINED_FUNCTION:
@@ -89,8 +123,27 @@ note_stop(void *unused)
 {
 	int code = geterrcode();
 
-	if (code == ERRCODE_QUERY_CANCELED || code == ERRCODE_SLUICE_STOP)
+	if (code == ERRCODE_QUERY_CANCELED || code == ERRCODE_SLUICE_STOP || code == ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED)
 		noted_stop = code;
+}
+
+static void
+note_input(void *unused)
+{
+	errcontext(INPUT_CONTEXT);
+}
+
+void
+guard_begin_input(ErrorContextCallback *mark)
+{
+	*mark = (ErrorContextCallback){.previous = error_context_stack, .callback = note_input};
+	error_context_stack = mark;
+}
+
+void
+guard_end_input(const ErrorContextCallback *mark)
+{
+	error_context_stack = mark->previous;
 }
 
 void
@@ -186,6 +239,7 @@ work_through_range(void *arg)
 	{
 		guard_next_record();
 		range->current = row;
+		range->wrote = TransactionIdIsValid(GetCurrentTransactionIdIfAny());
 		if (range->errors[row] == NULL)
 			range->work(range->arg, row);
 	}
@@ -213,7 +267,7 @@ guard_rows(GuardedRowWork work, void *arg, int nrows, bool writes, SluiceError *
 		failures++;
 
 		/* Commit the good rows alone, so that the next failure cannot undo them again. */
-		if (writes)
+		if (writes || range.wrote)
 			range.end = range.current;
 		else
 			range.start = range.current + 1;

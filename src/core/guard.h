@@ -28,10 +28,19 @@ extern SluiceError *guard(GuardedWork work, void *arg);
  * Do the work for rows 0 to nrows - 1, in one subtransaction if none fails.
  * Sets errors[row] to NULL or that row's error, and returns how many failed.
  *
- * A failure also rolls back the rows before it.  If the work "writes" to the
- * database they are done again; if not, their results stand.
+ * A failure also rolls back the rows before it.  They are done again if the
+ * caller says that the work "writes", or if they are seen to have written to a
+ * table.  Otherwise their results stand.
  */
 extern int guard_rows(GuardedRowWork work, void *arg, int nrows, bool writes, SluiceError **errors);
+
+/*
+ * Between these calls a value is read from text, so that an error is the
+ * record's unless it is about resources, locks or a cancel.  They may be inside
+ * a guard or around one.
+ */
+extern void guard_begin_input(ErrorContextCallback *mark);
+extern void guard_end_input(const ErrorContextCallback *mark);
 
 /* Like guard(), but catches every error, a cancel too. */
 extern ErrorData *guard_all(GuardedWork work, void *arg);

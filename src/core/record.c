@@ -197,16 +197,24 @@ populate(ColumnCodec *codec, JsonbValue *json)
 static Datum
 decode_value(ColumnCodec *codec, JsonbValue *json)
 {
-	char *text = NULL; /* which a domain may refuse */
+	ErrorContextCallback mark;
+	Datum value;
 
+	guard_begin_input(&mark);
 	if (json->type == jbvBinary && codec->holder)
 	{
 		check_nested_keys(JsonbValueToJsonb(json), codec->base_type);
-		return populate(codec, json);
+		value = populate(codec, json);
 	}
-	if (json->type != jbvNull)
-		text = doc_text(JsonbValueToJsonb(json));
-	return InputFunctionCall(&codec->input, text, codec->ioparam, codec->attribute->atttypmod);
+	else
+	{
+		/* A domain may refuse a NULL. */
+		char *text = json->type == jbvNull ? NULL : doc_text(JsonbValueToJsonb(json));
+
+		value = InputFunctionCall(&codec->input, text, codec->ioparam, codec->attribute->atttypmod);
+	}
+	guard_end_input(&mark);
+	return value;
 }
 
 /* to_jsonb() loses array bounds, JSON's null, spacing and more, so try the way back. */

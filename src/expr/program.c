@@ -18,6 +18,8 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
+#include "core/effects.h"
+#include "core/text_casts.h"
 #include "expr/namespace.h"
 #include "expr/program.h"
 #include "expr/subquery.h"
@@ -120,7 +122,7 @@ plan_expression(Program *program, Expr *expression)
 	Expr *planned = expression_planner((Expr *) bind_references((Node *) expression, program));
 
 	program->can_raise |= can_raise((Node *) planned, NULL);
-	program->writes |= contain_volatile_functions_not_nextval((Node *) planned);
+	program->writes |= contain_volatile_functions_not_nextval((Node *) planned) || expression_has_effects((Node *) expression);
 	return planned;
 }
 
@@ -156,13 +158,13 @@ program_create(SluiceNode *node)
 ExprState *
 program_add_value(Program *program, Expr *expression)
 {
-	return ExecInitExpr(plan_expression(program, expression), NULL);
+	return text_casts_mark(ExecInitExpr(plan_expression(program, expression), NULL));
 }
 
 ExprState *
 program_add_condition(Program *program, Expr *condition)
 {
-	return ExecInitQual(make_ands_implicit(plan_expression(program, condition)), NULL);
+	return text_casts_mark(ExecInitQual(make_ands_implicit(plan_expression(program, condition)), NULL));
 }
 
 void

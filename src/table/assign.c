@@ -17,6 +17,8 @@
 #include "utils/typcache.h"
 
 #include "core/columns.h"
+#include "core/effects.h"
+#include "core/text_casts.h"
 #include "table/assign.h"
 #include "table/match_key.h"
 
@@ -33,6 +35,7 @@ struct Assignment
 	bool same_order; /* field n is column n, and there are no others */
 	Cast *casts;
 	int ncasts;
+	bool has_effects;
 	ExprContext *context;
 	int *casting; /* for each row, the column that was cast last */
 };
@@ -79,7 +82,8 @@ add_cast(Assignment *assignment, int column)
 		return;
 
 	cast->column = column;
-	cast->expression = ExecInitExpr((Expr *) expression, NULL);
+	cast->expression = text_casts_mark(ExecInitExpr((Expr *) expression, NULL));
+	assignment->has_effects |= expression_has_effects(expression);
 	assignment->ncasts++;
 }
 
@@ -153,8 +157,7 @@ cast_rows(Assignment *assignment, TableRows *rows)
 {
 	ResetExprContext(assignment->context);
 	assignment->casting = palloc(rows->batch.nrows * sizeof(int));
-	rows_own_values(rows);
-	rows_guard(rows, cast_row, assignment, false);
+	rows_change(rows, cast_row, assignment, assignment->has_effects);
 
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
@@ -169,7 +172,6 @@ assign_rows(Assignment *assignment, const SluiceBatch *batch, const Bitmapset *l
 	TableRows *rows = palloc0(sizeof(TableRows));
 
 	rows->batch = assignment->same_order ? *batch : reorder(assignment->target, batch);
-	rows->borrowed = assignment->same_order;
 	rows->lacking = lacking;
 	rows->deletes = deletes;
 	rows->errors = palloc0(batch->nrows * sizeof(SluiceError *));

@@ -16,6 +16,7 @@
 #include "compat.h"
 #include "core/columns.h"
 #include "core/guard.h"
+#include "core/text_casts.h"
 #include "table/constraints.h"
 
 typedef struct NotNull
@@ -72,7 +73,7 @@ constraints_bounds_violation(Relation partition)
 static void
 add_check(Constraints *constraints, Expr *condition, SluiceError *violation)
 {
-	constraints->checks[constraints->nchecks++] = (Check){ExecInitExpr(expression_planner(condition), NULL), violation};
+	constraints->checks[constraints->nchecks++] = (Check){text_casts_mark(ExecInitExpr(expression_planner(condition), NULL)), violation};
 }
 
 /* Does a condition depend on the supplied columns and nothing else? */

@@ -11,6 +11,7 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/typcache.h"
 
+#include "core/text_casts.h"
 #include "table/defaults.h"
 
 struct Defaults
@@ -53,7 +54,7 @@ want_column(Defaults *defaults, int column)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(defaults->memory);
 
-		defaults->expressions[column] = ExecInitExpr(expression_planner(default_expression(defaults->target, column)), NULL);
+		defaults->expressions[column] = text_casts_mark(ExecInitExpr(expression_planner(default_expression(defaults->target, column)), NULL));
 		defaults->compiled = bms_add_member(defaults->compiled, column);
 		MemoryContextSwitchTo(caller);
 	}
@@ -125,6 +126,5 @@ defaults_fill(Defaults *defaults, TableRows *rows)
 	if (defaults->nwanted == 0)
 		return;
 	ResetExprContext(defaults->context);
-	rows_own_values(rows);
-	rows_guard(rows, fill_row, defaults, false);
+	rows_change(rows, fill_row, defaults, false);
 }

@@ -6,7 +6,8 @@
  * back.  A subtransaction for each batch would be one, but past 64 that write,
  * they slow down every other session.  So the tuples go in under the run's own
  * transaction ID, and only their index entries in a subtransaction, which needs
- * no ID.  A tuple that an index refuses is deleted again.
+ * no ID.  A tuple that an index refuses is killed, as INSERT ... ON CONFLICT
+ * kills one that lost a race.
  *
  * That will not do where logical decoding would send the refused row to a
  * subscriber, unless the caller knows that there is none; nor where the heap
@@ -19,8 +20,8 @@
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 #include "core/guard.h"
 #include "table/heap.h"
@@ -35,6 +36,7 @@ struct HeapStore
 	int bulk_options;
 	MemoryContext scratch; /* takes what an attempt leaves behind when it fails */
 	bool has_indexes;
+	bool wants_lock; /* see indexes_want_lock() */
 	bool refusals_are_decoded;
 	bool may_overflow_page;
 	bool row_by_row; /* the latest subtransactions met a refusal */
@@ -42,6 +44,7 @@ struct HeapStore
 	/* The work at hand. */
 	TableRows *rows;
 	const Tuples *tuples;
+	bool is_alone; /* no other session can write to the table */
 	IndexProgress progress;
 };
 
@@ -56,6 +59,7 @@ heap_store_open(const Target *target)
 	store->bulk = GetBulkInsertState();
 	store->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice heap store", ALLOCSET_DEFAULT_SIZES);
 	store->has_indexes = RelationGetIndexList(relation) != NIL;
+	store->wants_lock = indexes_want_lock(target);
 	store->refusals_are_decoded = RelationIsLogicallyLogged(relation) && indexes_may_refuse(target);
 	store->may_overflow_page = !OidIsValid(relation->rd_rel->reltoastrelid) || tuples_may_overflow_page(target->columns);
 
@@ -78,34 +82,47 @@ index_remaining(void *arg)
 	HeapStore *store = arg;
 	MemoryContext caller = MemoryContextSwitchTo(store->scratch);
 
-	indexes_insert(store->target, store->rows, store->tuples, &store->progress);
+	indexes_insert(store->target, store->rows, store->tuples, store->is_alone, &store->progress);
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * Make a tuple and its TOAST values as dead as those of an aborted transaction.
+ * A deleted tuple would still be indexed by REINDEX, and its keys would make
+ * other sessions wait for this one.
+ *
+ * heap_abort_speculative() takes only a tuple that carries a token, so it gets
+ * one first.  That needs no WAL: the kill clears the token, also in recovery.
+ */
 static void
-withdraw(HeapStore *store, ItemPointer tid, CommandId command)
+withdraw(Relation relation, ItemPointer tid)
 {
-	Relation relation = store->target->relation;
-	TM_FailureData failure;
+	TransactionId transaction = GetCurrentTransactionId();
+	uint32 token = SpeculativeInsertionLockAcquire(transaction);
+	Buffer buffer = ReadBuffer(relation, ItemPointerGetBlockNumber(tid));
+	Page page = BufferGetPage(buffer);
+	HeapTupleHeader tuple;
 
-	if (table_tuple_delete(relation, tid, command, GetActiveSnapshot(), InvalidSnapshot, true, &failure, false) != TM_Ok)
-		elog(ERROR, "could not withdraw a refused row from \"%s\"", RelationGetRelationName(relation));
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	tuple = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, ItemPointerGetOffsetNumber(tid)));
+	HeapTupleHeaderSetSpeculativeToken(tuple, token);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+
+	/* The pin keeps the token in memory, and the tuple in its place while its TOAST values are read. */
+	heap_abort_speculative(relation, tid);
+	ReleaseBuffer(buffer);
+	SpeculativeInsertionLockRelease(transaction);
 }
 
 static void
 store_and_withdraw_refused(HeapStore *store)
 {
 	const Tuples *tuples = store->tuples;
-	CommandId withdrawal;
 
 	table_multi_insert(store->target->relation, tuples->slots, tuples->count, GetCurrentCommandId(true),
 					   store->bulk_options, store->bulk);
 	if (!store->has_indexes)
 		return;
-
-	/* One command ID for all deletions, as each new one costs memory until commit. */
-	CommandCounterIncrement();
-	withdrawal = GetCurrentCommandId(true);
 
 	store->progress = (IndexProgress){.memory = CurrentMemoryContext};
 	for (; store->progress.next < tuples->count; store->progress.next++)
@@ -123,7 +140,7 @@ store_and_withdraw_refused(HeapStore *store)
 					errdetail("The row passed its checks, and cannot be withdrawn from logical replication."));
 
 		/* At once, so that the row holds no key against those after it. */
-		withdraw(store, &tuples->slots[store->progress.next]->tts_tid, withdrawal);
+		withdraw(store->target->relation, &tuples->slots[store->progress.next]->tts_tid);
 		store->rows->errors[tuples->rows[store->progress.next]] = error;
 	}
 }
@@ -176,9 +193,12 @@ heap_store_rows(HeapStore *store, TableRows *rows, bool indexes_agree)
 	if (store->tuples->count == 0)
 		return;
 
+	store->is_alone = store->wants_lock && ConditionalLockRelation(store->target->relation, ShareLock);
 	if ((indexes_agree || !store->refusals_are_decoded) && !(store->may_overflow_page && store->tuples->longest > MaxHeapTupleSize))
 		store_and_withdraw_refused(store);
 	else if (store->row_by_row || guard(store_all_or_fail, store) != NULL)
 		store->row_by_row = store_row_by_row(store, rows);
+	if (store->is_alone)
+		UnlockRelation(store->target->relation, ShareLock);
 	*rows->blame = (SluiceOrigin){0};
 }

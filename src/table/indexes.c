@@ -13,9 +13,23 @@
 #include "miscadmin.h"
 
 #include "compat.h"
+#include "core/text_casts.h"
+#include "settings.h"
 #include "table/ascending.h"
 #include "table/indexes.h"
 #include "table/scattered.h"
+
+/* The executor would do this at first use, but without marking the casts. */
+static void
+prepare_expressions(IndexInfo *info, EState *estate)
+{
+	ListCell *cell;
+
+	info->ii_PredicateState = text_casts_mark(ExecPrepareQual(info->ii_Predicate, estate));
+	info->ii_ExpressionsState = ExecPrepareExprList(info->ii_Expressions, estate);
+	foreach(cell, info->ii_ExpressionsState)
+		text_casts_mark(lfirst(cell));
+}
 
 OpenIndexes
 indexes_open(const Target *target, bool for_probes)
@@ -27,6 +41,8 @@ indexes_open(const Target *target, bool for_probes)
 	indexes.result = makeNode(ResultRelInfo);
 	InitResultRelInfo(indexes.result, target->relation, 0, NULL, 0);
 	ExecOpenIndices(indexes.result, for_probes);
+	for (int i = 0; i < indexes.result->ri_NumIndices; i++)
+		prepare_expressions(indexes.result->ri_IndexRelationInfo[i], indexes.estate);
 	MemoryContextSwitchTo(caller);
 	return indexes;
 }
@@ -59,8 +75,46 @@ find_ascent(IndexProgress *progress, Oid index)
 	return ascent;
 }
 
+/*
+ * A run of ascending keys is taken before its rows' other keys.  If one of those
+ * made the load wait for another session, it would hold keys that INSERT would
+ * not yet hold, and that session might need them: a deadlock.
+ */
+static bool
+may_wait_with_run(const ResultRelInfo *result, int position)
+{
+	if (!result->ri_IndexRelationInfo[position]->ii_Unique)
+		return false;
+	for (int i = 0; i < result->ri_NumIndices; i++)
+	{
+		const IndexInfo *other = result->ri_IndexRelationInfo[i];
+
+		if (i != position && (other->ii_Unique || other->ii_ExclusionOps != NULL))
+			return true;
+	}
+	return false;
+}
+
+static bool
+has_fast_path(const ResultRelInfo *result, int position)
+{
+	return index_fast_path && ascent_is_possible(result->ri_IndexRelationDescs[position], result->ri_IndexRelationInfo[position]);
+}
+
+bool
+indexes_want_lock(const Target *target)
+{
+	OpenIndexes indexes = indexes_open(target, false);
+	bool wanted = false;
+
+	for (int i = 0; i < indexes.result->ri_NumIndices; i++)
+		wanted |= has_fast_path(indexes.result, i) && may_wait_with_run(indexes.result, i);
+	indexes_close(&indexes);
+	return wanted;
+}
+
 void
-indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, IndexProgress *progress)
+indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone, IndexProgress *progress)
 {
 	OpenIndexes indexes = indexes_open(target, false);
 	ResultRelInfo *result = indexes.result;
@@ -72,9 +126,10 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 	{
 		Relation index = result->ri_IndexRelationDescs[i];
 
-		if (!ascent_is_possible(index, result->ri_IndexRelationInfo[i]))
+		if (!has_fast_path(result, i))
 			continue;
-		ascents[i] = find_ascent(progress, RelationGetRelid(index));
+		if (is_alone || !may_wait_with_run(result, i))
+			ascents[i] = find_ascent(progress, RelationGetRelid(index));
 		scatters[i] = scatter_begin(index);
 	}
 
@@ -90,9 +145,9 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 		{
 			bool covered;
 
-			if (ascents[i] == NULL)
+			if (ascents[i] == NULL && scatters[i] == NULL)
 				continue;
-			covered = ascent_covers(ascents[i], result->ri_IndexRelationDescs[i], &rows->batch, tuples, progress->next);
+			covered = ascents[i] != NULL && ascent_covers(ascents[i], result->ri_IndexRelationDescs[i], &rows->batch, tuples, progress->next);
 
 			/* Only in its turn, so that keys are taken in the same order as by other sessions. */
 			if (!covered && scatters[i] != NULL && lacking == result->ri_NumIndices - i)

@@ -32,9 +32,13 @@ typedef struct IndexProgress
 
 /*
  * Index the tuples from progress->next on.  If an index raises an error, that
- * is the tuple that it refused.
+ * is the tuple that it refused.  "is_alone" says that the caller has locked out
+ * all other writers until these tuples are done.
  */
-extern void indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, IndexProgress *progress);
+extern void indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone, IndexProgress *progress);
+
+/* Might indexes_insert() be faster with other writers locked out? */
+extern bool indexes_want_lock(const Target *target);
 
 /* Could any index refuse a row, for its key, its size or an expression? */
 extern bool indexes_may_refuse(const Target *target);

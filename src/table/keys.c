@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "core/guard.h"
+#include "settings.h"
 #include "table/btree.h"
 #include "table/indexes.h"
 #include "table/keys.h"
@@ -23,7 +24,6 @@ typedef struct ScreenedIndex
 {
 	Relation index;
 	IndexInfo *info;
-	ExprState *predicate;
 	List *arbiter; /* just this index, as the executor wants it */
 
 	/* For the rows at hand. */
@@ -80,7 +80,6 @@ key_screen_open(const Target *target)
 			screen->indexes[screen->nindexes++] = (ScreenedIndex){
 				.index = index,
 				.info = info,
-				.predicate = ExecPrepareQual(info->ii_Predicate, screen->open.estate),
 				.arbiter = list_make1_oid(RelationGetRelid(index)),
 			};
 	}
@@ -117,7 +116,8 @@ begin_rows(ScreenedIndex *screened, int nrows)
 	screened->last = key_of_row(screened, nrows);
 	screened->passed = palloc(nrows * sizeof(int));
 	screened->npassed = 0;
-	if (screened->info->ii_Unique)
+	screened->last_state = LAST_KEY_UNKNOWN;
+	if (screened->info->ii_Unique && index_fast_path)
 		screened->last_state = btree_last_key(screened->index, screened->last);
 }
 
@@ -152,7 +152,7 @@ index_holds(KeyScreen *screen, const ScreenedIndex *screened, IndexKey key)
 		(screened->last_state == LAST_KEY_FOUND && btree_compare(screened->index, key, screened->last) > 0))
 		return false;
 	screen->result.probes++;
-	return btree_may_hold(screened->index, key) &&
+	return (!index_fast_path || btree_may_hold(screened->index, key)) &&
 		   !check_index_constraints(screen->open.result, screen->open.slot, screen->open.estate, &holder, screened->arbiter);
 }
 
@@ -171,7 +171,7 @@ judge_key(KeyScreen *screen, ScreenedIndex *screened, IndexKey key)
 	IndexInfo *info = screened->info;
 
 	screened->place = NO_PLACE;
-	if (!ExecQual(screened->predicate, GetPerTupleExprContext(screen->open.estate)))
+	if (!ExecQual(info->ii_PredicateState, GetPerTupleExprContext(screen->open.estate)))
 		return KEY_IS_FREE;
 
 	FormIndexDatum(info, screen->open.slot, screen->open.estate, key.values, key.nulls);

@@ -14,7 +14,9 @@ typedef struct StepCall
 	TableRows *rows;
 	RowStep step;
 	void *arg;
-	int *pending; /* the rows that were not refused before this step */
+	int *pending;				 /* the rows that were not refused before this step */
+	int begun;					 /* how many of them the step has seen */
+	const SluiceBatch *original; /* the values before the step, if it changes any */
 } StepCall;
 
 static void
@@ -25,14 +27,23 @@ call_step(void *arg, int position)
 	int row = call->pending[position];
 
 	CHECK_FOR_INTERRUPTS();
+
+	/* What the step made the first time has been rolled back, and a cast must not be applied twice. */
+	if (unlikely(position < call->begun) && call->original != NULL)
+	{
+		memcpy(sluice_row_values(&rows->batch, row), sluice_row_values(call->original, row), rows->batch.ncolumns * sizeof(Datum));
+		memcpy(sluice_row_nulls(&rows->batch, row), sluice_row_nulls(call->original, row), rows->batch.ncolumns * sizeof(bool));
+	}
+	call->begun = Max(call->begun, position + 1);
+
 	*rows->blame = rows->batch.origins[row];
 	rows->errors[row] = call->step(call->arg, rows, row);
 }
 
-void
-rows_guard(TableRows *rows, RowStep step, void *arg, bool writes)
+static void
+run_step(TableRows *rows, RowStep step, void *arg, bool writes, const SluiceBatch *original)
 {
-	StepCall call = {rows, step, arg, palloc(rows->batch.nrows * sizeof(int))};
+	StepCall call = {.rows = rows, .step = step, .arg = arg, .pending = palloc(rows->batch.nrows * sizeof(int)), .original = original};
 	SluiceError **raised = palloc(rows->batch.nrows * sizeof(SluiceError *));
 	int npending = 0;
 
@@ -56,14 +67,17 @@ rows_guard(TableRows *rows, RowStep step, void *arg, bool writes)
 }
 
 void
-rows_own_values(TableRows *rows)
+rows_guard(TableRows *rows, RowStep step, void *arg, bool writes)
 {
-	SluiceBatch *copy;
+	run_step(rows, step, arg, writes, NULL);
+}
 
-	if (!rows->borrowed)
-		return;
-	copy = batch_create(rows->batch.ncolumns, rows->batch.nrows);
-	batch_append_rows(copy, &rows->batch, 0, rows->batch.nrows);
-	rows->batch = *copy;
-	rows->borrowed = false;
+void
+rows_change(TableRows *rows, RowStep step, void *arg, bool writes)
+{
+	SluiceBatch original = rows->batch;
+
+	rows->batch = *batch_create(original.ncolumns, original.nrows);
+	batch_append_rows(&rows->batch, &original, 0, original.nrows);
+	run_step(rows, step, arg, writes, &original);
 }

@@ -16,7 +16,6 @@
 typedef struct TableRows
 {
 	SluiceBatch batch;		  /* a value for every column of the table */
-	bool borrowed;			  /* the batch's arrays are the incoming ones */
 	const Bitmapset *lacking; /* supplied columns in which NULL means the default */
 	bool is_cycle;			  /* they refer to each other, and need one statement */
 	SluiceError **errors;	  /* for each row: why it is refused, or NULL */
@@ -29,12 +28,12 @@ typedef SluiceError *(*RowStep)(void *arg, TableRows *rows, int row);
 
 /*
  * Take each row that is not yet refused through a step that may raise errors.
- * A step that "writes" to the database may see a row more than once.
+ * The step may see a row more than once; guard_rows() says when.
  */
 extern void rows_guard(TableRows *rows, RowStep step, void *arg, bool writes);
 
-/* Call this before changing any value. */
-extern void rows_own_values(TableRows *rows);
+/* The same for a step that changes values.  The rows get new arrays, since theirs may be the incoming ones. */
+extern void rows_change(TableRows *rows, RowStep step, void *arg, bool writes);
 
 /* A view of some rows; errors set in it show in the whole. */
 static inline TableRows

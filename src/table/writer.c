@@ -8,16 +8,13 @@
 
 #include "access/tableam.h"
 #include "catalog/catalog.h"
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/rls.h"
-#include "utils/syscache.h"
 
+#include "core/effects.h"
 #include "table/foreign_keys.h"
 #include "table/servers.h"
 #include "table/statement.h"
@@ -40,33 +37,10 @@ is_plain_plan(List *plans)
 	return top != NULL && IsA(top, ModifyTable) && IsA(outerPlan(top), NamedTuplestoreScan);
 }
 
-static bool
-is_volatile_procedure(Oid function, void *context)
-{
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	Form_pg_proc form;
-	bool result;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	form = (Form_pg_proc) GETSTRUCT(tuple);
-	result = form->provolatile == PROVOLATILE_VOLATILE && form->prolang != INTERNALlanguageId && form->prolang != ClanguageId;
-	ReleaseSysCache(tuple);
-	return result;
-}
-
 /*
- * Unlike nextval() or gen_random_uuid(), a volatile function in SQL or a
- * procedural language may write, or expect to see the rows before its own.
+ * An expression with effects may expect to see the rows before its own, and
+ * what it did for a row that is then refused must be undone with that row.
  */
-static bool
-calls_volatile_procedure(Node *node, void *context)
-{
-	return node != NULL &&
-		   (check_functions_in_node(node, is_volatile_procedure, context) ||
-			expression_tree_walker(node, calls_volatile_procedure, context));
-}
-
 static bool
 expressions_need_executor(Relation relation)
 {
@@ -80,12 +54,12 @@ expressions_need_executor(Relation relation)
 			continue;
 		if (attribute->attgenerated && attribute->attgenerated != ATTRIBUTE_GENERATED_STORED)
 			return true;
-		if (calls_volatile_procedure(build_column_default(relation, column + 1), NULL))
+		if (expression_has_effects(build_column_default(relation, column + 1)))
 			return true;
 	}
 	for (int i = 0; descriptor->constr != NULL && i < descriptor->constr->num_check; i++)
 	{
-		if (calls_volatile_procedure(stringToNode(descriptor->constr->check[i].ccbin), NULL))
+		if (expression_has_effects(stringToNode(descriptor->constr->check[i].ccbin)))
 			return true;
 	}
 	return false;

@@ -21,6 +21,7 @@
 
 #include "compat.h"
 #include "core/cancellable.h"
+#include "core/effects.h"
 #include "core/guard.h"
 #include "core/identity.h"
 #include "values/column_input.h"
@@ -44,6 +45,7 @@ column_input_init(ColumnInput *input, Form_pg_attribute attribute)
 	*input = (ColumnInput){
 		.name = NameStr(attribute->attname),
 		.typmod = attribute->atttypmod,
+		.has_effects = type_has_effects(attribute->atttypid),
 		.context = CurrentMemoryContext,
 	};
 	base_type = getBaseTypeAndTypmod(attribute->atttypid, &input->typmod);
@@ -150,10 +152,13 @@ static void
 run_guarded(GuardedRows *rows, GuardedRowWork work)
 {
 	SluiceError **raised = palloc(rows->count * sizeof(SluiceError *));
+	ErrorContextCallback mark;
+	int nraised;
 
-	if (guard_rows(work, rows, rows->count, false, raised) == 0)
-		return;
-	for (int i = 0; i < rows->count; i++)
+	guard_begin_input(&mark);
+	nraised = guard_rows(work, rows, rows->count, rows->input->has_effects, raised);
+	guard_end_input(&mark);
+	for (int i = 0; nraised > 0 && i < rows->count; i++)
 	{
 		if (raised[i] != NULL)
 			set_error(rows, rows->column->declined[i], raised[i]);

@@ -18,6 +18,7 @@ typedef struct ColumnInput
 	Oid ioparam;
 	Oid domain; /* if the column's type is a domain with constraints */
 	void *domain_cache;
+	bool has_effects; /* a check of that domain, or of one within the type, may write */
 	MemoryContext context;
 
 	ValueStyle style;
