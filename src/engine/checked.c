@@ -115,6 +115,32 @@ get_source(SluiceNode *node, int32 id)
 	return instance_engine.source(node, id);
 }
 
+/* Emit a row, with SLUICE_ABSENT for each NULL under a name that its source lacks. */
+static void
+emit_with_lacks(SluiceNode *node, int port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
+{
+	const SluiceSource *source = instance_engine.source(node, origin->source);
+	TupleDesc columns = instance_of(node)->ports[port].columns;
+	Datum *marked;
+	ListCell *cell;
+
+	if (source == NULL || source->lacks == NIL)
+	{
+		port_emit(node, port, values, nulls, origin);
+		return;
+	}
+	marked = memcpy(palloc(columns->natts * sizeof(Datum)), values, columns->natts * sizeof(Datum));
+	foreach(cell, source->lacks)
+	{
+		int column = columns_find(columns, lfirst(cell));
+
+		if (column >= 0 && nulls[column])
+			marked[column] = SLUICE_ABSENT;
+	}
+	port_emit(node, port, marked, nulls, origin);
+	pfree(marked);
+}
+
 static void
 emit(SluiceNode *node, int port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
@@ -123,7 +149,7 @@ emit(SluiceNode *node, int port, const Datum *values, const bool *nulls, const S
 	require(node, values && nulls, "emitted a record without values or nulls");
 	require(node, !origin->gap, "passed a gap as a record");
 	check_values(node, instance_of(node)->ports[port].columns, values, nulls);
-	port_emit(node, port, values, nulls, origin);
+	emit_with_lacks(node, port, values, nulls, origin);
 }
 
 /* Arrays for that many columns are about to be emitted. */
@@ -190,7 +216,18 @@ checked_emit_slot(SluiceNode *node, int port, TupleTableSlot *slot, const Sluice
 	check_shape(node, columns, slot->tts_tupleDescriptor);
 	slot_getallattrs(slot);
 	check_values(node, columns, slot->tts_values, slot->tts_isnull);
-	port_emit(node, port, lasting_values(node, slot), slot->tts_isnull, origin);
+	emit_with_lacks(node, port, lasting_values(node, slot), slot->tts_isnull, origin);
+}
+
+static bool
+any_source_lacks(SluiceNode *node, const SluiceOrigin *origins, int count)
+{
+	for (const SluiceOrigin *origin = origins; origin < origins + count; origin++)
+	{
+		if (origin->source != 0 && instance_engine.source(node, origin->source)->lacks != NIL)
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -198,7 +235,18 @@ emit_rows(SluiceNode *node, int port, const SluiceBatch *batch, int first, int c
 {
 	check_port(node, port);
 	check_rows(node, instance_of(node)->ports[port].columns, batch, first, count);
-	port_emit_rows(node, port, batch, first, count);
+	if (!any_source_lacks(node, batch->origins + first, count))
+	{
+		port_emit_rows(node, port, batch, first, count);
+		return;
+	}
+	for (int row = first; row < first + count; row++)
+	{
+		if (batch->origins[row].gap)
+			port_emit_rows(node, port, batch, row, 1);
+		else
+			emit_with_lacks(node, port, sluice_row_values(batch, row), sluice_row_nulls(batch, row), &batch->origins[row]);
+	}
 }
 
 static void

@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "core/batch.h"
 #include "core/guard.h"
+#include "expr/computed_null.h"
 #include "expr/evaluate.h"
 #include "expr/program.h"
 
@@ -32,6 +33,7 @@ typedef struct CopiedRun
 typedef struct ComputedColumn
 {
 	ExprState *state;
+	ComputedNull *when_null;
 	const char *name; /* NULL for a bare Expr */
 	int to;
 	int16 type_length;
@@ -97,6 +99,7 @@ add_output(Evaluator *evaluator, Expr *expression, int to)
 
 	column = &evaluator->computed[evaluator->ncomputed++];
 	*column = (ComputedColumn){.state = program_add_value(evaluator->program, expression), .name = name, .to = to};
+	column->when_null = computed_null_create(evaluator->program, expression);
 	get_typlenbyval(exprType((Node *) expression), &column->type_length, &column->type_by_value);
 }
 
@@ -198,6 +201,7 @@ compute_step(void *arg, int step)
 	Evaluator *evaluator = arg;
 	Program *program = evaluator->program;
 	EvalResult *result = &evaluator->result;
+	const EvalRow *inputs = evaluator->rows + (Size) step * evaluator->ninputs;
 	Datum *values = sluice_row_values(&result->batch, step);
 	bool *nulls = sluice_row_nulls(&result->batch, step);
 
@@ -210,7 +214,7 @@ compute_step(void *arg, int step)
 
 	program->node->current_origin = result->batch.origins[step];
 	evaluator->working_on[step] = NULL;
-	program_load(program, evaluator->rows + (Size) step * evaluator->ninputs);
+	program_load(program, inputs);
 	result->passed[step] = ExecQual(evaluator->condition, program->context);
 	if (!result->passed[step])
 		return;
@@ -218,12 +222,14 @@ compute_step(void *arg, int step)
 	for (int i = 0; i < evaluator->ncomputed; i++)
 	{
 		const ComputedColumn *column = &evaluator->computed[i];
-		Datum value;
+		Datum value = 0;
 
 		evaluator->working_on[step] = column->name;
-		value = ExecEvalExprSwitchContext(column->state, program->context, &nulls[column->to]);
+		nulls[column->to] = computed_null_is_foregone(column->when_null, inputs);
+		if (likely(!nulls[column->to]))
+			value = ExecEvalExprSwitchContext(column->state, program->context, &nulls[column->to]);
 		if (nulls[column->to])
-			value = (Datum) 0;
+			value = null_datum(computed_null_kind(column->when_null, inputs));
 		else if (!column->type_by_value)
 			value = keep_value(evaluator, value, column->type_length);
 		values[column->to] = value;

@@ -2,9 +2,9 @@
  * input_tables.c
  *	  A node's whole inputs, as named tuplestores.
  *
- * Each row ends with _source and _line.  The parser is told that those two
- * columns are dropped, which hides them from "*" and NATURAL JOIN, and a hook
- * finds them by name.  The executor is told the truth.
+ * Each row ends with _source, _line and the kinds of its NULLs.  The parser is
+ * told that those columns are dropped, which hides them from "*" and NATURAL
+ * JOIN, and a hook finds the first two by name.  The executor is told the truth.
  */
 #include "postgres.h"
 
@@ -16,9 +16,11 @@
 #include "parser/scansup.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/tuplestore.h"
 
 #include "compat.h"
+#include "core/absent.h"
 #include "core/batch.h"
 #include "expr/input_tables.h"
 #include "expr/namespace.h"
@@ -26,10 +28,11 @@
 /* The hidden columns, in order. */
 #define SOURCE 0
 #define LINE 1
-#define NHIDDEN 2
+#define NULL_KINDS 2
+#define NHIDDEN 3
 
-static const char *const hidden_names[NHIDDEN] = {SOURCE_NAME, LINE_NAME};
-static const Oid hidden_types[NHIDDEN] = {TEXTOID, INT8OID};
+static const char *const hidden_names[NHIDDEN] = {SOURCE_NAME, LINE_NAME, NULL_KINDS_NAME};
+static const Oid hidden_types[NHIDDEN] = {TEXTOID, INT8OID, BYTEAOID};
 
 typedef struct InputTable
 {
@@ -38,6 +41,8 @@ typedef struct InputTable
 	int nvisible;
 	bool is_read;
 	bool needs[NHIDDEN];
+	bool *lacks; /* for each visible column: is it absent from some record? */
+	bool lacks_any;
 } InputTable;
 
 struct InputTables
@@ -87,6 +92,7 @@ input_tables_create(SluiceNode *node)
 					errhint("Give each edge its own name with \"as\"."));
 
 		table->nvisible = columns->natts;
+		table->lacks = palloc0(columns->natts * sizeof(bool));
 		table->parsed.md = (EphemeralNamedRelationMetadataData){.name = name, .enrtype = ENR_NAMED_TUPLESTORE};
 		table->executed = table->parsed;
 		table->parsed.md.tupdesc = with_hidden_columns(columns, true);
@@ -190,7 +196,7 @@ resolve_hidden(ParseState *pstate, ColumnRef *reference, Node *found)
 {
 	if (found != NULL || list_length(reference->fields) > 2 || !IsA(llast(reference->fields), String))
 		return NULL;
-	for (int hidden = 0; hidden < NHIDDEN; hidden++)
+	for (int hidden = 0; hidden < NULL_KINDS; hidden++)
 		if (strcmp(strVal(llast(reference->fields)), hidden_names[hidden]) == 0)
 			return hidden_column(pstate, reference, hidden);
 	return NULL;
@@ -314,6 +320,23 @@ input_tables_end(InputTables *tables)
 		tuplestore_end(tables->inputs[input].executed.reldata);
 }
 
+/* Set a byte for each of a record's values to its NullKind, unless it lacks none. */
+static bool
+note_null_kinds(InputTable *table, const Datum *values, const bool *nulls, bytea *kinds)
+{
+	if (likely(null_kind_of_all(values, nulls, table->nvisible) == NULL_GIVEN))
+		return false;
+	for (int column = 0; column < table->nvisible; column++)
+	{
+		NullKind kind = null_kind(values[column], nulls[column]);
+
+		VARDATA(kinds)[column] = (char) kind;
+		table->lacks[column] |= kind != NULL_GIVEN;
+	}
+	table->lacks_any = true;
+	return true;
+}
+
 void
 input_tables_add(InputTables *tables, int input, const SluiceBatch *batch)
 {
@@ -323,8 +346,11 @@ input_tables_add(InputTables *tables, int input, const SluiceBatch *batch)
 	bool *nulls = palloc(columns->natts * sizeof(bool));
 	Datum *hidden_values = values + table->nvisible;
 	bool *hidden_nulls = nulls + table->nvisible;
+	bytea *kinds = palloc(VARHDRSZ + table->nvisible);
 	int32 named_source = 0;
 
+	SET_VARSIZE(kinds, VARHDRSZ + table->nvisible);
+	hidden_values[NULL_KINDS] = PointerGetDatum(kinds);
 	if (!table->is_read)
 	{
 		sluice_drop(tables->node, input, batch_count_records(batch));
@@ -347,10 +373,37 @@ input_tables_add(InputTables *tables, int input, const SluiceBatch *batch)
 		}
 		hidden_nulls[LINE] = !table->needs[LINE] || origin->line == 0;
 		hidden_values[LINE] = Int64GetDatum(origin->line);
+		hidden_nulls[NULL_KINDS] = !note_null_kinds(table, values, nulls, kinds);
 
 		tuplestore_putvalues(table->executed.reldata, columns, values, nulls);
 		table->parsed.md.enrtuples++;
 	}
+}
+
+bool
+input_tables_lack(const InputTables *tables, const RangeTblEntry *entry, AttrNumber column)
+{
+	for (const InputTable *table = tables->inputs; table < tables->inputs + tables->node->ninputs; table++)
+	{
+		if ((entry == NULL || table == table_of(tables, entry)) &&
+			(column == 0 ? table->lacks_any : column <= table->nvisible && table->lacks[column - 1]))
+			return true;
+	}
+	return false;
+}
+
+Expr *
+input_tables_null_kind(const InputTables *tables, const RangeTblEntry *entry, const Var *column)
+{
+	Const *position = makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(column->varattno - 1), false, true);
+	Var *kinds = copyObjectImpl(column);
+
+	kinds->varattno = kinds->varattnosyn = (AttrNumber) (table_of(tables, entry)->nvisible + NULL_KINDS + 1);
+	kinds->varnosyn = kinds->varno;
+	kinds->vartype = BYTEAOID;
+	kinds->vartypmod = -1;
+	kinds->varcollid = InvalidOid;
+	return (Expr *) makeFuncExpr(F_GET_BYTE, INT4OID, list_make2(kinds, position), InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 QueryEnvironment *

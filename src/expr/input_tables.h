@@ -10,6 +10,9 @@
 
 #include "sluice/operator.h"
 
+/* The name of a column that holds NullKinds. */
+#define NULL_KINDS_NAME "sluice null kinds"
+
 typedef struct InputTables InputTables;
 
 /* Every input's columns must be known. */
@@ -27,6 +30,12 @@ extern void input_tables_end(InputTables *tables);
 
 /* Keep a batch's records, or drop them if the statement does not read that input. */
 extern void input_tables_add(InputTables *tables, int input, const SluiceBatch *batch);
+
+/* Has a record lacked a value in that column of an entry's table?  A NULL entry, or column 0, stands for any. */
+extern bool input_tables_lack(const InputTables *tables, const RangeTblEntry *entry, AttrNumber column);
+
+/* An expression for the NullKind of a Var of that entry; it is NULL in a record that lacks nothing. */
+extern Expr *input_tables_null_kind(const InputTables *tables, const RangeTblEntry *entry, const Var *column);
 
 /* The tables, for the executor. */
 extern QueryEnvironment *input_tables_environment(const InputTables *tables);

@@ -18,11 +18,13 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "core/absent.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "expr/fragment.h"
 #include "expr/param_calls.h"
 #include "expr/query.h"
+#include "expr/query_nulls.h"
 
 struct QueryReader
 {
@@ -32,6 +34,7 @@ struct QueryReader
 	SluiceOrigin origin;  /* of the last row read */
 	SluiceBatch *batch;
 	Size bytes; /* of the batch's values */
+	const int *null_kinds; /* from query_trace_nulls(), or NULL */
 };
 
 static RawStmt *
@@ -129,7 +132,7 @@ check_same_columns(TupleDesc expected, TupleDesc found)
 }
 
 static PlannedStmt *
-plan_query(InputTables *tables, const char *sql, ParamListInfo params, TupleDesc columns)
+plan_query(QueryReader *reader, InputTables *tables, const char *sql, ParamListInfo params, TupleDesc columns)
 {
 	ErrorContextCallback context;
 	Query *query;
@@ -138,11 +141,23 @@ plan_query(InputTables *tables, const char *sql, ParamListInfo params, TupleDesc
 	fragment_push_context(&context, sql);
 	query = analyze_query(tables, sql, params);
 	check_same_columns(columns, result_columns(query->targetList));
+	if (tables != NULL)
+		reader->null_kinds = query_trace_nulls(tables, query);
 
 	/* Not parallel: such a plan cannot pause, and forbids subtransactions. */
 	plan = pg_plan_query(query, sql, 0, params);
 	error_context_stack = context.previous;
 	return plan;
+}
+
+static NullKind
+kind_of_null(const QueryReader *reader, const TupleTableSlot *slot, int column)
+{
+	int source = reader->null_kinds != NULL ? reader->null_kinds[column] : 0;
+
+	if (source < 0)
+		return NULL_UNSURE;
+	return source == 0 || slot->tts_isnull[source - 1] ? NULL_GIVEN : (NullKind) DatumGetInt32(slot->tts_values[source - 1]);
 }
 
 /* Returns false to pause the executor. */
@@ -163,6 +178,8 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(slot->tts_tupleDescriptor, column);
 
+		if (slot->tts_isnull[column])
+			values[column] = null_datum(kind_of_null(reader, slot, column));
 		if (slot->tts_isnull[column] || attribute->attbyval)
 			continue;
 		values[column] = batch_copy_value(values[column], attribute->attlen);
@@ -176,7 +193,7 @@ static QueryReader *
 open_reader(InputTables *tables, SluiceNode *node, const char *sql, ParamListInfo params, TupleDesc columns, const char *source_name)
 {
 	QueryReader *reader = palloc0(sizeof(QueryReader));
-	PlannedStmt *plan = plan_query(tables, sql, params, columns);
+	PlannedStmt *plan = plan_query(reader, tables, sql, params, columns);
 
 	reader->receiver = *None_Receiver;
 	reader->receiver.receiveSlot = receive_row;

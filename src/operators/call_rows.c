@@ -17,7 +17,9 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "core/absent.h"
 #include "core/batch.h"
+#include "core/columns.h"
 #include "core/guard.h"
 #include "core/queue.h"
 #include "core/record.h"
@@ -42,6 +44,15 @@ struct CallRows
 	Oid checked_type;
 	int32 checked_typmod;
 
+	/* For each input column: does the function get it?  For each result column: the input's of that name, or -1. */
+	bool *passed;
+	int *namesakes;
+
+	/* The record at hand, and whether it lacks any value that the function gets. */
+	const Datum *record_values;
+	const bool *record_nulls;
+	bool record_lacks;
+
 	/* One result, with any dropped columns. */
 	Datum *values;
 	bool *nulls;
@@ -52,6 +63,24 @@ struct CallRows
 	Size newest_bytes;
 };
 
+static void
+match_names(CallRows *rows, TupleDesc input)
+{
+	TupleDesc wanted = callee_wanted_columns(rows->callee);
+	TupleDesc result = rows->callee->columns;
+
+	rows->passed = palloc(input->natts * sizeof(bool));
+	for (int column = 0; column < input->natts; column++)
+		rows->passed[column] = wanted == NULL || columns_find(wanted, column_name(input, column)) >= 0;
+	rows->namesakes = palloc(result->natts * sizeof(int));
+	for (int column = 0; column < result->natts; column++)
+	{
+		int namesake = columns_find(input, column_name(result, column));
+
+		rows->namesakes[column] = namesake >= 0 && rows->passed[namesake] ? namesake : -1;
+	}
+}
+
 CallRows *
 call_rows_create(SluiceNode *node, const Callee *callee, TupleDesc input)
 {
@@ -61,6 +90,8 @@ call_rows_create(SluiceNode *node, const Callee *callee, TupleDesc input)
 	rows->node = node;
 	rows->callee = callee;
 	rows->call = callee_plan(callee, input ? callee_record_argument(callee, input) : NULL);
+	if (input)
+		match_names(rows, input);
 	if (callee->argument_type == JSONBOID)
 	{
 		rows->codec = record_codec_create(input);
@@ -165,6 +196,26 @@ hold_scalar(CallRows *rows, Datum value, const SluiceOrigin *origin)
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * The function got an absent value as a NULL.  Where it returns NULL under the
+ * name of a NULL that it got, it has passed that on.  There is no telling where
+ * any other NULL came from.
+ */
+static void
+mark_absent_results(CallRows *rows)
+{
+	Datum *values = sluice_row_values(rows->newest, rows->newest->nrows - 1);
+	const bool *nulls = sluice_row_nulls(rows->newest, rows->newest->nrows - 1);
+
+	for (int column = 0; column < rows->newest->ncolumns; column++)
+	{
+		int namesake = rows->namesakes[column];
+
+		if (nulls[column])
+			values[column] = namesake >= 0 && rows->record_nulls[namesake] ? rows->record_values[namesake] : null_datum(NULL_UNSURE);
+	}
+}
+
 static void
 hold(CallRows *rows, Datum value, bool isnull, int record)
 {
@@ -185,6 +236,8 @@ hold(CallRows *rows, Datum value, bool isnull, int record)
 		hold_row(rows, DatumGetHeapTupleHeader(value), &origin);
 	else
 		hold_scalar(rows, value, &origin);
+	if (rows->record_lacks)
+		mark_absent_results(rows);
 }
 
 bool
@@ -207,6 +260,16 @@ prepare_call(CallRows *rows)
 	else
 		rows->single = ExecInitExpr(rows->call, NULL);
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+note_record(CallRows *rows, const SluiceBatch *batch, int record)
+{
+	rows->record_values = sluice_row_values(batch, record);
+	rows->record_nulls = sluice_row_nulls(batch, record);
+	rows->record_lacks = false;
+	for (int column = 0; column < batch->ncolumns; column++)
+		rows->record_lacks |= rows->passed[column] && null_kind(rows->record_values[column], rows->record_nulls[column]) != NULL_GIVEN;
 }
 
 static void
@@ -272,7 +335,10 @@ call_rows_add(CallRows *rows, const SluiceBatch *batch, int record)
 	ResetExprContext(rows->expression_context);
 	MemoryContextReset(rows->argument_context);
 	if (batch)
-		load_record(rows, sluice_row_values(batch, record), sluice_row_nulls(batch, record));
+	{
+		note_record(rows, batch, record);
+		load_record(rows, rows->record_values, rows->record_nulls);
+	}
 
 	caller = MemoryContextSwitchTo(rows->expression_context->ecxt_per_tuple_memory);
 	any = rows->callee->returns_set ? call_for_set(rows, record) : call_once(rows, record);

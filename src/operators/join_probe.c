@@ -16,11 +16,13 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "core/guard.h"
 #include "core/queue.h"
+#include "expr/computed_null.h"
 #include "expr/evaluate.h"
 #include "operators/join_probe.h"
 
@@ -55,6 +57,8 @@ struct Prober
 	int enough_matches; /* that many end a record's search; 0 if none do */
 	Evaluator *residual;
 	Evaluator *select;
+	List *residual_columns;				 /* of Var */
+	EvalRow no_partner[NULL_UNSURE + 1]; /* a lookup row of NULLs, for each kind */
 
 	MemoryContext round_context;  /* errors, and rows from the overflow file */
 	MemoryContext select_context; /* computed values */
@@ -74,6 +78,16 @@ struct Prober
 	Pairs chosen;
 };
 
+static EvalRow
+row_of_nulls(int ncolumns, NullKind kind)
+{
+	Datum *values = palloc(ncolumns * sizeof(Datum));
+
+	for (int column = 0; column < ncolumns; column++)
+		values[column] = null_datum(kind);
+	return (EvalRow){.values = values, .nulls = memset(palloc(ncolumns * sizeof(bool)), true, ncolumns * sizeof(bool))};
+}
+
 Prober *
 prober_create(SluiceNode *node, const JoinPlan *plan, JoinKeys *keys, JoinOutput *output)
 {
@@ -89,6 +103,9 @@ prober_create(SluiceNode *node, const JoinPlan *plan, JoinKeys *keys, JoinOutput
 	if (plan->residual != NULL)
 		prober->residual = evaluator_create(node, JOIN_INPUTS, MAIN_INPUT, plan->residual, NIL);
 	prober->select = evaluator_create(node, JOIN_INPUTS, MAIN_INPUT, NULL, plan->targets);
+	prober->residual_columns = pull_vars_of_level((Node *) plan->residual, 0);
+	for (NullKind kind = NULL_GIVEN; kind <= NULL_UNSURE; kind++)
+		prober->no_partner[kind] = row_of_nulls(node->inputs[LOOKUP_INPUT].columns->natts, kind);
 	prober->round_context = AllocSetContextCreate(node->context, "sluice join round", ALLOCSET_DEFAULT_SIZES);
 	prober->select_context = AllocSetContextCreate(node->context, "sluice join select", ALLOCSET_DEFAULT_SIZES);
 	return prober;
@@ -249,6 +266,18 @@ consider_pair(Prober *prober, int pair, const EvalResult *tested)
 		add_pair(&prober->chosen, row, gathered->positions[pair], step[MAIN_INPUT], step[LOOKUP_INPUT]);
 }
 
+/* A record that lacks what it is matched by says nothing about the lookup's columns either. */
+static EvalRow
+missing_partner(const Prober *prober, int row)
+{
+	const SluiceBatch *keys = &prober->batch->keys;
+	EvalRow step[JOIN_INPUTS] = {[MAIN_INPUT] = eval_row(&prober->batch->records, row)};
+	NullKind by_key = null_kind_of_all(sluice_row_values(keys, row), sluice_row_nulls(keys, row), prober->nkeys);
+	NullKind by_residual = null_kind_of_columns(prober->residual_columns, step);
+
+	return prober->no_partner[Max(by_key, by_residual)];
+}
+
 static void
 choose(Prober *prober)
 {
@@ -276,7 +305,7 @@ choose(Prober *prober)
 			prober->chosen.count = chosen_before;
 		else if (prober->matches[row] == 0 && row < prober->searching &&
 				 prober->plan->miss == MISS_OUT && !records->origins[row].gap)
-			add_pair(&prober->chosen, row, NO_PARTNER, eval_row(records, row), (EvalRow){0});
+			add_pair(&prober->chosen, row, NO_PARTNER, eval_row(records, row), missing_partner(prober, row));
 	}
 }
 

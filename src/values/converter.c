@@ -42,6 +42,7 @@ struct Converter
 	const ValueStyle *given_styles;
 	bool strict;
 	bool unstyled;
+	bool absent_as_null;
 
 	MemoryContext file_context;
 	char *source;
@@ -69,6 +70,7 @@ converter_create(TupleDesc columns, const ConverterOptions *options)
 	converter->given_styles = styles_from_options(columns, options);
 	converter->strict = options->strict;
 	converter->unstyled = options->unstyled;
+	converter->absent_as_null = options->absent_as_null;
 	converter->arena = palloc(0);
 	for (int i = 0; i < columns->natts; i++)
 	{
@@ -288,11 +290,11 @@ reject_losses(const ColumnInput *input, const DirectColumn *view, SluiceError **
 }
 
 static void
-set_nulls(Datum *values, bool *nulls, int count, int stride)
+set_nulls(Datum *values, bool *nulls, int count, int stride, Datum value)
 {
 	for (int i = 0; i < count; i++)
 	{
-		values[(Size) i * stride] = (Datum) 0;
+		values[(Size) i * stride] = value;
 		nulls[(Size) i * stride] = true;
 	}
 }
@@ -323,7 +325,7 @@ clear_bad_rows(const SluiceBatch *rows, SluiceError **errors)
 	{
 		if (unlikely(errors[row] != NULL))
 		{
-			set_nulls(sluice_row_values(rows, row), sluice_row_nulls(rows, row), rows->ncolumns, 1);
+			set_nulls(sluice_row_values(rows, row), sluice_row_nulls(rows, row), rows->ncolumns, 1, (Datum) 0);
 			nerrors++;
 		}
 	}
@@ -347,6 +349,16 @@ take_left(LeftValues *left, int position, DirectColumn *view)
 	return ndeclined;
 }
 
+static void
+make_absent_values_null(const SluiceBatch *rows)
+{
+	for (Size cell = 0; cell < (Size) rows->nrows * rows->ncolumns; cell++)
+	{
+		if (rows->nulls[cell])
+			rows->values[cell] = (Datum) 0;
+	}
+}
+
 /* "left" is NULL unless the direct converters have run already. */
 static int
 convert(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, LeftValues *left)
@@ -368,7 +380,7 @@ convert(Converter *converter, const FieldText *fields, SluiceBatch *rows, Sluice
 		CHECK_FOR_INTERRUPTS();
 		if (column->field < 0)
 		{
-			set_nulls(rows->values + i, rows->nulls + i, rows->nrows, rows->ncolumns);
+			set_nulls(rows->values + i, rows->nulls + i, rows->nrows, rows->ncolumns, SLUICE_ABSENT);
 			continue;
 		}
 		view = column_of_batch(converter, &batch, i);
@@ -382,6 +394,8 @@ convert(Converter *converter, const FieldText *fields, SluiceBatch *rows, Sluice
 			reject_losses(&column->input, &view, errors);
 		arena = view.state.arena;
 	}
+	if (converter->absent_as_null)
+		make_absent_values_null(rows);
 	return clear_bad_rows(rows, errors);
 }
 
@@ -418,7 +432,7 @@ converter_convert_directly(Converter *converter, const FieldText *fields, Sluice
 
 		if (converter->columns[i].field < 0)
 		{
-			set_nulls(rows->values + i, rows->nulls + i, rows->nrows, rows->ncolumns);
+			set_nulls(rows->values + i, rows->nulls + i, rows->nrows, rows->ncolumns, SLUICE_ABSENT);
 			continue;
 		}
 		view = column_of_batch(converter, &batch, i);

@@ -26,6 +26,7 @@ typedef struct ConverterOptions
 	Jsonb *date_format;
 	bool strict;   /* reject what a type would take only in part */
 	bool unstyled; /* the node has no such options, so no error may name them */
+	bool absent_as_null; /* mark no value as SLUICE_ABSENT */
 } ConverterOptions;
 
 typedef struct Converter Converter;
@@ -38,7 +39,7 @@ extern Converter *converter_create(TupleDesc columns, const ConverterOptions *op
 
 /*
  * Start a file whose records have nfields fields.  field_of_column gives each
- * column's field, from 0, or -1 if the file lacks it: it is then NULL, whatever
+ * column's field, from 0, or -1 if the file lacks it: it is then absent, whatever
  * its domain says.  A NULL array means in order.  The arguments are copied.
  */
 extern void converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields);
