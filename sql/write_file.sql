@@ -116,8 +116,30 @@ SELECT shown($$VALUES (1, '€'), (2, 'e')$$, 'c.csv', '{"encoding": "latin1"}')
 SELECT shown($$VALUES (0, 'a'), (1, 'a,b'), (2, 'c')$$, 'd.csv', '{"quote": "", "null": "0"}');
 SELECT content('c.csv'), content('d.csv');
 
-SELECT shown($$SELECT -1 AS "=n", unnest('{=1+1,-x,@a,a=b," +1"}'::text[]) AS t$$, 'e.csv', '{"spreadsheet": true}');
+SELECT shown($$VALUES ('NA'), (NULL)$$, 'd.txt', '{"format": "fixed", "widths": [3], "null": "NA"}');
+
+-- A blank line is NULL only between other lines.
+SELECT shown($$VALUES (NULL), ('a'), (NULL), ('€'), (NULL), ('b'), (NULL), (NULL)$$, 'd.csv', '{"header": false, "encoding": "latin1"}');
+SELECT to_json(content('d.csv'));
+SELECT shown($$SELECT CASE n WHEN 30000 THEN 'a' END AS t FROM generate_series(1, 30001) n$$, 'd.csv');
+SELECT count(*), count(t) FROM sluice.read('out/d.csv', '{"header": true}') AS (t text);
+
+-- Text that a spreadsheet would evaluate gets an apostrophe, unless the graph says no.
+CREATE TYPE sign AS ENUM ('=A1');
+CREATE TABLE cells AS
+	SELECT -1 AS "=n", unnest(ARRAY['=1+2', '-x', '@a', '+A1', ' =1', E'\t=1', '-2+3', '+1+cmd|x', '-1-x12', '＝1', 'a;=1', 'a;b', 'a=b', E'\ta',
+		'-5', '+1.5e-3', '-1,234.50', '-$5', '+3%', '-', '---', '+49 30 1234-56', '+1 (555) 010-0199 ext. 12']) AS t;
+SELECT export('TABLE cells', 'e.csv');
 SELECT content('e.csv');
+SELECT export('TABLE cells', 'e.csv', '{"spreadsheet": false}');
+SELECT count(*) AS same FROM sluice.read('out/e.csv') AS r ("=n" int, t text) NATURAL JOIN cells;
+\set VERBOSITY terse
+SELECT export($$SELECT interval '-1 day' AS i, date '-infinity' AS d, -1.5 AS n, '=A1'::sign AS s, t FROM unnest('{a,=€}'::text[]) t$$,
+			  'e.csv', '{"encoding": "latin1", "delimiter": ";", "decimal": ","}');
+\set VERBOSITY default
+SELECT content('e.csv');
+DROP TABLE cells;
+DROP TYPE sign;
 
 -- A failed iteration leaves no file, not even one that an earlier phase completed.
 SELECT put('out/each/2.csv', 'old');

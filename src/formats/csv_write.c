@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "core/error.h"
+#include "formats/formula.h"
 #include "formats/writer.h"
 
 typedef struct CsvWriter
@@ -12,8 +13,11 @@ typedef struct CsvWriter
 	const WriteRequest *request;
 	int delimiter_length;
 	bool forces_quotes[256];
+	bool may_force_quotes[256]; /* those, and the bytes after which a formula may hide */
+	bool may_start_formula[256];
 	PrintedKind *kinds;
-	bool *never_quoted; /* for each column */
+	bool *guarded;		/* for each column */
+	bool *never_quoted; /* likewise */
 	bool quotes_null;	/* there is one column, and in it "" reads as NULL */
 	bool told_of_empty_record;
 } CsvWriter;
@@ -23,16 +27,6 @@ static inline bool
 looks_like_mark(FieldText field)
 {
 	return (field.length >= 3 && memcmp(field.data, "\xEF\xBB\xBF", 3) == 0) || fields_are_same(field, (FieldText){"\\.", 2});
-}
-
-static bool
-looks_like_formula(FieldText field)
-{
-	int i = 0;
-
-	while (i < field.length && field.data[i] == ' ')
-		i++;
-	return i < field.length && strchr("=+-@\t\r\n", field.data[i]) != NULL;
 }
 
 static FieldText
@@ -46,10 +40,9 @@ with_apostrophe(FieldText field)
 }
 
 static inline bool
-has_special_byte(const CsvWriter *writer, FieldText field)
+has_special_byte(const bool *special, FieldText field)
 {
 	const unsigned char *bytes = (const unsigned char *) field.data;
-	const bool *special = writer->forces_quotes;
 	int i = 0;
 
 	for (; i + 4 <= field.length; i += 4)
@@ -68,7 +61,9 @@ has_special_byte(const CsvWriter *writer, FieldText field)
 static inline bool
 needs_quotes(const CsvWriter *writer, FieldText field)
 {
-	return field.length == 0 || has_special_byte(writer, field) || fields_are_same(field, writer->request->null_marker) || looks_like_mark(field);
+	if (has_special_byte(writer->may_force_quotes, field) && (has_special_byte(writer->forces_quotes, field) || has_inner_formula(field)))
+		return true;
+	return field.length == 0 || fields_are_same(field, writer->request->null_marker) || looks_like_mark(field);
 }
 
 /* Why quotes cannot help a field that needs them, or NULL. */
@@ -96,7 +91,7 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 
 	/* At worst a field gains quotes and an apostrophe, and each byte an escape. */
 	for (int i = 0; i < ncolumns; i++)
-		room += (Size) 2 * fields[i].length + 3 + request->null_marker.length + writer->delimiter_length;
+		room += (Size) 2 * fields[i].length + 4 + request->null_marker.length + writer->delimiter_length;
 	enlargeStringInfo(buffer, (int) Min(room, PG_INT32_MAX));
 	out = buffer->data + buffer->len;
 
@@ -116,8 +111,11 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 			out = stpcpy(out, request->null_marker.data);
 			continue;
 		}
-		if (unlikely(request->spreadsheet) && kind != PRINTED_NUMBER && looks_like_formula(field))
+		if (field.length > 0 && unlikely(writer->may_start_formula[(unsigned char) field.data[0]]) && (is_header || writer->guarded[i]) && is_formula(field))
+		{
 			field = with_apostrophe(field);
+			++*request->nguarded;
+		}
 		if ((writer->never_quoted[i] && !is_header && field.length > 0) || !needs_quotes(writer, field))
 		{
 			memcpy(out, field.data, field.length);
@@ -156,8 +154,7 @@ tell_of_empty_record(CsvWriter *writer)
 	if (!writer->told_of_empty_record)
 		ereport(NOTICE,
 				errmsg("file \"%s\" has an empty record, which a reader may pass over", request->path),
-				request->columns->natts == 1 ? errhint("Set the option \"null\".")
-											 : errhint("Read it with \"empty_records\" set to \"keep\"."));
+				errhint("Read it with \"empty_records\" set to \"keep\"."));
 	writer->told_of_empty_record = true;
 }
 
@@ -175,11 +172,19 @@ csv_write(void *state, const FieldText *fields, bool first, StringInfo out)
 	return append_record(writer, fields, false, out);
 }
 
+static bool
+csv_null_is_blank(void *state)
+{
+	const CsvWriter *writer = state;
+
+	return writer->request->columns->natts == 1 && writer->request->null_marker.length == 0 && !writer->quotes_null;
+}
+
 static void
-force_quotes(CsvWriter *writer, const char *bytes)
+mark_bytes(bool *table, const char *bytes)
 {
 	for (; *bytes != '\0'; bytes++)
-		writer->forces_quotes[(unsigned char) *bytes] = true;
+		table[(unsigned char) *bytes] = true;
 }
 
 /* Most columns of numbers and dates need no look at their values. */
@@ -194,7 +199,7 @@ is_never_quoted(const CsvWriter *writer, int column)
 		if (writer->forces_quotes[byte] && printer_may_use(request->printer, column, byte))
 			return false;
 	}
-	return !may_be_marker && !request->spreadsheet;
+	return !may_be_marker;
 }
 
 static void
@@ -219,18 +224,25 @@ csv_open(const WriteRequest *request, StringInfo out)
 	writer->request = request;
 	writer->delimiter_length = (int) strlen(request->dialect.delimiter);
 	writer->forces_quotes[(unsigned char) quote] = true;
-	force_quotes(writer, "\r\n");
-	force_quotes(writer, request->dialect.delimiter);
+	mark_bytes(writer->forces_quotes, "\r\n");
+	mark_bytes(writer->forces_quotes, request->dialect.delimiter);
 
 	/* Here a reader may have to guess the delimiter, and must not find another. */
-	if (quote != '\0' && (ncolumns == 1 || !request->header || request->spreadsheet))
-		force_quotes(writer, ",;\t|");
+	if (quote != '\0' && (ncolumns == 1 || !request->header))
+		mark_bytes(writer->forces_quotes, CELL_SEPARATORS);
+	memcpy(writer->may_force_quotes, writer->forces_quotes, sizeof(writer->forces_quotes));
+	if (request->spreadsheet)
+		mark_bytes(writer->may_start_formula, FORMULA_FIRST_BYTES);
+	if (request->spreadsheet && quote != '\0')
+		mark_bytes(writer->may_force_quotes, CELL_SEPARATORS);
 
 	writer->kinds = palloc(sizeof(PrintedKind) * ncolumns);
+	writer->guarded = palloc(sizeof(bool) * ncolumns);
 	writer->never_quoted = palloc(sizeof(bool) * ncolumns);
 	for (int i = 0; i < ncolumns; i++)
 	{
 		writer->kinds[i] = printer_kind(request->printer, i);
+		writer->guarded[i] = !printer_is_quantity(request->printer, i);
 		writer->never_quoted[i] = is_never_quoted(writer, i);
 	}
 	writer->quotes_null = ncolumns == 1 && quote != '\0' && writer->kinds[0] != PRINTED_TEXT;
@@ -247,4 +259,5 @@ const OutputFormat csv_output = {
 	.header_by_default = true,
 	.open = csv_open,
 	.write = csv_write,
+	.null_is_blank = csv_null_is_blank,
 };

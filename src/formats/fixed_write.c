@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "formats/fixed_widths.h"
 #include "formats/writer.h"
+#include "values/ascii.h"
 
 typedef struct Slot
 {
@@ -58,6 +59,8 @@ fixed_write(void *state, const FieldText *fields, bool first, StringInfo out)
 
 		while (field.length > 0 && field.data[field.length - 1] == ' ')
 			field.length--;
+		if (fields[i].data != NULL && request->null_marker.length > 0 && fields_are_same(field_trim(field), request->null_marker))
+			return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, i, "Choose another marker for the option \"null\".");
 		padding = slot.width - pg_mbstrlen_with_len(field.data, field.length);
 		if (padding < 0)
 			return blame_field(error_make(ERRCODE_STRING_DATA_RIGHT_TRUNCATION, "value of %d characters does not fit a width of %d",

@@ -38,7 +38,7 @@ output_format_choose(const char *name, const char *path)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot write a workbook"),
-				errhint("Write a CSV file, with \"spreadsheet\" set to true."));
+				errhint("Write a CSV file, which a spreadsheet can open."));
 	for (Size i = 0; i < lengthof(formats); i++)
 	{
 		if (pg_strcasecmp(formats[i]->name, name) == 0)

@@ -20,6 +20,7 @@ typedef struct WriteRequest
 	CsvDialect dialect;
 	FieldText null_marker;
 	bool spreadsheet;
+	int64 *nguarded; /* counts the values that this has changed */
 	Jsonb *widths;
 	const char *root;
 	const char *record;
@@ -38,6 +39,9 @@ typedef struct OutputFormat
 
 	/* Append a record, or say why not.  The caller may take back what was appended. */
 	SluiceError *(*write)(void *state, const FieldText *fields, bool first, StringInfo out);
+
+	/* Optional: is there one column, whose NULL is a blank line?  The caller writes those. */
+	bool (*null_is_blank)(void *state);
 
 	/* Optional: append what follows the records. */
 	void (*close)(void *state, StringInfo out);

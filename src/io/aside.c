@@ -11,6 +11,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "access/xact.h"
@@ -30,6 +31,9 @@
 
 /* Start the disk on this much at a time, so that little is left for the fsync. */
 #define WRITEBACK_BYTES ((off_t) 4 * 1024 * 1024)
+
+/* An extended attribute, which keeps runs of any graph or server from replacing an incremental export. */
+#define INCREMENT_MARK "user.sluice.increment"
 
 /* Paths share this many locks, since a transaction may have more files than the lock table has room. */
 #define PATH_LOCKS 16
@@ -96,8 +100,18 @@ refuse_to_replace(const Place *place)
 	ereport(ERROR,
 			errcode(ERRCODE_DUPLICATE_FILE),
 			errmsg("file \"%s\" already exists", place->path),
-			errdetail("An incremental run exports only new records, so replacing the file would lose those that it holds."),
+			errdetail("An incremental run exports only new records, so its file may neither replace another nor be replaced."),
 			errhint("Put \"${run_id}\" in \"path\", so that each run has a file of its own, or move the file away."));
+}
+
+static bool
+is_increment(const Place *place)
+{
+	int descriptor = place_open(place, O_RDONLY | O_NONBLOCK);
+	bool marked = descriptor >= 0 && fgetxattr(descriptor, INCREMENT_MARK, NULL, 0) >= 0;
+
+	close_quietly(descriptor);
+	return marked;
 }
 
 /* Returns the permissions for the new file: those of the one that it replaces. */
@@ -114,7 +128,7 @@ check_target(const Place *folder, const char *target, bool replaces)
 			ereport(ERROR,
 					errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("\"%s\" is not a regular file", place.path));
-		if (!replaces)
+		if (!replaces || is_increment(&place))
 			refuse_to_replace(&place);
 		if (!place_has_access(folder, path_name(target), W_OK))
 			report_unwritable(&place);
@@ -399,6 +413,10 @@ create_temporary(AsideFile *file, mode_t mode)
 		ReleaseExternalFD();
 	if (file->descriptor < 0 || fchmod(file->descriptor, mode) < 0)
 		report_unwritable(&file->hidden.folder);
+
+	/* Some file systems have no extended attributes, which is no reason not to export there. */
+	if (!file->hidden.replaces)
+		(void) fsetxattr(file->descriptor, INCREMENT_MARK, "1", 1, 0);
 }
 
 /* Also gives the file's one spelling. */

@@ -1,6 +1,9 @@
 /*
  * encoder.c
  *	  The reverse of encoding.c: by way of UTF-8, then PostgreSQL's conversion or iconv.
+ *
+ * Both put a substitute or a similar character in the place of some that an
+ * encoding lacks, and do not say so.  Only converting the result back tells.
  */
 #include "postgres.h"
 
@@ -10,22 +13,26 @@
 #include "mb/pg_wchar.h"
 
 #include "io/encoder.h"
+#include "io/transcode.h"
 
 typedef struct Conversion
 {
-	Oid function; /* invalid if this step is not needed */
+	Oid function; /* PostgreSQL's; or invalid */
 	int from;
 	int to;
+	iconv_t handle; /* or NULL; with neither, this step is not needed */
+	MemoryContextCallback cleanup;
 	StringInfoData result;
 } Conversion;
 
 struct Encoder
 {
 	int must_be; /* for SQL_ASCII, whose text can only be checked; or -1 */
+	bool ebcdic;
 	Conversion to_utf8;
-	Conversion from_utf8;
-	iconv_t handle; /* or NULL */
-	MemoryContextCallback cleanup;
+	Conversion to_file;
+	Conversion back_to_utf8;
+	Conversion back_to_database;
 	StringInfoData result;
 };
 
@@ -49,15 +56,16 @@ close_iconv(void *handle)
 }
 
 static void
-prepare_iconv(Encoder *encoder, const char *encoding)
+prepare_iconv(Conversion *conversion, const char *from, const char *to)
 {
-	encoder->handle = iconv_open(encoding, "UTF-8");
-	if (encoder->handle == (iconv_t) -1)
+	conversion->handle = iconv_open(to, from);
+	if (conversion->handle == (iconv_t) -1)
 		ereport(ERROR,
 				errcode(ERRCODE_SYSTEM_ERROR),
-				errmsg("could not convert to encoding \"%s\": %m", encoding));
-	encoder->cleanup = (MemoryContextCallback){.func = close_iconv, .arg = encoder->handle};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &encoder->cleanup);
+				errmsg("could not convert from encoding \"%s\" to \"%s\": %m", from, to));
+	conversion->cleanup = (MemoryContextCallback){.func = close_iconv, .arg = conversion->handle};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &conversion->cleanup);
+	initStringInfo(&conversion->result);
 }
 
 Encoder *
@@ -74,11 +82,21 @@ encoder_create(const char *encoding)
 	initStringInfo(&encoder->result);
 	encoder->must_be = database == PG_SQL_ASCII ? target : -1;
 	if (database != PG_SQL_ASCII)
+	{
 		prepare_conversion(&encoder->to_utf8, database, PG_UTF8);
+		prepare_conversion(&encoder->back_to_database, PG_UTF8, database);
+	}
 	if (target < 0)
-		prepare_iconv(encoder, encoding);
+	{
+		prepare_iconv(&encoder->to_file, "UTF-8", encoding);
+		prepare_iconv(&encoder->back_to_utf8, encoding, "UTF-8");
+		encoder->ebcdic = iconv_is_ebcdic(encoding);
+	}
 	else if (database != PG_SQL_ASCII)
-		prepare_conversion(&encoder->from_utf8, PG_UTF8, target);
+	{
+		prepare_conversion(&encoder->to_file, PG_UTF8, target);
+		prepare_conversion(&encoder->back_to_utf8, target, PG_UTF8);
+	}
 	return encoder;
 }
 
@@ -90,14 +108,37 @@ make_room(StringInfo buffer, int length)
 	enlargeStringInfo(buffer, (int) Min(((Size) length + MAX_CONVERSION_INPUT_LENGTH) * MAX_CONVERSION_GROWTH, PG_INT32_MAX));
 }
 
+/* Text that stands alone begins and ends in the encoding's initial state. */
 static bool
-apply_conversion(Conversion *conversion, char **text, int *length)
+apply_iconv(Conversion *conversion, char **text, int *length, bool alone)
+{
+	StringInfo result = &conversion->result;
+	size_t in_left = *length;
+	size_t out_left = result->maxlen;
+	char *out = result->data;
+
+	if (alone)
+		iconv(conversion->handle, NULL, NULL, NULL, NULL);
+
+	/* A positive result counts characters that were replaced by others. */
+	if (iconv(conversion->handle, text, &in_left, &out, &out_left) != 0 ||
+		(alone && iconv(conversion->handle, NULL, NULL, &out, &out_left) != 0))
+		return false;
+	*text = result->data;
+	*length = (int) (out - result->data);
+	return true;
+}
+
+static bool
+apply_conversion(Conversion *conversion, char **text, int *length, bool alone)
 {
 	StringInfo result = &conversion->result;
 
-	if (!OidIsValid(conversion->function))
+	if (!OidIsValid(conversion->function) && conversion->handle == NULL)
 		return true;
 	make_room(result, *length);
+	if (conversion->handle != NULL)
+		return apply_iconv(conversion, text, length, alone);
 	if (pg_do_encoding_conversion_buf(conversion->function, conversion->from, conversion->to, (unsigned char *) *text, *length,
 									  (unsigned char *) result->data, result->maxlen, true) < *length)
 		return false;
@@ -106,33 +147,34 @@ apply_conversion(Conversion *conversion, char **text, int *length)
 	return true;
 }
 
+bool
+encoder_keeps(Encoder *encoder, const char *text, int length)
+{
+	char *converted = unconstify(char *, text);
+	int size = length;
+
+	if (encoder->must_be >= 0 && pg_encoding_verifymbstr(encoder->must_be, text, length) < length)
+		return false;
+	if (!apply_conversion(&encoder->to_utf8, &converted, &size, true))
+		return false;
+
+	/* A reader would end the line at U+0085. */
+	if (encoder->ebcdic && memmem(converted, size, "\xC2\x85", 2) != NULL)
+		return false;
+	return apply_conversion(&encoder->to_file, &converted, &size, true) &&
+		   apply_conversion(&encoder->back_to_utf8, &converted, &size, true) &&
+		   apply_conversion(&encoder->back_to_database, &converted, &size, true) &&
+		   size == length && memcmp(converted, text, length) == 0;
+}
+
 StringInfo
 encoder_convert(Encoder *encoder, const char *text, int length)
 {
-	StringInfo result = &encoder->result;
-	char *in = unconstify(char *, text);
-	char *out;
-	size_t in_left;
-	size_t out_left;
+	char *converted = unconstify(char *, text);
 
-	if (encoder->must_be >= 0 && pg_encoding_verifymbstr(encoder->must_be, text, length) < length)
+	if (!apply_conversion(&encoder->to_utf8, &converted, &length, false) || !apply_conversion(&encoder->to_file, &converted, &length, false))
 		return NULL;
-	if (!apply_conversion(&encoder->to_utf8, &in, &length) || !apply_conversion(&encoder->from_utf8, &in, &length))
-		return NULL;
-
-	make_room(result, length);
-	if (encoder->handle == NULL)
-	{
-		appendBinaryStringInfo(result, in, length);
-		return result;
-	}
-
-	/* A positive result counts characters that were replaced by others. */
-	out = result->data;
-	in_left = length;
-	out_left = result->maxlen;
-	if (iconv(encoder->handle, &in, &in_left, &out, &out_left) != 0)
-		return NULL;
-	result->len = (int) (out - result->data);
-	return result;
+	resetStringInfo(&encoder->result);
+	appendBinaryStringInfo(&encoder->result, converted, length);
+	return &encoder->result;
 }

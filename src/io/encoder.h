@@ -13,10 +13,12 @@ typedef struct Encoder Encoder;
 extern Encoder *encoder_create(const char *encoding);
 
 /*
- * The converted text, which lasts until the next call; NULL if the encoding
- * lacks one of its characters.  A failure may disturb the state of an encoding
- * that has one, so try doubtful text on an encoder of its own.
+ * Would a reader get this very text back from its conversion?  That disturbs the
+ * state of an encoding that has one, so ask an encoder that does nothing else.
  */
+extern bool encoder_keeps(Encoder *encoder, const char *text, int length);
+
+/* The converted text, which lasts until the next call; NULL if the conversion fails. */
 extern StringInfo encoder_convert(Encoder *encoder, const char *text, int length);
 
 #endif /* SLUICE_IO_ENCODER_H */

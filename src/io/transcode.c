@@ -182,6 +182,14 @@ iconv_unit_size(const char *encoding)
 }
 
 bool
+iconv_is_ebcdic(const char *encoding)
+{
+	char line_feed;
+
+	return encode_line_feed(encoding, &line_feed) == 1 && line_feed != '\n';
+}
+
+bool
 iconv_is_single_byte(const char *encoding)
 {
 	iconv_t handle = iconv_open("UTF-32LE", encoding);
@@ -256,12 +264,11 @@ Stream *
 transcode_iconv(Stream *source, const char *from)
 {
 	Transcoder *transcoder = filter_create(sizeof(Transcoder), source, transcoder_read);
-	char line_feed = '\n';
 
 	transcoder->convert = iconv_convert;
 	transcoder->bad_length = iconv_bad_length;
-	transcoder->unit_size = encode_line_feed(from, &line_feed);
-	transcoder->ebcdic = transcoder->unit_size == 1 && line_feed != '\n';
+	transcoder->unit_size = iconv_unit_size(from);
+	transcoder->ebcdic = iconv_is_ebcdic(from);
 	transcoder->handle = transcoder->unit_size > 0 ? iconv_open("UTF-8", from) : NO_ICONV;
 	if (transcoder->handle == NO_ICONV)
 		ereport(ERROR,

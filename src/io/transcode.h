@@ -27,6 +27,9 @@ extern Stream *transcode_iconv(Stream *source, const char *from);
 /* How many bytes a line feed takes in an encoding; 0 if iconv does not know it. */
 extern int iconv_unit_size(const char *encoding);
 
+/* Is it one of iconv's EBCDIC encodings, in which NEL is read as a line feed? */
+extern bool iconv_is_ebcdic(const char *encoding);
+
 /* Is every character of one of iconv's encodings a single byte? */
 extern bool iconv_is_single_byte(const char *encoding);
 

@@ -11,7 +11,9 @@
 #include "utils/memutils.h"
 
 #include "catalog/renames.h"
+#include "core/batch.h"
 #include "core/guard.h"
+#include "core/queue.h"
 #include "formats/format.h"
 #include "formats/writer.h"
 #include "io/encoder.h"
@@ -32,6 +34,12 @@ typedef struct WriteFile
 	void *writer;
 	StringInfoData text; /* whole records, not yet written */
 	bool has_records;
+	int64 nguarded;
+
+	/* Records that are blank lines wait for one that is not. */
+	bool null_is_blank;
+	Queue *blanks; /* made when first needed */
+	int64 nblanks;
 
 	const char *encoding;
 	Encoder *encoder; /* NULL, like the next, if there is nothing to convert */
@@ -55,7 +63,7 @@ static const SluiceOption write_file_options[] = {
 	{"encoding", SLUICE_OPTION_TEXT, "the file's character encoding", .default_json = "\"UTF8\""},
 	{"decimal", SLUICE_OPTION_JSON, .description = "the decimal mark, or an object from columns to marks"},
 	{"date_format", SLUICE_OPTION_JSON, .description = "a date template, or an object from columns to templates"},
-	{"spreadsheet", SLUICE_OPTION_BOOLEAN, "put an apostrophe before text that looks like a formula", .default_json = "false"},
+	{"spreadsheet", SLUICE_OPTION_BOOLEAN, "put an apostrophe before text that a spreadsheet would evaluate", .default_json = "true", .neutral = true},
 	{"widths", SLUICE_OPTION_JSON, .description = "for each column of a fixed file, a width or [start, width]"},
 	{"root", SLUICE_OPTION_TEXT, "the XML element around all records", .default_json = "\"records\""},
 	{"record", SLUICE_OPTION_TEXT, "the XML element that is one record", .default_json = "\"record\""},
@@ -117,7 +125,7 @@ replay_path(const char *path, int64 run_id)
 static bool
 is_encodable(const WriteFile *state, int start)
 {
-	return state->encoder == NULL || encoder_convert(state->trial_encoder, state->text.data + start, state->text.len - start) != NULL;
+	return state->encoder == NULL || encoder_keeps(state->trial_encoder, state->text.data + start, state->text.len - start);
 }
 
 static void
@@ -138,9 +146,11 @@ prepare_writer(SluiceNode *node, WriteFile *state)
 		state->encoder = encoder_create(state->encoding);
 		state->trial_encoder = encoder_create(state->encoding);
 	}
+	request->nguarded = &state->nguarded;
 	request->printer = printer_create(request->columns, state->format->notation, &styles);
 	initStringInfo(&state->text);
 	state->writer = state->format->open(request, &state->text);
+	state->null_is_blank = state->format->null_is_blank != NULL && state->format->null_is_blank(state->writer);
 	if (!is_encodable(state, 0))
 		ereport(ERROR,
 				errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
@@ -230,25 +240,86 @@ encoding_error(const WriteFile *state, const FieldText *fields)
 
 	for (int i = 0; i < state->request.columns->natts; i++)
 	{
-		if (fields[i].data != NULL && encoder_convert(state->trial_encoder, fields[i].data, fields[i].length) == NULL)
+		if (fields[i].data != NULL && !encoder_keeps(state->trial_encoder, fields[i].data, fields[i].length))
 			return blame_field(error, &state->request, i, "Check the option \"encoding\".");
 	}
 	return error;
 }
 
 static SluiceError *
+blank_line_error(const WriteFile *state)
+{
+	return blame_field(error_make(ERRCODE_NULL_VALUE_NOT_ALLOWED, "NULL would be a blank line at the start or end of the file, which is not a record"),
+					   &state->request, 0, "Set the option \"null\".");
+}
+
+/* A reader takes a blank line for NULL only between other lines. */
+static SluiceError *
+hold_blank(SluiceNode *node, WriteFile *state, const SluiceBatch *batch, int row)
+{
+	SluiceBatch record = batch_slice(batch, row, 1);
+	MemoryContext caller;
+
+	if (!state->has_records && !state->request.header)
+		return blank_line_error(state);
+	caller = MemoryContextSwitchTo(node->context);
+	if (state->blanks == NULL)
+		state->blanks = queue_create(state->request.columns, SLUICE_BATCH_BYTES);
+	MemoryContextSwitchTo(caller);
+	queue_put(state->blanks, &record);
+	state->nblanks++;
+	return NULL;
+}
+
+/* Before the record that starts there. */
+static void
+insert_blanks(WriteFile *state, int start)
+{
+	StringInfo text = &state->text;
+
+	enlargeStringInfo(text, (int) Min(state->nblanks, PG_INT32_MAX));
+	memmove(text->data + start + state->nblanks, text->data + start, text->len - start);
+	memset(text->data + start, '\n', state->nblanks);
+	text->len += (int) state->nblanks;
+	for (; state->nblanks > 0; state->nblanks--)
+	{
+		queue_peek(state->blanks);
+		queue_advance(state->blanks, 1);
+	}
+}
+
+static void
+reject_blanks(SluiceNode *node, WriteFile *state)
+{
+	const SluiceError *error = blank_line_error(state);
+
+	for (; state->nblanks > 0; state->nblanks--)
+	{
+		sluice_reject(node, 0, queue_peek(state->blanks), 0, error);
+		queue_advance(state->blanks, 1);
+	}
+	queue_destroy(state->blanks);
+}
+
+static SluiceError *
 append_record(WriteFile *state, const FieldText *fields)
 {
 	int start = state->text.len;
+	int64 nguarded = state->nguarded;
 	SluiceError *error = state->format->write(state->writer, fields, !state->has_records, &state->text);
 
 	if (error == NULL && !is_encodable(state, start))
 		error = encoding_error(state, fields);
 	if (error != NULL)
+	{
 		state->text.len = start;
-	else
-		state->has_records = true;
-	return error;
+		state->nguarded = nguarded;
+		return error;
+	}
+	if (unlikely(state->nblanks > 0))
+		insert_blanks(state, start);
+	state->has_records = true;
+	return NULL;
 }
 
 static void
@@ -259,8 +330,10 @@ write_rows(SluiceNode *node, WriteFile *state, const SluiceBatch *batch, int fir
 
 	for (int row = 0; row < count; row++, fields += batch->ncolumns)
 	{
-		const SluiceError *error = errors[row] != NULL ? errors[row] : append_record(state, fields);
+		const SluiceError *error = errors[row];
 
+		if (error == NULL)
+			error = unlikely(state->null_is_blank) && fields[0].data == NULL ? hold_blank(node, state, batch, first + row) : append_record(state, fields);
 		if (error != NULL)
 			sluice_reject(node, 0, batch, first + row, error);
 		if (state->text.len >= FLUSH_BYTES)
@@ -281,12 +354,25 @@ write_file_process(SluiceNode *node, int input, const SluiceBatch *batch)
 	return batch->nrows;
 }
 
+/* A background run has no client to tell. */
+static void
+report_guarded(const WriteFile *state)
+{
+	ereport(IsBackgroundWorker ? LOG : NOTICE,
+			errmsg_plural("%lld value in file \"%s\" got an apostrophe, so that no spreadsheet evaluates it",
+						  "%lld values in file \"%s\" got an apostrophe, so that no spreadsheet evaluates them",
+						  state->nguarded, (long long) state->nguarded, state->request.path),
+			errhint("Set \"spreadsheet\" to false for the exact text."));
+}
+
 static void
 write_file_input_closed(SluiceNode *node, int input)
 {
 	WriteFile *state = node->state;
 	const HiddenFile *file;
 
+	if (state->blanks != NULL)
+		reject_blanks(node, state);
 	if (needs_records(node) && !state->has_records)
 		return;
 	if (state->format->close != NULL)
@@ -297,6 +383,8 @@ write_file_input_closed(SluiceNode *node, int input)
 	/* A read-only transaction commits nothing that would depend on the file. */
 	if (file != NULL && node->run_id != 0)
 		renames_add(file);
+	if (state->nguarded > 0)
+		report_guarded(state);
 	if (node->replay != NULL)
 		ereport(NOTICE, errmsg("replayed records go to file \"%s\"", state->request.path));
 }

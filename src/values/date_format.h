@@ -1,11 +1,13 @@
 /*
  * date_format.h
- *	  Read dates by a template such as DD.MM.YYYY HH24:MI.
+ *	  Read and print dates by a template such as DD.MM.YYYY HH24:MI.
  */
 #ifndef SLUICE_VALUES_DATE_FORMAT_H
 #define SLUICE_VALUES_DATE_FORMAT_H
 
+#include "datatype/timestamp.h"
 #include "lib/stringinfo.h"
+#include "pgtime.h"
 
 #include "values/field.h"
 
@@ -13,6 +15,9 @@ typedef struct DateFormat
 {
 	const char *text;
 	bool hides_iso; /* it would read an ISO date differently: YYYY-DD-MM */
+	bool has_hour;
+	bool has_meridiem;
+	bool has_zone;
 	int nitems;
 	struct DateFormatItem *items;
 } DateFormat;
@@ -29,6 +34,15 @@ extern DateFormat *date_format_compile(const char *text);
 
 /* Append the ISO spelling, if the text fits and names a day that exists. */
 extern bool date_format_apply(const DateFormat *format, FieldText text, StringInfo out);
+
+/*
+ * Append the parts of a time that the template has; the zone is in seconds west
+ * of UTC.  Returns false if date_format_apply() would not read them back.
+ */
+extern bool date_format_print(const DateFormat *format, const struct pg_tm *time, fsec_t microseconds, int zone, StringInfo out);
+
+/* Raises an error for a template in which the parts cannot be told apart once they are printed. */
+extern void date_format_check_printable(const DateFormat *format);
 
 /* Take an English name, or three letters or more of one.  A month gives 1 to 12; failure gives 0. */
 extern int take_month_name(FieldText *text);

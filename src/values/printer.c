@@ -8,6 +8,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
+#include "utils/datetime.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/json.h"
@@ -23,6 +24,7 @@
 
 typedef struct ColumnPrinter
 {
+	const char *name;
 	Oid type;
 	int16 typlen;
 	ValueFamily family;
@@ -31,7 +33,7 @@ typedef struct ColumnPrinter
 	FmgrInfo function;	  /* the output function, or one that makes JSON */
 	bool makes_json;
 	bool decimal_comma;
-	text *date_format; /* or NULL */
+	const DateFormat *date_format; /* or NULL */
 } ColumnPrinter;
 
 struct Printer
@@ -75,7 +77,10 @@ prepare_column(ColumnPrinter *column, Oid type, Notation notation, const ValueSt
 	column->direct = direct_printer_find(type, notation != NOTATION_PLAIN);
 	column->decimal_comma = column->kind == PRINTED_NUMBER && style->decimal == DECIMAL_COMMA;
 	if (column->family == FAMILY_DATE && style->date_format != NULL)
-		column->date_format = cstring_to_text(style->date_format->text);
+	{
+		date_format_check_printable(style->date_format);
+		column->date_format = style->date_format;
+	}
 
 	getTypeOutputInfo(type, &function, &is_varlena);
 	if (notation == NOTATION_JSON && (type_is_array(type) || type_is_rowtype(type)))
@@ -96,7 +101,10 @@ printer_create(TupleDesc columns, Notation notation, const ConverterOptions *opt
 	printer->notation = notation;
 	printer->ncolumns = columns->natts;
 	for (int i = 0; i < columns->natts; i++)
+	{
+		printer->columns[i].name = NameStr(TupleDescAttr(columns, i)->attname);
 		prepare_column(&printer->columns[i], getBaseType(TupleDescAttr(columns, i)->atttypid), notation, &styles[i]);
+	}
 	return printer;
 }
 
@@ -104,6 +112,15 @@ PrintedKind
 printer_kind(const Printer *printer, int column)
 {
 	return printer->columns[column].kind;
+}
+
+bool
+printer_is_quantity(const Printer *printer, int column)
+{
+	TYPCATEGORY category = TypeCategory(printer->columns[column].type);
+
+	return printer->columns[column].kind == PRINTED_NUMBER || printer->columns[column].type == MONEYOID ||
+		   category == TYPCATEGORY_DATETIME || category == TYPCATEGORY_TIMESPAN;
 }
 
 bool
@@ -136,22 +153,46 @@ finish_field(const ColumnPrinter *column, char *text, Size length)
 	return (FieldText){text, (int) length};
 }
 
-static FieldText
-print_by_date_format(const ColumnPrinter *column, Datum value)
+/* Returns false if the template cannot spell the value. */
+static bool
+print_by_date_format(const ColumnPrinter *column, Datum value, StringInfo out)
 {
+	const DateFormat *format = column->date_format;
+	struct pg_tm time = {0};
+	fsec_t microseconds = 0;
+	int zone = 0;
+
+	if (column->type == DATEOID ? DATE_NOT_FINITE(DatumGetDateADT(value)) : TIMESTAMP_NOT_FINITE(DatumGetTimestamp(value)))
+		return false;
 	if (column->type == DATEOID)
-		value = DirectFunctionCall1(date_timestamp, value);
-	return field_of_text(DirectFunctionCall2(column->type == TIMESTAMPTZOID ? timestamptz_to_char : timestamp_to_char,
-											 value, PointerGetDatum(column->date_format)));
+		j2date(DatumGetDateADT(value) + POSTGRES_EPOCH_JDATE, &time.tm_year, &time.tm_mon, &time.tm_mday);
+	else if (timestamp2tm(DatumGetTimestamp(value), column->type == TIMESTAMPTZOID ? &zone : NULL, &time, &microseconds, NULL, NULL) != 0)
+		return false;
+
+	/* A value without a zone gets the one that a cast would give it. */
+	if (column->type != TIMESTAMPTZOID && format->has_zone)
+		zone = DetermineTimeZoneOffset(&time, session_timezone);
+
+	/* When the clocks go back, only its offset tells a time from the same one an hour later. */
+	if (column->type == TIMESTAMPTZOID && format->has_hour && !format->has_zone && DetermineTimeZoneOffset(&time, session_timezone) != zone)
+		return false;
+	return date_format_print(format, &time, microseconds, zone, out);
 }
 
-/* A pattern would lose the era, and has nothing to say about infinity. */
-static bool
-suits_date_format(const ColumnPrinter *column, Datum value)
+/* What the template cannot spell is written in ISO form, provided that a reader with that template takes it so. */
+static void
+check_reads_as_iso(const ColumnPrinter *column, const char *text)
 {
-	char text[DIRECT_PRINT_ROOM];
+	StringInfo read = makeStringInfo();
+	SluiceError *error = NULL;
+	Verdict verdict = respell_date(&(ValueStyle){.date_format = column->date_format}, value_type_find(column->type), field_of_string(text), read, &error);
 
-	return direct_printer_find(column->type == DATEOID ? DATEOID : TIMESTAMPOID, false)(value, text) != NULL;
+	if (verdict == VERDICT_UNCHANGED || (verdict == VERDICT_RESPELLED && !column->date_format->hides_iso && strncmp(read->data, text, strlen("YYYY-MM-DD")) == 0))
+		return;
+	ereport(ERROR,
+			errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
+			errmsg("date \"%s\" does not fit \"date_format\" %s", text, column->date_format->text),
+			err_generic_string(PG_DIAG_COLUMN_NAME, column->name));
 }
 
 static FieldText
@@ -161,12 +202,19 @@ print_by_function(ColumnPrinter *column, Notation notation, Datum value)
 
 	if (column->makes_json)
 		return field_of_text(FunctionCall1(&column->function, value));
-	if (column->date_format != NULL && suits_date_format(column, value))
-		return print_by_date_format(column, value);
+	if (column->date_format != NULL)
+	{
+		StringInfo spelling = makeStringInfo();
+
+		if (print_by_date_format(column, value, spelling))
+			return (FieldText){spelling->data, spelling->len};
+	}
 	if (column->family == FAMILY_DATE && notation != NOTATION_PLAIN)
 		text = JsonEncodeDateTime(NULL, value, column->type, NULL);
 	else
 		text = OutputFunctionCall(&column->function, value);
+	if (column->date_format != NULL)
+		check_reads_as_iso(column, text);
 	return finish_field(column, text, strlen(text));
 }
 

@@ -31,6 +31,9 @@ typedef struct Printer Printer;
 extern Printer *printer_create(TupleDesc columns, Notation notation, const ConverterOptions *options);
 extern PrintedKind printer_kind(const Printer *printer, int column);
 
+/* Is it a number, an amount, a time or an interval, whose text no user can choose? */
+extern bool printer_is_quantity(const Printer *printer, int column);
+
 /* Can the column's text hold this byte?  True when in doubt. */
 extern bool printer_may_use(const Printer *printer, int column, unsigned char byte);
 

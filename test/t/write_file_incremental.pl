@@ -52,6 +52,13 @@ add_row();
 is_refused(run('fixed'), 'a second file at one path');
 is_refused(run('fixed', q{, mode => 'full'}), 'in a full run');
 is_refused(run('fixed', ', dry_run => true'), 'in a dry run');
+SKIP:
+{
+	skip 'the file system has no extended attributes', 1
+	  if system('python3', '-c', 'import os, sys; os.setxattr(sys.argv[1], "user.probe", b"1")', $in) != 0;
+	store('plain', '{"op": "read_query", "query": "SELECT 0"}', 'f');
+	is_refused(run('plain'), 'by a graph that is not incremental');
+}
 is(take(), 'f=1,2', 'the first is kept');
 sql(run('fixed'));
 is(take(), 'f=3', 'once it is taken away, the export goes on');
