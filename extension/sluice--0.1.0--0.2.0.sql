@@ -19,7 +19,6 @@ CREATE TABLE sluice.reject_history_data (
 );
 CREATE INDEX ON sluice.reject_history_data (run_id);
 COMMENT ON TABLE sluice.reject_history_data IS 'private; who discarded which reject, when and why';
-SELECT pg_extension_config_dump('sluice.reject_history_data', '');
 
 CREATE FUNCTION sluice.discard(run_id bigint, filter text = NULL, reason text = NULL)
 RETURNS bigint
@@ -62,3 +61,43 @@ CREATE OR REPLACE VIEW sluice.graphs WITH (security_barrier) AS
 SELECT name, owner::regrole, definition, search_path, time_zone, settings
 FROM sluice.graph_data
 WHERE pg_has_role(owner, 'USAGE');
+
+-- Dumps ----------------------------------------------------------------------
+
+-- src/catalog/dump.c explains how pg_dump gets the rows of all the other tables through this one.
+CREATE TABLE sluice.dump_data (
+	relation text,
+	columns text,
+	lines text,
+	CONSTRAINT restore_without_disable_triggers CHECK (false) -- anyone could read a row that stayed here
+);
+COMMENT ON TABLE sluice.dump_data IS 'private; always empty, and stands for the other tables in a dump';
+
+CREATE FUNCTION sluice.dump_rows() RETURNS SETOF sluice.dump_data
+STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_dump_rows';
+COMMENT ON FUNCTION sluice.dump_rows IS 'private; all that sluice has stored, for a role that may see all of it';
+
+CREATE FUNCTION sluice.restore_rows() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_restore_rows';
+COMMENT ON FUNCTION sluice.restore_rows IS 'private; puts the rows of a dump into their tables';
+REVOKE ALL ON FUNCTION sluice.restore_rows FROM PUBLIC;
+
+CREATE TRIGGER restore_rows BEFORE INSERT ON sluice.dump_data FOR EACH ROW EXECUTE FUNCTION sluice.restore_rows();
+COMMENT ON TRIGGER restore_rows ON sluice.dump_data IS 'puts the rows of a dump into their tables';
+ALTER TABLE sluice.dump_data ENABLE ALWAYS TRIGGER restore_rows;
+
+GRANT SELECT ON sluice.dump_data, sluice.run_ids, sluice.reject_ids TO PUBLIC;
+
+-- The only command that takes a table off this list is ALTER EXTENSION DROP, after which dumps would lack the grants on it.
+UPDATE pg_extension SET extconfig = NULL, extcondition = NULL WHERE extname = 'sluice';
+SELECT pg_extension_config_dump('sluice.dump_data', 'UNION ALL SELECT (chunk).* FROM (SELECT sluice.dump_rows() AS chunk) AS chunks');
+SELECT pg_extension_config_dump('sluice.run_ids', '');
+SELECT pg_extension_config_dump('sluice.reject_ids', '');
+
+CREATE TRIGGER access BEFORE INSERT OR UPDATE OR DELETE ON sluice.dump_data EXECUTE FUNCTION sluice.require_owner();
+COMMENT ON TRIGGER access ON sluice.dump_data IS 'keeps pg_write_all_data from forging rows';
+CREATE TRIGGER before_restore BEFORE INSERT ON sluice.dump_data EXECUTE FUNCTION sluice.notice_restore();
+COMMENT ON TRIGGER before_restore ON sluice.dump_data IS 'makes workers wait, and lets tables be restored in any order';
+CREATE TRIGGER after_restore AFTER INSERT ON sluice.dump_data EXECUTE FUNCTION sluice.notice_restore();
+COMMENT ON TRIGGER after_restore ON sluice.dump_data IS 'switches foreign keys on again';
+ALTER TABLE sluice.dump_data ENABLE REPLICA TRIGGER after_restore;

@@ -103,7 +103,6 @@ CREATE TABLE sluice.operator_data (
 	PRIMARY KEY (name, by_extension)
 );
 COMMENT ON TABLE sluice.operator_data IS 'private; registered operators';
-SELECT pg_extension_config_dump('sluice.operator_data', 'WHERE NOT by_extension');
 
 CREATE FUNCTION sluice.register_operator(name text, handler regproc)
 RETURNS void
@@ -161,9 +160,6 @@ WHERE graph IN (SELECT name FROM sluice.graph_data WHERE pg_has_role(owner, 'USA
 COMMENT ON VIEW sluice.state IS 'what nodes keep between runs';
 
 GRANT SELECT ON sluice.state TO PUBLIC;
-SELECT pg_extension_config_dump('sluice.baseline_data', '');
-SELECT pg_extension_config_dump('sluice.claim_data', 'WHERE target::text <> ''-''');
-SELECT pg_extension_config_dump('sluice.node_state_data', '');
 
 -- Runs -----------------------------------------------------------------------
 
@@ -336,7 +332,6 @@ CREATE TABLE sluice.schedule_data (
 	run_floor bigint NOT NULL DEFAULT 0
 );
 COMMENT ON TABLE sluice.schedule_data IS 'private; see the view sluice.schedules';
-SELECT pg_extension_config_dump('sluice.schedule_data', '');
 
 CREATE VIEW sluice.schedules WITH (security_barrier) AS
 SELECT name, graph, spec, params, time_zone, retries, timeout,
@@ -476,7 +471,6 @@ CREATE TABLE sluice.reject_history_data (
 );
 CREATE INDEX ON sluice.reject_history_data (run_id);
 COMMENT ON TABLE sluice.reject_history_data IS 'private; who discarded which reject, when and why';
-SELECT pg_extension_config_dump('sluice.reject_history_data', '');
 
 CREATE FUNCTION sluice.discard(run_id bigint, filter text = NULL, reason text = NULL)
 RETURNS bigint
@@ -553,7 +547,6 @@ FROM (SELECT i.*,
 COMMENT ON VIEW sluice.iterations IS 'each iteration of a run, with its parameters and outcome';
 
 GRANT SELECT ON sluice.iterations TO PUBLIC;
-SELECT pg_extension_config_dump('sluice.iteration_data', '');
 
 -- Files ----------------------------------------------------------------------
 
@@ -588,7 +581,6 @@ WHERE status <> 'loaded' AND graph IN (SELECT name FROM sluice.graph_data WHERE 
 COMMENT ON VIEW sluice.skipped_files IS 'the files that each graph passes over, because they are duplicates or have failed';
 
 GRANT SELECT ON sluice.files, sluice.skipped_files TO PUBLIC;
-SELECT pg_extension_config_dump('sluice.file_data', '');
 
 -- It is not dumped, since a restored copy must leave the original's files alone.
 -- The order of the columns is that of RenameColumn in src/catalog/renames.c.
@@ -614,7 +606,6 @@ CREATE TABLE sluice.directory_data (
 	path text NOT NULL -- absolute, and without links
 );
 COMMENT ON TABLE sluice.directory_data IS 'private; see the view sluice.directories';
-SELECT pg_extension_config_dump('sluice.directory_data', '');
 
 CREATE TABLE sluice.directory_grant_data (
 	directory text COLLATE "C" REFERENCES sluice.directory_data ON DELETE CASCADE,
@@ -623,9 +614,6 @@ CREATE TABLE sluice.directory_grant_data (
 	PRIMARY KEY (directory, grantee, writes)
 );
 COMMENT ON TABLE sluice.directory_grant_data IS 'private; see the view sluice.directories';
-
--- A dropped role would be dumped as a number, which another server may have given to any role.
-SELECT pg_extension_config_dump('sluice.directory_grant_data', 'WHERE grantee IN (SELECT oid FROM pg_catalog.pg_roles)');
 
 CREATE VIEW sluice.directories WITH (security_barrier) AS
 SELECT name, CASE WHEN reads_any OR writes_any THEN path END AS path,
@@ -700,17 +688,32 @@ GRANT SELECT ON sluice.graphs, sluice.operators, sluice.runs, sluice.node_stats,
 -- UPDATE or DELETE on a whole view would let any role lock it, and the tables under it.
 GRANT UPDATE (raw, raw_bytes, record) ON sluice.rejects TO PUBLIC;
 
-SELECT pg_extension_config_dump('sluice.graph_data', '');
+-- src/catalog/dump.c explains how pg_dump gets the rows of all the other tables through this one.
+CREATE TABLE sluice.dump_data (
+	relation text,
+	columns text,
+	lines text,
+	CONSTRAINT restore_without_disable_triggers CHECK (false) -- anyone could read a row that stayed here
+);
+COMMENT ON TABLE sluice.dump_data IS 'private; always empty, and stands for the other tables in a dump';
+
+CREATE FUNCTION sluice.dump_rows() RETURNS SETOF sluice.dump_data
+STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_dump_rows';
+COMMENT ON FUNCTION sluice.dump_rows IS 'private; all that sluice has stored, for a role that may see all of it';
+
+CREATE FUNCTION sluice.restore_rows() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_restore_rows';
+COMMENT ON FUNCTION sluice.restore_rows IS 'private; puts the rows of a dump into their tables';
+REVOKE ALL ON FUNCTION sluice.restore_rows FROM PUBLIC;
+
+CREATE TRIGGER restore_rows BEFORE INSERT ON sluice.dump_data FOR EACH ROW EXECUTE FUNCTION sluice.restore_rows();
+COMMENT ON TRIGGER restore_rows ON sluice.dump_data IS 'puts the rows of a dump into their tables';
+ALTER TABLE sluice.dump_data ENABLE ALWAYS TRIGGER restore_rows;
+
+GRANT SELECT ON sluice.dump_data, sluice.run_ids, sluice.reject_ids TO PUBLIC;
+SELECT pg_extension_config_dump('sluice.dump_data', 'UNION ALL SELECT (chunk).* FROM (SELECT sluice.dump_rows() AS chunk) AS chunks');
 SELECT pg_extension_config_dump('sluice.run_ids', '');
-SELECT pg_extension_config_dump('sluice.run_data', '');
-SELECT pg_extension_config_dump('sluice.node_stat_data', '');
-SELECT pg_extension_config_dump('sluice.edge_stat_data', '');
 SELECT pg_extension_config_dump('sluice.reject_ids', '');
-SELECT pg_extension_config_dump('sluice.reject_data', '');
-SELECT pg_extension_config_dump('sluice.debug_edge_data', '');
-SELECT pg_extension_config_dump('sluice.debug_data', '');
-SELECT pg_extension_config_dump('sluice.source_data', '');
-SELECT pg_extension_config_dump('sluice.node_data', '');
 
 -- Triggers on every table ----------------------------------------------------
 

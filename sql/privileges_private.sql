@@ -59,7 +59,7 @@ SELECT call, outcome('SELECT ' || replace(call, 'RUN', :'run')) FROM unnest(ARRA
 	$$sluice.pause('nightly')$$, $$sluice.resume('nightly')$$, $$sluice.unschedule('nightly')$$,
 	$$sluice.explain(NULL, run_id => RUN)$$, $$sluice.explain('bobs', run_id => RUN)$$,
 	$$sluice.view_data('call')$$, $$sluice.view_data('call', RUN, filter => 'true')$$,
-	$$sluice.replay(RUN)$$, $$sluice.discard(RUN)$$, $$sluice.wait(RUN)$$, $$sluice.cancel(RUN)$$,
+	$$sluice.replay(RUN)$$, $$sluice.discard(RUN)$$, $$sluice.dump_rows()$$, $$sluice.wait(RUN)$$, $$sluice.cancel(RUN)$$,
 	$$sluice.purge('0', open_rejects => true)$$, $$sluice.set_state('1')$$, $$sluice.get_state()$$, $$sluice.param('f.path')$$]) call;
 SELECT sluice.drop_graph('bobs');
 
@@ -72,9 +72,10 @@ SELECT sluice.view_data('cal');
 
 -- All that he may do to sluice's relations, and the functions that only the server calls.
 SELECT relname, privilege FROM pg_class, unnest('{SELECT, INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER}'::text[]) privilege
-WHERE relnamespace = 'sluice'::regnamespace AND (relkind, privilege) <> ('v', 'SELECT') AND has_table_privilege(oid, privilege);
+WHERE relnamespace = 'sluice'::regnamespace AND (relkind, privilege) <> ('v', 'SELECT') AND has_table_privilege(oid, privilege)
+ORDER BY relname;
 SELECT relname, attname, privilege FROM pg_class c JOIN pg_attribute ON attrelid = c.oid, unnest('{SELECT, INSERT, UPDATE}'::text[]) privilege
-WHERE relnamespace = 'sluice'::regnamespace AND (relkind, privilege) <> ('v', 'SELECT') AND has_column_privilege(c.oid, attnum, privilege)
+WHERE relnamespace = 'sluice'::regnamespace AND NOT has_table_privilege(c.oid, privilege) AND has_column_privilege(c.oid, attnum, privilege)
 ORDER BY attnum;
 SELECT relname FROM pg_class
 WHERE relnamespace = 'sluice'::regnamespace AND CASE relkind WHEN 'S' THEN has_sequence_privilege(oid, 'USAGE') END;

@@ -155,7 +155,7 @@ subtest 'privileges' => sub {
 	admin(q{SELECT sluice.grant_directory('inbox', 'team', 'read'); DROP ROLE team; CREATE ROLE team});
 	like(as('team', reading('@inbox/a.csv')), qr/permission denied/, 'a later role of the same name');
 	IPC::Run::run([ 'pg_dump', $node->connstr('postgres') ], '>', \$output) or die "pg_dump failed\n";
-	is(join(' ', $output =~ /^inbox\t(\w+)\t[tf]$/mg), 'ann', 'a dump has no grant of a dropped role');
+	is(join(' ', $output =~ /inbox\\t(\w+)\\t[tf]\\n/g), 'ann', 'a dump has no grant of a dropped role');
 
 	admin(qq{SELECT sluice.grant_directory('private', 'team', 'read'), sluice.drop_directory('private');
 		SELECT sluice.create_directory('private', '$base/private')});

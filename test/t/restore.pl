@@ -57,6 +57,7 @@ $old->safe_psql('postgres', qq{
 	CREATE EXTENSION sluice;
 	CREATE ROLE "Ann Lee";
 	CREATE ROLE stranger;
+	ALTER DATABASE postgres OWNER TO "Ann Lee";
 	CREATE SCHEMA "the shop" AUTHORIZATION "Ann Lee";
 	SELECT sluice.create_directory('inbox', '$folder'), sluice.grant_directory('inbox', '"Ann Lee"', 'read');
 	CREATE FUNCTION faulty_producer(internal) RETURNS internal AS 'sluice_test' LANGUAGE c;
@@ -117,32 +118,25 @@ $old->safe_psql('postgres', $as_ann . q{
 	UPDATE sluice.schedule_data SET next_run_at = now() WHERE name = 'due';
 });
 
-# The dumps are made while a run's target is a temporary table, and without another run's.
+# The dumps are made while a run's target is a temporary table, and without another run's.  One is made by the database's owner.
 my $dump = $old->basedir . '/dump';
 my $source = $old->connstr('postgres');
 
 $old->safe_psql('postgres', qq{
+	SET ROLE "Ann Lee";
 	CREATE TEMP TABLE scratch (id int, quantity int);
-	SELECT sluice.load('scratch', '$folder/stock.csv');
-	\\! pg_dump --dbname="$source" --file=$dump.sql
+	SELECT sluice.load('scratch', '\@inbox/stock.csv');
+	\\! pg_dump --dbname="$source" --file=$dump.sql --role="Ann Lee"
 	\\! pg_dump --dbname="$source" --file=$dump.custom --format=custom
 	\\! pg_dump --dbname="$source" --file=$dump.partial --format=custom --exclude-table=*.parts
 });
-
-$old->safe_psql('postgres', 'CREATE ROLE keeper; CREATE DATABASE owned OWNER keeper');
-$old->safe_psql('owned', 'CREATE EXTENSION sluice');
-my @dump_as_owner = ('pg_dump', '--role=keeper', '--dbname=' . $old->connstr('owned'));
-
-$old->command_fails_like([@dump_as_owner], qr/permission denied|lack SELECT privilege/, "a database's owner cannot dump what is private");
-$old->command_ok([ @dump_as_owner, '--exclude-schema=sluice' ], 'but can leave it out');
-$old->safe_psql('postgres', 'DROP DATABASE owned WITH (FORCE); DROP ROLE keeper');
 
 my $stored = $old->safe_psql('postgres', $contents);
 my $last_ids = $old->safe_psql('postgres', 'SELECT max(run_id), (SELECT max(reject_id) FROM sluice.rejects) FROM sluice.runs');
 my ($last_run, $last_reject) = split /\|/, $last_ids;
 my @tables = split /\n/, $old->safe_psql('postgres', "SELECT tablename FROM pg_tables WHERE schemaname = 'sluice'");
 
-is_deeply([ sort grep { $stored !~ /^$_\|/m } @tables ], [ 'installation_data', 'rename_data' ], 'every table that is dumped has rows to compare');
+is_deeply([ sort grep { $stored !~ /^$_\|/m } @tables ], [qw(dump_data installation_data rename_data)], 'every table that is dumped has rows to compare');
 $old->stop;
 
 put_file($old, 'orders/3.csv', "id,quantity\n5,50\n6,six\n");
@@ -184,7 +178,7 @@ sub check_work
 	is($rows->('stock'), '(1,11)(2,5)', "$way: one with a new key is replayed");
 
 	put_file($old, 'later.csv', "id,quantity\n1,x\n");
-	$ann->(q{SELECT run_id FROM sluice.load('stock', '@inbox/later.csv', '{"mode": "upsert"}') \gset
+	$ann->(q{SELECT run_id FROM sluice.load('stock', '@inbox/later.csv', '{"mode": "upsert", "max_rejects": 1}') \gset
 		UPDATE sluice.rejects SET raw = '1,12' WHERE run_id = :run_id; SELECT sluice.replay(:run_id)});
 	is($rows->('stock'), '(1,12)(2,5)', "$way: a new run's replay overwrites a row from before");
 
