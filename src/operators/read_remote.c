@@ -257,7 +257,7 @@ read_remote_produce(SluiceNode *node)
 	if (!self->streaming)
 	{
 		sluice_report_progress(node, self->select->name, -1, -1);
-		remote_stream(self->remote, remote_select_sql(self->select), self->select->args);
+		remote_stream(self->remote, remote_output_prepare(self->select, self->remote), self->select->args);
 		self->streaming = true;
 	}
 	nrows = receive_rows(self, &more);
@@ -275,10 +275,12 @@ read_remote_produce(SluiceNode *node)
 	if (more)
 		return SLUICE_MORE;
 
-	remote_pool_return(node, self->remote);
-	self->remote = NULL;
+	remote_end_stream(self->remote);
+	remote_pool_check_tables(self->remote);
 	if (self->watermark != NULL)
 		remote_watermark_save(self->watermark);
+	remote_pool_return(node, self->remote);
+	self->remote = NULL;
 	return SLUICE_END_OF_DATA;
 }
 

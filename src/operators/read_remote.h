@@ -8,6 +8,14 @@
 #include "operators/remote_pool.h"
 #include "values/converter.h"
 
+/* A column of the query's result, as the far side describes it. */
+typedef struct RemoteColumn
+{
+	Oid type;
+	Oid table; /* or view; InvalidOid for a computed column */
+	int number;
+} RemoteColumn;
+
 /* The table or query on the far side, and what is asked of it. */
 typedef struct RemoteSelect
 {
@@ -16,9 +24,10 @@ typedef struct RemoteSelect
 	const char *from; /* the table, or the query in parentheses */
 	List *args;
 
-	TupleDesc offered; /* its columns, with the types that suit them here; names may repeat */
-	List *fields;	   /* the positions of those to fetch: first one for each of the node's columns */
-	const char *where; /* or NULL */
+	TupleDesc offered;	   /* its columns, with the types that suit them here; names may repeat */
+	RemoteColumn *columns; /* the same, in the far side's terms */
+	List *fields;		   /* the positions of those to fetch: first one for each of the node's columns */
+	const char *where;	   /* or NULL */
 } RemoteSelect;
 
 /* read_remote_select.c */
@@ -28,6 +37,9 @@ extern void remote_select_columns(RemoteSelect *select, TupleDesc columns);
 extern int remote_select_find(const RemoteSelect *select, const char *name);
 extern char *remote_select_alias(int position);
 extern char *remote_select_sql(const RemoteSelect *select);
+
+/* read_remote_output.c: set the connection up to print the fields exactly, and return the query to run. */
+extern char *remote_output_prepare(const RemoteSelect *select, Remote *remote);
 
 /* A converter that guesses no style from the values; the arguments are those of converter_begin(). */
 static inline Converter *

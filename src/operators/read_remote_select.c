@@ -153,7 +153,6 @@ remote_select_describe(RemoteSelect *select, SluiceNode *node, Remote *remote)
 	TupleDesc suggested = node->outputs[0].suggested;
 	int count = PQnfields(result);
 	char **names = palloc(count * sizeof(char *));
-	Oid *types = palloc(count * sizeof(Oid));
 	int32 *typmods = palloc(count * sizeof(int32));
 
 	if (PQnparams(result) != list_length(select->args))
@@ -163,17 +162,18 @@ remote_select_describe(RemoteSelect *select, SluiceNode *node, Remote *remote)
 							  PQnparams(result), PQnparams(result), list_length(select->args)));
 
 	/* Looking up a type replaces the result. */
+	select->columns = palloc(count * sizeof(RemoteColumn));
 	for (int i = 0; i < count; i++)
 	{
 		names[i] = pstrdup(PQfname(result, i));
-		types[i] = PQftype(result, i);
+		select->columns[i] = (RemoteColumn){PQftype(result, i), PQftable(result, i), PQftablecol(result, i)};
 		typmods[i] = PQfmod(result, i);
 	}
 	select->offered = CreateTemplateTupleDesc(count);
 	for (int i = 0; i < count; i++)
 	{
 		AttrNumber number = (AttrNumber) (i + 1);
-		Oid type = local_type(remote, types[i]);
+		Oid type = local_type(remote, select->columns[i].type);
 		int wanted = suggested ? columns_find(suggested, names[i]) : -1;
 
 		if (OidIsValid(type))

@@ -16,20 +16,29 @@
 
 #include "operators/option_values.h"
 #include "operators/remote_pool.h"
+#include "remote/hosts.h"
 
 #define BEGIN_READING "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; "
 
-/* Values are printed so that they read back exactly, and waiting for this side is no fault. */
-#define SETTINGS                                   \
-	"SET LOCAL DateStyle = ISO; "                  \
-	"SET LOCAL IntervalStyle = postgres; "         \
-	"SET LOCAL TimeZone = 'UTC'; "                 \
-	"SET LOCAL extra_float_digits = 3; "           \
-	"SET LOCAL bytea_output = hex; "               \
-	"SET LOCAL lc_monetary = 'C'; "                \
-	"SET LOCAL standard_conforming_strings = on; " \
-	"SET LOCAL synchronize_seqscans = off; "       \
+/* Rows come in a repeatable order, and waiting for this side is no fault.  Neither changes what a query means. */
+#define SETTINGS                             \
+	"SET LOCAL synchronize_seqscans = off; " \
 	"SET LOCAL idle_in_transaction_session_timeout = 0; "
+
+/*
+ * The tables that this transaction has locked and whose storage is newer than its
+ * snapshot.  pg_class is read with the snapshot, but the functions see the present.
+ */
+#define REWRITTEN_TABLES                                                                                                       \
+	"WITH locked AS (SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid() AND relation >= 16384) " \
+	"SELECT oid::pg_catalog.regclass, pg_catalog.has_table_privilege(oid, 'SELECT') "                                          \
+	"FROM locked JOIN pg_catalog.pg_class ON oid = relation "                                                                  \
+	"WHERE relkind IN ('r', 'm') AND relfilenode <> pg_catalog.pg_relation_filenode(oid) "                                     \
+	"UNION ALL SELECT relation::pg_catalog.regclass, false "                                                                   \
+	"FROM locked, pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass, relation, 0) present "             \
+	"WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = relation) AND EXISTS ("                                     \
+	"  SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"                               \
+	"  WHERE relkind IN ('r', 'p', 'm') AND pg_catalog.format('%I.%I', nspname, relname) = present.identity)"
 
 typedef struct Pool
 {
@@ -92,6 +101,24 @@ take_snapshot(Pool *pool, SluiceNode *node, const RemoteServer *server)
 	pool->keeper = remote_move(keeper, pool->context);
 }
 
+/* The far side may have closed a connection for being idle.  Returns NULL if none is left. */
+static Remote *
+take_idle(Pool *pool, SluiceNode *node)
+{
+	while (pool->idle != NIL)
+	{
+		Remote *remote = llast(pool->idle);
+
+		pool->idle = list_delete_last(pool->idle);
+		MemoryContextSetParent(GetMemoryChunkContext(remote), node->context);
+		remote->timeout = timeout_of(node);
+		if (remote_is_alive(remote))
+			return remote;
+		remote_pool_discard(remote);
+	}
+	return NULL;
+}
+
 Remote *
 remote_pool_borrow(SluiceNode *node)
 {
@@ -102,21 +129,45 @@ remote_pool_borrow(SluiceNode *node)
 
 	if (pool->keeper == NULL)
 		take_snapshot(pool, node, server);
-	if (pool->idle == NIL)
-		remote = open_for(node, server);
-	else
-	{
-		remote = llast(pool->idle);
-		pool->idle = list_delete_last(pool->idle);
-		MemoryContextSetParent(GetMemoryChunkContext(remote), node->context);
-		remote->timeout = timeout_of(node);
-	}
+
+	/* Of several hosts, only the keeper's has the snapshot. */
+	if ((remote = take_idle(pool, node)) == NULL)
+		remote = open_for(node, hosts_only(server, pool->keeper->conn));
 
 	/* Behind a pooler, PQbackendPID() would name the wrong process. */
 	pid = PQgetvalue(remote_script(remote, pool->begin), 0, 0);
 	remote->canceller = pool->keeper;
 	remote->pid = pg_strtoint32(pid ? pid : "");
 	return remote;
+}
+
+/*
+ * TRUNCATE and a rewriting ALTER TABLE leave nothing for an older snapshot to see.
+ * VACUUM FULL and CLUSTER also give a table new storage, but keep its rows visible.
+ */
+void
+remote_pool_check_tables(Remote *remote)
+{
+	const PGresult *result = remote_script(remote, REWRITTEN_TABLES);
+	List *tables = NIL;
+	List *readable = NIL;
+
+	for (int row = 0; row < PQntuples(result); row++)
+	{
+		tables = lappend(tables, pstrdup(PQgetvalue(result, row, 0)));
+		readable = lappend_int(readable, PQgetvalue(result, row, 1)[0] == 't');
+	}
+	for (int i = 0; i < list_length(tables); i++)
+	{
+		const char *table = list_nth(tables, i);
+
+		if (!list_nth_int(readable, i) || PQntuples(remote_script(remote, psprintf("SELECT FROM ONLY %s LIMIT 1", table))) == 0)
+			ereport(ERROR,
+					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("table %s on server \"%s\" was truncated, rewritten or replaced during the run", table, remote->server),
+					errdetail("The run's snapshot can no longer see the rows that it had."),
+					errhint("Run the graph again."));
+	}
 }
 
 void
@@ -127,7 +178,6 @@ remote_pool_return(SluiceNode *node, Remote *remote)
 
 	remote->canceller = NULL;
 	remote_script(remote, "ROLLBACK");
-	remote->in_utf8 = false;
 	caller = MemoryContextSwitchTo(pool->context);
 	pool->idle = lappend(pool->idle, remote);
 	MemoryContextSetParent(GetMemoryChunkContext(remote), pool->context);

@@ -21,6 +21,9 @@ extern RemoteServer *remote_pool_server(SluiceNode *node);
 extern Remote *remote_pool_borrow(SluiceNode *node);
 extern void remote_pool_return(SluiceNode *node, Remote *remote);
 
+/* After a query: raise an error if the snapshot has lost the rows of a table that it read. */
+extern void remote_pool_check_tables(Remote *remote);
+
 /* Close it now, and cancel its query.  This raises no error. */
 extern void remote_pool_discard(Remote *remote);
 

@@ -8,9 +8,11 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "expr/foreign_tables.h"
 #include "expr/query.h"
 #include "operators/builtins.h"
 #include "operators/polling.h"
@@ -69,6 +71,26 @@ says_not_yet(TupleDesc columns, const SluiceBatch *batch, int row)
 	return sluice_row_nulls(batch, row)[0] || !DatumGetBool(sluice_row_values(batch, row)[0]);
 }
 
+/* Raise an error if another look could not see what others have committed since the first. */
+static void
+check_can_wait(SluiceNode *node)
+{
+	ListCell *cell;
+
+	if (IsolationUsesXactSnapshot())
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("cannot wait for a query above isolation level READ COMMITTED"),
+				errdetail("It has no rows, and this transaction would never see what others commit."));
+	foreach(cell, foreign_tables_in(query_analyze(sluice_option(node, "query")->text)))
+		if (foreign_table_has_handler(lfirst_oid(cell), "postgres_fdw_handler"))
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot wait for a query that reads foreign table \"%s\"", get_rel_name(lfirst_oid(cell))),
+					errdetail("It has no rows, and postgres_fdw keeps one remote snapshot for the whole transaction."),
+					errhint("Read the other server with dblink(), or run the graph on a schedule."));
+}
+
 static SluiceProgress
 wait_for_query_produce(SluiceNode *node)
 {
@@ -91,11 +113,7 @@ wait_for_query_produce(SluiceNode *node)
 	if (state->found)
 		return SLUICE_END_OF_DATA;
 
-	if (IsolationUsesXactSnapshot())
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-				errmsg("cannot wait for a query above isolation level READ COMMITTED"),
-				errdetail("It has no rows, and this transaction would never see what others commit."));
+	check_can_wait(node);
 	state->reader = NULL;
 	MemoryContextReset(state->look_context);
 	polling_pause(node, &state->polling, "the query to return a row");

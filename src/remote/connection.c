@@ -16,6 +16,7 @@
 #include "core/text.h"
 #include "formats/utf8.h"
 #include "remote/connection.h"
+#include "remote/hosts.h"
 
 /* ---------------------------------------------------------------- failures */
 
@@ -72,7 +73,18 @@ report_refusal(const Remote *remote)
 }
 
 static void
-await_socket(const Remote *remote, int events)
+report_silence(const Remote *remote, double seconds, const char *option)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_CONNECTION_FAILURE),
+			errmsg("timed out waiting for server \"%s\"", remote->server),
+			errdetail("It was silent for %g s.", seconds),
+			errhint("If it needs more time, raise the option \"%s\".", option));
+}
+
+/* Returns false if none of the events has happened after that many seconds. */
+static bool
+wait_for_socket(const Remote *remote, int events, double seconds)
 {
 	TimestampTz started_at = GetCurrentTimestamp();
 
@@ -80,22 +92,25 @@ await_socket(const Remote *remote, int events)
 		report_lost(remote);
 	for (;;)
 	{
-		double left = remote->timeout - (double) (GetCurrentTimestamp() - started_at) / USECS_PER_SEC;
+		double left = seconds - (double) (GetCurrentTimestamp() - started_at) / USECS_PER_SEC;
 		int happened;
 
 		CHECK_FOR_INTERRUPTS();
 		if (left <= 0)
-			ereport(ERROR,
-					errcode(ERRCODE_CONNECTION_FAILURE),
-					errmsg("timed out waiting for server \"%s\"", remote->server),
-					errdetail("It was silent for %g s.", remote->timeout),
-					errhint("If it needs more time, raise the option \"timeout\"."));
+			return false;
 		happened = WaitLatchOrSocket(MyLatch, events | WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PQsocket(remote->conn),
 									 (long) ceil(Min(left, SECS_PER_HOUR) * 1000), PG_WAIT_EXTENSION);
 		if (happened & events)
-			return;
+			return true;
 		ResetLatch(MyLatch);
 	}
+}
+
+static void
+await_socket(const Remote *remote, int events)
+{
+	if (!wait_for_socket(remote, events, remote->timeout))
+		report_silence(remote, remote->timeout, "timeout");
 }
 
 /* ----------------------------------------------------- opening and closing */
@@ -134,15 +149,25 @@ ignore_notice(void *arg, const PGresult *notice)
 {
 }
 
-static void
+/* Returns NULL once connected, or the hosts that are left to try if one stays silent. */
+static const RemoteServer *
 complete_connection(Remote *remote, const RemoteServer *server)
 {
+	int connect_timeout = remote->conn ? hosts_connect_timeout(remote->conn) : 0;
+	double patience = connect_timeout > 0 ? connect_timeout : remote->timeout;
 	PostgresPollingStatusType status = PQstatus(remote->conn) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
 
 	PQsetNoticeReceiver(remote->conn, ignore_notice, NULL);
 	while (status == PGRES_POLLING_READING || status == PGRES_POLLING_WRITING)
 	{
-		await_socket(remote, status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE);
+		if (!wait_for_socket(remote, status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE, patience))
+		{
+			const RemoteServer *others = hosts_without(server, remote->conn);
+
+			if (others == NULL)
+				report_silence(remote, patience, connect_timeout > 0 ? "connect_timeout" : "timeout");
+			return others;
+		}
 		status = PQconnectPoll(remote->conn);
 	}
 	if (status != PGRES_POLLING_OK || PQsetnonblocking(remote->conn, true) != 0)
@@ -156,6 +181,7 @@ complete_connection(Remote *remote, const RemoteServer *server)
 				errmsg("password is required for server \"%s\"", server->name),
 				errdetail("Non-superusers cannot connect if the server does not request a password."),
 				errhint("Change that server's authentication method, or have a superuser set password_required to false in the user mapping."));
+	return NULL;
 }
 
 Remote *
@@ -174,8 +200,12 @@ remote_connect(const RemoteServer *server, double timeout)
 				errmsg("could not connect to server \"%s\"", server->name),
 				errdetail("There are too many open files on the local server."));
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &remote->closer);
-	remote->conn = PQconnectStartParams(server->keywords, server->values, false);
-	complete_connection(remote, server);
+	while (server != NULL)
+	{
+		PQfinish(remote->conn);
+		remote->conn = PQconnectStartParams(server->keywords, server->values, false);
+		server = complete_connection(remote, server);
+	}
 	return remote;
 }
 
@@ -279,6 +309,32 @@ remote_script(Remote *remote, const char *sql)
 	return last_result(remote, PQsendQuery(remote->conn, sql));
 }
 
+/*
+ * An empty query makes a round trip, which also finds a connection that was cut
+ * without a word.  The server's last error may arrive before the socket closes.
+ */
+bool
+remote_is_alive(Remote *remote)
+{
+	bool alive = PQsendQuery(remote->conn, "") && PQflush(remote->conn) == 0;
+
+	while (alive)
+	{
+		PGresult *answer;
+
+		if (PQisBusy(remote->conn))
+		{
+			alive = PQsocket(remote->conn) >= 0 && wait_for_socket(remote, WL_SOCKET_READABLE, remote->timeout) && PQconsumeInput(remote->conn);
+			continue;
+		}
+		if ((answer = PQgetResult(remote->conn)) == NULL)
+			break;
+		alive = PQresultStatus(answer) == PGRES_EMPTY_QUERY;
+		PQclear(answer);
+	}
+	return alive;
+}
+
 const PGresult *
 remote_describe(Remote *remote, const char *sql)
 {
@@ -319,4 +375,12 @@ remote_next_row(Remote *remote)
 		if (PQresultStatus(remote->result) == PGRES_SINGLE_TUPLE)
 			return remote->result;
 	return NULL;
+}
+
+void
+remote_end_stream(Remote *remote)
+{
+	if (remote->in_utf8)
+		remote_script(remote, psprintf("SET LOCAL client_encoding = '%s'", GetDatabaseEncodingName()));
+	remote->in_utf8 = false;
 }

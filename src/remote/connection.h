@@ -43,14 +43,18 @@ extern const PGresult *remote_query(Remote *remote, const char *sql, List *args)
 /* Several statements, with the result of the last. */
 extern const PGresult *remote_script(Remote *remote, const char *sql);
 
+/* Does an idle connection still answer?  If not, it can only be closed. */
+extern bool remote_is_alive(Remote *remote);
+
 /* The columns and parameters of a query, without running it. */
 extern const PGresult *remote_describe(Remote *remote, const char *sql);
 
 /*
  * Start a query in a transaction, then take its rows one by one, until NULL.
- * They may come in_utf8; then only the transaction's end may follow.
+ * They may come in_utf8, which lasts until remote_end_stream().
  */
 extern void remote_stream(Remote *remote, const char *sql, List *args);
 extern const PGresult *remote_next_row(Remote *remote);
+extern void remote_end_stream(Remote *remote);
 
 #endif /* SLUICE_REMOTE_CONNECTION_H */

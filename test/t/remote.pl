@@ -3,6 +3,7 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils qw(slurp_file);
+use SluiceSession;
 use SluiceTest qw(start_node);
 use Test::More;
 
@@ -54,6 +55,8 @@ far($values);
 near($values);
 near(run('"table": "exact"', 'copied'));
 is(near('TABLE copied'), near('TABLE exact'), 'values arrive exact');
+near(run('"query": "TABLE exact"', 'queried'));
+is(near('TABLE queried'), near('TABLE exact'), 'also from a query');
 my $types = q{SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attnum > 0 AND attrelid = '%s'::regclass ORDER BY attnum};
 is(near(sprintf $types, 'copied'), near(sprintf $types, 'exact'), 'with their types');
 far(q{CREATE TYPE only_far AS ENUM ('x'); CREATE TABLE events (id int PRIMARY KEY, at date, v text)});
@@ -88,7 +91,7 @@ like(slurp_file($far->logfile), qr/>=\) \$1::date.*\n.*\$1 = '2026-01-02'/, 'the
 near(q|SELECT sluice.create_graph('back', $${"nodes": [| . reader('"query": "TABLE events", "watermark": "id", "lookback": "2"') . ']}$$)');
 is(near(q{SELECT rows_read FROM sluice.run('back');} x 2), "6\n3", 'lookback');
 
-near(run(q{"query": "VALUES ('1,234', NULL), ('1,5', NULL), ('1', '01/02/2026')", "columns": "n numeric, d date"}, 'styled'));
+near(run(q{"query": "VALUES ('1,234', NULL), ('1,5', NULL), ('1', '01/02/2026')", "columns": "n numeric, d date", "max_rejects": 3}, 'styled'));
 is(near('SELECT message, detail, hint FROM sluice.rejects WHERE run_id = (SELECT max(run_id) FROM sluice.runs) ORDER BY record_no') . "\n", <<'END', 'no reject advises an option of files');
 number "1,234" is ambiguous||Convert it in the query, for example with to_number().
 invalid input syntax for type numeric: "1,5"||Convert it in the query, for example with to_number().
@@ -159,18 +162,14 @@ is(near("$mapping (SET password 'sesame'); $as_alice"), '6|', 'the right one');
 unlike(slurp_file($near->logfile) . near('TABLE sluice.runs'), qr/sesame/, 'no password shows');
 
 # Servers that are slow, hang or die.  The session stays, so it has to close what it opened.
-my $sleepy = run('"query": "SELECT pg_sleep(600)::text"', 'never');
-my $still_open = <<"SQL";
-DO \$do\$ BEGIN
-	WHILE (SELECT n > 0 FROM dblink('host=$host port=$port dbname=source', 'SELECT count(*) FROM pg_stat_activity WHERE application_name = ''sluice''') AS (n int)) LOOP
-		PERFORM pg_sleep(0.02);
-	END LOOP;
-END \$do\$;
-SELECT 'closed';
-SQL
-my (undef, $out, $err) = $near->psql('postgres', "SET statement_timeout = 300; $sleepy; SET statement_timeout = '20s'; $still_open", on_error_stop => 0);
-like($err, qr/statement timeout/, 'a wait can be interrupted');
-is($out, 'closed', 'which ends the query there');
+my $session = SluiceSession->new($near);
+$session->ask(run('"query": "SELECT pg_sleep(600)::text"', 'never'));
+$far->poll_query_until('postgres', "SELECT count(*) = 1 FROM pg_stat_activity WHERE application_name = 'sluice' AND wait_event = 'PgSleep'")
+  or die 'the query did not start';
+near('SELECT pg_cancel_backend(' . $session->pid . ')');
+like($session->answer, qr/canceling statement due to user request/, 'a wait can be interrupted');
+closed('after a cancel, which ends the query there');
+$session->hang_up;
 
 near(<<"SQL");
 CREATE FUNCTION signal(name text, pid int) RETURNS bool LANGUAGE plpgsql AS
@@ -201,7 +200,7 @@ for my $case ([ STOP => 1, qr/timed out waiting for server "far"/ ], [ TERM => 6
 
 my ($postmaster) = split /\n/, slurp_file($far->data_dir . '/postmaster.pid');
 kill 'STOP', $postmaster;
-$err = error_of(run('"table": "events", "timeout": 1', 'events'));
+my $err = error_of(run('"table": "events", "timeout": 1', 'events'));
 kill 'CONT', $postmaster;
 like($err, qr/timed out waiting for server "far"/, 'a server that never answers');
 $far->stop;
