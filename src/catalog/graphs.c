@@ -9,12 +9,13 @@
 
 #include "catalog/access.h"
 #include "catalog/graphs.h"
+#include "core/graph_settings.h"
 #include "core/text.h"
 
 StoredGraph *
 graphs_fetch(const char *name, bool missing_ok)
 {
-	SluiceBatch *rows = catalog_query("SELECT definition, owner, search_path, time_zone FROM sluice.graph_data WHERE name = $1",
+	SluiceBatch *rows = catalog_query("SELECT definition, owner, search_path, time_zone, settings FROM sluice.graph_data WHERE name = $1",
 									  arg_text(name));
 	StoredGraph *graph;
 
@@ -43,19 +44,21 @@ graphs_fetch(const char *name, bool missing_ok)
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for graph \"%s\"", name),
 				errdetail("It belongs to another role."));
+	graph->identity.settings = graph_settings_complete(DatumGetJsonbPCopy(rows->values[4]), graph->identity.role);
 	return graph;
 }
 
 bool
 graphs_store(const StoredGraph *graph, bool replace)
 {
-	SluiceBatch *stored = catalog_query("INSERT INTO sluice.graph_data AS g (name, owner, definition, search_path, time_zone)"
-										" VALUES ($1, $2, $3, $4, $5)"
-										" ON CONFLICT (name) DO UPDATE SET definition = $3, search_path = $4, time_zone = $5"
+	SluiceBatch *stored = catalog_query("INSERT INTO sluice.graph_data AS g (name, owner, definition, search_path, time_zone, settings)"
+										" VALUES ($1, $2, $3, $4, $5, $7)"
+										" ON CONFLICT (name) DO UPDATE SET definition = $3, search_path = $4, time_zone = $5, settings = $7"
 										" WHERE $6 AND g.owner = $2"
 										" RETURNING true",
 										arg_text(graph->name), arg_role(graph->identity.role), arg_jsonb(graph->definition),
-										arg_text(graph->identity.search_path), arg_text(graph->identity.time_zone), arg_bool(replace));
+										arg_text(graph->identity.search_path), arg_text(graph->identity.time_zone), arg_bool(replace),
+										arg_jsonb(graph->identity.settings));
 
 	return stored->nrows == 1;
 }

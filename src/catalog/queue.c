@@ -16,10 +16,11 @@ run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode)
 	int64 run_id = runs_next_id();
 
 	catalog_query("INSERT INTO sluice.run_data (run_id, status, graph, definition, params, mode, dry_run,"
-				  " owner, search_path, time_zone, first_run, first_xid)"
-				  " VALUES ($1, 'queued', $2, $3, $4, $5, false, $6, $7, $8, $1, 0)",
+				  " owner, search_path, time_zone, first_run, first_xid, settings)"
+				  " VALUES ($1, 'queued', $2, $3, $4, $5, false, $6, $7, $8, $1, 0, $9)",
 				  arg_int(run_id), arg_text(graph->name), arg_jsonb(graph->definition), arg_jsonb(params), arg_text(run_mode_names[mode]),
-				  arg_role(graph->identity.role), arg_text(graph->identity.search_path), arg_text(graph->identity.time_zone));
+				  arg_role(graph->identity.role), arg_text(graph->identity.search_path), arg_text(graph->identity.time_zone),
+				  arg_jsonb(graph->identity.settings));
 	return run_id;
 }
 

@@ -78,8 +78,12 @@ spool_columns(const Spool *spool)
 void
 spool_add(Spool *spool, Datum *values, bool *nulls)
 {
+	LastingWrite write;
+
 	spool->torn = true;
+	lasting_write_begin(&write);
 	tuplestore_putvalues(spool->rows, spool->columns, values, nulls);
+	lasting_write_end(&write);
 	spool->torn = false;
 }
 

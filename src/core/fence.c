@@ -2,10 +2,11 @@
  * fence.c
  *	  Keep another role's code from what a session has open.
  *
- * A security-restricted operation leaves three ways in.  Its code may read the
- * session's cursors or put its own in their place, fire the session's deferred
- * triggers under its own search path, and create temporary objects other than
- * relations.
+ * A security-restricted operation leaves several ways in.  Its code may read
+ * the session's cursors or put its own in their place, fire the session's
+ * deferred triggers under its own search path, change when the session's
+ * constraints are checked, and create temporary objects other than relations.
+ * fence_calls.c deals with what it could reach through a function or EXECUTE.
  */
 #include "postgres.h"
 
@@ -19,12 +20,19 @@
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/portal.h"
 
 #include "core/fence.h"
+
+typedef struct FencedWork
+{
+	GuardedWork work;
+	void *arg;
+} FencedWork;
 
 /* ------------------------------------------------------- deferred triggers */
 
@@ -54,6 +62,31 @@ refuse_pending_triggers(void)
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
+}
+
+/*
+ * The server keeps a copy of the modes for a subtransaction's rollback, from
+ * the first SET CONSTRAINTS in it.  One for a constraint that cannot be
+ * deferred has no other effect.
+ */
+static void
+save_constraint_modes(void)
+{
+	AfterTriggerSetState(&(ConstraintsSetStmt){
+		.type = T_ConstraintsSetStmt,
+		.constraints = list_make1(makeRangeVar(pstrdup("pg_catalog"), pstrdup("pg_class_oid_index"), -1)),
+		.deferred = false,
+	});
+}
+
+/*
+ * Do the triggers' part of a rollback, though the subtransaction will commit.
+ * That loses no event, since a security-restricted operation can defer none.
+ */
+static void
+restore_constraint_modes(void)
+{
+	AfterTriggerEndSubXact(false);
 }
 
 /* ------------------------------------------------------- temporary objects */
@@ -126,7 +159,7 @@ with_cursors_busy(List *portals, GuardedWork work, void *arg)
 	}
 	PG_TRY();
 	{
-		work(arg);
+		fence_calls(work, arg);
 	}
 	PG_FINALLY();
 	{
@@ -136,15 +169,17 @@ with_cursors_busy(List *portals, GuardedWork work, void *arg)
 	PG_END_TRY();
 }
 
-void
-fence_session(GuardedWork work, void *arg)
+static void
+work_within_fence(void *arg)
 {
+	const FencedWork *fenced = arg;
 	List *cursors = open_cursors();
 	List *objects = temporary_objects();
 	ListCell *cell;
 
-	refuse_pending_triggers();
-	with_cursors_busy(cursors, work, arg);
+	save_constraint_modes();
+	with_cursors_busy(cursors, fenced->work, fenced->arg);
+	restore_constraint_modes();
 
 	foreach(cell, list_difference_ptr(open_cursors(), cursors))
 		PortalDrop(lfirst(cell), false);
@@ -152,4 +187,15 @@ fence_session(GuardedWork work, void *arg)
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot create a temporary object in another role's session"));
+}
+
+void
+fence_session(GuardedWork work, void *arg)
+{
+	ErrorData *error;
+
+	refuse_pending_triggers();
+	error = guard_all(work_within_fence, &(FencedWork){work, arg});
+	if (error)
+		ReThrowError(error);
 }

@@ -10,4 +10,7 @@
 /* For work in a security-restricted operation.  After an error, the caller must roll back. */
 extern void fence_session(GuardedWork work, void *arg);
 
+/* The part of that which refuses some functions, and EXECUTE. */
+extern void fence_calls(GuardedWork work, void *arg);
+
 #endif /* SLUICE_CORE_FENCE_H */

@@ -39,6 +39,7 @@ typedef struct Shared
 {
 	pg_atomic_uint64 claimed; /* the steps that the leader has done or is doing */
 	Oid database;
+	Oid session_user;
 	int task_length;
 	char task[FLEXIBLE_ARRAY_MEMBER];
 } Shared;
@@ -139,6 +140,7 @@ create_segment(Helper *helper, const StringInfoData *task)
 	pq_sendint32(&whole, identity.role);
 	wire_put_string(&whole, identity.search_path);
 	wire_put_string(&whole, identity.time_zone);
+	wire_put_doc(&whole, identity.settings);
 	pq_sendbytes(&whole, task->data, task->len);
 
 	helper->segment = dsm_create(QUEUE_SIZE + offsetof(Shared, task) + whole.len, DSM_CREATE_NULL_IF_MAXSEGMENTS);
@@ -151,6 +153,7 @@ create_segment(Helper *helper, const StringInfoData *task)
 	helper->shared = shared_in(helper->segment);
 	pg_atomic_init_u64(&helper->shared->claimed, helper->steps);
 	helper->shared->database = MyDatabaseId;
+	helper->shared->session_user = GetSessionUserId();
 	helper->shared->task_length = whole.len;
 	memcpy(helper->shared->task, whole.data, whole.len);
 
@@ -274,6 +277,7 @@ connect_and_work(void (*work)(StringInfo task))
 	Identity identity = {0};
 
 	transaction_connect(shared->database, true);
+	transaction_become(shared->session_user);
 	disable_transaction_timeout();
 	SetConfigOption("client_min_messages", "notice", PGC_SUSET, PGC_S_OVERRIDE);
 	SetClientEncoding(GetDatabaseEncoding());
@@ -286,6 +290,7 @@ connect_and_work(void (*work)(StringInfo task))
 	identity.role = pq_getmsgint(&task, sizeof(Oid));
 	identity.search_path = wire_get_string(&task);
 	identity.time_zone = wire_get_string(&task);
+	identity.settings = wire_get_doc(&task);
 	identity_enter(&identity);
 	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
 	work(&task);

@@ -37,7 +37,7 @@ extern StringInfoData helper_receive(Helper *helper);
 
 /* ------------------------------------------------------------- the helper */
 
-/* Be that process: do the work in a transaction, as the leader's current role. */
+/* Be that process: do the work in a transaction, with the leader's session user and current role. */
 extern void helper_serve(Datum argument, void (*work)(StringInfo task));
 
 /* Having passed that many steps, try to claim the rest; false if the leader is further. */

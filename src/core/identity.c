@@ -11,10 +11,23 @@
 #include "utils/guc.h"
 #include "utils/syscache.h"
 
+#include "core/conceal.h"
 #include "core/fence.h"
+#include "core/graph_settings.h"
 #include "core/identity.h"
+#include "core/transaction.h"
+
+typedef struct IdentityWork
+{
+	const Identity *identity;
+	GuardedWork work;
+	void *arg;
+} IdentityWork;
 
 static Oid acting_role = InvalidOid;
+
+/* The role that the session is concealed from, or InvalidOid. */
+static Oid concealed_from = InvalidOid;
 
 Identity
 identity_current(void)
@@ -24,6 +37,7 @@ identity_current(void)
 		.search_path = pstrdup(namespace_search_path),
 		.time_zone = pstrdup(pg_get_timezone_name(session_timezone)),
 		.is_callers = true,
+		.settings = graph_settings_current(),
 	};
 }
 
@@ -74,12 +88,14 @@ identity_enter(const Identity *identity)
 		 */
 		bool trusted = has_privs_of_role(identity->role, entered.caller) && has_privs_of_role(identity->role, GetAuthenticatedUserId());
 
-		entered.needs_fence = !trusted && !(identity->role == entered.caller && InSecurityRestrictedOperation());
+		entered.needs_fence = !trusted && identity->role != transaction_session_role() && !(identity->role == entered.caller && InSecurityRestrictedOperation());
 		SetUserIdAndSecContext(identity->role, entered.security | SECURITY_LOCAL_USERID_CHANGE | (trusted ? 0 : SECURITY_RESTRICTED_OPERATION));
 	}
 	entered.settings = NewGUCNestLevel();
 	identity_set("search_path", entered.as_guest ? with_temporary_schema_last(identity->search_path) : identity->search_path);
 	identity_set("TimeZone", identity->time_zone);
+	if (identity->settings != NULL)
+		graph_settings_apply(identity->settings);
 	acting_role = identity->role;
 	return entered;
 }
@@ -93,17 +109,18 @@ identity_leave(const IdentitySwitch *entered)
 	acting_role = entered->outer_role;
 }
 
-void
-as_identity(const Identity *identity, GuardedWork work, void *arg)
+static void
+switch_and_work(void *arg)
 {
-	IdentitySwitch entered = identity_enter(identity);
+	const IdentityWork *task = arg;
+	IdentitySwitch entered = identity_enter(task->identity);
 
 	PG_TRY();
 	{
 		if (entered.needs_fence)
-			fence_session(work, arg);
+			fence_session(task->work, task->arg);
 		else
-			work(arg);
+			task->work(task->arg);
 	}
 	PG_FINALLY();
 	{
@@ -111,4 +128,30 @@ as_identity(const Identity *identity, GuardedWork work, void *arg)
 	}
 	PG_END_TRY();
 	identity_leave(&entered);
+}
+
+void
+as_identity(const Identity *identity, GuardedWork work, void *arg)
+{
+	IdentityWork task = {identity, work, arg};
+	Oid outer = concealed_from;
+	Oid caller = GetUserId();
+
+	/* A worker's session is the role's own, and so are the settings within the role's other work. */
+	if (!is_guest(identity, caller) || (identity->role == caller && caller == (OidIsValid(outer) ? outer : transaction_session_role())))
+	{
+		switch_and_work(&task);
+		return;
+	}
+
+	concealed_from = identity->role;
+	PG_TRY();
+	{
+		conceal_session(identity->role, switch_and_work, &task);
+	}
+	PG_FINALLY();
+	{
+		concealed_from = outer;
+	}
+	PG_END_TRY();
 }

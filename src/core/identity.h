@@ -5,6 +5,8 @@
 #ifndef SLUICE_CORE_IDENTITY_H
 #define SLUICE_CORE_IDENTITY_H
 
+#include "utils/jsonb.h"
+
 #include "core/guard.h"
 
 typedef struct Identity
@@ -13,6 +15,7 @@ typedef struct Identity
 	const char *search_path;
 	const char *time_zone;
 	bool is_callers; /* not a stored one */
+	Jsonb *settings; /* see graph_settings.h; with NULL they stay as they are */
 } Identity;
 
 extern Identity identity_current(void);

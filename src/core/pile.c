@@ -62,9 +62,13 @@ pile_create(Size budget)
 static void
 turn_page(Pile *pile)
 {
+	LastingWrite write;
+
 	SET_VARSIZE(pile->page.data, pile->page.len);
 	pile->torn = true;
+	lasting_write_begin(&write);
 	tuplestore_putvalues(pile->full_pages, pile->page_columns, (Datum[]){PointerGetDatum(pile->page.data)}, (bool[]){false});
+	lasting_write_end(&write);
 	pile->torn = false;
 	pile->page.len = PAGE_HEADER;
 }

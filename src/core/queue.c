@@ -84,6 +84,9 @@ hold(Queue *queue, PackedBatch *packed)
 static void
 spill(Queue *queue, PackedBatch *packed)
 {
+	LastingWrite write;
+
+	lasting_write_begin(&write);
 	if (queue->file == NULL)
 	{
 		ResourceOwner owner = CurrentResourceOwner;
@@ -97,6 +100,7 @@ spill(Queue *queue, PackedBatch *packed)
 
 	seek(queue, queue->write_position);
 	BufFileWrite(queue->file, packed, packed->size);
+	lasting_write_end(&write);
 	BufFileTell(queue->file, &queue->write_position.segment, &queue->write_position.offset);
 	queue->batches_in_file++;
 	queue->spilled_bytes += packed->size;

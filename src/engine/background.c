@@ -71,6 +71,7 @@ run_in_background(const RunRequest *request)
 	Run *run;
 	ErrorData *error;
 
+	transaction_become(request->stored->identity.role);
 	transaction_begin();
 	run = run_open(request, true);
 	error = run_attempt(run);

@@ -208,7 +208,10 @@ attempt_item(Member *member)
 	{
 		error = scope_unwind(run, member->iterator->flow, error);
 		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		{
+			transaction_commit();
 			return false;
+		}
 		ereport(LOG,
 				errmsg("leaving an item of node \"%s\" to run %lld: %s", member->iterator->node.name, (long long) run->record.run_id, error->message));
 
@@ -248,6 +251,7 @@ crew_serve(dsm_handle handle, int number, void (*connect)(Oid database))
 	dsm_segment *segment = dsm_attach(handle);
 	Member member = {0};
 	RunRecord *record;
+	Graph *graph;
 	shm_mq *queue;
 	Run *run;
 
@@ -266,7 +270,12 @@ crew_serve(dsm_handle handle, int number, void (*connect)(Oid database))
 
 	transaction_begin();
 	record = runs_fetch(member.board->run_id);
-	run = member.run = run_open(&(RunRequest){.stored = record->graph, .graph = graph_parse(record->graph->definition), .params = record->params, .mode = record->mode, .run_id = record->run_id}, true);
+	graph = graph_parse(record->graph->definition);
+	transaction_commit();
+
+	transaction_become(record->graph->identity.role);
+	transaction_begin();
+	run = member.run = run_open(&(RunRequest){.stored = record->graph, .graph = graph, .params = record->params, .mode = record->mode, .run_id = record->run_id}, true);
 	run->in_crew = true;
 	run->rebuilding = member.board->rebuilding;
 	run->locked = member.board->locked;

@@ -3,9 +3,8 @@
  *	  A process that visits one database, and does at most one run there.
  *
  * No session state can thus pass from one owner's graph to another's.  The
- * worker connects as the bootstrap superuser, since an owner need not be able
- * to log in.  All of a graph's code runs within as_identity(), which lets it
- * neither change its role nor leave anything behind for the commit to run.
+ * worker looks for work as the bootstrap superuser, and the run then makes the
+ * session its owner's for good; see core/transaction.c.
  */
 #include "postgres.h"
 
