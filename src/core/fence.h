@@ -13,4 +13,7 @@ extern void fence_session(GuardedWork work, void *arg);
 /* The part of that which refuses some functions, and EXECUTE. */
 extern void fence_calls(GuardedWork work, void *arg);
 
+/* From now on, keep a graph's code from releasing the advisory locks that this worker holds for its run. */
+extern void fence_worker_locks(void);
+
 #endif /* SLUICE_CORE_FENCE_H */

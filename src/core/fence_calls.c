@@ -23,6 +23,7 @@
 #define SUBMIT_HINT "Use sluice.submit(), which gives the graph a session of its own."
 
 static bool fenced = false;
+static bool keeps_locks = false;
 static object_access_hook_type next_access_hook;
 static ProcessUtility_hook_type next_utility_hook;
 
@@ -95,6 +96,12 @@ check_access(ObjectAccessType access, Oid catalog, Oid object, int column, void 
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot call %s() in another role's session", get_func_name(object)),
 				errhint("%s", alternative));
+	if (keeps_locks && access == OAT_FUNCTION_EXECUTE && object == F_PG_ADVISORY_UNLOCK_ALL)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("a graph cannot call pg_advisory_unlock_all() in a background run"),
+				errdetail("That would release the locks that keep other runs of the graph from starting."),
+				errhint("Use pg_advisory_unlock()."));
 	if (next_access_hook)
 		next_access_hook(access, catalog, object, column, arg);
 }
@@ -129,20 +136,31 @@ check_utility(PlannedStmt *statement, const char *query, bool read_only_tree, Pr
 	next_utility_hook(statement, query, read_only_tree, context, params, environment, destination, completion);
 }
 
+/* A session that never runs another role's graph does not pay for the hooks. */
+static void
+install_hooks(void)
+{
+	if (next_utility_hook != NULL)
+		return;
+	next_access_hook = object_access_hook;
+	object_access_hook = check_access;
+	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = check_utility;
+}
+
+void
+fence_worker_locks(void)
+{
+	install_hooks();
+	keeps_locks = true;
+}
+
 void
 fence_calls(GuardedWork work, void *arg)
 {
 	bool outer = fenced;
 
-	/* A session that never runs another role's graph does not pay for the hooks. */
-	if (next_utility_hook == NULL)
-	{
-		next_access_hook = object_access_hook;
-		object_access_hook = check_access;
-		next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
-		ProcessUtility_hook = check_utility;
-	}
-
+	install_hooks();
 	fenced = true;
 	PG_TRY();
 	{

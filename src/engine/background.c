@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/notify.h"
+#include "core/fence.h"
 #include "core/transaction.h"
 #include "engine/engine.h"
 
@@ -72,6 +73,7 @@ run_in_background(const RunRequest *request)
 	ErrorData *error;
 
 	transaction_become(request->stored->identity.role);
+	fence_worker_locks();
 	transaction_begin();
 	run = run_open(request, true);
 	error = run_attempt(run);

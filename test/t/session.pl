@@ -76,6 +76,8 @@ like(in_worker($_), qr/cannot set parameter/, "it refuses $_")
   for q{SELECT set_config('session_authorization', NULL, false)}, qq{SET SESSION AUTHORIZATION "$superuser"}, "SELECT set_config('role', '$superuser', false)";
 is(in_worker('RESET ALL; INSERT INTO public.notes VALUES (public.who() || public.custom())'), 'succeeded', 'RESET ALL');
 is(sql('DELETE FROM notes RETURNING note'), $who . $custom, 'changes nothing');
+is(in_worker('SELECT pg_advisory_lock(1), pg_advisory_unlock(1)'), 'succeeded', 'its advisory locks are her own');
+like(in_worker('SELECT pg_advisory_unlock_all()'), qr/cannot call/, "except for the run's");
 
 # The workers of a parallel query.
 my $force = sql(q{SELECT name FROM pg_settings WHERE name IN ('force_parallel_mode', 'debug_parallel_query')});
@@ -165,5 +167,16 @@ like(
 	SELECT dblink_connect('$connection');
 	SELECT error FROM sluice.run('tries', \$\$ {"sql": "SELECT dblink_exec('CREATE ROLE planted')"} \$\$, on_failure => 'return');
 	SQL
+
+# A locale that the machine lacks stops neither a restore nor a new start.
+sql(q{UPDATE sluice.graph_data SET settings = settings || '{"lc_time": "xx_XX"}'; UPDATE sluice.run_data SET settings = settings || '{"lc_time": "xx_XX"}'});
+sql('CREATE DATABASE restored TEMPLATE template0');
+my $dump = $node->basedir . '/dump.sql';
+command_ok([ 'pg_dump', '-f', $dump, $node->connstr('postgres') ], 'dump');
+$node->safe_psql('restored', slurp_file($dump));
+my $try = q{SELECT coalesce(error, status) FROM sluice.run('tries', '{"sql": "SELECT"}', on_failure => 'return')};
+like($node->safe_psql('restored', $try), qr/lc_time = "xx_XX", which is not available/, 'the restored graph names what is missing');
+$node->safe_psql('restored', q{SELECT sluice.create_graph(name, definition, replace => true) FROM sluice.graphs WHERE name = 'tries'});
+is($node->safe_psql('restored', $try), 'succeeded', 'and runs once it is created again');
 
 done_testing();
