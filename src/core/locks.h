@@ -17,6 +17,7 @@ typedef enum LockClass
 	LOCK_SCHEDULE = 0x5343,		/* an attempt under way */
 	LOCK_GRAPH = 0x534C,		/* a graph's state */
 	LOCK_COMMITS = 0x534D,		/* the turn to commit, among a run's workers */
+	LOCK_ITERATION = 0x534E,	/* the iteration that a run's worker is doing, by pid */
 	LOCK_HIDDEN_FILES = 0x5357, /* a transaction that writes files */
 	LOCK_OUTPUT_PATH = 0x5358,	/* the turn to give a file its name, in any database */
 } LockClass;

@@ -13,6 +13,7 @@
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/proc.h"
+#include "storage/procarray.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -20,6 +21,7 @@
 
 #include "core/batch.h"
 #include "core/lasting.h"
+#include "core/locks.h"
 #include "engine/crew.h"
 #include "settings.h"
 
@@ -255,6 +257,35 @@ attend(Crew *crew, int number)
 	return false;
 }
 
+/*
+ * A transaction may block a member and then wait for the graph's lock, which the
+ * run holds.  The deadlock detector sees that cycle only if the run, too, waits
+ * for a lock.  The run does so no sooner than it must, since it cannot take
+ * messages or report progress meanwhile.
+ */
+static void
+wait_for_blocked_member(const Crew *crew)
+{
+	LOCKTAG graph = lock_tag_named(LOCK_GRAPH, crew->run->record.graph->name);
+
+	if (!crew->run->locked || !LockHasWaiters(&graph, ExclusiveLock, true))
+		return;
+	for (int number = 0; number < crew->size; number++)
+	{
+		pid_t pid;
+		const PGPROC *process = GetBackgroundWorkerPid(crew->hands[number].worker, &pid) == BGWH_STARTED ? BackendPidGetProc(pid) : NULL;
+
+		if (process != NULL && process->waitLock != NULL)
+		{
+			LOCKTAG iteration = lock_tag(LOCK_ITERATION, pid);
+
+			(void) LockAcquire(&iteration, ShareLock, false, false);
+			LockRelease(&iteration, ShareLock, false);
+			return;
+		}
+	}
+}
+
 static void
 supervise(Crew *crew)
 {
@@ -273,7 +304,8 @@ supervise(Crew *crew)
 
 		/* A snapshot would keep vacuum from all that the members replace. */
 		InvalidateCatalogSnapshot();
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, PG_WAIT_EXTENSION);
+		if (WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, DeadlockTimeout, PG_WAIT_EXTENSION) & WL_TIMEOUT)
+			wait_for_blocked_member(crew);
 	}
 }
 

@@ -19,6 +19,7 @@
 
 #include "core/at_commit.h"
 #include "core/batch.h"
+#include "core/locks.h"
 #include "core/transaction.h"
 #include "engine/crew.h"
 
@@ -168,7 +169,10 @@ commit_item(void *arg)
 	Member *member = arg;
 	Run *run = member->run;
 	Standing *standing = &member->standing;
+	LOCKTAG tag = lock_tag(LOCK_ITERATION, MyProcPid);
 
+	/* The run may wait for this lock, to show the deadlock detector that it waits for us. */
+	(void) LockAcquire(&tag, ExclusiveLock, false, false);
 	as_identity(&run->record.graph->identity, iterate_as_owner, member);
 	catch_up(member);
 	if (!limits_ratios_hold(run) || !limits_counts_hold(run))

@@ -4,6 +4,7 @@ use warnings;
 
 use File::Basename qw(dirname);
 use File::Path qw(make_path);
+use SluiceSession;
 use SluiceTest qw(start_node put_file);
 use Test::More;
 
@@ -209,6 +210,21 @@ for my $reason (sort keys %alone)
 	$run = start($in, '"workers": 3', @{ $alone{$reason} });
 	open_gate();
 	is(outcome($run) . '|' . sql('SELECT count(DISTINCT pid) FROM target'), "$ALL|1", "$reason: one at a time");
+}
+
+# Either side may be the one that finds the deadlock.
+{
+	my $session = SluiceSession->new($node);
+
+	store($in, '"workers": 2');
+	open_gate();
+	$session->query('BEGIN; LOCK target IN SHARE MODE');
+	$run = submit();
+	eventually("SELECT count(*) = 2 $MEMBERS AND wait_event_type = 'Lock'");
+	$session->ask(q{SELECT FROM sluice.run('g'); ROLLBACK});
+	like($session->answer . sql("SELECT error FROM sluice.wait($run, '60 s')"),
+		qr/deadlock detected/, 'a transaction that blocks the workers and waits for the graph is a deadlock');
+	$session->hang_up;
 }
 
 store($in, '"workers": 3');
