@@ -147,7 +147,7 @@ sub kill_one
 		unlink $node->data_dir . '/postmaster.pid', glob($node->host . '/*.lock');
 		await('a start', sub { $node->start(fail_ok => 1) });
 	}
-	await('the recovery', sub { $node->psql('postgres', 'SELECT') == 0 });
+	await('the recovery', sub { IPC::Run::run([ 'pg_isready', '-q', '-d', $node->connstr('postgres') ]) });
 	return;
 }
 
