@@ -63,6 +63,11 @@ ALTER TABLE counted ALTER id RESTART;
 SELECT outcome(query('SELECT generate_series(1, 10) AS n'), sink('counted', 'skip'));
 CREATE SEQUENCE short MAXVALUE 8;
 SELECT outcome(query('SELECT generate_series(1, 10) AS n'), map($$ n, nextval('short') AS id $$), sink('counted'));
+CREATE SEQUENCE wide START 2147483640;
+CREATE TABLE narrow (id int DEFAULT nextval('wide'), n int UNIQUE);
+SELECT outcome(query('SELECT generate_series(1, 10) AS n'), sink('narrow'));
+SELECT outcome(query('SELECT generate_series(1, 10) AS n'), sink('narrow', 'skip'));
+SELECT outcome(query('VALUES (1), (3000000000)'), map('column1 AS id'), sink('narrow'));
 
 -- Each row that gets in keeps its large object, and no other row leaves one.
 CREATE TABLE blobs (n int UNIQUE, blob oid DEFAULT lo_create(0), inverse int GENERATED ALWAYS AS (100 / n) STORED);

@@ -22,6 +22,7 @@
 #include "table/holdback.h"
 #include "table/match_key.h"
 #include "table/overtaken.h"
+#include "table/sequences.h"
 #include "table/statement.h"
 #include "table/whole_table.h"
 #include "table/writer.h"
@@ -394,6 +395,7 @@ write_alike(SluiceNode *node, int input, const SluiceBatch *batch)
 		overtaken_check(state->target, rows, node->replay);
 	rows->is_cycle = state->holdback != NULL && holdback_gave_cycle(state->holdback);
 	dropped = state->writer->write(state->writer, rows);
+	sequences_check_refusals(state->target, rows);
 	if (dropped > 0)
 		sluice_drop(node, input, dropped);
 	for (int row = 0; state->replacement != NULL && row < taken.nrows; row++)

@@ -179,7 +179,7 @@ call_trigger(void *arg)
 {
 	const TriggerCall *call = arg;
 	RelationData relation = *call->check->target->relation;
-	TableAmRoutine methods = *relation.rd_tableam;
+	TableAmRoutine methods = *GetHeapamTableAmRoutine();
 	TriggerData data = {
 		.type = T_TriggerData,
 		.tg_event = TRIGGER_EVENT_INSERT | TRIGGER_EVENT_ROW,

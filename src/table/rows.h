@@ -18,6 +18,7 @@ typedef struct TableRows
 	SluiceBatch batch;		  /* a value for every column of the table */
 	const Bitmapset *lacking; /* supplied columns in which NULL means the default */
 	bool is_cycle;			  /* they refer to each other, and need one statement */
+	bool keys_differ;		  /* it is known that no two have the same key */
 	SluiceError **errors;	  /* for each row: why it is refused, or NULL */
 	const bool *deletes;	  /* for each row: is it a delete?  NULL if none is */
 	SluiceOrigin *blame;	  /* where a step notes the row that it works on */

@@ -148,7 +148,7 @@ statement_execute(Statement *statement, const Bitmapset *columns, const TableRow
 {
 	const Target *target = statement->target;
 	int nrows = rows->batch.nrows;
-	const int *previous = may_repeat_keys(target, columns) ? NULL : match_key_find_repeats(target->key, rows);
+	const int *previous = rows->keys_differ || may_repeat_keys(target, columns) ? NULL : match_key_find_repeats(target->key, rows);
 	bool *pending = palloc(nrows);
 	Stretch stretch = {.statement = statement, .columns = columns};
 	int end;

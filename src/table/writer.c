@@ -107,5 +107,7 @@ table_writer_open(const Target *target)
 			return partition_writer_open(target, plans);
 	}
 	servers_check_statements(target);
+	if (target->mode == WRITE_UPSERT || target->mode == WRITE_UPDATE)
+		return superseding_writer_open(target, insert_writer_open(target, plans));
 	return insert_writer_open(target, plans);
 }

@@ -38,6 +38,9 @@ extern TableWriter *foreign_writer_open(const Target *target);
 extern TableWriter *partition_writer_open(const Target *target, List *plans);
 extern TableWriter *insert_writer_open(const Target *target, List *plans);
 
+/* Stands before an INSERT writer that updates, and keeps from it the records that later ones overwrite. */
+extern TableWriter *superseding_writer_open(const Target *target, TableWriter *insert);
+
 /* Write the rows that are not refused, or raise an error.  Returns how many were dropped. */
 typedef int (*RowSender)(void *arg, const TableRows *rows);
 

@@ -1,0 +1,385 @@
+/*
+ * update_checks.c
+ *	  Tell, without writing it, whether a table would take a change to a row.
+ *
+ * All that can refuse an UPDATE is listed, each with the columns that it reads:
+ * constraints, generated columns and indexes, those of partitions included.
+ * Most can be tested on the incoming values alone.  One that needs other rows,
+ * as a unique index does, or a column that a record does not bring, is known to
+ * pass only while its columns stay as they are.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/partition.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "core/effects.h"
+#include "core/error.h"
+#include "core/text_casts.h"
+#include "table/btree.h"
+#include "table/foreign_keys.h"
+#include "table/match_key.h"
+#include "table/tuples.h"
+#include "table/update_checks.h"
+
+typedef enum CheckKind
+{
+	CHECK_CONDITION,   /* the expression must not be false */
+	CHECK_GENERATED,   /* it must not raise an error */
+	CHECK_INDEXED,	   /* nor be too long for an index */
+	CHECK_FOREIGN_KEY, /* foreign_keys_validate() tests it */
+	CHECK_UNTESTED,	   /* only the table can tell */
+} CheckKind;
+
+typedef struct UpdateCheck
+{
+	CheckKind kind;
+	Node *expression;	/* of the target's stored columns */
+	Bitmapset *columns; /* those that it reads, apart from the key */
+	ExprState *state;	/* NULL for the last two kinds */
+	bool is_varlena;
+	int longest; /* in bytes, for CHECK_INDEXED */
+} UpdateCheck;
+
+struct UpdateChecks
+{
+	const Target *target;
+	List *all;
+	List *testable; /* those to run on the rows at hand */
+	bool are_complete;
+	bool rows_are_independent;
+	ForeignKeys *foreign_keys; /* or NULL */
+	ExprContext *context;
+	SluiceError *doubt;
+};
+
+/* ---------------------------------------------------------------- listing */
+
+static Node *
+column_value(Relation relation, AttrNumber number)
+{
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), number - 1);
+
+	return (Node *) makeVar(1, number, attribute->atttypid, attribute->atttypmod, attribute->attcollation, 0);
+}
+
+static Node *
+expand_generated(Node *node, void *relation)
+{
+	if (node != NULL && IsA(node, Var))
+	{
+		AttrNumber number = castNode(Var, node)->varattno;
+
+		if (number > 0 && TupleDescAttr(RelationGetDescr((Relation) relation), number - 1)->attgenerated)
+			return build_column_default(relation, number);
+	}
+	return expression_tree_mutator(node, expand_generated, relation);
+}
+
+/* Translate an expression of the target's, or of one of its partitions'. */
+static Node *
+on_target_columns(const Target *target, Relation relation, Node *expression)
+{
+	expression = expand_generated(expression, relation);
+	if (relation == target->relation)
+		return expression;
+	return linitial(map_partition_varattnos(list_make1(expression), 1, target->relation, relation));
+}
+
+static Bitmapset *
+columns_read(UpdateChecks *checks, Node *expression)
+{
+	Bitmapset *used = NULL;
+	Bitmapset *columns = NULL;
+	int member = -1;
+
+	pull_varattnos(expression, 1, &used);
+	while ((member = bms_next_member(used, member)) >= 0)
+	{
+		int column = member + FirstLowInvalidHeapAttributeNumber - 1;
+
+		if (column >= 0)
+			columns = bms_add_member(columns, column);
+		else
+			checks->are_complete = false;
+	}
+	return columns;
+}
+
+/* Returns NULL for a check that no update can fail.  Partitions mostly repeat each other's. */
+static UpdateCheck *
+add_check(UpdateChecks *checks, CheckKind kind, Relation relation, Node *written)
+{
+	const Target *target = checks->target;
+	Node *expression = on_target_columns(target, relation, written);
+	Bitmapset *columns = bms_difference(columns_read(checks, expression), target->key->columns);
+	UpdateCheck *check;
+	ListCell *cell;
+
+	if (contain_volatile_functions(expression) || expression_has_effects(expression))
+		checks->are_complete = false;
+	if (!bms_overlap(columns, target->supplied))
+		return NULL;
+	foreach(cell, checks->all)
+	{
+		check = lfirst(cell);
+		if (check->kind == kind && (check->state != NULL ? equal(check->expression, expression) : bms_equal(check->columns, columns)))
+			return check;
+	}
+
+	check = palloc(sizeof(UpdateCheck));
+	*check = (UpdateCheck){.kind = kind, .expression = expression, .columns = columns, .longest = BTREE_SAFE_ENTRY_BYTES};
+	if (kind != CHECK_FOREIGN_KEY && kind != CHECK_UNTESTED)
+	{
+		check->state = text_casts_mark(ExecInitExpr(expression_planner((Expr *) expression), NULL));
+		check->is_varlena = get_typlen(exprType(expression)) == -1;
+	}
+	checks->all = lappend(checks->all, check);
+	return check;
+}
+
+static void
+add_constraints(UpdateChecks *checks, Relation relation)
+{
+	TupleDesc descriptor = CreateTupleDescCopyConstr(RelationGetDescr(relation));
+
+	for (int column = 0; column < descriptor->natts; column++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(descriptor, column);
+		NullTest not_null = {.xpr.type = T_NullTest, .nulltesttype = IS_NOT_NULL};
+
+		if (attribute->attisdropped)
+			continue;
+		not_null.arg = (Expr *) column_value(relation, attribute->attnum);
+		if (attribute->attnotnull)
+			add_check(checks, CHECK_CONDITION, relation, (Node *) &not_null);
+		if (attribute->attgenerated)
+			add_check(checks, CHECK_GENERATED, relation, (Node *) not_null.arg);
+		else if (expression_has_effects(build_column_default(relation, attribute->attnum)))
+			checks->rows_are_independent = false;
+	}
+	for (int i = 0; descriptor->constr != NULL && i < descriptor->constr->num_check; i++)
+	{
+		if (check_is_enforced(&descriptor->constr->check[i]))
+			add_check(checks, CHECK_CONDITION, relation, stringToNode(descriptor->constr->check[i].ccbin));
+	}
+	if (relation->rd_rel->relispartition)
+		add_check(checks, CHECK_UNTESTED, relation, (Node *) RelationGetPartitionQual(relation));
+}
+
+static void
+add_index(UpdateChecks *checks, Relation relation, Relation index)
+{
+	Form_pg_index form = index->rd_index;
+	List *expressions = RelationGetIndexExpressions(index);
+	List *predicate = RelationGetIndexPredicate(index);
+	List *keys = NIL;
+	int nexpressions = 0;
+
+	for (int i = 0; i < form->indnatts; i++)
+	{
+		Node *value = form->indkey.values[i] != 0 ? column_value(relation, form->indkey.values[i]) : list_nth(expressions, nexpressions++);
+		UpdateCheck *check = add_check(checks, CHECK_INDEXED, relation, value);
+
+		if (check != NULL)
+			check->longest = Min(check->longest, BTREE_SAFE_ENTRY_BYTES / form->indnatts);
+		if (i < form->indnkeyatts)
+			keys = lappend(keys, value);
+	}
+	if (predicate != NIL)
+		add_check(checks, CHECK_GENERATED, relation, (Node *) make_ands_explicit(predicate));
+	if (!form->indisunique && !form->indisexclusion)
+		return;
+
+	add_check(checks, CHECK_UNTESTED, relation, (Node *) list_concat_copy(keys, predicate));
+	if (form->indisexclusion || expressions != NIL ||
+		!bms_equal(columns_read(checks, on_target_columns(checks->target, relation, (Node *) keys)), checks->target->key->columns))
+		checks->rows_are_independent = false;
+}
+
+static bool
+is_inherited(Oid constraint)
+{
+	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint));
+	bool result;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for constraint %u", constraint);
+	result = OidIsValid(((Form_pg_constraint) GETSTRUCT(tuple))->conparentid);
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+static void
+add_foreign_keys(UpdateChecks *checks, Relation relation)
+{
+	bool is_target = relation == checks->target->relation;
+	ListCell *cell;
+
+	foreach(cell, (List *) copyObjectImpl(RelationGetFKeyList(relation)))
+	{
+		const ForeignKeyCacheInfo *key = lfirst(cell);
+		bool is_testable = is_target && checks->foreign_keys != NULL;
+		List *values = NIL;
+
+		if (!is_target && is_inherited(key->conoid))
+			continue;
+		for (int i = 0; i < key->nkeys; i++)
+		{
+			values = lappend(values, column_value(relation, key->conkey[i]));
+			is_testable &= !TupleDescAttr(RelationGetDescr(relation), key->conkey[i] - 1)->attgenerated;
+		}
+		add_check(checks, is_testable ? CHECK_FOREIGN_KEY : CHECK_UNTESTED, relation, (Node *) values);
+	}
+}
+
+static void
+add_relation(UpdateChecks *checks, Relation relation)
+{
+	char relkind = relation->rd_rel->relkind;
+	ListCell *cell;
+
+	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
+		checks->are_complete = false;
+
+	/* The internal triggers are those of foreign keys and deferrable constraints. */
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &relation->trigdesc->triggers[i];
+
+		if (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK)
+			checks->rows_are_independent = false;
+		if (trigger->tgisinternal || trigger->tgenabled == TRIGGER_DISABLED)
+			continue;
+		if (TRIGGER_FOR_UPDATE(trigger->tgtype) ||
+			(TRIGGER_FOR_INSERT(trigger->tgtype) && target_inserts(checks->target)))
+			checks->are_complete = false;
+		if (TRIGGER_FOR_DELETE(trigger->tgtype))
+			checks->rows_are_independent = false;
+	}
+	if (!checks->are_complete)
+		return;
+
+	add_constraints(checks, relation);
+	add_foreign_keys(checks, relation);
+	foreach(cell, RelationGetIndexList(relation))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		add_index(checks, relation, index);
+		index_close(index, NoLock);
+	}
+}
+
+UpdateChecks *
+update_checks_create(const Target *target)
+{
+	Relation relation = target->relation;
+	List *family = find_all_inheritors(RelationGetRelid(relation), RowExclusiveLock, NULL);
+	UpdateChecks *checks;
+	ListCell *cell;
+
+	if (relation->rd_rules != NULL || target->base->row_security || tuples_may_overflow_page(target->columns) ||
+		(list_length(family) > 1 && relation->rd_rel->relkind != RELKIND_PARTITIONED_TABLE))
+		return NULL;
+
+	checks = palloc(sizeof(UpdateChecks));
+	*checks = (UpdateChecks){.target = target, .are_complete = true, .rows_are_independent = true};
+	if (foreign_keys_replace_triggers(relation))
+		checks->foreign_keys = foreign_keys_create(target);
+	foreach(cell, family)
+	{
+		Relation member = table_open(lfirst_oid(cell), NoLock);
+
+		CHECK_FOR_INTERRUPTS();
+		add_relation(checks, member);
+		table_close(member, NoLock);
+		if (!checks->are_complete)
+			return NULL;
+	}
+	checks->context = CreateStandaloneExprContext();
+	checks->context->ecxt_scantuple = target_make_slot(target);
+	checks->doubt = error_make(ERRCODE_CHECK_VIOLATION, "the row may be refused");
+	return checks;
+}
+
+bool
+update_checks_rows_are_independent(const UpdateChecks *checks)
+{
+	return checks->rows_are_independent;
+}
+
+/* ---------------------------------------------------------------- testing */
+
+static bool
+passes(const UpdateCheck *check, ExprContext *context)
+{
+	bool is_null;
+	Datum value = ExecEvalExprSwitchContext(check->state, context, &is_null);
+
+	if (is_null)
+		return true;
+	if (check->kind == CHECK_CONDITION)
+		return DatumGetBool(value);
+	return check->kind != CHECK_INDEXED || !check->is_varlena || toast_raw_datum_size(value) <= (Size) check->longest;
+}
+
+static SluiceError *
+screen_row(void *arg, TableRows *rows, int row)
+{
+	const UpdateChecks *checks = arg;
+	ListCell *cell;
+
+	ResetExprContext(checks->context);
+	rows_point_slot(checks->context->ecxt_scantuple, &rows->batch, row);
+	foreach(cell, checks->testable)
+	{
+		const UpdateCheck *check = lfirst(cell);
+
+		/* A row brings all the columns of such a check, or none. */
+		if (!rows_value_is_absent(rows, row, bms_next_member(check->columns, -1)) && !passes(check, checks->context))
+			return checks->doubt;
+	}
+	return NULL;
+}
+
+Bitmapset *
+update_checks_screen(UpdateChecks *checks, TableRows *rows, const Bitmapset *always)
+{
+	Bitmapset *untested = NULL;
+	ListCell *cell;
+
+	checks->testable = NIL;
+	foreach(cell, checks->all)
+	{
+		UpdateCheck *check = lfirst(cell);
+
+		if (check->kind == CHECK_UNTESTED || (bms_membership(check->columns) == BMS_MULTIPLE && !bms_is_subset(check->columns, always)))
+			untested = bms_add_members(untested, check->columns);
+		else if (check->state != NULL)
+			checks->testable = lappend(checks->testable, check);
+	}
+	if (checks->testable != NIL)
+		rows_guard(rows, screen_row, checks, false);
+	if (checks->foreign_keys != NULL)
+		foreign_keys_validate(checks->foreign_keys, rows);
+	return untested;
+}
