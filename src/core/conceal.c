@@ -68,19 +68,21 @@ conceal_settings(Concealed *concealed)
 	all = get_guc_variables(&count);
 	for (int i = 0; i < count; i++)
 	{
-		struct config_string *placeholder = (struct config_string *) all[i];
+		struct config_string *string = (struct config_string *) all[i];
 		ResetValue *reset;
 
 		if (!is_private(all[i]))
 			continue;
 		role_settings_use(defaults, all[i]);
-		if ((all[i]->flags & GUC_CUSTOM_PLACEHOLDER) == 0)
+
+		/* Any string can be exchanged for another, unless its extension has derived data from it. */
+		if (all[i]->vartype != PGC_STRING || all[i]->extra != NULL || string->reset_extra != NULL)
 			continue;
 
 		reset = palloc(sizeof(ResetValue));
-		*reset = (ResetValue){pstrdup(all[i]->name), placeholder, placeholder->reset_val};
+		*reset = (ResetValue){pstrdup(all[i]->name), string, string->reset_val};
 		concealed->reset_values = lappend(concealed->reset_values, reset);
-		placeholder->reset_val = *placeholder->variable;
+		string->reset_val = *string->variable;
 	}
 }
 
@@ -95,7 +97,7 @@ restore_reset_values(const Concealed *concealed)
 		const ResetValue *reset = lfirst(cell);
 		const struct config_generic *setting = find_option(reset->name, false, true, ERROR);
 
-		if (setting == &reset->setting->gen && (setting->flags & GUC_CUSTOM_PLACEHOLDER) != 0)
+		if (setting == &reset->setting->gen)
 			reset->setting->reset_val = reset->value;
 	}
 }

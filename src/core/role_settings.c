@@ -141,11 +141,15 @@ try_value(const char *name, const char *value)
 void
 role_settings_use(const List *settings, struct config_generic *setting)
 {
-	const char *value = server_value(setting);
 	ListCell *cell;
 
-	/* The values are applied in turn, since one for DateStyle may give only half of it. */
-	try_value(setting->name, value ? value : "");
+	/* The values are applied in turn, the server's first, since one for DateStyle may give only half of it. */
+	if (setting->source > PGC_S_ARGV)
+	{
+		const char *value = server_value(setting);
+
+		try_value(setting->name, value ? value : "");
+	}
 	foreach(cell, settings)
 	{
 		const RoleSetting *entry = lfirst(cell);
