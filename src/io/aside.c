@@ -32,8 +32,12 @@
 /* Start the disk on this much at a time, so that little is left for the fsync. */
 #define WRITEBACK_BYTES ((off_t) 4 * 1024 * 1024)
 
-/* An extended attribute, which keeps runs of any graph or server from replacing an incremental export. */
+/*
+ * Extended attributes.  The first keeps runs of any graph or server from replacing
+ * an incremental export.  The second tells a run's workers what the others wrote.
+ */
 #define INCREMENT_MARK "user.sluice.increment"
+#define AUTHOR_MARK "user.sluice.author"
 
 /* Paths share this many locks, since a transaction may have more files than the lock table has room. */
 #define PATH_LOCKS 16
@@ -104,19 +108,38 @@ refuse_to_replace(const Place *place)
 			errhint("Put \"${run_id}\" in \"path\", so that each run has a file of its own, or move the file away."));
 }
 
-static bool
-is_increment(const Place *place)
+static void
+refuse_to_write_twice(const Place *place)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_DUPLICATE_FILE),
+			errmsg("file \"%s\" would be written twice in one run", place->path),
+			errhint("Merge the flows with \"union\", or put one of the iterator's parameters in \"path\"."));
+}
+
+/* The author that such an attribute names, or 0. */
+static uint64
+read_mark(const Place *place, const char *mark)
 {
 	int descriptor = place_open(place, O_RDONLY | O_NONBLOCK);
-	bool marked = descriptor >= 0 && fgetxattr(descriptor, INCREMENT_MARK, NULL, 0) >= 0;
+	uint64 author = 0;
 
+	if (descriptor >= 0)
+		(void) fgetxattr(descriptor, mark, &author, sizeof(author));
 	close_quietly(descriptor);
-	return marked;
+	return author;
+}
+
+/* Some file systems have no extended attributes, which is no reason not to export there. */
+static void
+write_mark(const AsideFile *file, const char *mark)
+{
+	(void) fsetxattr(file->descriptor, mark, &file->claim.author, sizeof(file->claim.author), 0);
 }
 
 /* Returns the permissions for the new file: those of the one that it replaces. */
 static mode_t
-check_target(const Place *folder, const char *target, bool replaces)
+check_target(const Place *folder, const char *target, uint64 author, bool replaces)
 {
 	Place place = place_at(folder, target);
 	mode_t mode = NEW_FILE_MODE;
@@ -128,7 +151,9 @@ check_target(const Place *folder, const char *target, bool replaces)
 			ereport(ERROR,
 					errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					errmsg("\"%s\" is not a regular file", place.path));
-		if (!replaces || is_increment(&place))
+		if (read_mark(&place, AUTHOR_MARK) == author)
+			refuse_to_write_twice(&place);
+		if (!replaces || read_mark(&place, INCREMENT_MARK) != 0)
 			refuse_to_replace(&place);
 		if (!place_has_access(folder, path_name(target), W_OK))
 			report_unwritable(&place);
@@ -209,7 +234,7 @@ prepare_commit(void)
 
 		if (!place_has_access(&hidden->folder, hidden->name, F_OK) || (ends_folder(cell) && !hidden_file_sync_folder(hidden)))
 			report_unwritable(&hidden->folder);
-		check_target(&hidden->folder, file->claim.target, hidden->replaces);
+		check_target(&hidden->folder, file->claim.target, file->claim.author, hidden->replaces);
 	}
 
 	/* If a crash undid the commit after the file had appeared, its records would be exported again. */
@@ -385,10 +410,7 @@ claim_target(const Place *folder, const char *target, uint64 author, bool replac
 	if (committed_claims == NULL || hash_search(committed_claims, &blank.claim, HASH_FIND, NULL) == NULL)
 		file = hash_search(claims, &blank.claim, HASH_ENTER, &found);
 	if (file == NULL || found)
-		ereport(ERROR,
-				errcode(ERRCODE_DUPLICATE_FILE),
-				errmsg("file \"%s\" would be written twice in one run", folder->path),
-				errhint("Merge the flows with \"union\", or put one of the iterator's parameters in \"path\"."));
+		refuse_to_write_twice(folder);
 	*file = blank;
 	files = lappend(files, file);
 	MemoryContextSwitchTo(caller);
@@ -413,10 +435,10 @@ create_temporary(AsideFile *file, mode_t mode)
 		ReleaseExternalFD();
 	if (file->descriptor < 0 || fchmod(file->descriptor, mode) < 0)
 		report_unwritable(&file->hidden.folder);
-
-	/* Some file systems have no extended attributes, which is no reason not to export there. */
 	if (!file->hidden.replaces)
-		(void) fsetxattr(file->descriptor, INCREMENT_MARK, "1", 1, 0);
+		write_mark(file, INCREMENT_MARK);
+	if (MyBackendType == B_BG_WORKER)
+		write_mark(file, AUTHOR_MARK);
 }
 
 /* Also gives the file's one spelling. */
@@ -446,7 +468,7 @@ aside_create(const char *path, uint64 author, bool replaces, bool dry_run)
 {
 	char *target;
 	Place folder = find_folder(path, &target);
-	mode_t mode = check_target(&folder, target, replaces);
+	mode_t mode = check_target(&folder, target, author, replaces);
 	AsideFile *file = claim_target(&folder, target, author, replaces);
 
 	if (!dry_run)

@@ -7,8 +7,11 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "catalog/renames.h"
 #include "core/batch.h"
@@ -176,15 +179,16 @@ write_file_resolve(SluiceNode *node)
 
 /* ----------------------------------------------------------------- writing */
 
-/* A number for the run; its id will not do, as a read-only transaction gives it none. */
+/* A number that is the same in all of a run's workers, and differs for any other run of any server. */
 static uint64
 author_of(SluiceNode *node)
 {
-	static uint64 last_author = 0;
 	uint64 *author = sluice_run_storage(node, "write_file author", sizeof(uint64));
+	int64 run[] = {PgStartTime, MyDatabaseId, node->run_id};
 
+	/* A read-only transaction gives its run no id. */
 	if (*author == 0)
-		*author = ++last_author;
+		*author = node->run_id != 0 ? hash_bytes_extended((const unsigned char *) run, sizeof(run), 0) : pg_prng_uint64(&pg_global_prng_state);
 	return *author;
 }
 

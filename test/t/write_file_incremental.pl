@@ -11,6 +11,7 @@ use Test::More;
 my $node = start_node('main');
 my $in = dirname(put_file($node, 'in/a.csv', "id\n7\n"));
 my $out = dirname(put_file($node, 'out/x', ''));
+my $has_attributes = system('python3', '-c', 'import os, sys; os.setxattr(sys.argv[1], "user.probe", b"1")', $in) == 0;
 
 sub sql { my ($sql) = @_; return $node->safe_psql('postgres', $sql) }
 sub run { my ($graph, $arguments) = @_; return "SELECT run_id FROM sluice.run('$graph'" . ($arguments // '') . ');' }
@@ -54,8 +55,7 @@ is_refused(run('fixed', q{, mode => 'full'}), 'in a full run');
 is_refused(run('fixed', ', dry_run => true'), 'in a dry run');
 SKIP:
 {
-	skip 'the file system has no extended attributes', 1
-	  if system('python3', '-c', 'import os, sys; os.setxattr(sys.argv[1], "user.probe", b"1")', $in) != 0;
+	skip 'the file system has no extended attributes', 1 unless $has_attributes;
 	store('plain', '{"op": "read_query", "query": "SELECT 0"}', 'f');
 	is_refused(run('plain'), 'by a graph that is not incremental');
 }
@@ -111,5 +111,21 @@ sql(run($_)) for qw(files inside moving);
 put_file($node, 'in/c.csv', "id\n8\n");
 is_refused(run($_), "graph \"$_\"") for qw(files inside moving);
 is(take(), 'files=7 inside=7 moving=7', 'their files are kept');
+
+# Each item waits until the other has begun, so two workers write one path.
+SKIP:
+{
+	skip 'the file system has no extended attributes', 2 unless $has_attributes;
+	store('crowd', q{{"name": "i", "op": "each_row", "query": "SELECT 'same' AS name FROM generate_series(1, 2)", "workers": 2},
+		{"op": "read_query", "iterate": "i", "query": "SELECT 1 FROM pg_advisory_xact_lock_shared(1)"}}, '${run_id}-${i.name}');
+	my $gate = SluiceSession->new($node);
+	$gate->query('SELECT pg_advisory_lock(1);');
+	my $run = sql(q{SELECT sluice.submit('crowd')});
+	$node->poll_query_until('postgres', q{SELECT count(*) = 2 FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1 AND NOT granted})
+	  or die 'the workers did not start';
+	$gate->hang_up;
+	like(sql("SELECT error FROM sluice.wait($run)"), qr/would be written twice/, "a worker does not replace another's file");
+	is(take(), "$run-same=1", 'and has the id of its run');
+}
 
 done_testing();
