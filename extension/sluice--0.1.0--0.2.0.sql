@@ -101,3 +101,10 @@ COMMENT ON TRIGGER before_restore ON sluice.dump_data IS 'makes workers wait, an
 CREATE TRIGGER after_restore AFTER INSERT ON sluice.dump_data EXECUTE FUNCTION sluice.notice_restore();
 COMMENT ON TRIGGER after_restore ON sluice.dump_data IS 'switches foreign keys on again';
 ALTER TABLE sluice.dump_data ENABLE REPLICA TRIGGER after_restore;
+
+-- A change of write_file's "spreadsheet" no longer forces a full run, so outlines leave it out.
+UPDATE sluice.baseline_data
+SET outline = jsonb_set(outline, '{nodes}',
+	(SELECT jsonb_agg(CASE node->>'op' WHEN 'write_file' THEN node #- '{options,spreadsheet}' ELSE node END ORDER BY position)
+	 FROM jsonb_array_elements(outline->'nodes') WITH ORDINALITY AS nodes (node, position)))
+WHERE outline @? '$.nodes[*].options.spreadsheet';
