@@ -28,7 +28,7 @@ COMMENT ON FUNCTION sluice.discard IS 'give up the open rejects of a run, or tho
 CREATE TRIGGER access BEFORE INSERT OR UPDATE OR DELETE ON sluice.reject_history_data EXECUTE FUNCTION sluice.require_owner();
 COMMENT ON TRIGGER access ON sluice.reject_history_data IS 'keeps pg_write_all_data from forging rows';
 CREATE TRIGGER before_restore BEFORE INSERT ON sluice.reject_history_data EXECUTE FUNCTION sluice.notice_restore();
-COMMENT ON TRIGGER before_restore ON sluice.reject_history_data IS 'makes workers wait, and lets tables be restored in any order';
+COMMENT ON TRIGGER before_restore ON sluice.reject_history_data IS 'lets tables be restored in any order';
 CREATE TRIGGER after_restore AFTER INSERT ON sluice.reject_history_data EXECUTE FUNCTION sluice.notice_restore();
 COMMENT ON TRIGGER after_restore ON sluice.reject_history_data IS 'switches foreign keys on again';
 ALTER TABLE sluice.reject_history_data ENABLE REPLICA TRIGGER after_restore;
@@ -96,11 +96,6 @@ SELECT pg_extension_config_dump('sluice.reject_ids', '');
 
 CREATE TRIGGER access BEFORE INSERT OR UPDATE OR DELETE ON sluice.dump_data EXECUTE FUNCTION sluice.require_owner();
 COMMENT ON TRIGGER access ON sluice.dump_data IS 'keeps pg_write_all_data from forging rows';
-CREATE TRIGGER before_restore BEFORE INSERT ON sluice.dump_data EXECUTE FUNCTION sluice.notice_restore();
-COMMENT ON TRIGGER before_restore ON sluice.dump_data IS 'makes workers wait, and lets tables be restored in any order';
-CREATE TRIGGER after_restore AFTER INSERT ON sluice.dump_data EXECUTE FUNCTION sluice.notice_restore();
-COMMENT ON TRIGGER after_restore ON sluice.dump_data IS 'switches foreign keys on again';
-ALTER TABLE sluice.dump_data ENABLE REPLICA TRIGGER after_restore;
 
 -- A change of write_file's "spreadsheet" no longer forces a full run, so outlines leave it out.
 UPDATE sluice.baseline_data
@@ -108,3 +103,56 @@ SET outline = jsonb_set(outline, '{nodes}',
 	(SELECT jsonb_agg(CASE node->>'op' WHEN 'write_file' THEN node #- '{options,spreadsheet}' ELSE node END ORDER BY position)
 	 FROM jsonb_array_elements(outline->'nodes') WITH ORDINALITY AS nodes (node, position)))
 WHERE outline @? '$.nodes[*].options.spreadsheet';
+
+-- Copies of a database -------------------------------------------------------
+
+-- src/catalog/held.h explains this.  A restore changes the first part, and CREATE DATABASE the second.
+-- pg_upgrade, a failover and a new name change neither.
+CREATE FUNCTION sluice.home(installation uuid) RETURNS text
+STABLE PARALLEL SAFE
+RETURN installation::text || '/' || (SELECT oid FROM pg_database WHERE datname = current_database())::text;
+COMMENT ON FUNCTION sluice.home IS 'private; tells this database from its copies';
+
+ALTER TABLE sluice.run_data ADD home text, ADD repeated_nodes text[], ADD reason text;
+ALTER TABLE sluice.schedule_data ADD home text;
+UPDATE sluice.run_data SET home = (SELECT sluice.home(installation) FROM sluice.installation_data) WHERE status = 'queued';
+UPDATE sluice.schedule_data SET home = (SELECT sluice.home(installation) FROM sluice.installation_data);
+
+CREATE OR REPLACE VIEW sluice.runs WITH (security_barrier) AS
+SELECT run_id, status, rows_read, rows_written, rows_dropped, rows_rejected, elapsed, error,
+	   graph, mode, mode_reason, params, schedule, attempt, started_at, finished_at,
+	   dry_run, owner::regrole, definition, reject_table::oid::regclass, replay_of,
+	   CASE WHEN status = 'queued' AND home IS DISTINCT FROM (SELECT sluice.home(installation) FROM sluice.installation_data)
+			THEN 'held because the database was restored or copied; sluice.release() lets it start' ELSE reason END AS reason
+FROM sluice.run_data
+WHERE pg_has_role(owner, 'USAGE');
+
+CREATE OR REPLACE VIEW sluice.schedules WITH (security_barrier) AS
+SELECT name, graph, spec, params, time_zone, retries, timeout,
+	   off.reason IS NULL AS active, CASE WHEN off.reason IS NULL THEN nullif(next_run_at, 'infinity') END AS next_run_at,
+	   nullif(last_run_id, 0) AS last_run_id, off.reason, attempt, owner::regrole
+FROM sluice.schedule_data,
+	 LATERAL (SELECT CASE WHEN reason IS NULL AND home IS DISTINCT FROM (SELECT sluice.home(installation) FROM sluice.installation_data)
+						  THEN 'paused because the database was restored or copied; sluice.release() switches it on' ELSE reason END) AS off (reason)
+WHERE pg_has_role(owner, 'USAGE');
+
+CREATE FUNCTION sluice.release()
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_release';
+COMMENT ON FUNCTION sluice.release() IS 'let the schedules and queued runs of a restored or copied database start';
+
+CREATE FUNCTION sluice.release(run_id bigint)
+RETURNS bool
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_release_run';
+COMMENT ON FUNCTION sluice.release(bigint) IS 'let one queued run of a restored or copied database start';
+
+DO $$
+DECLARE
+	stored regclass;
+BEGIN
+	FOR stored IN SELECT tgrelid FROM pg_trigger WHERE tgfoid = 'sluice.notice_restore'::regproc AND tgname = 'before_restore'
+	LOOP
+		EXECUTE format('COMMENT ON TRIGGER before_restore ON %s IS %L', stored, 'lets tables be restored in any order');
+	END LOOP;
+END
+$$;

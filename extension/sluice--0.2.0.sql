@@ -41,6 +41,13 @@ COMMENT ON CAST (regrole AS sluice.owner) IS 'private; for storing an owner';
 CREATE TABLE sluice.installation_data AS SELECT gen_random_uuid() AS installation;
 COMMENT ON TABLE sluice.installation_data IS 'private; tells the runs of this database from restored ones';
 
+-- src/catalog/held.h explains this.  A restore changes the first part, and CREATE DATABASE the second.
+-- pg_upgrade, a failover and a new name change neither.
+CREATE FUNCTION sluice.home(installation uuid) RETURNS text
+STABLE PARALLEL SAFE
+RETURN installation::text || '/' || (SELECT oid FROM pg_database WHERE datname = current_database())::text;
+COMMENT ON FUNCTION sluice.home IS 'private; tells this database from its copies';
+
 CREATE TYPE sluice.table_ref;
 
 CREATE FUNCTION sluice.table_ref_in(cstring) RETURNS sluice.table_ref
@@ -197,7 +204,10 @@ CREATE TABLE sluice.run_data (
 	definition jsonb NOT NULL,
 	search_path text NOT NULL,
 	time_zone text NOT NULL,
-	settings jsonb NOT NULL DEFAULT '{}' -- as in graph_data
+	settings jsonb NOT NULL DEFAULT '{}', -- as in graph_data
+	home text, -- the database in which a queued run may start
+	repeated_nodes text[], -- the consumers whose writes another run would make again
+	reason text -- that it was not retried
 );
 CREATE INDEX ON sluice.run_data (status, run_id) WHERE status IN ('queued', 'running');
 COMMENT ON TABLE sluice.run_data IS 'private; see the view sluice.runs';
@@ -205,7 +215,9 @@ COMMENT ON TABLE sluice.run_data IS 'private; see the view sluice.runs';
 CREATE VIEW sluice.runs WITH (security_barrier) AS
 SELECT run_id, status, rows_read, rows_written, rows_dropped, rows_rejected, elapsed, error,
 	   graph, mode, mode_reason, params, schedule, attempt, started_at, finished_at,
-	   dry_run, owner::regrole, definition, reject_table::oid::regclass, replay_of
+	   dry_run, owner::regrole, definition, reject_table::oid::regclass, replay_of,
+	   CASE WHEN status = 'queued' AND home IS DISTINCT FROM (SELECT sluice.home(installation) FROM sluice.installation_data)
+			THEN 'held because the database was restored or copied; sluice.release() lets it start' ELSE reason END AS reason
 FROM sluice.run_data
 WHERE pg_has_role(owner, 'USAGE');
 COMMENT ON VIEW sluice.runs IS 'runs, with their outcome and counts';
@@ -329,15 +341,18 @@ CREATE TABLE sluice.schedule_data (
 	reason text,
 	attempt int NOT NULL DEFAULT 1,
 	last_run_id bigint NOT NULL DEFAULT 0,
-	run_floor bigint NOT NULL DEFAULT 0
+	run_floor bigint NOT NULL DEFAULT 0,
+	home text -- the database in which it may fire
 );
 COMMENT ON TABLE sluice.schedule_data IS 'private; see the view sluice.schedules';
 
 CREATE VIEW sluice.schedules WITH (security_barrier) AS
 SELECT name, graph, spec, params, time_zone, retries, timeout,
-	   reason IS NULL AS active, nullif(next_run_at, 'infinity') AS next_run_at, nullif(last_run_id, 0) AS last_run_id,
-	   reason, attempt, owner::regrole
-FROM sluice.schedule_data
+	   off.reason IS NULL AS active, CASE WHEN off.reason IS NULL THEN nullif(next_run_at, 'infinity') END AS next_run_at,
+	   nullif(last_run_id, 0) AS last_run_id, off.reason, attempt, owner::regrole
+FROM sluice.schedule_data,
+	 LATERAL (SELECT CASE WHEN reason IS NULL AND home IS DISTINCT FROM (SELECT sluice.home(installation) FROM sluice.installation_data)
+						  THEN 'paused because the database was restored or copied; sluice.release() switches it on' ELSE reason END) AS off (reason)
 WHERE pg_has_role(owner, 'USAGE');
 COMMENT ON VIEW sluice.schedules IS 'schedules, with their next start or the reason that they are off';
 GRANT SELECT ON sluice.schedules TO PUBLIC;
@@ -362,6 +377,16 @@ CREATE FUNCTION sluice.resume(name text)
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_resume';
 COMMENT ON FUNCTION sluice.resume IS 'switch a schedule on again, from its next start';
+
+CREATE FUNCTION sluice.release()
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_release';
+COMMENT ON FUNCTION sluice.release() IS 'let the schedules and queued runs of a restored or copied database start';
+
+CREATE FUNCTION sluice.release(run_id bigint)
+RETURNS bool
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_release_run';
+COMMENT ON FUNCTION sluice.release(bigint) IS 'let one queued run of a restored or copied database start';
 
 -- Counts ---------------------------------------------------------------------
 
@@ -743,17 +768,17 @@ BEGIN
 END
 $$;
 
--- src/worker/restore.c explains these.
+-- src/catalog/restore_order.c explains these.
 DO $$
 DECLARE
 	stored regclass;
 BEGIN
 	FOR stored IN SELECT oid FROM pg_class
-				  WHERE relnamespace = 'sluice'::regnamespace AND relkind = 'r' AND relname NOT IN ('installation_data', 'rename_data')
+				  WHERE relnamespace = 'sluice'::regnamespace AND relkind = 'r' AND relname NOT IN ('installation_data', 'dump_data', 'rename_data')
 	LOOP
 		EXECUTE format($sql$
 			CREATE TRIGGER before_restore BEFORE INSERT ON %1$s EXECUTE FUNCTION sluice.notice_restore();
-			COMMENT ON TRIGGER before_restore ON %1$s IS 'makes workers wait, and lets tables be restored in any order';
+			COMMENT ON TRIGGER before_restore ON %1$s IS 'lets tables be restored in any order';
 			CREATE TRIGGER after_restore AFTER INSERT ON %1$s EXECUTE FUNCTION sluice.notice_restore();
 			COMMENT ON TRIGGER after_restore ON %1$s IS 'switches foreign keys on again';
 			ALTER TABLE %1$s ENABLE REPLICA TRIGGER after_restore;

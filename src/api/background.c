@@ -19,7 +19,6 @@
 #include "graph/params.h"
 #include "worker/launcher.h"
 #include "worker/queue_locks.h"
-#include "worker/restore.h"
 
 /* wait() looks often at first, for the sake of short runs. */
 #define FIRST_POLL_MS 2
@@ -78,11 +77,12 @@ await_run(int64 run_id, TimestampTz deadline)
 					errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 					errmsg("cannot wait for run %lld in the transaction that submitted it", (long long) run_id),
 					errhint("The run starts when this transaction commits."));
-		if (queued && restore_is_by_this_session())
+		if (run.held && deadline == DT_NOEND)
 			ereport(ERROR,
 					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot wait for run %lld in the session that restored the database", (long long) run_id),
-					errhint("Runs start when this session has ended."));
+					errmsg("cannot wait for run %lld, which is held", (long long) run_id),
+					errdetail("The database was restored or copied after the run was submitted."),
+					errhint("Let it start with sluice.release(), or cancel it."));
 		if (now >= deadline)
 			return run.summary;
 

@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
+#include "catalog/held.h"
 #include "catalog/schedules.h"
 #include "core/text.h"
 #include "graph/params.h"
@@ -132,7 +133,7 @@ sluice_resume(PG_FUNCTION_ARGS)
 	StoredSchedule *schedule = schedule_to_change(fcinfo, "sluice.resume()");
 
 	scheduler_graph(schedule);
-	if (schedule->reason)
+	if (held_release_schedule(schedule->name) || schedule->reason)
 	{
 		schedule->reason = NULL;
 		schedule->attempt = 1;

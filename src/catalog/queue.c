@@ -8,7 +8,10 @@
 #include "miscadmin.h"
 
 #include "catalog/access.h"
+#include "catalog/held.h"
 #include "catalog/queue.h"
+
+#define MAY_START "status = 'queued' AND home = " THIS_HOME
 
 int64
 run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode)
@@ -16,8 +19,8 @@ run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode)
 	int64 run_id = runs_next_id();
 
 	catalog_query("INSERT INTO sluice.run_data (run_id, status, graph, definition, params, mode, dry_run,"
-				  " owner, search_path, time_zone, first_run, first_xid, settings)"
-				  " VALUES ($1, 'queued', $2, $3, $4, $5, false, $6, $7, $8, $1, 0, $9)",
+				  " owner, search_path, time_zone, first_run, first_xid, settings, home)"
+				  " VALUES ($1, 'queued', $2, $3, $4, $5, false, $6, $7, $8, $1, 0, $9, " THIS_HOME ")",
 				  arg_int(run_id), arg_text(graph->name), arg_jsonb(graph->definition), arg_jsonb(params), arg_text(run_mode_names[mode]),
 				  arg_role(graph->identity.role), arg_text(graph->identity.search_path), arg_text(graph->identity.time_zone),
 				  arg_jsonb(graph->identity.settings));
@@ -27,7 +30,7 @@ run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode)
 bool
 run_queue_is_empty(void)
 {
-	return catalog_execute("SELECT 1 FROM sluice.run_data WHERE status = 'queued' LIMIT 1", NO_ARGS)->nrows == 0;
+	return catalog_execute("SELECT 1 FROM sluice.run_data WHERE " MAY_START " LIMIT 1", NO_ARGS)->nrows == 0;
 }
 
 /* A row that is locked is being cancelled. */
@@ -35,7 +38,7 @@ RunRecord *
 run_queue_take(void)
 {
 	SluiceBatch *rows = catalog_query("UPDATE sluice.run_data SET status = 'running', pid = $1, started_at = clock_timestamp()"
-									  " WHERE run_id = (SELECT run_id FROM sluice.run_data WHERE status = 'queued'"
+									  " WHERE run_id = (SELECT run_id FROM sluice.run_data WHERE " MAY_START
 									  " ORDER BY run_id LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING run_id",
 									  arg_int(MyProcPid));
 
@@ -68,7 +71,8 @@ AwaitedRun
 run_queue_look_up(int64 run_id)
 {
 	SluiceBatch *rows = catalog_query("SELECT status, error, rows_read, rows_written, rows_dropped, rows_rejected,"
-									  " coalesce(started_at, finished_at, $3), coalesce(finished_at, $3), pid, xmin"
+									  " coalesce(started_at, finished_at, $3), coalesce(finished_at, $3), pid, xmin,"
+									  " status = 'queued' AND home IS DISTINCT FROM " THIS_HOME
 									  " FROM sluice.run_data WHERE run_id = $1 AND pg_has_role($2, owner, 'USAGE')",
 									  arg_int(run_id), arg_role(GetUserId()), arg_time(GetCurrentTimestamp()));
 	const Datum *values = rows->values;
@@ -89,5 +93,6 @@ run_queue_look_up(int64 run_id)
 		},
 		.pid = DatumGetInt32(values[8]),
 		.uncommitted = TransactionIdIsCurrentTransactionId(DatumGetTransactionId(values[9])),
+		.held = DatumGetBool(values[10]),
 	};
 }

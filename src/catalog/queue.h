@@ -13,9 +13,12 @@ typedef struct AwaitedRun
 	RunRecord summary; /* only the fields of sluice.run_summary */
 	int pid;		   /* of the worker that took it */
 	bool uncommitted;  /* this transaction wrote the row */
+	bool held;		   /* see held.h */
 } AwaitedRun;
 
 extern int64 run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode);
+
+/* Runs that are held do not count, and are not taken. */
 extern bool run_queue_is_empty(void);
 
 /* Mark the oldest queued run as running in this process.  NULL if there is none. */

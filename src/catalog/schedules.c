@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "catalog/access.h"
+#include "catalog/held.h"
 #include "catalog/schedules.h"
 #include "core/text.h"
 
@@ -70,7 +71,7 @@ List *
 schedules_starts(void)
 {
 	SluiceBatch *rows = catalog_query("SELECT name, CASE run_floor WHEN 0 THEN next_run_at ELSE '-infinity' END"
-									  " FROM sluice.schedule_data WHERE next_run_at < $1 OR run_floor <> 0 ORDER BY 2, 1",
+									  " FROM sluice.schedule_data WHERE (next_run_at < $1 OR run_floor <> 0) AND home = " THIS_HOME " ORDER BY 2, 1",
 									  arg_time(DT_NOEND));
 	List *starts = NIL;
 
@@ -89,10 +90,10 @@ void
 schedules_store(const StoredSchedule *schedule, Oid replaces)
 {
 	SluiceBatch *stored = catalog_query("INSERT INTO sluice.schedule_data AS s"
-										" (name, owner, graph, spec, params, time_zone, retries, timeout, origin, next_run_at)"
-										" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+										" (name, owner, graph, spec, params, time_zone, retries, timeout, origin, next_run_at, home)"
+										" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, " THIS_HOME ")"
 										" ON CONFLICT (name) DO UPDATE SET owner = $2, graph = $3, spec = $4, params = $5, time_zone = $6,"
-										" retries = $7, timeout = $8, origin = $9, next_run_at = $10, reason = NULL, attempt = 1"
+										" retries = $7, timeout = $8, origin = $9, next_run_at = $10, reason = NULL, attempt = 1, home = excluded.home"
 										" WHERE s.owner = $11 RETURNING true",
 										arg_text(schedule->name), arg_role(schedule->owner), arg_text(schedule->graph),
 										arg_text(schedule->spec), arg_jsonb(schedule->params), arg_text(schedule->time_zone),
@@ -146,4 +147,22 @@ schedules_fail_run(int64 run_id, const char *error)
 	catalog_query("UPDATE sluice.run_data SET status = 'failed', error = $2, finished_at = coalesce(finished_at, $3),"
 				  " elapsed = coalesce(elapsed, $3 - started_at) WHERE run_id = $1",
 				  arg_int(run_id), arg_text(error), arg_time(GetCurrentTimestamp()));
+}
+
+void
+schedules_add_repeated_node(int64 run_id, const char *node)
+{
+	catalog_query("UPDATE sluice.run_data SET repeated_nodes = repeated_nodes || $2 WHERE run_id = $1", arg_int(run_id), arg_text(node));
+}
+
+bool
+schedules_refuse_retry(int64 run_id)
+{
+	SluiceBatch *rows = catalog_query("UPDATE sluice.run_data r SET reason = format($2, node) FROM sluice.node_stat_data n"
+									  " WHERE r.run_id = $1 AND n.run_id = $1 AND node = ANY (repeated_nodes) AND rows_passed > 0 RETURNING true",
+									  arg_int(run_id),
+									  arg_text("not retried, because node \"%s\" would write the records of the committed iterations again;"
+											   " make its source incremental, or give it the mode \"upsert\" or \"skip\""));
+
+	return rows->nrows > 0;
 }

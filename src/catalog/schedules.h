@@ -52,4 +52,10 @@ extern int64 schedules_run_floor(void);
 extern int64 schedules_find_run(const StoredSchedule *schedule);
 extern void schedules_fail_run(int64 run_id, const char *error);
 
+/* Record a consumer of a run under way whose writes another run would make again. */
+extern void schedules_add_repeated_node(int64 run_id, const char *node);
+
+/* Has such a node of a failed run committed rows?  Then the run is not to be retried, and this stores the reason with it. */
+extern bool schedules_refuse_retry(int64 run_id);
+
 #endif /* SLUICE_CATALOG_SCHEDULES_H */

@@ -11,6 +11,7 @@
 #include "commands/trigger.h"
 #include "utils/memutils.h"
 
+#include "catalog/schedules.h"
 #include "core/transaction.h"
 #include "engine/engine.h"
 
@@ -169,6 +170,39 @@ commits_clear_spools(Run *run)
 	spool_clear(run->saved_nodes);
 }
 
+/* A consumer that does not say how it writes, such as a function, may append. */
+static bool
+may_append(Run *run, const GraphNode *plan)
+{
+	Call call;
+	SluiceNode *node;
+	SluiceWriting writing;
+
+	if (plan->op->writing == NULL)
+		return true;
+	node = flow_enter_alone(run, plan, &call);
+	writing = plan->op->writing(node);
+	flow_leave_alone(node, &call);
+	return writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL;
+}
+
+/* Tell the scheduler which nodes a retry would give the committed records a second time, to their harm. */
+static void
+note_repeated_nodes(Run *run)
+{
+	const GraphNode **removing_sources = graph_sources_with(run->graph, TRAIT_REMOVES);
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		bool gets_only_new = run->incremental_sources[node->id] != NULL || removing_sources[node->id] != NULL;
+
+		if (node->op->kind == SLUICE_CONSUMER && !node->skipped && !gets_only_new && may_append(run, node))
+			schedules_add_repeated_node(run->record.run_id, node->name);
+	}
+}
+
 /* After each iteration, whether it has succeeded or been undone. */
 void
 commits_after_iteration(const Instance *iterator)
@@ -178,6 +212,9 @@ commits_after_iteration(const Instance *iterator)
 
 	if (run->in_crew || !commits_are_free(iterator))
 		return;
+
+	if (commits->iterator == NULL && run->record.schedule)
+		note_repeated_nodes(run);
 
 	/* The nodes outside the iterator stand still while it runs. */
 	if (commits->iterator != iterator)

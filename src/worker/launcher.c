@@ -210,7 +210,7 @@ sluice_launcher_main(Datum arg)
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
 
-			/* This finds the work that a change of the clock has brought, or a restore with triggers disabled. */
+			/* This finds the work that a change of the clock has brought. */
 			plan_visits_to_all();
 		}
 		read_mail();

@@ -24,14 +24,12 @@
 #include "worker/crew_worker.h"
 #include "worker/launcher.h"
 #include "worker/queue_locks.h"
-#include "worker/restore.h"
 #include "worker/run_worker.h"
 #include "worker/scheduler.h"
 
 /* Until the next visit, after one that failed or that had to leave work undone. */
 #define AFTER_FAILURE_MS 5000
 #define AFTER_CONFLICT_MS 250
-#define DURING_RESTORE_MS 1000
 
 #define LOST_RUN "the run was cut off by a server crash or shutdown, or its worker was terminated"
 
@@ -116,9 +114,7 @@ survey_queue(Survey *survey)
 		return;
 
 	/* Where there is a launcher, it keeps the count. */
-	if (restore_is_under_way())
-		survey->more_queued = true;
-	else if (launcher_is_preloaded() || lock_free_slot())
+	if (launcher_is_preloaded() || lock_free_slot())
 	{
 		survey->run = run_queue_take();
 		survey->more_queued = !run_queue_is_empty();
@@ -174,11 +170,9 @@ visit(void)
 {
 	Survey survey = {0};
 	Schedule *schedule = NULL;
-	bool restoring;
 	int delay;
 
 	transaction_begin();
-	restoring = restore_is_under_way();
 	survey_queue(&survey);
 	transaction_commit();
 	if (!survey.has_extension)
@@ -193,8 +187,6 @@ visit(void)
 	{
 		/* A schedule that is due and cannot be claimed must not make the launcher spin. */
 		next_visit_ms = delay == 0 ? AFTER_CONFLICT_MS : delay;
-		if (restoring)
-			next_visit_ms = DURING_RESTORE_MS;
 		return;
 	}
 

@@ -22,7 +22,6 @@
 #include "engine/run.h"
 #include "worker/clock.h"
 #include "worker/crew_worker.h"
-#include "worker/restore.h"
 #include "worker/scheduler.h"
 #include "worker/timetable.h"
 
@@ -163,7 +162,7 @@ record_interruption(const Schedule *schedule, const char *error)
 static void
 settle(StoredSchedule *schedule, int64 run_id)
 {
-	if (has_status(run_id, "failed") && schedule->attempt <= schedule->retries && schedule->reason == NULL)
+	if (has_status(run_id, "failed") && schedule->attempt <= schedule->retries && schedule->reason == NULL && !schedules_refuse_retry(run_id))
 	{
 		double backoff = Min(ldexp(FIRST_BACKOFF_SECONDS, schedule->attempt - 1), MAX_BACKOFF_SECONDS);
 		TimestampTz retry_at = clock_now() + (int64) backoff * USECS_PER_SEC;
@@ -233,7 +232,7 @@ scheduler_claim(void)
 	{
 		const ScheduleStart *start = lfirst(cell);
 
-		if (claimed || start->at > clock_now() || restore_is_under_way())
+		if (claimed || start->at > clock_now())
 			break;
 		if (!try_lock(start->name, ExclusiveLock))
 			continue;

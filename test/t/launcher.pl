@@ -47,7 +47,11 @@ $node->backup('base');
 
 my $launcher = $node->safe_psql('postgres', "SELECT pid $processes");
 set_max_workers($node, 1);
-ok(has_rows($node, $_, 2), "one worker serves $_") for qw(first copy);
+ok(has_rows($node, 'first', 2), 'the original does its queued run');
+like($node->safe_psql('copy', q{SELECT status, reason FROM sluice.wait(2, '0.2 s') JOIN sluice.runs USING (run_id, status)}),
+	qr/^queued\|held because the database was restored or copied/, 'a copy holds it');
+is($node->safe_psql('copy', 'SELECT sluice.release(2), sluice.release(2), sluice.release(1)'), 't|f|f', 'until it is released');
+ok(has_rows($node, 'copy', 2), 'one worker serves both');
 is($node->safe_psql('postgres', "SELECT pid $processes AND datid IS NULL AND backend_type = 'sluice launcher'"),
 	$launcher, 'a dropped database with a queued run does the launcher no harm');
 unlike(slurp_file($node->logfile), qr/FATAL|ERROR/, 'and leaves no complaint');
@@ -58,8 +62,16 @@ ok(has_rows($node, 'copy', 3), 'a terminated launcher comes back');
 
 $node->safe_psql('copy', q{SELECT sluice.schedule('often', 'g', '1 second')});
 $node->safe_psql('postgres', 'CREATE DATABASE twin TEMPLATE copy');
-ok($node->poll_query_until('twin', 'SELECT count(*) > 3 FROM t'), 'a database with a schedule can be copied, and the copy is served');
-is($node->psql('postgres', "DROP DATABASE $_"), 0, "$_ can be dropped while its schedule fires") for qw(copy twin);
+my $fired = $node->safe_psql('twin', 'SELECT count(*) FROM t');
+
+$node->safe_psql('postgres', 'ALTER DATABASE copy RENAME TO renamed');
+ok($node->poll_query_until('renamed', "SELECT count(*) > $fired + 1 FROM t"), 'a database with a schedule can be copied and renamed, and goes on');
+is($node->safe_psql('twin', "$submit AS id \\gset\nSELECT status FROM sluice.wait(:id)"), 'succeeded', "the copy does a run of its own");
+like($node->safe_psql('twin', "SELECT (SELECT count(*) - $fired FROM t), active, next_run_at, reason FROM sluice.schedules"),
+	qr/^1\|f\|\|paused because the database was restored or copied/, 'but its schedule is paused');
+$node->safe_psql('twin', q{SELECT sluice.resume('often')});
+ok($node->poll_query_until('twin', "SELECT count(*) > $fired + 1 FROM t"), 'until it is resumed');
+is($node->psql('postgres', "DROP DATABASE $_"), 0, "$_ can be dropped while its schedule fires") for qw(renamed twin);
 
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($node, 'base');

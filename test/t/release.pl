@@ -119,7 +119,7 @@ my $shown = $old->safe_psql('postgres', $views);
 my $dump = $old->basedir . '/dump';
 
 is_deeply([ grep { $shown !~ /^$_\|/m } $views =~ /^SELECT '(\w+)'/mg ], [], 'every view has rows to compare');
-$old->command_ok([ 'pg_dump', '--file', $dump, '--exclude-table=own_view', '--dbname', $old->connstr('postgres') ], 'the release dumps');
+$old->command_ok([ 'pg_dump', '--format=custom', '--file', $dump, '--exclude-table=own_view', '--dbname', $old->connstr('postgres') ], 'the release dumps');
 $old->stop;
 
 # The same data directory, under the new library.
@@ -160,10 +160,11 @@ like(error_of("SET ROLE stranger; SELECT $_"), qr/permission denied/, "a privile
 is($new->safe_psql('postgres', 'SET ROLE stranger; SELECT graph FROM sluice.runs UNION SELECT name FROM sluice.graphs'), '', 'runs stay private');
 
 $new->safe_psql('postgres', 'CREATE DATABASE restored');
-$new->safe_psql('restored', slurp_file($dump));
+$new->command_ok([ 'pg_restore', '--exit-on-error', '--jobs=4', '--dbname=restored', $dump ], 'its tables are restored in any order');
+is($new->safe_psql('restored', 'SELECT bool_or(active), sluice.release() FROM sluice.schedules'), 'f|2', 'its schedule and its queued run are held');
 is(ann($read_again, 'restored'), 0, 'the dump restores into the new version, and nothing is loaded again');
 is(ann(q{UPDATE sluice.rejects SET raw = '2,12' WHERE raw = '2,twelve'; SELECT rows_written FROM sluice.replay(1)}, 'restored'), 1, 'its rejects replay');
-$new->safe_psql('postgres', 'DROP DATABASE restored');
+$new->safe_psql('postgres', 'DROP DATABASE restored WITH (FORCE)');
 
 allow_workers(4);
 ann("SELECT sluice.wait($queued)");

@@ -150,6 +150,13 @@ sub check_work
 	my $error = sub { ($node->psql($database, $_[0]))[2] };
 	my $rows = sub { $ann->("SELECT string_agg(t::text, '' ORDER BY id, quantity) FROM $_[0] t") };
 
+	if ($way ne 'upgrade')
+	{
+		is($ann->(q{SELECT name, active, left(reason, 14) FROM sluice.schedules ORDER BY 1}), "due|f|paused because\npaused|f|paused", "$way: schedules come back paused");
+		is($ann->(q{SELECT run_id, left(reason, 12) FROM sluice.runs WHERE reason IS NOT NULL}), "$queued|held because", "$way: a queued run is held");
+		is($node->safe_psql($database, 'SET ROLE stranger; SELECT sluice.release()'), 0, "$way: a stranger releases nothing");
+		is($ann->('SELECT sluice.release(), sluice.release()'), '2|0', "$way: their owner does");
+	}
 	ok($node->poll_query_until($database, "SELECT last_run_id > $last_run FROM sluice.schedules WHERE name = 'due'"), "$way: a schedule fires");
 	is($ann->("SELECT status FROM sluice.wait($queued, '60s')"), 'succeeded', "$way: a queued run starts, with a registered operator");
 	is($ann->("SELECT schedule, mode, status, rows_read FROM sluice.runs WHERE run_id > $last_run"),
@@ -202,12 +209,6 @@ ok(run_log([ 'pg_restore', '--exit-on-error', '--jobs=4', '--dbname', $new->conn
 is($new->safe_psql('custom', $contents), $stored, 'custom: every row is there');
 allow_workers($new, 4);
 
-# A run in another database shows that the launcher has had its chance.
-my $elsewhere = $new->connstr('postgres');
-
-$new->safe_psql('postgres', q{CREATE EXTENSION sluice; SELECT sluice.create_graph('idle', '{"nodes": [{"op": "read_query", "query": "SELECT 1"}]}')});
-append_to_file("$dump.wait", "SELECT sluice.submit('idle') AS id \\gset\nSELECT FROM sluice.wait(:id) \\gset\n");
-
 my (undef, $restored, $refusal) = $new->psql('plain', qq{
 	\\o /dev/null
 	BEGIN;
@@ -215,13 +216,15 @@ my (undef, $restored, $refusal) = $new->psql('plain', qq{
 	\\o
 	SHOW session_replication_role;
 	COMMIT;
-	\\! psql -Xq --dbname="$elsewhere" --file=$dump.wait
-	$contents
 	SELECT sluice.wait($queued);
 });
 
-is($restored, "origin\n$stored", 'plain: every row is there, and nothing runs while the session lasts');
-like($refusal, qr/\A[^\n]*cannot wait for run $queued in the session that restored/, 'plain: that session cannot wait for a run');
+is($restored, 'origin', 'plain: the restore leaves triggers on');
+like($refusal, qr/\A[^\n]*cannot wait for run $queued, which is held/, 'plain: nobody waits for ever for a run that is held');
+
+# Each wait asks for a worker, which would take the run or the schedule that is due.
+is($new->safe_psql($_, "SELECT status FROM sluice.wait($queued, '1.2 s'); $contents"), "queued\n$stored", "$_: every row is there, and nothing starts")
+  for qw(plain custom);
 
 # The restored rows now look older than the run that wrote them.
 use_transactions($new, 2000);

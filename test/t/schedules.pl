@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-use SluiceTest qw(start_node);
+use SluiceTest qw(put_file start_node);
 use Test::More;
 
 my $node = start_node('main', q{shared_preload_libraries = 'sluice'}, q{timezone = 'UTC'});
@@ -133,6 +133,42 @@ sql('UPDATE knobs SET divisor = 1');
 advance('2024-11-06 00:00:10');
 is(runs('retry'), '1 failed, 2 failed, 3 failed, 1 failed, 2 succeeded', 'each tick has its own retries');
 is(next_start('retry'), '11-07 00:00:00', 'success ends them');
+
+# In each graph the iteration that has the knob's number fails.  The last node is in a later phase, and only appends.
+sub iterating
+{
+	my ($name, $items, $writing) = @_;
+	my $key = $writing ? 'PRIMARY KEY' : '';
+	my $item = $items =~ /each_file/ ? 'i.name' : 'i.n';
+
+	return qq{CREATE TABLE $name (n int $key);
+		SELECT sluice.create_graph('$name', '{"nodes": [$items,
+			{"name": "one", "op": "read_query", "iterate": "i",
+			 "query": "SELECT n + 0 / (n - divisor) AS n FROM knobs, CAST(sluice.param(''$item'') AS int) n"},
+			{"name": "w", "op": "write_table", "iterate": "i", "table": "$name" $writing},
+			{"name": "last", "op": "read_query", "query": "SELECT 0 AS n", "phase": 2}, {"op": "write_table", "table": "ticks", "phase": 2}]}');
+		SELECT sluice.schedule('$name', '$name', '\@daily', retries => 1);};
+}
+
+start_over('2024-11-06 12:00');
+put_file($node, "parts/$_", "n\n$_\n") for 1 .. 3;
+
+my $rows = '{"name": "i", "op": "each_row", "query": "SELECT generate_series(%d, 3) AS n"}';
+my $files = sprintf '{"name": "i", "op": "each_file", "path": "%s/files/parts/*", "incremental": true, "min_age": 0}', $node->basedir;
+
+sql(    'UPDATE knobs SET divisor = 2;'
+	  . iterating('appends', sprintf($rows, 1), '')
+	  . iterating('fails_first', sprintf($rows, 2), '')
+	  . iterating('skips', sprintf($rows, 1), ', "mode": "skip"')
+	  . iterating('takes_new', $files, ''));
+advance('2024-11-07 00:00');
+sql('UPDATE knobs SET divisor = -1');
+advance('2024-11-07 00:00:10');
+is(runs('appends') . sql('SELECT array_agg(n) FROM appends'), '1 failed{1}', 'a run is not retried if that would append its committed rows again');
+like(sql(q{SELECT reason FROM sluice.runs WHERE schedule = 'appends'}), qr/^not retried, because node "w"/, 'and says so');
+is(next_start('appends'), '11-08 00:00:00', 'its schedule goes on');
+is(runs($_->[0]) . sql("SELECT array_agg(n ORDER BY n) FROM $_->[0]"), "1 failed, 2 succeeded$_->[1]", "the graph $_->[0] is retried")
+  for [ 'fails_first', '{2,3}' ], [ 'skips', '{1,2,3}' ], [ 'takes_new', '{1,2,3}' ];
 
 start_over('2024-11-07 12:00');
 sql(q{SELECT sluice.schedule('slow', 'nap', '@daily', timeout => '200 ms', retries => 1)});
