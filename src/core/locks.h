@@ -13,7 +13,6 @@ typedef enum LockClass
 	LOCK_QUEUE = 0x5110,		/* the one worker that looks for work */
 	LOCK_SLOT = 0x5111,			/* one of sluice.max_workers, where no launcher counts them */
 	LOCK_ALIVE = 0x5112,		/* a worker, by pid */
-	LOCK_RESTORE = 0x5113,		/* a session that restores sluice's tables */
 	LOCK_SCHEDULE = 0x5343,		/* an attempt under way */
 	LOCK_GRAPH = 0x534C,		/* a graph's state */
 	LOCK_COMMITS = 0x534D,		/* the turn to commit, among a run's workers */
