@@ -7,6 +7,9 @@
  * dead in the table.  So they grow while all goes well, and from the first
  * refusal on they are paid for: rows written earn credit, a refused stretch
  * costs its length, and none is longer than half of what is left.
+ *
+ * That needs a target that can roll back.  A foreign-data wrapper does not say
+ * whether it can, so an unknown one gets each row in a statement of its own.
  */
 #include "postgres.h"
 
@@ -35,6 +38,7 @@ typedef struct InsertWriter
 	Deferrable *deferrable;
 	MemoryContext memory;
 	int64 written;
+	bool row_by_row;	/* a rollback might not take back the rows of a refused stretch */
 	bool wary;			/* a stretch has been refused */
 	double credit;		/* in rows */
 	Suspects *suspects; /* or NULL */
@@ -236,7 +240,12 @@ write_in_stretches(void *arg)
 
 	/* For each batch, because another writer may share the constraints. */
 	deferrable_make_immediate(insert->deferrable);
-	if (!insert->wary || rows->is_cycle)
+	for (; insert->row_by_row && done < nrows; done++)
+	{
+		if (rows->errors[done] == NULL)
+			try_stretch(insert, rows, done, 1, &dropped);
+	}
+	if (done < nrows && (!insert->wary || rows->is_cycle))
 	{
 		if (try_stretch(insert, rows, 0, nrows, &dropped))
 			done = nrows;
@@ -293,6 +302,7 @@ insert_writer_open(const Target *target, List *plans)
 	InsertWriter *insert = create(target, plans, target->base->remote_tables);
 
 	insert->statement = statement_create(target);
+	insert->row_by_row = has_other_wrapper(target->base->oid);
 	return &insert->writer;
 }
 

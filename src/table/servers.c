@@ -70,6 +70,19 @@ remote_tables_of(Oid table)
 	return remote;
 }
 
+bool
+has_other_wrapper(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, family_of(table))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE && !is_postgres_fdw_table(lfirst_oid(cell)))
+			return true;
+	}
+	return false;
+}
+
 static char *
 describe_servers(List *tables)
 {

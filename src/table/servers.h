@@ -16,6 +16,9 @@ extern int foreign_batch_size(Oid table);
 /* Those of a table and its partitions that are on other servers. */
 extern List *remote_tables_of(Oid table);
 
+/* Is it, or any of its partitions, a foreign table of another wrapper than postgres_fdw? */
+extern bool has_other_wrapper(Oid table);
+
 /* Do work on remote tables.  An error that may come from a server gets its name. */
 extern void servers_call(List *tables, GuardedWork work, void *arg);
 
