@@ -418,7 +418,7 @@ csv_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 		(raw->length == 0 || record->status == CSV_COMMENT || csv_record_is_blank(reader->chunk, record)))
 	{
 		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "\"raw\" holds no record");
-		error->hint = "To give a record up, delete its reject.";
+		error->hint = "To give a record up, use sluice.discard().";
 		return error;
 	}
 	if (record->status == CSV_OPEN_QUOTE)

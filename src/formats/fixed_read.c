@@ -473,7 +473,7 @@ fixed_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 	const FixedReader *reader = (FixedReader *) base;
 
 	if (is_blank(raw) || is_comment(reader, raw))
-		return layout_error("\"raw\" holds no record", "To give a record up, delete its reject.");
+		return layout_error("\"raw\" holds no record", "To give a record up, use sluice.discard().");
 	if (check_one_line(raw) != NULL)
 		return layout_error("\"raw\" holds more than one record", NULL);
 	return split_record(reader, raw, fields, true);
