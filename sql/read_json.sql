@@ -23,11 +23,10 @@ $$;
 SELECT read_json('a.ndjson', E'\uFEFF{"id":1,"Unit Price":1.5}\r\n\n \t\n { "Unit Price" : "2" , "\\u0069d" : 2 } \r{}\n{"id":null,"Unit Price":""}',
 				 'id int, unit_price numeric, kind text DEFAULT ''new''');
 
--- A column that the first records lack takes its default, and an upsert keeps it, however long the file.
+-- A column that a record lacks takes its default, and an upsert keeps it, however late the file first names it.
 CREATE TABLE lacking (id int PRIMARY KEY, n int GENERATED ALWAYS AS IDENTITY, kind text DEFAULT 'new', note text);
 SELECT put('long.jsonl', string_agg('{"id":' || i || E'}\n', '') || E'{"id":-1,"note":"late"}\n{"id":-2,"kind":"late"}') FROM generate_series(1, 1500) i;
 SELECT rows_written, rows_rejected FROM sluice.load('lacking', 'long.jsonl');
-SELECT line, column_name, message FROM sluice.rejects WHERE run_id = (SELECT max(run_id) FROM sluice.runs);
 SELECT kind, note, count(n) FROM lacking GROUP BY 1, 2 ORDER BY 1, 2;
 UPDATE lacking SET note = 'kept';
 SELECT rows_written, rows_rejected FROM sluice.load('lacking', 'long.jsonl', '{"mode": "upsert"}');
@@ -58,7 +57,7 @@ SELECT read_json('a.jsonl', $${"j":{"a": [1]},"b":"s","t":{"a": 1},"n":[[1, 2],[
 {"n":[1,"x"]}$$, 'j json, b jsonb, t text, n int[], s text[], js jsonb[]');
 RESET client_min_messages;
 SELECT read_json('a.jsonl', E'{"u":{"n":"A","a.b":[5,6]}}\n{"u":3}', 'n text, x int, y int, z int',
-				 '{"fields": {"n": "u.n", "x": "$.u.\"a.b\"[1]", "y": "u.\"a.b\".0", "z": "u.typo"}}');
+				 '{"fields": {"n": "u.n", "x": "$.u.\"a.b\"[1]", "y": "u.\"a.b\".0", "z": "u.seldom?"}}');
 SET client_min_messages = error;
 SELECT read_json('a.json', '[[1,"a"],{"k":2},3]', 'n int, doc jsonb', '{"fields": {"n": "[0]", "doc": "$"}}');
 SELECT read_json('a.jsonl', '{}', 'n int', '{"fields": {"n": "a..b"}}');

@@ -57,7 +57,7 @@ SELECT rows_written FROM sluice.load('t', 'write_table/lacks*.csv');
 SELECT rows_written FROM sluice.load('v', 'write_table/lacks*.csv');
 TABLE t;
 
--- A value that is computed on the way stands, and only NULL gives way to the default.
+-- What is computed on the way stands, even a NULL under a name that the file lacks.
 TRUNCATE t RESTART IDENTITY;
 SELECT rows_written FROM unnest('{t,v}'::text[]) target, sluice.run(format($$ {"nodes": [
   {"op": "read_file", "path": "write_table/lacks2.csv", "like": "t"},

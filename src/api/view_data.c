@@ -92,8 +92,7 @@ decode_page(void *arg)
 	for (int row = 0; row < filter->page->nrows; row++)
 	{
 		Jsonb *record = DatumGetJsonbP(sluice_row_values(filter->page, row)[DEBUG_RECORD]);
-		List *lacks;
-		SluiceError *error = record_from_jsonb(filter->codec, record, sluice_row_values(filter->typed, row), sluice_row_nulls(filter->typed, row), &lacks);
+		SluiceError *error = record_from_jsonb(filter->codec, record, sluice_row_values(filter->typed, row), sluice_row_nulls(filter->typed, row));
 
 		if (error)
 			ereport(ERROR,

@@ -78,33 +78,12 @@ copy_columns(TupleDesc descriptor, bool with_generated)
 	return columns;
 }
 
-void
-columns_mark_defaults(TupleDesc columns, TupleDesc like)
-{
-	for (int column = 0; column < columns->natts; column++)
-	{
-		int position = columns_find(like, column_name(columns, column));
-		Form_pg_attribute model = position >= 0 ? TupleDescAttr(like, position) : NULL;
-
-		if (model != NULL && !model->attisdropped && (model->atthasdef || model->attidentity || get_typdefault(model->atttypid) != NULL))
-			TupleDescAttr(columns, column)->atthasdef = true;
-	}
-}
-
-void
-columns_mark_all(TupleDesc columns)
-{
-	for (int column = 0; column < columns->natts; column++)
-		TupleDescAttr(columns, column)->atthasdef = true;
-}
-
 TupleDesc
 columns_of_table(const RangeVar *table)
 {
 	Relation relation = relation_openrv(table, AccessShareLock);
 	TupleDesc columns = copy_columns(RelationGetDescr(relation), false);
 
-	columns_mark_defaults(columns, RelationGetDescr(relation));
 	relation_close(relation, NoLock);
 	return columns;
 }

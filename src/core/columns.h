@@ -2,8 +2,7 @@
  * columns.h
  *	  Describe the columns that travel along an edge.
  *
- * These descriptors have no dropped columns and no constraints.  In those that
- * a reader is given, "atthasdef" says that no value is not the same as NULL.
+ * These descriptors have no dropped columns and no constraints.
  */
 #ifndef SLUICE_CORE_COLUMNS_H
 #define SLUICE_CORE_COLUMNS_H
@@ -19,12 +18,6 @@ extern TupleDesc columns_of_table(const RangeVar *table);
 
 /* The columns of any descriptor, less the dropped ones. */
 extern TupleDesc columns_copy(TupleDesc descriptor);
-
-/* Set "atthasdef" where the column of the same name in "like" has a default of any kind. */
-extern void columns_mark_defaults(TupleDesc columns, TupleDesc like);
-
-/* Set it in every column. */
-extern void columns_mark_all(TupleDesc columns);
 
 /* The position of a column, from 0, or -1. */
 extern int columns_find(TupleDesc columns, const char *name);

@@ -20,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "core/absent.h"
 #include "core/cancellable.h"
 #include "core/columns.h"
 #include "core/document.h"
@@ -63,7 +64,6 @@ typedef struct Decoding
 	Jsonb *record;
 	Datum *values;
 	bool *nulls;
-	List *lacks;
 	const char *current_column;
 } Decoding;
 
@@ -285,7 +285,7 @@ encode_value(ColumnCodec *codec, Datum value)
 }
 
 Jsonb *
-record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls, List *lacks)
+record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls)
 {
 	int settings = settings_suit_encoding() ? 0 : pin_settings();
 	JsonbParseState *state = NULL;
@@ -304,7 +304,7 @@ record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls, List
 			value = encode_value(&codec->codecs[column], values[column]);
 			MemoryContextSwitchTo(caller);
 		}
-		else if (text_position_in(name, lacks) >= 0)
+		else if (null_kind(values[column], true) != NULL_GIVEN)
 			continue;
 		pushJsonbValue(&state, WJB_KEY, &key);
 		pushJsonbValue(&state, WJB_VALUE, &value);
@@ -332,7 +332,7 @@ decode_record(void *arg)
 
 		decoding->current_column = name;
 		if (getKeyJsonValueFromContainer(object, name, strlen(name), &json) == NULL)
-			decoding->lacks = lappend(decoding->lacks, name);
+			decoding->values[column] = SLUICE_ABSENT;
 		else
 		{
 			decoding->values[column] = decode_value(codec, &json);
@@ -344,20 +344,18 @@ decode_record(void *arg)
 }
 
 SluiceError *
-record_from_jsonb(RecordCodec *codec, Jsonb *record, Datum *values, bool *nulls, List **lacks)
+record_from_jsonb(RecordCodec *codec, Jsonb *record, Datum *values, bool *nulls)
 {
 	Decoding decoding = {.codec = codec, .record = record, .values = values, .nulls = nulls};
 	SluiceError *error;
 
 	memset(values, 0, codec->columns->natts * sizeof(Datum));
 	memset(nulls, true, codec->columns->natts * sizeof(bool));
-	*lacks = NIL;
 	if (record == NULL || !JB_ROOT_IS_OBJECT(record))
 		return error_make(ERRCODE_INVALID_PARAMETER_VALUE, "the record must be a JSON object, not %s", record ? doc_excerpt(record) : "NULL");
 
 	error = guard(decode_record, &decoding);
 	if (error)
 		error->column_name = decoding.current_column;
-	*lacks = decoding.lacks;
 	return error;
 }

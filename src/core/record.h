@@ -16,14 +16,14 @@ typedef struct RecordCodec RecordCodec;
 
 extern RecordCodec *record_codec_create(TupleDesc columns);
 
-/* A NULL in a column that "lacks" names is left out; see SluiceSource. */
-extern Jsonb *record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls, List *lacks);
+/* A value that is absent, or may be, gets no key. */
+extern Jsonb *record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls);
 
 /*
- * Fill a row from any jsonb, and set *lacks to the names of the columns that
- * have no key, which are NULL.  Returns what is wrong with the record, or NULL.
+ * Fill a row from any jsonb; a column that has no key is absent.  Returns what
+ * is wrong with the record, or NULL.
  * This uses a subtransaction, and allocates in the current memory context.
  */
-extern SluiceError *record_from_jsonb(RecordCodec *codec, Jsonb *record, Datum *values, bool *nulls, List **lacks);
+extern SluiceError *record_from_jsonb(RecordCodec *codec, Jsonb *record, Datum *values, bool *nulls);
 
 #endif /* SLUICE_CORE_RECORD_H */

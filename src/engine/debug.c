@@ -265,7 +265,7 @@ encode_rows(void *arg)
 
 	for (int row = 0; row < batch->nrows; row++)
 	{
-		Datum record = JsonbPGetDatum(record_to_jsonb(codec, sluice_row_values(batch, row), sluice_row_nulls(batch, row), NIL));
+		Datum record = JsonbPGetDatum(record_to_jsonb(codec, sluice_row_values(batch, row), sluice_row_nulls(batch, row)));
 
 		batch_append(encoding->records, &record, (bool[]){false}, &batch->origins[row]);
 	}

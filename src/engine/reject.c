@@ -118,8 +118,7 @@ record_reject(Instance *instance, Reject *reject, const Datum *values, const boo
 static Jsonb *
 encode(Edge *edge, bool uncast, const SluiceBatch *batch, int row)
 {
-	return record_to_jsonb(edge_codec(edge, uncast), sluice_row_values(batch, row), sluice_row_nulls(batch, row),
-						   source_of(edge->to->flow, &batch->origins[row])->lacks);
+	return record_to_jsonb(edge_codec(edge, uncast), sluice_row_values(batch, row), sluice_row_nulls(batch, row));
 }
 
 static MemoryContext

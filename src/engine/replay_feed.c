@@ -26,8 +26,8 @@ typedef struct Feed
 	OpenReject next;
 	MemoryContext next_context;
 
-	SavedSource *saved; /* a producer's latest source */
-	List *sources;		/* of SluiceSource: the latest one, for each set of lacking columns */
+	SavedSource *saved;			/* a producer's latest source */
+	const SluiceSource *source; /* any other node's, or NULL */
 } Feed;
 
 static void
@@ -156,31 +156,14 @@ all_among(List *names, List *others)
 	return true;
 }
 
-/* A record that lacks keys is as one from a file that lacks those columns. */
 static int32
-source_lacking(Feed *feed, const char *name, List *lacks)
+source_named(Feed *feed, const char *name)
 {
-	SluiceNode *node = &feed->instance->node;
-	SluiceSource *source;
-	MemoryContext caller;
-	ListCell *cell;
-
-	if (name[0] == '\0' && lacks == NIL)
+	if (name[0] == '\0')
 		return 0;
-	if (feed->sources != NIL && strcmp(((SluiceSource *) linitial(feed->sources))->name, name) != 0)
-		feed->sources = NIL;
-	foreach(cell, feed->sources)
-	{
-		source = lfirst(cell);
-		if (list_length(source->lacks) == list_length(lacks) && all_among(lacks, source->lacks))
-			return source->id;
-	}
-
-	source = sluice_add_source(node, name, lacks);
-	caller = MemoryContextSwitchTo(node->context);
-	feed->sources = lappend(feed->sources, source);
-	MemoryContextSwitchTo(caller);
-	return source->id;
+	if (feed->source == NULL || strcmp(feed->source->name, name) != 0)
+		feed->source = sluice_add_source(&feed->instance->node, name, NIL);
+	return feed->source->id;
 }
 
 /* An edge's cast rejects a record as it was before, which shows in keys that are not the edge's. */
@@ -203,16 +186,15 @@ feed_records(Feed *feed, const OpenReject *rejects, int count)
 	for (done = 0; done < count && error == NULL && is_uncast(edge, rejects[done].record) == uncast; done++)
 	{
 		const OpenReject *reject = &rejects[done];
-		List *lacks = NIL;
 
 		if (reject->record == NULL)
 			error = error_make(ERRCODE_NULL_VALUE_NOT_ALLOWED, "\"record\" is null");
 		else
-			error = record_from_jsonb(edge_codec(edge, uncast), reject->record, sluice_row_values(batch, done), sluice_row_nulls(batch, done), &lacks);
+			error = record_from_jsonb(edge_codec(edge, uncast), reject->record, sluice_row_values(batch, done), sluice_row_nulls(batch, done));
 		batch->origins[done] = (SluiceOrigin){
 			.line = reject->line,
 			.record_no = reject->record_no,
-			.source = source_lacking(feed, reject->source, error ? NIL : lacks),
+			.source = source_named(feed, reject->source),
 			.key_was_missing = reject->found_no_row && feed->instance->node.overwrites,
 		};
 		batch->nrows += error == NULL;

@@ -153,12 +153,6 @@ resolve_node(void *arg)
 			checked_columns(node, node->outputs[port].columns);
 		instance_leave(instance, &call);
 	}
-	if (instance->op->kind == SLUICE_PRODUCER && instance->plan->feeds_update && node->outputs[0].columns != NULL)
-	{
-		/* The operator's own descriptor may be shared. */
-		node->outputs[0].columns = CreateTupleDescCopy(node->outputs[0].columns);
-		columns_mark_all(node->outputs[0].columns);
-	}
 
 	for (int port = 0; port < node->noutputs; port++)
 	{

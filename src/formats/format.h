@@ -30,6 +30,7 @@ typedef struct FieldPath
 {
 	const char *column; /* known to exist, if the request has columns */
 	const char *path;
+	bool optional; /* it ended in a question mark: a whole file may lack it */
 } FieldPath;
 
 /* What the user said about the files.  The rest is settled for each of them. */

@@ -103,9 +103,15 @@ follow_step(const JsonStep *step, FieldText value)
 }
 
 FieldText
-json_path_follow(List *steps, FieldText value)
+json_path_follow(List *steps, FieldText value, int *nsteps)
 {
-	for (int i = 0; i < list_length(steps) && value.data != NULL; i++)
-		value = follow_step(list_nth(steps, i), value);
+	for (*nsteps = 0; *nsteps < list_length(steps); (*nsteps)++)
+	{
+		FieldText next = follow_step(list_nth(steps, *nsteps), value);
+
+		if (next.data == NULL)
+			break;
+		value = next;
+	}
 	return value;
 }

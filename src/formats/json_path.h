@@ -19,7 +19,7 @@ extern List *json_path_parse(const char *path, const char *option);
 /* Does the step lead to the member of that checked name, given with its quotes? */
 extern bool json_step_names(const JsonStep *step, FieldText name);
 
-/* In a checked value, the one at the path; its data is NULL if there is none. */
-extern FieldText json_path_follow(List *steps, FieldText value);
+/* In a checked value, follow the path as far as it leads; *nsteps tells how far that was. */
+extern FieldText json_path_follow(List *steps, FieldText value, int *nsteps);
 
 #endif /* SLUICE_FORMATS_JSON_PATH_H */

@@ -58,14 +58,13 @@ suggest_record_option(void *arg)
 		errdetail("The file is an object, which is one record unless the option \"record\" gives the path to an array in it.");
 }
 
-/* Show the keys the first records, and return to the start; true if there are no others. */
-static bool
+/* Show the keys the first records, and return to the start. */
+static void
 observe_records(JsonReader *reader)
 {
 	JsonFramer *framer = &reader->framer;
 	JsonCursor start = framer->cursor;
 	FrameStatus status = FRAME_RECORD;
-	bool any_valid = false;
 	int count = 0;
 
 	while (count < KEYS_SAMPLE_RECORDS && status != FRAME_STOP)
@@ -80,7 +79,7 @@ observe_records(JsonReader *reader)
 			if (count++ == 0 && framer->framing == FRAMING_LINES)
 				check_not_document(reader, &raw);
 			if (input_check_text(reader->input, raw.text, raw.length) == NULL)
-				any_valid |= json_observe(reader->splitter, &raw);
+				json_observe(reader->splitter, &raw);
 		}
 		else if (status == FRAME_NEEDS_MORE && count == 0)
 		{
@@ -97,11 +96,8 @@ observe_records(JsonReader *reader)
 	}
 	if (count == 0 && (framer->scan.fault != NULL || framer->too_long > 0))
 		json_frame_finish(framer);
-	if (any_valid)
-		json_report_unseen_paths(reader->splitter);
 	framer->cursor = start;
 	framer->too_long = 0;
-	return status == FRAME_STOP;
 }
 
 static JsonReader *
@@ -109,14 +105,13 @@ open_reader(const ReadRequest *request, bool lines)
 {
 	JsonReader *reader = create_reader(request);
 	ErrorContextCallback suggestion = {.previous = error_context_stack, .callback = suggest_record_option};
-	bool saw_all;
 
 	json_frame_open(&reader->framer, request, lines);
 	if (reader->framer.framing == FRAMING_SEQUENCE)
 		error_context_stack = &suggestion;
-	saw_all = observe_records(reader);
+	observe_records(reader);
 	if (request->columns != NULL)
-		reader->base = keys_settle(json_splitter_keys(reader->splitter), saw_all);
+		reader->base = keys_settle(json_splitter_keys(reader->splitter));
 	error_context_stack = suggestion.previous;
 	return reader;
 }
@@ -181,6 +176,7 @@ json_read(FormatReader *base, RecordBatch *batch)
 		else
 		{
 			json_frame_finish(&reader->framer);
+			json_check_paths(reader->splitter);
 			reader->finished = true;
 		}
 	}
@@ -199,7 +195,7 @@ json_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
 {
 	JsonReader *reader = create_reader(request);
 
-	reader->base = keys_restore(json_splitter_keys(reader->splitter), base, saved);
+	reader->base = keys_restore(json_splitter_keys(reader->splitter), saved);
 	return &reader->base;
 }
 

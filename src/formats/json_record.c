@@ -41,10 +41,9 @@ typedef struct Prediction
 
 typedef struct ColumnPath
 {
-	const FieldPath *field;
 	List *steps;
 	int column;
-	bool seen;
+	PathEvidence evidence;
 } ColumnPath;
 
 struct JsonSplitter
@@ -57,7 +56,6 @@ struct JsonSplitter
 	int ncolumns;
 	Shape *shapes;
 	bool *is_integer;
-	bool *filled;
 
 	/* For fields that differ from their text in the record. */
 	MemoryContext room_context;
@@ -96,7 +94,7 @@ add_path(JsonSplitter *splitter, const FieldPath *field)
 	ColumnPath *path = palloc0(sizeof(ColumnPath));
 	const JsonStep *first;
 
-	path->field = field;
+	path->evidence.field = field;
 	path->steps = json_path_parse(field->path, "fields");
 	if (splitter->request.columns != NULL)
 		path->column = columns_find(splitter->request.columns, field->column);
@@ -127,7 +125,6 @@ json_splitter_create(const ReadRequest *request)
 
 	splitter->ncolumns = request->columns != NULL ? request->columns->natts : 0;
 	splitter->shapes = palloc(sizeof(Shape) * splitter->ncolumns);
-	splitter->filled = palloc(sizeof(bool) * splitter->ncolumns);
 	splitter->is_integer = palloc(sizeof(bool) * splitter->ncolumns);
 	for (int column = 0; column < splitter->ncolumns; column++)
 	{
@@ -251,7 +248,10 @@ store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, F
 	SluiceError *error = NULL;
 
 	if (first == 'n')
+	{
+		*field = (FieldText){0};
 		return NULL;
+	}
 	if (splitter->is_integer[column])
 		value = drop_zero_fraction(value);
 	if (first == '"' && shape != SHAPE_JSON)
@@ -346,7 +346,6 @@ split_object(JsonSplitter *splitter, JsonScan *scan, const char *p, FieldText *f
 
 	if (*inside == '}')
 		return inside + 1;
-	memset(splitter->filled, 0, sizeof(bool) * splitter->ncolumns);
 	do
 	{
 		const char *value;
@@ -367,32 +366,105 @@ split_object(JsonSplitter *splitter, JsonScan *scan, const char *p, FieldText *f
 			return NULL;
 		if (likely(column >= 0))
 		{
-			*error = splitter->filled[column] ? repeated_name_error(splitter, column) : store_value(splitter, column, (FieldText){value, (int) (p - value)}, scan->escaped, &fields[column]);
+			*error = !field_is_absent(fields[column]) ? repeated_name_error(splitter, column) : store_value(splitter, column, (FieldText){value, (int) (p - value)}, scan->escaped, &fields[column]);
 			if (unlikely(*error != NULL))
 				return NULL;
-			splitter->filled[column] = true;
 		}
 		p = json_skip_space(scan, p);
 	} while (*p == ',');
 	return *p == '}' ? p + 1 : NULL;
 }
 
-static SluiceError *
-store_paths(JsonSplitter *splitter, FieldText record, FieldText *fields)
+/* Does a column, or a path at that step, take the member of this name?  The name has its quotes. */
+static bool
+is_read(JsonSplitter *splitter, FieldText name, int step)
 {
+	SluiceError *error = NULL;
 	ListCell *cell;
 
 	foreach(cell, splitter->paths)
 	{
 		const ColumnPath *path = lfirst(cell);
-		FieldText value = json_path_follow(path->steps, record);
-		SluiceError *error = value.data != NULL ? store_value(splitter, path->column, value, true, &fields[path->column]) : NULL;
+
+		if (step < list_length(path->steps) && json_step_names(list_nth(path->steps, step), name))
+			return true;
+	}
+	return step == 0 && unquote(splitter, name, &name) == NULL && keys_column(splitter->keys, name, &error) >= 0;
+}
+
+/* A path broke off at this step, in this value.  Look there for something that nothing reads. */
+static void
+seek_unread(JsonSplitter *splitter, ColumnPath *path, int step, FieldText value, int64 line)
+{
+	JsonScan scan = {.end = value.data + value.length};
+	const char *p = json_skip_space(&scan, value.data + 1);
+
+	if (value.data[0] != '{')
+	{
+		/* An array may be too short, and any value may be empty. */
+		if (value.data[0] == '[' ? *p != ']' && ((const JsonStep *) list_nth(path->steps, step))->index < 0 : !fields_are_same(value, field_of_string("\"\"")))
+			keys_note_unread(splitter->keys, &path->evidence, value, line);
+		return;
+	}
+	while (*p == '"' && path->evidence.unread == NULL)
+	{
+		FieldText name;
 
 		CHECK_FOR_INTERRUPTS();
-		if (error != NULL)
-			return error;
+		p = json_skip_value(&scan, json_skip_name(&scan, p, &name), 0);
+		if (p == NULL)
+			elog(ERROR, "JSON value was not checked");
+		if (!is_read(splitter, name, step))
+			keys_note_unread(splitter->keys, &path->evidence, (FieldText){name.data + 1, name.length - 2}, line);
+		p = json_skip_space(&scan, p);
+		if (*p == ',')
+			p = json_skip_space(&scan, p + 1);
 	}
-	return NULL;
+}
+
+/* The value at a path, or FIELD_ABSENT.  All that lies within a null is null. */
+static FieldText
+follow_path(JsonSplitter *splitter, ColumnPath *path, FieldText record, int64 line)
+{
+	int nsteps;
+	FieldText value = json_path_follow(path->steps, record, &nsteps);
+
+	if (nsteps == list_length(path->steps))
+		path->evidence.found = true;
+	else if (value.data[0] != 'n')
+	{
+		if (keys_path_is_undecided(&path->evidence))
+			seek_unread(splitter, path, nsteps, value, line);
+		return FIELD_ABSENT;
+	}
+	return value;
+}
+
+/* Every path is followed even after an error, so that a rejected record still shows that it exists. */
+static SluiceError *
+store_paths(JsonSplitter *splitter, FieldText record, int64 line, FieldText *fields, SluiceError *error)
+{
+	ListCell *cell;
+
+	foreach(cell, splitter->paths)
+	{
+		ColumnPath *path = lfirst(cell);
+		FieldText value = follow_path(splitter, path, record, line);
+
+		CHECK_FOR_INTERRUPTS();
+		if (value.data != NULL && error == NULL)
+			error = store_value(splitter, path->column, value, true, &fields[path->column]);
+	}
+	return error;
+}
+
+void
+json_check_paths(const JsonSplitter *splitter)
+{
+	ListCell *cell;
+
+	foreach(cell, splitter->paths)
+		keys_check_path(splitter->keys, &((const ColumnPath *) lfirst(cell))->evidence);
 }
 
 SluiceError *
@@ -405,18 +477,19 @@ json_split(JsonSplitter *splitter, const RawRecord *raw, FieldText *fields)
 	SluiceError *malformed;
 	FieldText record = {0};
 
-	memset(fields, 0, sizeof(FieldText) * splitter->ncolumns);
+	for (int column = 0; column < splitter->ncolumns; column++)
+		fields[column] = FIELD_ABSENT;
 	if (likely(*start == '{'))
 		p = split_object(splitter, &scan, start, fields, &error);
 	if (likely(p != NULL && json_skip_space(&scan, p) == scan.end))
-		return splitter->paths == NIL ? NULL : store_paths(splitter, (FieldText){start, (int) (p - start)}, fields);
+		return splitter->paths == NIL ? NULL : store_paths(splitter, (FieldText){start, (int) (p - start)}, raw->line, fields, NULL);
 
 	/* Bad syntax explains more than whatever else was met before it. */
 	malformed = check_record(raw, &record);
-	if (malformed != NULL || error != NULL)
-		return malformed != NULL ? malformed : error;
-	if (splitter->takes_any_type)
-		return store_paths(splitter, record, fields);
+	if (malformed != NULL)
+		return malformed;
+	if (error != NULL || splitter->takes_any_type)
+		return store_paths(splitter, record, raw->line, fields, error);
 	error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record is not a JSON object");
 	error->hint = "In \"fields\", the path [0] takes the first element of an array, and $ the whole record.";
 	return error;
@@ -448,38 +521,12 @@ observe_names(JsonSplitter *splitter, FieldText object, int64 line)
 	pfree(names);
 }
 
-bool
+void
 json_observe(JsonSplitter *splitter, const RawRecord *raw)
 {
 	FieldText record = {0};
-	ListCell *cell;
 
-	if (check_record(raw, &record) != NULL || record.data == NULL)
-		return false;
-	if (record.data[0] == '{')
+	if (check_record(raw, &record) == NULL && record.data != NULL && record.data[0] == '{')
 		observe_names(splitter, record, raw->line);
-	foreach(cell, splitter->paths)
-	{
-		ColumnPath *path = lfirst(cell);
-
-		path->seen = path->seen || json_path_follow(path->steps, record).data != NULL;
-	}
 	json_release(splitter);
-	return true;
-}
-
-void
-json_report_unseen_paths(const JsonSplitter *splitter)
-{
-	ListCell *cell;
-
-	foreach(cell, splitter->paths)
-	{
-		const ColumnPath *path = lfirst(cell);
-
-		if (!path->seen)
-			ereport(WARNING,
-					errmsg("first records of file \"%s\" have nothing at path \"%s\"", splitter->request.input->name, path->field->path),
-					errhint("Check the path of column \"%s\" in the option \"fields\".", path->field->column));
-	}
 }

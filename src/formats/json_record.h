@@ -15,11 +15,11 @@ typedef struct JsonSplitter JsonSplitter;
 extern JsonSplitter *json_splitter_create(const ReadRequest *request);
 extern Keys *json_splitter_keys(const JsonSplitter *splitter);
 
-/* Show the keys one of the first records; false if it is not valid JSON. */
-extern bool json_observe(JsonSplitter *splitter, const RawRecord *raw);
+/* Show the keys one of the first records. */
+extern void json_observe(JsonSplitter *splitter, const RawRecord *raw);
 
-/* After the last of them: warn of each path in "fields" that none had. */
-extern void json_report_unseen_paths(const JsonSplitter *splitter);
+/* At the end of the file: raise an error for a path in "fields" that is mistaken. */
+extern void json_check_paths(const JsonSplitter *splitter);
 
 /* The fields point into the record, or into memory that lasts until json_release(). */
 extern SluiceError *json_split(JsonSplitter *splitter, const RawRecord *raw, FieldText *fields);

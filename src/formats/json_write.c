@@ -68,10 +68,16 @@ append_value(JsonWriter *writer, PrintedKind kind, FieldText field, StringInfo o
 static void
 append_object(JsonWriter *writer, const FieldText *fields, StringInfo out)
 {
+	int skipped = 1; /* of a key's bytes: the first has no comma */
+
+	appendStringInfoChar(out, '{');
 	for (int i = 0; i < writer->request->columns->natts; i++)
 	{
-		appendBinaryStringInfo(out, writer->keys[i].data, writer->keys[i].len);
+		if (field_is_absent(fields[i]))
+			continue;
+		appendBinaryStringInfo(out, writer->keys[i].data + skipped, writer->keys[i].len - skipped);
 		append_value(writer, printer_kind(writer->request->printer, i), fields[i], out);
+		skipped = 0;
 	}
 	appendStringInfoChar(out, '}');
 }
@@ -87,7 +93,7 @@ jsonl_open(const WriteRequest *request, StringInfo out)
 	for (int i = 0; i < request->columns->natts; i++)
 	{
 		initStringInfo(&writer->keys[i]);
-		appendStringInfoChar(&writer->keys[i], i == 0 ? '{' : ',');
+		appendStringInfoChar(&writer->keys[i], ',');
 		escape_json(&writer->keys[i], column_name(request->columns, i));
 		appendStringInfoChar(&writer->keys[i], ':');
 	}

@@ -2,8 +2,10 @@
  * keys.c
  *	  Bind columns in formats where each record names its own values.
  *
- * The first records stand in for a header.  A name that first appears after
- * them is matched then, and rejects its record if it has no place.
+ * Any record may name any column.  The first records are looked at beforehand
+ * only so that a file which does not fit fails at once, to settle which of two
+ * like names a column takes, and to find columns where none are declared.  A
+ * name that first appears after them rejects its record if it has no place.
  */
 #include "postgres.h"
 
@@ -75,14 +77,10 @@ keys_create(const ReadRequest *request)
 
 	keys->has_path = palloc0(sizeof(bool) * columns->natts);
 	keys->field_of_column = palloc(sizeof(int) * columns->natts);
-	memset(keys->field_of_column, -1, sizeof(int) * columns->natts);
-	foreach(cell, request->options->fields)
-	{
-		int column = columns_find(columns, ((const FieldPath *) lfirst(cell))->column);
-
-		keys->has_path[column] = true;
+	for (int column = 0; column < columns->natts; column++)
 		keys->field_of_column[column] = column;
-	}
+	foreach(cell, request->options->fields)
+		keys->has_path[columns_find(columns, ((const FieldPath *) lfirst(cell))->column)] = true;
 	return keys;
 }
 
@@ -186,8 +184,6 @@ keys_observe(Keys *keys, const FieldText *names, int count, int64 line)
 		if (is_extra(keys, key))
 			refuse_extra(keys, key, line);
 		key->observed = true;
-		if (key->column >= 0)
-			keys->field_of_column[key->column] = key->column;
 		caller = MemoryContextSwitchTo(keys->context);
 		keys->observed = lappend(keys->observed, key);
 		MemoryContextSwitchTo(caller);
@@ -221,26 +217,19 @@ keys_describe(const Keys *keys)
 }
 
 FormatReader
-keys_settle(Keys *keys, bool saw_all)
+keys_settle(Keys *keys)
 {
-	TupleDesc columns = keys->request->columns;
-	bool any = false;
+	bool any = keys->request->options->fields != NIL;
+	ListCell *cell;
 
-	for (int column = 0; column < columns->natts; column++)
-		any |= keys->field_of_column[column] >= 0;
+	foreach(cell, keys->observed)
+		any |= ((const Key *) lfirst(cell))->column >= 0;
 	if (!any && keys->observed != NIL)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("first records of file \"%s\" name none of the columns", keys->request->input->name),
 				errhint("Map their names to columns with \"rename\" or \"fields\", or check the option \"record\"."));
-
-	/* A column without a default is NULL either way, so it may as well wait for a late name. */
-	for (int column = 0; column < columns->natts; column++)
-	{
-		if (!any || (!saw_all && !TupleDescAttr(columns, column)->atthasdef))
-			keys->field_of_column[column] = column;
-	}
-	return (FormatReader){.has_header = true, .nfields = columns->natts, .field_of_column = keys->field_of_column};
+	return (FormatReader){.has_header = true, .nfields = keys->request->columns->natts, .field_of_column = keys->field_of_column};
 }
 
 int
@@ -260,14 +249,25 @@ keys_column(Keys *keys, FieldText name, SluiceError **error)
 		*error = error_make(ERRCODE_UNDEFINED_COLUMN, "name \"%s\" matches no column", text_excerpt(name.data, name.length));
 		(*error)->hint = EXTRA_HINT;
 	}
-	else if (key->column >= 0 && keys->field_of_column[key->column] < 0)
-	{
-		*error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "column is not read, since the file's first records lack \"%s\"", text_excerpt(name.data, name.length));
-		(*error)->column_name = column_name(keys->request->columns, key->column);
-		(*error)->hint = "Name the column in \"fields\" to read it from every record.";
-		return -1;
-	}
 	return key->column;
+}
+
+void
+keys_note_unread(Keys *keys, PathEvidence *path, FieldText unread, int64 line)
+{
+	path->unread = MemoryContextStrdup(keys->context, text_excerpt(unread.data, unread.length));
+	path->line = line;
+}
+
+void
+keys_check_path(const Keys *keys, const PathEvidence *path)
+{
+	if (!path->found && path->unread != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("no record of file \"%s\" has anything at path \"%s\"", keys->request->input->name, path->field->path),
+				errdetail("In its place, the record on line " INT64_FORMAT " has \"%s\", which nothing reads.", path->line, path->unread),
+				errhint("Correct the path of column \"%s\" in the option \"fields\", or end it with \"?\" if a file may lack it.", path->field->column));
 }
 
 /* Only the names that lost their column to a closer one cannot be matched again alone. */
@@ -288,15 +288,10 @@ keys_save(const Keys *keys)
 }
 
 FormatReader
-keys_restore(Keys *keys, const FormatReader *base, Jsonb *saved)
+keys_restore(Keys *keys, Jsonb *saved)
 {
 	ListCell *cell;
 
-	for (int column = 0; column < keys->request->columns->natts; column++)
-	{
-		if (base->field_of_column[column] >= 0)
-			keys->field_of_column[column] = column;
-	}
 	foreach(cell, doc_elements(saved))
 	{
 		const char *text = doc_text(lfirst(cell));

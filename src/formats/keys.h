@@ -5,9 +5,10 @@
  *	keys = keys_create(request);
  *	keys_excuse(keys, name);	for the first step of each path in "fields"
  *	keys_observe(keys, names, count, line);		for each of the first records
- *	*reader = keys_settle(keys, saw_all);	or keys_restore()
+ *	*reader = keys_settle(keys);	or keys_restore()
  *
- * A record then has one field for each column, in the columns' order.
+ * A record then has one field for each column, in the columns' order, which is
+ * FIELD_ABSENT where it does not name the column.
  */
 #ifndef SLUICE_FORMATS_KEYS_H
 #define SLUICE_FORMATS_KEYS_H
@@ -31,13 +32,37 @@ extern void keys_observe(Keys *keys, const FieldText *names, int count, int64 li
 /* For describe(): a column name for each name observed, and for each of "fields". */
 extern List *keys_describe(const Keys *keys);
 
-/* Decide which columns the file supplies; "saw_all" if every record was observed. */
-extern FormatReader keys_settle(Keys *keys, bool saw_all);
+/* After the first records.  Raises an error if they name no column at all. */
+extern FormatReader keys_settle(Keys *keys);
 
 /* The column that a name fills, or -1: then *error is set if the record must be rejected. */
 extern int keys_column(Keys *keys, FieldText name, SluiceError **error);
 
+/*
+ * What the records of a file have shown about a path in "fields".  If none has
+ * it, that is no fault unless one has something else in its place that nothing
+ * reads: then the path is taken to be mistaken.
+ */
+typedef struct PathEvidence
+{
+	const FieldPath *field;
+	bool found;
+	const char *unread; /* or NULL */
+	int64 line;			/* of the record that had that */
+} PathEvidence;
+
+static inline bool
+keys_path_is_undecided(const PathEvidence *path)
+{
+	return !path->found && path->unread == NULL && !path->field->optional;
+}
+
+extern void keys_note_unread(Keys *keys, PathEvidence *path, FieldText unread, int64 line);
+
+/* At the end of the file: raise an error if the path is mistaken. */
+extern void keys_check_path(const Keys *keys, const PathEvidence *path);
+
 extern Jsonb *keys_save(const Keys *keys);
-extern FormatReader keys_restore(Keys *keys, const FormatReader *base, Jsonb *saved);
+extern FormatReader keys_restore(Keys *keys, Jsonb *saved);
 
 #endif /* SLUICE_FORMATS_KEYS_H */

@@ -18,8 +18,6 @@
 #include "formats/utf8.h"
 #include "formats/xml_scan.h"
 
-#define XSI_URI "http://www.w3.org/2001/XMLSchema-instance"
-
 #define BLOCK_SIZE (64 * 1024)
 
 typedef struct Column
@@ -31,6 +29,7 @@ typedef struct Column
 	bool is_array;
 	bool has_path;
 	XmlPath path;
+	PathEvidence evidence;
 
 	/* In the current record. */
 	int nvalues;
@@ -249,11 +248,75 @@ static FieldText
 field_of(Column *column)
 {
 	if (column->nvalues == 0)
-		return (FieldText){0};
+		return FIELD_ABSENT;
 	if (!column->is_array || (column->nvalues == 1 && (column->first.data == NULL || is_array_literal(column->first))))
 		return column->first;
 	appendStringInfoChar(&column->array, '}');
 	return keep(column->reader, (FieldText){column->array.data, column->array.len});
+}
+
+/* Does a column, or a path at that step, take a node of this name? */
+static bool
+is_read(XmlReader *reader, const XmlNode *node, int step)
+{
+	SluiceError *error = NULL;
+
+	for (const Column *column = reader->columns; column < reader->columns + reader->base.nfields; column++)
+	{
+		if (column->has_path && step < column->path.nsteps && column->path.steps[step].kind == node->kind &&
+			xml_name_matches(column->path.steps[step].name, node->prefix, node->name))
+			return true;
+	}
+	return step == 0 && keys_column(reader->keys, key_of(node->name), &error) >= 0;
+}
+
+/* A path that leads to nothing in the current record, and how many of its steps are being tried. */
+typedef struct BrokenPath
+{
+	Column *column;
+	int nsteps;
+	bool reached;
+} BrokenPath;
+
+/* The path breaks off in this element.  All that lies within a nil element is NULL. */
+static void
+examine_break(void *arg, const XmlNode *element)
+{
+	BrokenPath *broken = arg;
+	Column *column = broken->column;
+	XmlReader *reader = column->reader;
+
+	broken->reached = true;
+	foreach_xml_child(child, element)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (child->kind == XML_EVENT_ATTRIBUTE && is_xsi(child))
+		{
+			if (says_nil(reader->tree, child))
+			{
+				column->first = (FieldText){0};
+				column->nvalues = 1;
+			}
+		}
+		else if (child->kind != XML_EVENT_TEXT && keys_path_is_undecided(&column->evidence) && !is_read(reader, child, broken->nsteps))
+			keys_note_unread(reader->keys, &column->evidence, key_of(child->name), reader->tree->line);
+	}
+}
+
+static void
+follow_path(Column *column)
+{
+	const XmlTree *tree = column->reader->tree;
+	BrokenPath broken = {.column = column, .nsteps = column->path.nsteps};
+
+	xml_path_visit(&column->path, tree, tree->nodes, add_value, column);
+	if (column->nvalues > 0)
+	{
+		column->evidence.found = true;
+		return;
+	}
+	while (!broken.reached)
+		xml_path_visit(&(XmlPath){.nsteps = --broken.nsteps, .steps = column->path.steps}, tree, tree->nodes, examine_break, &broken);
 }
 
 static SluiceError *
@@ -274,16 +337,17 @@ split_record(XmlReader *reader, FieldText *fields)
 		if (column >= 0)
 			add_value(&reader->columns[column], child);
 		if (reader->error != NULL)
-			return reader->error;
+			break;
 	}
 
+	/* Even a rejected record shows that a path exists. */
 	for (int i = 0; i < reader->base.nfields; i++)
 	{
 		Column *column = &reader->columns[i];
 
 		CHECK_FOR_INTERRUPTS();
 		if (column->has_path)
-			xml_path_visit(&column->path, reader->tree, record, add_value, column);
+			follow_path(column);
 		fields[i] = field_of(column);
 	}
 	return reader->error;
@@ -308,8 +372,11 @@ xml_read(FormatReader *base, RecordBatch *batch)
 		size += raw.length;
 	}
 	MemoryContextSwitchTo(caller);
-	if (batch->nrows == 0)
-		xml_scan_finish(reader->scanner);
+	if (batch->nrows > 0)
+		return;
+	xml_scan_finish(reader->scanner);
+	for (int i = 0; i < base->nfields; i++)
+		keys_check_path(reader->keys, &reader->columns[i].evidence);
 }
 
 /* ----------------------------------------------------------------- opening */
@@ -365,6 +432,7 @@ create_reader(const ReadRequest *request)
 
 			column->has_path = true;
 			column->path = path;
+			column->evidence.field = field;
 		}
 	}
 	return reader;
@@ -390,8 +458,8 @@ observe_record(XmlReader *reader, FieldText *names)
 	keys_observe(reader->keys, names, count, reader->tree->line);
 }
 
-/* Show the first records to the keys; true if the file has no others. */
-static bool
+/* Show the first records to the keys. */
+static void
 observe_first_records(XmlReader *reader)
 {
 	Input *input = reader->request->input;
@@ -399,7 +467,6 @@ observe_first_records(XmlReader *reader)
 	XmlScanner *scanner;
 	FieldText *names;
 	int count = 0;
-	bool saw_all;
 
 	reader->rule = xml_settle_records(input, reader->request->options->record);
 	caller = MemoryContextSwitchTo(reader->batch_context);
@@ -418,10 +485,10 @@ observe_first_records(XmlReader *reader)
 
 	for (; count < KEYS_SAMPLE_RECORDS && (reader->tree = xml_scan_next(scanner)) != NULL; count++)
 		observe_record(reader, names);
-	saw_all = count < KEYS_SAMPLE_RECORDS && xml_scan_finish(scanner);
+	if (count < KEYS_SAMPLE_RECORDS)
+		xml_scan_finish(scanner);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(reader->batch_context);
-	return saw_all;
 }
 
 static FormatReader *
@@ -429,7 +496,8 @@ xml_open(const ReadRequest *request)
 {
 	XmlReader *reader = create_reader(request);
 
-	reader->base = keys_settle(reader->keys, observe_first_records(reader));
+	observe_first_records(reader);
+	reader->base = keys_settle(reader->keys);
 	reader->scanner = xml_scan_begin(request->input, &reader->rule, false);
 	return &reader->base;
 }
@@ -457,7 +525,7 @@ xml_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
 {
 	XmlReader *reader = create_reader(request);
 
-	reader->base = keys_restore(reader->keys, base, saved);
+	reader->base = keys_restore(reader->keys, saved);
 	return &reader->base;
 }
 

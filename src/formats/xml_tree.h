@@ -10,6 +10,9 @@
 #include "formats/format.h"
 #include "formats/xml_stream.h"
 
+/* The namespace of the attribute "nil". */
+#define XSI_URI "http://www.w3.org/2001/XMLSchema-instance"
+
 /* An element, followed by its attributes and then its content; an attribute; or a text. */
 typedef struct XmlNode
 {

@@ -1,6 +1,9 @@
 /*
  * xml_write.c
- *	  Write an element for each record, and within it one for each value that is not NULL.
+ *	  Write an element for each record, and within it one for each value that it has.
+ *
+ * NULL is an element with xsi:nil, since a missing one would be read back as
+ * an absent value, and take the column's default.
  *
  * libxml2 writes whatever characters it is given and cannot take an element
  * back, so a record is checked whole before it is begun.
@@ -17,6 +20,7 @@
 #include "core/columns.h"
 #include "core/error.h"
 #include "formats/writer.h"
+#include "formats/xml_tree.h"
 #include "io/encoder.h"
 
 typedef struct XmlWriter
@@ -102,6 +106,14 @@ write_element(XmlWriter *writer, const xmlChar *name, xmlChar *value, StringInfo
 	check(xmlTextWriterEndElement(writer->xml));
 }
 
+static void
+write_nil(const XmlWriter *writer, const xmlChar *name)
+{
+	check(xmlTextWriterStartElement(writer->xml, name));
+	check(xmlTextWriterWriteAttribute(writer->xml, BAD_CAST "xsi:nil", BAD_CAST "true"));
+	check(xmlTextWriterEndElement(writer->xml));
+}
+
 static SluiceError *
 xml_write(void *state, const FieldText *fields, bool first, StringInfo out)
 {
@@ -121,6 +133,8 @@ xml_write(void *state, const FieldText *fields, bool first, StringInfo out)
 	{
 		if (fields[i].data != NULL)
 			write_element(writer, writer->names[i], writer->values[i], out);
+		else if (!field_is_absent(fields[i]))
+			write_nil(writer, writer->names[i]);
 	}
 	check(xmlTextWriterEndElement(writer->xml));
 	drain(writer, out);
@@ -176,6 +190,7 @@ xml_open(const WriteRequest *request, StringInfo out)
 	check(xmlTextWriterSetIndent(writer->xml, 1));
 	check(xmlTextWriterStartDocument(writer->xml, NULL, "UTF-8", NULL));
 	check(xmlTextWriterStartElement(writer->xml, root));
+	check(xmlTextWriterWriteAttribute(writer->xml, BAD_CAST "xmlns:xsi", BAD_CAST XSI_URI));
 	drain(writer, out);
 	return writer;
 }

@@ -281,7 +281,7 @@ load_record(CallRows *rows, const Datum *values, const bool *nulls)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(rows->argument_context);
 
-		slot->tts_values[0] = JsonbPGetDatum(record_to_jsonb(rows->codec, values, nulls, NIL));
+		slot->tts_values[0] = JsonbPGetDatum(record_to_jsonb(rows->codec, values, nulls));
 		slot->tts_isnull[0] = false;
 		MemoryContextSwitchTo(caller);
 		return;

@@ -124,7 +124,7 @@ dedupe_resolve(SluiceNode *node)
 				errmsg("the key is empty"),
 				errhint("Leave the option out to compare whole records."));
 	dedupe->key_columns = select_columns(dedupe->key);
-	dedupe->seen = key_set_create(dedupe->key_columns);
+	dedupe->seen = key_set_create(dedupe->key_columns, key->list == NIL);
 }
 
 static void

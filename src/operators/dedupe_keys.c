@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "core/absent.h"
 #include "operators/dedupe_keys.h"
 
 /* The hash table counts in 32 bits, whatever the memory limit is. */
@@ -29,6 +30,7 @@ typedef struct KeyColumn
 struct KeySet
 {
 	TupleDesc columns;
+	bool whole_records;
 	KeyColumn *functions;
 	MemoryContext table_context;
 	MemoryContext key_context;
@@ -42,6 +44,12 @@ typedef struct KeyEntry
 	char status; /* for simplehash.h */
 } KeyEntry;
 
+static NullKind
+kind_of(const KeySet *set, const SluiceBatch *key, int column)
+{
+	return set->whole_records ? null_kind(key->values[column], key->nulls[column]) : NULL_GIVEN;
+}
+
 static bool
 keys_equal(const KeySet *set, const SluiceBatch *a, const SluiceBatch *b)
 {
@@ -50,7 +58,7 @@ keys_equal(const KeySet *set, const SluiceBatch *a, const SluiceBatch *b)
 	{
 		KeyColumn *column = &set->functions[i];
 
-		if (a->nulls[i] != b->nulls[i])
+		if (a->nulls[i] != b->nulls[i] || kind_of(set, a, i) != kind_of(set, b, i))
 			return false;
 		if (!a->nulls[i] && !DatumGetBool(FunctionCall2Coll(&column->equal, column->collation, a->values[i], b->values[i])))
 			return false;
@@ -101,11 +109,12 @@ find_functions(KeyColumn *column, Form_pg_attribute attribute)
 }
 
 KeySet *
-key_set_create(TupleDesc columns)
+key_set_create(TupleDesc columns, bool whole_records)
 {
 	KeySet *set = palloc0(sizeof(KeySet));
 
 	set->columns = columns;
+	set->whole_records = whole_records;
 	set->functions = palloc0(columns->natts * sizeof(KeyColumn));
 	for (int i = 0; i < columns->natts; i++)
 		find_functions(&set->functions[i], TupleDescAttr(columns, i));
@@ -128,7 +137,7 @@ key_set_hash(const KeySet *set, const SluiceBatch *key)
 	uint32 hash = 0;
 
 	for (int i = 0; i < key->ncolumns; i++)
-		hash = hash_combine(hash, key->nulls[i] ? 0 : hash_value(&set->functions[i], key->values[i]));
+		hash = hash_combine(hash, key->nulls[i] ? (uint32) kind_of(set, key, i) : hash_value(&set->functions[i], key->values[i]));
 	return murmurhash32(hash);
 }
 

@@ -9,8 +9,11 @@
 
 typedef struct KeySet KeySet;
 
-/* Raises an error if a column's type cannot be a key. */
-extern KeySet *key_set_create(TupleDesc columns);
+/*
+ * Raises an error if a column's type cannot be a key.  Whole records differ if
+ * one lacks a value that the other gives as NULL; other keys do not.
+ */
+extern KeySet *key_set_create(TupleDesc columns, bool whole_records);
 
 /* A key is a batch of one row. */
 extern uint32 key_set_hash(const KeySet *set, const SluiceBatch *key);

@@ -74,7 +74,6 @@ put_columns(StringInfo task, TupleDesc columns)
 		wire_put_string(task, column_name(columns, column));
 		pq_sendint32(task, getBaseTypeAndTypmod(TupleDescAttr(columns, column)->atttypid, &typmod));
 		pq_sendint32(task, typmod);
-		pq_sendbyte(task, TupleDescAttr(columns, column)->atthasdef);
 	}
 }
 
@@ -197,7 +196,6 @@ get_columns(StringInfo task)
 		Oid type = pq_getmsgint(task, sizeof(Oid));
 
 		TupleDescInitEntry(columns, column + 1, name, type, (int32) pq_getmsgint(task, sizeof(int32)), 0);
-		TupleDescAttr(columns, column)->atthasdef = pq_getmsgbyte(task);
 	}
 	return columns;
 }

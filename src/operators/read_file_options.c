@@ -40,6 +40,7 @@ const SluiceOption read_file_options[] = {
 	{"date_order", SLUICE_OPTION_JSON, .description = "the order of day, month and year, or an object from columns to orders"},
 	{"date_format", SLUICE_OPTION_JSON, .description = "a date template, or an object from columns to templates"},
 	{"extra_columns", SLUICE_OPTION_CHOICE, "what to do with a header that matches no column", "\"error\"", .choices = extra_columns_choices},
+	{"absent_as_null", SLUICE_OPTION_BOOLEAN, "read a value that a record or file lacks as NULL, in place of keeping the old value or taking the default", .default_json = "false"},
 	{"ragged", SLUICE_OPTION_CHOICE, "what to do with a record that has too few fields", "\"reject\"", .choices = ragged_choices},
 	{"empty_records", SLUICE_OPTION_CHOICE, "what to do with a record whose fields are all empty; by default drop it, unless it leads to a fuse", .choices = empty_records_choices},
 	{"record", SLUICE_OPTION_TEXT, .description = "the XML element that is one record, or the JSON path to the array of them"},
@@ -114,11 +115,14 @@ parse_fields(SluiceNode *node)
 		FieldPath *field = palloc(sizeof(FieldPath));
 		Jsonb *path = doc_field(json, lfirst(cell));
 
-		*field = (FieldPath){lfirst(cell), doc_text(path)};
+		*field = (FieldPath){.column = lfirst(cell), .path = doc_text(path)};
 		if (doc_type(path) != jbvString || field->path[0] == '\0')
 			ereport(ERROR,
 					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("column \"%s\" needs a path, not %s", field->column, doc_excerpt(path)));
+		field->optional = field->path[1] != '\0' && field->path[strlen(field->path) - 1] == '?';
+		if (field->optional)
+			field->path = pnstrdup(field->path, strlen(field->path) - 1);
 		fields = lappend(fields, field);
 	}
 	return fields;
@@ -167,6 +171,7 @@ read_file_styles(SluiceNode *node)
 		.date_order = sluice_option(node, "date_order")->json,
 		.date_format = sluice_option(node, "date_format")->json,
 		.strict = sluice_option(node, "strict")->boolean,
+		.absent_as_null = sluice_option(node, "absent_as_null")->boolean,
 	};
 }
 
@@ -198,21 +203,16 @@ read_file_declared_columns(SluiceNode *node)
 {
 	const char *definition = sluice_option(node, "columns")->text;
 	const RangeVar *table = sluice_option(node, "like")->table;
-	TupleDesc suggested = node->outputs[PORT_OUT].suggested;
-	TupleDesc columns;
 
 	if (definition != NULL && table != NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("options \"columns\" and \"like\" cannot be used together"));
 	if (definition == NULL && table == NULL)
-		return suggested;
+		return node->outputs[PORT_OUT].suggested;
 
 	node->outputs[PORT_OUT].withheld = NIL;
-	columns = definition != NULL ? columns_parse(examine_option(node, "columns")->text) : columns_of_table(examine_option(node, "like")->table);
-	if (suggested != NULL)
-		columns_mark_defaults(columns, suggested);
-	return columns;
+	return definition != NULL ? columns_parse(examine_option(node, "columns")->text) : columns_of_table(examine_option(node, "like")->table);
 }
 
 void

@@ -47,7 +47,6 @@ delete_when_suggest(const char *sql, TupleDesc columns, TupleDesc table)
 		for (int column = 1; column <= columns->natts; column++)
 			TupleDescCopyEntry(wider, (AttrNumber) column, columns, (AttrNumber) column);
 		TupleDescInitEntry(wider, (AttrNumber) wider->natts, name, IsA(condition, ColumnRef) ? BOOLOID : TEXTOID, -1, 0);
-		columns_mark_defaults(wider, columns);
 		columns = wider;
 	}
 	return columns;

@@ -19,6 +19,7 @@
 #include "core/columns.h"
 #include "core/effects.h"
 #include "core/text_casts.h"
+#include "table/absent_values.h"
 #include "table/assign.h"
 #include "table/match_key.h"
 
@@ -172,12 +173,13 @@ assign_rows(Assignment *assignment, const SluiceBatch *batch, const Bitmapset *l
 	TableRows *rows = palloc0(sizeof(TableRows));
 
 	rows->batch = assignment->same_order ? *batch : reorder(assignment->target, batch);
-	rows->lacking = lacking;
 	rows->deletes = deletes;
 	rows->errors = palloc0(batch->nrows * sizeof(SluiceError *));
 	rows->blame = blame;
 
+	absent_values_find(assignment->target, rows);
 	if (assignment->ncasts > 0)
 		cast_rows(assignment, rows);
+	absent_values_check_keys(assignment->target, rows);
 	return rows;
 }

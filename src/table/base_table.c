@@ -36,6 +36,12 @@ passes_writes_on(Relation relation)
 	return view_query_is_auto_updatable(get_view_query(relation), false) == NULL;
 }
 
+static Oid
+relation_below(const Query *view)
+{
+	return rt_fetch(linitial_node(RangeTblRef, view->jointree->fromlist)->rtindex, view->rtable)->relid;
+}
+
 static void
 descend(BaseTable *base, Relation relation, int ncolumns, Oid role, LOCKMODE lock)
 {
@@ -62,7 +68,7 @@ descend(BaseTable *base, Relation relation, int ncolumns, Oid role, LOCKMODE loc
 
 		base->column_of[column] = entry != NULL && entry->resorigcol > 0 ? entry->resorigcol - 1 : -1;
 	}
-	below = table_open(rt_fetch(linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex, query->rtable)->relid, lock);
+	below = table_open(relation_below(query), lock);
 	descend(base, below, ncolumns, RelationHasSecurityInvoker(relation) ? InvalidOid : relation->rd_rel->relowner, lock);
 	table_close(below, NoLock);
 }
@@ -78,4 +84,25 @@ base_table_find(Relation relation, LOCKMODE lock)
 		base->column_of[column] = column;
 	descend(base, relation, ncolumns, InvalidOid, lock);
 	return base;
+}
+
+Node *
+base_table_default(Relation relation, int column)
+{
+	Node *value = build_column_default(relation, column + 1);
+	const Query *query;
+	const TargetEntry *entry;
+	Relation below;
+
+	check_stack_depth();
+	if (value != NULL || !passes_writes_on(relation))
+		return value;
+	query = get_view_query(relation);
+	entry = get_tle_by_resno(query->targetList, (AttrNumber) (column + 1));
+	if (entry == NULL || entry->resorigcol <= 0)
+		return NULL;
+	below = table_open(relation_below(query), NoLock);
+	value = base_table_default(below, entry->resorigcol - 1);
+	table_close(below, NoLock);
+	return value;
 }

@@ -23,4 +23,7 @@ typedef struct BaseTable
 /* It locks each relation behind the first. */
 extern BaseTable *base_table_find(Relation relation, LOCKMODE lock);
 
+/* What an INSERT that leaves a column out stores there, through any views; or NULL. */
+extern Node *base_table_default(Relation relation, int column);
+
 #endif /* SLUICE_TABLE_BASE_TABLE_H */

@@ -8,7 +8,6 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/typcache.h"
 
 #include "core/text_casts.h"
@@ -33,11 +32,11 @@ struct Defaults
 	int nwanted;
 };
 
-static Expr *
-default_expression(const Target *target, int column)
+Expr *
+defaults_expression(const Target *target, int column)
 {
 	Form_pg_attribute attribute = target_attribute(target, column);
-	Node *expression = build_column_default(target->relation, column + 1);
+	Node *expression = base_table_default(target->relation, column);
 
 	/* As in INSERT, a domain has its say about the NULL of a column left out. */
 	if (expression == NULL && DomainHasConstraints(attribute->atttypid))
@@ -54,7 +53,7 @@ want_column(Defaults *defaults, int column)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(defaults->memory);
 
-		defaults->expressions[column] = text_casts_mark(ExecInitExpr(expression_planner(default_expression(defaults->target, column)), NULL));
+		defaults->expressions[column] = text_casts_mark(ExecInitExpr(expression_planner(defaults_expression(defaults->target, column)), NULL));
 		defaults->compiled = bms_add_member(defaults->compiled, column);
 		MemoryContextSwitchTo(caller);
 	}
@@ -113,7 +112,8 @@ fill_row(void *arg, TableRows *rows, int row)
 	{
 		int column = defaults->wanted[i];
 
-		if (nulls[column])
+		if (defaults->target->field_of[column] == NO_FIELD || rows_value_is_absent(rows, row, column) ||
+			(nulls[column] && target_attribute(defaults->target, column)->attgenerated))
 			values[column] = ExecEvalExpr(defaults->expressions[column], defaults->context, &nulls[column]);
 	}
 	return NULL;

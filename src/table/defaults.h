@@ -12,6 +12,9 @@ typedef struct Defaults Defaults;
 
 extern Defaults *defaults_create(const Target *target);
 
+/* The expression for a column that is left out, or NULL if it is simply left NULL. */
+extern Expr *defaults_expression(const Target *target, int column);
+
 /* A row for which an expression fails is refused. */
 extern void defaults_fill(Defaults *defaults, TableRows *rows);
 

@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "core/guard.h"
+#include "table/absent_values.h"
 #include "table/deferred.h"
 #include "table/servers.h"
 #include "table/statement.h"
@@ -48,67 +49,31 @@ typedef struct InsertWriter
 	int dropped;
 } InsertWriter;
 
-/*
- * The columns to name for a row.  Leaving out the rest is the one way to their
- * defaults that also works through a view.
- */
-static Bitmapset *
-columns_given(const InsertWriter *insert, int row)
-{
-	Bitmapset *columns = bms_copy(insert->target->supplied);
-	int column = -1;
-
-	while ((column = bms_next_member(insert->rows->lacking, column)) >= 0)
-	{
-		if (rows_value_is_absent(insert->rows, row, column))
-			columns = bms_del_member(columns, column);
-	}
-	return columns;
-}
-
-static bool
-give_same_columns(const TableRows *rows, int row, int other)
-{
-	int column = -1;
-
-	while ((column = bms_next_member(rows->lacking, column)) >= 0)
-	{
-		if (rows_value_is_absent(rows, row, column) != rows_value_is_absent(rows, other, column))
-			return false;
-	}
-	return true;
-}
-
-static void
-insert_range(InsertWriter *insert, int first, int count)
-{
-	TableRows range = rows_slice(insert->rows, first, count);
-	Bitmapset *columns = columns_given(insert, first);
-
-	insert->dropped += statement_execute(insert->statement, columns, &range);
-	bms_free(columns);
-}
-
 static void
 insert_all(void *arg)
 {
 	InsertWriter *insert = arg;
 	const TableRows *rows = insert->rows;
-	int end;
 
 	if (insert->send != NULL)
 	{
 		insert->dropped = insert->send(insert->send_arg, rows);
 		return;
 	}
-	for (int first = 0; first < rows->batch.nrows; first = end)
+	for (int first = 0; first < rows->batch.nrows;)
 	{
-		end = first + 1;
+		Bitmapset *columns;
+		TableRows range;
+
 		if (rows->errors[first] != NULL)
+		{
+			first++;
 			continue;
-		while (end < rows->batch.nrows && give_same_columns(rows, first, end))
-			end++;
-		insert_range(insert, first, end - first);
+		}
+		range = absent_values_take_rows(insert->target, rows, first, &columns);
+		insert->dropped += statement_execute(insert->statement, columns, &range);
+		bms_free(columns);
+		first += range.batch.nrows;
 	}
 }
 

@@ -192,17 +192,23 @@ is_derived(const Target *target, int column)
 	return value != NULL && !contain_volatile_functions(value);
 }
 
+bool
+match_key_needs(const Target *target, int column)
+{
+	bool only_conflicts = target->key->arbitrates && target_inserts(target) && !target->some_delete;
+
+	return !only_conflicts || !is_derived(target, column);
+}
+
 void
 match_key_require(const Target *target, const Bitmapset *given)
 {
-	const MatchKey *key = target->key;
-	const Bitmapset *missing = bms_difference(key->columns, given);
-	bool only_conflicts = key->arbitrates && target_inserts(target) && !target->some_delete;
+	const Bitmapset *missing = bms_difference(target->key->columns, given);
 	int column = -1;
 
 	while ((column = bms_next_member(missing, column)) >= 0)
 	{
-		if (!only_conflicts || !is_derived(target, column))
+		if (match_key_needs(target, column))
 			ereport(ERROR,
 					errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("key column \"%s\" is not among the incoming columns", column_name(target->columns, column)),

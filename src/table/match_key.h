@@ -36,6 +36,9 @@ typedef struct MatchKey
  */
 extern MatchKey *match_key_create(const Target *target, List *names);
 
+/* Must a record bring this column of the key, which the table cannot derive? */
+extern bool match_key_needs(const Target *target, int column);
+
 /* Fail unless the columns that the records bring can tell their keys. */
 extern void match_key_require(const Target *target, const Bitmapset *given);
 

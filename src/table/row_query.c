@@ -2,8 +2,8 @@
  * row_query.c
  *	  A statement that takes its rows from memory.
  *
- * The rows reach it as a named tuplestore of the table's own shape, with one
- * more column that numbers them.
+ * The rows reach it as a named tuplestore of the table's own shape, with two
+ * more columns: one numbers them, and one tells which values each lacks.
  */
 #include "postgres.h"
 
@@ -11,10 +11,15 @@
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_node.h"
 #include "tcop/tcopprot.h"
+#include "utils/array.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
+#include "table/absent_values.h"
+#include "table/defaults.h"
 #include "table/match_key.h"
 #include "table/row_query.h"
 
@@ -29,6 +34,11 @@ struct RowQuery
 	/* The latest plan.  Its columns seldom change but from one file to the next. */
 	SPIPlanPtr plan;
 	Bitmapset *columns;
+	Bitmapset *lacking;
+
+	/* What absent_values_can_keep() said, if it has been asked. */
+	bool asked;
+	bool can_keep;
 
 	/* A plan made for a small table scans it all, so it is made again as the table may grow. */
 	uint64 executions;
@@ -39,11 +49,12 @@ static TupleDesc
 numbered_shape(const Target *target)
 {
 	int ncolumns = target->columns->natts;
-	TupleDesc shape = CreateTemplateTupleDesc(ncolumns + 1);
+	TupleDesc shape = CreateTemplateTupleDesc(ncolumns + 2);
 
 	for (int column = 1; column <= ncolumns; column++)
 		TupleDescCopyEntry(shape, (AttrNumber) column, target->columns, (AttrNumber) column);
 	TupleDescInitEntry(shape, (AttrNumber) (ncolumns + 1), ROW_NUMBER_NAME, INT4OID, -1, 0);
+	TupleDescInitEntry(shape, (AttrNumber) (ncolumns + 2), ROW_LACKS_NAME, BOOLARRAYOID, -1, 1);
 	return shape;
 }
 
@@ -65,7 +76,7 @@ make_named_rows(const Target *target, TupleDesc shape)
 List *
 row_query_rehearse(const Target *target, RowAction action)
 {
-	const char *sql = row_sql(target, action, target->supplied);
+	const char *sql = row_sql(target, action, target->supplied, NULL);
 	EphemeralNamedRelation named = make_named_rows(target, numbered_shape(target));
 	QueryEnvironment *environment = create_queryEnv();
 	List *queries;
@@ -116,10 +127,28 @@ row_query_create(const Target *target, RowAction action)
 	return query;
 }
 
-static void
-prepare(RowQuery *query, const Bitmapset *columns)
+/* The default goes in as the rewriter would put it, since as text it could need privileges that INSERT does not. */
+static Node *
+default_for_parameter(ParseState *pstate, ParamRef *parameter)
 {
-	SPIPlanPtr plan = SPI_prepare(row_sql(query->target, query->action, columns), 0, NULL);
+	const RowQuery *query = pstate->p_ref_hook_state;
+	Form_pg_attribute attribute = target_attribute(query->target, parameter->number - 1);
+	Expr *value = defaults_expression(query->target, parameter->number - 1);
+
+	return value != NULL ? (Node *) value : (Node *) makeNullConst(attribute->atttypid, attribute->atttypmod, attribute->attcollation);
+}
+
+static void
+set_up_parser(ParseState *pstate, void *query)
+{
+	pstate->p_paramref_hook = default_for_parameter;
+	pstate->p_ref_hook_state = query;
+}
+
+static void
+prepare(RowQuery *query, const Bitmapset *columns, const Bitmapset *lacking)
+{
+	SPIPlanPtr plan = SPI_prepare_params(row_sql(query->target, query->action, columns, lacking), set_up_parser, query, 0);
 	MemoryContext caller;
 
 	if (plan == NULL)
@@ -129,6 +158,8 @@ prepare(RowQuery *query, const Bitmapset *columns)
 	caller = MemoryContextSwitchTo(query->memory);
 	bms_free(query->columns);
 	query->columns = bms_copy(columns);
+	bms_free(query->lacking);
+	query->lacking = bms_copy(lacking);
 	MemoryContextSwitchTo(caller);
 
 	SPI_keepplan(plan);
@@ -140,9 +171,12 @@ static void
 store_rows(EphemeralNamedRelation named, const TableRows *rows, const bool *chosen)
 {
 	int ncolumns = rows->batch.ncolumns;
-	Datum *values = palloc((ncolumns + 1) * sizeof(Datum));
-	bool *nulls = palloc0((ncolumns + 1) * sizeof(bool));
+	Datum *values = palloc0((ncolumns + 2) * sizeof(Datum));
+	bool *nulls = palloc0((ncolumns + 2) * sizeof(bool));
+	ArrayType *lacks = bms_is_empty(rows->lacking) ? NULL : construct_array(values, ncolumns, BOOLOID, sizeof(bool), true, TYPALIGN_CHAR);
 
+	values[ncolumns + 1] = PointerGetDatum(lacks);
+	nulls[ncolumns + 1] = lacks == NULL;
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		if (!chosen[row])
@@ -150,12 +184,14 @@ store_rows(EphemeralNamedRelation named, const TableRows *rows, const bool *chos
 		memcpy(values, sluice_row_values(&rows->batch, row), ncolumns * sizeof(Datum));
 		memcpy(nulls, sluice_row_nulls(&rows->batch, row), ncolumns * sizeof(bool));
 		values[ncolumns] = Int32GetDatum(row);
+		for (int column = 0; lacks != NULL && column < ncolumns; column++)
+			((bool *) ARR_DATA_PTR(lacks))[column] = rows_value_is_absent(rows, row, column);
 		tuplestore_putvalues(named->reldata, named->md.tupdesc, values, nulls);
 	}
 }
 
-int
-row_query_execute(RowQuery *query, const Bitmapset *columns, const TableRows *rows, bool *chosen)
+static int
+execute(RowQuery *query, const Bitmapset *columns, const TableRows *rows, bool *chosen)
 {
 	EphemeralNamedRelation named;
 	uint64 count;
@@ -170,8 +206,8 @@ row_query_execute(RowQuery *query, const Bitmapset *columns, const TableRows *ro
 	count = tuplestore_tuple_count(named->reldata);
 	SPI_register_relation(named);
 
-	if (++query->executions >= query->plan_expires || !bms_equal(columns, query->columns))
-		prepare(query, columns);
+	if (++query->executions >= query->plan_expires || !bms_equal(columns, query->columns) || !bms_equal(rows->lacking, query->lacking))
+		prepare(query, columns, rows->lacking);
 	status = SPI_execute_plan(query->plan, NULL, NULL, false, 0);
 	if (status < 0)
 		elog(ERROR, "SPI_execute_plan failed: %s", SPI_result_code_string(status));
@@ -188,4 +224,62 @@ row_query_execute(RowQuery *query, const Bitmapset *columns, const TableRows *ro
 	tuplestore_end(named->reldata);
 	SPI_finish();
 	return (int) count;
+}
+
+/* Update the rows that lack the same columns as "first", and take them from those that are left. */
+static int
+update_alike(RowQuery *query, const Bitmapset *columns, const TableRows *rows, int first, bool *left, bool *chosen)
+{
+	/* Looking further would take quadratic time where few rows are alike. */
+	TableRows range = rows_slice(rows, first, Min(rows->batch.nrows - first, SLUICE_BATCH_ROWS));
+	Bitmapset *given = bms_copy(columns);
+	bool alike[SLUICE_BATCH_ROWS];
+	bool unreached[SLUICE_BATCH_ROWS];
+	int column = -1;
+	int missed;
+
+	while ((column = bms_next_member(rows->lacking, column)) >= 0)
+	{
+		if (rows_value_is_absent(rows, first, column))
+			given = bms_del_member(given, column);
+	}
+	for (int row = 0; row < range.batch.nrows; row++)
+		alike[row] = unreached[row] = left[first + row] && absent_values_agree(&range, 0, row, rows->lacking);
+	range.lacking = NULL;
+	missed = execute(query, given, &range, unreached);
+	for (int row = 0; row < range.batch.nrows; row++)
+	{
+		if (!alike[row])
+			continue;
+		left[first + row] = false;
+		chosen[first + row] = unreached[row];
+	}
+	bms_free(given);
+	return missed;
+}
+
+int
+row_query_execute(RowQuery *query, const Bitmapset *columns, const TableRows *rows, bool *chosen)
+{
+	int nrows = rows->batch.nrows;
+	int missed = 0;
+	bool *left;
+
+	if (query->action != ROW_UPDATE || bms_is_empty(rows->lacking))
+		return execute(query, columns, rows, chosen);
+	if (!query->asked)
+		query->can_keep = absent_values_can_keep(query->target);
+	query->asked = true;
+	if (query->can_keep)
+		return execute(query, columns, rows, chosen);
+
+	/* The rows have distinct keys, so each set of columns can have a statement in any order. */
+	left = memcpy(palloc(nrows), chosen, nrows);
+	for (int row = 0; row < nrows; row++)
+	{
+		if (left[row])
+			missed += update_alike(query, columns, rows, row, left, chosen);
+	}
+	pfree(left);
+	return missed;
 }

@@ -18,6 +18,7 @@ extern RowQuery *row_query_create(const Target *target, RowAction action);
 
 /*
  * Run it on the given columns of the rows that are chosen, or raise an error.
+ * Where a row lacks a value, an insert gives the default and an update keeps the old one.
  * The rows whose numbers it returns are no longer chosen afterwards.  The
  * result is how many fewer rows it processed than it was given.
  */

@@ -38,6 +38,31 @@ column_list(const Target *target, const Bitmapset *columns, const char *source)
 	return list.data;
 }
 
+/* The incoming values, in place of which a row that lacks one gives the default or, to an update, the old value. */
+static char *
+incoming_list(const Target *target, RowAction action, const Bitmapset *columns, const Bitmapset *lacking)
+{
+	StringInfoData list;
+	int column = -1;
+
+	initStringInfo(&list);
+	while ((column = bms_next_member(columns, column)) >= 0)
+	{
+		const char *name = quoted_column(target, column);
+
+		if (list.len > 0)
+			appendStringInfoString(&list, ", ");
+		if (action == ROW_UPDATE)
+			appendStringInfo(&list, "%s = ", name);
+		if (bms_is_member(column, lacking))
+			appendStringInfo(&list, "CASE WHEN r.\"" ROW_LACKS_NAME "\"[%d] THEN %s ELSE r.%s END", column + 1,
+							 action == ROW_UPDATE ? psprintf("t.%s", name) : psprintf("$%d", column + 1), name);
+		else
+			appendStringInfo(&list, "r.%s", name);
+	}
+	return list.data;
+}
+
 /*
  * Setting the key would take a lock that blocks foreign key checks, so that is
  * done only when there is nothing else.  An identity never changes.
@@ -87,7 +112,7 @@ keys_match(const Target *target)
 }
 
 static const char *
-conflict_clause(const Target *target, const Bitmapset *columns)
+conflict_clause(const Target *target, const Bitmapset *columns, const Bitmapset *lacking)
 {
 	const char *key;
 	const Bitmapset *set;
@@ -95,6 +120,14 @@ conflict_clause(const Target *target, const Bitmapset *columns)
 	if (target->key == NULL)
 		return target->mode == WRITE_SKIP ? " ON CONFLICT DO NOTHING" : "";
 	if (!target->key->arbitrates)
+		return "";
+
+	/*
+	 * DO UPDATE could not tell a default from an incoming value.  These rows have
+	 * just been found to be new, so a conflict is rare.  It fails the statement,
+	 * and the writer tries fewer rows, down to some that all lack the same.
+	 */
+	if (target->mode == WRITE_UPSERT && !bms_is_empty(lacking))
 		return "";
 
 	key = column_list(target, target->key->columns, NULL);
@@ -106,14 +139,14 @@ conflict_clause(const Target *target, const Bitmapset *columns)
 
 /* Like COPY, it writes the values that it is given for an identity column. */
 static char *
-insert_sql(const Target *target, const Bitmapset *columns)
+insert_sql(const Target *target, const Bitmapset *columns, const Bitmapset *lacking)
 {
 	const char *names = column_list(target, columns, NULL);
 
-	return psprintf("INSERT INTO %s AS t %s SELECT %s FROM " ROWS_NAME "%s",
+	return psprintf("INSERT INTO %s AS t %s SELECT %s FROM " ROWS_NAME " r%s",
 					target_sql_name(target),
 					bms_is_empty(columns) ? "" : psprintf("(%s) OVERRIDING SYSTEM VALUE", names),
-					names, conflict_clause(target, columns));
+					incoming_list(target, ROW_INSERT, columns, lacking), conflict_clause(target, columns, lacking));
 }
 
 /* Under row security, a row that the role may see but not change is not found. */
@@ -133,20 +166,20 @@ returning(const Target *target)
 }
 
 char *
-row_sql(const Target *target, RowAction action, const Bitmapset *columns)
+row_sql(const Target *target, RowAction action, const Bitmapset *columns, const Bitmapset *lacking)
 {
 	const Bitmapset *set;
 
 	switch (action)
 	{
 		case ROW_INSERT:
-			return insert_sql(target, columns);
+			return insert_sql(target, columns, lacking);
 		case ROW_UPDATE:
 			set = columns_to_set(target, columns);
 			if (bms_is_empty(set))
 				return find_sql(target);
 			return psprintf("UPDATE %s t SET %s FROM " ROWS_NAME " r WHERE %s%s",
-							target_sql_name(target), column_list(target, set, "r"), keys_match(target), returning(target));
+							target_sql_name(target), incoming_list(target, ROW_UPDATE, set, lacking), keys_match(target), returning(target));
 		case ROW_DELETE:
 			return psprintf("DELETE FROM %s t USING " ROWS_NAME " r WHERE %s%s", target_sql_name(target), keys_match(target), returning(target));
 		case ROW_FIND:

@@ -7,9 +7,10 @@
 
 #include "table/target.h"
 
-/* What the statements call the incoming rows, and the column that numbers them. */
+/* What the statements call the incoming rows, the column that numbers them, and the array that tells which values each lacks. */
 #define ROWS_NAME "sluice_rows"
 #define ROW_NUMBER_NAME "sluice row number"
+#define ROW_LACKS_NAME "sluice row lacks"
 
 typedef enum RowAction
 {
@@ -21,6 +22,10 @@ typedef enum RowAction
 
 #define ROW_ACTIONS (ROW_FIND + 1)
 
-extern char *row_sql(const Target *target, RowAction action, const Bitmapset *columns);
+/*
+ * "lacking" has those of the columns that some rows lack.  For the default of
+ * such a column an INSERT has a parameter, whose number is its attribute's.
+ */
+extern char *row_sql(const Target *target, RowAction action, const Bitmapset *columns, const Bitmapset *lacking);
 
 #endif /* SLUICE_TABLE_ROW_SQL_H */

@@ -16,7 +16,7 @@
 typedef struct TableRows
 {
 	SluiceBatch batch;		  /* a value for every column of the table */
-	const Bitmapset *lacking; /* supplied columns in which NULL means the default */
+	const Bitmapset *lacking; /* the columns in which some row has an absent value */
 	bool is_cycle;			  /* they refer to each other, and need one statement */
 	bool keys_differ;		  /* it is known that no two have the same key */
 	SluiceError **errors;	  /* for each row: why it is refused, or NULL */
@@ -63,11 +63,11 @@ rows_deletes(const TableRows *rows, int row)
 	return rows->deletes != NULL && rows->deletes[row];
 }
 
-/* Is this supplied value only a stand-in for the column's default? */
+/* Does the row's record lack this value, so that the column keeps its old one or takes its default? */
 static inline bool
 rows_value_is_absent(const TableRows *rows, int row, int column)
 {
-	return sluice_row_nulls(&rows->batch, row)[column] && bms_is_member(column, rows->lacking);
+	return sluice_row_nulls(&rows->batch, row)[column] && sluice_row_values(&rows->batch, row)[column] == SLUICE_ABSENT;
 }
 
 #endif /* SLUICE_TABLE_ROWS_H */

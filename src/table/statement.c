@@ -130,7 +130,7 @@ apply_stretch(Stretch *stretch, bool deletes)
 		return;
 	}
 
-	if (target->mode == WRITE_UPSERT && must_update_first(target, stretch->columns))
+	if (target->mode == WRITE_UPSERT && (!bms_is_empty(stretch->rows.lacking) || must_update_first(target, stretch->columns)))
 		change_existing(stretch, ROW_UPDATE);
 	else if (target->mode == WRITE_SKIP && target->key != NULL && !target->key->arbitrates)
 		drop_existing(stretch);

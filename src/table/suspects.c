@@ -45,7 +45,7 @@ suspects_find(Suspects *suspects, const TableRows *rows, Suspicion *suspicions)
 
 	trial.errors = memcpy(errors, rows->errors, trial.batch.nrows * sizeof(SluiceError *));
 
-	/* A lacking column's NULL is not the value that the constraints will see. */
+	/* An absent value's NULL is not the value that the constraints will see. */
 	if (suspects->constraints != NULL && bms_is_empty(rows->lacking))
 		constraints_validate(suspects->constraints, &trial);
 	for (int row = 0; row < trial.batch.nrows; row++)

@@ -124,7 +124,6 @@ TupleDesc
 target_writable_columns(const Target *target)
 {
 	TupleDesc writable = CreateTupleDescCopy(target->columns);
-	TupleDesc columns;
 	int hidden = 0;
 
 	for (int column = 0; column < writable->natts; column++)
@@ -137,13 +136,7 @@ target_writable_columns(const Target *target)
 	}
 
 	/* With nothing to offer, let the attempt to write them all say why. */
-	columns = columns_copy(hidden < writable->natts ? writable : target->columns);
-	columns_mark_defaults(columns, RelationGetDescr(target->relation));
-
-	/* A view may have defaults behind it. */
-	if (target->relation->rd_rel->relkind == RELKIND_VIEW)
-		columns_mark_all(columns);
-	return columns;
+	return columns_copy(hidden < writable->natts ? writable : target->columns);
 }
 
 List *

@@ -20,6 +20,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "core/absent.h"
 #include "core/cancellable.h"
 #include "core/effects.h"
 #include "core/guard.h"
@@ -217,7 +218,9 @@ check_domains(GuardedRows *rows)
 	rows->count = 0;
 	for (int row = 0; row < rows->column->nrows; row++)
 	{
-		if (rows->errors[row] == NULL)
+		Size position = (Size) row * rows->column->value_stride;
+
+		if (rows->errors[row] == NULL && null_kind(rows->column->values[position], rows->column->nulls[position]) != NULL_ABSENT)
 			rows->column->declined[rows->count++] = row;
 	}
 	run_guarded(rows, check_domain);

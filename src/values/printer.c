@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "core/absent.h"
 #include "core/cancellable.h"
 #include "core/guard.h"
 #include "core/identity.h"
@@ -274,7 +275,11 @@ printer_print(Printer *printer, const SluiceBatch *batch, int first, int count, 
 			char *end;
 
 			if (nulls[field])
+			{
+				if (null_kind(values[field], true) != NULL_GIVEN)
+					fields[field] = FIELD_ABSENT;
 				continue;
+			}
 			if (column->family == FAMILY_STRING)
 			{
 				fields[field] = field_of_text(values[field]);

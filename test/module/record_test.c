@@ -28,7 +28,7 @@ sluice_test_record_encode(PG_FUNCTION_ARGS)
 	bool *nulls = palloc(columns->natts * sizeof(bool));
 
 	heap_deform_tuple(&(HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row}, columns, values, nulls);
-	PG_RETURN_JSONB_P(record_to_jsonb(record_codec_create(columns), values, nulls, NIL));
+	PG_RETURN_JSONB_P(record_to_jsonb(record_codec_create(columns), values, nulls));
 }
 
 /* (type anyelement, record jsonb) returns anyelement; tells of an error or an absent column in a notice. */
@@ -38,16 +38,17 @@ sluice_test_record_decode(PG_FUNCTION_ARGS)
 	TupleDesc columns = argument_columns(fcinfo);
 	Datum *values = palloc(columns->natts * sizeof(Datum));
 	bool *nulls = palloc(columns->natts * sizeof(bool));
-	List *lacks;
-	ListCell *cell;
-	SluiceError *error = record_from_jsonb(record_codec_create(columns), PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1), values, nulls, &lacks);
+	SluiceError *error = record_from_jsonb(record_codec_create(columns), PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1), values, nulls);
 
 	if (error)
 	{
 		elog(NOTICE, "%s: %s", error->column_name ? error->column_name : "record", error->message);
 		PG_RETURN_NULL();
 	}
-	foreach(cell, lacks)
-		elog(NOTICE, "%s is absent", (char *) lfirst(cell));
+	for (int column = 0; column < columns->natts; column++)
+	{
+		if (nulls[column] && values[column] == SLUICE_ABSENT)
+			elog(NOTICE, "%s is absent", NameStr(TupleDescAttr(columns, column)->attname));
+	}
 	return HeapTupleGetDatum(heap_form_tuple(columns, values, nulls));
 }
