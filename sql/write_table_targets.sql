@@ -112,6 +112,20 @@ SELECT run_id, rows_written FROM sluice.load('far', 'write_table/remote.csv') \g
 SELECT line, sqlstate, message FROM sluice.rejects WHERE run_id = :run_id ORDER BY line;
 SELECT :rows_written AS written, count(*) AS remote FROM remote;
 
+-- A wrapper that is not known to roll back gets no row twice.
+TRUNCATE remote;
+CREATE FUNCTION other_handler() RETURNS fdw_handler AS 'postgres_fdw', 'postgres_fdw_handler' LANGUAGE c;
+CREATE FOREIGN DATA WRAPPER other_fdw HANDLER other_handler;
+SELECT format('CREATE SERVER other FOREIGN DATA WRAPPER other_fdw OPTIONS (host %L, port %L, dbname %L)', :'HOST', :'PORT', :'DBNAME') AS ddl \gset
+:ddl;
+CREATE USER MAPPING FOR CURRENT_USER SERVER other;
+CREATE FOREIGN TABLE other (id int, note text) SERVER other OPTIONS (table_name 'remote');
+ALTER TABLE remote ADD arrival serial;
+SELECT rows_written, rows_rejected FROM sluice.load('other', 'write_table/remote.csv');
+SELECT last_value AS arrivals FROM remote_arrival_seq;
+ALTER TABLE remote DROP arrival;
+DROP FUNCTION other_handler CASCADE;
+
 -- A lost connection fails the run.
 TRUNCATE remote;
 CREATE FUNCTION hang_up() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(10); RETURN NEW; END';

@@ -3,7 +3,8 @@
  *	  Index runs of tuples whose keys ascend, a page at a time.
  *
  * A run is indexed ahead of its rows' other indexes.  That changes no verdict:
- * its keys differ from each other and from those of all earlier rows.
+ * its keys differ from each other and from those of all earlier rows.  It could
+ * cause a deadlock, which indexes.c prevents.
  */
 #include "postgres.h"
 
@@ -12,6 +13,7 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 
+#include "settings.h"
 #include "table/ascending.h"
 #include "table/btree.h"
 
@@ -31,7 +33,7 @@ typedef struct RunReader
 bool
 ascent_is_possible(Relation index, const IndexInfo *info)
 {
-	if (info->ii_Am != BTREE_AM_OID || !info->ii_ReadyForInserts || info->ii_ExclusionOps != NULL ||
+	if (!index_fast_path || info->ii_Am != BTREE_AM_OID || !info->ii_ReadyForInserts || info->ii_ExclusionOps != NULL ||
 		info->ii_Expressions != NIL || info->ii_Predicate != NIL)
 		return false;
 

@@ -18,7 +18,7 @@ typedef struct Ascent
 	int next_try;
 } Ascent;
 
-/* Is it a B-tree on plain columns, whose keys compare without an error? */
+/* Is it a B-tree on plain columns, whose keys compare without an error?  sluice.index_fast_path can say no. */
 extern bool ascent_is_possible(Relation index, const IndexInfo *info);
 
 /*

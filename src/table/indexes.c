@@ -14,7 +14,6 @@
 
 #include "compat.h"
 #include "core/text_casts.h"
-#include "settings.h"
 #include "table/ascending.h"
 #include "table/indexes.h"
 #include "table/scattered.h"
@@ -98,7 +97,7 @@ may_wait_with_run(const ResultRelInfo *result, int position)
 static bool
 has_fast_path(const ResultRelInfo *result, int position)
 {
-	return index_fast_path && ascent_is_possible(result->ri_IndexRelationDescs[position], result->ri_IndexRelationInfo[position]);
+	return ascent_is_possible(result->ri_IndexRelationDescs[position], result->ri_IndexRelationInfo[position]);
 }
 
 bool

@@ -132,6 +132,24 @@ is(query(q{SELECT sum(check_indexes(t)) FROM unnest('{ascending,descending,scatt
 	8, 'and sound indexes');
 $standby->stop;
 
+# Only the pages that sluice fills itself are logged as generic WAL records.
+sub pages_filled
+{
+	my ($start) = @_;
+
+	return query("SELECT count(*) FROM pg_get_wal_records_info('$start', pg_current_wal_flush_lsn()) WHERE resource_manager = 'Generic'");
+}
+
+query('CREATE EXTENSION pg_walinspect; TRUNCATE ' . join ', ', map { $_->[0] } @cases);
+my $start = $node->lsn('flush');
+query('ALTER DATABASE postgres SET sluice.index_fast_path = off');
+load_cases('no fast path');
+is(pages_filled($start), 0, 'without the fast path, sluice fills no page');
+query('ALTER DATABASE postgres RESET sluice.index_fast_path');
+query(q{CREATE TABLE two_keys (code text UNIQUE, id int UNIQUE);
+	SELECT load('SELECT md5(id::text) AS code, id FROM generate_series(1, 3000) id', 'two_keys')});
+cmp_ok(pages_filled($start), '>', 0, 'with it, a lone writer fills those of a second unique index');
+
 my $subscriber = start_node('subscriber');
 for my $case (@cases)
 {
