@@ -156,3 +156,49 @@ BEGIN
 	END LOOP;
 END
 $$;
+
+-- Replay ---------------------------------------------------------------------
+
+CREATE FUNCTION sluice.set_replay_options(run_id bigint, options jsonb)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_set_replay_options';
+COMMENT ON FUNCTION sluice.set_replay_options IS 'set "replay_runs" or "replay_inserts" in the definition that a run has saved';
+
+ALTER TABLE sluice.node_data ADD described sluice.table_ref, ADD description jsonb;
+CREATE INDEX ON sluice.node_data (described, run_id) WHERE described IS NOT NULL;
+
+-- 0.1.0 did not note the keys of an upsert's table.  For each run that can still be replayed, those of today stand in.
+CREATE FUNCTION sluice.describe_keys(owner oid, search_path text, time_zone text, target oid, key jsonb) RETURNS jsonb
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_describe_keys';
+
+-- A run that wrote no row has saved only the name of its table.
+CREATE FUNCTION sluice.find_table(name text, path text) RETURNS oid
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+	PERFORM set_config('search_path', path, true);
+	RETURN pg_catalog.to_regclass(name);
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported THEN
+	RETURN NULL;
+END
+$$;
+
+WITH upserts AS MATERIALIZED (
+	SELECT DISTINCT r.first_run, r.owner::oid, r.search_path, r.time_zone, node, n->'key' AS key,
+		   coalesce(w.target::oid, sluice.find_table(n->>'table', r.search_path)) AS target
+	FROM sluice.run_data r
+	CROSS JOIN jsonb_array_elements(r.definition->'nodes') n
+	CROSS JOIN coalesce(n->>'name', 'write_table') name(node)
+	LEFT JOIN sluice.node_data w USING (run_id, node)
+	WHERE n->>'op' = 'write_table' AND lower(n->>'mode') = 'upsert' AND r.rows_rejected > 0 AND NOT r.dry_run
+	  AND (r.status IN ('succeeded', 'partial') OR r.committed_reject > 0)
+	  AND (r.reject_table IS NOT NULL OR EXISTS (SELECT FROM sluice.reject_data j WHERE j.run_id = r.run_id AND j.replayed_by IS NULL))
+), described AS MATERIALIZED (
+	SELECT u.*, sluice.describe_keys(owner, search_path, time_zone, target, key) AS description
+	FROM upserts u
+	WHERE target IS NOT NULL AND EXISTS (SELECT FROM sluice.run_data WHERE run_id = u.first_run)
+	  AND NOT EXISTS (SELECT FROM sluice.node_data w JOIN sluice.run_data r USING (run_id) WHERE w.target::oid = u.target AND r.first_run > u.first_run)
+)
+INSERT INTO sluice.node_data (run_id, iteration, node, deleted, end_xid, described, description)
+SELECT first_run, 0, node, false, 0, target::regclass, description FROM described WHERE description IS NOT NULL;
+
+DROP FUNCTION sluice.describe_keys, sluice.find_table;

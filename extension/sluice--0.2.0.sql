@@ -694,16 +694,24 @@ CREATE TABLE sluice.node_data (
 	columns text,
 	target sluice.table_ref,
 	deleted bool NOT NULL, -- some rows of the target, by key
-	end_xid bigint NOT NULL -- the next transaction id when the writes had ended
+	end_xid bigint NOT NULL, -- the next transaction id when the writes had ended
+	described sluice.table_ref,
+	description jsonb -- of that table as the run left it; see src/table/former_keys.c
 );
 CREATE INDEX ON sluice.node_data (run_id, iteration);
 CREATE INDEX ON sluice.node_data (target, run_id);
+CREATE INDEX ON sluice.node_data (described, run_id) WHERE described IS NOT NULL;
 COMMENT ON TABLE sluice.node_data IS 'private; the columns that a producer gave, or the table that a consumer wrote to';
 
 CREATE FUNCTION sluice.replay(run_id bigint, on_failure text = 'raise')
 RETURNS sluice.run_summary
 LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_replay';
 COMMENT ON FUNCTION sluice.replay IS 'feed the open rejects of a run, as mended, to the nodes that refused them';
+
+CREATE FUNCTION sluice.set_replay_options(run_id bigint, options jsonb)
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_set_replay_options';
+COMMENT ON FUNCTION sluice.set_replay_options IS 'set "replay_runs" or "replay_inserts" in the definition that a run has saved';
 
 -- Privileges and dumps -------------------------------------------------------
 

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+
 #include "catalog/access.h"
 #include "catalog/replays.h"
 #include "core/text.h"
@@ -32,22 +34,52 @@ replays_fetch_source(int64 run_id, int64 iteration, const char *node, const char
 }
 
 static void
-add_node(Spool *spool, int64 run_id, int64 iteration, const char *node, const char *columns, const SavedTarget *target)
+add_node(Spool *spool, int64 run_id, int64 iteration, const char *node, const char *columns, const SavedTarget *target, Oid described, Jsonb *description)
 {
 	catalog_spool(spool, arg_int(run_id), arg_int(iteration), arg_text(node), arg_text(columns), arg_table(target->relid),
-				  arg_bool(target->deleted), arg_int(U64FromFullTransactionId(ReadNextFullTransactionId())));
+				  arg_bool(target->deleted), arg_int(U64FromFullTransactionId(ReadNextFullTransactionId())),
+				  arg_table(described), arg_jsonb(description));
 }
 
 void
 replays_add_columns(Spool *spool, int64 run_id, int64 iteration, const char *node, const char *columns)
 {
-	add_node(spool, run_id, iteration, node, columns, &(SavedTarget){0});
+	add_node(spool, run_id, iteration, node, columns, &(SavedTarget){0}, InvalidOid, NULL);
 }
 
 void
 replays_add_target(Spool *spool, int64 run_id, const char *node, const SavedTarget *target)
 {
-	add_node(spool, run_id, 0, node, NULL, target);
+	add_node(spool, run_id, 0, node, NULL, target, InvalidOid, NULL);
+}
+
+void
+replays_add_description(Spool *spool, int64 run_id, const char *node, Oid table, Jsonb *description)
+{
+	add_node(spool, run_id, 0, node, NULL, &(SavedTarget){0}, table, description);
+}
+
+/* No run should wait or fail for this, so it leaves to the next what it cannot have at once. */
+void
+replays_forget_descriptions(int64 first_run, Oid table)
+{
+	if (!IsolationUsesXactSnapshot())
+		catalog_query("DELETE FROM sluice.node_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.node_data"
+					  " WHERE described = $2 AND run_id < $1 FOR UPDATE SKIP LOCKED))",
+					  arg_int(first_run), arg_table(table));
+}
+
+List *
+replays_fetch_descriptions(int64 first_run, Oid table, bool of_first_run)
+{
+	SluiceBatch *rows = catalog_query("SELECT description FROM sluice.node_data JOIN sluice.run_data USING (run_id)"
+									  " WHERE described = $2 AND run_id >= $1 AND first_run = $1 AND (run_id = $1) = $3",
+									  arg_int(first_run), arg_table(table), arg_bool(of_first_run));
+	List *descriptions = NIL;
+
+	for (int row = 0; row < rows->nrows; row++)
+		descriptions = lappend(descriptions, DatumGetJsonbP(rows->values[row]));
+	return descriptions;
 }
 
 char *
@@ -57,6 +89,12 @@ replays_fetch_columns(int64 run_id, int64 iteration, const char *node)
 									  arg_int(run_id), arg_text(node), arg_int(iteration));
 
 	return rows->nrows > 0 ? TextDatumGetCString(rows->values[0]) : NULL;
+}
+
+void
+replays_store_definition(int64 run_id, Jsonb *definition)
+{
+	catalog_query("UPDATE sluice.run_data SET definition = $2 WHERE run_id = $1", arg_int(run_id), arg_jsonb(definition));
 }
 
 int64

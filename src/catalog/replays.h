@@ -33,6 +33,17 @@ typedef struct SavedTarget
 
 extern void replays_add_target(Spool *spool, int64 run_id, const char *node, const SavedTarget *target);
 
+/* What a consumer's describe_target() has said of its table. */
+extern void replays_add_description(Spool *spool, int64 run_id, const char *node, Oid table, Jsonb *description);
+
+/* Those of a first run, or those of its replays, as a list of Jsonb. */
+extern List *replays_fetch_descriptions(int64 first_run, Oid table, bool of_first_run);
+
+/* Delete those of earlier runs, which cannot be replayed once this one has written to the table. */
+extern void replays_forget_descriptions(int64 first_run, Oid table);
+
+extern void replays_store_definition(int64 run_id, Jsonb *definition);
+
 /* The first run that wrote newer records than that one's to a table, or 0. */
 extern int64 replays_later_writer(int64 first_run, Oid target);
 

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "core/columns.h"
+#include "core/document.h"
 #include "engine/engine.h"
 
 static void
@@ -41,6 +42,20 @@ replay_request(int64 run_id)
 		.mode = original->mode,
 		.original = original,
 	};
+}
+
+void
+replay_set_options(int64 run_id, Jsonb *options)
+{
+	RunRequest request = replay_request(run_id);
+	Jsonb *definition = request.stored->definition;
+	ListCell *cell;
+
+	options_check_keys(options, list_make2(pstrdup("replay_runs"), pstrdup("replay_inserts")));
+	foreach(cell, doc_keys(options))
+		definition = doc_with(definition, lfirst(cell), doc_field(options, lfirst(cell)));
+	graph_parse(definition);
+	replays_store_definition(run_id, definition);
 }
 
 /* What stands of the original run, as if it were one iteration. */

@@ -42,6 +42,9 @@ typedef struct RunRequest
 /* Raises an error if the run is not one that can be replayed. */
 extern RunRequest replay_request(int64 run_id);
 
+/* Set the keys that concern only replays in the definition that such a run has saved. */
+extern void replay_set_options(int64 run_id, Jsonb *options);
+
 /*
  * Raise an error for any mistake that shows without reading data.  Returns the
  * columns of each edge as text, or NULL for one where only the data can tell.

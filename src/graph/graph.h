@@ -113,6 +113,7 @@ extern bool graph_text_is_definition(const char *text);
 extern Graph *graph_parse(Jsonb *definition);
 extern bool graph_name_is_valid(const char *name);
 extern void graph_check_operator(const SluiceOperator *op);
+extern bool graph_choose_statements(const Graph *graph, const char *key, List **before, List **after);
 extern GraphNode *graph_find_node(const Graph *graph, const char *name);
 
 /* edges.c */

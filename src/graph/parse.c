@@ -21,12 +21,17 @@ typedef struct Parser
 static const SluiceOption shape_options[] = {
 	{.name = "nodes", .type = SLUICE_OPTION_JSON, .required = true},
 	{.name = "params", .type = SLUICE_OPTION_JSON, .default_json = "{}"},
-	{.name = "before", .type = SLUICE_OPTION_LIST},
-	{.name = "after", .type = SLUICE_OPTION_LIST},
 	{0},
 };
 
+static const char *const statement_choices[] = {"neither", "before", "after", "both", NULL};
+
 const SluiceOption graph_run_options[] = {
+	{.name = "before", .type = SLUICE_OPTION_LIST},
+	{.name = "after", .type = SLUICE_OPTION_LIST},
+	{.name = "replay_runs", .type = SLUICE_OPTION_CHOICE, .choices = statement_choices},
+	{.name = "stream_runs", .type = SLUICE_OPTION_CHOICE, .choices = statement_choices},
+	{.name = "replay_inserts", .type = SLUICE_OPTION_BOOLEAN},
 	{.name = "max_rejects", .type = SLUICE_OPTION_INTEGER},
 	{.name = "max_reject_ratio", .type = SLUICE_OPTION_NUMBER},
 	{.name = "reject_table", .type = SLUICE_OPTION_TABLE},
@@ -73,6 +78,24 @@ graph_find_node(const Graph *graph, const char *name)
 			return node;
 	}
 	return NULL;
+}
+
+/*
+ * Narrow "before" and "after" to those that a key such as "replay_runs" names.
+ * Returns false if there are statements and the graph does not say, since to
+ * run them and to skip them can both lose data.
+ */
+bool
+graph_choose_statements(const Graph *graph, const char *key, List **before, List **after)
+{
+	const SluiceValue *value = options_get(graph->options, key);
+	const char *choice = statement_choices[value->given ? value->integer : 0];
+	bool has_statements = graph->before != NIL || graph->after != NIL;
+	bool both = strcmp(choice, "both") == 0;
+
+	*before = both || strcmp(choice, "before") == 0 ? graph->before : NIL;
+	*after = both || strcmp(choice, "after") == 0 ? graph->after : NIL;
+	return value->given || !has_statements;
 }
 
 static int64
@@ -272,6 +295,8 @@ parse_run_options(Parser *parser)
 	const SluiceValue *ratio = options_get(options, "max_reject_ratio");
 
 	graph->options = options;
+	graph->before = options_get(options, "before")->list;
+	graph->after = options_get(options, "after")->list;
 	graph->max_rejects = read_limit(options);
 	graph->max_reject_ratio = ratio->given ? ratio->number : NO_LIMIT;
 	if (graph->max_reject_ratio > 1)
@@ -296,8 +321,6 @@ parse_graph(void *arg)
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"params\" must be an object of names and their defaults"));
 
-	graph->before = options_get(shape, "before")->list;
-	graph->after = options_get(shape, "after")->list;
 	parse_run_options(parser);
 	parse_nodes(parser, options_get(shape, "nodes")->json);
 	graph_connect(graph, &parser->blame);

@@ -1,0 +1,301 @@
+/*
+ * former_keys.c
+ *	  Tell a key whose row was deleted after a run from one that is new.
+ *
+ * A deleted row leaves no trace that outlasts VACUUM, and the key of a reject
+ * may be known only once it has been mended.  So a run that has rejects
+ * describes all the keys of its table as it ends:
+ *
+ *	  {"key": "id integer", "hashes": "<base64 of a big-endian int64 for each row>"}
+ *
+ * For a table that is too large to read, it has "highest" in place of "hashes":
+ * the greatest value of the key's first column, above which a key is surely new.
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+#include "utils/typcache.h"
+
+#include "core/columns.h"
+#include "core/document.h"
+#include "core/error.h"
+#include "core/guard.h"
+#include "table/former_keys.h"
+#include "table/match_key.h"
+
+struct FormerKeys
+{
+	bool described;		 /* by the first run, for the key that the table has now */
+	bool deleted_by_run; /* some rows, before it described the rest */
+
+	int64 *hashes; /* in ascending order */
+	Size nhashes;
+
+	bool has_highest;
+	Datum highest;
+};
+
+typedef struct Describing
+{
+	const Target *target;
+	int64 max_rows;
+	MemoryContext context;
+	Jsonb *result;
+} Describing;
+
+#define ST_SORT sort_hashes
+#define ST_ELEMENT_TYPE int64
+#define ST_COMPARE(a, b) ((*(a) > *(b)) - (*(a) < *(b)))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+static Form_pg_attribute
+part_attribute(const Target *target, int part)
+{
+	return target_attribute(target, target->key->parts[part].column);
+}
+
+/* Hashes mean nothing once the key has other columns or types. */
+static char *
+key_signature(const Target *target)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (int i = 0; i < target->key->nparts; i++)
+		appendStringInfo(&text, "%s%s %s", i > 0 ? ", " : "", NameStr(part_attribute(target, i)->attname), format_type_be_qualified(part_attribute(target, i)->atttypid));
+	return text.data;
+}
+
+/* A part of the key, as its column or as a parameter, with the collation of its index. */
+static char *
+part_sql(const Target *target, int part, bool as_parameter)
+{
+	Oid collation = target->key->parts[part].order.ssup_collation;
+	const char *value = as_parameter ? psprintf("$%d", part + 1) : quote_identifier(NameStr(part_attribute(target, part)->attname));
+
+	return OidIsValid(collation) ? psprintf("%s COLLATE %s", value, generate_collation_name(collation)) : pstrdup(value);
+}
+
+/* The hash of an enum is that of its OID, which a restore changes, so its label stands in. */
+static char *
+hash_sql(const Target *target, bool as_parameters)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "pg_catalog.hash_record_extended(ROW(");
+	for (int i = 0; i < target->key->nparts; i++)
+		appendStringInfo(&sql, "%s%s%s", i > 0 ? ", " : "", part_sql(target, i, as_parameters),
+						 type_is_enum(part_attribute(target, i)->atttypid) ? "::pg_catalog.text" : "");
+	appendStringInfoString(&sql, "), 0)");
+	return sql.data;
+}
+
+/* ------------------------------------------------------------- describing */
+
+/* The one value that a query gives, as text; NULL if it gives none. */
+static char *
+query_text(const char *sql)
+{
+	if (SPI_execute(sql, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not execute \"%s\"", sql);
+	return SPI_processed > 0 ? SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1) : NULL;
+}
+
+static void
+describe(void *arg)
+{
+	Describing *describing = arg;
+	const Target *target = describing->target;
+	const char *table = target_sql_name(target);
+	const char *first = part_sql(target, 0, false);
+	const char *field = "hashes";
+	MemoryContext caller;
+	char *value;
+
+	SPI_connect();
+	value = query_text(psprintf("SELECT pg_catalog.encode(coalesce(pg_catalog.string_agg(pg_catalog.int8send(hash), ''), ''), 'base64')"
+								" FROM (SELECT %s AS hash FROM %s LIMIT %lld) AS keys HAVING pg_catalog.count(*) OPERATOR(pg_catalog.<=) %lld",
+								hash_sql(target, false), table, (long long) describing->max_rows + 1, (long long) describing->max_rows));
+	if (value == NULL)
+	{
+		field = "highest";
+		value = query_text(psprintf("SELECT %s FROM %s WHERE %s IS NOT NULL ORDER BY 1 DESC LIMIT 1", first, table, first));
+	}
+
+	caller = MemoryContextSwitchTo(describing->context);
+	if (value != NULL)
+		describing->result = doc_with(doc_with(NULL, "key", doc_string(key_signature(target))), field, doc_string(value));
+	MemoryContextSwitchTo(caller);
+	SPI_finish();
+}
+
+Jsonb *
+former_keys_describe(const Target *target, int64 max_rows)
+{
+	Describing describing = {.target = target, .max_rows = max_rows, .context = CurrentMemoryContext};
+	ErrorData *error = guard_all(describe, &describing);
+
+	/* The role may lack SELECT, or the type a hash function.  That must not fail the load; a replay then doubts every key. */
+	if (error != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE && error->sqlerrcode != ERRCODE_UNDEFINED_FUNCTION)
+		ReThrowError(error);
+	return describing.result;
+}
+
+/* -------------------------------------------------------------- recalling */
+
+static int
+compare_to_highest(const FormerKeys *former, const Target *target, Datum value)
+{
+	TypeCacheEntry *type = lookup_type_cache(getBaseType(part_attribute(target, 0)->atttypid), TYPECACHE_CMP_PROC_FINFO);
+
+	return DatumGetInt32(FunctionCall2Coll(&type->cmp_proc_finfo, target->key->parts[0].order.ssup_collation, value, former->highest));
+}
+
+static void
+add_highest(FormerKeys *former, const Target *target, char *text)
+{
+	Oid input;
+	Oid parameter;
+	Datum value;
+
+	getTypeInputInfo(getBaseType(part_attribute(target, 0)->atttypid), &input, &parameter);
+	value = OidInputFunctionCall(input, text, parameter, -1);
+	if (!former->has_highest || compare_to_highest(former, target, value) > 0)
+		former->highest = value;
+	former->has_highest = true;
+}
+
+static void
+add_hashes(FormerKeys *former, const char *base64)
+{
+	bytea *bytes = DatumGetByteaP(DirectFunctionCall2(binary_decode, CStringGetTextDatum(base64), CStringGetTextDatum("base64")));
+	Size count = (VARSIZE(bytes) - VARHDRSZ) / sizeof(int64);
+
+	former->hashes = repalloc_huge(former->hashes, (former->nhashes + count + 1) * sizeof(int64));
+	memcpy(former->hashes + former->nhashes, VARDATA(bytes), count * sizeof(int64));
+	for (; count > 0; count--, former->nhashes++)
+		former->hashes[former->nhashes] = (int64) pg_ntoh64(former->hashes[former->nhashes]);
+	pfree(bytes);
+}
+
+FormerKeys *
+former_keys_recall(const Target *target, List *of_run, List *of_replays, bool deleted_by_run)
+{
+	FormerKeys *former = palloc0(sizeof(FormerKeys));
+	const char *signature = key_signature(target);
+	ListCell *cell;
+
+	former->deleted_by_run = deleted_by_run;
+	former->hashes = palloc(sizeof(int64));
+	foreach(cell, list_concat_copy(of_run, of_replays))
+	{
+		Jsonb *description = lfirst(cell);
+		Jsonb *hashes = doc_field(description, "hashes");
+		bool of_first_run = foreach_current_index(cell) < list_length(of_run);
+
+		if (strcmp(doc_text(doc_field(description, "key")), signature) != 0)
+			continue;
+		former->described |= of_first_run;
+
+		/* A replay reads few records, so it may find too large a table of which its run knew every key. */
+		if (hashes != NULL)
+			add_hashes(former, doc_text(hashes));
+		else if (of_first_run)
+			add_highest(former, target, doc_text(doc_field(description, "highest")));
+	}
+	sort_hashes(former->hashes, former->nhashes);
+	return former;
+}
+
+/* --------------------------------------------------------------- checking */
+
+static int
+compare_hashes(const void *a, const void *b)
+{
+	return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
+}
+
+static SPIPlanPtr
+prepare_hash(const Target *target)
+{
+	Oid *types = palloc(target->key->nparts * sizeof(Oid));
+
+	for (int i = 0; i < target->key->nparts; i++)
+		types[i] = part_attribute(target, i)->atttypid;
+	return SPI_prepare(psprintf("SELECT %s", hash_sql(target, true)), target->key->nparts, types);
+}
+
+/* A sentence on why the key of a row may have been deleted, or NULL.  "certain" is set if it has been. */
+static const char *
+judge_key(const FormerKeys *former, const Target *target, SPIPlanPtr hasher, const SluiceBatch *batch, int row, bool *certain)
+{
+	const MatchKey *key = target->key;
+	Datum *values = palloc(key->nparts * sizeof(Datum));
+	char *nulls = palloc(key->nparts);
+
+	for (int i = 0; i < key->nparts; i++)
+	{
+		values[i] = sluice_row_values(batch, row)[key->parts[i].column];
+		nulls[i] = sluice_row_nulls(batch, row)[key->parts[i].column] ? 'n' : ' ';
+
+		/* Such a key names no row, past or present. */
+		if (nulls[i] == 'n' && !key->nulls_match)
+			return NULL;
+	}
+
+	if (former->nhashes > 0)
+	{
+		bool isnull;
+		int64 hash;
+
+		if (SPI_execute_plan(hasher, values, nulls, true, 0) != SPI_OK_SELECT)
+			elog(ERROR, "could not hash a key of \"%s\"", RelationGetRelationName(target->relation));
+		hash = DatumGetInt64(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
+		SPI_freetuptable(SPI_tuptable);
+		*certain = bsearch(&hash, former->hashes, former->nhashes, sizeof(int64), compare_hashes) != NULL;
+		if (*certain)
+			return "The table had a row with this key when the run ended, and has none now.";
+	}
+	if (former->deleted_by_run)
+		return "No row has this key, and the run deleted some rows, perhaps because of a later record.";
+	if (!former->described)
+		return "No row has this key, and the run did not note which keys the table had.";
+	if (former->has_highest && (nulls[0] == 'n' || compare_to_highest(former, target, values[0]) <= 0))
+		return "No row has this key, and the table was too large for the run to note which keys it had.";
+	return NULL;
+}
+
+void
+former_keys_check(const FormerKeys *former, const Target *target, TableRows *rows, const bool *missing)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	SPIPlanPtr hasher;
+
+	SPI_connect();
+	hasher = former->nhashes > 0 ? prepare_hash(target) : NULL;
+	for (int row = 0; row < rows->batch.nrows; row++)
+	{
+		bool certain = false;
+		const char *reason = missing[row] && !rows_deletes(rows, row) ? judge_key(former, target, hasher, &rows->batch, row, &certain) : NULL;
+		MemoryContext inner;
+
+		if (reason == NULL)
+			continue;
+		inner = MemoryContextSwitchTo(caller);
+		rows->errors[row] = error_make(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "%s",
+									   certain ? "the row with this record's key has been deleted" : "the row with this record's key may have been deleted");
+		rows->errors[row]->detail = reason;
+		rows->errors[row]->hint = "Discard the reject, or set \"replay_inserts\" with sluice.set_replay_options() to insert the row all the same.";
+		MemoryContextSwitchTo(inner);
+	}
+	SPI_finish();
+}
