@@ -43,6 +43,7 @@ SELECT through_sql('SELECT id, CASE WHEN id = 1 THEN NULL ELSE email END AS emai
 SELECT through_sql('SELECT DISTINCT ON (id) * FROM src ORDER BY id, _line DESC');
 SELECT through_sql('SELECT k AS id, s.email FROM generate_series(1, 3) k LEFT JOIN (SELECT * FROM src WHERE id <> 2) s ON id = k');
 SELECT through_sql('SELECT id, coalesce(max(name), ''none'') AS name FROM src GROUP BY id');
+SELECT through_sql('SELECT id, y AS email FROM src LEFT JOIN (generate_series(1, 2) x CROSS JOIN LATERAL (SELECT x AS y) l) ON y = id');
 
 -- Elsewhere the run fails rather than guess, unless the target makes no difference between the two.
 \set VERBOSITY terse

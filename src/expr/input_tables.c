@@ -330,7 +330,8 @@ note_null_kinds(InputTable *table, const Datum *values, const bool *nulls, bytea
 	{
 		NullKind kind = null_kind(values[column], nulls[column]);
 
-		VARDATA(kinds)[column] = (char) kind;
+		VARDATA(kinds)
+		[column] = (char) kind;
 		table->lacks[column] |= kind != NULL_GIVEN;
 	}
 	table->lacks_any = true;

@@ -33,7 +33,7 @@ struct QueryReader
 	QueryDesc *execution; /* NULL once closed */
 	SluiceOrigin origin;  /* of the last row read */
 	SluiceBatch *batch;
-	Size bytes; /* of the batch's values */
+	Size bytes;			   /* of the batch's values */
 	const int *null_kinds; /* from query_trace_nulls(), or NULL */
 };
 

@@ -30,7 +30,8 @@ typedef struct Level
 	const InputTables *tables;
 	Query *query;
 	const struct Level *outer;
-	bool can_widen; /* no whole-row reference would show a column that a subquery gains */
+	bool can_widen;		 /* no whole-row reference would show a column that a subquery gains */
+	Bitmapset *matching; /* the entries for which match_may_be_absent() is at work */
 } Level;
 
 static bool may_be_absent(Node *node, void *context);
@@ -39,7 +40,7 @@ static Expr *kind_of(const Level *level, Expr *expression);
 static Level
 level_within(const Level *outer, Query *query)
 {
-	return (Level){outer->tables, query, outer, outer->can_widen};
+	return (Level){.tables = outer->tables, .query = query, .outer = outer, .can_widen = outer->can_widen};
 }
 
 static const Level *
@@ -150,9 +151,15 @@ find_outer_joins(Node *from, int varno, List **conditions)
 
 /* May an outer join find no row in this entry because a value to match by was absent? */
 static bool
-match_may_be_absent(Level *level, int varno)
+match_may_be_absent(const Level *level, int varno)
 {
 	List *entries = list_make1_int(varno);
+	Level own = *level;
+
+	/* A condition can lead back here through a LATERAL subquery. */
+	if (bms_is_member(varno, level->matching))
+		return false;
+	own.matching = bms_add_member(bms_copy(level->matching), varno);
 
 	/* The list grows, since one outer join may match by the columns of another. */
 	for (int i = 0; i < list_length(entries); i++)
@@ -166,7 +173,7 @@ match_may_be_absent(Level *level, int varno)
 			const Var *var = lfirst(cell);
 			RangeTblEntry *entry = rt_fetch(var->varno, level->query->rtable);
 
-			if (entry->rtekind != RTE_JOIN && var->varattno >= 0 && entry_may_be_absent(level, entry, var->varattno))
+			if (entry->rtekind != RTE_JOIN && var->varattno >= 0 && entry_may_be_absent(&own, entry, var->varattno))
 				return true;
 			entries = list_append_unique_int(entries, var->varno);
 		}

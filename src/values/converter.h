@@ -24,8 +24,8 @@ typedef struct ConverterOptions
 	Jsonb *decimal;
 	Jsonb *date_order;
 	Jsonb *date_format;
-	bool strict;   /* reject what a type would take only in part */
-	bool unstyled; /* the node has no such options, so no error may name them */
+	bool strict;		 /* reject what a type would take only in part */
+	bool unstyled;		 /* the node has no such options, so no error may name them */
 	bool absent_as_null; /* mark no value as SLUICE_ABSENT */
 } ConverterOptions;
 
