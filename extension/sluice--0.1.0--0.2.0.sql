@@ -202,3 +202,72 @@ INSERT INTO sluice.node_data (run_id, iteration, node, deleted, end_xid, describ
 SELECT first_run, 0, node, false, 0, target::regclass, description FROM described WHERE description IS NOT NULL;
 
 DROP FUNCTION sluice.describe_keys, sluice.find_table;
+
+-- State for each set of parameters, and moved files --------------------------
+
+-- The defaults make what is there the state for all values, which src/engine/state.c explains.
+ALTER TABLE sluice.baseline_data
+	ADD state_id bigint NOT NULL DEFAULT 0,
+	ADD params jsonb,
+	ADD inherits bool NOT NULL DEFAULT false,
+	ADD outdated bool NOT NULL DEFAULT false,
+	ADD spares bool NOT NULL DEFAULT false;
+CREATE INDEX ON sluice.baseline_data (graph, state_id);
+ALTER TABLE sluice.claim_data ADD state_id bigint DEFAULT 0, DROP CONSTRAINT claim_data_pkey, ADD PRIMARY KEY (graph, state_id, target);
+ALTER TABLE sluice.node_state_data ADD state_id bigint DEFAULT 0, DROP CONSTRAINT node_state_data_pkey, ADD PRIMARY KEY (graph, state_id, node);
+ALTER TABLE sluice.file_data
+	ADD state_id bigint DEFAULT 0,
+	ADD inode text,
+	ADD latest bool NOT NULL DEFAULT true,
+	DROP CONSTRAINT file_data_pkey,
+	ADD PRIMARY KEY (path, content, graph, node, state_id);
+CREATE INDEX ON sluice.file_data (path) WHERE latest;
+CREATE INDEX ON sluice.file_data (inode) WHERE latest;
+
+CREATE OR REPLACE VIEW sluice.state WITH (security_barrier) AS
+SELECT graph, node, state,
+	   (SELECT b.params FROM sluice.baseline_data b WHERE (b.graph, b.state_id) = (node_state_data.graph, node_state_data.state_id) LIMIT 1) AS params
+FROM sluice.node_state_data
+WHERE graph IN (SELECT name FROM sluice.graph_data WHERE pg_has_role(owner, 'USAGE'));
+
+CREATE OR REPLACE VIEW sluice.files WITH (security_barrier) AS
+SELECT graph, node, path, size, modified_at, run_id,
+	   (SELECT b.params FROM sluice.baseline_data b WHERE (b.graph, b.state_id) = (file_data.graph, file_data.state_id) LIMIT 1) AS params
+FROM sluice.file_data
+WHERE status = 'loaded' AND graph IN (SELECT name FROM sluice.graph_data WHERE pg_has_role(owner, 'USAGE'));
+
+CREATE OR REPLACE VIEW sluice.skipped_files WITH (security_barrier) AS
+SELECT graph, node, path, size, modified_at, run_id, status AS reason, error,
+	   (SELECT b.params FROM sluice.baseline_data b WHERE (b.graph, b.state_id) = (file_data.graph, file_data.state_id) LIMIT 1) AS params
+FROM sluice.file_data
+WHERE status <> 'loaded' AND graph IN (SELECT name FROM sluice.graph_data WHERE pg_has_role(owner, 'USAGE'));
+
+-- A full run does not forget these, since their files stay where they were moved.
+CREATE TABLE sluice.move_data (
+	modified_at timestamptz,
+	size bigint,
+	path text, -- that the file had
+	graph text REFERENCES sluice.graph_data ON DELETE CASCADE,
+	state_id bigint NOT NULL,
+	run_id bigint NOT NULL,
+	PRIMARY KEY (modified_at, size, path, graph)
+);
+COMMENT ON TABLE sluice.move_data IS 'private; the files that were to be moved away after a commit';
+
+CREATE FUNCTION sluice.unrecorded_files(graph text, params jsonb = '{}')
+RETURNS TABLE (node text, path text, size bigint, modified_at timestamptz, moved_at timestamptz)
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_unrecorded_files';
+COMMENT ON FUNCTION sluice.unrecorded_files IS 'the files in a graph''s move_to folder of which the database has no record';
+
+CREATE FUNCTION sluice.reload_file(graph text, path text, params jsonb = '{}')
+RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_reload_file';
+COMMENT ON FUNCTION sluice.reload_file IS 'move such a file back, for the next run to load';
+
+CREATE TRIGGER access BEFORE INSERT OR UPDATE OR DELETE ON sluice.move_data EXECUTE FUNCTION sluice.require_owner();
+COMMENT ON TRIGGER access ON sluice.move_data IS 'keeps pg_write_all_data from forging rows';
+CREATE TRIGGER before_restore BEFORE INSERT ON sluice.move_data EXECUTE FUNCTION sluice.notice_restore();
+COMMENT ON TRIGGER before_restore ON sluice.move_data IS 'makes workers wait, and lets tables be restored in any order';
+CREATE TRIGGER after_restore AFTER INSERT ON sluice.move_data EXECUTE FUNCTION sluice.notice_restore();
+COMMENT ON TRIGGER after_restore ON sluice.move_data IS 'switches foreign keys on again';
+ALTER TABLE sluice.move_data ENABLE REPLICA TRIGGER after_restore;

@@ -133,22 +133,30 @@ COMMENT ON VIEW sluice.operators IS 'operators and their options';
 
 -- State ----------------------------------------------------------------------
 
--- The latest row of a graph counts; overlapping runs of one without state can each add one.
+-- A graph has a state for each set of values of the parameters that affect its data.  The latest row
+-- of a state counts; overlapping runs of a graph that keeps nothing can each add one.
 CREATE TABLE sluice.baseline_data (
 	graph text REFERENCES sluice.graph_data ON DELETE CASCADE,
 	run_id bigint,
 	outline jsonb NOT NULL,
 	unfinished bool NOT NULL,
 	delivered bool NOT NULL,
+	state_id bigint NOT NULL DEFAULT 0, -- Baseline in src/catalog/state.h explains the columns from here on
+	params jsonb,
+	inherits bool NOT NULL DEFAULT false,
+	outdated bool NOT NULL DEFAULT false,
+	spares bool NOT NULL DEFAULT false,
 	PRIMARY KEY (graph, run_id)
 );
+CREATE INDEX ON sluice.baseline_data (graph, state_id);
 COMMENT ON TABLE sluice.baseline_data IS 'private; what the latest full run of each graph began with';
 
 CREATE TABLE sluice.claim_data (
 	graph text REFERENCES sluice.graph_data ON DELETE CASCADE,
 	target sluice.table_ref,
 	run_id bigint NOT NULL,
-	PRIMARY KEY (graph, target)
+	state_id bigint DEFAULT 0,
+	PRIMARY KEY (graph, state_id, target)
 );
 COMMENT ON TABLE sluice.claim_data IS 'private; the tables that an unfinished full run has written to';
 
@@ -156,12 +164,14 @@ CREATE TABLE sluice.node_state_data (
 	graph text REFERENCES sluice.graph_data ON DELETE CASCADE,
 	node text,
 	state jsonb NOT NULL,
-	PRIMARY KEY (graph, node)
+	state_id bigint DEFAULT 0,
+	PRIMARY KEY (graph, state_id, node)
 );
 COMMENT ON TABLE sluice.node_state_data IS 'private; see the view sluice.state';
 
 CREATE VIEW sluice.state WITH (security_barrier) AS
-SELECT graph, node, state
+SELECT graph, node, state,
+	   (SELECT b.params FROM sluice.baseline_data b WHERE (b.graph, b.state_id) = (node_state_data.graph, node_state_data.state_id) LIMIT 1) AS params
 FROM sluice.node_state_data
 WHERE graph IN (SELECT name FROM sluice.graph_data WHERE pg_has_role(owner, 'USAGE'));
 COMMENT ON VIEW sluice.state IS 'what nodes keep between runs';
@@ -587,25 +597,54 @@ CREATE TABLE sluice.file_data (
 	run_id bigint NOT NULL,
 	status text NOT NULL,
 	error text,
-	PRIMARY KEY (path, content, graph, node)
+	state_id bigint DEFAULT 0,
+	inode text, -- see path_inode() in src/io/path.h
+	latest bool NOT NULL DEFAULT true, -- no other content of this path was recorded later
+	PRIMARY KEY (path, content, graph, node, state_id)
 );
 CREATE INDEX ON sluice.file_data (version);
 CREATE INDEX ON sluice.file_data (content) WHERE status = 'loaded';
+CREATE INDEX ON sluice.file_data (path) WHERE latest;
+CREATE INDEX ON sluice.file_data (inode) WHERE latest;
 COMMENT ON TABLE sluice.file_data IS 'private; see the views sluice.files and sluice.skipped_files';
 
 CREATE VIEW sluice.files WITH (security_barrier) AS
-SELECT graph, node, path, size, modified_at, run_id
+SELECT graph, node, path, size, modified_at, run_id,
+	   (SELECT b.params FROM sluice.baseline_data b WHERE (b.graph, b.state_id) = (file_data.graph, file_data.state_id) LIMIT 1) AS params
 FROM sluice.file_data
 WHERE status = 'loaded' AND graph IN (SELECT name FROM sluice.graph_data WHERE pg_has_role(owner, 'USAGE'));
 COMMENT ON VIEW sluice.files IS 'the files that each graph has loaded';
 
 CREATE VIEW sluice.skipped_files WITH (security_barrier) AS
-SELECT graph, node, path, size, modified_at, run_id, status AS reason, error
+SELECT graph, node, path, size, modified_at, run_id, status AS reason, error,
+	   (SELECT b.params FROM sluice.baseline_data b WHERE (b.graph, b.state_id) = (file_data.graph, file_data.state_id) LIMIT 1) AS params
 FROM sluice.file_data
 WHERE status <> 'loaded' AND graph IN (SELECT name FROM sluice.graph_data WHERE pg_has_role(owner, 'USAGE'));
 COMMENT ON VIEW sluice.skipped_files IS 'the files that each graph passes over, because they are duplicates or have failed';
 
 GRANT SELECT ON sluice.files, sluice.skipped_files TO PUBLIC;
+
+-- A full run does not forget these, since their files stay where they were moved.
+CREATE TABLE sluice.move_data (
+	modified_at timestamptz,
+	size bigint,
+	path text, -- that the file had
+	graph text REFERENCES sluice.graph_data ON DELETE CASCADE,
+	state_id bigint NOT NULL,
+	run_id bigint NOT NULL,
+	PRIMARY KEY (modified_at, size, path, graph)
+);
+COMMENT ON TABLE sluice.move_data IS 'private; the files that were to be moved away after a commit';
+
+CREATE FUNCTION sluice.unrecorded_files(graph text, params jsonb = '{}')
+RETURNS TABLE (node text, path text, size bigint, modified_at timestamptz, moved_at timestamptz)
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_unrecorded_files';
+COMMENT ON FUNCTION sluice.unrecorded_files IS 'the files in a graph''s move_to folder of which the database has no record';
+
+CREATE FUNCTION sluice.reload_file(graph text, path text, params jsonb = '{}')
+RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_reload_file';
+COMMENT ON FUNCTION sluice.reload_file IS 'move such a file back, for the next run to load';
 
 -- It is not dumped, since a restored copy must leave the original's files alone.
 -- The order of the columns is that of RenameColumn in src/catalog/renames.c.

@@ -93,9 +93,9 @@ SELECT sluice.create_graph('modes', $$ {"nodes": [
 	{"op": "write_table", "table": "${files.name}", "on_full": "replace"}]} $$);
 SELECT * FROM go();
 DROP TRIGGER not_now ON u;
-SELECT put('halfway/t', E'id\n70\n'), put('halfway/u', E'id\n80\n');
+SELECT put('halfway/t', E'id\n7\n70\n'), put('halfway/u', E'id\n80\n');
 SELECT * FROM go();
-SELECT put('halfway/u', E'id\n800\n');
+SELECT put('halfway/u', E'id\n80\n800\n');
 SELECT * FROM go();
 
 -- A graph without state has modes too, and nothing to refuse.

@@ -8,7 +8,9 @@
 
 #include "api/arguments.h"
 #include "catalog/state.h"
+#include "core/document.h"
 #include "core/text.h"
+#include "graph/renamed_nodes.h"
 
 #define MAX_GRAPH_NAME 255
 
@@ -22,6 +24,31 @@ report_duplicate(const char *name)
 			errcode(ERRCODE_DUPLICATE_OBJECT),
 			errmsg("graph \"%s\" already exists", name),
 			errhint("Pass replace => true to replace it."));
+}
+
+/* State is kept under a node's name, so it has to follow a node that is renamed. */
+static void
+keep_states(const char *graph, Jsonb *outline)
+{
+	ListCell *cell;
+
+	foreach(cell, state_fetch_baselines(graph, doc_parse("{}")))
+	{
+		const Baseline *baseline = lfirst(cell);
+		List *unsure;
+		Jsonb *names = outline_renames(baseline->outline, outline, &unsure);
+		ListCell *node;
+
+		foreach(node, unsure)
+			if (state_has_node(graph, baseline->state_id, lfirst(node)))
+				ereport(ERROR,
+						errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("cannot tell which node is to keep the state of node \"%s\"", (const char *) lfirst(node)),
+						errhint("Rename nodes in one step, and add, remove or change nodes in another."));
+		if (names != NULL)
+			state_rename_nodes(graph, baseline->state_id, names);
+	}
+	state_keep(graph, outline);
 }
 
 Datum
@@ -59,7 +86,7 @@ sluice_create_graph(PG_FUNCTION_ARGS)
 	if (!graphs_store(&graph, replace))
 		report_duplicate(graph.name);
 	if (keep_state)
-		state_keep(graph.name, graph_outline(parsed));
+		keep_states(graph.name, graph_outline(parsed));
 	PG_RETURN_VOID();
 }
 

@@ -9,7 +9,7 @@
 #include "api/arguments.h"
 #include "api/load.h"
 #include "graph/debug.h"
-#include "graph/params.h"
+#include "engine/engine.h"
 
 PG_FUNCTION_INFO_V1(sluice_run);
 PG_FUNCTION_INFO_V1(sluice_load);
@@ -46,14 +46,13 @@ Datum
 sluice_param(PG_FUNCTION_ARGS)
 {
 	char *name = argument_text(fcinfo, 0, "name");
-	Jsonb *params = run_current_params();
 	char *value;
 
-	if (params == NULL)
+	if (run_current_params() == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("sluice.param() can only be called during a run"));
-	value = params_get(params, name);
+	value = run_read_param(name);
 	if (value == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(value));

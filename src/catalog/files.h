@@ -16,17 +16,48 @@ typedef enum FileStatus
 	FILE_FAILED,
 } FileStatus;
 
+/* What a path held when it was last loaded, or skipped as a duplicate. */
+typedef struct EarlierFile
+{
+	char *path;
+	int64 size;
+	TimestampTz modified_at;
+	Fingerprint content;
+	const char *inode; /* see path_inode(); NULL if 0.1.0 recorded the file */
+	bool moves;		   /* it was to be moved away after the commit */
+} EarlierFile;
+
 /* What became of each of these ListedFiles, in the version that it has now. */
 extern FileStatus *files_recall(const SluiceNode *node, const List *files);
 
 /* The path under which this content was loaded, or NULL. */
 extern char *files_find_content(const SluiceNode *node, const Fingerprint *content);
 
-extern bool files_has_path(const SluiceNode *node, const char *path);
+/* Has other content been loaded by the run that loaded this, or by a later one? */
+extern bool files_loaded_other_since(const SluiceNode *node, const Fingerprint *content);
 
-/* Content may be NULL, if it is not known.  Only a failure has an error. */
-extern void files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, FileStatus status, const char *error);
+/* Each gives NULL if there is none. */
+extern EarlierFile *files_find_path(const SluiceNode *node, const char *path);
+extern EarlierFile *files_find_inode(const SluiceNode *node, const char *inode);
 
-extern void files_forget(const char *graph);
+/* Content and inode may be NULL, if they are not known.  Only a failure has an error. */
+extern void files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, const char *inode, FileStatus status, const char *error);
+
+/* This leaves the record of moves. */
+extern void files_forget(const char *graph, int64 state_id);
+
+extern bool files_were_loaded(const char *graph, int64 state_id);
+
+/* Note that a file is to be moved away once this transaction commits. */
+extern void files_record_move(const SluiceNode *node, const ListedFile *file);
+
+/* Has a file been moved away: ever, or since the state's latest full run began? */
+extern bool files_were_moved(const char *graph, int64 state_id, bool ever);
+
+/*
+ * Of these ListedFiles, which lie in a folder that the graph moves files to,
+ * those of which there is no record.
+ */
+extern List *files_not_recorded(const char *graph, const List *files);
 
 #endif /* SLUICE_CATALOG_FILES_H */

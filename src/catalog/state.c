@@ -38,18 +38,36 @@ state_touch_graph(const StoredGraph *graph)
 				errhint("Run it again."));
 }
 
-Baseline *
-state_fetch_baseline(const char *graph)
-{
-	SluiceBatch *rows = catalog_query("SELECT outline, unfinished, delivered FROM sluice.baseline_data WHERE graph = $1 ORDER BY run_id DESC LIMIT 1",
-									  arg_text(graph));
-	Baseline *baseline;
+/* ---------------------------------------------------------------- baselines */
 
-	if (rows->nrows == 0)
-		return NULL;
-	baseline = palloc(sizeof(Baseline));
-	*baseline = (Baseline){DatumGetJsonbPCopy(rows->values[0]), DatumGetBool(rows->values[1]), DatumGetBool(rows->values[2])};
-	return baseline;
+List *
+state_fetch_baselines(const char *graph, Jsonb *values)
+{
+	SluiceBatch *rows = catalog_query("SELECT state_id, params, outline, unfinished, delivered, inherits, outdated, spares"
+									  " FROM (SELECT DISTINCT ON (state_id) * FROM sluice.baseline_data WHERE graph = $1"
+									  " AND NOT EXISTS (SELECT FROM jsonb_each(params) p WHERE $2 -> p.key <> p.value)"
+									  " ORDER BY state_id, run_id DESC) latest ORDER BY run_id DESC",
+									  arg_text(graph), arg_jsonb(values));
+	List *baselines = NIL;
+
+	for (int row = 0; row < rows->nrows; row++)
+	{
+		const Datum *columns = sluice_row_values(rows, row);
+		Baseline *baseline = palloc(sizeof(Baseline));
+
+		*baseline = (Baseline){
+			.state_id = DatumGetInt64(columns[0]),
+			.params = sluice_row_nulls(rows, row)[1] ? NULL : DatumGetJsonbPCopy(columns[1]),
+			.outline = DatumGetJsonbPCopy(columns[2]),
+			.unfinished = DatumGetBool(columns[3]),
+			.delivered = DatumGetBool(columns[4]),
+			.inherits = DatumGetBool(columns[5]),
+			.outdated = DatumGetBool(columns[6]),
+			.spares = DatumGetBool(columns[7]),
+		};
+		baselines = lappend(baselines, baseline);
+	}
+	return baselines;
 }
 
 /* Runs of a graph without state may overlap, so this waits for none. */
@@ -57,10 +75,62 @@ void
 state_store_baseline(const char *graph, int64 run_id, const Baseline *baseline)
 {
 	catalog_query("DELETE FROM sluice.baseline_data WHERE graph = $1"
-				  " AND run_id IN (SELECT run_id FROM sluice.baseline_data WHERE graph = $1 FOR UPDATE SKIP LOCKED)",
-				  arg_text(graph));
-	catalog_query("INSERT INTO sluice.baseline_data VALUES ($1, $2, $3, $4, $5)",
-				  arg_text(graph), arg_int(run_id), arg_jsonb(baseline->outline), arg_bool(baseline->unfinished), arg_bool(baseline->delivered));
+				  " AND run_id IN (SELECT run_id FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2 FOR UPDATE SKIP LOCKED)",
+				  arg_text(graph), arg_int(baseline->state_id));
+	catalog_query("INSERT INTO sluice.baseline_data (graph, run_id, state_id, params, outline, unfinished, delivered, inherits, outdated, spares)"
+				  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+				  arg_text(graph), arg_int(run_id), arg_int(baseline->state_id), arg_jsonb(baseline->params), arg_jsonb(baseline->outline),
+				  arg_bool(baseline->unfinished), arg_bool(baseline->delivered), arg_bool(baseline->inherits),
+				  arg_bool(baseline->outdated), arg_bool(baseline->spares));
+}
+
+List *
+state_param_names(const char *graph, bool *has_states)
+{
+	SluiceBatch *rows = catalog_query("SELECT DISTINCT name FROM sluice.baseline_data LEFT JOIN jsonb_object_keys(params) name ON true WHERE graph = $1",
+									  arg_text(graph));
+	List *names = NIL;
+
+	*has_states = rows->nrows > 0;
+	for (int row = 0; row < rows->nrows; row++)
+		if (!rows->nulls[row])
+			names = lappend(names, TextDatumGetCString(rows->values[row]));
+	return names;
+}
+
+void
+state_add_params(const char *graph, int64 state_id, Jsonb *values)
+{
+	catalog_query("UPDATE sluice.baseline_data SET params = coalesce(params, '{}') || $3"
+				  " WHERE graph = $1 AND state_id = $2 AND (params @> $3) IS NOT TRUE",
+				  arg_text(graph), arg_int(state_id), arg_jsonb(values));
+}
+
+/*
+ * The record of runs tells, if it is complete.  A purge goes by age and spares
+ * only runs with rejects, so it has taken no later run if it has left the full
+ * one, and that had none.
+ */
+bool
+state_may_have_served(const char *graph, Jsonb *values)
+{
+	SluiceBatch *rows = catalog_query("SELECT NOT EXISTS (SELECT FROM sluice.baseline_data b JOIN sluice.run_data r USING (graph, run_id)"
+									  " WHERE graph = $1 AND b.params IS NULL AND r.rows_rejected = 0)"
+									  " OR EXISTS (SELECT FROM sluice.run_data r WHERE graph = $1 AND NOT dry_run AND rows_read + rows_written > 0"
+									  " AND NOT EXISTS (SELECT FROM jsonb_each_text($2) p WHERE r.params ->> p.key <> p.value))",
+									  arg_text(graph), arg_jsonb(values));
+
+	return DatumGetBool(rows->values[0]);
+}
+
+void
+state_inherit(const char *graph, int64 state_id)
+{
+	catalog_query("WITH claims AS (INSERT INTO sluice.claim_data (graph, state_id, target, run_id)"
+				  " SELECT graph, $2, target, run_id FROM sluice.claim_data WHERE graph = $1 AND state_id = $3)"
+				  " INSERT INTO sluice.node_state_data (graph, state_id, node, state)"
+				  " SELECT graph, $2, node, state FROM sluice.node_state_data WHERE graph = $1 AND state_id = $3",
+				  arg_text(graph), arg_int(state_id), arg_int(FIRST_STATE));
 }
 
 void
@@ -70,59 +140,111 @@ state_keep(const char *graph, Jsonb *outline)
 }
 
 void
-state_note_delivery(const char *graph)
+state_note_delivery(const char *graph, int64 state_id)
 {
-	catalog_query("UPDATE sluice.baseline_data SET delivered = true WHERE graph = $1 AND NOT delivered", arg_text(graph));
+	catalog_query("UPDATE sluice.baseline_data SET delivered = true WHERE graph = $1 AND state_id = $2 AND NOT delivered",
+				  arg_text(graph), arg_int(state_id));
 }
+
+void
+state_note_outdated(const char *graph, int64 state_id)
+{
+	catalog_query("UPDATE sluice.baseline_data SET outdated = true WHERE graph = $1 AND state_id = $2 AND NOT outdated",
+				  arg_text(graph), arg_int(state_id));
+}
+
+/* ---------------------------------------------------------------- full runs */
 
 static void
-forget_claims(const char *graph)
+forget_claims(const char *graph, int64 state_id)
 {
-	catalog_query("DELETE FROM sluice.claim_data WHERE graph = $1", arg_text(graph));
+	catalog_query("DELETE FROM sluice.claim_data WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
 }
 
 void
-state_finish_full(const char *graph)
+state_finish_full(const char *graph, int64 state_id)
 {
-	catalog_query("UPDATE sluice.baseline_data SET unfinished = false WHERE graph = $1", arg_text(graph));
-	forget_claims(graph);
+	catalog_query("UPDATE sluice.baseline_data SET unfinished = false WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
+	forget_claims(graph, state_id);
 }
 
 void
-state_forget(const char *graph)
+state_forget(const char *graph, int64 state_id)
 {
-	catalog_query("DELETE FROM sluice.node_state_data WHERE graph = $1", arg_text(graph));
-	files_forget(graph);
-	forget_claims(graph);
+	catalog_query("DELETE FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
+	files_forget(graph, state_id);
+	forget_claims(graph, state_id);
+}
+
+void
+state_drop(const char *graph, int64 state_id)
+{
+	state_forget(graph, state_id);
+	catalog_query("DELETE FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
 }
 
 bool
-state_claim(const char *graph, Oid table, int64 run_id)
+state_claim(const char *graph, int64 state_id, Oid table, int64 run_id)
 {
-	SluiceBatch *rows = catalog_query("SELECT run_id FROM sluice.claim_data WHERE graph = $1 AND target = $2", arg_text(graph), arg_table(table));
+	SluiceBatch *rows = catalog_query("SELECT run_id FROM sluice.claim_data WHERE graph = $1 AND state_id = $2 AND target = $3",
+									  arg_text(graph), arg_int(state_id), arg_table(table));
 
 	if (rows->nrows > 0)
 		return DatumGetInt64(rows->values[0]) == run_id;
-	catalog_query("INSERT INTO sluice.claim_data VALUES ($1, $2, $3)", arg_text(graph), arg_table(table), arg_int(run_id));
+	catalog_query("INSERT INTO sluice.claim_data (graph, state_id, target, run_id) VALUES ($1, $2, $3, $4)",
+				  arg_text(graph), arg_int(state_id), arg_table(table), arg_int(run_id));
 	return true;
 }
 
+/* -------------------------------------------------------------------- nodes */
+
 Jsonb *
-state_fetch_node(const char *graph, const char *node)
+state_fetch_node(const char *graph, int64 state_id, const char *node)
 {
-	SluiceBatch *rows = catalog_query("SELECT state FROM sluice.node_state_data WHERE graph = $1 AND node = $2",
-									  arg_text(graph), arg_text(node));
+	SluiceBatch *rows = catalog_query("SELECT state FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2 AND node = $3",
+									  arg_text(graph), arg_int(state_id), arg_text(node));
 
 	return rows->nrows == 0 ? NULL : DatumGetJsonbPCopy(rows->values[0]);
 }
 
 void
-state_store_node(const char *graph, const char *node, Jsonb *state)
+state_store_node(const char *graph, int64 state_id, const char *node, Jsonb *state)
 {
 	if (state == NULL)
-		catalog_query("DELETE FROM sluice.node_state_data WHERE graph = $1 AND node = $2", arg_text(graph), arg_text(node));
+		catalog_query("DELETE FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2 AND node = $3",
+					  arg_text(graph), arg_int(state_id), arg_text(node));
 	else
-		catalog_query("INSERT INTO sluice.node_state_data AS s VALUES ($1, $2, $3)"
-					  " ON CONFLICT (graph, node) DO UPDATE SET state = $3 WHERE s.state::text <> $3::text",
-					  arg_text(graph), arg_text(node), arg_jsonb(state));
+		catalog_query("INSERT INTO sluice.node_state_data AS s (graph, state_id, node, state) VALUES ($1, $2, $3, $4)"
+					  " ON CONFLICT (graph, state_id, node) DO UPDATE SET state = $4 WHERE s.state::text <> $4::text",
+					  arg_text(graph), arg_int(state_id), arg_text(node), arg_jsonb(state));
+}
+
+bool
+state_has_node(const char *graph, int64 state_id, const char *node)
+{
+	SluiceBatch *rows = catalog_query("SELECT EXISTS (SELECT FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2 AND node = $3)"
+									  " OR EXISTS (SELECT FROM sluice.file_data WHERE graph = $1 AND state_id = $2 AND node = $3)",
+									  arg_text(graph), arg_int(state_id), arg_text(node));
+
+	return DatumGetBool(rows->values[0]);
+}
+
+/*
+ * Two nodes may swap their names, and a primary key is checked row by row.  So
+ * each name first gets a dot in front, which no node's name can have.  Rows that
+ * then still have one of the new names are those of a node that is gone.
+ */
+#define RENAME_NODES(table, ...)                                                                                                                    \
+	do                                                                                                                                              \
+	{                                                                                                                                               \
+		catalog_query("UPDATE " table " SET node = '.' || node WHERE graph = $1 AND state_id = $2 AND $3 ? node", __VA_ARGS__);                     \
+		catalog_query("DELETE FROM " table " WHERE graph = $1 AND state_id = $2 AND node IN (SELECT value FROM jsonb_each_text($3))", __VA_ARGS__); \
+		catalog_query("UPDATE " table " SET node = $3 ->> substr(node, 2) WHERE graph = $1 AND state_id = $2 AND node LIKE '.%'", __VA_ARGS__);     \
+	} while (0)
+
+void
+state_rename_nodes(const char *graph, int64 state_id, Jsonb *names)
+{
+	RENAME_NODES("sluice.node_state_data", arg_text(graph), arg_int(state_id), arg_jsonb(names));
+	RENAME_NODES("sluice.file_data", arg_text(graph), arg_int(state_id), arg_jsonb(names));
 }

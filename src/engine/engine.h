@@ -75,6 +75,7 @@ typedef struct Run
 	List *first_rejects; /* a line of text for each */
 
 	/* For its state. */
+	struct RunState *state;				   /* NULL until its mode is decided */
 	const GraphNode **incremental_sources; /* by node */
 	bool rebuilding;					   /* see SluiceNode */
 	bool locked;						   /* no other run of the graph can start */
@@ -237,6 +238,7 @@ node_needs_item(const Run *run, const GraphNode *node)
 }
 
 /* run.c */
+extern char *run_read_param(const char *name);
 extern Run *run_open(const RunRequest *request, bool in_background);
 extern ErrorData *run_attempt(Run *run);
 extern bool run_is_torn(const Run *run);
@@ -283,20 +285,24 @@ extern void iterations_blame(const Run *run, ErrorData *error);
 
 /* mode.c */
 extern void mode_decide(Run *run);
+extern void mode_follow(Run *run);
 extern bool mode_may_replace(Run *run, const GraphNode *node);
 
 /* state.c */
 extern bool state_is_saved(const Run *run);
+extern void state_describe(Instance *instance);
 extern Jsonb *state_get(SluiceNode *node);
 extern void state_set(SluiceNode *node, Jsonb *state);
 extern bool state_claim_table(SluiceNode *node, Oid table);
 extern void state_lock(Run *run);
 extern void state_unlock(Run *run);
-extern void state_begin_full(Run *run, bool delivered);
 extern void state_end_phase(const Flow *flow);
 extern void state_end_item(Run *run);
 extern void state_end_run(Run *run);
 extern void state_settle(Run *run);
+
+/* state_params.c */
+extern void state_note_param(Run *run, const char *name);
 
 /* statements.c */
 extern void statements_run(Run *run, const char *option, List *statements);

@@ -151,6 +151,7 @@ instance_create(Flow *flow, const GraphNode *plan)
 	instance->plan = plan;
 	instance->op = plan->op;
 	instance->flow = flow;
+	state_describe(instance);
 	instance->inputs = palloc0(node->ninputs * sizeof(Edge *));
 	instance->counts = flow->run->input_counts[plan->id];
 	instance->open_inputs = node->ninputs;

@@ -8,15 +8,13 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "catalog/files.h"
 #include "core/document.h"
-#include "engine/engine.h"
+#include "engine/state.h"
 
 typedef struct Survey
 {
 	const GraphNode **repeating_sources;
-	const GraphNode **removing_sources;
-	bool has_state;
-	const GraphNode *replacer; /* in a full run, of records that are gone from their source; or NULL */
 	const GraphNode *appender; /* of an incremental node's records; or NULL */
 } Survey;
 
@@ -29,6 +27,7 @@ ask_writing(Run *run, const GraphNode *plan)
 
 	if (node->updates)
 		graph_mark_update(plan);
+	run->state->nodes[plan->id].overwrites = node->overwrites;
 	flow_leave_alone(node, &call);
 	return writing;
 }
@@ -42,12 +41,6 @@ ask_needs_full(Run *run, const GraphNode *plan)
 
 	flow_leave_alone(node, &call);
 	return needs_full;
-}
-
-static bool
-replaces_on_full(SluiceWriting writing)
-{
-	return writing == SLUICE_REPLACES_ON_FULL || writing == SLUICE_APPENDS_UNTIL_FULL;
 }
 
 bool
@@ -64,7 +57,7 @@ survey_node(Run *run, const GraphNode *node, Survey *survey)
 	const char *option = graph_option_with(node, TRAIT_INCREMENTAL);
 	const GraphNode *repeater = survey->repeating_sources[node->id];
 	const GraphNode *source = run->incremental_sources[node->id];
-	SluiceWriting writing = node->op->writing ? ask_writing(run, node) : SLUICE_MERGES;
+	SluiceWriting writing = run->state->nodes[node->id].writing;
 
 	if (option && run->record.graph->name == NULL && !run->checking)
 		ereport(ERROR,
@@ -85,11 +78,82 @@ survey_node(Run *run, const GraphNode *node, Survey *survey)
 				errdetail("Each run would append some of them again."),
 				errhint("Set \"mode\" to \"upsert\" or \"skip\"."));
 
-	if (survey->removing_sources[node->id] && replaces_on_full(writing) && survey->replacer == NULL)
-		survey->replacer = node;
 	if (source && writing == SLUICE_APPENDS && survey->appender == NULL)
 		survey->appender = node;
-	survey->has_state |= option != NULL || node->op->keeps_state || replaces_on_full(writing) || graph_option_with(node, TRAIT_REMOVES) != NULL;
+}
+
+/* Note how a node is written to, on behalf of a node whose records or items reach it. */
+static void
+note_writer(const Run *run, NodeTraits *source, const GraphNode *node)
+{
+	const NodeTraits *writer = &run->state->nodes[node->id];
+
+	if (node->op->writing)
+	{
+		bool appends = writer->writing == SLUICE_APPENDS || writer->writing == SLUICE_APPENDS_UNTIL_FULL;
+
+		source->feeds_append |= appends;
+		source->feeds_merge |= !appends;
+		source->feeds_overwrite |= writer->overwrites;
+	}
+	else if (node->op->kind == SLUICE_CONSUMER && node_needs_item(run, node))
+		source->feeds_item_file = source->feeds_merge = true;
+}
+
+/* Rejects are not followed: a table that collects them says nothing about the data. */
+static void
+follow_records(const Run *run, NodeTraits *source, const GraphNode *node, bool *reached)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (reached[node->id])
+		return;
+	reached[node->id] = true;
+	note_writer(run, source, node);
+	foreach(cell, node->outputs)
+	{
+		const GraphEdge *edge = lfirst(cell);
+
+		if (edge->port < node->noutputs)
+			follow_records(run, source, edge->to, reached);
+	}
+	if (node->op->kind == SLUICE_ITERATOR)
+		foreach(cell, graph_members(run->graph, node))
+			follow_records(run, source, lfirst(cell), reached);
+}
+
+/* Nodes that a stream skips count too, so that it sees what a run would. */
+static void
+learn_traits(Run *run)
+{
+	RunState *state = MemoryContextAllocZero(run->context, sizeof(RunState));
+	int nnodes = list_length(run->graph->nodes);
+	ListCell *cell;
+
+	state->nodes = MemoryContextAllocZero(run->context, nnodes * sizeof(NodeTraits));
+	state->id = NO_STATE;
+	run->state = state;
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		NodeTraits *traits = &state->nodes[node->id];
+
+		run->blame.node = node->name;
+		traits->writing = node->op->writing ? ask_writing(run, node) : SLUICE_MERGES;
+		traits->has_state = graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES) ||
+							node->op->keeps_state || replaces_on_full(traits->writing);
+		state->has_state |= traits->has_state;
+	}
+	run->blame.node = NULL;
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+
+		if (run->incremental_sources[node->id])
+			follow_records(run, &state->nodes[node->id], node, palloc0(nnodes * sizeof(bool)));
+	}
+	state_params_survey(run);
 }
 
 static Survey
@@ -97,7 +161,6 @@ survey_graph(Run *run)
 {
 	Survey survey = {
 		.repeating_sources = graph_sources_with(run->graph, TRAIT_REPEATS),
-		.removing_sources = graph_sources_with(run->graph, TRAIT_REMOVES),
 	};
 	ListCell *cell;
 
@@ -121,7 +184,11 @@ reason_for_full(Run *run, const Baseline *baseline)
 	ListCell *cell;
 
 	if (baseline == NULL)
-		return "the graph has never succeeded";
+		return run->state->is_first ? "the graph has never succeeded" : "the graph has never succeeded with these parameters";
+	if (baseline->outdated)
+		return "a full run with other parameters replaced its rows";
+	if (run->state->rivals != NIL)
+		return "the graph has lost a parameter that its state was kept by";
 	if (compareJsonbContainers(&baseline->outline->root, &graph_outline(as_stored)->root) != 0)
 		return "the graph's definition changed";
 	foreach(cell, run->graph->nodes)
@@ -145,15 +212,80 @@ refuse_to_append_again(Run *run, const GraphNode *appender)
 			errhint("Set \"on_full\" to \"replace\", store the graph with keep_state => true, or run it with mode => 'full'."));
 }
 
+static bool
+has_delivered(const RunState *state)
+{
+	ListCell *cell;
+
+	foreach(cell, state->rivals)
+		if (((const Baseline *) lfirst(cell))->delivered)
+			return true;
+	return state->baseline && state->baseline->delivered;
+}
+
+/*
+ * Is some input of this state gone from where it was read?  Once the graph no
+ * longer removes any, a user who asks for a full run is trusted to have it all.
+ */
+static bool
+has_removed_input(const Run *run, const Baseline *baseline, bool removes)
+{
+	const char *graph = run->record.graph->name;
+	int64 id = baseline->state_id == NO_STATE ? FIRST_STATE : baseline->state_id;
+
+	if (removes)
+		return baseline->delivered || files_were_loaded(graph, id) || files_were_moved(graph, id, true);
+	return run->record.mode_reason != NULL && files_were_moved(graph, id, false);
+}
+
 static void
 refuse_to_lose_rows(Run *run, const GraphNode *replacer, const GraphNode *source)
 {
+	const char *option = source ? graph_option_with(source, TRAIT_REMOVES) : NULL;
+	const char *reason = run->record.mode_reason;
+
 	run->blame.node = replacer->name;
 	ereport(ERROR,
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("a full run would delete rows that node \"%s\" cannot read again, because of its option \"%s\"", source->name, graph_option_with(source, TRAIT_REMOVES)),
-			errdetail("The run is full because %s.", run->record.mode_reason),
-			errhint("Store the graph with keep_state => true, or put the input back and run it with mode => 'full'."));
+			source ? errmsg("a full run would delete rows that node \"%s\" cannot read again, because of its option \"%s\"", source->name, option)
+				   : errmsg("a full run would delete the rows of files that earlier runs moved away"),
+			reason ? errdetail("The run is full because %s.", reason) : 0,
+			source == NULL ? errhint("Store the graph with keep_state => true, or let it read all the files and run it with mode => 'full'.")
+			: reason	   ? errhint("Store the graph with keep_state => true, or put all the input back, store it without \"%s\" and run it with mode => 'full'.", option)
+						   : errhint("Put all the input back, and store the graph without \"%s\" for the full run.", option));
+}
+
+static void
+check_replacements(Run *run)
+{
+	const RunState *state = run->state;
+	const GraphNode **removing_sources = graph_sources_with(run->graph, TRAIT_REMOVES);
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		List *losers;
+		ListCell *loser;
+
+		if (node->skipped || !replaces_on_full(state->nodes[node->id].writing))
+			continue;
+		losers = list_concat_copy(state->rivals, state->spares ? NIL : state_others_in_table(run, node));
+		if (state->baseline)
+			losers = lappend(losers, state->baseline);
+		foreach(loser, losers)
+			if (has_removed_input(run, lfirst(loser), removing_sources[node->id] != NULL))
+				refuse_to_lose_rows(run, node, removing_sources[node->id]);
+	}
+}
+
+/* For a run that goes on with the state of another: a replay, or a parallel worker's part of a run. */
+void
+mode_follow(Run *run)
+{
+	learn_traits(run);
+	if (run->record.graph->name != NULL)
+		state_find(run);
 }
 
 /* Before anything else of a run.  A replay only adds to what its run left. */
@@ -161,34 +293,44 @@ void
 mode_decide(Run *run)
 {
 	RunRecord *record = &run->record;
-	const Baseline *baseline;
+	RunState *state;
 	Survey survey;
 
 	if (run->original)
+	{
+		mode_follow(run);
 		return;
+	}
+	learn_traits(run);
+	state = run->state;
 	survey = survey_graph(run);
 	run->rebuilding = record->mode == SLUICE_FULL;
 	if (run->checking || record->graph->name == NULL)
 		return;
 
-	if (survey.has_state && !run->graph->tapped)
+	if (state->has_state && !run->graph->tapped)
 	{
 		PreventCommandIfReadOnly("a graph that keeps state");
 		state_lock(run);
 	}
-	baseline = state_fetch_baseline(record->graph->name);
+	state_find(run);
 	if (record->mode == SLUICE_INCREMENTAL)
-		record->mode_reason = reason_for_full(run, baseline);
+		record->mode_reason = reason_for_full(run, state->baseline);
 	if (record->mode_reason)
 	{
 		record->mode = SLUICE_FULL;
-		if (survey.appender && baseline && baseline->delivered)
+		if (survey.appender && has_delivered(state))
 			refuse_to_append_again(run, survey.appender);
-		if (survey.replacer && baseline && baseline->delivered)
-			refuse_to_lose_rows(run, survey.replacer, survey.removing_sources[survey.replacer->id]);
+	}
+	if (record->mode == SLUICE_FULL)
+	{
+		state->spares = record->mode_reason != NULL && (state->baseline == NULL || state->baseline->outdated);
+		check_replacements(run);
 	}
 
-	run->rebuilding = record->mode == SLUICE_FULL || (baseline->unfinished && run->locked);
+	run->rebuilding = record->mode == SLUICE_FULL || (state->baseline->unfinished && run->locked);
 	if (record->mode == SLUICE_FULL && state_is_saved(run))
-		state_begin_full(run, baseline != NULL && baseline->delivered);
+		state_begin_full(run);
+	else if (run->locked && state_is_saved(run))
+		state_resume(run);
 }

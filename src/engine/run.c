@@ -34,6 +34,13 @@ run_current_params(void)
 	return params_with_run_id(innermost_run->record.params, innermost_run->record.lineage.first_run);
 }
 
+char *
+run_read_param(const char *name)
+{
+	state_note_param(innermost_run, name);
+	return params_get(run_current_params(), name);
+}
+
 /* Leaves the run's memory context current. */
 static Run *
 run_create(const Graph *graph, const RunRecord *record)
@@ -145,12 +152,19 @@ run_attempt(Run *run)
 	return error;
 }
 
+static void
+follow_mode(void *arg)
+{
+	mode_follow(arg);
+}
+
 /* The same for a member of a crew, whose errors end its process. */
 void
 run_serve(Run *run, GuardedWork serve, void *arg)
 {
 	innermost_run = run;
 	progress_begin(run);
+	as_identity(&run->record.graph->identity, follow_mode, run);
 	serve(arg);
 	progress_end(run);
 	innermost_run = NULL;

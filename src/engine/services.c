@@ -46,6 +46,7 @@ service_get_attribute(SluiceNode *node, const char *name)
 
 	if (attribute && attribute->value)
 		return pstrdup(attribute->value);
+	state_note_param(flow->run, name);
 	param = doc_field(flow->params, name);
 	return param && doc_type(param) != jbvNull ? doc_text(param) : NULL;
 }

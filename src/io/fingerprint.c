@@ -44,7 +44,7 @@ fingerprint_version(const ListedFile *file, const char *graph, const char *node)
 }
 
 Fingerprint
-fingerprint_content(const char *path)
+fingerprint_content(const char *path, int64 size)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice fingerprint", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
@@ -58,7 +58,7 @@ fingerprint_content(const char *path)
 		Size length;
 
 		XXH3_128bits_reset(&state);
-		while ((length = stream_read(stream, chunk, CHUNK_SIZE)) > 0)
+		for (int64 left = size; left > 0 && (length = stream_read(stream, chunk, Min(CHUNK_SIZE, (Size) left))) > 0; left -= (int64) length)
 			XXH3_128bits_update(&state, chunk, length);
 	}
 	PG_FINALLY();

@@ -10,15 +10,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/lwlock.h"
+#include "utils/memutils.h"
+
+#include "core/at_commit.h"
 #include "io/move.h"
 
-struct Move
+typedef struct Move
 {
 	ListedFile file;
 	Place source;
 	Place from;
 	Place to;
-};
+} Move;
 
 static bool
 is_writable_folder(const Place *folder, struct stat *status)
@@ -60,7 +69,7 @@ check_folders(const Move *move)
 				errhint("Set the option \"move_to\" to a folder that \"path\" does not reach."));
 }
 
-Move *
+static Move *
 move_plan(const ListedFile *file, const char *folder, MemoryContext context)
 {
 	Place source = place_find(file->path, FILE_WRITE);
@@ -76,17 +85,42 @@ move_plan(const ListedFile *file, const char *folder, MemoryContext context)
 	return move;
 }
 
+void
+move_check(const ListedFile *file, const char *folder)
+{
+	move_plan(file, folder, CurrentMemoryContext);
+}
+
 /*
  * A name that is taken gets a number before its extensions.  Numbers are tried
  * in turn only at first, because a sender may use one name for years.
  */
 #define NUMBERS_IN_TURN 100
 
+static int
+stem_length(const char *name)
+{
+	return 1 + (int) strcspn(name + 1, ".");
+}
+
+char *
+move_name_without_number(const char *name)
+{
+	int stem = stem_length(name);
+	const char *rest = name + stem;
+
+	if (*rest == '.')
+		rest += 1 + strspn(rest + 1, "0123456789");
+	if (rest <= name + stem + 1 || (*rest != '.' && *rest != '\0'))
+		return pstrdup(name);
+	return psprintf("%.*s%s", stem, name, rest);
+}
+
 static bool
 rename_to_free_name(const ListedFile *file, int from, int to)
 {
 	const char *name = path_name(file->path);
-	int stem = 1 + (int) strcspn(name + 1, ".");
+	int stem = stem_length(name);
 	char target[MAXPGPATH];
 	int64 number = 0;
 
@@ -101,14 +135,40 @@ rename_to_free_name(const ListedFile *file, int from, int to)
 	return true;
 }
 
-void
-move_make(const Move *move)
+/*
+ * Even a commit that waited may be missing there, since a cancel ends the wait
+ * and lets the commit stand.
+ */
+static bool
+commit_is_on_standbys(void)
 {
+	bool confirmed;
+
+	if (max_wal_senders == 0 || SyncRepStandbyNames == NULL || SyncRepStandbyNames[0] == '\0')
+		return true;
+	LWLockAcquire(SyncRepLock, LW_SHARED);
+	confirmed = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH] >= XactLastCommitEnd;
+	LWLockRelease(SyncRepLock);
+	return confirmed;
+}
+
+/* This runs after the commit, so it uses no transaction and raises no error. */
+static void
+make_move(void *arg)
+{
+	const Move *move = arg;
 	int from;
 	int to;
 
 	if (!path_is_unchanged_at(&move->file, &move->source))
 		return;
+	if (!commit_is_on_standbys())
+	{
+		ereport(WARNING,
+				errmsg("not moving file \"%s\", because the synchronous standbys have not confirmed the commit", move->file.path),
+				errhint("The next run of a stored graph moves the file, and does not load it again."));
+		return;
+	}
 
 	from = place_open_folder(&move->from);
 	to = from < 0 ? -1 : place_open_folder(&move->to);
@@ -118,4 +178,35 @@ move_make(const Move *move)
 				errmsg("could not move file \"%s\" to \"%s\": %m", move->file.path, move->to.path));
 	close_quietly(from);
 	close_quietly(to);
+}
+
+/* Otherwise a crash or a failover could take the rows back after their file has gone. */
+static void
+commit_synchronously(void *unused)
+{
+	if (synchronous_commit < SYNCHRONOUS_COMMIT_REMOTE_FLUSH)
+		set_config_option("synchronous_commit", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+}
+
+void
+move_after_commit(const ListedFile *file, const char *folder)
+{
+	after_commit(make_move, move_plan(file, folder, TopTransactionContext));
+	before_commit(commit_synchronously, NULL);
+}
+
+void
+move_now(const ListedFile *file, const char *folder, const char *name)
+{
+	const Move *move = move_plan(file, folder, CurrentMemoryContext);
+	int from = place_open_folder(&move->from);
+	int to = from < 0 ? -1 : place_open_folder(&move->to);
+	bool moved = to >= 0 && renameat2(from, path_name(file->path), to, name, RENAME_NOREPLACE) == 0;
+
+	close_quietly(from);
+	close_quietly(to);
+	if (!moved)
+		ereport(ERROR,
+				errcode_for_file_access(),
+				errmsg("could not move file \"%s\" to \"%s/%s\": %m", file->path, folder, name));
 }

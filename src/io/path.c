@@ -278,3 +278,64 @@ path_list(const char *path, const char *pattern)
 	}
 	return files;
 }
+
+char *
+path_fixed_folder(const char *pattern, bool *holds_files)
+{
+	char *folder = palloc(strlen(pattern) + 2);
+	int length = 0;
+	int last_slash = -1;
+	const char *p;
+
+	for (p = pattern; *p != '\0' && strchr("*?[", *p) == NULL; p++)
+	{
+		if (*p == '\\' && p[1] != '\0')
+			p++;
+		if (*p == '/')
+			last_slash = length;
+		folder[length++] = *p;
+	}
+	*holds_files = strchr(p, '/') == NULL;
+	if (last_slash < 0)
+		return pstrdup(".");
+	folder[Max(last_slash, 1)] = '\0';
+	return folder;
+}
+
+void
+path_require_folder(const char *pattern)
+{
+	bool holds_files;
+	char *folder = path_fixed_folder(pattern, &holds_files);
+	Place place = place_find(folder, FILE_READ);
+	struct stat status;
+
+	if (place_stat(&place, &status) == 0)
+	{
+		if (S_ISDIR(status.st_mode))
+			return;
+		errno = ENOTDIR;
+	}
+	place_check_escape(&place);
+	ereport(ERROR,
+			errcode_for_file_access(),
+			errmsg("could not open folder \"%s\": %m", folder),
+			errhint_server_path(folder));
+}
+
+/* A file system soon gives a deleted file's number to a new one, so the time of birth is part of it. */
+char *
+path_inode(const char *path)
+{
+	Place place = place_find(path, FILE_READ);
+	int descriptor = place_open(&place, O_PATH);
+	struct statx status;
+	bool found = descriptor >= 0 && statx(descriptor, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0;
+
+	close_quietly(descriptor);
+	if (!found)
+		return NULL;
+	if ((status.stx_mask & STATX_BTIME) == 0)
+		status.stx_btime = (struct statx_timestamp){0};
+	return psprintf("%llu %lld.%09u", (unsigned long long) status.stx_ino, (long long) status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
+}

@@ -40,13 +40,13 @@ each_file_resolve(SluiceNode *node)
 	node->outputs[0].columns = columns_parse("path text, name text, size bigint");
 }
 
-static SluiceProgress
-each_file_produce(SluiceNode *node)
+static void
+emit_files(SluiceNode *node, bool needs_folder)
 {
 	EachFile *state = node->state;
 	ListCell *cell;
 
-	state->files = file_history_choose(state->history, false);
+	state->files = file_history_choose(state->history, false, needs_folder);
 	foreach(cell, state->files)
 	{
 		const ListedFile *file = &((const NewFile *) lfirst(cell))->listed;
@@ -55,6 +55,12 @@ each_file_produce(SluiceNode *node)
 
 		sluice_emit(node, 0, values, nulls, &(SluiceOrigin){.record_no = foreach_current_index(cell) + 1});
 	}
+}
+
+static SluiceProgress
+each_file_produce(SluiceNode *node)
+{
+	emit_files(node, true);
 	return SLUICE_END_OF_DATA;
 }
 
@@ -62,6 +68,27 @@ static NewFile *
 file_of(const EachFile *state, const SluiceBatch *item)
 {
 	return state->unpacked ? state->unpacked : list_nth(state->files, (int) item->origins[0].record_no - 1);
+}
+
+/* A graph may spell the path in its own way, as with "${files.name}". */
+NewFile *
+each_file_current(const SluiceNode *node, const char *path)
+{
+	for (; node->iterator != NULL; node = node->iterator)
+	{
+		const char *inode;
+		const char *listed_inode;
+		NewFile *file;
+
+		if (node->item == NULL || (node->iterator->op != &each_file_operator && node->iterator->op != &wait_for_file_operator))
+			continue;
+		file = file_of(node->iterator->state, node->item);
+		if (strcmp(file->listed.path, path) == 0)
+			return file;
+		if (file->loaded_size > 0 && (inode = path_inode(path)) != NULL && (listed_inode = path_inode(file->listed.path)) != NULL && strcmp(inode, listed_inode) == 0)
+			return file;
+	}
+	return NULL;
 }
 
 static bytea *
@@ -103,13 +130,13 @@ wait_for_file_begin(SluiceNode *node, SluiceMode mode)
 	state->polling = polling_start(node);
 }
 
-/* One look for each call, so that the engine frees its memory. */
+/* One look for each call, so that the engine frees its memory.  The folder may be yet to come, too. */
 static SluiceProgress
 wait_for_file_produce(SluiceNode *node)
 {
 	EachFile *state = node->state;
 
-	each_file_produce(node);
+	emit_files(node, false);
 	if (state->files != NIL)
 		return SLUICE_END_OF_DATA;
 	polling_pause(node, &state->polling, psprintf("file \"%s\"", sluice_option(node, "path")->text));

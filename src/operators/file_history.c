@@ -3,14 +3,14 @@
  *	  Choose the files that a node has yet to take, and note what became of them.
  *
  * A file whose version (path, size and times) is known is not opened.  Any
- * other is hashed, and is new if its content is.  Its version is checked again
- * after the load, so the content that is recorded is the one that was read.
+ * other is hashed, and compared first with what it held when it was last
+ * loaded, and then with all other files.  Its version is checked again after
+ * the load, so the content that is recorded is the one that was read.
  *
- * A pending move needs no record: it is a loaded file that is still there.
+ * A move is pending if a file that was loaded is still there.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "libpq/pqformat.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -69,28 +69,21 @@ file_history_create(SluiceNode *node, const char *move_to)
 /* --------------------------------------------------------------- recording */
 
 static void
-make_move(void *arg)
-{
-	move_make(arg);
-}
-
-static void
-move_after_commit(const FileHistory *history, const ListedFile *file)
+move_away(const FileHistory *history, const ListedFile *file)
 {
 	if (history->move_to == NULL || history->node->run_id == 0)
 		return;
-	sluice_after_commit(history->node, make_move, move_plan(file, history->move_to, TopTransactionContext));
-
-	/* Otherwise a crash could take the rows back after their file has gone. */
-	ForceSyncCommit();
+	if (history->node->saves_state)
+		files_record_move(history->node, file);
+	move_after_commit(file, history->move_to);
 }
 
 static void
 record(const FileHistory *history, const NewFile *file, FileStatus status)
 {
 	if (history->recorded && history->node->saves_state)
-		files_record(history->node, &file->listed, file->has_content ? &file->content : NULL, status, NULL);
-	move_after_commit(history, &file->listed);
+		files_record(history->node, &file->listed, file->has_content ? &file->content : NULL, path_inode(file->listed.path), status, NULL);
+	move_away(history, &file->listed);
 }
 
 static void
@@ -107,8 +100,25 @@ hash_file(void *arg)
 {
 	NewFile *file = arg;
 
-	file->content = fingerprint_content(file->listed.path);
+	file->content = fingerprint_content(file->listed.path, file->listed.size);
 	file->has_content = true;
+}
+
+void
+new_file_check(const NewFile *file)
+{
+	if (file->conflict == CONFLICT_CHANGED)
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("file \"%s\" has changed since its records were appended", file->listed.path),
+				errdetail("Loading it again could append some of them twice."),
+				errhint("If all its records are new, give it a new name, or use \"move_to\". Otherwise write with \"mode\": \"upsert\", or make a full run with \"on_full\": \"replace\"."));
+	if (file->conflict == CONFLICT_COPY)
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("file \"%s\" has the same content as an earlier file, and other files were loaded in between", file->listed.path),
+				errdetail("The graph both appends its records, which would double them, and updates rows with them, which may have changed since."),
+				errhint("Remove the file if it was sent twice. Otherwise give each writer a reader of its own."));
 }
 
 void
@@ -127,7 +137,15 @@ file_history_loaded(FileHistory *history, NewFile *file)
 				errmsg("file \"%s\" changed while it was being loaded", path),
 				errhint("Have the sender write under another name and then rename the file, or raise the option \"min_age\"."));
 
-	if (history->incremental && history->recorded && files_has_path(history->node, path))
+	/* Something other than read_file may have read all of a file that has grown. */
+	if (file->loaded_size > 0 && !file->tail_taken)
+	{
+		file->changed = true;
+		if (history->node->feeds_append)
+			file->conflict = CONFLICT_CHANGED;
+	}
+	new_file_check(file);
+	if (file->changed && !history->node->feeds_merge)
 		ereport(WARNING,
 				errmsg("file \"%s\" has changed since it was loaded, and is loaded again", path),
 				errdetail("The rows of its earlier content are not removed."));
@@ -143,7 +161,7 @@ file_history_failed(FileHistory *history, const NewFile *file, const ErrorData *
 	bool unreadable = !file->has_content && error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
 
 	if (history->incremental && history->node->saves_state && (unreadable || !error_may_pass(error)))
-		files_record(history->node, &file->listed, NULL, FILE_FAILED, text_from_bytes(error->message, strlen(error->message)));
+		files_record(history->node, &file->listed, NULL, NULL, FILE_FAILED, text_from_bytes(error->message, strlen(error->message)));
 }
 
 /* ---------------------------------------------------------------- choosing */
@@ -161,7 +179,7 @@ has_valid_name(const FileHistory *history, const ListedFile *file)
 			errmsg("cannot load file \"%s\", whose name is not valid in encoding \"%s\"", text_from_bytes(file->path, length), GetDatabaseEncodingName()),
 			errhint("Rename the file."));
 	if (history->recorded && history->node->saves_state)
-		files_record(history->node, file, NULL, FILE_FAILED, psprintf("file name is not valid in encoding \"%s\"", GetDatabaseEncodingName()));
+		files_record(history->node, file, NULL, NULL, FILE_FAILED, psprintf("file name is not valid in encoding \"%s\"", GetDatabaseEncodingName()));
 	return false;
 }
 
@@ -181,7 +199,7 @@ drop_known(const FileHistory *history, List *files)
 		if (status == FILE_UNKNOWN)
 			unknown = lappend(unknown, lfirst(cell));
 		else if (status != FILE_FAILED)
-			move_after_commit(history, lfirst(cell));
+			move_away(history, lfirst(cell));
 	}
 	return unknown;
 }
@@ -200,43 +218,128 @@ is_of_age(const FileHistory *history, const ListedFile *file, bool patient)
 	return path_is_unchanged(file);
 }
 
+/* A file, beside what it held when it was last loaded. */
+typedef struct Comparison
+{
+	NewFile *file;
+	const EarlierFile *earlier; /* or NULL */
+	bool has_grown;
+} Comparison;
+
+static void
+compare_file(void *arg)
+{
+	Comparison *comparison = arg;
+	const ListedFile *listed = &comparison->file->listed;
+	const EarlierFile *earlier = comparison->earlier;
+	Fingerprint front;
+
+	hash_file(comparison->file);
+	if (earlier == NULL || earlier->size >= listed->size)
+		return;
+	front = fingerprint_content(listed->path, earlier->size);
+	comparison->has_grown = fingerprints_equal(&front, &earlier->content);
+}
+
+/*
+ * What this file held when it was last loaded, perhaps under another name.  A
+ * file that has taken the name of one that was moved away has no such past.
+ * Whether the move happened is known only from the inode: a crash, a standby or
+ * a late write can each leave the file where it was.
+ */
+static EarlierFile *
+find_earlier(const FileHistory *history, const char *path)
+{
+	const char *inode = path_inode(path);
+	EarlierFile *earlier = files_find_path(history->node, path);
+	EarlierFile *renamed;
+
+	if (inode == NULL || (earlier != NULL && earlier->inode != NULL && strcmp(earlier->inode, inode) == 0))
+		return earlier;
+	renamed = files_find_inode(history->node, inode);
+	if (renamed != NULL && !renamed->moves)
+		return renamed;
+	if (earlier == NULL || earlier->moves || (earlier->inode == NULL && history->move_to != NULL))
+		return NULL;
+	return earlier;
+}
+
+/*
+ * Is it a copy of a file that was loaded, or of one among those chosen so far?
+ * If the records also update rows, it may be skipped only if no other file can
+ * have changed those rows in between.
+ */
+static bool
+skip_if_copy(const FileHistory *history, NewFile *file, HTAB *originals, const List *chosen)
+{
+	SluiceNode *node = history->node;
+	const char *loaded = history->recorded ? files_find_content(node, &file->content) : NULL;
+	Original *original = hash_search(originals, &file->content, HASH_FIND, NULL);
+	MemoryContext caller;
+
+	if (loaded == NULL && original == NULL)
+	{
+		original = hash_search(originals, &file->content, HASH_ENTER, NULL);
+		original->file = file;
+		return false;
+	}
+	if (node->feeds_overwrite && (loaded ? chosen != NIL || files_loaded_other_since(node, &file->content) : original->file != llast(chosen)))
+	{
+		file->conflict = CONFLICT_COPY;
+		return false;
+	}
+	if (loaded != NULL)
+	{
+		skip_duplicate(history, file, loaded);
+		return true;
+	}
+	caller = MemoryContextSwitchTo(node->context);
+	original->file->copies = lappend(original->file->copies, file);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
 /* A file that cannot be read counts as new, so that the failure is its own iteration's. */
 static bool
-has_new_content(const FileHistory *history, NewFile *file, HTAB *originals)
+has_new_content(const FileHistory *history, NewFile *file, HTAB *originals, const List *chosen)
 {
-	const char *earlier;
-	ErrorData *error;
-	Original *original;
-	bool found;
+	const SluiceNode *node = history->node;
+	const EarlierFile *earlier = history->recorded ? find_earlier(history, file->listed.path) : NULL;
+	Comparison comparison = {.file = file, .earlier = earlier};
+	ErrorData *error = guard_all(compare_file, &comparison);
 
-	error = guard_all(hash_file, file);
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	if (!path_is_unchanged(&file->listed))
 		return false;
+	if (error != NULL && earlier != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
 	if (error != NULL)
 		return true;
 
-	if (history->recorded && (earlier = files_find_content(history->node, &file->content)) != NULL)
+	if (earlier != NULL && fingerprints_equal(&earlier->content, &file->content))
 	{
-		skip_duplicate(history, file, earlier);
+		skip_duplicate(history, file, earlier->path);
 		return false;
 	}
-	original = hash_search(originals, &file->content, HASH_ENTER, &found);
-	if (found)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(history->node->context);
+	if ((node->feeds_append || !node->feeds_merge) && skip_if_copy(history, file, originals, chosen))
+		return false;
+	if (earlier == NULL || file->conflict != CONFLICT_NONE)
+		return true;
 
-		original->file->copies = lappend(original->file->copies, file);
-		MemoryContextSwitchTo(caller);
+	if (comparison.has_grown && !node->feeds_item_file)
+		file->loaded_size = earlier->size;
+	else if (comparison.has_grown || strcmp(earlier->path, file->listed.path) == 0)
+	{
+		file->changed = true;
+		if (node->feeds_append && earlier->size > 0)
+			file->conflict = CONFLICT_CHANGED;
 	}
-	else
-		original->file = file;
-	return !found;
+	return true;
 }
 
 List *
-file_history_choose(FileHistory *history, bool patient)
+file_history_choose(FileHistory *history, bool patient, bool needs_folder)
 {
 	SluiceNode *node = history->node;
 	const SluiceValue *path = sluice_option(node, "path");
@@ -249,6 +352,8 @@ file_history_choose(FileHistory *history, bool patient)
 	List *chosen = NIL;
 	ListCell *cell;
 
+	if (files == NIL && needs_folder)
+		path_require_folder(path->pattern);
 	if (history->recorded && files != NIL)
 		files = drop_known(history, files);
 	foreach(cell, files)
@@ -263,14 +368,14 @@ file_history_choose(FileHistory *history, bool patient)
 		if (!is_of_age(history, listed, patient) || !has_valid_name(history, listed))
 			continue;
 		if (history->move_to != NULL)
-			move_plan(listed, history->move_to, scratch);
+			move_check(listed, history->move_to);
 		if ((history->incremental || history->move_to != NULL) && since_change >= 0)
 			sleep_seconds(CLOCK_TICK - since_change);
 
 		file = MemoryContextAllocZero(node->context, sizeof(NewFile));
 		file->listed = *listed;
 		file->listed.path = MemoryContextStrdup(node->context, listed->path);
-		if (history->incremental && !has_new_content(history, file, originals))
+		if (history->incremental && !has_new_content(history, file, originals, chosen))
 			continue;
 		MemoryContextSwitchTo(node->context);
 		chosen = lappend(chosen, file);

@@ -16,13 +16,25 @@
 
 typedef struct FileHistory FileHistory;
 
+/* Why a file cannot be loaded without loading records twice, or losing some. */
+typedef enum FileConflict
+{
+	CONFLICT_NONE,
+	CONFLICT_CHANGED, /* other content was appended from it */
+	CONFLICT_COPY,	  /* one writer needs this content again, and another must not get it */
+} FileConflict;
+
 typedef struct NewFile
 {
 	ListedFile listed;
+	int64 loaded_size; /* if it has grown, the bytes that earlier runs loaded; otherwise 0 */
+	bool tail_taken;   /* set by a reader that leaves those out */
 
 	/* private */
 	bool has_content;
 	Fingerprint content;
+	bool changed; /* it is loaded whole, and other content was loaded from it */
+	FileConflict conflict;
 	List *copies; /* later files of the same listing that have this content */
 } NewFile;
 
@@ -32,11 +44,14 @@ extern FileHistory *file_history_create(SluiceNode *node, const char *move_to);
 /*
  * The NewFiles that the option "path" matches, by name, in the node's memory.
  * A file that is too young is left for a later run; if "patient", only after a
- * wait for it to come of age.
+ * wait for it to come of age.  With "needs_folder", a missing folder is an error.
  */
-extern List *file_history_choose(FileHistory *history, bool patient);
+extern List *file_history_choose(FileHistory *history, bool patient, bool needs_folder);
 
-/* Raises an error if the file is no longer the one that was chosen. */
+/* Raises an error if the file was chosen only to fail. */
+extern void new_file_check(const NewFile *file);
+
+/* Also raises one if the file is no longer the one that was chosen. */
 extern void file_history_loaded(FileHistory *history, NewFile *file);
 
 /* Note a failure that would recur, so that later runs pass over this version of the file. */
@@ -46,5 +61,7 @@ extern void file_history_failed(FileHistory *history, const NewFile *file, const
 extern bytea *new_file_pack(const NewFile *file);
 extern NewFile *new_file_unpack(const bytea *packed);
 
+/* each_file.c: the file of that path, if an iterator above the node is at it now; or NULL. */
+extern NewFile *each_file_current(const SluiceNode *node, const char *path);
 
 #endif /* SLUICE_OPERATORS_FILE_HISTORY_H */

@@ -16,7 +16,7 @@
 #include "io/client.h"
 #include "io/path.h"
 #include "operators/builtins.h"
-#include "operators/file_history.h"
+#include "operators/grown_file.h"
 #include "operators/read_ahead.h"
 #include "operators/read_file.h"
 #include "operators/read_file_options.h"
@@ -44,6 +44,7 @@ typedef struct ReadFile
 	ReadRequest request;
 	Reader *reader;
 	ReadAhead *ahead; /* or NULL */
+	GrownFile *grown; /* or NULL */
 	bool described;
 	const Jsonb *restored_from; /* in a replay */
 	int32 margin_source;		/* skipped lines lack no columns, so they have their own; or 0 */
@@ -206,7 +207,7 @@ choose_files(SluiceNode *node, ReadFile *state)
 
 	/* The file that gave the columns may have been replaced since. */
 	close_tape(state);
-	state->chosen = file_history_choose(state->history, !sluice_option(node, "min_age")->given);
+	state->chosen = file_history_choose(state->history, !sluice_option(node, "min_age")->given, true);
 	foreach(cell, state->chosen)
 		state->paths = lappend(state->paths, pstrdup(((const NewFile *) lfirst(cell))->listed.path));
 }
@@ -234,7 +235,8 @@ emit_margin(void *arg, Margin margin, int64 line, const char *bytes, Size length
 	Datum values[2];
 	char *valid;
 
-	if (!node->outputs[port].wired)
+	/* A file that has grown has had its preamble. */
+	if (!node->outputs[port].wired || state->grown != NULL)
 		return;
 	if (state->margin_source == 0)
 		state->margin_source = sluice_add_source(node, state->request.input->name, NIL)->id;
@@ -254,12 +256,12 @@ static void
 open_next_file(SluiceNode *node, ReadFile *state)
 {
 	const char *path = linitial(state->paths);
+	NewFile *file = state->chosen != NIL && sluice_option(node, "incremental")->boolean ? linitial(state->chosen) : each_file_current(node, path);
 	MemoryContext caller = MemoryContextSwitchTo(state->file_context);
 
 	state->paths = list_delete_first(state->paths);
 	state->margin_source = 0;
 	state->request = (ReadRequest){
-		.input = open_input(node, state, path),
 		.options = &state->options,
 		.columns = node->outputs[PORT_OUT].columns,
 		.converter = state->converter,
@@ -268,6 +270,8 @@ open_next_file(SluiceNode *node, ReadFile *state)
 		.on_margin = emit_margin,
 		.on_margin_arg = node,
 	};
+	state->grown = file != NULL ? grown_file_open(node, file, &state->request) : NULL;
+	state->request.input = open_input(node, state, path);
 	state->reader = reader_open(read_file_format(node, path), &state->request);
 	state->reader->source = sluice_add_source(node, path, state->reader->lacks)->id;
 	state->seen_header |= state->reader->has_header;
@@ -279,17 +283,16 @@ close_file(ReadFile *state)
 {
 	state->reader = NULL;
 	state->ahead = NULL;
+	state->grown = NULL;
 	state->described = false;
 	MemoryContextReset(state->file_context);
 }
 
-/* Emit, reject or drop each of the reader's first rows, in their order. */
+/* Emit, reject or drop each of the reader's rows from "first" up to "nrows", in their order. */
 static void
-deliver_rows(SluiceNode *node, const Reader *reader, int nrows)
+deliver_rows(SluiceNode *node, const Reader *reader, int first, int nrows)
 {
-	int first = 0;
-
-	for (int row = 0; reader->nerrors > 0 && row < nrows; row++)
+	for (int row = first; reader->nerrors > 0 && row < nrows; row++)
 	{
 		const SluiceError *error = reader->records.errors[row];
 		const RawRecord *raw = &reader->records.raw[row];
@@ -335,7 +338,7 @@ read_batch(SluiceNode *node, ReadFile *state)
 		return read_ahead_next(state->ahead);
 	if (!reader_next(state->reader))
 		return false;
-	if (is_first && !state->client && state->remaining > state->reader->rows->nrows)
+	if (is_first && !state->client && state->grown == NULL && state->remaining > state->reader->rows->nrows)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->file_context);
 
@@ -362,15 +365,18 @@ read_file_produce(SluiceNode *node)
 	if (read_batch(node, state))
 	{
 		int nrows = (int) Min(state->reader->rows->nrows, state->remaining);
+		int first = state->grown != NULL ? grown_file_old_rows(state->grown, state->reader) : 0;
 
 		report_progress(node, state);
 		if (state->reader->nerrors > 0 && !state->described)
 			describe_file(node, state);
 		state->remaining -= nrows;
-		deliver_rows(node, state->reader, nrows);
+		deliver_rows(node, state->reader, first, nrows);
 	}
 	else
 	{
+		if (state->grown != NULL)
+			grown_file_old_rows(state->grown, state->reader);
 		close_file(state);
 		if (state->chosen != NIL)
 		{
@@ -415,7 +421,7 @@ read_file_reparse(SluiceNode *node, const char *path, Jsonb *description, const 
 	for (int done = 0; done < count; done += state->reader->rows->nrows)
 	{
 		reader_reparse(state->reader, records + done, count - done);
-		deliver_rows(node, state->reader, state->reader->rows->nrows);
+		deliver_rows(node, state->reader, 0, state->reader->rows->nrows);
 		sluice_flush(node);
 	}
 }

@@ -78,14 +78,15 @@ for my $name (qw(iterated globbed))
 	utime 1000, 1000, "$root/$name/b.csv";
 	run($name);
 	utime 1000, 1000, put("$name/b.csv", "4\n");
-	is(run($name), 'succeeded|1', "$name: new content shows, at the same size and date");
-	like($messages, qr/WARNING:.*b.csv" has changed since it was loaded/, "$name: with a warning");
+	like(sql("SELECT sluice.run('$name')") . $messages, qr/b.csv" has changed since its records were appended/, "$name: new content shows, at the same size and date");
+	rename "$root/$name/b.csv", "$root/$name/b2.csv" or die "could not rename: $!\n";
+	is(run($name), 'succeeded|1', "$name: and loads under a new name");
 
 	sql("SELECT sluice.purge('0')");
 	put("$name/e.csv", "3\n");
 	is(run($name), 'succeeded|0', "$name: earlier content is remembered, after a purge too");
-	is(sql("SELECT string_agg(right(path, 5), ' ' ORDER BY path) FROM sluice.files WHERE graph = '$name'"),
-		'a.csv b.csv b.csv', "$name: the view lists what was loaded");
+	is(sql("SELECT string_agg(split_part(path, '/', -1), ' ' ORDER BY path) FROM sluice.files WHERE graph = '$name'"),
+		'a.csv b.csv b2.csv', "$name: the view lists what was loaded");
 	is(run($name, q{, mode => 'full'}), 'succeeded|4', "$name: a full run takes each content again");
 }
 
@@ -97,9 +98,10 @@ is(sql(q{SELECT count(*) FROM sluice.file_data WHERE graph = 'globbed'}), '0', '
 
 watch('young', '"incremental": true');
 my $young = put('young/a.csv', "1\n");
-is(run('young'), 'succeeded|0', 'a young file waits');
+my $taken = run('young') eq 'succeeded|1';
+ok(!$taken || time - (stat $young)[9] >= 5, 'a young file waits');
 utime time - 6, time - 6, $young;
-is(run('young'), 'succeeded|1', 'until it is five seconds old');
+is(run('young'), $taken ? 'succeeded|0' : 'succeeded|1', 'until it is five seconds old');
 
 create('patient', qq[{"op": "read_file", "path": "$root/patient/a.csv", "incremental": true}]);
 utime time - 4, time - 4, put('patient/a.csv', "1\n");
@@ -223,6 +225,46 @@ store_archive('|');
 put('turns/b.csv', "3\n");
 sql("SELECT sluice.run('turns')");
 like($messages, qr/would delete rows that node "files" cannot read again/, 'a changed definition does not cost the rows of moved files');
-is(run('turns', q{, mode => 'full'}), 'succeeded|1', 'unless a full run is asked for');
+sql("SELECT sluice.run('turns', mode => 'full')");
+like($messages, qr/would delete rows that node "files" cannot read again/, 'nor does a full run that is asked for');
+
+sub store_without_move
+{
+	return sql(qq[SELECT sluice.create_graph('turns', '{"nodes": [
+		{"name": "files", "op": "each_file", "path": "$root/turns/done/*.csv", $at_once},
+		{"op": "read_file", "iterate": "files", "path": "\${files.path}"},
+		{"op": "write_table", "table": "turns", "on_full": "replace"}]}', true)]);
+}
+
+store_without_move();
+sql("SELECT sluice.run('turns')");
+like($messages, qr/would delete the rows of files that earlier runs moved away/, 'nor does a definition that no longer moves');
+is(run('turns', q{, mode => 'full'}) . sql('SELECT count(*) FROM turns'), 'succeeded|22', 'which can load the moved files when asked to');
+
+sql(qq[CREATE TABLE once (id int); SELECT sluice.create_graph('once', '{"nodes": [
+	{"name": "files", "op": "each_file", "path": "$root/turns/*.csv", "move_to": "$root/turns/done"},
+	{"op": "read_file", "iterate": "files", "path": "\${files.path}"},
+	{"op": "write_table", "table": "once", "on_full": "replace"}]}')]);
+is(run('once', q{, mode => 'full'}), 'succeeded|1', 'a full run may replace while nothing has moved');
+put('turns/c.csv', "4\n");
+is(run('once', q{, mode => 'full'}) . sql('TABLE once'), 'failed|03', 'but not afterwards, incremental or not');
+
+watch('lost', $at_once);
+create('mislaid', qq[{"op": "read_file", "path": "$root/mislaid/*.csv", $at_once}]);
+watch('expected', qq{$at_once, "timeout": 0.05, "poll": 0.01}, 'wait_for_file');
+rename "$root/$_", "$root/$_.gone" or die "could not rename: $!\n" for qw(lost mislaid expected);
+for my $name (qw(lost mislaid))
+{
+	sql("SELECT sluice.run('$name')");
+	like($messages, qr/could not open folder "\Q$root\E\/$name": No such file/, "$name: a missing folder is an error");
+}
+sql("SELECT sluice.run('expected')");
+like($messages, qr/ERROR: (?!.*could not open folder).*expected/, 'wait_for_file waits for the folder too');
+for my $case ([ 'README/*.csv', 'failed' ], [ 'none/*/a.csv', 'failed' ], [ 'none/a.csv', 'failed' ], [ 'turns/*/x/a.csv', 'succeeded' ], [ 'turns/x.csv', 'succeeded' ])
+{
+	is( sql(qq[SELECT status FROM sluice.run('{"nodes": [{"op": "each_file", "path": "$root/$case->[0]"},
+			{"op": "read_query", "iterate": "each_file", "query": "SELECT 1"}]}', on_failure => 'return')]),
+		$case->[1], "each_file of $case->[0]");
+}
 
 done_testing();

@@ -50,6 +50,8 @@ put_file($old, 'orders/2.csv', "id,quantity\n4,40\n");
 put_file($old, 'stock.csv', "id,quantity\n1,old\n1,11\n2,new\n");
 put_file($old, 'parts/1.csv', "id,quantity\n1,1\n");
 put_file($old, 'parts/2.csv', "id,quantity\n2,\"2\n");
+put_file($old, 'moves/1.csv', "word\nmoved\n");
+put_file($old, 'moves/done/README', '');
 
 $old->start;
 use_transactions($old, 1000);
@@ -62,6 +64,7 @@ $old->safe_psql('postgres', qq{
 	SELECT sluice.create_directory('inbox', '$folder'), sluice.grant_directory('inbox', '"Ann Lee"', 'read');
 	CREATE FUNCTION faulty_producer(internal) RETURNS internal AS 'sluice_test' LANGUAGE c;
 	SELECT sluice.register_operator('words', 'faulty_producer');
+	SELECT sluice.create_directory('moves', '$folder/moves'), sluice.grant_directory('moves', '"Ann Lee"', 'read'), sluice.grant_directory('moves', '"Ann Lee"', 'write');
 });
 
 my $as_ann = 'SET ROLE "Ann Lee"; SET search_path = "the shop";';
@@ -104,6 +107,10 @@ $old->safe_psql('postgres', $as_ann . q{
 		{"op": "read_file", "iterate": "files", "path": "${files.path}"}, {"op": "write_table", "table": "parts"}]}');
 	SELECT sluice.submit('parts') AS unfinished \gset
 	SELECT sluice.wait(:unfinished);
+
+	SELECT sluice.create_graph('moves', '{"nodes": [{"name": "files", "op": "each_file", "path": "@moves/*.csv", "move_to": "@moves/done"},
+		{"op": "read_file", "iterate": "files", "path": "${files.path}"}, {"op": "write_table", "table": "moved", "create": true}]}');
+	SELECT sluice.run('moves');
 
 	SELECT sluice.create_graph('words', '{"nodes": [{"op": "words"}, {"op": "write_table", "table": "words"}]}');
 });

@@ -493,7 +493,7 @@ struct SluiceNode
 	/*
 	 * For resolve() or begin() to set: a sentence on why a replay cannot pass;
 	 * the table that it writes; and whether it overwrites rows there, so that a
-	 * later run on that table overtakes its rejects.
+	 * later run on that table overtakes its rejects.  writing() may set the last too.
 	 */
 	const char *replay_obstacle;
 	Oid target;
@@ -534,6 +534,20 @@ struct SluiceNode
 
 	/* The parameter "run_id" is the graph's own, rather than the number that changes with each run. */
 	bool declares_run_id;
+
+	const SluiceOperator *op;
+	SluiceNode *iterator;	 /* the innermost that it runs for an item of, or NULL */
+	const SluiceBatch *item; /* that item; NULL in a replay */
+
+	/* What becomes of an incremental node's records, or of those that are read for its items. */
+	bool feeds_append;	  /* a consumer would hold them twice if it got them again */
+	bool feeds_merge;	  /* a consumer would not */
+	bool feeds_overwrite; /* and puts them in place of what later records have written */
+	bool feeds_item_file; /* a consumer makes a file for each item, and so needs all of it */
+
+	/* For sluice's own use: which of the graph's states the run has. */
+	int64 state_id;
+	bool inherits_state;
 };
 
 /* The value of one of the operator's options; never NULL. */
