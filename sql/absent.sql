@@ -58,6 +58,18 @@ TRUNCATE t;
 SELECT rows_written FROM sluice.run('{"nodes": [{"name": "src", "op": "read_file", "path": "absent/patch.jsonl", "like": "t"},
 	{"op": "sql", "query": "SELECT id, max(email) AS email FROM src GROUP BY id"}, {"op": "write_table", "table": "t"}]}');
 
+-- A registered operator need not know of absent values: they go by name, from its source or its input.
+CREATE FUNCTION faulty_producer(internal) RETURNS internal AS 'sluice_test' LANGUAGE c;
+CREATE FUNCTION faulty_transform(internal) RETURNS internal AS 'sluice_test' LANGUAGE c;
+SELECT sluice.register_operator('source', 'faulty_producer'), sluice.register_operator('blank', 'faulty_transform');
+CREATE TABLE words (word text DEFAULT 'default');
+SELECT put('absent/words.jsonl', E'{}\n{"word": null}');
+SELECT rows_written FROM unnest(ARRAY['{"op": "source", "fault": "lacks"}',
+	'{"op": "read_file", "path": "absent/words.jsonl", "like": "words"}, {"op": "blank", "fault": "own nulls"}']) nodes,
+	sluice.run(format('{"nodes": [%s, {"op": "write_table", "table": "words"}]}', nodes));
+TABLE words;
+SELECT sluice.unregister_operator('source'), sluice.unregister_operator('blank');
+
 -- A file that sluice writes keeps the difference.
 SELECT rows_written FROM unnest('{xml,json}'::text[]) extension, sluice.run(format('{"nodes": [
 	{"op": "read_file", "path": "absent/patch.jsonl", "like": "t"}, {"op": "write_file", "path": "%s/absent/copy.%s"}]}', current_setting('data_directory'), extension));

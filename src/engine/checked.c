@@ -9,6 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "core/absent.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "engine/engine.h"
@@ -115,22 +116,56 @@ get_source(SluiceNode *node, int32 id)
 	return instance_engine.source(node, id);
 }
 
-/* Emit a row, with SLUICE_ABSENT for each NULL under a name that its source lacks. */
+/* The row of the batch in process() that has this origin, or -1. */
+static int
+find_record(const SluiceBatch *batch, const SluiceOrigin *origin)
+{
+	if (origin >= batch->origins && origin < batch->origins + batch->nrows)
+		return (int) (origin - batch->origins);
+	for (int row = 0; origin->record_no != 0 && row < batch->nrows; row++)
+	{
+		if (batch->origins[row].record_no == origin->record_no && batch->origins[row].source == origin->source)
+			return row;
+	}
+	return -1;
+}
+
+/* The names that the record of this origin lacks: those of its source, and those of the input record itself. */
+static List *
+names_lacked(SluiceNode *node, const SluiceOrigin *origin)
+{
+	const Instance *instance = instance_of(node);
+	const SluiceSource *source = instance_engine.source(node, origin->source);
+	const SluiceBatch *batch = instance->current_batch;
+	int row = batch != NULL ? find_record(batch, origin) : -1;
+	List *names = NIL;
+
+	if (row < 0)
+		return source != NULL ? list_copy(source->lacks) : NIL;
+	for (int column = 0; column < batch->ncolumns; column++)
+	{
+		if (null_kind(sluice_row_values(batch, row)[column], sluice_row_nulls(batch, row)[column]) == NULL_ABSENT)
+			names = lappend(names, NameStr(TupleDescAttr(node->inputs[instance->current_input].columns, column)->attname));
+	}
+	return names;
+}
+
+/* An operator need not know of absent values: a NULL under a name that its record lacks is one. */
 static void
 emit_with_lacks(SluiceNode *node, int port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
-	const SluiceSource *source = instance_engine.source(node, origin->source);
 	TupleDesc columns = instance_of(node)->ports[port].columns;
+	List *names = memchr(nulls, true, columns->natts) != NULL ? names_lacked(node, origin) : NIL;
 	Datum *marked;
 	ListCell *cell;
 
-	if (source == NULL || source->lacks == NIL)
+	if (names == NIL)
 	{
 		port_emit(node, port, values, nulls, origin);
 		return;
 	}
 	marked = memcpy(palloc(columns->natts * sizeof(Datum)), values, columns->natts * sizeof(Datum));
-	foreach(cell, source->lacks)
+	foreach(cell, names)
 	{
 		int column = columns_find(columns, lfirst(cell));
 
@@ -139,6 +174,7 @@ emit_with_lacks(SluiceNode *node, int port, const Datum *values, const bool *nul
 	}
 	port_emit(node, port, marked, nulls, origin);
 	pfree(marked);
+	list_free(names);
 }
 
 static void
@@ -219,15 +255,13 @@ checked_emit_slot(SluiceNode *node, int port, TupleTableSlot *slot, const Sluice
 	emit_with_lacks(node, port, lasting_values(node, slot), slot->tts_isnull, origin);
 }
 
+/* Might these rows have a NULL that is absent, but not marked so?  An input's own rows are marked. */
 static bool
-any_source_lacks(SluiceNode *node, const SluiceOrigin *origins, int count)
+may_lack_marks(SluiceNode *node, const SluiceBatch *batch, int first, int count)
 {
-	for (const SluiceOrigin *origin = origins; origin < origins + count; origin++)
-	{
-		if (origin->source != 0 && instance_engine.source(node, origin->source)->lacks != NIL)
-			return true;
-	}
-	return false;
+	const SluiceBatch *input = instance_of(node)->current_batch;
+
+	return (input == NULL || input->values != batch->values) && memchr(sluice_row_nulls(batch, first), true, (Size) count * batch->ncolumns) != NULL;
 }
 
 static void
@@ -235,7 +269,7 @@ emit_rows(SluiceNode *node, int port, const SluiceBatch *batch, int first, int c
 {
 	check_port(node, port);
 	check_rows(node, instance_of(node)->ports[port].columns, batch, first, count);
-	if (!any_source_lacks(node, batch->origins + first, count))
+	if (!may_lack_marks(node, batch, first, count))
 	{
 		port_emit_rows(node, port, batch, first, count);
 		return;

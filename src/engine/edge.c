@@ -28,7 +28,9 @@ process(Edge *edge, SluiceBatch *batch)
 	int taken;
 
 	batch->nrows = Min(batch->nrows, limits_next_batch(instance, input));
+	instance->current_batch = batch;
 	taken = instance->op->process(&instance->node, input, batch);
+	instance->current_batch = NULL;
 	if (taken < 1 || taken > batch->nrows)
 		ereport(ERROR,
 				errcode(ERRCODE_SLUICE_STOP),

@@ -176,6 +176,7 @@ struct Instance
 	InputCounts *counts;
 	int open_inputs;
 	int current_input;
+	const SluiceBatch *current_batch; /* while process() has it; or NULL */
 
 	Port *ports;
 	MemoryContext reject_context; /* for one reject */

@@ -25,8 +25,6 @@ ask_writing(Run *run, const GraphNode *plan)
 	SluiceNode *node = flow_enter_alone(run, plan, &call);
 	SluiceWriting writing = plan->op->writing(node);
 
-	if (node->updates)
-		graph_mark_update(plan);
 	run->state->nodes[plan->id].overwrites = node->overwrites;
 	flow_leave_alone(node, &call);
 	return writing;

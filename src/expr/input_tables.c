@@ -396,10 +396,11 @@ input_tables_lack(const InputTables *tables, const RangeTblEntry *entry, AttrNum
 Expr *
 input_tables_null_kind(const InputTables *tables, const RangeTblEntry *entry, const Var *column)
 {
+	const InputTable *table = (InputTable *) get_ENR(tables->for_parser, entry->enrname);
 	Const *position = makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(column->varattno - 1), false, true);
 	Var *kinds = copyObjectImpl(column);
 
-	kinds->varattno = kinds->varattnosyn = (AttrNumber) (table_of(tables, entry)->nvisible + NULL_KINDS + 1);
+	kinds->varattno = kinds->varattnosyn = (AttrNumber) (table->nvisible + NULL_KINDS + 1);
 	kinds->varnosyn = kinds->varno;
 	kinds->vartype = BYTEAOID;
 	kinds->vartypmod = -1;

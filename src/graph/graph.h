@@ -82,9 +82,6 @@ struct GraphNode
 	int noutputs;  /* the operator's own ports */
 	bool skipped;  /* it feeds nothing that the caller asked for */
 
-	/* Its records reach a node that updates rows, to which no value is not the same as NULL. */
-	bool feeds_update;
-
 	/* In a replay. */
 	const GraphNode *replays; /* a node whose rejects come this way, or NULL */
 	bool lends_columns;		  /* to a node that runs, even if it is skipped itself */
@@ -151,7 +148,6 @@ extern const GraphNode **graph_sources_with(const Graph *graph, OptionTrait trai
 
 /* shape.c */
 extern void graph_analyze(Graph *graph, Blame *blame);
-extern void graph_mark_update(const GraphNode *node);
 
 /*
  * tap.c: add a consumer of one port, given as "node", "node.port" or NULL for the

@@ -128,24 +128,6 @@ mark_paired_edges(Graph *graph)
 	}
 }
 
-/* Set "feeds_update" on all that feed a node.  A lookup lends values, but not what its source lacks. */
-void
-graph_mark_update(const GraphNode *node)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	foreach(cell, node->inputs)
-	{
-		const GraphEdge *edge = lfirst(cell);
-
-		if (edge->from->feeds_update || graph_is_side_input(node, edge->input))
-			continue;
-		edge->from->feeds_update = true;
-		graph_mark_update(edge->from);
-	}
-}
-
 void
 graph_analyze(Graph *graph, Blame *blame)
 {

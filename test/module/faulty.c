@@ -112,6 +112,13 @@ produce(SluiceNode *node)
 		emit_tuples(node, has(node, "slot width") ? "a text, b text" : (has(node, "slot type") ? "a bytea" : "a text"));
 		return SLUICE_END_OF_DATA;
 	}
+	if (has(node, "lacks"))
+	{
+		SluiceOrigin origin = {.source = sluice_add_source(node, "wordless", list_make1(pstrdup("word")))->id};
+
+		sluice_emit(node, 0, (Datum[]){0}, (bool[]){true}, &origin);
+		return SLUICE_END_OF_DATA;
+	}
 	if (has(node, "attributes"))
 	{
 		emit_text(node, 0, sluice_get_attribute(node, "day"), NULL);
@@ -155,6 +162,13 @@ process(SluiceNode *node, int input, const SluiceBatch *batch)
 	SluiceError **errors = palloc(batch->nrows * sizeof(SluiceError *));
 	SluiceBatch passed = *batch;
 
+	if (has(node, "own nulls"))
+	{
+		SluiceOrigin origin = batch->origins[0];
+
+		sluice_emit(node, 0, (Datum[]){0}, (bool[]){true}, &origin);
+		return 1;
+	}
 	passed.ncolumns += has(node, "batch width");
 	if (has(node, "batch range"))
 		sluice_emit_rows(node, 0, batch, 1, batch->nrows);
