@@ -267,7 +267,7 @@ COMMENT ON FUNCTION sluice.reload_file IS 'move such a file back, for the next r
 CREATE TRIGGER access BEFORE INSERT OR UPDATE OR DELETE ON sluice.move_data EXECUTE FUNCTION sluice.require_owner();
 COMMENT ON TRIGGER access ON sluice.move_data IS 'keeps pg_write_all_data from forging rows';
 CREATE TRIGGER before_restore BEFORE INSERT ON sluice.move_data EXECUTE FUNCTION sluice.notice_restore();
-COMMENT ON TRIGGER before_restore ON sluice.move_data IS 'makes workers wait, and lets tables be restored in any order';
+COMMENT ON TRIGGER before_restore ON sluice.move_data IS 'lets tables be restored in any order';
 CREATE TRIGGER after_restore AFTER INSERT ON sluice.move_data EXECUTE FUNCTION sluice.notice_restore();
 COMMENT ON TRIGGER after_restore ON sluice.move_data IS 'switches foreign keys on again';
 ALTER TABLE sluice.move_data ENABLE REPLICA TRIGGER after_restore;
