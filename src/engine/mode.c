@@ -25,7 +25,7 @@ ask_writing(Run *run, const GraphNode *plan)
 	SluiceNode *node = flow_enter_alone(run, plan, &call);
 	SluiceWriting writing = plan->op->writing(node);
 
-	run->state->nodes[plan->id].overwrites = node->overwrites;
+	run->state->nodes[plan->id].overwrites = node->overwrites || node->updates;
 	flow_leave_alone(node, &call);
 	return writing;
 }
@@ -80,9 +80,9 @@ survey_node(Run *run, const GraphNode *node, Survey *survey)
 		survey->appender = node;
 }
 
-/* Note how a node is written to, on behalf of a node whose records or items reach it. */
+/* Note what a node does with records, on behalf of one whose records or items reach it. */
 static void
-note_writer(const Run *run, NodeTraits *source, const GraphNode *node)
+note_use(const Run *run, NodeTraits *source, const GraphNode *node)
 {
 	const NodeTraits *writer = &run->state->nodes[node->id];
 
@@ -96,6 +96,10 @@ note_writer(const Run *run, NodeTraits *source, const GraphNode *node)
 	}
 	else if (node->op->kind == SLUICE_CONSUMER && node_needs_item(run, node))
 		source->feeds_item_file = source->feeds_merge = true;
+	else if (node->op->intake == SLUICE_INTAKE_LOCKSTEP && node->iterator != NULL)
+		source->feeds_item_file = true;
+	else if (node->op->kind == SLUICE_TRANSFORM && !node->op->replayable && node->iterator != NULL)
+		source->feeds_summary = true;
 }
 
 /* Rejects are not followed: a table that collects them says nothing about the data. */
@@ -108,7 +112,7 @@ follow_records(const Run *run, NodeTraits *source, const GraphNode *node, bool *
 	if (reached[node->id])
 		return;
 	reached[node->id] = true;
-	note_writer(run, source, node);
+	note_use(run, source, node);
 	foreach(cell, node->outputs)
 	{
 		const GraphEdge *edge = lfirst(cell);

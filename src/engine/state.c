@@ -142,7 +142,9 @@ state_describe(Instance *instance)
 	node->feeds_append = traits->feeds_append;
 	node->feeds_merge = traits->feeds_merge;
 	node->feeds_overwrite = traits->feeds_overwrite;
-	node->feeds_item_file = traits->feeds_item_file;
+
+	/* The sum of a tail can be appended to that of the rest, but must not take its place. */
+	node->feeds_item_file = traits->feeds_item_file || (traits->feeds_summary && traits->feeds_overwrite);
 }
 
 Jsonb *

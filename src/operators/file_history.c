@@ -138,7 +138,7 @@ file_history_loaded(FileHistory *history, NewFile *file)
 				errhint("Have the sender write under another name and then rename the file, or raise the option \"min_age\"."));
 
 	/* Something other than read_file may have read all of a file that has grown. */
-	if (file->loaded_size > 0 && !file->tail_taken)
+	if (file->loaded_size > 0 && (file->whole_taken || !file->tail_taken))
 	{
 		file->changed = true;
 		if (history->node->feeds_append)
@@ -283,7 +283,7 @@ skip_if_copy(const FileHistory *history, NewFile *file, HTAB *originals, const L
 		original->file = file;
 		return false;
 	}
-	if (node->feeds_overwrite && (loaded ? chosen != NIL || files_loaded_other_since(node, &file->content) : original->file != llast(chosen)))
+	if (node->feeds_overwrite && (loaded ? chosen != NIL || files_loaded_other_since(node, &file->content) : chosen != NIL && original->file != llast(chosen)))
 	{
 		file->conflict = CONFLICT_COPY;
 		return false;

@@ -29,6 +29,7 @@ typedef struct NewFile
 	ListedFile listed;
 	int64 loaded_size; /* if it has grown, the bytes that earlier runs loaded; otherwise 0 */
 	bool tail_taken;   /* set by a reader that leaves those out */
+	bool whole_taken;  /* set by one that cannot */
 
 	/* private */
 	bool has_content;

@@ -88,10 +88,15 @@ grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request)
 	GrownFile *grown;
 
 	new_file_check(file);
+	if (file->loaded_size == 0)
+		return NULL;
 
 	/* What was the footer is now among the records, and a workbook has no tail. */
-	if (file->loaded_size == 0 || request->options->skip_footer > 0 || read_file_format(node, file->listed.path)->binary)
+	if (request->options->skip_footer > 0 || read_file_format(node, file->listed.path)->binary)
+	{
+		file->whole_taken = true;
 		return NULL;
+	}
 
 	grown = palloc0(sizeof(GrownFile));
 	grown->path = pstrdup(file->listed.path);

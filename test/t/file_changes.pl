@@ -24,7 +24,8 @@ sub put { my ($file, $bytes) = @_; return put_file($node, "$name/in/$file", $byt
 # A new graph, table and folder, which the other functions then use.
 sub start
 {
-	my (%with) = (mode => 'append', read => '', list => '', more => '', @_);
+	my (%given) = @_;
+	my %with = (mode => 'append', read => '', list => '', more => '', %given);
 
 	$name = 'g' . ++$ngraphs;
 	put_file($node, "$name/$_/.keep", '') for qw(in done);
@@ -106,6 +107,10 @@ put("$_.csv", "$_,1\n$_,2\n") for 1 .. 3;
 put('4.csv', "4,2\n");
 is(sql("SELECT sluice.submit('$name') AS id \\gset\nSELECT status FROM sluice.wait(:id)"), 'partial', 'a changed file fails alone');
 is(rows(), '1:1 1:2 2:1 2:2 3:1 3:2 4:1', 'and workers load tails');
+
+start(mode => 'upsert', read => ', "columns": "id int, price int"}, {"op": "sql", "query": "SELECT id, sum(price)::int AS price FROM r GROUP BY id"');
+deliver('a.csv', "1,1\n");
+is(deliver('a.csv', "1,1\n1,2\n"), '1:3', 'a sum that is upserted is that of the whole file');
 
 start(list => qq{, "move_to": "$root/NAME/done"});
 deliver('a.csv', "1,1\n");
