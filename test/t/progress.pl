@@ -140,12 +140,14 @@ at_gate(
 	});
 
 # Cancels race with the ends of short runs.  Just the runs for which cancel() said so are lost.
+# Every 50th run lasts until it is cancelled, so that some are, however the two sessions are scheduled.
 sql(<<'SQL');
 CREATE PROCEDURE race() LANGUAGE plpgsql AS $$
 BEGIN
 	FOR i IN 1 .. 300 LOOP
 		BEGIN
-			PERFORM sluice.run('{"nodes": [{"op": "read_query", "query": "SELECT 1 AS id FROM pg_sleep(random() / 1000)"}]}');
+			PERFORM sluice.run(format('{"nodes": [{"op": "read_query", "query": "SELECT 1 AS id FROM pg_sleep(%s)"}]}',
+									  CASE WHEN i % 50 = 25 THEN 3600 ELSE random() / 1000 END));
 		EXCEPTION WHEN query_canceled THEN
 		END;
 		PERFORM pg_sleep(0.001);
@@ -164,7 +166,7 @@ my $before = sql('SELECT last_value FROM sluice.run_ids');
 my $shooter = session("CALL shoot($before + 300)");
 is(session('CALL race()')->(), '', 'no cancel hits the statement after a run');
 $shooter->();
-is( sql("SELECT count(h) > 0, count(*), count(*) FILTER (WHERE h.run_id = r.run_id)
+is( sql("SELECT count(h) >= 6, count(*), count(*) FILTER (WHERE h.run_id = r.run_id)
 		 FROM hit h FULL JOIN sluice.runs r USING (run_id) WHERE run_id > $before"),
 	't|300|0',
 	'each run either was cancelled or is recorded');
