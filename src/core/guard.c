@@ -6,6 +6,8 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "nodes/memnodes.h"
+#include "utils/memutils.h"
 #include "utils/resowner.h"
 
 #include "core/guard.h"
@@ -177,6 +179,31 @@ guard_next_record(void)
 	noted_stop = 0;
 }
 
+static Size
+bytes_in_use(MemoryContext context)
+{
+	MemoryContextCounters counters = {0};
+
+	context->methods->stats(context, NULL, NULL, &counters, false);
+	return counters.totalspace - counters.freespace;
+}
+
+/*
+ * PostgreSQL keeps the 8 kB of a committed subtransaction's memory context until
+ * the transaction ends, unless nothing was ever allocated there.  A statement
+ * trigger allocates there and frees it again, which would cost that much for
+ * each file or batch.  So if all has been freed, reset the context to show it.
+ */
+static void
+release_subtransaction(Size used_when_empty)
+{
+	MemoryContext memory = CurTransactionContext;
+
+	if (!memory->isReset && memory->firstchild == NULL && memory->reset_cbs == NULL && bytes_in_use(memory) == used_when_empty)
+		MemoryContextReset(memory);
+	ReleaseCurrentSubTransaction();
+}
+
 static ErrorData *
 attempt(GuardedWork work, void *arg, bool keep)
 {
@@ -188,9 +215,11 @@ attempt(GuardedWork work, void *arg, bool keep)
 	MemoryContextSwitchTo(context);
 	PG_TRY();
 	{
+		Size used_when_empty = CurTransactionContext->isReset ? bytes_in_use(CurTransactionContext) : 0;
+
 		guard_watch(work, arg);
 		if (keep)
-			ReleaseCurrentSubTransaction();
+			release_subtransaction(used_when_empty);
 		else
 			RollbackAndReleaseCurrentSubTransaction();
 	}
