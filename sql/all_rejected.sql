@@ -54,6 +54,17 @@ SELECT try(ARRAY[format('{"name": "files", "op": "each_file", "path": "all/glob/
 				 '{"op": "read_file", "iterate": "files", "path": "${files.path}"}', writer('t')])
 FROM unnest('{fail, continue}'::text[]) on_error;
 
+-- A ratio that only the lookup satisfies allows nothing; one that the other files satisfy does.
+SELECT try(ARRAY['{"name": "q", "op": "read_query", "query": "SELECT generate_series(1, 100) AS id"}', file('refused'),
+				 '{"op": "join", "lookup": "q", "on": "id", "type": "left", "select": "id"}', writer('t')], ', "max_reject_ratio": 0.1');
+SELECT try(ARRAY[file('glob/*'), writer('t')], ', "max_reject_ratio": 0.5');
+
+-- "before" does not stand if no iteration has written a record.
+SELECT try(ARRAY['{"name": "files", "op": "each_file", "path": "all/glob/2.csv", "on_error": "continue"}',
+				 '{"op": "read_file", "iterate": "files", "path": "${files.path}"}', writer('t')], more)
+FROM unnest(ARRAY['', ', "before": "DELETE FROM t"']) more;
+SELECT count(*) > 0 FROM t;
+
 -- These do not fail: some records were dropped, or went another way, or were rejected more than once.
 SELECT try(ARRAY[file('dirty'), '{"op": "filter", "where": "id < 1"}', writer('t')]);
 SELECT try(ARRAY[file('dirty'), '{"op": "filter", "where": "id > 5"}', writer('t')]);

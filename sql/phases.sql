@@ -38,7 +38,7 @@ SELECT * FROM sluice.stream($$ {"nodes": [
  {"name": "a", "op": "read_file", "path": "phases.csv", "columns": "id int"},
  {"name": "b", "op": "read_query", "query": "SELECT generate_series(1, 3) AS n"},
  {"op": "fuse", "from": ["a", "b"], "phase": 1, "select": "id, n, a._line AS line"}]} $$) AS t(id int, n int, line bigint);
-SELECT run_id FROM sluice.run($$ {"before": "DELETE FROM child", "nodes": [
+SELECT run_id FROM sluice.run($$ {"before": "DELETE FROM child", "replay_runs": "neither", "nodes": [
  {"name": "src", "op": "read_file", "path": "phases.csv", "columns": "id int"},
  {"name": "children", "op": "write_table", "table": "child", "phase": 1},
  {"name": "parents", "op": "write_table", "from": "src", "table": "parent"}]} $$) \gset

@@ -175,7 +175,8 @@ SELECT status FROM replay(:run);
 
 SELECT load_m(E'3,x\n3,99\n', '{"mode": "upsert", "delete_when": "n = 99"}') AS run \gset
 UPDATE latest SET raw = '3,1';
-SELECT status FROM replay(:run);
+SELECT * FROM replay(:run);
+SELECT message FROM latest;
 TABLE m_rows;
 
 -- With "delete_when", a new key is in doubt only if the run, or a replay of it, did delete.
@@ -186,7 +187,8 @@ SELECT load_m(E'6,x\n6,y\n', '{"mode": "upsert", "delete_when": "n = 99"}') AS r
 UPDATE latest SET raw = '6,99' WHERE line = 3;
 SELECT * FROM replay(:run);
 UPDATE latest SET raw = '6,1';
-SELECT status FROM replay(last_run());
+SELECT * FROM replay(last_run());
+SELECT message FROM latest;
 TABLE m_rows;
 
 -- A missing row may be inserted, which excuses no other reject.

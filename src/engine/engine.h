@@ -402,12 +402,14 @@ extern void reject_store_after_run(Run *run, bool undone);
 
 /* replay.c */
 extern const SavedIteration *replay_whole_run(const Run *run);
+extern void replay_choose_statements(Run *run, List **before, List **after);
 extern void replay_slice(Flow *flow, const GraphNode *iterator, List *members);
 extern bool replay_recall_columns(Instance *producer); /* true if it needs no resolve() */
 extern void replay_check(Flow *flow);
 
 /* replay_save.c */
 extern void replay_save(const Flow *flow);
+extern void replay_describe_targets(Run *run);
 extern void replay_store(const Run *run);
 
 /* replay_feed.c */
@@ -429,6 +431,7 @@ extern void limits_check_sources(Flow *flow);
 extern bool limits_ratios_hold(Run *run);
 extern bool limits_counts_hold(const Run *run);
 extern void limits_check_end(Run *run);
+extern void limits_check_iterations(Run *run);
 
 /* counts.c */
 extern void counts_create(Run *run);

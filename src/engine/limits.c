@@ -140,7 +140,8 @@ typedef struct SourceFate
 	Bitmapset *visited; /* node ids */
 	int64 read;
 	int64 rejected;
-	bool uncovered; /* some were rejected by a node that has no limit of the user's */
+	bool starved;	/* that input has let nothing pass in the whole run, from any source */
+	bool uncovered; /* some were rejected by a node where no limit of the user's allows it */
 } SourceFate;
 
 static int64
@@ -155,6 +156,17 @@ records_rejected(const Instance *instance, int input, int32 source)
 	return port_records_of(&instance->ports[graph_reject_port(instance->plan, input)], source);
 }
 
+/* A ratio is taken over all that the run has read, so a large lookup could make it pass an input that got nothing good. */
+static bool
+limit_covers(const SourceFate *fate, const Instance *instance)
+{
+	const Run *run = instance->flow->run;
+
+	if (run->original || instance->plan->max_rejects != NO_LIMIT || run->graph->max_rejects != NO_LIMIT)
+		return true;
+	return run->graph->max_reject_ratio >= (fate->starved ? 1 : 0);
+}
+
 static void trace_node(SourceFate *fate, const Instance *instance);
 
 /* Add the rejects of an input and of all that is above it.  Reject ports and remarks carry no records of a source. */
@@ -165,7 +177,7 @@ trace_input(SourceFate *fate, const Instance *instance, int input)
 	const Edge *edge;
 
 	fate->rejected += rejected;
-	fate->uncovered |= rejected > 0 && has_default_limits(instance->flow->run, instance->plan);
+	fate->uncovered |= rejected > 0 && !limit_covers(fate, instance);
 	if (graph_is_source(instance->plan))
 	{
 		fate->read += port_records_of(&instance->ports[0], fate->source) + rejected;
@@ -226,6 +238,7 @@ check_source(Instance *instance, int input, int32 source)
 	if (graph_is_source(instance->plan) ? port_records_of(&instance->ports[0], source) > 0 : records_arrived(instance->inputs[input], source) > rejected)
 		return;
 
+	fate.starved = instance->flow->iteration == 0 && instance->counts[input].rejected == instance->counts[input].in;
 	trace_input(&fate, instance, input);
 	bms_free(fate.visited);
 	if (fate.uncovered && fate.read > 0 && fate.rejected >= fate.read)
@@ -334,4 +347,34 @@ limits_check_end(Run *run)
 				errcode(ERRCODE_TOO_MANY_REJECTS),
 				errmsg("%lld of %lld records were rejected, more than \"max_reject_ratio\" of %g allows",
 					   (long long) counts.rejected, (long long) counts.in, run->graph->max_reject_ratio));
+}
+
+/*
+ * "before" and "after" may remove the rows that the iterations were to replace,
+ * so they must not stand if failures have left those without a good record.
+ */
+void
+limits_check_iterations(Run *run)
+{
+	bool has_writers = false;
+	ListCell *cell;
+
+	if (run->nfailed == 0 || (run->graph->before == NIL && run->graph->after == NIL))
+		return;
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		const InputCounts *counts = &run->input_counts[node->id][graph_main_input(node)];
+
+		if (node->iterator == NULL || node->op->kind != SLUICE_CONSUMER)
+			continue;
+		if (counts->in > counts->rejected)
+			return;
+		has_writers = true;
+	}
+	if (has_writers)
+		ereport(ERROR,
+				errcode(ERRCODE_TOO_MANY_REJECTS),
+				errmsg("%lld of %lld iterations failed, and none wrote a record", (long long) run->nfailed, (long long) run->niterations),
+				errdetail("A graph with \"before\" or \"after\" then fails as a whole. The first failure was: %s", run->first_failure));
 }

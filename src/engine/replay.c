@@ -68,6 +68,23 @@ replay_whole_run(const Run *run)
 	return whole;
 }
 
+/* Of "before" and "after", those that this replay runs.  With no reject left to replay, it runs none. */
+void
+replay_choose_statements(Run *run, List **before, List **after)
+{
+	bool chosen = graph_choose_statements(run->graph, "replay_runs", before, after);
+
+	if (chosen && *before == NIL && *after == NIL)
+		return;
+	if (rejects_find_open(run->original, replay_whole_run(run)) == NIL)
+		*before = *after = NIL;
+	else if (!chosen)
+		refuse_run(run->original, "Its graph does not say whether a replay runs \"before\" and \"after\".",
+				   psprintf("Choose \"neither\", \"before\", \"after\" or \"both\" with sluice.set_replay_options(%lld, '{\"replay_runs\": ...}'), "
+							"and give the graph the same key for its later runs.",
+							(long long) run->original->run_id));
+}
+
 /* Before the flow has instances: cut its nodes down to what its own rejects need. */
 void
 replay_slice(Flow *flow, const GraphNode *iterator, List *members)
@@ -129,6 +146,8 @@ replay_check(Flow *flow)
 	{
 		Instance *instance = lfirst(cell);
 		SluiceNode *node = &instance->node;
+		SluiceReplay *replay;
+		MemoryContext caller;
 		int64 later;
 
 		if (node->replay == NULL)
@@ -142,6 +161,12 @@ replay_check(Flow *flow)
 			graph_refuse_replay(instance->plan->replays,
 								psprintf("Run %lld has since written to the table of node \"%s\", and older records must not undo that.",
 										 (long long) later, node->name));
-		node->replay = replays_own_writes(node->replay, node->target);
+		caller = MemoryContextSwitchTo(node->context);
+		replay = replays_own_writes(node->replay, node->target);
+		replay->first_descriptions = replays_fetch_descriptions(replay->first_run, node->target, true);
+		replay->later_descriptions = replays_fetch_descriptions(replay->first_run, node->target, false);
+		MemoryContextSwitchTo(caller);
+		replay->may_insert = options_get(flow->run->graph->options, "replay_inserts")->boolean;
+		node->replay = replay;
 	}
 }

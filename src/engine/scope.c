@@ -241,16 +241,23 @@ run_flow(Run *run, Iteration *iteration)
 void
 scope_run(Run *run)
 {
-	statements_run(run, "before", run->graph->before);
+	List *before = run->graph->before;
+	List *after = run->graph->after;
+
+	if (run->original)
+		replay_choose_statements(run, &before, &after);
+	statements_run(run, "before", before);
 	run_flow(run, NULL);
 	if (!run->checking)
 	{
 		limits_check_end(run);
+		limits_check_iterations(run);
 		push_snapshot();
 		finish_nodes(run);
 		PopActiveSnapshot();
+		replay_describe_targets(run);
 	}
-	statements_run(run, "after", run->graph->after);
+	statements_run(run, "after", after);
 	if (!run->checking)
 	{
 		push_snapshot();

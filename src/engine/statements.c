@@ -50,10 +50,6 @@ statements_run(Run *run, const char *option, List *statements)
 {
 	ListCell *cell;
 
-	/* They have had their effect, and may undo what the first run loaded. */
-	if (run->original)
-		return;
-
 	run->blame = (Blame){.option = option};
 	foreach(cell, statements)
 	{

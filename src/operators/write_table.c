@@ -52,6 +52,8 @@ typedef struct WriteTable
 	Holdback *holdback;		  /* NULL unless the table refers to itself */
 	Replacement *replacement; /* until it has written a record; or NULL */
 
+	FormerKeys *former_keys; /* in the replay of an upsert, once it has had a record; or NULL */
+
 	Expr *delete_when; /* or NULL */
 	Bitmapset *delete_when_fields;
 	Evaluator *deletes;
@@ -381,6 +383,21 @@ make_rows(SluiceNode *node, SluiceBatch *batch, const Bitmapset *lacking)
 	return rows;
 }
 
+static void
+check_replayed(SluiceNode *node, TableRows *rows)
+{
+	WriteTable *state = node->state;
+
+	if (state->former_keys == NULL && state->target->mode == WRITE_UPSERT && !node->replay->may_insert)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(node->context);
+
+		state->former_keys = former_keys_recall(state->target, node->replay->first_descriptions, node->replay->later_descriptions, node->replay->deleted);
+		MemoryContextSwitchTo(caller);
+	}
+	overtaken_check(state->target, rows, node->replay, state->former_keys);
+}
+
 /* Write records from the front, and return how many. */
 static int
 write_alike(SluiceNode *node, int input, const SluiceBatch *batch)
@@ -392,7 +409,7 @@ write_alike(SluiceNode *node, int input, const SluiceBatch *batch)
 	int dropped;
 
 	if (node->replay != NULL && changes_rows(state->target))
-		overtaken_check(state->target, rows, node->replay);
+		check_replayed(node, rows);
 	rows->is_cycle = state->holdback != NULL && holdback_gave_cycle(state->holdback);
 	dropped = state->writer->write(state->writer, rows);
 	sequences_check_refusals(state->target, rows);
@@ -405,8 +422,8 @@ write_alike(SluiceNode *node, int input, const SluiceBatch *batch)
 		replacement_note_filling(state->replacement);
 		state->replacement = NULL;
 	}
-	for (int row = 0; rows->deletes != NULL && !node->deleted && row < taken.nrows; row++)
-		node->deleted = rows->deletes[row] && rows->errors[row] == NULL;
+	for (int row = 0; (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->deleted && row < taken.nrows; row++)
+		node->deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
 	for (int row = 0; row < taken.nrows; row++)
 	{
 		if (likely(rows->errors[row] == NULL))
@@ -492,6 +509,23 @@ write_table_no_items(SluiceNode *node)
 	replacement_begin(node, open_target(node), replaces_on_full(node));
 }
 
+/* The replay of an upsert must know which keys the table had. */
+static Jsonb *
+write_table_describe_target(SluiceNode *node, int64 max_rows)
+{
+	Jsonb *description = NULL;
+	Target *target;
+
+	if (sluice_option(node, "mode")->integer != WRITE_UPSERT || !OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
+		return NULL;
+	target = open_target(node);
+	node->target = RelationGetRelid(target->relation);
+	if (overtaken_obstacle(target) == NULL)
+		description = former_keys_describe(target, max_rows);
+	target_close(target);
+	return description;
+}
+
 const SluiceOperator write_table_operator = {
 	.version = SLUICE_OPERATOR_VERSION,
 	.name = "write_table",
@@ -509,4 +543,5 @@ const SluiceOperator write_table_operator = {
 	.input_closed = write_table_input_closed,
 	.end = write_table_end,
 	.no_items = write_table_no_items,
+	.describe_target = write_table_describe_target,
 };

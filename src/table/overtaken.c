@@ -5,7 +5,8 @@
  * A row's xmin shows whether it was written since a run began, at no cost to
  * that run.  It does not show by which record, and a deleted row shows nothing,
  * so every doubt is a refusal.  A restore gives every row a new xmin, which
- * puts them all in doubt.
+ * puts them all in doubt.  Where no row has the key, former_keys.c tells whether
+ * one had.
  */
 #include "postgres.h"
 
@@ -70,7 +71,7 @@ is_overtaken(TransactionId xmin, const SluiceOrigin *origin, const SluiceReplay 
 
 /* Why a row must not be written, or NULL. */
 static const char *
-judge_row(const Target *target, SPIPlanPtr lookup, const TableRows *rows, int row, const SluiceReplay *replay)
+judge_row(const Target *target, SPIPlanPtr lookup, const TableRows *rows, int row, const SluiceReplay *replay, bool *missing)
 {
 	const MatchKey *key = target->key;
 	Datum *values = palloc(key->nparts * sizeof(Datum));
@@ -97,21 +98,21 @@ judge_row(const Target *target, SPIPlanPtr lookup, const TableRows *rows, int ro
 					   ? "The row with its key was written by the same run or after it."
 					   : "The run was restored from a dump, which does not show when the row with its key was written.";
 	}
-	if (SPI_processed == 0 && target->some_delete && replay->deleted && !rows_deletes(rows, row))
-		return "No row has its key, which a later record may have deleted.";
+	*missing = SPI_processed == 0;
 	return NULL;
 }
 
 void
-overtaken_check(const Target *target, const TableRows *rows, const SluiceReplay *replay)
+overtaken_check(const Target *target, TableRows *rows, const SluiceReplay *replay, const FormerKeys *former)
 {
+	bool *missing = palloc0(rows->batch.nrows * sizeof(bool));
 	SPIPlanPtr lookup;
 
 	SPI_connect();
 	lookup = prepare_lookup(target);
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
-		const char *reason = rows->errors[row] == NULL ? judge_row(target, lookup, rows, row, replay) : NULL;
+		const char *reason = rows->errors[row] == NULL ? judge_row(target, lookup, rows, row, replay, &missing[row]) : NULL;
 		const SluiceOrigin *origin = &rows->batch.origins[row];
 
 		if (reason == NULL)
@@ -126,4 +127,6 @@ overtaken_check(const Target *target, const TableRows *rows, const SluiceReplay 
 				errhint("Apply it by hand if it still holds, and delete its reject to replay the others."));
 	}
 	SPI_finish();
+	if (former != NULL)
+		former_keys_check(former, target, rows, missing);
 }

@@ -6,6 +6,7 @@
 #define SLUICE_TABLE_OVERTAKEN_H
 
 #include "sluice/operator.h"
+#include "table/former_keys.h"
 #include "table/rows.h"
 #include "table/target.h"
 
@@ -14,8 +15,9 @@ extern const char *overtaken_obstacle(const Target *target);
 
 /*
  * Raise an error if the key of a row that is not refused may have been written
- * by the run that first read it or since, as the active snapshot sees it.
+ * by the run that first read it or since, as the active snapshot sees it.  Unless
+ * "former" is NULL, refuse each row that might bring a deleted one back.
  */
-extern void overtaken_check(const Target *target, const TableRows *rows, const SluiceReplay *replay);
+extern void overtaken_check(const Target *target, TableRows *rows, const SluiceReplay *replay, const FormerKeys *former);
 
 #endif /* SLUICE_TABLE_OVERTAKEN_H */

@@ -365,6 +365,14 @@ typedef struct SluiceOperator
 	 */
 	bytea *(*pack_item)(SluiceNode *node, const SluiceBatch *item);
 	void (*unpack_item)(SluiceNode *node, const bytea *packed);
+
+	/*
+	 * Optional, for a consumer in a run that has rejects: set SluiceNode.target,
+	 * and return what a replay must know of that table as the run leaves it, or
+	 * NULL.  It should read no more than about "max_rows" rows.  The node has
+	 * options, but may have no columns and no state.
+	 */
+	Jsonb *(*describe_target)(SluiceNode *node, int64 max_rows);
 } SluiceOperator;
 
 /* The version of this header that a library was compiled with. */
@@ -423,6 +431,11 @@ typedef struct SluiceReplay
 	/* What that run and its replays did to the node's target; known after begin(). */
 	FullTransactionId end_xid; /* they wrote with lower ones only; invalid if they did not write */
 	bool deleted;
+
+	/* What describe_target() returned for that table, in that run and in its replays; lists of Jsonb. */
+	List *first_descriptions;
+	List *later_descriptions;
+	bool may_insert; /* the graph allows a record to bring back a deleted row */
 } SluiceReplay;
 
 typedef struct SluiceFile SluiceFile;
