@@ -192,7 +192,10 @@ ann(q{UPDATE sluice.rejects SET raw = '2,12' WHERE raw = '2,twelve';
 	UPDATE sluice.rejects SET record = record || '{"quantity": 3}' WHERE run_id = 1 AND record IS NOT NULL; SELECT sluice.replay(1)});
 is(rows_of('orders'), '(1,10)(2,12)(3,3)(4,40)(5,50)', 'rejects are replayed, and no record is there twice');
 is(ann("SELECT count(*) FROM sluice.view_data('read_file', 1)"), 3, 'debug records are shown');
-ann(q{UPDATE sluice.rejects SET raw = left(raw, 2) || '5' WHERE run_id = 2; SELECT sluice.replay(2)});
+ann(q{UPDATE sluice.rejects SET raw = left(raw, 2) || '5' WHERE run_id = 2});
+is(ann('BEGIN; DELETE FROM stock WHERE id = 1; SELECT rows_written, rows_rejected FROM sluice.replay(2); ROLLBACK'),
+	'1|1', "an upsert's reject does not bring back a row that was deleted after the update");
+ann('SELECT sluice.replay(2)');
 is(rows_of('stock'), '(1,5)(2,5)(3,3)(4,4)', "an upsert's rejects update and insert");
 is(ann("UPDATE own_rejects SET raw = '7,7'; SELECT rows_written FROM sluice.replay(3)"), 2, 'a reject table is found');
 
