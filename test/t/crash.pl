@@ -103,10 +103,10 @@ sub child_called
 sub start_session
 {
 	my ($foreground) = @_;
-	my $load = $foreground ? q{sluice.run('watch')} : q{sluice.submit('watch')};
-	my $export = $foreground ? q{sluice.run('export')} : q{sluice.wait(:id), sluice.submit('export')};
+	my $run = $foreground ? "SELECT sluice.run('%s');\n" : "SELECT sluice.submit('%s') AS id \\gset\nSELECT sluice.wait(:id);\n";
+	my $script = join('', map { sprintf $run, $_ } qw(export watch)) x 5000;
 
-	return IPC::Run::start([ 'psql', '-Xq', '-d', $node->connstr('postgres'), '-f', put_file($node, 'session.sql', "SELECT $load AS id \\gset\nSELECT $export;\n" x 10_000) ],
+	return IPC::Run::start([ 'psql', '-Xq', '-d', $node->connstr('postgres'), '-f', put_file($node, 'session.sql', $script) ],
 		'<', '/dev/null', '>&', '/dev/null');
 }
 
@@ -118,13 +118,15 @@ sub kill_one
 {
 	my ($victim) = @_;
 	my $postmaster = postmaster();
-	my $moved = count_files('done');
+	my $in_export = rand() < 0.3;
+	my $done = sub { $in_export ? join ' ', glob "$root/exports/{.s,}*" : count_files('done') };
+	my $before = $done->();
 	my $session = start_session($victim eq 'backend' || ($victim ne 'worker' && rand() < 0.3));
 	my $feed = sub { send_file() while count_files('in') < $files_waiting };
 	my @doomed;
 
-	await('a file to be loaded', sub { $feed->(); count_files('done') > $moved });
-	sleep rand 0.08;
+	await('a run to get going', sub { $feed->(); $done->() ne $before });
+	sleep rand($in_export ? 0.005 : 0.08);
 	await("a $victim", sub {
 		my $pid = $victim eq 'postmaster' ? $postmaster : child_called($titles{$victim});
 
