@@ -355,12 +355,29 @@ count_alike(SluiceNode *node, const SluiceBatch *batch, const Bitmapset *lacking
 	return batch->nrows;
 }
 
-/* This shortens the batch if "delete_when" cannot take all of it at once. */
+/* Evaluate "delete_when", which takes fewer records at once than a writer may want. */
+static bool *
+find_deletes(Evaluator *condition, const SluiceBatch *batch, SluiceError **errors)
+{
+	bool *deletes = palloc(batch->nrows * sizeof(bool));
+
+	for (int done = 0; done < batch->nrows;)
+	{
+		SluiceBatch part = batch_slice(batch, done, Min(batch->nrows - done, SLUICE_BATCH_ROWS));
+		const EvalResult *result = evaluate_batch(condition, &part);
+
+		memcpy(deletes + done, result->passed, result->batch.nrows * sizeof(bool));
+		memcpy(errors + done, result->errors, result->batch.nrows * sizeof(SluiceError *));
+		done += result->batch.nrows;
+	}
+	return deletes;
+}
+
 static TableRows *
-make_rows(SluiceNode *node, SluiceBatch *batch, const Bitmapset *lacking)
+make_rows(SluiceNode *node, const SluiceBatch *batch, const Bitmapset *lacking)
 {
 	const WriteTable *state = node->state;
-	const EvalResult *deletes;
+	SluiceError **errors;
 	TableRows *rows;
 
 	for (int row = 0; state->target->key != NULL && row < batch->nrows; row++)
@@ -371,14 +388,12 @@ make_rows(SluiceNode *node, SluiceBatch *batch, const Bitmapset *lacking)
 	if (state->deletes == NULL)
 		return assign_rows(state->assignment, batch, lacking, NULL, &node->current_origin);
 
-	batch->nrows = Min(batch->nrows, SLUICE_BATCH_ROWS);
-	deletes = evaluate_batch(state->deletes, batch);
-	batch->nrows = deletes->batch.nrows;
-	rows = assign_rows(state->assignment, batch, lacking, deletes->passed, &node->current_origin);
+	errors = palloc(batch->nrows * sizeof(SluiceError *));
+	rows = assign_rows(state->assignment, batch, lacking, find_deletes(state->deletes, batch, errors), &node->current_origin);
 	for (int row = 0; row < batch->nrows; row++)
 	{
-		if (deletes->errors[row] != NULL)
-			rows->errors[row] = deletes->errors[row];
+		if (errors[row] != NULL)
+			rows->errors[row] = errors[row];
 	}
 	return rows;
 }
