@@ -362,7 +362,7 @@ write_file_process(SluiceNode *node, int input, const SluiceBatch *batch)
 static void
 report_guarded(const WriteFile *state)
 {
-	ereport(IsBackgroundWorker ? LOG : NOTICE,
+	ereport(MyBackendType == B_BG_WORKER ? LOG : NOTICE,
 			errmsg_plural("%lld value in file \"%s\" got an apostrophe, so that no spreadsheet evaluates it",
 						  "%lld values in file \"%s\" got an apostrophe, so that no spreadsheet evaluates them",
 						  state->nguarded, (long long) state->nguarded, state->request.path),
