@@ -150,6 +150,7 @@ CREATE TABLE payments (amount numeric, booked date, shipped date);
 CALL make_file('/data/payments.csv', E'amount;booked;shipped\n1,234;01/02/2026;02/03/2026');
 
 -- watched_folders.md
+CALL make_file('/data/done/README', '');
 CALL make_file('/data/in/a.csv', :'orders');
 
 -- watermarks.md

@@ -25,7 +25,7 @@ ask_writing(Run *run, const GraphNode *plan)
 	SluiceNode *node = flow_enter_alone(run, plan, &call);
 	SluiceWriting writing = plan->op->writing(node);
 
-	run->state->nodes[plan->id].overwrites = node->overwrites || node->updates;
+	run->state->nodes[plan->id].overwrites = node->overwrites;
 	flow_leave_alone(node, &call);
 	return writing;
 }
@@ -95,9 +95,9 @@ note_use(const Run *run, NodeTraits *source, const GraphNode *node)
 		source->feeds_overwrite |= writer->overwrites;
 	}
 	else if (node->op->kind == SLUICE_CONSUMER && node_needs_item(run, node))
-		source->feeds_item_file = source->feeds_merge = true;
+		source->needs_whole_items = source->feeds_merge = true;
 	else if (node->op->intake == SLUICE_INTAKE_LOCKSTEP && node->iterator != NULL)
-		source->feeds_item_file = true;
+		source->needs_whole_items = true;
 	else if (node->op->kind == SLUICE_TRANSFORM && !node->op->replayable && node->iterator != NULL)
 		source->feeds_summary = true;
 }

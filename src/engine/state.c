@@ -144,7 +144,7 @@ state_describe(Instance *instance)
 	node->feeds_overwrite = traits->feeds_overwrite;
 
 	/* The sum of a tail can be appended to that of the rest, but must not take its place. */
-	node->feeds_item_file = traits->feeds_item_file || (traits->feeds_summary && traits->feeds_overwrite);
+	node->needs_whole_items = traits->needs_whole_items || (traits->feeds_summary && traits->feeds_overwrite);
 }
 
 Jsonb *

@@ -17,7 +17,7 @@ typedef struct NodeTraits
 	bool feeds_append;
 	bool feeds_merge;
 	bool feeds_overwrite;
-	bool feeds_item_file;
+	bool needs_whole_items;
 	bool feeds_summary; /* a node may compute something from all the records of an item */
 
 	/* Its parameters can decide what becomes of the records of a node with state. */

@@ -327,7 +327,7 @@ has_new_content(const FileHistory *history, NewFile *file, HTAB *originals, cons
 	if (earlier == NULL || file->conflict != CONFLICT_NONE)
 		return true;
 
-	if (comparison.has_grown && !node->feeds_item_file)
+	if (comparison.has_grown && !node->needs_whole_items)
 		file->loaded_size = earlier->size;
 	else if (comparison.has_grown || strcmp(earlier->path, file->listed.path) == 0)
 	{

@@ -90,6 +90,7 @@ write_table_writing(SluiceNode *node)
 	int64 mode = sluice_option(node, "mode")->integer;
 
 	node->updates = mode == WRITE_UPSERT || mode == WRITE_UPDATE;
+	node->overwrites |= mode == WRITE_UPSERT || mode == WRITE_UPDATE || mode == WRITE_DELETE;
 	if (mode == MODE_REPLACE)
 		return SLUICE_REPLACES;
 	if (sluice_option(node, "on_full")->integer == ON_FULL_REPLACE)

@@ -553,10 +553,10 @@ struct SluiceNode
 	const SluiceBatch *item; /* that item; NULL in a replay */
 
 	/* What becomes of an incremental node's records, or of those that are read for its items. */
-	bool feeds_append;	  /* a consumer would hold them twice if it got them again */
-	bool feeds_merge;	  /* a consumer would not */
-	bool feeds_overwrite; /* and puts them in place of what later records have written */
-	bool feeds_item_file; /* a consumer makes a file for each item, and so needs all of it */
+	bool feeds_append;		/* a consumer would hold them twice if it got them again */
+	bool feeds_merge;		/* a consumer would not */
+	bool feeds_overwrite;	/* and puts them in place of what later records have written */
+	bool needs_whole_items; /* what is made from an item would be wrong if made from its new part alone */
 
 	/* For sluice's own use: which of the graph's states the run has. */
 	int64 state_id;
