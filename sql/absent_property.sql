@@ -2,7 +2,7 @@
 -- target, do what one SQL statement for each record does.  A seed that differs is printed.
 CREATE SCHEMA absent_property;
 SET search_path = absent_property, public;
-SET client_min_messages = warning;
+SET client_min_messages = error;
 
 CREATE DOMAIN label AS text NOT NULL DEFAULT 'plain';
 CREATE TABLE plain (id int PRIMARY KEY, a text DEFAULT 'A', b bigint DEFAULT 7 CHECK (b <> 13), c varchar(9), d label);
