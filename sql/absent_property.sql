@@ -57,7 +57,7 @@ INSERT INTO steps VALUES
 	('{"op": "map", "select": "id, lower(a) AS a, b + 0 AS b, CASE WHEN id > 0 THEN c ELSE a END AS c, d"}'),
 	('{"op": "filter", "where": "true", "from": {"node": "BEFORE", "type": "buffered", "columns": "d varchar, c text, b numeric, a text, id int"}}'),
 	('{"name": "NAME_none", "op": "read_query", "query": "SELECT 0 AS id, text ''a'' AS a, 0::bigint AS b, text ''c'' AS c, text ''d'' AS d WHERE false"}, {"op": "union", "from": ["BEFORE", "NAME_none"]}'),
-	('{"name": "NAME_keys", "op": "read_query", "query": "SELECT k, repeat(''x'', 200) AS pad FROM generate_series(1, 2000) k"}, {"op": "join", "from": "BEFORE", "lookup": "NAME_keys", "on": "id = k", "type": "left", "select": "id, a, b, c, d, pad"}, {"op": "map", "select": "id, a, b, c, d"}'),
+	('{"name": "NAME_keys", "op": "read_query", "query": "SELECT k, repeat(''x'', 200) AS pad FROM generate_series(1, 2000) k"}, {"name": "NAME_join", "op": "join", "from": "BEFORE", "lookup": "NAME_keys", "on": "id = k", "type": "left", "select": "id, a, b, c, d, pad"}, {"op": "map", "select": "id, a, b, c, d"}'),
 	('{"op": "fuse", "from": [{"node": "BEFORE", "as": "l"}, {"node": "BEFORE", "as": "r"}], "select": "l.id, l.a, r.b, l.c, r.d"}'),
 	('{"op": "call", "function": "same"}'),
 	('{"op": "call", "function": "from_json"}'),
