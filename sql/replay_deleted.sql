@@ -84,11 +84,11 @@ SELECT rows_rejected FROM sluice.run($$ {"nodes": [{"op": "read_file", "path": "
 	{"op": "read_query", "query": "SELECT 1 AS id"}, {"name": "deletes", "op": "write_table", "table": "t_1", "mode": "delete"}]} $$);
 SELECT replay();
 
--- A short run does not read all of a large table, of which it notes the highest key.
-CREATE TABLE large (id int PRIMARY KEY, n int);
+-- A short run does not read all of a large table, of which it notes the highest key, and the new ones that it refused.
+CREATE TABLE large (id int PRIMARY KEY, n int CHECK (n > 0));
 INSERT INTO large SELECT generate_series(1, 100001), 1;
-SELECT upsert('large', E'id,n\n1,x\n100001,x\n100002,x\n');
-DELETE FROM large WHERE id = 100001;
+SELECT upsert('large', E'id,n\n1,x\n100001,x\n100002,x\n-1,0\n7,0\n-2,0\n-2,1\n');
+DELETE FROM large WHERE id IN (100001, 7, -2);
 SELECT replay();
 
 DROP SCHEMA replay_deleted CASCADE;

@@ -37,7 +37,7 @@ describe(void *arg)
 
 	target->key = match_key_create(target, request->key);
 	if (overtaken_obstacle(target) == NULL)
-		request->description = former_keys_describe(target, MAX_ROWS);
+		request->description = former_keys_describe(target, MAX_ROWS, &(RefusedKeys){0});
 	target_close(target);
 }
 

@@ -399,6 +399,36 @@ make_rows(SluiceNode *node, const SluiceBatch *batch, const Bitmapset *lacking)
 	return rows;
 }
 
+/* They are kept for the run, which describes the table only after its last iteration. */
+static RefusedKeys *
+refused_keys(SluiceNode *node)
+{
+	return sluice_run_storage(node, psprintf("refused keys %u", node->target), sizeof(RefusedKeys));
+}
+
+/* Write rows, and return how many were dropped.  A row that was refused beforehand may lack its casts, so its key is not noted. */
+static int
+write_rows(SluiceNode *node, TableRows *rows)
+{
+	WriteTable *state = node->state;
+	Size size = rows->batch.nrows * sizeof(SluiceError *);
+	SluiceError **earlier;
+	int dropped;
+
+	if (state->target->mode != WRITE_UPSERT || node->replay != NULL)
+		return state->writer->write(state->writer, rows);
+
+	earlier = memcpy(palloc(size), rows->errors, size);
+	dropped = state->writer->write(state->writer, rows);
+	for (int row = 0; row < rows->batch.nrows; row++)
+	{
+		if (unlikely(rows->errors[row] != NULL) && earlier[row] == NULL)
+			former_keys_note_refusal(refused_keys(node), state->target, rows, row);
+	}
+	pfree(earlier);
+	return dropped;
+}
+
 static void
 check_replayed(SluiceNode *node, TableRows *rows)
 {
@@ -427,7 +457,7 @@ write_alike(SluiceNode *node, int input, const SluiceBatch *batch)
 	if (node->replay != NULL && changes_rows(state->target))
 		check_replayed(node, rows);
 	rows->is_cycle = state->holdback != NULL && holdback_gave_cycle(state->holdback);
-	dropped = state->writer->write(state->writer, rows);
+	dropped = write_rows(node, rows);
 	sequences_check_refusals(state->target, rows);
 	if (dropped > 0)
 		sluice_drop(node, input, dropped);
@@ -537,7 +567,7 @@ write_table_describe_target(SluiceNode *node, int64 max_rows)
 	target = open_target(node);
 	node->target = RelationGetRelid(target->relation);
 	if (overtaken_obstacle(target) == NULL)
-		description = former_keys_describe(target, max_rows);
+		description = former_keys_describe(target, max_rows, refused_keys(node));
 	target_close(target);
 	return description;
 }

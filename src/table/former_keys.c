@@ -10,14 +10,18 @@
  *
  * For a table that is too large to read, it has "highest" in place of "hashes":
  * the greatest value of the key's first column, above which a key is surely new.
+ * Beside it, "new" has the hashes of those keys that the table refused and lacks.
  */
 #include "postgres.h"
 
 #include "executor/spi.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
@@ -28,13 +32,22 @@
 #include "table/former_keys.h"
 #include "table/match_key.h"
 
+/* Refused keys beyond this are not noted, and a replay doubts them as it does any other. */
+#define MAX_REFUSED_BYTES ((Size) 16 * 1024 * 1024)
+
+typedef struct Hashes
+{
+	int64 *values; /* in ascending order, once all are there */
+	Size count;
+} Hashes;
+
 struct FormerKeys
 {
 	bool described;		 /* by the first run, for the key that the table has now */
 	bool deleted_by_run; /* some rows, before it described the rest */
 
-	int64 *hashes; /* in ascending order */
-	Size nhashes;
+	Hashes present;
+	Hashes absent;
 
 	bool has_highest;
 	Datum highest;
@@ -44,6 +57,7 @@ typedef struct Describing
 {
 	const Target *target;
 	int64 max_rows;
+	const RefusedKeys *refused;
 	MemoryContext context;
 	Jsonb *result;
 } Describing;
@@ -99,7 +113,88 @@ hash_sql(const Target *target, bool as_parameters)
 	return sql.data;
 }
 
+/* A plan that takes a key as its parameters, and gives its hash if a condition holds. */
+static SPIPlanPtr
+prepare_hash(const Target *target, const char *condition)
+{
+	Oid *types = palloc(target->key->nparts * sizeof(Oid));
+
+	for (int i = 0; i < target->key->nparts; i++)
+		types[i] = part_attribute(target, i)->atttypid;
+	return SPI_prepare(psprintf("SELECT %s WHERE %s", hash_sql(target, true), condition), target->key->nparts, types);
+}
+
+/* Returns false if that condition does not hold. */
+static bool
+compute_hash(SPIPlanPtr hasher, Datum *values, const char *nulls, int64 *hash)
+{
+	bool isnull = true;
+
+	if (SPI_execute_plan(hasher, values, nulls, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not hash a key");
+	if (SPI_processed > 0)
+		*hash = DatumGetInt64(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
+	SPI_freetuptable(SPI_tuptable);
+	return !isnull;
+}
+
 /* ------------------------------------------------------------- describing */
+
+void
+former_keys_note_refusal(RefusedKeys *refused, const Target *target, const TableRows *rows, int row)
+{
+	const MatchKey *key = target->key;
+	MemoryContext caller;
+	Datum *values;
+
+	for (int i = 0; i < key->nparts; i++)
+		if (!bms_is_member(key->parts[i].column, target->supplied) || sluice_row_nulls(&rows->batch, row)[key->parts[i].column])
+			return;
+	if (refused->context == NULL)
+	{
+		refused->context = AllocSetContextCreate(GetMemoryChunkContext(refused), "sluice refused keys", ALLOCSET_DEFAULT_SIZES);
+		refused->signature = MemoryContextStrdup(refused->context, key_signature(target));
+	}
+	if (MemoryContextMemAllocated(refused->context, false) > MAX_REFUSED_BYTES)
+		return;
+
+	caller = MemoryContextSwitchTo(refused->context);
+	values = palloc(key->nparts * sizeof(Datum));
+	for (int i = 0; i < key->nparts; i++)
+		values[i] = datumCopy(sluice_row_values(&rows->batch, row)[key->parts[i].column], part_attribute(target, i)->attbyval, part_attribute(target, i)->attlen);
+	refused->keys = lappend(refused->keys, values);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The hashes of those keys that no row has, in base64. */
+static char *
+hash_new_keys(const Target *target, List *keys)
+{
+	StringInfoData condition;
+	StringInfoData hashes;
+	SPIPlanPtr hasher;
+	ListCell *cell;
+
+	initStringInfo(&condition);
+	appendStringInfo(&condition, "NOT EXISTS (SELECT FROM %s WHERE true", target_sql_name(target));
+	for (int i = 0; i < target->key->nparts; i++)
+	{
+		appendStringInfoString(&condition, " AND ");
+		match_key_append_equality(&condition, target, &target->key->parts[i], quote_identifier(NameStr(part_attribute(target, i)->attname)), psprintf("$%d", i + 1));
+	}
+	appendStringInfoChar(&condition, ')');
+	hasher = prepare_hash(target, condition.data);
+
+	pq_begintypsend(&hashes);
+	foreach(cell, keys)
+	{
+		int64 hash;
+
+		if (compute_hash(hasher, lfirst(cell), NULL, &hash))
+			pq_sendint64(&hashes, hash);
+	}
+	return TextDatumGetCString(DirectFunctionCall2(binary_encode, PointerGetDatum(pq_endtypsend(&hashes)), CStringGetTextDatum("base64")));
+}
 
 /* The one value that a query gives, as text; NULL if it gives none. */
 static char *
@@ -118,6 +213,7 @@ describe(void *arg)
 	const char *table = target_sql_name(target);
 	const char *first = part_sql(target, 0, false);
 	const char *field = "hashes";
+	const char *new_keys = NULL;
 	MemoryContext caller;
 	char *value;
 
@@ -129,20 +225,28 @@ describe(void *arg)
 	{
 		field = "highest";
 		value = query_text(psprintf("SELECT %s FROM %s WHERE %s IS NOT NULL ORDER BY 1 DESC LIMIT 1", first, table, first));
+		if (describing->refused->keys != NIL && strcmp(describing->refused->signature, key_signature(target)) == 0)
+			new_keys = hash_new_keys(target, describing->refused->keys);
 	}
 
 	caller = MemoryContextSwitchTo(describing->context);
 	if (value != NULL)
 		describing->result = doc_with(doc_with(NULL, "key", doc_string(key_signature(target))), field, doc_string(value));
+	if (value != NULL && new_keys != NULL)
+		describing->result = doc_with(describing->result, "new", doc_string(new_keys));
 	MemoryContextSwitchTo(caller);
 	SPI_finish();
 }
 
 Jsonb *
-former_keys_describe(const Target *target, int64 max_rows)
+former_keys_describe(const Target *target, int64 max_rows, RefusedKeys *refused)
 {
-	Describing describing = {.target = target, .max_rows = max_rows, .context = CurrentMemoryContext};
+	Describing describing = {.target = target, .max_rows = max_rows, .refused = refused, .context = CurrentMemoryContext};
 	ErrorData *error = guard_all(describe, &describing);
+
+	if (refused->context != NULL)
+		MemoryContextDelete(refused->context);
+	*refused = (RefusedKeys){0};
 
 	/* The role may lack SELECT, or the type a hash function.  That must not fail the load; a replay then doubts every key. */
 	if (error != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE && error->sqlerrcode != ERRCODE_UNDEFINED_FUNCTION)
@@ -175,15 +279,16 @@ add_highest(FormerKeys *former, const Target *target, char *text)
 }
 
 static void
-add_hashes(FormerKeys *former, const char *base64)
+add_hashes(Hashes *hashes, const char *base64)
 {
 	bytea *bytes = DatumGetByteaP(DirectFunctionCall2(binary_decode, CStringGetTextDatum(base64), CStringGetTextDatum("base64")));
 	Size count = (VARSIZE(bytes) - VARHDRSZ) / sizeof(int64);
+	Size size = (hashes->count + count) * sizeof(int64);
 
-	former->hashes = repalloc_huge(former->hashes, (former->nhashes + count + 1) * sizeof(int64));
-	memcpy(former->hashes + former->nhashes, VARDATA(bytes), count * sizeof(int64));
-	for (; count > 0; count--, former->nhashes++)
-		former->hashes[former->nhashes] = (int64) pg_ntoh64(former->hashes[former->nhashes]);
+	hashes->values = hashes->values ? repalloc_huge(hashes->values, size) : palloc(size);
+	memcpy(hashes->values + hashes->count, VARDATA(bytes), count * sizeof(int64));
+	for (; count > 0; count--, hashes->count++)
+		hashes->values[hashes->count] = (int64) pg_ntoh64(hashes->values[hashes->count]);
 	pfree(bytes);
 }
 
@@ -195,7 +300,6 @@ former_keys_recall(const Target *target, List *of_run, List *of_replays, bool de
 	ListCell *cell;
 
 	former->deleted_by_run = deleted_by_run;
-	former->hashes = palloc(sizeof(int64));
 	foreach(cell, list_concat_copy(of_run, of_replays))
 	{
 		Jsonb *description = lfirst(cell);
@@ -208,11 +312,16 @@ former_keys_recall(const Target *target, List *of_run, List *of_replays, bool de
 
 		/* A replay reads few records, so it may find too large a table of which its run knew every key. */
 		if (hashes != NULL)
-			add_hashes(former, doc_text(hashes));
+			add_hashes(&former->present, doc_text(hashes));
 		else if (of_first_run)
+		{
 			add_highest(former, target, doc_text(doc_field(description, "highest")));
+			if (doc_field(description, "new") != NULL)
+				add_hashes(&former->absent, doc_text(doc_field(description, "new")));
+		}
 	}
-	sort_hashes(former->hashes, former->nhashes);
+	sort_hashes(former->present.values, former->present.count);
+	sort_hashes(former->absent.values, former->absent.count);
 	return former;
 }
 
@@ -224,14 +333,10 @@ compare_hashes(const void *a, const void *b)
 	return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
 }
 
-static SPIPlanPtr
-prepare_hash(const Target *target)
+static bool
+hashes_include(const Hashes *hashes, int64 hash)
 {
-	Oid *types = palloc(target->key->nparts * sizeof(Oid));
-
-	for (int i = 0; i < target->key->nparts; i++)
-		types[i] = part_attribute(target, i)->atttypid;
-	return SPI_prepare(psprintf("SELECT %s", hash_sql(target, true)), target->key->nparts, types);
+	return hashes->count > 0 && bsearch(&hash, hashes->values, hashes->count, sizeof(int64), compare_hashes) != NULL;
 }
 
 /* A sentence on why the key of a row may have been deleted, or NULL.  "certain" is set if it has been. */
@@ -241,6 +346,8 @@ judge_key(const FormerKeys *former, const Target *target, SPIPlanPtr hasher, con
 	const MatchKey *key = target->key;
 	Datum *values = palloc(key->nparts * sizeof(Datum));
 	char *nulls = palloc(key->nparts);
+	int64 hash = 0;
+	bool hashed;
 
 	for (int i = 0; i < key->nparts; i++)
 	{
@@ -252,23 +359,16 @@ judge_key(const FormerKeys *former, const Target *target, SPIPlanPtr hasher, con
 			return NULL;
 	}
 
-	if (former->nhashes > 0)
-	{
-		bool isnull;
-		int64 hash;
-
-		if (SPI_execute_plan(hasher, values, nulls, true, 0) != SPI_OK_SELECT)
-			elog(ERROR, "could not hash a key of \"%s\"", RelationGetRelationName(target->relation));
-		hash = DatumGetInt64(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
-		SPI_freetuptable(SPI_tuptable);
-		*certain = bsearch(&hash, former->hashes, former->nhashes, sizeof(int64), compare_hashes) != NULL;
-		if (*certain)
-			return "The table had a row with this key when the run ended, and has none now.";
-	}
+	hashed = hasher != NULL && compute_hash(hasher, values, nulls, &hash);
+	*certain = hashed && hashes_include(&former->present, hash);
+	if (*certain)
+		return "The table had a row with this key when the run ended, and has none now.";
 	if (former->deleted_by_run)
 		return "No row has this key, and the run deleted some rows, perhaps because of a later record.";
 	if (!former->described)
 		return "No row has this key, and the run did not note which keys the table had.";
+	if (hashed && hashes_include(&former->absent, hash))
+		return NULL;
 	if (former->has_highest && (nulls[0] == 'n' || compare_to_highest(former, target, values[0]) <= 0))
 		return "No row has this key, and the table was too large for the run to note which keys it had.";
 	return NULL;
@@ -281,7 +381,7 @@ former_keys_check(const FormerKeys *former, const Target *target, TableRows *row
 	SPIPlanPtr hasher;
 
 	SPI_connect();
-	hasher = former->nhashes > 0 ? prepare_hash(target) : NULL;
+	hasher = former->present.count + former->absent.count > 0 ? prepare_hash(target, "true") : NULL;
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		bool certain = false;

@@ -10,8 +10,22 @@
 
 typedef struct FormerKeys FormerKeys;
 
-/* Describe the keys that the table has now, reading about "max_rows" rows at most.  NULL if they cannot be read. */
-extern Jsonb *former_keys_describe(const Target *target, int64 max_rows);
+/* The keys of some rows that a table has refused.  It starts as zeros, in a palloc'd chunk that outlasts the writer. */
+typedef struct RefusedKeys
+{
+	MemoryContext context;
+	const char *signature; /* of the key when the first was noted */
+	List *keys;			   /* each an array of Datums, none of them NULL */
+} RefusedKeys;
+
+/* Note the key of a refused row whose values have the types of their columns. */
+extern void former_keys_note_refusal(RefusedKeys *refused, const Target *target, const TableRows *rows, int row);
+
+/*
+ * Describe the keys that the table has now, reading about "max_rows" rows at
+ * most, and forget those in "refused".  NULL if the keys cannot be read.
+ */
+extern Jsonb *former_keys_describe(const Target *target, int64 max_rows, RefusedKeys *refused);
 
 /* Gather what a run and its replays have described, in the current memory context. */
 extern FormerKeys *former_keys_recall(const Target *target, List *of_run, List *of_replays, bool deleted_by_run);
