@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/backend_status.h"
+#include "utils/snapmgr.h"
 
 #include "catalog/access.h"
 #include "catalog/activity.h"
@@ -38,6 +39,50 @@ TimestampTz
 activity_oldest_session(void)
 {
 	return oldest("SELECT min(backend_start) " SESSIONS);
+}
+
+static List *
+names_from(const char *sql)
+{
+	const SluiceBatch *found = catalog_execute(sql, NO_ARGS);
+	List *names = NIL;
+
+	for (int row = 0; row < found->nrows; row++)
+		names = lappend(names, TextDatumGetCString(found->values[row]));
+	return names;
+}
+
+/* A transaction that ends either raises a snapshot's xmax or leaves its list of running ones. */
+static char *
+describe_snapshot(Snapshot snapshot)
+{
+	return psprintf("%u %u", snapshot->xmax, snapshot->xcnt);
+}
+
+/* In this order, a transaction cannot slip from one state into the next unseen. */
+OpenTransactions *
+activity_open_transactions(void)
+{
+	OpenTransactions *open = palloc(sizeof(OpenTransactions));
+
+	open->snapshot = describe_snapshot(GetActiveSnapshot());
+	pgstat_clear_backend_activity_snapshot();
+	open->running = names_from(RUNNING_TRANSACTIONS_SQL);
+	open->prepared = names_from(PREPARED_TRANSACTIONS_SQL);
+	open->none_ended = strcmp(open->snapshot, describe_snapshot(GetLatestSnapshot())) == 0;
+	return open;
+}
+
+int64
+activity_sequence_position(Oid sequence)
+{
+	const char *name = catalog_table_name(sequence);
+
+	if (name == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("the sequence of a watermark's column was dropped during the run"));
+	return DatumGetInt64(catalog_execute_as(NULL, psprintf(SEQUENCE_POSITION_SQL, name), NO_ARGS, NULL)->values[0]);
 }
 
 bool

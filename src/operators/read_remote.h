@@ -52,6 +52,9 @@ remote_converter(TupleDesc columns, const char *source, const int *field_of_colu
 	return converter;
 }
 
+/* read_remote_changing.c: the names of the columns that differ each time a row is read. */
+extern List *remote_changing_columns(const RemoteSelect *select, Remote *remote);
+
 /* read_remote_watermark.c */
 typedef struct RemoteWatermark RemoteWatermark;
 

@@ -25,6 +25,16 @@
 	"SET LOCAL synchronize_seqscans = off; " \
 	"SET LOCAL idle_in_transaction_session_timeout = 0; "
 
+#define MARK_AS_READER "SELECT pg_catalog.pg_try_advisory_xact_lock_shared(" READER_LOCK_CLASS ", " READER_LOCK_ID "); "
+
+#define CURRENT_SNAPSHOT "SELECT pg_catalog.txid_current_snapshot()"
+
+/* Of its primary's transactions, a standby knows only the ids of those that have written. */
+#define PRIMARY_TRANSACTIONS                                                                                 \
+	"SELECT id::pg_catalog.text FROM pg_catalog.txid_current_snapshot() s, "                                 \
+	"pg_catalog.generate_series(pg_catalog.txid_snapshot_xmin(s), pg_catalog.txid_snapshot_xmax(s) - 1) id " \
+	"WHERE pg_catalog.pg_is_in_recovery() AND pg_catalog.txid_status(id) = 'in progress'"
+
 /*
  * The tables that this transaction has locked and whose storage is newer than its
  * snapshot.  pg_class is read with the snapshot, but the functions see the present.
@@ -90,11 +100,11 @@ static void
 take_snapshot(Pool *pool, SluiceNode *node, const RemoteServer *server)
 {
 	Remote *keeper = open_for(node, server);
-	const PGresult *result = remote_script(keeper, BEGIN_READING SETTINGS "SELECT pg_catalog.pg_export_snapshot()");
+	const PGresult *result = remote_script(keeper, BEGIN_READING SETTINGS MARK_AS_READER "SELECT pg_catalog.pg_export_snapshot()");
 	const char *snapshot = PQgetvalue(result, 0, 0);
 
 	pool->begin = MemoryContextStrdup(pool->context,
-									  psprintf(BEGIN_READING "SET TRANSACTION SNAPSHOT %s; " SETTINGS "SELECT pg_catalog.pg_backend_pid()",
+									  psprintf(BEGIN_READING "SET TRANSACTION SNAPSHOT %s; " SETTINGS MARK_AS_READER "SELECT pg_catalog.pg_backend_pid()",
 											   quote_literal_cstr(snapshot ? snapshot : "")));
 
 	/* The readers may need it as they close.  A context's children go before its own callbacks. */
@@ -119,13 +129,22 @@ take_idle(Pool *pool, SluiceNode *node)
 	return NULL;
 }
 
+static void
+join_snapshot(const Pool *pool, Remote *remote)
+{
+	/* Behind a pooler, PQbackendPID() would name the wrong process. */
+	const char *pid = PQgetvalue(remote_script(remote, pool->begin), 0, 0);
+
+	remote->canceller = pool->keeper;
+	remote->pid = pg_strtoint32(pid ? pid : "");
+}
+
 Remote *
 remote_pool_borrow(SluiceNode *node)
 {
 	RemoteServer *server = remote_pool_server(node);
 	Pool *pool = find_pool(node, server->name);
 	Remote *remote;
-	const char *pid;
 
 	if (pool->keeper == NULL)
 		take_snapshot(pool, node, server);
@@ -133,12 +152,35 @@ remote_pool_borrow(SluiceNode *node)
 	/* Of several hosts, only the keeper's has the snapshot. */
 	if ((remote = take_idle(pool, node)) == NULL)
 		remote = open_for(node, hosts_only(server, pool->keeper->conn));
-
-	/* Behind a pooler, PQbackendPID() would name the wrong process. */
-	pid = PQgetvalue(remote_script(remote, pool->begin), 0, 0);
-	remote->canceller = pool->keeper;
-	remote->pid = pg_strtoint32(pid ? pid : "");
+	join_snapshot(pool, remote);
 	return remote;
+}
+
+static List *
+first_column(Remote *remote, const char *sql)
+{
+	const PGresult *result = remote_script(remote, sql);
+	List *values = NIL;
+
+	for (int row = 0; row < PQntuples(result); row++)
+		values = lappend(values, pstrdup(PQgetvalue(result, row, 0)));
+	return values;
+}
+
+/* The connection has to leave the run's snapshot for a moment, to see whether that is still the latest. */
+OpenTransactions *
+remote_pool_open_transactions(SluiceNode *node, Remote *remote, bool whole_sessions)
+{
+	OpenTransactions *open = palloc(sizeof(OpenTransactions));
+
+	open->snapshot = pstrdup(PQgetvalue(remote_script(remote, CURRENT_SNAPSHOT), 0, 0));
+	remote->canceller = NULL;
+	remote_script(remote, "ROLLBACK");
+	open->running = first_column(remote, whole_sessions ? OTHER_SESSIONS_SQL : RUNNING_TRANSACTIONS_SQL);
+	open->prepared = first_column(remote, PREPARED_TRANSACTIONS_SQL " UNION " PRIMARY_TRANSACTIONS);
+	open->none_ended = strcmp(open->snapshot, PQgetvalue(remote_script(remote, CURRENT_SNAPSHOT), 0, 0)) == 0;
+	join_snapshot(find_pool(node, remote->server), remote);
+	return open;
 }
 
 /*

@@ -5,6 +5,7 @@
 #ifndef SLUICE_OPERATORS_REMOTE_POOL_H
 #define SLUICE_OPERATORS_REMOTE_POOL_H
 
+#include "catalog/activity.h"
 #include "remote/connection.h"
 #include "sluice/operator.h"
 
@@ -20,6 +21,9 @@ extern RemoteServer *remote_pool_server(SluiceNode *node);
 /* A connection in a read-only transaction with the run's snapshot.  Unless it is returned, it closes with the node. */
 extern Remote *remote_pool_borrow(SluiceNode *node);
 extern void remote_pool_return(SluiceNode *node, Remote *remote);
+
+/* What is open on the far side; with "whole_sessions", a session counts as one transaction.  This releases the connection's locks. */
+extern OpenTransactions *remote_pool_open_transactions(SluiceNode *node, Remote *remote, bool whole_sessions);
 
 /* After a query: raise an error if the snapshot has lost the rows of a table that it read. */
 extern void remote_pool_check_tables(Remote *remote);

@@ -10,6 +10,8 @@
 #define SLUICE_OPERATORS_WATERMARK_H
 
 #include "operators/watermark_horizon.h"
+#include "operators/watermark_pending.h"
+#include "operators/watermark_restart.h"
 #include "sluice/operator.h"
 
 /* clang-format off */
@@ -22,10 +24,18 @@ typedef struct WatermarkSource
 {
 	const char *name; /* a node keeps a watermark for each name */
 	TupleDesc columns;
-	int column;		  /* the one that grows */
-	List *identity;	  /* the names of those that tell a row from another with its value */
-	bool serial;	  /* none is needed: the values are unique integers, and mostly consecutive */
-	Horizon *horizon; /* observed; or NULL */
+	int column;		/* the one that grows */
+	List *identity; /* the names of those that tell a row from another with its value */
+	bool serial;	/* none is needed: the values are unique integers, and mostly consecutive */
+
+	/* Each of these may be NULL. */
+	Horizon *horizon; /* observed */
+	OpenTransactions *open;
+	SourceTable *table;
+
+	/* Hash all that is repeatable in a row of the current batch.  Few rows are asked for. */
+	uint64 (*hash_row)(void *arg, int row);
+	void *arg;
 } WatermarkSource;
 
 typedef struct Watermark Watermark;
@@ -36,9 +46,12 @@ extern Scale watermark_check_type(SluiceNode *node, Oid type);
 
 extern Watermark *watermark_begin(SluiceNode *node, const WatermarkSource *source);
 extern Mark watermark_bound(const Watermark *watermark);
-extern bool watermark_admits(Watermark *watermark, const Datum *values, const bool *nulls);
 
-/* After the last row. */
+/* Offer the rows of a batch, and end it while hash_row() can still reach them. */
+extern bool watermark_admits(Watermark *watermark, int row, const Datum *values, const bool *nulls);
+extern void watermark_end_batch(Watermark *watermark);
+
+/* After the last row.  Raises an error if the column turns out to have started again. */
 extern void watermark_save(Watermark *watermark);
 
 #endif /* SLUICE_OPERATORS_WATERMARK_H */

@@ -1,11 +1,14 @@
 /*
  * watermark_horizon.c
- *	  How low a value a column's default may have given to a row that is yet to commit.
+ *	  How low a value a sequence or the clock may have given to a row that is yet to commit.
  *
  * For the clock, that is the default's value at the start of the oldest open
  * transaction, whether or not that has written.  For a sequence, it is a value
  * at which the sequence once stood, provided that all who had drawn from it by
  * then have ended.
+ *
+ * A date or timestamp column with no such default is taken to be set to now(), by
+ * a trigger or by the application.  If it is not, watermark_pending.c still covers it.
  */
 #include "postgres.h"
 
@@ -20,15 +23,17 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
-#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/activity.h"
+#include "core/identity.h"
 #include "operators/watermark_horizon.h"
 
 /* A session reads the clock a moment before it shows that it has begun. */
@@ -37,12 +42,17 @@
 /* How long a sequence's users get to finish, which saves remembering rows. */
 #define PATIENCE_MS 100
 
+/* No inhabited place has an earlier local time. */
+#define WESTERNMOST_ZONE "<-12>+12"
+
 struct Horizon
 {
 	Scale scale;
 	Oid sequence;
 	bool cached;
-	Node *clock; /* without a sequence: the default */
+	Node *clock; /* without a sequence: the default, or else now() */
+	bool is_default;
+	bool any_zone; /* the writers may be in any time zone */
 
 	Mark reached;		/* by the sequence or the clock */
 	TimestampTz when;	/* just after that */
@@ -50,26 +60,17 @@ struct Horizon
 	TimestampTz oldest; /* if not: the start of the oldest that may hold one */
 };
 
-/* The default of the table column behind a result column, through views and subqueries. */
 static Node *
-find_default(Query *query, AttrNumber column)
+find_default(ColumnOrigin origin)
 {
-	TargetEntry *target = get_tle_by_resno(query->targetList, column);
-	Var *var = target ? (Var *) strip_implicit_coercions((Node *) target->expr) : NULL;
-	RangeTblEntry *entry;
 	Relation relation;
-	Node *expression;
+	Node *expression = NULL;
 
-	check_stack_depth();
-	if (var == NULL || !IsA(var, Var) || var->varlevelsup > 0 || var->varattno <= 0 || query->setOperations)
+	if (!origin.sole)
 		return NULL;
-	entry = rt_fetch(var->varno, query->rtable);
-	if (entry->rtekind == RTE_SUBQUERY)
-		return find_default(entry->subquery, var->varattno);
-	if (entry->rtekind != RTE_RELATION || entry->relkind == RELKIND_FOREIGN_TABLE)
-		return NULL;
-	relation = relation_open(entry->relid, AccessShareLock);
-	expression = build_column_default(relation, var->varattno);
+	relation = relation_open(origin.table, AccessShareLock);
+	if (relation->rd_rel->relkind != RELKIND_FOREIGN_TABLE)
+		expression = build_column_default(relation, origin.column);
 	relation_close(relation, NoLock);
 	return expression;
 }
@@ -116,36 +117,64 @@ stop_clock(Node *node, void *time)
 								 TIMESTAMPTZOID, exprType(node), exprTypmod(node), COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
 }
 
-Horizon *
-horizon_find(const Scale *scale, Query *query, AttrNumber column)
+static Horizon *
+sequence_horizon(const Scale *scale, Oid sequence)
 {
-	Node *expression = find_default(query, column);
-	Horizon *horizon;
+	HeapTuple tuple = SearchSysCache1(SEQRELID, ObjectIdGetDatum(sequence));
+	Horizon *horizon = palloc(sizeof(Horizon));
 
-	if (expression == NULL)
+	if (!HeapTupleIsValid(tuple))
 		return NULL;
-	horizon = palloc(sizeof(Horizon));
-	*horizon = (Horizon){.scale = *scale, .sequence = find_sequence(expression)};
-	if (OidIsValid(horizon->sequence))
-	{
-		HeapTuple tuple = SearchSysCache1(SEQRELID, ObjectIdGetDatum(horizon->sequence));
+	*horizon = (Horizon){.scale = *scale, .sequence = sequence, .cached = ((Form_pg_sequence) GETSTRUCT(tuple))->seqcache > 1, .is_default = true};
+	ReleaseSysCache(tuple);
+	return horizon;
+}
 
-		if (!HeapTupleIsValid(tuple))
-			return NULL;
-		horizon->cached = ((Form_pg_sequence) GETSTRUCT(tuple))->seqcache > 1;
-		ReleaseSysCache(tuple);
-		return scale->type == INT8OID || scale->type == NUMERICOID ? horizon : NULL;
-	}
-	else
-	{
-		TimestampTz any_time = 0;
-		Node *stopped = stop_clock(expression, &any_time);
+static bool
+is_clock_default(const Scale *scale, Node *expression)
+{
+	TimestampTz any_time = 0;
+	Node *stopped = stop_clock(expression, &any_time);
 
-		horizon->clock = expression;
-		if (equal(stopped, expression) || contain_volatile_functions(stopped) || scale_of(exprType(expression)).column_type != scale->column_type)
-			return NULL;
-		return horizon;
-	}
+	return !equal(stopped, expression) && !contain_volatile_functions(stopped) && scale_of(exprType(expression)).column_type == scale->column_type;
+}
+
+/* "expression" is the column's default, or NULL for now(). */
+static Horizon *
+clock_horizon(const Scale *scale, Node *expression, bool any_zone)
+{
+	Horizon *horizon = palloc(sizeof(Horizon));
+
+	*horizon = (Horizon){.scale = *scale, .clock = expression, .is_default = expression != NULL, .any_zone = any_zone};
+	if (expression == NULL)
+		horizon->clock = coerce_to_target_type(NULL, (Node *) makeFuncExpr(F_NOW, TIMESTAMPTZOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+											   TIMESTAMPTZOID, scale->type, -1, COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	return horizon;
+}
+
+Horizon *
+horizon_find(const Scale *scale, ColumnOrigin origin, bool keyed)
+{
+	Node *expression = find_default(origin);
+	Oid sequence = expression ? find_sequence(expression) : InvalidOid;
+
+	if (OidIsValid(sequence))
+		return scale_is_number(scale) ? sequence_horizon(scale, sequence) : NULL;
+	if (expression != NULL && is_clock_default(scale, expression))
+		return clock_horizon(scale, expression, keyed);
+	return keyed && !scale_is_number(scale) ? clock_horizon(scale, NULL, true) : NULL;
+}
+
+bool
+horizon_is_default(const Horizon *horizon)
+{
+	return horizon->is_default;
+}
+
+bool
+horizon_suffices(const Horizon *horizon)
+{
+	return OidIsValid(horizon->sequence) || (horizon->is_default && horizon->scale.type == TIMESTAMPTZOID);
 }
 
 /* nextval() locks its sequence until the transaction has ended, prepared or not. */
@@ -182,14 +211,20 @@ observe_sequence(Horizon *horizon)
 		horizon->oldest = horizon->cached ? activity_oldest_session() : activity_oldest_transaction();
 }
 
-static void
-observe_clock(Horizon *horizon)
+static Mark
+evaluate_clock(const Horizon *horizon, TimestampTz time)
 {
-	TimestampTz oldest = activity_oldest_transaction();
-	ExprState *expression;
-	Datum value;
+	ExprState *expression = ExecInitExpr(expression_planner((Expr *) stop_clock(horizon->clock, &time)), NULL);
 	bool isnull;
+	Datum value = ExecEvalExpr(expression, CreateStandaloneExprContext(), &isnull);
 
+	return scale_place(&horizon->scale, value, isnull);
+}
+
+/* "oldest" is when the oldest transaction that may yet commit began. */
+static void
+observe_clock(Horizon *horizon, TimestampTz oldest)
+{
 	horizon->when = GetCurrentTimestamp();
 	horizon->quiet = true;
 	if (TIMESTAMP_IS_NOBEGIN(oldest))
@@ -197,9 +232,29 @@ observe_clock(Horizon *horizon)
 
 	/* This transaction too may go on to insert rows. */
 	oldest = Min(oldest, GetCurrentTransactionStartTimestamp()) - CLOCK_MARGIN;
-	expression = ExecInitExpr(expression_planner((Expr *) stop_clock(horizon->clock, &oldest)), NULL);
-	value = ExecEvalExpr(expression, CreateStandaloneExprContext(), &isnull);
-	horizon->reached = scale_place(&horizon->scale, value, isnull);
+	horizon->reached = evaluate_clock(horizon, oldest);
+
+	/* This also covers the hour that repeats when daylight saving time ends. */
+	if (horizon->any_zone)
+	{
+		int nest_level = NewGUCNestLevel();
+
+		identity_set("timezone", WESTERNMOST_ZONE);
+		horizon->reached = scale_lower(&horizon->scale, horizon->reached, evaluate_clock(horizon, oldest));
+		AtEOXact_GUC(true, nest_level);
+	}
+}
+
+Horizon *
+horizon_of_remote(const Scale *scale)
+{
+	Horizon *horizon;
+
+	if (scale_is_number(scale))
+		return NULL;
+	horizon = clock_horizon(scale, NULL, true);
+	observe_clock(horizon, GetCurrentTimestamp());
+	return horizon;
 }
 
 void
@@ -208,7 +263,7 @@ horizon_observe(Horizon *horizon)
 	if (OidIsValid(horizon->sequence))
 		observe_sequence(horizon);
 	else
-		observe_clock(horizon);
+		observe_clock(horizon, activity_oldest_transaction());
 }
 
 /* A mark, and when it was found. */

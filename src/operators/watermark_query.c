@@ -21,8 +21,10 @@
 #include "utils/snapmgr.h"
 
 #include "core/columns.h"
+#include "expr/foreign_tables.h"
 #include "expr/param_calls.h"
 #include "expr/query.h"
+#include "operators/watermark_hash.h"
 #include "operators/watermark_query.h"
 
 typedef struct WatermarkQuery
@@ -30,9 +32,12 @@ typedef struct WatermarkQuery
 	WatermarkSelect clauses; /* with the added columns */
 	const char *column;		 /* quoted */
 	Scale scale;
+	ColumnOrigin origin;
+	List *repeatable; /* the positions of the columns that are the same whenever their row is read */
 	WatermarkSource source;
 	Watermark *watermark;
 	QueryReader *reader;
+	const SluiceBatch *batch;
 	int64 emitted;
 } WatermarkQuery;
 
@@ -103,6 +108,81 @@ is_repeatable(Query *query, AttrNumber column)
 	return !contain_mutable_functions((Node *) target->expr) && !contain_window_function((Node *) target->expr);
 }
 
+/* The positions of a table's primary key in a query's result, if all of it is there.  A change to its other columns then makes no new row. */
+static List *
+key_in_result(Query *query, int ncolumns, Oid table)
+{
+	List *key = OidIsValid(table) ? primary_key(table) : NIL;
+	List *positions = NIL;
+	ListCell *cell;
+
+	foreach(cell, key)
+		for (int column = 0; column < ncolumns; column++)
+		{
+			ColumnOrigin origin = origin_of_column(query, (AttrNumber) (column + 1));
+
+			if (origin.sole && origin.table == table && origin.column == get_attnum(table, lfirst(cell)))
+			{
+				positions = lappend_int(positions, column);
+				break;
+			}
+		}
+	return list_length(positions) == list_length(key) ? positions : NIL;
+}
+
+/* Choose the columns that tell rows apart.  Returns whether the primary key of the watermark's table is among them. */
+static bool
+choose_identity(WatermarkQuery *self, Query *query, bool key_was_added)
+{
+	WatermarkSource *source = &self->source;
+	List *key = key_was_added ? NIL : key_in_result(query, source->column, self->origin.table);
+
+	for (int column = 0; column < source->columns->natts; column++)
+	{
+		bool repeatable = column != source->column && is_repeatable(query, (AttrNumber) (column + 1));
+		bool follows_from_key = key != NIL && !list_member_int(key, column) && origin_of_column(query, (AttrNumber) (column + 1)).table == self->origin.table;
+
+		if (repeatable)
+			self->repeatable = lappend_int(self->repeatable, column);
+		if (key_was_added ? column > source->column : repeatable && !follows_from_key)
+			source->identity = lappend(source->identity, pstrdup(column_name(source->columns, column)));
+	}
+	return key_was_added || key != NIL;
+}
+
+static uint64
+hash_row(void *arg, int row)
+{
+	const WatermarkQuery *self = arg;
+	uint64 hash = 0;
+	ListCell *cell;
+
+	foreach(cell, self->repeatable)
+	{
+		int column = lfirst_int(cell);
+
+		hash = watermark_hash(TupleDescAttr(self->source.columns, column)->atttypid, sluice_row_values(self->batch, row)[column], sluice_row_nulls(self->batch, row)[column], hash);
+	}
+	return hash;
+}
+
+/* The transactions behind a foreign table cannot be seen from here.  A file has none. */
+static void
+check_no_foreign_table(SluiceNode *node, Query *query, ColumnOrigin origin)
+{
+	ListCell *cell;
+
+	if (sluice_option(node, "lookback")->text != NULL)
+		return;
+	foreach(cell, origin.sole ? foreign_tables_under(origin.table) : foreign_tables_in(query))
+		if (!foreign_table_has_handler(lfirst_oid(cell), "file_fdw_handler"))
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("a watermark on foreign table \"%s\" needs a lookback", get_rel_name(lfirst_oid(cell))),
+					errdetail("A row that commits late on the other server would be missed."),
+					errhint("Read a PostgreSQL server with read_remote, or give \"lookback\" and write with \"upsert\" or \"skip\"."));
+}
+
 /* A table, and each value of a parameter that the query names, has a watermark of its own. */
 static char *
 source_name(Oid table, Query *query)
@@ -140,12 +220,13 @@ watermark_query_resolve(SluiceNode *node, const WatermarkSelect *select)
 	source->name = source_name(select->table, query);
 	source->columns = query_columns(watermark_select_sql(&self->clauses));
 	source->column = node->outputs[0].columns->natts;
-	for (int column = 0; column < source->columns->natts; column++)
-		if (key != NIL ? column > source->column : column < source->column && is_repeatable(query, (AttrNumber) (column + 1)))
-			source->identity = lappend(source->identity, pstrdup(column_name(source->columns, column)));
+	source->hash_row = hash_row;
+	source->arg = self;
+	self->origin = origin_of_column(query, (AttrNumber) (source->column + 1));
+	check_no_foreign_table(node, query, self->origin);
 
 	self->scale = watermark_check_type(node, TupleDescAttr(source->columns, source->column)->atttypid);
-	source->horizon = horizon_find(&self->scale, query, (AttrNumber) (source->column + 1));
+	source->horizon = horizon_find(&self->scale, self->origin, choose_identity(self, query, key != NIL));
 	source->serial = self->scale.type == INT8OID && list_length(key) == 1 && strcmp(linitial(key), name) == 0;
 	node->state = self;
 }
@@ -177,6 +258,10 @@ watermark_query_begin(SluiceNode *node, const char *sql, const char *source_name
 		node->state = query_open(node, sql, source_name);
 		return;
 	}
+	if (node->saves_state && (self->source.horizon == NULL || !horizon_suffices(self->source.horizon)))
+		self->source.open = activity_open_transactions();
+	if (OidIsValid(self->origin.table))
+		self->source.table = source_table_read(NULL, self->origin.table, self->origin.column);
 	self->watermark = watermark_begin(node, &self->source);
 	bound = watermark_bound(self->watermark);
 	params = makeParamList(bound.set ? 1 : 0);
@@ -203,11 +288,12 @@ watermark_query_produce(SluiceNode *node)
 
 	if (!has_watermark(node))
 		return query_produce(node);
-	batch = query_fetch(self->reader, &more);
+	batch = self->batch = query_fetch(self->reader, &more);
 	for (int row = 0; row < batch->nrows; row++)
-		if (watermark_admits(self->watermark, sluice_row_values(batch, row), sluice_row_nulls(batch, row)))
+		if (watermark_admits(self->watermark, row, sluice_row_values(batch, row), sluice_row_nulls(batch, row)))
 			sluice_emit(node, 0, sluice_row_values(batch, row), sluice_row_nulls(batch, row),
 						&(SluiceOrigin){.source = batch->origins[row].source, .record_no = ++self->emitted});
+	watermark_end_batch(self->watermark);
 	if (more)
 		return SLUICE_MORE;
 	watermark_save(self->watermark);

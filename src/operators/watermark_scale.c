@@ -44,8 +44,8 @@ scale_of(Oid type)
 	}
 }
 
-static bool
-is_number(const Scale *scale)
+bool
+scale_is_number(const Scale *scale)
 {
 	return scale->type == INT8OID || scale->type == NUMERICOID;
 }
@@ -92,6 +92,33 @@ scale_compare(const Scale *scale, Mark a, Mark b)
 	return DatumGetInt32(DirectFunctionCall2(scale->compare, a.value, b.value));
 }
 
+Mark
+scale_higher(const Scale *scale, Mark a, Mark b)
+{
+	return scale_compare(scale, a, b) >= 0 ? a : b;
+}
+
+Mark
+scale_lower(const Scale *scale, Mark a, Mark b)
+{
+	return scale_compare(scale, a, b) <= 0 ? a : b;
+}
+
+int64
+scale_rank(const Scale *scale, Mark mark)
+{
+	float8 number;
+	int64 bits;
+
+	if (scale->type != NUMERICOID)
+		return scale->type == DATEOID ? DatumGetDateADT(mark.value) : DatumGetInt64(mark.value);
+
+	/* The bits of a float sort as an integer's do, once those of a negative one are reversed. */
+	number = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, mark.value));
+	memcpy(&bits, &number, sizeof(bits));
+	return bits < 0 ? bits ^ PG_INT64_MAX : bits;
+}
+
 static Datum
 parse(Oid type, const char *text)
 {
@@ -102,16 +129,18 @@ parse(Oid type, const char *text)
 	return OidInputFunctionCall(input, pstrdup(text), ioparam, -1);
 }
 
-Jsonb *
-scale_save(const Scale *scale, Jsonb *object, const char *key, Mark mark)
+char *
+scale_text(const Scale *scale, Mark mark)
 {
 	const int utc = 0;
 
-	if (!mark.set)
-		return object;
-	if (!is_number(scale))
-		return doc_with(object, key, doc_string(JsonEncodeDateTime(NULL, mark.value, scale->type, &utc)));
-	return doc_with(object, key, doc_string(text_from_value(scale->type, mark.value)));
+	return scale_is_number(scale) ? text_from_value(scale->type, mark.value) : JsonEncodeDateTime(NULL, mark.value, scale->type, &utc);
+}
+
+Jsonb *
+scale_save(const Scale *scale, Jsonb *object, const char *key, Mark mark)
+{
+	return mark.set ? doc_with(object, key, doc_string(scale_text(scale, mark))) : object;
 }
 
 Mark
@@ -128,7 +157,7 @@ scale_parse_margin(const Scale *scale, const char *text)
 	Datum margin;
 	bool valid;
 
-	if (is_number(scale))
+	if (scale_is_number(scale))
 	{
 		margin = parse(scale->type, text);
 		valid = scale_compare(scale, (Mark){true, margin}, (Mark){true, parse(scale->type, "0")}) >= 0 &&

@@ -26,14 +26,21 @@ typedef struct Mark
 
 /* Raises an error for a type that cannot be a watermark. */
 extern Scale scale_of(Oid type);
+extern bool scale_is_number(const Scale *scale);
 
 /* NULL, NaN and the infinities have no place.  The mark may point into the value. */
 extern Mark scale_place(const Scale *scale, Datum value, bool isnull);
 extern Mark scale_copy(const Scale *scale, Mark mark);
 
 extern int scale_compare(const Scale *scale, Mark a, Mark b);
+extern Mark scale_higher(const Scale *scale, Mark a, Mark b);
+extern Mark scale_lower(const Scale *scale, Mark a, Mark b);
 
-/* An object's field, exact whatever the session's settings. */
+/* An integer that sorts as a set mark does, except that close numerics may share one. */
+extern int64 scale_rank(const Scale *scale, Mark mark);
+
+/* A set mark as text, and any as an object's field; exact whatever the session's settings. */
+extern char *scale_text(const Scale *scale, Mark mark);
 extern Jsonb *scale_save(const Scale *scale, Jsonb *object, const char *key, Mark mark);
 extern Mark scale_load(const Scale *scale, Jsonb *object, const char *key);
 

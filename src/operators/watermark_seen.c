@@ -17,6 +17,7 @@ typedef struct Entry
 	union
 	{
 		int64 last;	 /* of a range that begins at the key */
+		int64 rank;	 /* of a hash, until the set is saved */
 		int64 taken; /* at the first of equal hashes: how many seen_take() has matched */
 	};
 } Entry;
@@ -25,6 +26,7 @@ struct Seen
 {
 	bool serial;
 	bool overflowed;
+	Forgotten forgotten;
 	int count;
 	int capacity;
 	Entry *entries;
@@ -45,6 +47,7 @@ seen_clear(Seen *seen)
 {
 	seen->count = 0;
 	seen->overflowed = false;
+	seen->forgotten = (Forgotten){0};
 }
 
 static int
@@ -78,31 +81,62 @@ tidy(Seen *seen)
 	seen->count = kept + 1;
 }
 
+static int
+compare_ranks(const void *a, const void *b)
+{
+	int64 left = ((const Entry *) a)->rank;
+	int64 right = ((const Entry *) b)->rank;
+
+	return (left > right) - (left < right);
+}
+
+/* Forget at least the lower half of a set that is over the limit.  A range's "last" serves as its rank. */
+static void
+enforce_limit(Seen *seen)
+{
+	int dropped = 0;
+	int64 middle;
+
+	if (seen->serial)
+		tidy(seen);
+	if (seen->count <= SEEN_LIMIT)
+		return;
+	qsort(seen->entries, seen->count, sizeof(Entry), compare_ranks);
+	middle = seen->entries[seen->count / 2].rank;
+	if (middle == SEEN_UNRANKED)
+	{
+		seen->overflowed = true;
+		return;
+	}
+	seen->forgotten.cut = middle + 1;
+	for (; dropped < seen->count && seen->entries[dropped].rank <= middle; dropped++)
+		seen->forgotten.rows += seen->serial ? seen->entries[dropped].last - seen->entries[dropped].key + 1 : 1;
+	seen->count -= dropped;
+	memmove(seen->entries, seen->entries + dropped, seen->count * sizeof(Entry));
+}
+
 static void
 add_entry(Seen *seen, Entry entry)
 {
-	if (seen->overflowed)
-		return;
-	if (seen->count == seen->capacity)
+	if (seen->count == seen->capacity && !seen->overflowed)
 	{
-		if (seen->serial)
-			tidy(seen);
-		seen->overflowed = seen->count > SEEN_LIMIT;
-		if (seen->overflowed)
-			return;
-		if (seen->count > seen->capacity / 2)
+		enforce_limit(seen);
+		if (!seen->overflowed && seen->count > seen->capacity / 2 && (seen->serial || seen->count == seen->capacity))
 		{
 			seen->capacity *= 2;
 			seen->entries = repalloc(seen->entries, seen->capacity * sizeof(Entry));
 		}
 	}
-	seen->entries[seen->count++] = entry;
+	if (seen->forgotten.rows > 0 && entry.rank < seen->forgotten.cut)
+		seen->forgotten.rows += seen->serial ? entry.last - entry.key + 1 : 1;
+	else if (!seen->overflowed)
+		seen->entries[seen->count++] = entry;
 }
 
 void
-seen_add(Seen *seen, int64 key)
+seen_add(Seen *seen, int64 key, int64 rank)
 {
-	add_entry(seen, (Entry){.key = key, .last = seen->serial ? key : 0});
+	add_entry(seen, (Entry){.key = key, .rank = seen->serial ? key : rank});
 }
 
 void
@@ -142,9 +176,11 @@ seen_save(Seen *seen)
 	char *text;
 	char *end;
 
-	tidy(seen);
+	if (!seen->overflowed)
+		enforce_limit(seen);
 	if (seen->overflowed || seen->count > SEEN_LIMIT)
 		return NULL;
+	tidy(seen);
 	text = end = palloc(seen->count * HEX_DIGITS * (seen->serial ? 2 : 1) + 1);
 	for (int i = 0; i < seen->count; i++)
 	{
@@ -154,6 +190,12 @@ seen_save(Seen *seen)
 	}
 	*end = '\0';
 	return text;
+}
+
+Forgotten
+seen_forgotten(const Seen *seen)
+{
+	return seen->forgotten;
 }
 
 Seen *
