@@ -70,7 +70,7 @@ BEGIN
 END $$;
 
 SELECT array_agg(seed) FILTER (WHERE NOT same) AS differing, count(*) FILTER (WHERE fewer) > count(*) / 3 AS many_are_shorter
-FROM generate_series(1, 40) seed, try_seed(seed);
+FROM (SELECT generate_series(1, 40) UNION ALL VALUES (271), (351)) s (seed), try_seed(seed);
 
 -- 20,000 records over 10 keys make a few versions of each row, bad records and deletes among them.
 SELECT put('repeats.csv', E'id,a,parent,code,gone\n' || string_agg(concat_ws(',', n % 10, n % 997, n % 7, n % 10, n % 23 = 0), E'\n')) AS path

@@ -111,22 +111,26 @@ keys_are_given(const Target *target, const TableRows *rows)
 	return true;
 }
 
+/* Returns the columns that all records of the chains bring.  *sometimes gets those that any of them brings. */
 static Bitmapset *
-columns_always_brought(const Attempt *attempt)
+columns_always_brought(const Attempt *attempt, Bitmapset **sometimes)
 {
 	const TableRows *rows = attempt->rows;
 	Bitmapset *always = bms_copy(attempt->writer->target->supplied);
 
+	*sometimes = bms_difference(always, rows->lacking);
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		int column = -1;
 
 		if (attempt->records[row].is_single || rows_deletes(rows, row))
 			continue;
-		while ((column = bms_next_member(always, column)) >= 0)
+		while ((column = bms_next_member(rows->lacking, column)) >= 0)
 		{
 			if (rows_value_is_absent(rows, row, column))
 				always = bms_del_member(always, column);
+			else
+				*sometimes = bms_add_member(*sometimes, column);
 		}
 	}
 	return always;
@@ -136,14 +140,15 @@ static void
 screen_records(Attempt *attempt)
 {
 	const SupersedingWriter *writer = attempt->writer;
-	Bitmapset *always = columns_always_brought(attempt);
+	Bitmapset *sometimes;
+	Bitmapset *always = columns_always_brought(attempt, &sometimes);
 	TableRows trial = *attempt->rows;
 
 	trial.errors = palloc(trial.batch.nrows * sizeof(SluiceError *));
 	for (int row = 0; row < trial.batch.nrows; row++)
 		trial.errors[row] = attempt->records[row].is_single || rows_deletes(&trial, row) ? &passed_over : NULL;
-	attempt->untested = bms_int_members(update_checks_screen(writer->checks, &trial, always), writer->target->supplied);
-	attempt->may_skip_deletes = update_checks_rows_are_independent(writer->checks) && bms_equal(always, writer->target->supplied);
+	attempt->untested = bms_int_members(update_checks_screen(writer->checks, &trial, always), sometimes);
+	attempt->may_skip_deletes = update_checks_rows_are_independent(writer->checks) && bms_equal(always, sometimes);
 	for (int row = 0; row < trial.batch.nrows; row++)
 		attempt->records[row].is_suspect = trial.errors[row] != NULL && trial.errors[row] != &passed_over;
 }

@@ -185,6 +185,26 @@ add_constraints(UpdateChecks *checks, Relation relation)
 		add_check(checks, CHECK_UNTESTED, relation, (Node *) RelationGetPartitionQual(relation));
 }
 
+/* A change to a partial index's predicate can make it compute a value that it has passed over so far. */
+static Node *
+if_indexed(List *predicate, Node *value)
+{
+	CaseExpr *choice;
+	CaseWhen *when;
+
+	if (predicate == NIL)
+		return value;
+	when = makeNode(CaseWhen);
+	when->expr = make_ands_explicit(predicate);
+	when->result = (Expr *) value;
+	choice = makeNode(CaseExpr);
+	choice->casetype = exprType(value);
+	choice->casecollid = exprCollation(value);
+	choice->args = list_make1(when);
+	choice->defresult = (Expr *) makeNullConst(choice->casetype, exprTypmod(value), choice->casecollid);
+	return (Node *) choice;
+}
+
 static void
 add_index(UpdateChecks *checks, Relation relation, Relation index)
 {
@@ -197,8 +217,10 @@ add_index(UpdateChecks *checks, Relation relation, Relation index)
 	for (int i = 0; i < form->indnatts; i++)
 	{
 		Node *value = form->indkey.values[i] != 0 ? column_value(relation, form->indkey.values[i]) : list_nth(expressions, nexpressions++);
-		UpdateCheck *check = add_check(checks, CHECK_INDEXED, relation, value);
+		UpdateCheck *check = NULL;
 
+		if (!IsA(value, Var) || get_typlen(exprType(value)) < 0)
+			check = add_check(checks, CHECK_INDEXED, relation, if_indexed(predicate, value));
 		if (check != NULL)
 			check->longest = Min(check->longest, BTREE_SAFE_ENTRY_BYTES / form->indnatts);
 		if (i < form->indnkeyatts)
