@@ -13,6 +13,12 @@
 
 #include "expr/param_calls.h"
 
+typedef struct ParamValues
+{
+	StringInfo text;
+	const char *except;
+} ParamValues;
+
 static bool
 is_param_function(Oid function)
 {
@@ -51,10 +57,12 @@ literal_argument(const FuncExpr *call)
 	return (Const *) argument;
 }
 
-/* "values" is a StringInfo for the parameters' values, or NULL. */
+/* "collected" is a ParamValues, or NULL. */
 static bool
-check_calls(Node *node, void *values)
+check_calls(Node *node, void *collected)
 {
+	ParamValues *values = collected;
+
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
@@ -68,8 +76,8 @@ check_calls(Node *node, void *values)
 		{
 			const char *value = param_call(call->funcid, name->constvalue);
 
-			if (values != NULL)
-				appendStringInfo(values, " %s", value ? quote_literal_cstr(value) : "NULL");
+			if (values != NULL && (values->except == NULL || strcmp(TextDatumGetCString(name->constvalue), values->except) != 0))
+				appendStringInfo(values->text, " %s", value ? quote_literal_cstr(value) : "NULL");
 		}
 	}
 	return expression_tree_walker(node, check_calls, values);
@@ -82,10 +90,10 @@ param_calls_check(Node *tree)
 }
 
 char *
-param_calls_values(Node *tree)
+param_calls_values(Node *tree, const char *except)
 {
-	StringInfo values = makeStringInfo();
+	ParamValues values = {makeStringInfo(), except};
 
-	check_calls(tree, values);
-	return values->data;
+	check_calls(tree, &values);
+	return values.text->data;
 }

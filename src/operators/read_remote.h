@@ -23,6 +23,7 @@ typedef struct RemoteSelect
 	char *table;	  /* or NULL */
 	const char *from; /* the table, or the query in parentheses */
 	List *args;
+	List *lasting_args; /* the same without the run's id, so that they can name a watermark */
 
 	TupleDesc offered;	   /* its columns, with the types that suit them here; names may repeat */
 	RemoteColumn *columns; /* the same, in the far side's terms */

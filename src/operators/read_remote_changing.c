@@ -33,6 +33,7 @@ typedef struct Search
 	List *functions;
 	List *changing_functions;
 	List *changing_columns;
+	List *changing_args; /* the numbers of those that have the run's id */
 } Search;
 
 static List *
@@ -90,6 +91,8 @@ is_changing(Node *node, void *arg)
 		if (call->over != NULL || text_position_in(strVal(llast(call->funcname)), search->changing_functions) >= 0)
 			return true;
 	}
+	if (IsA(node, ParamRef))
+		return list_member_int(search->changing_args, castNode(ParamRef, node)->number);
 	if (IsA(node, ColumnRef))
 	{
 		Node *name = llast(castNode(ColumnRef, node)->fields);
@@ -106,6 +109,13 @@ remote_changing_columns(const RemoteSelect *select, Remote *remote)
 	int known;
 	ListCell *cell;
 
+	foreach(cell, select->lasting_args)
+	{
+		const char *arg = list_nth(select->args, foreach_current_index(cell));
+
+		if (arg != NULL && strcmp(arg, lfirst(cell)) != 0)
+			search.changing_args = lappend_int(search.changing_args, foreach_current_index(cell) + 1);
+	}
 	collect_from(&search, psprintf("SELECT FROM %s AS query", select->from));
 
 	/* The list grows as views name other relations. */

@@ -22,44 +22,53 @@
 
 /* --------------------------------------------------------------- arguments */
 
+typedef struct Filling
+{
+	bool omits_run_id;
+	bool has_null;
+} Filling;
+
 static char *
-param_value(const char *name)
+param_value(const char *name, bool omits_run_id)
 {
 	Oid function = LookupFuncName(list_make2(makeString(pstrdup("sluice")), makeString(pstrdup("param"))), 1, (Oid[]){TEXTOID}, false);
 
+	if (omits_run_id && strcmp(name, "run_id") == 0)
+		return pstrdup("");
 	return param_call(function, CStringGetTextDatum(name));
 }
 
 static void
-substitute_param(StringInfo result, char *name, void *has_null)
+substitute_param(StringInfo result, char *name, void *arg)
 {
-	const char *value = param_value(name);
+	Filling *filling = arg;
+	const char *value = param_value(name, filling->omits_run_id);
 
 	if (value == NULL)
-		*(bool *) has_null = true;
+		filling->has_null = true;
 	else
 		appendStringInfoString(result, value);
 }
 
 /* As with ||, a parameter that is NULL makes the whole NULL. */
 static char *
-fill_params(const char *template)
+fill_params(const char *template, bool omits_run_id)
 {
-	bool has_null = false;
+	Filling filling = {.omits_run_id = omits_run_id};
 	int start = 0;
 	int end = 0;
 	char *text;
 
 	/* The spelling that SQL options use would otherwise pass for a string. */
 	if (sscanf(template, "sluice.param('%n%*[^']')%n", &start, &end) == 0 && end > 0 && template[end] == '\0')
-		return param_value(pnstrdup(template + start, end - start - strlen("')")));
+		return param_value(pnstrdup(template + start, end - start - strlen("')")), omits_run_id);
 
-	text = template_expand(template, substitute_param, &has_null);
-	return has_null ? NULL : text;
+	text = template_expand(template, substitute_param, &filling);
+	return filling.has_null ? NULL : text;
 }
 
 static List *
-arguments(SluiceNode *node)
+arguments(SluiceNode *node, bool omits_run_id)
 {
 	const SluiceValue *option = sluice_option(node, "args");
 	List *args = NIL;
@@ -73,7 +82,7 @@ arguments(SluiceNode *node)
 		Jsonb *arg = lfirst(cell);
 
 		if (doc_type(arg) == jbvString)
-			args = lappend(args, fill_params(doc_text(arg)));
+			args = lappend(args, fill_params(doc_text(arg), omits_run_id));
 		else
 			args = lappend(args, doc_type(arg) == jbvNull ? NULL : doc_text(arg));
 	}
@@ -100,7 +109,8 @@ remote_select_create(SluiceNode *node)
 		select->from = query_as_subquery(query);
 	}
 	select->name = psprintf("%s:%s", server, table ? select->table : "query");
-	select->args = arguments(node);
+	select->args = arguments(node, false);
+	select->lasting_args = arguments(node, !node->declares_run_id);
 	node->current_option = NULL;
 	return select;
 }

@@ -122,7 +122,7 @@ source_name(const RemoteSelect *select)
 	char *name = pstrdup(select->name);
 	ListCell *cell;
 
-	foreach(cell, select->args)
+	foreach(cell, select->lasting_args)
 		name = psprintf("%s %s", name, lfirst(cell) ? quote_literal_cstr(lfirst(cell)) : "NULL");
 	return name;
 }

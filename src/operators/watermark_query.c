@@ -183,13 +183,13 @@ check_no_foreign_table(SluiceNode *node, Query *query, ColumnOrigin origin)
 					errhint("Read a PostgreSQL server with read_remote, or give \"lookback\" and write with \"upsert\" or \"skip\"."));
 }
 
-/* A table, and each value of a parameter that the query names, has a watermark of its own. */
+/* A table, and each value of a parameter that the query names, has a watermark of its own.  The run's id does not count. */
 static char *
-source_name(Oid table, Query *query)
+source_name(const SluiceNode *node, Oid table, Query *query)
 {
 	const char *name = OidIsValid(table) ? quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(table)), get_rel_name(table)) : "query";
 
-	return psprintf("%s%s", name, param_calls_values((Node *) query));
+	return psprintf("%s%s", name, param_calls_values((Node *) query, node->declares_run_id ? NULL : "run_id"));
 }
 
 /* The second time, after the snapshot, it keeps the horizon that was observed before. */
@@ -217,7 +217,7 @@ watermark_query_resolve(SluiceNode *node, const WatermarkSelect *select)
 	foreach(cell, key)
 		self->clauses.select = psprintf("%s, %s AS \"key: %d\"", self->clauses.select, quote_identifier(lfirst(cell)), foreach_current_index(cell) + 1);
 	query = query_analyze(watermark_select_sql(&self->clauses));
-	source->name = source_name(select->table, query);
+	source->name = source_name(node, select->table, query);
 	source->columns = query_columns(watermark_select_sql(&self->clauses));
 	source->column = node->outputs[0].columns->natts;
 	source->hash_row = hash_row;

@@ -87,7 +87,18 @@ store('own', q{{"op": "read_query", "query": "SELECT id, sluice.param('run_id') 
 	'${run_id}', q{"after": "SELECT sluice.param('run_id')",});
 my $first = sql(run('own'));
 is(take(), "$first=6,$first", 'run_id is the id of the run');
+add_row();
+my $next = sql(run('own'));
+is(take(), "$next=7,$next", 'a query that names it keeps its watermark');
 is(sql("SELECT params FROM sluice.runs WHERE run_id = $first"), '{}', 'it is not among the stored parameters');
+
+sql(qq{CREATE EXTENSION postgres_fdw;
+	CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '@{[ $node->host ]}', port '@{[ $node->port ]}', dbname 'postgres');
+	CREATE USER MAPPING FOR CURRENT_USER SERVER here});
+store('remote', '{"op": "read_remote", "server": "here", "query": "SELECT id, $1::int AS run FROM t WHERE id > 6", "args": ["${run_id}"], "watermark": "id"}', 'r');
+$first = sql(run('remote'));
+sql(run('remote'));
+is(take(), "r=7,$first", 'so does one on another server');
 
 store('declared', q{{"op": "read_query", "query": "SELECT id FROM t WHERE id = sluice.param('run_id')::int", "watermark": "id"}},
 	'${run_id}', '"params": {"run_id": 2},');
