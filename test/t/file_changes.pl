@@ -51,7 +51,7 @@ sub deliver
 	return $messages =~ /ERROR: +(.*)/ ? $1 : rows();
 }
 
-sub compressed { my ($text) = @_; gzip(\$text, \my $bytes); return $bytes; }
+sub compressed { my ($text) = @_; gzip(\$text, \my $bytes, Minimal => 1); return $bytes; }
 
 for (qw(read_file each_file))
 {
