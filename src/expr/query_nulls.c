@@ -46,7 +46,7 @@ level_within(const Level *outer, Query *query)
 static const Level *
 level_above(const Level *level, Index count)
 {
-	for (; count > 0; count--)
+	for (; count > 0 && level->outer != NULL; count--)
 		level = level->outer;
 	return level;
 }

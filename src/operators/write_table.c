@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "utils/memutils.h"
 
+#include "core/absent.h"
 #include "core/columns.h"
 #include "core/guard.h"
 #include "core/text.h"
@@ -89,7 +90,6 @@ write_table_writing(SluiceNode *node)
 {
 	int64 mode = sluice_option(node, "mode")->integer;
 
-	node->updates = mode == WRITE_UPSERT || mode == WRITE_UPDATE;
 	node->overwrites |= mode == WRITE_UPSERT || mode == WRITE_UPDATE || mode == WRITE_DELETE;
 	if (mode == MODE_REPLACE)
 		return SLUICE_REPLACES;
@@ -308,52 +308,44 @@ write_table_begin(SluiceNode *node, SluiceMode mode)
 		state->deletes = evaluator_create(node, 1, 0, state->delete_when, NIL);
 }
 
-/* A file without the key, or without the mark of its deletes, would load as if all its records were new. */
+/* Is a record's value absent because its file's header has no such column? */
+static bool
+header_lacks(const SluiceSource *source, TupleDesc fields, const SluiceBatch *batch, int row, int field)
+{
+	return null_kind(sluice_row_values(batch, row)[field], sluice_row_nulls(batch, row)[field]) == NULL_ABSENT &&
+		   text_position_in(column_name(fields, field), source->lacks) >= 0;
+}
+
+/* A header without the key, or without the mark of its deletes, is a fault of the file and not of each record. */
 static void
-check_source(SluiceNode *node, const SluiceOrigin *origin, const Bitmapset *lacking)
+check_source(SluiceNode *node, const SluiceBatch *batch, int row)
 {
 	const WriteTable *state = node->state;
-	const SluiceSource *source = sluice_source(node, origin->source);
+	const Target *target = state->target;
+	const SluiceSource *source = sluice_source(node, batch->origins[row].source);
+	Bitmapset *given;
+	int column = -1;
 	int field = -1;
 
-	if (source == NULL)
+	if (source == NULL || source->lacks == NIL)
 		return;
 
-	node->current_origin = *origin;
-	match_key_require(state->target, bms_difference(state->target->supplied, lacking));
+	node->current_origin = batch->origins[row];
+	given = bms_copy(target->supplied);
+	while ((column = bms_next_member(target->supplied, column)) >= 0)
+	{
+		if (header_lacks(source, target->fields, batch, row, target->field_of[column]))
+			given = bms_del_member(given, column);
+	}
+	match_key_require(target, given);
 	while ((field = bms_next_member(state->delete_when_fields, field)) >= 0)
 	{
-		const char *name = column_name(state->target->fields, field);
-
-		if (text_position_in(name, source->lacks) >= 0)
+		if (header_lacks(source, target->fields, batch, row, field))
 			ereport(ERROR,
 					errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("\"%s\" has no column \"%s\", which \"delete_when\" reads", source->name, name));
+					errmsg("\"%s\" has no column \"%s\", which \"delete_when\" reads", source->name, column_name(target->fields, field)));
 	}
 	node->current_origin = (SluiceOrigin){0};
-}
-
-static Bitmapset *
-columns_lacking(SluiceNode *node, int32 source_id)
-{
-	const WriteTable *state = node->state;
-	const SluiceSource *source = sluice_source(node, source_id);
-
-	return source == NULL ? NULL : target_columns_named(state->target, source->lacks);
-}
-
-/* How many records, from the front, have sources that lack the same columns. */
-static int
-count_alike(SluiceNode *node, const SluiceBatch *batch, const Bitmapset *lacking)
-{
-	for (int row = 1; row < batch->nrows; row++)
-	{
-		int32 source = batch->origins[row].source;
-
-		if (unlikely(source != batch->origins[row - 1].source) && !bms_equal(columns_lacking(node, source), lacking))
-			return row;
-	}
-	return batch->nrows;
 }
 
 /* Evaluate "delete_when", which takes fewer records at once than a writer may want. */
@@ -375,7 +367,7 @@ find_deletes(Evaluator *condition, const SluiceBatch *batch, SluiceError **error
 }
 
 static TableRows *
-make_rows(SluiceNode *node, const SluiceBatch *batch, const Bitmapset *lacking)
+make_rows(SluiceNode *node, const SluiceBatch *batch)
 {
 	const WriteTable *state = node->state;
 	SluiceError **errors;
@@ -384,13 +376,13 @@ make_rows(SluiceNode *node, const SluiceBatch *batch, const Bitmapset *lacking)
 	for (int row = 0; state->target->key != NULL && row < batch->nrows; row++)
 	{
 		if (row == 0 || batch->origins[row].source != batch->origins[row - 1].source)
-			check_source(node, &batch->origins[row], lacking);
+			check_source(node, batch, row);
 	}
 	if (state->deletes == NULL)
-		return assign_rows(state->assignment, batch, lacking, NULL, &node->current_origin);
+		return assign_rows(state->assignment, batch, NULL, &node->current_origin);
 
 	errors = palloc(batch->nrows * sizeof(SluiceError *));
-	rows = assign_rows(state->assignment, batch, lacking, find_deletes(state->deletes, batch, errors), &node->current_origin);
+	rows = assign_rows(state->assignment, batch, find_deletes(state->deletes, batch, errors), &node->current_origin);
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		if (errors[row] != NULL)
@@ -444,16 +436,17 @@ check_replayed(SluiceNode *node, TableRows *rows)
 	overtaken_check(state->target, rows, node->replay, state->former_keys);
 }
 
-/* Write records from the front, and return how many. */
-static int
-write_alike(SluiceNode *node, int input, const SluiceBatch *batch)
+/* The batch is NULL while records are being gathered. */
+static void
+write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
 {
 	WriteTable *state = node->state;
-	const Bitmapset *lacking = columns_lacking(node, batch->origins[0].source);
-	SluiceBatch taken = batch_slice(batch, 0, count_alike(node, batch, lacking));
-	TableRows *rows = make_rows(node, &taken, lacking);
+	TableRows *rows;
 	int dropped;
 
+	if (batch == NULL || batch->nrows == 0)
+		return;
+	rows = make_rows(node, batch);
 	if (node->replay != NULL && changes_rows(state->target))
 		check_replayed(node, rows);
 	rows->is_cycle = state->holdback != NULL && holdback_gave_cycle(state->holdback);
@@ -461,16 +454,16 @@ write_alike(SluiceNode *node, int input, const SluiceBatch *batch)
 	sequences_check_refusals(state->target, rows);
 	if (dropped > 0)
 		sluice_drop(node, input, dropped);
-	for (int row = 0; state->replacement != NULL && row < taken.nrows; row++)
+	for (int row = 0; state->replacement != NULL && row < batch->nrows; row++)
 	{
 		if (rows->errors[row] != NULL)
 			continue;
 		replacement_note_filling(state->replacement);
 		state->replacement = NULL;
 	}
-	for (int row = 0; (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->deleted && row < taken.nrows; row++)
+	for (int row = 0; (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->deleted && row < batch->nrows; row++)
 		node->deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
-	for (int row = 0; row < taken.nrows; row++)
+	for (int row = 0; row < batch->nrows; row++)
 	{
 		if (likely(rows->errors[row] == NULL))
 			continue;
@@ -478,18 +471,6 @@ write_alike(SluiceNode *node, int input, const SluiceBatch *batch)
 		/* On a second try, an upsert could overwrite a later record of its key. */
 		if (state->holdback == NULL || state->target->mode == WRITE_UPSERT || !holdback_retry(state->holdback, batch, row, rows->errors[row]))
 			sluice_reject(node, input, batch, row, rows->errors[row]);
-	}
-	return taken.nrows;
-}
-
-static void
-write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
-{
-	for (int done = 0; batch != NULL && done < batch->nrows;)
-	{
-		SluiceBatch rest = batch_slice(batch, done, batch->nrows - done);
-
-		done += write_alike(node, input, &rest);
 	}
 }
 

@@ -168,7 +168,7 @@ cast_rows(Assignment *assignment, TableRows *rows)
 }
 
 TableRows *
-assign_rows(Assignment *assignment, const SluiceBatch *batch, const Bitmapset *lacking, const bool *deletes, SluiceOrigin *blame)
+assign_rows(Assignment *assignment, const SluiceBatch *batch, const bool *deletes, SluiceOrigin *blame)
 {
 	TableRows *rows = palloc0(sizeof(TableRows));
 

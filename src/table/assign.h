@@ -14,9 +14,9 @@ typedef struct Assignment Assignment;
 extern Assignment *assignment_create(const Target *target);
 
 /*
- * Columns that are not supplied come out NULL.  A row whose cast fails is
- * refused.  The last three arguments are as in TableRows.
+ * Columns that are not supplied come out NULL.  A row is refused if a cast fails
+ * or it lacks its key.  The last two arguments are as in TableRows.
  */
-extern TableRows *assign_rows(Assignment *assignment, const SluiceBatch *batch, const Bitmapset *lacking, const bool *deletes, SluiceOrigin *blame);
+extern TableRows *assign_rows(Assignment *assignment, const SluiceBatch *batch, const bool *deletes, SluiceOrigin *blame);
 
 #endif /* SLUICE_TABLE_ASSIGN_H */

@@ -229,22 +229,6 @@ target_bind(Target *target, TupleDesc fields, const Bitmapset *optional)
 				errdetail("The incoming columns are: %s.", columns_format(fields)));
 }
 
-Bitmapset *
-target_columns_named(const Target *target, List *names)
-{
-	Bitmapset *columns = NULL;
-	ListCell *cell;
-
-	foreach(cell, names)
-	{
-		int column = target_find_column(target, lfirst(cell));
-
-		if (column >= 0 && target->field_of[column] != NO_FIELD)
-			columns = bms_add_member(columns, column);
-	}
-	return columns;
-}
-
 bool
 target_is_whole_row(const Target *target, const Bitmapset *columns)
 {

@@ -73,9 +73,6 @@ extern bool target_is_fixed_identity(const Target *target, int column);
 /* Qualified and quoted. */
 extern const char *target_sql_name(const Target *target);
 
-/* The supplied columns among a list of names. */
-extern Bitmapset *target_columns_named(const Target *target, List *names);
-
 /* A slot for rows_point_slot(); it holds no resource. */
 extern TupleTableSlot *target_make_slot(const Target *target);
 
