@@ -124,7 +124,7 @@ overtaken_check(const Target *target, TableRows *rows, const SluiceReplay *repla
 					? errmsg("cannot replay the record of line %lld, which a newer one may have overtaken", (long long) origin->line)
 					: errmsg("cannot replay record %lld, which a newer one may have overtaken", (long long) origin->record_no),
 				errdetail("%s", reason),
-				errhint("Apply it by hand if it still holds, and delete its reject to replay the others."));
+				errhint("Apply it by hand if it still holds, and give its reject up with sluice.discard() to replay the others."));
 	}
 	SPI_finish();
 	if (former != NULL)
