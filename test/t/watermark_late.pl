@@ -6,7 +6,7 @@ use SluiceSession;
 use SluiceTest qw(start_node put_file);
 use Test::More;
 
-my $node = start_node('main', 'max_prepared_transactions = 1', "timezone = 'UTC'");
+my $node = start_node('main', 'max_prepared_transactions = 1', "timezone = 'UTC'", 'autovacuum = off');
 my ($host, $port) = ($node->host, $node->port);
 
 sub sql { return $node->safe_psql('postgres', shift); }

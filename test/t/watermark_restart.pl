@@ -6,7 +6,8 @@ use SluiceSession;
 use SluiceTest qw(start_node);
 use Test::More;
 
-my $node = start_node('main');
+# Autovacuum's commits would hold the watermarks back for a run.
+my $node = start_node('main', 'autovacuum = off');
 my ($host, $port) = ($node->host, $node->port);
 my $session = SluiceSession->new($node);
 
