@@ -22,7 +22,7 @@ CREATE TABLE target (n checked CHECK (n > 0), m int, filled bool DEFAULT note('d
 CREATE CONSTRAINT TRIGGER deferred AFTER INSERT ON target INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fire();
 CREATE TABLE bad (LIKE sluice.rejects);
 CREATE TRIGGER reject_table BEFORE INSERT OR UPDATE ON bad FOR EACH ROW EXECUTE FUNCTION fire();
-SELECT sluice.create_graph('everywhere', $$ {"params": {"fail": "no"}, "reject_table": "bad",
+SELECT sluice.create_graph('everywhere', $$ {"params": {"fail": "no"}, "reject_table": "bad", "replay_runs": "both", "stream_runs": "both",
 	"before": "SELECT note('before')", "after": "SELECT note('after')", "nodes": [
 	{"op": "read_query", "query": "SELECT n FROM generate_series(0, 1) n WHERE note('query')"},
 	{"op": "filter", "where": "note('filter')"},

@@ -54,6 +54,7 @@ const Flag load_flags[] = {
 	{"date-format", "PATTERN", "a to_date() pattern, or a JSON object by column", .kind = AS_OBJECT},
 	{"record", "PATH", "the XML element or JSON path of the records"},
 	{"fields", "JSON", "an object from columns to the paths of nested values", .kind = AS_OBJECT},
+	{"absent-as-null", NULL, "read a name that a JSON or XML record lacks as NULL", .negatable = true},
 	{"sheet", "SHEET", "the workbook's sheet, by name or number", .kind = AS_SHEET},
 	{"widths", "N,...", "the widths of a fixed file's columns", .kind = AS_WIDTHS},
 	{"record-length", "N", "the bytes in each record of a fixed file without line ends"},
