@@ -1,10 +1,11 @@
 /*
  * conceal.c
- *	  Keep a session's custom settings and its statement from another role's code.
+ *	  Keep a session's user, custom settings and statement from another role's code.
  *
  * Applications keep tokens and tenant ids in custom settings, and statements
- * can hold any secret.  The other role's code gets the custom settings of a new
- * session of its own, so what it computes does not depend on who has called it.
+ * can hold any secret.  Policies and views choose rows by those settings and by
+ * session_user.  The other role's code gets both as in a new session of its own,
+ * so what it reads and computes does not depend on who has called it.
  */
 #include "postgres.h"
 
@@ -28,9 +29,18 @@ typedef struct ResetValue
 	char *value;
 } ResetValue;
 
+typedef struct SessionUsers
+{
+	Oid user;
+	bool user_is_superuser;
+	Oid role; /* from SET ROLE, or InvalidOid */
+	bool role_is_superuser;
+} SessionUsers;
+
 typedef struct Concealed
 {
 	Oid role;
+	SessionUsers users;
 	List *reset_values;
 	const char *statement;
 	char *activity; /* or NULL, if it is left as it is */
@@ -125,25 +135,52 @@ restore_statement(const Concealed *concealed)
 	pgstat_clear_backend_activity_snapshot();
 }
 
+static SessionUsers
+session_users(Oid user, Oid role)
+{
+	return (SessionUsers){user, superuser_arg(user), role, OidIsValid(role) && superuser_arg(role)};
+}
+
+/*
+ * SET SESSION AUTHORIZATION would take a superuser's session, so this goes
+ * beneath the setting, and no abort undoes it.  It reads no catalog, and so may
+ * follow an error.  The current user stays, though the server allows the change
+ * only outside a security context.
+ */
+static void
+set_session_users(SessionUsers users)
+{
+	Oid current;
+	int security;
+
+	GetUserIdAndSecContext(&current, &security);
+	SetUserIdAndSecContext(current, 0);
+	SetSessionAuthorization(users.user, users.user_is_superuser);
+	SetCurrentRoleId(users.role, users.role_is_superuser);
+	SetUserIdAndSecContext(current, security);
+}
+
 void
 conceal_session(Oid role, GuardedWork work, void *arg)
 {
 	Concealed *concealed = palloc(sizeof(Concealed));
 	int level = NewGUCNestLevel();
 
-	*concealed = (Concealed){.role = role, .statement = debug_query_string};
+	*concealed = (Concealed){.role = role, .users = session_users(GetSessionUserId(), GetCurrentRoleId()), .statement = debug_query_string};
 	PG_TRY();
 	{
 		/* The context of an error quotes the statements that led here.  The end of this block puts it back. */
 		error_context_stack = NULL;
 		conceal_settings(concealed);
 		conceal_statement(concealed);
+		set_session_users(session_users(role, InvalidOid));
 		guard_watch(work, arg);
 	}
 	PG_FINALLY();
 	{
 		restore_statement(concealed);
 		restore_reset_values(concealed);
+		set_session_users(concealed->users);
 	}
 	PG_END_TRY();
 	AtEOXact_GUC(false, level);

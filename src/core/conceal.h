@@ -1,6 +1,6 @@
 /*
  * conceal.h
- *	  Keep a session's custom settings and its statement from another role's code.
+ *	  Keep a session's user, custom settings and statement from another role's code.
  */
 #ifndef SLUICE_CORE_CONCEAL_H
 #define SLUICE_CORE_CONCEAL_H

@@ -67,16 +67,21 @@ with_temporary_schema_last(const char *path)
 	return path[strspn(path, " \t\n\r\f")] == '\0' ? "\"\", pg_temp" : psprintf("%s, pg_temp", path);
 }
 
+static void
+check_role_exists(const Identity *identity)
+{
+	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(identity->role)))
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("the graph's owner no longer exists"));
+}
+
 IdentitySwitch
 identity_enter(const Identity *identity)
 {
 	IdentitySwitch entered = {.outer_role = acting_role};
 
-	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(identity->role)))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("the graph's owner no longer exists"));
-
+	check_role_exists(identity);
 	GetUserIdAndSecContext(&entered.caller, &entered.security);
 	entered.as_guest = is_guest(identity, entered.caller);
 	if (entered.as_guest)
@@ -144,6 +149,7 @@ as_identity(const Identity *identity, GuardedWork work, void *arg)
 		return;
 	}
 
+	check_role_exists(identity);
 	concealed_from = identity->role;
 	PG_TRY();
 	{

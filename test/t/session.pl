@@ -160,6 +160,36 @@ like(in_background('spills'), qr/temp_file_limit/, "and is held to her role's te
 		SQL
 }
 
+# A policy on session_user gives her graph her rows, whoever starts it.
+sql(<<~'SQL');
+	CREATE ROLE bob LOGIN IN ROLE ann;
+	CREATE ROLE team IN ROLE ann ROLE bob;
+	GRANT CONNECT ON DATABASE postgres TO bob;
+	CREATE TABLE letters AS SELECT rolname AS reader FROM pg_roles;
+	ALTER TABLE letters ENABLE ROW LEVEL SECURITY;
+	CREATE POLICY own ON letters USING (reader = session_user);
+	GRANT SELECT ON letters TO PUBLIC;
+	SET ROLE ann;
+	SELECT sluice.create_graph('letters', '{"nodes": [{"op": "read_table", "table": "letters"}]}');
+	SQL
+my $session = q{SELECT session_user, current_user, current_setting('role'), current_setting('is_superuser')};
+for my $caller ([ $superuser, 'NONE' ], [ $superuser, 'ann' ], [ 'bob', 'NONE' ], [ 'bob', 'team' ])
+{
+	my ($user, $role) = @$caller;
+	my ($before, $letters, $parallel, $after) = split /\n/, $node->safe_psql('postgres', <<~"SQL", extra_params => [ '-U', $user ]);
+		SET ROLE $role;
+		$session;
+		SELECT string_agg(reader, ' ') FROM sluice.stream('letters') AS t(reader text);
+		SELECT error ~ '<ann ann .*off>.*parallel worker'
+		FROM sluice.run('tries', '{"sql": "SET $force = on; CREATE TABLE told AS SELECT tell()"}', on_failure => 'return');
+		$session;
+		SQL
+
+	is($letters, 'ann', "started by $user with role $role, she is the session_user");
+	is($parallel, 't', 'in a parallel query too');
+	is($after, $before, "and the session is the caller's again after an error");
+}
+
 sql('CREATE EXTENSION dblink');
 my $connection = $node->connstr('postgres') =~ s/'/''/gr;
 like(
