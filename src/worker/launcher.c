@@ -97,6 +97,7 @@ plan_visit(Visit request)
 		if (visit->database == request.database)
 		{
 			visit->due = Min(visit->due, request.due);
+			visit->checks_roles |= request.checks_roles;
 			return;
 		}
 	}
@@ -112,7 +113,7 @@ plan_visits_to_all(void)
 	ListCell *cell;
 
 	foreach(cell, databases)
-		plan_visit((Visit){lfirst_oid(cell), GetCurrentTimestamp()});
+		plan_visit((Visit){.database = lfirst_oid(cell), .due = GetCurrentTimestamp(), .checks_roles = true});
 	list_free(databases);
 }
 
@@ -153,16 +154,16 @@ compare_due(const ListCell *a, const ListCell *b)
 
 /* Returns false if the server has no process to spare.  A database that is gone needs none. */
 static bool
-start_worker(Oid database)
+start_worker(const Visit *visit)
 {
 	List *databases = open_databases();
-	bool is_open = list_member_oid(databases, database);
+	bool is_open = list_member_oid(databases, visit->database);
 	BackgroundWorkerHandle *worker;
 
 	list_free(databases);
 	if (!is_open)
 		return true;
-	if (!run_worker_start(database, &worker))
+	if (!run_worker_start(visit->database, visit->checks_roles, &worker))
 		return false;
 	workers = lappend(workers, worker);
 	return true;
@@ -182,7 +183,7 @@ start_due_workers(void)
 			return Min(delay, LONGEST_SLEEP_MS);
 		if (!mailbox_reserve_slot())
 			break;
-		if (!start_worker(visit->database))
+		if (!start_worker(visit))
 			return NO_PROCESS_RETRY_MS;
 		visits = list_delete_first(visits);
 		pfree(visit);

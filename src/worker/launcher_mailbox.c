@@ -75,8 +75,8 @@ mailbox_post(Oid database, TimestampTz due)
 	Mail *mail = &mailbox->mail;
 
 	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
-	if (mail->count < MAILBOX_SIZE)
-		mail->visits[mail->count++] = (Visit){database, due};
+	if (OidIsValid(database) && mail->count < MAILBOX_SIZE)
+		mail->visits[mail->count++] = (Visit){.database = database, .due = due};
 	else
 		mail->incomplete = true;
 	if (mailbox->reader)

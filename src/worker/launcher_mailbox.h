@@ -14,11 +14,12 @@ typedef struct Visit
 {
 	Oid database;
 	TimestampTz due;
+	bool checks_roles; /* one may have been dropped since the last visit */
 } Visit;
 
 typedef struct Mail
 {
-	bool incomplete; /* some were lost, so every database needs a visit */
+	bool incomplete; /* some were lost, or a role was dropped, so every database needs a visit */
 	int count;
 	Visit visits[MAILBOX_SIZE];
 } Mail;
@@ -26,7 +27,7 @@ typedef struct Mail
 extern void mailbox_install(void);
 extern bool mailbox_exists(void);
 
-/* Raises no error, so it may follow a commit. */
+/* InvalidOid asks for a visit to every database at once.  Raises no error, so it may follow a commit. */
 extern void mailbox_post(Oid database, TimestampTz due);
 
 /* Have this process's latch set for each request.  What an earlier launcher took counts as lost. */

@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
@@ -29,7 +30,7 @@ wake(Oid database)
 	if (launcher_is_preloaded())
 		mailbox_post(database, GetCurrentTimestamp());
 	else
-		run_worker_start(database, NULL);
+		run_worker_start(database, false, NULL);
 }
 
 void
@@ -74,7 +75,7 @@ launcher_wake_at_commit(void)
 	wake_at_commit(MyDatabaseId);
 }
 
-/* A database has work too if it is copied from one that has, or allows connections again. */
+/* A database has work too if it is copied from one that has, or allows connections again.  A dropped role may have left rows in any. */
 static void
 at_object_access(ObjectAccessType access, Oid catalog, Oid object, int part, void *arg)
 {
@@ -82,6 +83,8 @@ at_object_access(ObjectAccessType access, Oid catalog, Oid object, int part, voi
 		next_access_hook(access, catalog, object, part, arg);
 	if (catalog == DatabaseRelationId && (access == OAT_POST_CREATE || access == OAT_POST_ALTER) && object != MyDatabaseId)
 		wake_at_commit(object);
+	if (catalog == AuthIdRelationId && access == OAT_DROP)
+		wake_at_commit(InvalidOid);
 }
 
 void

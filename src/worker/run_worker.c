@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/notify.h"
+#include "catalog/owners.h"
 #include "catalog/queue.h"
 #include "core/transaction.h"
 #include "engine/run.h"
@@ -45,7 +46,7 @@ static int next_visit_ms = AFTER_FAILURE_MS;
 #define NO_VISIT (-1)
 
 bool
-run_worker_start(Oid database, BackgroundWorkerHandle **handle)
+run_worker_start(Oid database, bool checks_roles, BackgroundWorkerHandle **handle)
 {
 	BackgroundWorker worker = {
 		.bgw_name = "sluice worker",
@@ -56,6 +57,7 @@ run_worker_start(Oid database, BackgroundWorkerHandle **handle)
 		.bgw_library_name = "sluice",
 		.bgw_function_name = "sluice_run_worker_main",
 		.bgw_main_arg = ObjectIdGetDatum(database),
+		.bgw_extra = {(char) checks_roles},
 		.bgw_notify_pid = handle ? MyProcPid : 0,
 	};
 
@@ -69,7 +71,7 @@ request_visit(Oid database, int delay_ms)
 	if (delay_ms != NO_VISIT && launcher_is_preloaded())
 		mailbox_post(database, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms));
 	else if (delay_ms == 0)
-		run_worker_start(database, NULL);
+		run_worker_start(database, false, NULL);
 }
 
 /* By now our locks are released, so the next worker finds our slot free and our run lost. */
@@ -106,6 +108,8 @@ survey_queue(Survey *survey)
 	survey->has_extension = OidIsValid(get_extension_oid("sluice", true));
 	if (!survey->has_extension)
 		return;
+	if (MyBgworkerEntry->bgw_extra[0])
+		owners_forget_dropped();
 	lock_queue();
 	fail_lost_runs();
 	lock_as_alive();

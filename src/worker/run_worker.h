@@ -9,9 +9,10 @@
 
 /*
  * Returns false if max_worker_processes leaves no room.  A caller that asks
- * for the handle has its latch set when the worker exits.
+ * for the handle has its latch set when the worker exits.  With
+ * "checks_roles", the worker first takes the rows of dropped roles from them.
  */
-extern bool run_worker_start(Oid database, BackgroundWorkerHandle **handle);
+extern bool run_worker_start(Oid database, bool checks_roles, BackgroundWorkerHandle **handle);
 
 /* The start of any process that runs graphs. */
 extern void run_worker_connect(Oid database);

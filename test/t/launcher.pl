@@ -73,6 +73,23 @@ $node->safe_psql('twin', q{SELECT sluice.resume('often')});
 ok($node->poll_query_until('twin', "SELECT count(*) > $fired + 1 FROM t"), 'until it is resumed');
 is($node->psql('postgres', "DROP DATABASE $_"), 0, "$_ can be dropped while its schedule fires") for qw(renamed twin);
 
+# A role leaves its OID in no database, whichever it is dropped in.
+$node->safe_psql('postgres', 'CREATE DATABASE left_behind');
+$node->safe_psql('left_behind', <<~'SQL');
+	CREATE EXTENSION sluice;
+	CREATE ROLE leaver;
+	SELECT sluice.create_directory('here', current_setting('data_directory') || '/..');
+	SELECT sluice.grant_directory('here', 'leaver', 'read');
+	SET ROLE leaver;
+	SELECT sluice.create_graph('g', '{"nodes": [{"op": "read_query", "query": "SELECT 1"}]}');
+	SELECT sluice.run('g'), sluice.schedule('g', 'g', '1 day');
+	SQL
+my $traces = q{SELECT count(*) FROM (SELECT owner FROM sluice.graphs UNION ALL SELECT owner FROM sluice.runs
+	UNION ALL SELECT owner FROM sluice.schedules UNION ALL SELECT grantee FROM sluice.directory_grant_data) AS t WHERE owner <> 0};
+is($node->safe_psql('left_behind', $traces), 4, 'a role has a graph, a run, a schedule and a grant');
+$node->safe_psql('postgres', 'DROP ROLE leaver');
+ok($node->poll_query_until('left_behind', $traces, 0), 'which no later role can get once it is dropped');
+
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($node, 'base');
 $standby->set_standby_mode;
