@@ -164,7 +164,7 @@ RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_set_replay_options';
 COMMENT ON FUNCTION sluice.set_replay_options IS 'set "replay_runs" or "replay_inserts" in the definition that a run has saved';
 
-ALTER TABLE sluice.node_data ADD described sluice.table_ref, ADD description jsonb;
+ALTER TABLE sluice.node_data ADD described sluice.table_ref, ADD description jsonb, ADD purged_run bigint;
 CREATE INDEX ON sluice.node_data (described, run_id) WHERE described IS NOT NULL;
 
 -- 0.1.0 did not note the keys of an upsert's table.  For each run that can still be replayed, those of today stand in.

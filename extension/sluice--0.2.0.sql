@@ -735,7 +735,8 @@ CREATE TABLE sluice.node_data (
 	deleted bool NOT NULL, -- some rows of the target, by key
 	end_xid bigint NOT NULL, -- the next transaction id when the writes had ended
 	described sluice.table_ref,
-	description jsonb -- of that table as the run left it; see src/table/former_keys.c
+	description jsonb, -- of that table as the run left it; see src/table/former_keys.c
+	purged_run bigint -- in place of run_id: the target's last writer among the purged runs
 );
 CREATE INDEX ON sluice.node_data (run_id, iteration);
 CREATE INDEX ON sluice.node_data (target, run_id);

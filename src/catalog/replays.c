@@ -38,7 +38,7 @@ add_node(Spool *spool, int64 run_id, int64 iteration, const char *node, const ch
 {
 	catalog_spool(spool, arg_int(run_id), arg_int(iteration), arg_text(node), arg_text(columns), arg_table(target->relid),
 				  arg_bool(target->deleted), arg_int(U64FromFullTransactionId(ReadNextFullTransactionId())),
-				  arg_table(described), arg_jsonb(description));
+				  arg_table(described), arg_jsonb(description), {INT8OID, 0, true});
 }
 
 void
@@ -100,8 +100,10 @@ replays_store_definition(int64 run_id, Jsonb *definition)
 int64
 replays_later_writer(int64 first_run, Oid target)
 {
-	SluiceBatch *rows = catalog_query("SELECT run_id FROM sluice.node_data JOIN sluice.run_data USING (run_id)"
-									  " WHERE target = $2 AND run_id > $1 AND first_run > $1 ORDER BY run_id LIMIT 1",
+	SluiceBatch *rows = catalog_query("(SELECT run_id FROM sluice.node_data JOIN sluice.run_data USING (run_id)"
+									  " WHERE target = $2 AND run_id > $1 AND first_run > $1 ORDER BY run_id LIMIT 1)"
+									  " UNION ALL SELECT purged_run FROM sluice.node_data WHERE target = $2 AND run_id IS NULL AND purged_run > $1"
+									  " LIMIT 1",
 									  arg_int(first_run), arg_table(target));
 
 	return rows->nrows > 0 ? DatumGetInt64(rows->values[0]) : 0;
