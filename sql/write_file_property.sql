@@ -18,7 +18,7 @@ CREATE FUNCTION pick(VARIADIC choices text[]) RETURNS text LANGUAGE sql RETURN c
 SET TimeZone = 'Asia/Kolkata';
 CREATE TABLE spellings (value text, template text, written text);
 INSERT INTO spellings
-SELECT $$timestamptz '2026-03-01 14:30:05.12'$$, unnest(ARRAY['YYYY-MM-DDTHH24:MI:SS', 'Dd-Mm-Yyyy', 'YYYY-MM-DD HH:MI', 'DD Month YYYY',
+SELECT $$timestamptz '2026-03-01 14:30:05.12'$$, unnest(ARRAY['YYYY-MM-DDTHH24:MI:SS', 'Dd-Mm-Yyyy', 'DD.MM.YYYY TZ', 'YYYY-MM-DD HH:MI', 'DD Month YYYY',
 	'YYYY-MM-DD HH24:MI TZ', 'DY, FMDD mon YY FMHH12:MI:SS.MS pm TZHTZM', 'Day  YYYYMMDD"h"HH24MISSUSTZH'])
 UNION ALL VALUES ($$date '1950-03-01'$$, 'DD.MM.YY'), ($$date '0044-03-15 BC'$$, 'DD.MM.YYYY'), ($$date 'infinity'$$, 'YYYY-DD-MM'),
 	($$date '0044-03-15 BC'$$, 'YYYY-DD-MM'), ($$date '12026-03-01'$$, 'DD.MM.YYYY');
@@ -38,13 +38,17 @@ $$;
 TABLE spellings;
 SELECT export('SELECT current_date', '{"date_format": "YYYY-DD-MonDy"}');
 
--- Random templates.  Values are cut to the smallest part that the template has.
+-- A template that names its column cuts it to the day.
+SELECT status FROM export($$SELECT timestamp '2026-03-01 14:30' AS t$$, '{"date_format": {"t": "DD.MM.YYYY"}}');
+SELECT pg_read_file('trips/f.csv');
+
+-- Random templates.  Values are cut to the smallest part of a time that the template has.
 CREATE TABLE original (id int, day date, local timestamp, moment timestamptz);
 CREATE TABLE back (LIKE original);
 CREATE TABLE trips (options jsonb, written bigint, rejected bigint, fault text);
 DO $$
 DECLARE
-	units text[] := '{day, hour, minute, second, milliseconds, microseconds}';
+	units text[] := '{microseconds, hour, minute, second, milliseconds, microseconds}';
 	depth int;
 	mark text;
 	template text;
@@ -63,6 +67,8 @@ BEGIN
 				   string_agg(part, pick(':', ':', '.') ORDER BY CASE WHEN seed % 5 = 0 THEN random() ELSE n END) ||
 				   pick('', '', ' AM', ' pm') || pick('', '', ' TZ', ' OF', 'TZH', ' TZH:TZM', ' TZHTZM') INTO template
 			FROM unnest((ARRAY[pick('HH', 'HH24', 'FMHH12'), 'MI', 'SS', CASE depth WHEN 4 THEN 'MS' ELSE 'US' END])[:depth]) WITH ORDINALITY AS parts (part, n);
+		ELSIF seed % 3 = 0 THEN
+			template := template || ' TZ';
 		END IF;
 
 		TRUNCATE original, back;

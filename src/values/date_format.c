@@ -200,6 +200,7 @@ finish_format(DateFormat *format)
 		if (seen[part] && !seen[part == PART_MERIDIEM ? PART_HOUR : part - 1])
 			refuse_format(format->text, "A time needs its larger parts: the hour, then minutes, then seconds.");
 	}
+	format->has_day = seen[PART_DAY];
 	format->has_hour = seen[PART_HOUR];
 	format->has_meridiem = seen[PART_MERIDIEM];
 	format->has_zone = seen[PART_ZONE];

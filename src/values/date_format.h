@@ -15,6 +15,7 @@ typedef struct DateFormat
 {
 	const char *text;
 	bool hides_iso; /* it would read an ISO date differently: YYYY-DD-MM */
+	bool has_day;
 	bool has_hour;
 	bool has_meridiem;
 	bool has_zone;

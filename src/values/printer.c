@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
+#include "miscadmin.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
@@ -35,6 +36,7 @@ typedef struct ColumnPrinter
 	bool makes_json;
 	bool decimal_comma;
 	const DateFormat *date_format; /* or NULL */
+	bool adds_time;				   /* the time of day follows a template that has none */
 } ColumnPrinter;
 
 struct Printer
@@ -105,6 +107,10 @@ printer_create(TupleDesc columns, Notation notation, const ConverterOptions *opt
 	{
 		printer->columns[i].name = NameStr(TupleDescAttr(columns, i)->attname);
 		prepare_column(&printer->columns[i], getBaseType(TupleDescAttr(columns, i)->atttypid), notation, &styles[i]);
+
+		/* One template for the whole file says how days are spelled, not that timestamps are to be cut to them. */
+		if (styles[i].date_format != NULL && !JB_ROOT_IS_OBJECT(options->date_format))
+			printer->columns[i].adds_time = styles[i].date_format->has_day && !styles[i].date_format->has_hour;
 	}
 	return printer;
 }
@@ -154,6 +160,14 @@ finish_field(const ColumnPrinter *column, char *text, Size length)
 	return (FieldText){text, (int) length};
 }
 
+/* Would the day alone be read as this time?  Where the clocks go back to midnight, a day has two. */
+static bool
+is_start_of_day(const ColumnPrinter *column, struct pg_tm *time, fsec_t microseconds, int zone)
+{
+	return time->tm_hour == 0 && time->tm_min == 0 && time->tm_sec == 0 && microseconds == 0 &&
+		   (column->type != TIMESTAMPTZOID || DetermineTimeZoneOffset(time, session_timezone) == zone);
+}
+
 /* Returns false if the template cannot spell the value. */
 static bool
 print_by_date_format(const ColumnPrinter *column, Datum value, StringInfo out)
@@ -177,7 +191,16 @@ print_by_date_format(const ColumnPrinter *column, Datum value, StringInfo out)
 	/* When the clocks go back, only its offset tells a time from the same one an hour later. */
 	if (column->type == TIMESTAMPTZOID && format->has_hour && !format->has_zone && DetermineTimeZoneOffset(&time, session_timezone) != zone)
 		return false;
-	return date_format_print(format, &time, microseconds, zone, out);
+	if (!date_format_print(format, &time, microseconds, zone, out))
+		return false;
+	if (column->adds_time && !is_start_of_day(column, &time, microseconds, zone))
+	{
+		char time_of_day[MAXDATELEN + 1];
+
+		EncodeTimeOnly(&time, microseconds, column->type == TIMESTAMPTZOID && !format->has_zone, zone, USE_ISO_DATES, time_of_day);
+		appendStringInfo(out, " %s", time_of_day);
+	}
+	return true;
 }
 
 /* What the template cannot spell is written in ISO form, provided that a reader with that template takes it so. */
