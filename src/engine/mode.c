@@ -151,9 +151,14 @@ learn_traits(Run *run)
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
+		NodeTraits *traits = &state->nodes[node->id];
 
-		if (run->incremental_sources[node->id])
-			follow_records(run, &state->nodes[node->id], node, palloc0(nnodes * sizeof(bool)));
+		if (!run->incremental_sources[node->id])
+			continue;
+		follow_records(run, traits, node, palloc0(nnodes * sizeof(bool)));
+
+		/* Exports add up as appended rows do, and so may whatever a function does with the records. */
+		traits->feeds_append |= !traits->feeds_merge;
 	}
 	state_params_survey(run);
 }

@@ -138,17 +138,9 @@ file_history_loaded(FileHistory *history, NewFile *file)
 				errhint("Have the sender write under another name and then rename the file, or raise the option \"min_age\"."));
 
 	/* Something other than read_file may have read all of a file that has grown. */
-	if (file->loaded_size > 0 && (file->whole_taken || !file->tail_taken))
-	{
-		file->changed = true;
-		if (history->node->feeds_append)
-			file->conflict = CONFLICT_CHANGED;
-	}
+	if (file->loaded_size > 0 && (file->whole_taken || !file->tail_taken) && history->node->feeds_append)
+		file->conflict = CONFLICT_CHANGED;
 	new_file_check(file);
-	if (file->changed && !history->node->feeds_merge)
-		ereport(WARNING,
-				errmsg("file \"%s\" has changed since it was loaded, and is loaded again", path),
-				errdetail("The rows of its earlier content are not removed."));
 	record(history, file, FILE_LOADED);
 	foreach(cell, file->copies)
 		skip_duplicate(history, lfirst(cell), path);
@@ -322,19 +314,15 @@ has_new_content(const FileHistory *history, NewFile *file, HTAB *originals, cons
 		skip_duplicate(history, file, earlier->path);
 		return false;
 	}
-	if ((node->feeds_append || !node->feeds_merge) && skip_if_copy(history, file, originals, chosen))
+	if (node->feeds_append && skip_if_copy(history, file, originals, chosen))
 		return false;
 	if (earlier == NULL || file->conflict != CONFLICT_NONE)
 		return true;
 
 	if (comparison.has_grown && !node->needs_whole_items)
 		file->loaded_size = earlier->size;
-	else if (comparison.has_grown || strcmp(earlier->path, file->listed.path) == 0)
-	{
-		file->changed = true;
-		if (node->feeds_append && earlier->size > 0)
-			file->conflict = CONFLICT_CHANGED;
-	}
+	else if (node->feeds_append && earlier->size > 0 && (comparison.has_grown || strcmp(earlier->path, file->listed.path) == 0))
+		file->conflict = CONFLICT_CHANGED;
 	return true;
 }
 

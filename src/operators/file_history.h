@@ -34,7 +34,6 @@ typedef struct NewFile
 	/* private */
 	bool has_content;
 	Fingerprint content;
-	bool changed; /* it is loaded whole, and other content was loaded from it */
 	FileConflict conflict;
 	List *copies; /* later files of the same listing that have this content */
 } NewFile;

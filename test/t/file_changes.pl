@@ -112,6 +112,16 @@ start(mode => 'upsert', read => ', "columns": "id int, price int"}, {"op": "sql"
 deliver('a.csv', "1,1\n");
 is(deliver('a.csv', "1,1\n1,2\n"), '1:3', 'a sum that is upserted is that of the whole file');
 
+$node->safe_psql('postgres', q{CREATE FUNCTION keep(r record) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN 1; END'});
+for my $end ('"op": "call", "function": "keep"', '"op": "sql", "query": "SELECT keep(r) IS NULL FROM r"', qq{"op": "write_file", "path": "$root/\${run_id}.csv"})
+{
+	start();
+	$node->safe_psql('postgres', qq[SELECT sluice.create_graph('$name', '{"nodes": [
+		{"name": "r", "op": "read_file", "path": "$root/$name/in/*", "incremental": true, "min_age": 0, "like": "$name"}, {$end}]}', true)]);
+	is(deliver('a.csv', "1,1\n") . deliver('a.csv', "1,1\n2,2\n"), '', 'a file that reaches no table may grow');
+	like(deliver('a.csv', "1,1\n2,3\n"), qr/has changed since/, 'but not change');
+}
+
 start(list => qq{, "move_to": "$root/NAME/done"});
 deliver('a.csv', "1,1\n");
 unlink "$root/$name/done/a.csv" or die "could not unlink: $!\n";
