@@ -61,6 +61,30 @@ SELECT * FROM go('mon tue');
 SELECT define(concat_ws(',', :'read', $$ {"op": "filter", "where": "sluice.param('run_id') IS NOT NULL"} $$, :'write'));
 SELECT * FROM go('mon tue');
 
+-- A sql node may use it in either way, also by way of a column.
+\set labelled '{"name": "q", "op": "sql", "query": "SELECT id, upper(sluice.param(''x'')) AS region FROM read_table"}'
+SELECT define(concat_ws(',', :'read', :'labelled', :'write'));
+SELECT * FROM go('mon tue');
+SELECT define(concat_ws(',', :'read', $$ {"op": "sql", "query": "SELECT * FROM read_table WHERE region = sluice.param('x')"} $$, :'write'));
+SELECT * FROM go('n s n');
+SELECT define(concat_ws(',', :'read', $$ {"op": "map", "select": "*, sluice.param('x') AS wanted"},
+	{"op": "sql", "query": "SELECT id, region FROM map WHERE region = wanted"} $$, :'write'));
+SELECT * FROM go('n s n');
+
+-- A function that chooses by it has a state for each value.  One that passes everything on again must be asked to.
+CREATE FUNCTION chosen(r source) RETURNS SETOF source LANGUAGE sql AS $$ SELECT r.* WHERE is_mine(r.region) $$;
+CREATE FUNCTION labelled(r source) RETURNS source LANGUAGE sql AS $$ SELECT r.id, sluice.param('x') $$;
+SELECT define(concat_ws(',', :'read', '{"op": "call", "function": "chosen"}', :'write'));
+SELECT * FROM go('n s n');
+SELECT define(concat_ws(',', :'read', '{"op": "call", "function": "labelled"}', :'write'));
+SELECT * FROM go('mon mon');
+SELECT * FROM go('tue');
+SELECT * FROM go('tue* tue');
+SELECT define(concat_ws(',', :'regional', '{"op": "call", "function": "labelled"}', :'write'));
+SELECT * FROM go('n s');
+SELECT define(concat_ws(',', :'read', '{"op": "call", "function": "labelled"}', '{"op": "write_table", "table": "t_${x}"}'));
+SELECT * FROM go('a b');
+
 -- The same holds for file history, and for the state of a function.
 SELECT put('regions/n/1.csv', E'1,n\n'), put('regions/s/1.csv', E'2,s\n');
 \set files '{"op": "read_file", "path": "regions/${x}/*.csv", "incremental": true, "min_age": 0}'

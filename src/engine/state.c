@@ -285,6 +285,7 @@ state_end_phase(const Flow *flow)
 
 	if (!run->locked)
 		return;
+	state_params_check_new_value(flow);
 	mark_transaction(run);
 	foreach(cell, flow->active)
 	{

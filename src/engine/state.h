@@ -55,6 +55,7 @@ extern List *state_others_in_table(const Run *run, const GraphNode *writer);
 
 /* state_params.c */
 extern void state_params_survey(Run *run);
+extern void state_params_check_new_value(const Flow *flow);
 extern Jsonb *state_params_values(const Run *run, List *names);
 extern List *state_params_in_templates(const GraphNode *node);
 

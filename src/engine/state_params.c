@@ -11,11 +11,13 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
 #include "parser/parse_target.h"
 #include "utils/builtins.h"
 
 #include "core/document.h"
+#include "core/text.h"
 #include "engine/state.h"
 #include "graph/params.h"
 
@@ -149,16 +151,83 @@ mentions_any(const char *sql, List *words)
 	return false;
 }
 
+/* The query of a sql node, as parsed; or NULL. */
+static SelectStmt *
+query_of(const GraphNode *node)
+{
+	List *statements = node->op->kind == SLUICE_TRANSFORM ? raw_parser(option_sql(node, "query"), RAW_PARSE_DEFAULT) : NIL;
+	Node *statement = statements ? linitial_node(RawStmt, statements)->stmt : NULL;
+
+	return statement && IsA(statement, SelectStmt) ? (SelectStmt *) statement : NULL;
+}
+
+/* Does a parse tree have one of these words, as a column's name or a quoted literal? */
+static bool
+tree_mentions(Node *tree, void *words)
+{
+	if (tree == NULL)
+		return false;
+	if (IsA(tree, ColumnRef) && IsA(llast(((ColumnRef *) tree)->fields), String))
+		return mentions_any(strVal(llast(((ColumnRef *) tree)->fields)), words);
+	if (IsA(tree, A_Const) && IsA(&((A_Const *) tree)->val, String))
+		return mentions_any(quote_literal_cstr(strVal(&((A_Const *) tree)->val)), words);
+	return raw_expression_tree_walker(tree, tree_mentions, words);
+}
+
+/* The same, for its conditions alone. */
+static bool
+tree_chooses_by(Node *tree, void *words)
+{
+	if (tree == NULL)
+		return false;
+	if (IsA(tree, SelectStmt) && (tree_mentions(((SelectStmt *) tree)->whereClause, words) || tree_mentions(((SelectStmt *) tree)->havingClause, words)))
+		return true;
+	if (IsA(tree, JoinExpr) && tree_mentions(((JoinExpr *) tree)->quals, words))
+		return true;
+	if (IsA(tree, FuncCall) && tree_mentions(((FuncCall *) tree)->agg_filter, words))
+		return true;
+	if (IsA(tree, CaseExpr) && tree_mentions((Node *) ((CaseExpr *) tree)->arg, words))
+		return true;
+	if (IsA(tree, CaseExpr))
+	{
+		ListCell *cell;
+
+		foreach(cell, ((CaseExpr *) tree)->args)
+			if (tree_mentions((Node *) lfirst_node(CaseWhen, cell)->expr, words))
+				return true;
+	}
+	return raw_expression_tree_walker(tree, tree_chooses_by, words);
+}
+
+/* Does a query have the literal in its outermost select list, and nowhere else? */
+static bool
+only_selects(const SelectStmt *query, List *literal)
+{
+	SelectStmt rest = *query;
+
+	rest.targetList = rest.groupClause = NIL;
+	return tree_mentions((Node *) query->targetList, literal) && !tree_mentions((Node *) &rest, literal);
+}
+
 /* The columns of a node's select list that are made from any of these words. */
 static List *
 columns_made_from(const GraphNode *node, List *words)
 {
 	char *sql = psprintf("SELECT %s", option_sql(node, "select"));
 	List *columns = NIL;
+	const SelectStmt *query = words != NIL ? query_of(node) : NULL;
 	List *targets;
+	ListCell *cell;
 
+	foreach(cell, query ? query->targetList : NIL)
+	{
+		const ResTarget *target = lfirst(cell);
+
+		if (tree_mentions(target->val, words))
+			columns = lappend(columns, target->name ? target->name : FigureColname(target->val));
+	}
 	if (!mentions_any(sql, words))
-		return NIL;
+		return columns;
 	targets = castNode(SelectStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt)->targetList;
 	for (int i = list_length(targets) - 1; i >= 0; i--)
 	{
@@ -174,7 +243,8 @@ columns_made_from(const GraphNode *node, List *words)
 static bool
 has_condition_on(const GraphNode *node, List *words)
 {
-	return mentions_any(option_sql(node, "where"), words) || mentions_any(option_sql(node, "on"), words);
+	return mentions_any(option_sql(node, "where"), words) || mentions_any(option_sql(node, "on"), words) ||
+		   tree_chooses_by((Node *) query_of(node), words);
 }
 
 /*
@@ -185,10 +255,13 @@ static bool
 is_label(const Graph *graph, const GraphNode *node, const char *name)
 {
 	List *literal = list_make1(quote_literal_cstr(name));
+	const SelectStmt *query = query_of(node);
 	List **labels; /* by node: the columns that it passes the value on in */
 	ListCell *cell;
 
-	if (node->op->kind != SLUICE_TRANSFORM || option_sql(node, "select")[0] == '\0' || has_condition_on(node, literal))
+	if (node->op->kind != SLUICE_TRANSFORM || has_condition_on(node, literal))
+		return false;
+	if (query ? !only_selects(query, literal) : option_sql(node, "select")[0] == '\0')
 		return false;
 	labels = palloc0(list_length(graph->nodes) * sizeof(List *));
 	labels[node->id] = columns_made_from(node, literal);
@@ -205,6 +278,76 @@ is_label(const Graph *graph, const GraphNode *node, const char *name)
 		labels[later->id] = list_concat(arriving, columns_made_from(later, arriving));
 	}
 	return true;
+}
+
+/* Has another state delivered records whose parameters differ only in those that this node alone uses? */
+static bool
+other_value_has_delivered(const Run *run, const NodeTraits *traits)
+{
+	List *others = doc_keys(run->state->params);
+	List *used_elsewhere = NIL;
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const NodeTraits *other = &run->state->nodes[foreach_current_index(cell)];
+
+		if (other->affects_state)
+			used_elsewhere = list_concat(used_elsewhere, state_params_in_templates(lfirst(cell)));
+		if (other != traits)
+			used_elsewhere = list_concat(used_elsewhere, other->params_seen);
+	}
+	foreach(cell, others)
+		if (text_position_in(lfirst(cell), traits->params_seen) >= 0 && text_position_in(lfirst(cell), used_elsewhere) < 0)
+			others = foreach_delete_current(others, cell);
+	if (list_length(others) == (int) JB_ROOT_COUNT(run->state->params))
+		return false;
+	foreach(cell, state_fetch_baselines(run->record.graph->name, state_params_values(run, others)))
+	{
+		const Baseline *baseline = lfirst(cell);
+
+		if (baseline->state_id != run->state->id && baseline->delivered)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Whether a function chooses records by a parameter or only labels them shows in
+ * what it does.  If a new value starts from the beginning and no node drops a
+ * record, then those that another value has delivered are being appended again.
+ */
+void
+state_params_check_new_value(const Flow *flow)
+{
+	Run *run = flow->run;
+	ListCell *cell;
+
+	if (run->record.mode_reason == NULL || run->state->baseline != NULL || run->state->is_first)
+		return;
+	foreach(cell, flow->active)
+	{
+		const Instance *instance = lfirst(cell);
+
+		for (int input = 0; instance->plan->outputs != NIL && input < list_length(instance->plan->inputs); input++)
+			if (instance->counts[input].dropped > 0)
+				return;
+	}
+	foreach(cell, flow->active)
+	{
+		const Instance *instance = lfirst(cell);
+		const NodeTraits *traits = &run->state->nodes[instance->plan->id];
+
+		if (!instance->op->keeps_state || instance->op->kind != SLUICE_TRANSFORM || !traits->feeds_append || traits->params_seen == NIL ||
+			instance->counts->in == 0 || !other_value_has_delivered(run, traits))
+			continue;
+		run->blame.node = instance->plan->name;
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("a new value of a parameter would append again what node \"%s\" has already delivered", run->incremental_sources[instance->plan->id]->name),
+				errdetail("The function reads the parameter, so each of its values has a state of its own."),
+				errhint("If the value is only a label, add it as a column in a \"map\", or use \"run_id\". If each value is to get all records, make its first run with mode => 'full'."));
+	}
 }
 
 /*
