@@ -105,6 +105,39 @@ SELECT params, rows_read
 FROM unnest(ARRAY['{"odd": 0}', '{"table": "part_b"}', '{"odd": 0}', '{"odd": "1"}']::jsonb[]) params, sluice.run('marks', params => params);
 SELECT array_agg(id ORDER BY id) FROM copy;
 
+-- An updated row is not appended again.  Without a primary key, another key tells it from a new one.
+CREATE FUNCTION after_change(columns text, change text, reader jsonb = '{}') RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+	DROP TABLE source, copy;
+	EXECUTE format('CREATE TABLE source (%s, mark int, note text)', columns);
+	CREATE TABLE copy AS TABLE source;
+	INSERT INTO source VALUES (1, 1, 'a'), (2, 2, 'b'), (3, NULL, 'c');
+	PERFORM define('{"watermark": "mark"}' || reader);
+	PERFORM pull();
+	EXECUTE change;
+	PERFORM pull();
+	RETURN (SELECT string_agg(note, ' ' ORDER BY note) FROM copy);
+END $$;
+\set update 'UPDATE source SET note = ''changed''; '
+\set insert 'INSERT INTO source VALUES (4, 2, ''d''); '
+SELECT id, after_change(id, :'update' || :'insert') FROM unnest('{id serial, id int NOT NULL UNIQUE}'::text[]) id;
+SELECT after_change('id serial', :'update' || :'insert', '{"watermark": "id", "select": "note"}');
+
+-- With no key the run fails, but not for rows that have only made room for others.
+SELECT after_change('id int', 'UPDATE source SET note = ''changed'' WHERE id = 2');
+SELECT after_change('id int UNIQUE', 'UPDATE source SET note = ''changed'' WHERE id = 3; ' || :'insert');
+SELECT after_change('id int', 'DELETE FROM source; ' || :'insert');
+SELECT after_change('id int', 'SELECT', '{"where": "note <> ''changed''"}');
+:update
+:insert
+SELECT pull() AS one;
+SELECT after_change('id int', 'UPDATE source SET mark = 3, note = ''later'' WHERE id = 2; ' || :'insert');
+
+-- Nor is the highest row appended again for a change in a table that is joined to it.
+CREATE TABLE names AS SELECT 'old' AS name;
+SELECT after_change('id int PRIMARY KEY', 'UPDATE names SET name = ''new''', '{"query": "SELECT id, name AS note FROM source, names", "watermark": "id"}');
+SELECT after_change('id int PRIMARY KEY', 'INSERT INTO names VALUES (''second'')', '{"query": "SELECT id, name AS note FROM source, names", "watermark": "id"}');
+
 -- After every run, the copy equals the source: with repeated rows, ties and NULLs, for each type.
 CREATE FUNCTION differs(seed int) RETURNS bool LANGUAGE plpgsql AS $$
 DECLARE

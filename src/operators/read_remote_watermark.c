@@ -79,27 +79,35 @@ primary_key(const RemoteSelect *select, Remote *remote)
 	return key;
 }
 
-/* The same for the table of one of a query's columns, if the query's result has all of the key. */
+/* The same for any key of the watermark column's table, if the result and that column have all of it. */
 static List *
-key_in_result(const RemoteSelect *select, Remote *remote, Oid table)
+key_in_result(const RemoteSelect *select, Remote *remote, int position)
 {
-	const PGresult *result = remote_query(remote, "SELECT pg_catalog.unnest(conkey) FROM pg_catalog.pg_constraint WHERE contype = 'p' AND conrelid = $1",
-										  list_make1(psprintf("%u", table)));
-	List *key = NIL;
-	ListCell *cell;
+	Oid table = select->columns[position].table;
+	List *fetched = lappend_int(list_copy(select->fields), position);
+	ListCell *key;
 
-	for (int row = 0; row < PQntuples(result); row++)
-		foreach(cell, select->fields)
-		{
-			const RemoteColumn *column = &select->columns[lfirst_int(cell)];
+	foreach(key, source_table_keys(remote, table))
+	{
+		List *positions = NIL;
+		ListCell *number;
+		ListCell *cell;
 
-			if (column->table == table && column->number == pg_strtoint32(PQgetvalue(result, row, 0)))
+		foreach(number, (List *) lfirst(key))
+			foreach(cell, fetched)
 			{
-				key = lappend_int(key, lfirst_int(cell));
-				break;
+				const RemoteColumn *column = &select->columns[lfirst_int(cell)];
+
+				if (column->table == table && column->number == lfirst_int(number))
+				{
+					positions = lappend_int(positions, lfirst_int(cell));
+					break;
+				}
 			}
-		}
-	return list_length(key) == PQntuples(result) ? key : NIL;
+		if (list_length(positions) == list_length(lfirst(key)))
+			return positions;
+	}
+	return NIL;
 }
 
 /* The field that carries a column, which is fetched if it was not yet. */
@@ -162,14 +170,14 @@ hash_row(void *arg, int row)
 /*
  * The watermark sees the value, then a hash for each column that may tell rows apart:
  * those of the table's primary key, or else all.  Of these it uses the ones that are
- * needed.  Returns whether a primary key is among them.
+ * needed.  Returns whether a key is among them.
  */
 static bool
 choose_identity(RemoteWatermark *self, WatermarkSource *source, RemoteSelect *select, Remote *remote, int position)
 {
 	Oid table = select->columns[position].table;
 	List *candidates = primary_key(select, remote);
-	List *key = candidates != NIL ? candidates : key_in_result(select, remote, table);
+	List *key = candidates != NIL ? candidates : key_in_result(select, remote, position);
 	List *changing = candidates != NIL ? NIL : remote_changing_columns(select, remote);
 	ListCell *cell;
 
@@ -193,6 +201,7 @@ choose_identity(RemoteWatermark *self, WatermarkSource *source, RemoteSelect *se
 			source->identity = lappend(source->identity, column);
 		self->identity = lappend_int(self->identity, fetch_column(select, candidate));
 	}
+	source->is_key = list_length(key) == 1 && linitial_int(key) == position;
 	return key != NIL;
 }
 
@@ -215,7 +224,8 @@ remote_watermark_begin(SluiceNode *node, RemoteSelect *select, Remote *remote)
 
 	look_behind_view(select, remote, select->columns[position].table);
 	source.arg = self = palloc0(sizeof(RemoteWatermark));
-	if (choose_identity(self, &source, select, remote, position))
+	source.keyed = choose_identity(self, &source, select, remote, position);
+	if (source.keyed)
 		source.horizon = horizon_of_remote(&scale);
 	TupleDescInitEntry(source.columns, 1, "watermark: value", scale.column_type, -1, 0);
 	source.table = source_table_read(remote, select->columns[position].table, select->columns[position].number);

@@ -61,8 +61,10 @@ struct Watermark
 	int top_position; /* in the current batch, until its hash is known; or -1 */
 	int64 old_top_rows;
 	bool old_top_found;
-	Seen *ties;		 /* the rows at the highest value, while that is below the horizon */
-	Seen *unsettled; /* those from the horizon up, and those with no place */
+	int64 unknown_rows;		/* admitted, although they lie among those that the last run remembered */
+	int64 unknown_top_rows; /* of those, the ones with its highest value */
+	Seen *ties;				/* the rows at the highest value, while that is below the horizon */
+	Seen *unsettled;		/* those from the horizon up, and those with no place */
 };
 
 const char *
@@ -174,7 +176,10 @@ load_rows(Watermark *watermark, Jsonb *state)
 			names = lappend(names, doc_text(lfirst(cell)));
 	watermark->delivered_identity = positions_of(watermark, names);
 	if (list_difference_int(positions_of(watermark, source->identity), watermark->delivered_identity) != NIL)
+	{
 		source->identity = names;
+		source->keyed = false;
+	}
 	watermark->delivered = seen_load(source->serial, doc_text(seen));
 	watermark->forgotten = (Forgotten){load_integer(forgotten, "cut"), load_integer(forgotten, "rows")};
 	watermark->has_forgotten = forgotten != NULL;
@@ -359,7 +364,13 @@ watermark_admits(Watermark *watermark, int row, const Datum *values, const bool 
 		seen_add(watermark->unsettled, key, mark.set ? scale_rank(scale, mark) : SEEN_UNRANKED);
 	else if (order >= 0)
 		seen_add(watermark->ties, key, SEEN_UNRANKED);
-	return !was_delivered(watermark, mark, key, values, nulls);
+	if (was_delivered(watermark, mark, key, values, nulls))
+		return false;
+	if (!mark.set || scale_compare(scale, mark, watermark->old_top.value) <= 0)
+		watermark->unknown_rows++;
+	if (mark.set && scale_compare(scale, mark, watermark->old_top.value) == 0)
+		watermark->unknown_top_rows++;
+	return true;
 }
 
 /* In an ascending source every row is the highest for a moment, so only the last of a batch is hashed. */
@@ -369,6 +380,35 @@ watermark_end_batch(Watermark *watermark)
 	if (watermark->top_position >= 0)
 		watermark->top.hash = hash_row(watermark, watermark->top_position);
 	watermark->top_position = -1;
+}
+
+static void
+refuse_changed_row(const char *detail, const char *remedy)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a row has changed since it was appended, and cannot be told from a new one"),
+			errdetail_internal("%s", detail),
+			errhint("Write with \"mode\": \"upsert\" or \"skip\", or %s and make a full run with \"on_full\": \"replace\".", remedy));
+}
+
+/*
+ * A change to a column that tells rows apart looks as if one row had gone and another
+ * had come with its value.  Unless that can be what happened, the run has doubled it.
+ */
+static void
+check_updates(const Watermark *watermark, const RestartEvidence *evidence)
+{
+	const WatermarkSource *source = &watermark->source;
+
+	if (source->serial || !watermark->node->feeds_append || watermark->unknown_rows == 0 ||
+		watermark->delivered == NULL || !seen_has_untaken(watermark->delivered))
+		return;
+	if (source->is_key && watermark->unknown_top_rows > Max(0, watermark->old_top_rows - watermark->old_top.rows))
+		refuse_changed_row("The query gives other values for the highest row of the last run.", "join and compute in later nodes");
+	if (!source->keyed && (source->table == NULL || watermark->old_table == NULL ||
+						   !source_table_inserted(source->table, watermark->old_table, evidence, watermark->unknown_rows)))
+		refuse_changed_row("The source has no key, and the row's watermark has not risen.", "give the source a primary key");
 }
 
 static void
@@ -388,6 +428,7 @@ check_rows(const Watermark *watermark)
 		evidence.fate = watermark->old_top_rows > 0 ? TOP_ROW_REPLACED : TOP_ROW_GONE;
 	if (watermark->source.table != NULL && watermark->old_table != NULL)
 		refuse_restart(watermark, restart_of_rows(watermark->source.table, watermark->old_table, &evidence));
+	check_updates(watermark, &evidence);
 }
 
 /* Save what the next run needs to notice a restart. */

@@ -26,6 +26,8 @@ typedef struct WatermarkSource
 	TupleDesc columns;
 	int column;		/* the one that grows */
 	List *identity; /* the names of those that tell a row from another with its value */
+	bool keyed;		/* a key of the table is among them, so that an update leaves a row the same */
+	bool is_key;	/* the column that grows is that key by itself */
 	bool serial;	/* none is needed: the values are unique integers, and mostly consecutive */
 
 	/* Each of these may be NULL. */

@@ -108,34 +108,40 @@ is_repeatable(Query *query, AttrNumber column)
 	return !contain_mutable_functions((Node *) target->expr) && !contain_window_function((Node *) target->expr);
 }
 
-/* The positions of a table's primary key in a query's result, if all of it is there.  A change to its other columns then makes no new row. */
+/* The positions of one of a table's keys in a query's result, if all of it is there.  A change to its other columns then makes no new row. */
 static List *
 key_in_result(Query *query, int ncolumns, Oid table)
 {
-	List *key = OidIsValid(table) ? primary_key(table) : NIL;
-	List *positions = NIL;
-	ListCell *cell;
+	ListCell *key;
 
-	foreach(cell, key)
-		for (int column = 0; column < ncolumns; column++)
-		{
-			ColumnOrigin origin = origin_of_column(query, (AttrNumber) (column + 1));
+	foreach(key, source_table_keys(NULL, table))
+	{
+		List *positions = NIL;
+		ListCell *cell;
 
-			if (origin.sole && origin.table == table && origin.column == get_attnum(table, lfirst(cell)))
+		foreach(cell, (List *) lfirst(key))
+			for (int column = 0; column < ncolumns; column++)
 			{
-				positions = lappend_int(positions, column);
-				break;
+				ColumnOrigin origin = origin_of_column(query, (AttrNumber) (column + 1));
+
+				if (origin.sole && origin.table == table && origin.column == lfirst_int(cell))
+				{
+					positions = lappend_int(positions, column);
+					break;
+				}
 			}
-		}
-	return list_length(positions) == list_length(key) ? positions : NIL;
+		if (list_length(positions) == list_length(lfirst(key)))
+			return positions;
+	}
+	return NIL;
 }
 
-/* Choose the columns that tell rows apart.  Returns whether the primary key of the watermark's table is among them. */
+/* Choose the columns that tell rows apart.  Returns whether a key of the watermark's table is among them. */
 static bool
 choose_identity(WatermarkQuery *self, Query *query, bool key_was_added)
 {
 	WatermarkSource *source = &self->source;
-	List *key = key_was_added ? NIL : key_in_result(query, source->column, self->origin.table);
+	List *key = key_was_added ? NIL : key_in_result(query, source->column + 1, self->origin.table);
 
 	for (int column = 0; column < source->columns->natts; column++)
 	{
@@ -147,6 +153,7 @@ choose_identity(WatermarkQuery *self, Query *query, bool key_was_added)
 		if (key_was_added ? column > source->column : repeatable && !follows_from_key)
 			source->identity = lappend(source->identity, pstrdup(column_name(source->columns, column)));
 	}
+	source->is_key = list_length(key) == 1 && origin_of_column(query, (AttrNumber) (linitial_int(key) + 1)).column == self->origin.column;
 	return key_was_added || key != NIL;
 }
 
@@ -226,7 +233,8 @@ watermark_query_resolve(SluiceNode *node, const WatermarkSelect *select)
 	check_no_foreign_table(node, query, self->origin);
 
 	self->scale = watermark_check_type(node, TupleDescAttr(source->columns, source->column)->atttypid);
-	source->horizon = horizon_find(&self->scale, self->origin, choose_identity(self, query, key != NIL));
+	source->keyed = choose_identity(self, query, key != NIL);
+	source->horizon = horizon_find(&self->scale, self->origin, source->keyed);
 	source->serial = self->scale.type == INT8OID && list_length(key) == 1 && strcmp(linitial(key), name) == 0;
 	node->state = self;
 }

@@ -60,10 +60,23 @@ struct SourceTable
 #define DESCRIBE_REMOTE_ACTIVITY                                                                             \
 	"SELECT pg_catalog.sum(pg_catalog.pg_stat_get_tuples_updated(id)) AS updates, "                          \
 	"  pg_catalog.sum(pg_catalog.pg_stat_get_tuples_deleted(id)) AS deletes, "                               \
+	"  pg_catalog.sum(pg_catalog.pg_relation_filenode(id)::pg_catalog.int8) AS files, "                      \
 	"  pg_catalog.txid_snapshot_xmax(pg_catalog.txid_current_snapshot()) % 4294967296 AS next_xid, "         \
 	"  (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database()) AS database, " \
 	"  pg_catalog.has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE') AS identifiable "      \
 	"FROM (SELECT $1::pg_catalog.oid UNION SELECT relid FROM pg_catalog.pg_partition_tree($1::pg_catalog.oid)) tree (id)"
+
+/* The primary key comes first.  A column that numbers the rows is as good as a key, though nothing enforces that. */
+#define DESCRIBE_KEYS                                                                                                                   \
+	"SELECT pg_catalog.jsonb_agg(columns ORDER BY rank, columns) AS keys FROM ("                                                        \
+	"  SELECT CASE WHEN indisprimary THEN 1 ELSE 2 END, columns "                                                                       \
+	"  FROM pg_catalog.pg_index, LATERAL (SELECT (indkey::pg_catalog.int2[])[0:indnkeyatts - 1]) k (columns) "                          \
+	"  WHERE indrelid = $1::pg_catalog.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL "                    \
+	"    AND NOT EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = indrelid AND attnum = ANY (columns) AND NOT attnotnull) " \
+	"  UNION ALL SELECT 3, ARRAY[attnum] "                                                                                              \
+	"  FROM pg_catalog.pg_attribute LEFT JOIN pg_catalog.pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) "                          \
+	"  WHERE attrelid = $1::pg_catalog.oid AND attnotnull "                                                                             \
+	"    AND (attidentity <> '' OR pg_catalog.pg_get_expr(adbin, adrelid) LIKE 'nextval(%::regclass)')) candidates (rank, columns)"
 
 /* ------------------------------------------------------------------- facts */
 
@@ -160,6 +173,7 @@ add_remote_facts(SourceTable *table)
 	add_fact(table, "next_xid", fact(activity, "next_xid"));
 	add_fact(table, "updates", fact(activity, "updates"));
 	add_fact(table, "deletes", fact(activity, "deletes"));
+	add_fact(table, "files", fact(activity, "files"));
 	if (holds(table->now, "sequence_readable"))
 		add_fact(table, "position", fact(fetch_row(table->remote, psprintf(SEQUENCE_POSITION_SQL, fact(table->now, "sequence_name")), NIL), "position"));
 }
@@ -179,6 +193,26 @@ source_table_read(Remote *remote, Oid table, int column)
 	return source;
 }
 
+List *
+source_table_keys(Remote *remote, Oid table)
+{
+	Jsonb *found = OidIsValid(table) ? doc_field(fetch_row(remote, DESCRIBE_KEYS, list_make1(psprintf("%u", table))), "keys") : NULL;
+	List *elements = found ? doc_elements(found) : NIL;
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, elements)
+	{
+		List *key = NIL;
+		ListCell *column;
+
+		foreach(column, doc_elements(lfirst(cell)))
+			key = lappend_int(key, pg_strtoint32(doc_text(lfirst(column))));
+		keys = lappend(keys, key);
+	}
+	return keys;
+}
+
 bool
 source_table_caches(const SourceTable *table)
 {
@@ -188,7 +222,7 @@ source_table_caches(const SourceTable *table)
 Jsonb *
 source_table_save(const SourceTable *table, Jsonb *saved, bool read_rows)
 {
-	static const char *const keys[] = {"installation", "table", "shape", "sequence_file", "position", "next_xid", "updates", "deletes"};
+	static const char *const keys[] = {"installation", "table", "shape", "sequence_file", "position", "next_xid", "updates", "deletes", "files"};
 	Jsonb *facts = NULL;
 
 	/* A run between a restart and the first new row sees nothing wrong, and must leave the evidence to the next. */
@@ -313,4 +347,62 @@ restart_of_rows(const SourceTable *table, Jsonb *saved, const RestartEvidence *e
 		return psprintf("The table %s has a new row with %s = %s, and the watermark had reached %s.",
 						fact(table->now, "name"), fact(table->now, "column"), fact(row, "value"), scale_text(evidence->scale, evidence->top));
 	return NULL;
+}
+
+/* The rows that lie where the last run remembered some, each with "recent" if it was written since. */
+static List *
+rows_among_remembered(const SourceTable *table, Jsonb *saved, const RestartEvidence *evidence)
+{
+	const char *column = fact(table->now, "column");
+	const char *type = format_type_be(evidence->scale->type);
+	const char *where = psprintf("t.%s IS NULL OR pg_catalog.lower(t.%s::pg_catalog.text) IN ('infinity', '-infinity', 'nan')", column, column);
+	List *args = list_make1(fact(saved, "next_xid"));
+	Jsonb *rows;
+
+	if (evidence->top.set)
+	{
+		args = lappend(args, scale_text(evidence->scale, evidence->top));
+		where = psprintf("%s OR t.%s <= $2::%s", where, column, type);
+	}
+	if (evidence->top.set && evidence->bound.set)
+	{
+		args = lappend(args, scale_text(evidence->scale, evidence->bound));
+		where = psprintf("%s AND t.%s >= $3::%s", where, column, type);
+	}
+	rows = doc_field(fetch_row(NULL,
+							   psprintf("SELECT pg_catalog.jsonb_agg(r) AS rows FROM (SELECT t.tableoid AS leaf, t.ctid AS place, "
+										"pg_catalog.age(t.xmin) <= pg_catalog.age($1::pg_catalog.xid) AS recent FROM %s t WHERE %s) r",
+										fact(table->now, "name"), where),
+							   args),
+					 "rows");
+	return rows ? doc_elements(rows) : NIL;
+}
+
+bool
+source_table_inserted(const SourceTable *table, Jsonb *saved, const RestartEvidence *evidence, int64 count)
+{
+	bool any_updated = false;
+	ListCell *cell;
+
+	if (has_changed(table, saved, "installation"))
+		return false;
+	if (has_changed(table, saved, "table"))
+		return true;
+	if (has_changed(table, saved, "shape"))
+		return false;
+
+	/* Statistics lag, so it is not enough that they show no update. */
+	if (table->remote != NULL)
+		return !has_changed(table, saved, "updates") && (has_changed(table, saved, "deletes") || has_changed(table, saved, "files"));
+	if (!holds(table->now, "readable"))
+		return false;
+	foreach(cell, rows_among_remembered(table, saved, evidence))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (may_be_updated(table, saved, lfirst(cell)))
+			any_updated = true;
+		else if (holds(lfirst(cell), "recent"))
+			count--;
+	}
+	return !any_updated || count <= 0;
 }

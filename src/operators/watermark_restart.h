@@ -43,4 +43,10 @@ extern const char *restart_of_rows(const SourceTable *table, Jsonb *saved, const
 
 extern Jsonb *source_table_save(const SourceTable *table, Jsonb *saved, bool read_rows);
 
+/* The sets of columns that tell a table's rows apart, each a list of attribute numbers; the best first. */
+extern List *source_table_keys(Remote *remote, Oid table);
+
+/* So many unknown rows lie among those that the last run remembered.  Were they inserted, rather than updated? */
+extern bool source_table_inserted(const SourceTable *table, Jsonb *saved, const RestartEvidence *evidence, int64 count);
+
 #endif /* SLUICE_OPERATORS_WATERMARK_RESTART_H */

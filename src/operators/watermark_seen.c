@@ -238,3 +238,13 @@ seen_take(Seen *seen, int64 key)
 	entries[first].taken++;
 	return true;
 }
+
+bool
+seen_has_untaken(const Seen *seen)
+{
+	int64 taken = 0;
+
+	for (int i = 0; i < seen->count; i++)
+		taken += seen->entries[i].taken;
+	return taken < seen->count;
+}

@@ -42,4 +42,7 @@ extern Seen *seen_load(bool serial, const char *text);
 /* For a loaded set: is the key in it?  A hash is, as many times as it was added. */
 extern bool seen_take(Seen *seen, int64 key);
 
+/* For a loaded set of hashes: is there one that seen_take() has not matched? */
+extern bool seen_has_untaken(const Seen *seen);
+
 #endif /* SLUICE_OPERATORS_WATERMARK_SEEN_H */

@@ -111,6 +111,18 @@ delivers('a b', 'rows are remembered');
 sql(q{UPDATE source SET note = 'changed'; INSERT INTO source (number, note) VALUES (3, 'c')});
 delivers('c', 'by their key');
 
+# Without a primary key on the other server.
+sql(q{SELECT sluice.drop_graph(name) FROM sluice.graphs;
+	CREATE TABLE keyless (id serial, mark int, note text); GRANT SELECT ON keyless TO guest; INSERT INTO keyless (mark, note) VALUES (1, 'a')});
+%readers = (numbered => qq($remote, "table": "keyless", "watermark": "mark"), bare => qq($remote, "query": "SELECT mark, note FROM keyless", "watermark": "mark"));
+store($_, $readers{$_}) for keys %readers;
+delivers('a', 'a table without a primary key');
+sql(q{TRUNCATE keyless; INSERT INTO keyless (mark, note) VALUES (1, 'b')});
+delivers('b', 'may be emptied and filled again');
+sql(q{UPDATE keyless SET note = 'changed'});
+is(sql(q{SELECT rows_read FROM sluice.run('numbered')}), 0, 'a serial column tells an updated row from a new one');
+is(sql(q{SELECT error ~ 'cannot be told from a new one' FROM sluice.run('bare', on_failure => 'return')}), 't', 'and without it the run fails');
+
 # The transaction is still open, and there are more rows than can be remembered.
 sql(q{CREATE TABLE extra (n int); SELECT sluice.create_graph('many', '{"nodes": [{"op": "read_query", "watermark": "n",
 	"query": "SELECT generate_series(2, 4400000, 2) AS n UNION ALL TABLE extra"}]}')});
