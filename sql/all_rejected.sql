@@ -65,6 +65,11 @@ SELECT try(ARRAY['{"name": "files", "op": "each_file", "path": "all/glob/2.csv",
 FROM unnest(ARRAY['', ', "before": "DELETE FROM t"']) more;
 SELECT count(*) > 0 FROM t;
 
+-- The records may be rejected on different ways, but one that gets in on any of them is enough.
+SELECT try(ARRAY[file(name), '{"name": "split", "op": "filter", "where": "id = 0"}', writer('t'),
+	'{"op": "map", "from": "split.else", "select": "id"}', writer(other, format(', "phase": %s', phase))])
+FROM (VALUES ('refused', 'none', 0), ('refused', 'none', 1), ('refused', 'lax', 0), ('refused', 'lax', 1)) v (name, other, phase);
+
 -- These do not fail: some records were dropped, or went another way, or were rejected more than once.
 SELECT try(ARRAY[file('dirty'), '{"op": "filter", "where": "id < 1"}', writer('t')]);
 SELECT try(ARRAY[file('dirty'), '{"op": "filter", "where": "id > 5"}', writer('t')]);

@@ -137,7 +137,8 @@ limits_check_start(Instance *instance, int input)
 typedef struct SourceFate
 {
 	int32 source;
-	Bitmapset *visited; /* node ids */
+	Bitmapset *visited;		/* node ids */
+	const Instance *reader; /* the node that they came from */
 	int64 read;
 	int64 rejected;
 	bool starved;	/* that input has let nothing pass in the whole run, from any source */
@@ -180,6 +181,7 @@ trace_input(SourceFate *fate, const Instance *instance, int input)
 	fate->uncovered |= rejected > 0 && !limit_covers(fate, instance);
 	if (graph_is_source(instance->plan))
 	{
+		fate->reader = instance;
 		fate->read += port_records_of(&instance->ports[0], fate->source) + rejected;
 		return;
 	}
@@ -206,7 +208,83 @@ trace_node(SourceFate *fate, const Instance *instance)
 
 	/* A node such as "sql" makes records of its own, and then stands for their reader. */
 	for (int port = 0; originates && port < instance->plan->noutputs; port++)
-		fate->read += port_records_of(&instance->ports[port], fate->source);
+	{
+		int64 count = port_records_of(&instance->ports[port], fate->source);
+
+		fate->read += count;
+		if (count > 0)
+			fate->reader = instance;
+	}
+}
+
+/* The nodes that have been asked whether all of a source's records that leave them are rejected. */
+typedef struct Descent
+{
+	int32 source;
+	Bitmapset *asked;
+	Bitmapset *rejected;
+} Descent;
+
+static bool outputs_are_rejected(Descent *descent, const Instance *instance);
+
+static int
+record_ports(const Instance *instance)
+{
+	return graph_is_source(instance->plan) ? 1 : instance->plan->noutputs;
+}
+
+/* Is each record on this edge rejected, by its consumer or further down? */
+static bool
+edge_is_rejected(Descent *descent, const Edge *edge)
+{
+	const Instance *to = edge->to;
+	int64 left = 0;
+
+	if (to == NULL)
+		return false;
+	for (int input = graph_main_input(to->plan); input < graph_counted_inputs(to->plan); input++)
+	{
+		if (to->inputs[input] == edge && records_arrived(edge, descent->source) == records_rejected(to, input, descent->source))
+			return true;
+		left += records_arrived(to->inputs[input], descent->source) - records_rejected(to, input, descent->source);
+	}
+	for (int port = 0; port < record_ports(to); port++)
+		left -= port_records_of(&to->ports[port], descent->source);
+	return left <= 0 && edge->plan->input >= graph_main_input(to->plan) && outputs_are_rejected(descent, to);
+}
+
+static bool
+outputs_are_rejected(Descent *descent, const Instance *instance)
+{
+	check_stack_depth();
+	if (bms_is_member(instance->plan->id, descent->asked))
+		return bms_is_member(instance->plan->id, descent->rejected);
+	descent->asked = bms_add_member(descent->asked, instance->plan->id);
+
+	for (int port = 0; port < record_ports(instance); port++)
+	{
+		bool is_rejected = port_records_of(&instance->ports[port], descent->source) == 0;
+		ListCell *cell;
+
+		foreach(cell, instance->ports[port].edges)
+			is_rejected = is_rejected || edge_is_rejected(descent, lfirst(cell));
+		if (!is_rejected)
+			return false;
+	}
+	descent->rejected = bms_add_member(descent->rejected, instance->plan->id);
+	return true;
+}
+
+/* Were the records that took other ways, as from a filter, all rejected there? */
+static bool
+is_rejected_on_every_way(const SourceFate *fate)
+{
+	Descent descent = {.source = fate->source};
+	bool result = outputs_are_rejected(&descent, fate->reader);
+
+	bms_free(descent.asked);
+	bms_free(descent.rejected);
+	return result;
 }
 
 static void
@@ -241,7 +319,7 @@ check_source(Instance *instance, int input, int32 source)
 	fate.starved = instance->flow->iteration == 0 && instance->counts[input].rejected == instance->counts[input].in;
 	trace_input(&fate, instance, input);
 	bms_free(fate.visited);
-	if (fate.uncovered && fate.read > 0 && fate.rejected >= fate.read)
+	if (fate.uncovered && fate.read > 0 && (fate.rejected >= fate.read || is_rejected_on_every_way(&fate)))
 		report_rejected_source(instance, &fate);
 }
 
@@ -249,7 +327,8 @@ check_source(Instance *instance, int input, int32 source)
  * After the records of a phase have moved, fail if all those of one file, table
  * or query were rejected, however few.  That is so when some input let none of
  * them pass, and the rejects there and above it make up all that was read.  If
- * they do not, the rest were dropped or sent another way on purpose.
+ * they do not, the rest were dropped on purpose, or sent another way, where
+ * they may have been rejected too.
  */
 void
 limits_check_sources(Flow *flow)
