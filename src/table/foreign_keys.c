@@ -113,6 +113,16 @@ has_exclusion_constraint(Relation relation)
 	return found;
 }
 
+/*
+ * Only writing them settles rows that are each other's parents, and whether
+ * an orphan breaks an exclusion constraint, which INSERT reports first.
+ */
+bool
+foreign_keys_can_validate(Relation relation)
+{
+	return self_references_of(relation) == NIL && !has_exclusion_constraint(relation);
+}
+
 bool
 foreign_keys_replace_triggers(Relation relation)
 {
@@ -126,12 +136,7 @@ foreign_keys_replace_triggers(Relation relation)
 			return false;
 		has_keys |= TRIGGER_FOR_INSERT(trigger->tgtype);
 	}
-
-	/*
-	 * Only writing them settles rows that are each other's parents, and whether
-	 * an orphan breaks an exclusion constraint, which INSERT reports first.
-	 */
-	return !has_keys || (self_references_of(relation) == NIL && !has_exclusion_constraint(relation));
+	return !has_keys || foreign_keys_can_validate(relation);
 }
 
 static void

@@ -10,7 +10,10 @@
 
 typedef struct ForeignKeys ForeignKeys;
 
-/* Can foreign_keys_validate() do the work of each trigger that INSERT fires? */
+/* Can foreign_keys_validate() judge a row as the table's foreign keys would? */
+extern bool foreign_keys_can_validate(Relation relation);
+
+/* Can it do the work of each trigger that INSERT fires? */
 extern bool foreign_keys_replace_triggers(Relation relation);
 
 /* NULL if the table has none. */

@@ -183,6 +183,30 @@ match_key_create(const Target *target, List *names)
 	return key;
 }
 
+MatchKey *
+match_key_of_index(const Target *target, Relation index)
+{
+	MatchKey *key = palloc0(sizeof(MatchKey));
+
+	key->columns = unique_columns(target, index);
+	if (key->columns == NULL)
+		return NULL;
+	take_parts_from_index(key, target, index);
+	return key;
+}
+
+MatchKey *
+match_key_concat(const MatchKey *a, const MatchKey *b)
+{
+	MatchKey *key = palloc(sizeof(MatchKey));
+
+	*key = (MatchKey){.nparts = a->nparts + b->nparts, .columns = bms_union(a->columns, b->columns), .indexed = a->indexed || b->indexed};
+	key->parts = palloc(key->nparts * sizeof(KeyPart));
+	memcpy(key->parts, a->parts, a->nparts * sizeof(KeyPart));
+	memcpy(key->parts + a->nparts, b->parts, b->nparts * sizeof(KeyPart));
+	return key;
+}
+
 /* Would the table give the same record the same value again? */
 static bool
 is_derived(const Target *target, int column)

@@ -36,6 +36,12 @@ typedef struct MatchKey
  */
 extern MatchKey *match_key_create(const Target *target, List *names);
 
+/* The key of any unique index, or NULL unless that is on plain columns and covers all rows. */
+extern MatchKey *match_key_of_index(const Target *target, Relation index);
+
+/* A key that matches where both of these do, though never on a NULL. */
+extern MatchKey *match_key_concat(const MatchKey *a, const MatchKey *b);
+
 /* Must a record bring this column of the key, which the table cannot derive? */
 extern bool match_key_needs(const Target *target, int column);
 

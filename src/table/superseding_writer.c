@@ -82,6 +82,8 @@ typedef struct Attempt
 	TableRows *rows;
 	Record *records;
 	Bitmapset *untested;
+	Bitmapset *unique; /* those of the untested columns that may change among values that are not contested */
+	bool *contested;   /* for each row */
 	bool may_skip_deletes;
 	int dropped;
 	bool went_wrong;
@@ -137,7 +139,7 @@ columns_always_brought(const Attempt *attempt, Bitmapset **sometimes)
 }
 
 static void
-screen_records(Attempt *attempt)
+screen_records(Attempt *attempt, const int *previous)
 {
 	const SupersedingWriter *writer = attempt->writer;
 	Bitmapset *sometimes;
@@ -148,6 +150,8 @@ screen_records(Attempt *attempt)
 	for (int row = 0; row < trial.batch.nrows; row++)
 		trial.errors[row] = attempt->records[row].is_single || rows_deletes(&trial, row) ? &passed_over : NULL;
 	attempt->untested = bms_int_members(update_checks_screen(writer->checks, &trial, always), sometimes);
+	attempt->contested = palloc0(trial.batch.nrows);
+	attempt->unique = update_checks_find_contested(writer->checks, attempt->rows, previous, attempt->contested);
 	attempt->may_skip_deletes = update_checks_rows_are_independent(writer->checks) && bms_equal(always, sometimes);
 	for (int row = 0; row < trial.batch.nrows; row++)
 		attempt->records[row].is_suspect = trial.errors[row] != NULL && trial.errors[row] != &passed_over;
@@ -180,7 +184,7 @@ link_records(const int *previous, int nrows, int nrepeats)
 /* --------------------------------------------------------------- planning */
 
 static bool
-keeps_untested_values(const Attempt *attempt, int row, int head)
+passes_untested_checks(const Attempt *attempt, int row, int head)
 {
 	const SluiceBatch *batch = &attempt->rows->batch;
 	int column = -1;
@@ -192,7 +196,11 @@ keeps_untested_values(const Attempt *attempt, int row, int head)
 
 		if (rows_value_is_absent(attempt->rows, row, column))
 			continue;
-		if (rows_value_is_absent(attempt->rows, head, column) || is_null != sluice_row_nulls(batch, head)[column])
+		if (rows_value_is_absent(attempt->rows, head, column))
+			return false;
+		if (bms_is_member(column, attempt->unique) && !attempt->contested[row] && !attempt->contested[head])
+			continue;
+		if (is_null != sluice_row_nulls(batch, head)[column])
 			return false;
 		if (!is_null && !datum_image_eq(sluice_row_values(batch, row)[column], sluice_row_values(batch, head)[column], attribute->attbyval, attribute->attlen))
 			return false;
@@ -209,7 +217,7 @@ may_join(const Attempt *attempt, int row, int head)
 	if (attempt->records[row].is_forced || rows_deletes(rows, head))
 		return false;
 	if (!rows_deletes(rows, row))
-		return keeps_untested_values(attempt, row, head);
+		return passes_untested_checks(attempt, row, head);
 
 	/* A head that follows a delete is an insert, which shows that the records after this one can be inserted too. */
 	return attempt->may_skip_deletes && before_head != NO_ROW && rows_deletes(rows, before_head);
@@ -426,7 +434,7 @@ try_superseding(Attempt *attempt)
 	attempt->records = link_records(previous, rows->batch.nrows, nrepeats);
 	if (attempt->records == NULL || checks_of(writer) == NULL)
 		return false;
-	screen_records(attempt);
+	screen_records(attempt, previous);
 	return write_without_superseded(attempt);
 }
 

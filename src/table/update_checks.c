@@ -4,9 +4,9 @@
  *
  * All that can refuse an UPDATE is listed, each with the columns that it reads:
  * constraints, generated columns and indexes, those of partitions included.
- * Most can be tested on the incoming values alone.  One that needs other rows,
- * as a unique index does, or a column that a record does not bring, is known to
- * pass only while its columns stay as they are.
+ * Most can be tested on the incoming values alone, and a plain unique index by
+ * looking them up.  Any other that needs other rows, or a column that a record
+ * does not bring, is known to pass only while its columns stay as they are.
  */
 #include "postgres.h"
 
@@ -37,7 +37,9 @@
 #include "table/btree.h"
 #include "table/foreign_keys.h"
 #include "table/match_key.h"
+#include "table/timestamp_trigger.h"
 #include "table/tuples.h"
+#include "table/unique_values.h"
 #include "table/update_checks.h"
 
 typedef enum CheckKind
@@ -46,15 +48,17 @@ typedef enum CheckKind
 	CHECK_GENERATED,   /* it must not raise an error */
 	CHECK_INDEXED,	   /* nor be too long for an index */
 	CHECK_FOREIGN_KEY, /* foreign_keys_validate() tests it */
+	CHECK_UNIQUE,	   /* it passes the values that no other key has */
 	CHECK_UNTESTED,	   /* only the table can tell */
 } CheckKind;
 
 typedef struct UpdateCheck
 {
 	CheckKind kind;
-	Node *expression;	/* of the target's stored columns */
-	Bitmapset *columns; /* those that it reads, apart from the key */
-	ExprState *state;	/* NULL for the last two kinds */
+	Node *expression;	  /* of the target's stored columns */
+	Bitmapset *columns;	  /* those that it reads, apart from the key */
+	ExprState *state;	  /* NULL for the last three kinds */
+	UniqueValues *unique; /* for CHECK_UNIQUE */
 	bool is_varlena;
 	int longest; /* in bytes, for CHECK_INDEXED */
 } UpdateCheck;
@@ -63,7 +67,9 @@ struct UpdateChecks
 {
 	const Target *target;
 	List *all;
-	List *testable; /* those to run on the rows at hand */
+	List *testable;		   /* those to run on the rows at hand */
+	Bitmapset *untestable; /* the columns that the others read, apart from unique indexes */
+	Bitmapset *timestamps; /* the columns that triggers set to the time */
 	bool are_complete;
 	bool rows_are_independent;
 	ForeignKeys *foreign_keys; /* or NULL */
@@ -136,18 +142,22 @@ add_check(UpdateChecks *checks, CheckKind kind, Relation relation, Node *written
 
 	if (contain_volatile_functions(expression) || expression_has_effects(expression))
 		checks->are_complete = false;
+
+	/* A timestamp is not the record's value, and all that is known of it is that it is not NULL. */
+	if (bms_overlap(columns, checks->timestamps) && !(IsA(expression, NullTest) && castNode(NullTest, expression)->nulltesttype == IS_NOT_NULL && IsA(castNode(NullTest, expression)->arg, Var)))
+		checks->are_complete = false;
 	if (!bms_overlap(columns, target->supplied))
 		return NULL;
 	foreach(cell, checks->all)
 	{
 		check = lfirst(cell);
-		if (check->kind == kind && (check->state != NULL ? equal(check->expression, expression) : bms_equal(check->columns, columns)))
+		if (check->kind == kind && kind != CHECK_UNIQUE && (check->state != NULL ? equal(check->expression, expression) : bms_equal(check->columns, columns)))
 			return check;
 	}
 
 	check = palloc(sizeof(UpdateCheck));
 	*check = (UpdateCheck){.kind = kind, .expression = expression, .columns = columns, .longest = BTREE_SAFE_ENTRY_BYTES};
-	if (kind != CHECK_FOREIGN_KEY && kind != CHECK_UNTESTED)
+	if (kind < CHECK_FOREIGN_KEY)
 	{
 		check->state = text_casts_mark(ExecInitExpr(expression_planner((Expr *) expression), NULL));
 		check->is_varlena = get_typlen(exprType(expression)) == -1;
@@ -213,6 +223,8 @@ add_index(UpdateChecks *checks, Relation relation, Relation index)
 	List *predicate = RelationGetIndexPredicate(index);
 	List *keys = NIL;
 	int nexpressions = 0;
+	UniqueValues *unique;
+	UpdateCheck *conflict;
 
 	for (int i = 0; i < form->indnatts; i++)
 	{
@@ -231,7 +243,10 @@ add_index(UpdateChecks *checks, Relation relation, Relation index)
 	if (!form->indisunique && !form->indisexclusion)
 		return;
 
-	add_check(checks, CHECK_UNTESTED, relation, (Node *) list_concat_copy(keys, predicate));
+	unique = relation == checks->target->relation ? unique_values_create(checks->target, index) : NULL;
+	conflict = add_check(checks, unique != NULL ? CHECK_UNIQUE : CHECK_UNTESTED, relation, (Node *) list_concat_copy(keys, predicate));
+	if (conflict != NULL)
+		conflict->unique = unique;
 	if (form->indisexclusion || expressions != NIL ||
 		!bms_equal(columns_read(checks, on_target_columns(checks->target, relation, (Node *) keys)), checks->target->key->columns))
 		checks->rows_are_independent = false;
@@ -273,15 +288,25 @@ add_foreign_keys(UpdateChecks *checks, Relation relation)
 	}
 }
 
-static void
-add_relation(UpdateChecks *checks, Relation relation)
+/* Returns false unless all that the trigger does is to set columns outside the key to the time. */
+static bool
+add_timestamps(UpdateChecks *checks, Relation relation, const Trigger *trigger)
 {
-	char relkind = relation->rd_rel->relkind;
+	List *numbers = timestamp_trigger_columns(relation, trigger);
 	ListCell *cell;
 
-	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
-		checks->are_complete = false;
+	foreach(cell, numbers)
+	{
+		Node *value = on_target_columns(checks->target, relation, column_value(relation, (AttrNumber) lfirst_int(cell)));
 
+		checks->timestamps = bms_add_members(checks->timestamps, columns_read(checks, value));
+	}
+	return numbers != NIL && !bms_overlap(checks->timestamps, checks->target->key->columns);
+}
+
+static void
+add_triggers(UpdateChecks *checks, Relation relation)
+{
 	/* The internal triggers are those of foreign keys and deferrable constraints. */
 	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
 	{
@@ -293,10 +318,20 @@ add_relation(UpdateChecks *checks, Relation relation)
 			continue;
 		if (TRIGGER_FOR_UPDATE(trigger->tgtype) ||
 			(TRIGGER_FOR_INSERT(trigger->tgtype) && target_inserts(checks->target)))
-			checks->are_complete = false;
+			checks->are_complete &= add_timestamps(checks, relation, trigger);
 		if (TRIGGER_FOR_DELETE(trigger->tgtype))
 			checks->rows_are_independent = false;
 	}
+}
+
+static void
+add_relation(UpdateChecks *checks, Relation relation)
+{
+	char relkind = relation->rd_rel->relkind;
+	ListCell *cell;
+
+	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
+		checks->are_complete = false;
 	if (!checks->are_complete)
 		return;
 
@@ -325,7 +360,16 @@ update_checks_create(const Target *target)
 
 	checks = palloc(sizeof(UpdateChecks));
 	*checks = (UpdateChecks){.target = target, .are_complete = true, .rows_are_independent = true};
-	if (foreign_keys_replace_triggers(relation))
+
+	/* A partition's trigger bears on the checks of all the tables above it. */
+	foreach(cell, family)
+	{
+		Relation member = table_open(lfirst_oid(cell), NoLock);
+
+		add_triggers(checks, member);
+		table_close(member, NoLock);
+	}
+	if (checks->are_complete && foreign_keys_can_validate(relation))
 		checks->foreign_keys = foreign_keys_create(target);
 	foreach(cell, family)
 	{
@@ -390,12 +434,15 @@ update_checks_screen(UpdateChecks *checks, TableRows *rows, const Bitmapset *alw
 	ListCell *cell;
 
 	checks->testable = NIL;
+	checks->untestable = NULL;
 	foreach(cell, checks->all)
 	{
 		UpdateCheck *check = lfirst(cell);
 
-		if (check->kind == CHECK_UNTESTED || (bms_membership(check->columns) == BMS_MULTIPLE && !bms_is_subset(check->columns, always)))
+		if (check->kind == CHECK_UNIQUE && unique_values_are_given(check->unique, rows))
 			untested = bms_add_members(untested, check->columns);
+		else if (check->kind >= CHECK_UNIQUE || (bms_membership(check->columns) == BMS_MULTIPLE && !bms_is_subset(check->columns, always)))
+			checks->untestable = bms_add_members(checks->untestable, check->columns);
 		else if (check->state != NULL)
 			checks->testable = lappend(checks->testable, check);
 	}
@@ -403,5 +450,23 @@ update_checks_screen(UpdateChecks *checks, TableRows *rows, const Bitmapset *alw
 		rows_guard(rows, screen_row, checks, false);
 	if (checks->foreign_keys != NULL)
 		foreign_keys_validate(checks->foreign_keys, rows);
-	return untested;
+	return bms_add_members(untested, checks->untestable);
+}
+
+Bitmapset *
+update_checks_find_contested(UpdateChecks *checks, const TableRows *rows, const int *previous, bool *contested)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, checks->all)
+	{
+		UpdateCheck *check = lfirst(cell);
+
+		if (check->kind != CHECK_UNIQUE || bms_is_subset(check->columns, checks->untestable))
+			continue;
+		unique_values_find_contested(check->unique, rows, previous, contested);
+		columns = bms_add_members(columns, check->columns);
+	}
+	return bms_del_members(columns, checks->untestable);
 }
