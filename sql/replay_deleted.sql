@@ -6,7 +6,7 @@ CREATE SCHEMA replay_deleted;
 SET search_path = replay_deleted, public;
 
 CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n > 0));
-CREATE FUNCTION last_run() RETURNS bigint LANGUAGE sql RETURN (SELECT max(run_id) FROM sluice.runs);
+CREATE FUNCTION last_run() RETURNS bigint STABLE LANGUAGE sql RETURN (SELECT max(run_id) FROM sluice.runs);
 CREATE FUNCTION upsert(target text, content text, options jsonb = '{}') RETURNS bigint LANGUAGE sql
 RETURN (sluice.load(target, put('deleted.csv', content), '{"mode": "upsert", "max_reject_ratio": 1}' || options)).rows_rejected;
 
