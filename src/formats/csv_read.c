@@ -311,7 +311,8 @@ adopt_layout(CsvReader *reader, const CsvLayout *layout)
 	const ReadRequest *request = reader->request;
 
 	reader->layout = *layout;
-	reader->base = (FormatReader){layout->header_line > 0, layout->nfields, layout->field_of_column};
+	reader->base = (FormatReader){layout->header_line > 0, layout->nfields, layout->field_of_column,
+								  layout->nfields > 1 && strcmp(layout->dialect.delimiter, ",") == 0};
 
 	reader->is_text = palloc0(sizeof(bool) * layout->nfields);
 	for (int column = 0; column < request->columns->natts; column++)

@@ -413,7 +413,7 @@ fixed_open(const ReadRequest *request)
 	Sample sample = open_body(reader);
 	Header header = header_find(request, names_create_matcher(request->columns, request->options->renames), &sample, 0);
 
-	reader->base = (FormatReader){header.record >= 0, reader->widths.count, palloc(sizeof(int) * request->columns->natts)};
+	reader->base = (FormatReader){.has_header = header.record >= 0, .nfields = reader->widths.count, .field_of_column = palloc(sizeof(int) * request->columns->natts)};
 	header_bind(request, &sample, &header, reader->base.field_of_column);
 	header_names_init(&reader->header, request, reader->base.has_header ? sample.records[header.record].fields : NULL, reader->widths.count);
 	if (reader->base.has_header)

@@ -10,6 +10,7 @@
 #include "formats/csv_scan.h"
 #include "io/input.h"
 #include "values/converter.h"
+#include "values/reasons.h"
 
 /* In the order of the "header" option's choices. */
 typedef enum HeaderMode
@@ -75,6 +76,7 @@ typedef struct ReadRequest
 	bool header_expected;	  /* an earlier file of the same glob had one */
 	MarginCallback on_margin; /* may be NULL */
 	void *on_margin_arg;
+	Reasons *reasons; /* NULL unless the file is being described */
 } ReadRequest;
 
 typedef struct RawRecord
@@ -104,6 +106,7 @@ typedef struct FormatReader
 	bool has_header;
 	int nfields;
 	int *field_of_column; /* -1 where the file lacks the column */
+	bool comma_delimited; /* commas part its fields, so its numbers are unlikely to have a decimal comma */
 } FormatReader;
 
 typedef struct Format

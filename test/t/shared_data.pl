@@ -35,7 +35,7 @@ sub create_target
 {
 	my ($case) = @_;
 	query('DROP SCHEMA public CASCADE; CREATE SCHEMA public');
-	query(($case->{setup} // '') . "; CREATE TABLE t ($case->{columns})");
+	query(($case->{setup} // '') . "; CREATE TABLE t ($case->{columns})") if $case->{columns};
 	return;
 }
 
@@ -76,13 +76,17 @@ sub check_awkward_input
 	if (exists $case->{fails_naming})
 	{
 		like($error, qr/ERROR:.*\Q$case->{fails_naming}\E/s, 'the error names the cause');
-		is(query('SELECT count(*) FROM t'), '0', 'nothing is loaded');
+		is(query('SELECT count(*) FROM t'), '0', 'nothing is loaded') if $case->{columns};
 		return;
 	}
 	is($error, '', 'no error') or return;
 
-	my $rows = query(
-		q{SELECT json_agg(ARRAY(SELECT value FROM json_each_text(to_json(t.*)))) FROM t});
+	my @columns = map { [ split /[|]/ ] } split /\n/,
+	  query(q{SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 't'::regclass AND attnum > 0 ORDER BY attnum});
+	is_deeply([ map { $_->[0] } @columns ], $case->{names}, 'names') if $case->{names};
+	is_deeply([ map { $_->[1] } @columns ], $case->{types}, 'types') if $case->{types};
+
+	my $rows = query(q{SET TimeZone = 'UTC'; SELECT json_agg(ARRAY[} . join(', ', map { qq{"$_->[0]"::text} } @columns) . ']) FROM t');
 	is_deeply(
 		[ sort map { $json->encode($_) } @{ $json->decode($rows) } ],
 		[ sort map { $json->encode($_) } @{ $case->{rows} } ], 'rows');
@@ -94,7 +98,7 @@ sub check_awkward_input
 my %public = map { $_->{file} => $_ } @{ read_json('cases.json') };
 
 subtest $_ => \&check_public_file, $public{$_} for sort keys %public;
-subtest $_->{name} => \&check_awkward_input, $_ for @{ read_json('awkward.json') };
+subtest $_->{name} => \&check_awkward_input, $_ for map { @{ read_json($_) } } qw(awkward.json misread.json);
 
 subtest 'a file of regions joins a table of countries' => sub {
 	my ($countries, $regions) = @public{qw(real/ourairports_countries.csv real/ourairports_regions.csv)};
