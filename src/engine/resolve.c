@@ -99,6 +99,45 @@ gather_suggestions(Instance *producer)
 	}
 }
 
+/* Find the nearest consumer that suggests columns, and that the producer's records reach with theirs unchanged. */
+static void
+find_destination(Instance *producer)
+{
+	List *nodes = list_make1(unconstify(GraphNode *, producer->plan));
+	Bitmapset *seen = NULL;
+	int nways = 0;
+	int nforks = 0;
+
+	/* Breadth first: the list grows as it is read. */
+	for (int i = 0; i < list_length(nodes); i++)
+	{
+		const GraphNode *node = list_nth(nodes, i);
+		ListCell *cell;
+
+		nforks += list_length(node->inputs) > 1;
+		foreach(cell, node->outputs)
+		{
+			const GraphEdge *edge = lfirst(cell);
+			Instance *to = producer->flow->instances[edge->to->id];
+
+			if (edge->port >= (i == 0 ? 1 : node->noutputs) || to == NULL || edge->to->skipped)
+				continue;
+			if (!to->op->passes_columns)
+			{
+				nways++;
+				if (producer->node.destination == NULL && to->op->suggest_columns != NULL && to->options != NULL)
+					producer->node.destination = &to->node;
+			}
+			else if (!bms_is_member(edge->to->id, seen))
+			{
+				seen = bms_add_member(seen, edge->to->id);
+				nodes = lappend(nodes, edge->to);
+			}
+		}
+	}
+	producer->node.sole_destination = nways == 1 && nforks == 0;
+}
+
 static void
 resolve_edge(Flow *flow, Edge *edge)
 {
@@ -130,6 +169,7 @@ resolve_node(void *arg)
 	if (instance->op->kind == SLUICE_PRODUCER)
 	{
 		gather_suggestions(instance);
+		find_destination(instance);
 		needs_resolve = !replay_recall_columns(instance);
 	}
 	for (int input = 0; input < node->ninputs; input++)

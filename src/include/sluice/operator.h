@@ -83,6 +83,9 @@ typedef struct SluiceSource
 	 * A NULL that a registered operator emits under such a name is SLUICE_ABSENT.
 	 */
 	List *lacks;
+
+	/* For sluice's own use: its sender chose its columns' names, and nobody has allowed it to lack any. */
+	bool may_rename;
 } SluiceSource;
 
 /* Where a record began.  Zero in any field means unknown. */
@@ -561,6 +564,10 @@ struct SluiceNode
 	/* For sluice's own use: which of the graph's states the run has. */
 	int64 state_id;
 	bool inherits_state;
+
+	/* For sluice's own use: the nearest consumer that gets a producer's columns as they are, or NULL. */
+	SluiceNode *destination;
+	bool sole_destination; /* no other gets them, and no other records join them */
 };
 
 /* The value of one of the operator's options; never NULL. */
