@@ -22,7 +22,7 @@ CREATE FUNCTION try(content text, options jsonb DEFAULT '{}') RETURNS SETOF text
 AS $$ SELECT try_bytes(convert_to(content, 'UTF8'), options) $$;
 
 -- Line ends, characters, blank fields and blank lines
-SELECT try(E'  1Zoë    1.50\r\n\n  2        NA\r  \n              \n#note\n  3a b  7', '{"null": "NA", "comment": "#"}');
+SELECT try(E'  1Zoë    1.50\r\n\n  2        NA\r\r\n  \n              \n#note\n  3a b  7', '{"null": "NA", "comment": "#"}');
 SELECT try(E'              \n', '{"empty_records": "keep"}');
 SELECT try('');
 SELECT * FROM sluice.read(put('fixed/one.fixed', E'\n1\n\n \n2\n\n'), '{"widths": [1]}') AS t(n int);

@@ -24,9 +24,23 @@ LANGUAGE sql AS $$ SELECT try_bytes(columns, convert_to(content, 'UTF8'), option
 \pset format unaligned
 
 -- Line ends, blank lines, and a last line without an end
-SELECT try('id int, t text', E'\n1,a\r\n\r\n2,b\r   \n3,"c\r\nd"\nx,e\n4,\\.');
+SELECT try('id int, t text', E'\n1,a\r\n\r\n2,b\r\r\n   \n3,"c\r\nd"\nx,e\n4,\\.');
 SELECT try('id int, t text', '');
 SELECT try('id int, t text', E'id,t\n');
+
+-- A CR alone ends lines only where no LF does
+SELECT replace(try('id int, t text', content), E'\r', '<CR>')
+FROM unnest(ARRAY[E'1,a\rb\r\rc\n2,"d\re"\nx,f\r', E'id,t\r\n1,a\r2,b\r\n3,c\r\n', E'id,t\r1,3" bolt\r2,"a\nb"\rx,c\r',
+				  E'id,t\r1,a\r2,b\n', E'1,a\n\r2,b\n\r']) AS content;
+SELECT try('t text', E't\r\r\na\r\r\nb\r\r\n');
+
+-- Ctrl-Z at the end of the file, and elsewhere
+SELECT try('id int, t text', E'1,a\x1a\r\n2,b' || ending)
+FROM unnest(ARRAY[E'\x1a', E'\r\n\x1a\x1a', E'\r\n\x1a\r\n']) AS ending;
+
+-- Text that is wrapped as a formula
+SELECT try('id int, t text', E'="1",="007"\n2,"=""007"""\n3,="a,b"\n4,=""\n5,="a"&"b"\n6,"=""a""&""b"""\n7,="open\n"=""""",x\n');
+SELECT try('id int, t text', E'1,="007"\n', '{"quote": ""}');
 
 -- With one column, a blank line between records is a NULL
 SELECT try('t text', E'\na\n\n\n \n""\n\\.\n\n');
@@ -66,6 +80,12 @@ SELECT try('id int, t text', E'"open\n\n1,a\nx,b\n\r\n"total\r\n', '{"skip": 2, 
 SELECT try('id int, t text', E'1,a\n2,b', '{"skip_footer": 1}');
 SELECT try('id int, t text', E'1,a\n2,b\n', '{"skip": 1, "skip_footer": 5}');
 SELECT try('id int, t text', E'1,a\n2,b\n', '{"skip": 5}');
+
+-- Blank lines after the footer do not count, and whoever may have counted them is told
+SELECT try('id int, t text', E'1,a\n2,total\n\n ,\r\n\x1a', '{"skip_footer": 1}');
+SELECT try('id int, t text', E'1,a\r2,b\r3,total\r\r', '{"skip_footer": 2}');
+SELECT try('id int, t text', E'1,a\n\n2,to\rtal\n\n', '{"skip_footer": 2}');
+SELECT * FROM sluice.read(put('counted.csv', E'1\n2\ntotal\n\n'), '{"skip_footer": 2}') AS t(n int);
 
 -- Encodings
 SELECT try_bytes('id int, t text', '1,ok\0122,it\222s\0123,a\000b\012');

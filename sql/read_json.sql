@@ -20,7 +20,7 @@ END
 $$;
 
 -- Names in any order and spelling; every line end; blank lines; defaults.
-SELECT read_json('a.ndjson', E'\uFEFF{"id":1,"Unit Price":1.5}\r\n\n \t\n { "Unit Price" : "2" , "\\u0069d" : 2 } \r{}\n{"id":null,"Unit Price":""}',
+SELECT read_json('a.ndjson', E'\uFEFF{"id":1,"Unit Price":1.5}\r\n\n \t\n { "Unit Price" : "2" ,\r"\\u0069d" : 2 } \r\r\n{}\n{"id":null,"Unit Price":""}',
 				 'id int, unit_price numeric, kind text DEFAULT ''new''');
 
 -- A column that a record lacks takes its default, and an upsert keeps it, however late the file first names it.

@@ -12,6 +12,67 @@
 #include "formats/body.h"
 #include "values/ascii.h"
 
+/* A file's lines end with CR if it has this many before any LF, or no LF in this many bytes. */
+#define ENOUGH_CRS 1000
+#define MAX_LINE_END_SAMPLE ((Size) 1024 * 1024)
+
+/*
+ * Does a CR alone end a line?  Only if no LF does.  An LF does not count inside
+ * quotes, as part of LF CR, or at the file's end, where an editor may add one.
+ */
+static bool
+lines_end_with_cr(Input *input, char quote)
+{
+	bool quoted = false;
+	bool any_lf = false;
+	bool any_cr = false;
+	int ncrs = 0;
+
+	for (Size i = 0; i < MAX_LINE_END_SAMPLE && ncrs < ENOUGH_CRS; i++)
+	{
+		const char *c;
+
+		input_require(input, i + strlen("\n\r\r\n"));
+		if (i >= input->length)
+			break;
+		c = input->data + i;
+
+		/* The delimiter is not known yet, but no field begins after a letter or a digit. */
+		if (*c == quote && quote != '\0')
+			quoted = !quoted && (i == 0 || !(is_letter(c[-1]) || is_digit(c[-1])));
+		else if (*c == '\r' && !is_line_break(c[1]) && i + 1 < input->length)
+		{
+			any_cr = true;
+			ncrs += !quoted;
+		}
+		else if (*c == '\n' && i + 1 < input->length)
+		{
+			if (!quoted && (c[1] != '\r' || is_line_break(c[2])))
+				return false;
+			any_lf = true;
+		}
+	}
+	return ncrs > 0 || (any_cr && !any_lf);
+}
+
+static const ReadRequest *
+settle_line_ends(const ReadRequest *request)
+{
+	ReadRequest *copy;
+	ReadOptions *options;
+
+	if (request->options->record_length > 0 ||
+		!lines_end_with_cr(request->input, request->input->has_quotes ? request->options->dialect.quote : '\0'))
+		return request;
+
+	reasons_add(request->reasons, "Lines end with a carriage return, because no line feed ends one.");
+	options = memcpy(palloc(sizeof(ReadOptions)), request->options, sizeof(ReadOptions));
+	options->dialect.cr_ends_lines = true;
+	copy = memcpy(palloc(sizeof(ReadRequest)), request, sizeof(ReadRequest));
+	copy->options = options;
+	return copy;
+}
+
 bool
 body_measure_line(const Body *body, Size offset, Size available, uint32 *text_length, uint32 *full_length)
 {
@@ -22,7 +83,7 @@ body_measure_line(const Body *body, Size offset, Size available, uint32 *text_le
 	Size rest;
 
 	if (record_length == 0)
-		return csv_measure_line(text, available, input->at_end, text_length, full_length);
+		return csv_measure_line(&body->request->options->dialect, text, available, input->at_end, text_length, full_length);
 
 	span = input_span(input, text, available, record_length);
 	*text_length = *full_length = span >= 0 ? (Size) span : available;
@@ -37,54 +98,85 @@ body_measure_line(const Body *body, Size offset, Size available, uint32 *text_le
 	return available > 0;
 }
 
-/* Pass over up to *count records, and set it to how many there were; returns their bytes. */
+/* A spreadsheet saves an empty row as a line of delimiters, perhaps with quotes. */
+static bool
+is_blank_byte(const Body *body, char c)
+{
+	const CsvDialect *dialect = &body->request->options->dialect;
+
+	if (is_space(c))
+		return true;
+	return body->input->has_quotes && c != '\0' && (c == dialect->quote || strchr(dialect->delimiter != NULL ? dialect->delimiter : ",;|", c) != NULL);
+}
+
+/* The offset of the window at which only blanks are left. */
 static Size
-pass_records(const Body *body, int64 *count)
+find_final_blanks(const Body *body)
+{
+	Size end = body->input->length;
+
+	while (end > 0 && is_blank_byte(body, body->input->data[end - 1]))
+		end--;
+	return end;
+}
+
+/* Pass over up to *count lines that begin before "end", and set it to how many there were; returns their bytes. */
+static Size
+pass_lines(const Body *body, Size end, int64 *count)
 {
 	Size offset = 0;
 	int64 passed = 0;
 	uint32 text_length;
 	uint32 full_length;
 
-	for (; passed < *count && body_measure_line(body, offset, body->input->length - offset, &text_length, &full_length); passed++)
+	for (; passed < *count && offset < end && body_measure_line(body, offset, body->input->length - offset, &text_length, &full_length); passed++)
 		offset += full_length;
 	*count = passed;
 	return offset;
 }
 
-/* Records without line ends can only be counted from the front. */
-static Size
-find_footer_records(const Body *body)
+static int64
+count_lines(const Body *body, Size end)
 {
 	int64 count = PG_INT64_MAX;
 
-	pass_records(body, &count);
-	count -= body->request->options->skip_footer;
-	return pass_records(body, &count);
+	pass_lines(body, end, &count);
+	return count;
+}
+
+/* The offset of the window at which the footer would begin, if the file ended here. */
+static Size
+find_footer(const Body *body)
+{
+	const ReadOptions *options = body->request->options;
+	const char *data = body->input->data;
+	Size start = find_final_blanks(body);
+
+	/* Records without line ends can only be counted from the front. */
+	if (options->record_length > 0)
+	{
+		int64 count = count_lines(body, start) - options->skip_footer;
+
+		return pass_lines(body, start, &count);
+	}
+	for (int64 lines = options->skip_footer; lines > 0 && start > 0; lines--)
+	{
+		if (data[start - 1] == '\n')
+			start--;
+		if (start > 0 && data[start - 1] == '\r')
+			start--;
+		while (start > 0 && data[start - 1] != '\n' && !(data[start - 1] == '\r' && options->dialect.cr_ends_lines))
+			start--;
+	}
+	return start;
 }
 
 /* Call this whenever the window has grown. */
 static void
 hold_footer(Body *body)
 {
-	const Input *input = body->input;
-	Size start = input->length;
-
-	if (body->request->options->record_length > 0 && body->request->options->skip_footer > 0)
-	{
-		body->held = input->length - find_footer_records(body);
-		return;
-	}
-	for (int64 lines = body->request->options->skip_footer; lines > 0 && start > 0; lines--)
-	{
-		if (input->data[start - 1] == '\n')
-			start--;
-		if (start > 0 && input->data[start - 1] == '\r')
-			start--;
-		while (start > 0 && !is_line_break(input->data[start - 1]))
-			start--;
-	}
-	body->held = input->length - start;
+	if (body->request->options->skip_footer > 0)
+		body->held = body->input->length - find_footer(body);
 }
 
 /* Report and consume the line at the front of that many bytes, if it is whole. */
@@ -108,7 +200,7 @@ take_line(Body *body, Size available, Margin margin, int64 line)
 int64
 body_open(Body *body, const ReadRequest *request)
 {
-	*body = (Body){.request = request, .input = request->input};
+	*body = (Body){.request = settle_line_ends(request), .input = request->input};
 	hold_footer(body);
 	return body_skip_lines(body, 1, request->options->skip);
 }
@@ -158,11 +250,49 @@ body_refill(Body *body, int64 line)
 	return true;
 }
 
+/*
+ * Whoever counted the blank lines at the end into "skip_footer" would lose as
+ * many records, so name the first line that their count would have kept.  Few
+ * would give the option for blank lines alone.
+ */
+static void
+report_uncounted_blanks(const Body *body, int64 line, int64 nlines, int64 nblanks)
+{
+	int64 wanted = body->request->options->skip_footer;
+	Size offset = 0;
+	uint32 text_length;
+	uint32 full_length;
+
+	for (int64 i = 0; i < Min(nlines, nlines + nblanks - wanted); i++, offset += full_length)
+	{
+		const char *text = body->input->data + offset;
+		uint32 blanks = 0;
+
+		body_measure_line(body, offset, body->input->length - offset, &text_length, &full_length);
+		while (blanks < text_length && is_blank_byte(body, text[blanks]))
+			blanks++;
+		if (blanks == text_length)
+			continue;
+		ereport(nblanks < wanted ? WARNING : NOTICE,
+				errmsg("footer of file \"%s\" includes line " INT64_FORMAT ", because the blank lines at its end do not count", body->input->name, line + i),
+				errhint("If that line is a record, lower \"skip_footer\"."));
+		return;
+	}
+}
+
 void
 body_finish(Body *body, int64 line)
 {
+	Input *input = body->input;
+	int64 nlines = count_lines(body, find_final_blanks(body));
+
 	Assert(body_length(body) == 0);
 	body->held = 0;
-	while (take_line(body, body->input->length, MARGIN_FOOTER, line))
-		line++;
+
+	/* A reader that only looks at the file has no converter. */
+	if (body->request->converter != NULL)
+		report_uncounted_blanks(body, line, nlines, count_lines(body, input->length) - nlines);
+	for (int64 i = 0; i < nlines; i++)
+		take_line(body, input->length, MARGIN_FOOTER, line + i);
+	input_consume(input, input->length);
 }

@@ -2,7 +2,8 @@
  * body.h
  *	  The lines of a text file between its preamble and its footer.
  *
- * Both are counted in physical lines, so neither has to be well formed.
+ * Both are counted in physical lines, so neither has to be well formed.  The
+ * footer ends at the last line that is not blank.
  */
 #ifndef SLUICE_FORMATS_BODY_H
 #define SLUICE_FORMATS_BODY_H
@@ -11,12 +12,12 @@
 
 typedef struct Body
 {
-	const ReadRequest *request;
+	const ReadRequest *request; /* its dialect says how this file's lines end */
 	Input *input;
 	Size held; /* bytes at the end of the window that may prove to be the footer */
 } Body;
 
-/* Skip the lines that the "skip" option counts; returns the number of the next. */
+/* Settle how lines end, and skip those that "skip" counts; returns the number of the next. */
 extern int64 body_open(Body *body, const ReadRequest *request);
 
 /* Add lines to the preamble, from that one on; returns the number of the next. */

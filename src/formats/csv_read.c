@@ -87,13 +87,15 @@ malformed_record_error(const CsvRecord *record)
 }
 
 static SluiceError *
-field_count_error(const CsvReader *reader, int nfields)
+field_count_error(const CsvReader *reader, const CsvRecord *record, int nfields)
 {
 	int expected = reader->layout.nfields;
 	SluiceError *error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record has %d %s instead of %d",
 									nfields, nfields == 1 ? "field" : "fields", expected);
 
-	if (nfields > expected)
+	if (nfields > expected && memchr(reader->chunk->data + record->start, '\r', record->length) != NULL)
+		error->hint = "A carriage return ends a record only in a file whose lines all end that way.";
+	else if (nfields > expected)
 		error->hint = "Quote each value that contains the delimiter, or check the option \"delimiter\".";
 	else
 	{
@@ -130,7 +132,7 @@ store_fields(const CsvReader *reader, const CsvField *fields, int nfields, Field
 		CsvField field = fields[i];
 
 		out[i] = csv_field_text(&reader->layout.dialect, data, field);
-		if (field.length == 0 && !(field.quoted && reader->is_text[i]))
+		if (out[i].length == 0 && !(field.quoted && reader->is_text[i]))
 			out[i].data = NULL;
 	}
 
@@ -172,7 +174,7 @@ split_record(const CsvReader *reader, const CsvRecord *record, FieldText *out)
 	{
 		nfields = count_fields(reader, fields, nfields);
 		if (nfields > expected || (nfields < expected && !options->pad_short_records))
-			return field_count_error(reader, nfields);
+			return field_count_error(reader, record, nfields);
 		memset(out + nfields, 0, sizeof(FieldText) * (expected - nfields));
 	}
 	store_fields(reader, fields, nfields, out);

@@ -60,6 +60,26 @@ skip_blanks(Cursor *cursor)
 		cursor->next++;
 }
 
+/*
+ * Does a line end begin at this line break?  If not, step over the CRs, which
+ * are data.  CRs that the data cuts short are taken for a line end, which
+ * csv_measure_line() then finds to be incomplete.
+ */
+static inline bool
+ends_line(const CsvDialect *dialect, const char **text, const char *end)
+{
+	const char *after = *text;
+
+	if (dialect->cr_ends_lines)
+		return true;
+	while (after < end && *after == '\r')
+		after++;
+	if (after == end || *after == '\n')
+		return true;
+	*text = after;
+	return false;
+}
+
 /* See what follows a field, and step over it if it is a delimiter. */
 static inline Stop
 end_field(Cursor *cursor)
@@ -72,7 +92,7 @@ end_field(Cursor *cursor)
 		return STOP_DELIMITER;
 	}
 	if (cursor->next < cursor->end && is_line_break(*cursor->next))
-		return STOP_LINE_END;
+		return ends_line(&cursor->scanner->dialect, &cursor->next, cursor->end) ? STOP_LINE_END : STOP_TEXT_AFTER_QUOTE;
 	if (cursor->end - cursor->next < delimiter_length && !cursor->at_end)
 		return STOP_NEED_DATA;
 	return cursor->next == cursor->end ? STOP_LINE_END : STOP_TEXT_AFTER_QUOTE;
@@ -85,11 +105,15 @@ scan_unquoted(Cursor *cursor, CsvField *field)
 	const char *start = cursor->next;
 	const char *stop;
 
-	for (;; cursor->next++)
+	for (;;)
 	{
 		while (cursor->next < cursor->end && !may_end_field[(uint8) *cursor->next])
 			cursor->next++;
-		if (cursor->next == cursor->end || at_delimiter(cursor) || is_line_break(*cursor->next))
+		if (cursor->next == cursor->end || at_delimiter(cursor))
+			break;
+		if (!is_line_break(*cursor->next))
+			cursor->next++;
+		else if (ends_line(&cursor->scanner->dialect, &cursor->next, cursor->end))
 			break;
 	}
 
@@ -124,7 +148,7 @@ scan_quoted(Cursor *cursor, CsvField *field)
 			skip_blanks(cursor);
 			return end_field(cursor);
 		}
-		else if (*p == '\r' || (*p == '\n' && p[-1] != '\r'))
+		else if (dialect->cr_ends_lines ? *p == '\r' || (*p == '\n' && p[-1] != '\r') : *p == '\n')
 		{
 			/*
 			 * A rejected record was inside quotes at this very line break, so
@@ -137,6 +161,45 @@ scan_quoted(Cursor *cursor, CsvField *field)
 		}
 	}
 	return cursor->at_end ? STOP_OPEN_QUOTE : STOP_NEED_DATA;
+}
+
+/*
+ * Programs write ="00123" to keep a spreadsheet from taking text for a number.
+ * If the text begins with such a formula, return its length, and otherwise 0.
+ */
+static inline Size
+measure_formula(const CsvDialect *dialect, const char *text, const char *end)
+{
+	const char *close;
+
+	if (!starts_with(text, end, "=\"", 2) || dialect->quote != '"' || dialect->keep_formulas)
+		return 0;
+	close = text + 2;
+	while (close < end && *close != '"' && !is_line_break(*close))
+		close++;
+	return close < end && *close == '"' ? close + 1 - text : 0;
+}
+
+/* A field that is such a formula and no more counts as quoted. */
+static inline Stop
+scan_formula_or_unquoted(Cursor *cursor, CsvField *field)
+{
+	const char *start = cursor->next;
+	Size length = measure_formula(&cursor->scanner->dialect, start, cursor->end);
+
+	if (unlikely(length > 0) && !at_delimiter(cursor))
+	{
+		Stop stop;
+
+		*field = (CsvField){.start = start + 2 - cursor->data, .length = length - 3, .quoted = true};
+		cursor->next += length;
+		skip_blanks(cursor);
+		stop = end_field(cursor);
+		if (stop != STOP_TEXT_AFTER_QUOTE)
+			return stop;
+		cursor->next = start;
+	}
+	return scan_unquoted(cursor, field);
 }
 
 /* Fields beyond CSV_MAX_FIELDS are counted, but not stored. */
@@ -154,7 +217,7 @@ scan_fields(Cursor *cursor, CsvField *fields, int *nfields)
 		if (quote != '\0' && cursor->next < cursor->end && *cursor->next == quote)
 			stop = scan_quoted(cursor, &field);
 		else
-			stop = scan_unquoted(cursor, &field);
+			stop = scan_formula_or_unquoted(cursor, &field);
 		if (*nfields < CSV_MAX_FIELDS)
 			fields[*nfields] = field;
 		(*nfields)++;
@@ -207,7 +270,7 @@ scan_record(CsvScanner *scanner, uint32 length, bool at_end, CsvChunk *chunk)
 	}
 
 	/* Whatever it is, it runs to the end of the cursor's line. */
-	if (cursor.next < cursor.end && !csv_measure_line(cursor.next, cursor.end - cursor.next, at_end, &rest, &rest_with_line_end))
+	if (cursor.next < cursor.end && !csv_measure_line(&scanner->dialect, cursor.next, cursor.end - cursor.next, at_end, &rest, &rest_with_line_end))
 		return false;
 	record.length = cursor.next - start + rest;
 	record.ascii = is_plain_ascii(start, record.length);
@@ -257,16 +320,27 @@ csv_scan(CsvScanner *scanner, const char *data, Size length, bool at_end, int ma
 }
 
 bool
-csv_measure_line(const char *data, Size length, bool at_end, uint32 *text_length, uint32 *full_length)
+csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool at_end, uint32 *text_length, uint32 *full_length)
 {
 	Size i = 0;
 
-	while (i < length && !is_line_break(data[i]))
-		i++;
-	*text_length = i;
+	if (dialect->cr_ends_lines)
+	{
+		while (i < length && !is_line_break(data[i]))
+			i++;
+		*text_length = i;
+		if (i < length && data[i] == '\r')
+			i++;
+	}
+	else
+	{
+		const char *lf = memchr(data, '\n', length);
 
-	if (i < length && data[i] == '\r')
-		i++;
+		*text_length = i = lf != NULL ? (Size) (lf - data) : length;
+		while (*text_length > 0 && data[*text_length - 1] == '\r')
+			(*text_length)--;
+	}
+
 	if (i == length && (!at_end || length == 0))
 		return false;
 	if (i < length && data[i] == '\n')
@@ -287,5 +361,11 @@ csv_unescape(const CsvDialect *dialect, const char *text, Size length, char *out
 			text++;
 		*next++ = *text++;
 	}
-	return next - out;
+	length = next - out;
+	if (unlikely(length > 0 && measure_formula(dialect, out, next) == length))
+	{
+		length -= 3;
+		memmove(out, out + 2, length);
+	}
+	return length;
 }

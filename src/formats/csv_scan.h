@@ -35,6 +35,8 @@ typedef struct CsvDialect
 	char quote;			   /* '\0' for none */
 	char escape;		   /* inside quotes, precedes a quote or itself; usually the quote */
 	bool trim;			   /* drop spaces and tabs around fields, but not inside quotes */
+	bool cr_ends_lines;	   /* a CR does so even without an LF; otherwise it is data */
+	bool keep_formulas;	   /* ="00123" is not read as 00123 */
 } CsvDialect;
 
 typedef enum CsvStatus
@@ -113,8 +115,11 @@ extern void csv_scan(CsvScanner *scanner, const char *data, Size length, bool at
 /*
  * Measure the physical line at the front of the data, without and with its
  * line end.  Returns false if more data is needed or none is left.
+ *
+ * An LF always ends a line, as does the end of the input.  The CRs directly
+ * before either belong to the line end.
  */
-extern bool csv_measure_line(const char *data, Size length, bool at_end, uint32 *text_length, uint32 *full_length);
+extern bool csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool at_end, uint32 *text_length, uint32 *full_length);
 
 /* Copy an escaped field's value to "out", and return its length: at most "length". */
 extern Size csv_unescape(const CsvDialect *dialect, const char *text, Size length, char *out);

@@ -8,9 +8,10 @@
  * even number of quotes before them.
  *
  * That holds only if every quote opens a field, closes one or is doubled, and
- * the line break is outside quotes.  Any other record goes to csv_scan.c, as
- * do comments and the last bytes of the data.  No state passes from record to
- * record, so handing one over costs no more than a look at its first line.
+ * the line break is outside quotes and ends the line.  Any other record goes to
+ * csv_scan.c, as do comments and the last bytes of the data.  No state passes
+ * from record to record, so handing one over costs no more than a look at its
+ * first line.
  */
 #include "postgres.h"
 
@@ -243,15 +244,22 @@ scan_records(Classifier classify, CsvScanner *scanner, uint32 length, int max_re
 	for (; record < chunk->records + max_records && nfields <= CSV_LAST_FIRST_FIELD; record++)
 	{
 		CsvField *fields = chunk->fields + nfields;
+		uint32 next;
 
 		if (!split_record(classify, &dialect, delimiter, data, start, length, fields, record))
 			break;
 		if (dialect.comment != NULL && data[start] == dialect.comment[0])
 			break;
 
-		start += record->length + 1;
-		if (data[start - 1] == '\r' && data[start] == '\n')
-			start++;
+		next = start + record->length + 1;
+		if (data[next - 1] == '\r')
+		{
+			if (data[next] == '\n')
+				next++;
+			else if (!dialect.cr_ends_lines)
+				break;
+		}
+		start = next;
 		if (dialect.trim)
 			trim_fields(data, fields, record->nfields);
 		record->line = line++;

@@ -39,7 +39,7 @@ typedef struct FixedReader
 
 /* -------------------------------------------------------------- one record */
 
-/* Line breaks occur only under "record_length", which may count a line end. */
+/* Under "record_length", a record may include its line end. */
 static inline bool
 is_padding(char c)
 {
@@ -142,6 +142,10 @@ check_extent(const FixedReader *reader, const RawRecord *raw, bool ascii)
 							"Pad the fields by characters, or check the option \"encoding\".");
 	if (last == raw->length && widths->last_start > 0 && !options->pad_short_records)
 		return short_record_error(reader, raw, ascii);
+	if (unlikely(end < raw->length) && options->record_length == 0 && memchr(raw->text + last, '\r', raw->length - last) != NULL &&
+		trim(raw->text + end, raw->text + raw->length).length > 0)
+		return layout_error("record has a carriage return, and text after its last field",
+							"A carriage return ends a record only in a file whose lines all end that way.");
 	if (!widths->has_starts && !options->ignore_extra_columns && trim(raw->text + end, raw->text + raw->length).length > 0)
 		return layout_error(psprintf("record has text after its last field, which ends at character %d", widths->end),
 							"Check the option \"widths\", or set \"extra_columns\" to \"ignore\".");
@@ -474,7 +478,7 @@ fixed_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 
 	if (is_blank(raw) || is_comment(reader, raw))
 		return layout_error("\"raw\" holds no record", "To give a record up, use sluice.discard().");
-	if (check_one_line(raw) != NULL)
+	if (check_one_line(raw) != NULL && memchr(raw->text, '\n', raw->length) != NULL)
 		return layout_error("\"raw\" holds more than one record", NULL);
 	return split_record(reader, raw, fields, true);
 }

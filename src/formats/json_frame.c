@@ -94,7 +94,7 @@ next_line(JsonFramer *framer, RawRecord *raw, bool *ascii)
 		JsonScan scan;
 
 		*ascii = *stop == '\n' || (*stop == '\r' && stop[1] == '\n');
-		if (unlikely(!*ascii) && !csv_measure_line(text, body_length(&framer->body) - framer->cursor.position, input->at_end, &length, &full_length))
+		if (unlikely(!*ascii) && !body_measure_line(&framer->body, framer->cursor.position, body_length(&framer->body) - framer->cursor.position, &length, &full_length))
 			return FRAME_NEEDS_MORE;
 		if (unlikely(length > input->max_record_size))
 		{

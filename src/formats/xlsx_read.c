@@ -19,7 +19,7 @@
 #include "formats/xlsx_layout.h"
 #include "formats/xlsx_sheet.h"
 
-static const CsvDialect line_dialect = {.delimiter = ",", .quote = '"', .escape = '"'};
+static const CsvDialect line_dialect = {.delimiter = ",", .quote = '"', .escape = '"', .keep_formulas = true};
 
 typedef struct QueuedRow
 {

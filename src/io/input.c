@@ -15,6 +15,25 @@
 
 #define MAX_WINDOW_SIZE (MaxAllocSize - INPUT_PADDING)
 
+#define CTRL_Z '\x1A'
+
+/* DOS programs mark the end of a text file with Ctrl-Z.  An editor may have made a line of it. */
+static void
+drop_end_mark(Input *input)
+{
+	const char *data = input->data;
+	Size text_end = input->length;
+	Size mark;
+
+	while (text_end > 0 && (data[text_end - 1] == '\n' || data[text_end - 1] == '\r'))
+		text_end--;
+	mark = text_end;
+	while (mark > 0 && data[mark - 1] == CTRL_Z)
+		mark--;
+	if (mark < text_end && (text_end == input->length || mark == 0 || data[mark - 1] == '\n' || data[mark - 1] == '\r'))
+		input->length = mark;
+}
+
 /* Move the window to the front of the buffer, and extend it to "size" bytes. */
 static void
 fill_window(Input *input, Size size)
@@ -30,6 +49,8 @@ fill_window(Input *input, Size size)
 	input->data = input->buffer;
 	input->length += stream_read(input->stream, input->data + input->length, size - input->length);
 	input->at_end = input->length < size;
+	if (input->at_end && !input->binary)
+		drop_end_mark(input);
 	memset(input->data + input->length, 0, INPUT_PADDING);
 
 	MemoryContextSwitchTo(caller_context);
@@ -47,6 +68,7 @@ input_open(Stream *source, const char *encoding, Size max_record_size)
 	if (encoding != NULL && strcmp(encoding, INPUT_BINARY) == 0)
 	{
 		input->encoding = "UTF8";
+		input->binary = true;
 		input->stream = stream_decompress(source, true);
 	}
 	else

@@ -26,6 +26,7 @@ typedef struct Input
 	MemoryContext context;
 	Stream *stream;
 	const char *encoding;
+	bool binary;
 	SourceRuler ruler;
 	char *buffer;
 	Size capacity;

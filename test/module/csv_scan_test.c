@@ -96,13 +96,14 @@ random_dialect(pg_prng_state *random)
 	static const char *const delimiters[] = {",", ",", ",", ";", "\t", " ", "\xA7", "||", ", ", "aab"};
 	static const char *const comments[] = {NULL, NULL, "#", "//"};
 	static const char quotes[] = {'"', '"', '"', '"', '\'', '\0'};
-	CsvDialect dialect;
+	CsvDialect dialect = {0};
 
 	dialect.delimiter = delimiters[random_below(random, lengthof(delimiters))];
 	dialect.comment = comments[random_below(random, lengthof(comments))];
 	dialect.quote = quotes[random_below(random, lengthof(quotes))];
 	dialect.escape = random_below(random, 4) == 0 ? '\\' : dialect.quote;
 	dialect.trim = random_below(random, 4) == 0;
+	dialect.cr_ends_lines = random_below(random, 3) == 0;
 	return dialect;
 }
 
@@ -121,6 +122,8 @@ append_field(StringInfo text, pg_prng_state *random, const CsvDialect *dialect, 
 	bool quoted = dialect->quote != '\0' && random_below(random, 3) == 0;
 	int length = random_below(random, random_below(random, 8) == 0 ? 140 : 8);
 
+	if (quoted && random_below(random, 20) == 0)
+		appendStringInfoChar(text, '=');
 	if (quoted)
 		appendStringInfoChar(text, dialect->quote);
 	for (int i = 0; i < length; i++)
@@ -143,7 +146,7 @@ append_field(StringInfo text, pg_prng_state *random, const CsvDialect *dialect, 
 static void
 make_text(StringInfo text, pg_prng_state *random, const CsvDialect *dialect)
 {
-	static const char *const line_ends[] = {"\n", "\r\n", "\r"};
+	static const char *const line_ends[] = {"\n", "\r\n", "\r", "\r\r\n"};
 	int rarity = 2 << random_below(random, 9);
 	int length = random_below(random, 500);
 
