@@ -15,13 +15,12 @@
 
 #include "core/document.h"
 #include "core/text.h"
+#include "formats/csv_scan.h"
 #include "formats/utf8.h"
-#include "formats/xlsx_archive.h"
 #include "formats/xlsx_book.h"
 #include "io/path.h"
 
 #define MAX_SHARED_MB 900
-#define MAX_TAG_SIZE ((Size) 1024 * 1024)
 
 /* The length of _x000D_, which stands for a UTF-16 code unit. */
 #define ESCAPE_LENGTH 7
@@ -43,7 +42,7 @@ typedef struct Sheet
 typedef struct CustomFormat
 {
 	int64 id;
-	XlsxStyle style;
+	const XlsxFormat *parsed;
 } CustomFormat;
 
 int64
@@ -54,10 +53,14 @@ xlsx_parse_index(const char *text)
 	return length > 0 && length <= 10 && text[length] == '\0' ? strtol(text, NULL, 10) : -1;
 }
 
-static XmlStream *
-open_part(const XlsxBook *book, XlsxArchive *archive, const char *part)
+int
+xlsx_parse_column(const char *reference)
 {
-	return xml_stream_open(xlsx_archive_part(archive, part), Max(book->input->max_record_size, MAX_TAG_SIZE));
+	int column = 0;
+
+	for (; *reference >= 'A' && *reference <= 'Z' && column <= CSV_MAX_FIELDS; reference++)
+		column = column * XLSX_NLETTERS + (*reference - 'A' + 1);
+	return column - 1;
 }
 
 /* -------------------------------------------------------------------- text */
@@ -101,7 +104,7 @@ xlsx_unescape(StringInfo text, int start)
 }
 
 void
-xlsx_read_text(const XlsxBook *book, XmlStream *xml, StringInfo out)
+xlsx_read_text(const XlsxBook *book, XlsxPart *xml, StringInfo out)
 {
 	int start = out->len;
 	int run = start;
@@ -111,7 +114,7 @@ xlsx_read_text(const XlsxBook *book, XmlStream *xml, StringInfo out)
 
 	while (depth > 0)
 	{
-		const XmlEvent *event = xml_stream_next(xml);
+		const XmlEvent *event = xlsx_part_next(xml);
 		bool opens = event->kind == XML_EVENT_START;
 
 		if (opens || event->kind == XML_EVENT_END)
@@ -135,11 +138,11 @@ xlsx_read_text(const XlsxBook *book, XmlStream *xml, StringInfo out)
 }
 
 static void
-read_strings(XlsxBook *book, XmlStream *xml)
+read_strings(XlsxBook *book, XlsxPart *xml)
 {
 	const XmlEvent *event;
 
-	while ((event = xml_stream_next(xml)) != NULL)
+	while ((event = xlsx_part_next(xml)) != NULL)
 	{
 		if (!xlsx_event_is(event, XML_EVENT_START, "si"))
 			continue;
@@ -168,7 +171,7 @@ xlsx_shared_string(const XlsxBook *book, int64 index)
 /* ------------------------------------------------------------------ styles */
 
 static void
-read_styles(XlsxBook *book, XmlStream *xml)
+read_styles(XlsxBook *book, XlsxPart *xml)
 {
 	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(CustomFormat), .hcxt = CurrentMemoryContext};
 	HTAB *customs = hash_create("sluice number formats", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -176,7 +179,7 @@ read_styles(XlsxBook *book, XmlStream *xml)
 	CustomFormat format = {0};
 	const XmlEvent *event;
 
-	while ((event = xml_stream_next(xml)) != NULL)
+	while ((event = xlsx_part_next(xml)) != NULL)
 	{
 		if (event->kind == XML_EVENT_START && event->depth == 2)
 			section = event->name;
@@ -188,25 +191,25 @@ read_styles(XlsxBook *book, XmlStream *xml)
 		else if (xlsx_event_is(event, XML_EVENT_ATTRIBUTE, "numFmtId"))
 			format.id = xlsx_parse_index(event->text);
 		else if (xlsx_event_is(event, XML_EVENT_ATTRIBUTE, "formatCode"))
-			format.style = xlsx_custom_style(event->text);
+			format.parsed = xlsx_custom_format(event->text);
 		else if (event->kind == XML_EVENT_END && strcmp(section, "numFmts") == 0)
 			*(CustomFormat *) hash_search(customs, &format.id, HASH_ENTER, NULL) = format;
 		else if (event->kind == XML_EVENT_END && strcmp(section, "cellXfs") == 0)
 		{
 			const CustomFormat *custom = hash_search(customs, &format.id, HASH_FIND, NULL);
-			XlsxStyle style = custom != NULL ? custom->style : xlsx_builtin_style(format.id);
+			const XlsxFormat *parsed = custom != NULL ? custom->parsed : xlsx_builtin_format(format.id);
 
-			appendBinaryStringInfo(&book->styles, (const char *) &style, sizeof(style));
+			appendBinaryStringInfo(&book->styles, (const char *) &parsed, sizeof(const XlsxFormat *));
 		}
 	}
 }
 
-XlsxStyle
-xlsx_cell_style(const XlsxBook *book, int64 index)
+const XlsxFormat *
+xlsx_cell_format(const XlsxBook *book, int64 index)
 {
-	if (index < 0 || index >= book->styles.len / (int) sizeof(XlsxStyle))
-		return (XlsxStyle){.shape = XLSX_PLAIN};
-	return ((const XlsxStyle *) book->styles.data)[index];
+	if (index < 0 || index >= book->styles.len / (int) sizeof(const XlsxFormat *))
+		return NULL;
+	return ((const XlsxFormat *const *) book->styles.data)[index];
 }
 
 /* ----------------------------------------------------------- relationships */
@@ -216,12 +219,12 @@ static List *
 read_relationships(const XlsxBook *book, XlsxArchive *archive, const char *owner)
 {
 	const char *folder = pnstrdup(owner, path_name(owner) - owner);
-	XmlStream *xml = open_part(book, archive, psprintf("%s_rels/%s.rels", folder, path_name(owner)));
+	XlsxPart *xml = xlsx_part_open(archive, psprintf("%s_rels/%s.rels", folder, path_name(owner)), book->input);
 	Relationship current = {0};
 	List *relationships = NIL;
 	const XmlEvent *event;
 
-	while ((event = xml_stream_next(xml)) != NULL)
+	while ((event = xlsx_part_next(xml)) != NULL)
 	{
 		if (event->kind == XML_EVENT_START)
 			current = (Relationship){0};
@@ -262,13 +265,13 @@ find_part(List *relationships, const char *type, const char *id)
 /* ------------------------------------------------------------------ sheets */
 
 static List *
-read_sheets(XlsxBook *book, XmlStream *xml)
+read_sheets(XlsxBook *book, XlsxPart *xml)
 {
 	List *sheets = NIL;
 	Sheet *sheet = NULL;
 	const XmlEvent *event;
 
-	while ((event = xml_stream_next(xml)) != NULL)
+	while ((event = xlsx_part_next(xml)) != NULL)
 	{
 		if (xlsx_event_is(event, XML_EVENT_START, "sheet"))
 		{
@@ -353,12 +356,13 @@ xlsx_book_open(Input *input, Jsonb *option)
 	const Sheet *sheet;
 
 	book->input = input;
+	book->archive = archive;
 	initStringInfo(&book->strings);
 	initStringInfo(&book->ends);
 	initStringInfo(&book->styles);
 
 	part = find_workbook(book, archive);
-	sheets = read_sheets(book, open_part(book, archive, part));
+	sheets = read_sheets(book, xlsx_part_open(archive, part, input));
 	relationships = read_relationships(book, archive, part);
 	sheet = choose_sheet(book, sheets, relationships, option);
 	book->nsheets = list_length(sheets);
@@ -369,13 +373,13 @@ xlsx_book_open(Input *input, Jsonb *option)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("sheet \"%s\" of workbook \"%s\" is not a sheet of cells", sheet->name, input->name));
-	book->sheet = open_part(book, archive, part);
+	book->sheet_part = part;
 
 	part = find_part(relationships, "styles", NULL);
 	if (part != NULL)
-		read_styles(book, open_part(book, archive, part));
+		read_styles(book, xlsx_part_open(archive, part, input));
 	part = find_part(relationships, "sharedStrings", NULL);
 	if (part != NULL)
-		read_strings(book, open_part(book, archive, part));
+		read_strings(book, xlsx_part_open(archive, part, input));
 	return book;
 }

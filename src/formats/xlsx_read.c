@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "parser/parse_coerce.h"
 #include "utils/memutils.h"
 
 #include "core/columns.h"
@@ -46,6 +47,7 @@ typedef struct XlsxReader
 
 	XlsxBook *book;
 	XlsxSheet *sheet;
+	bool rewound; /* the rows that "skip" counts have been reported */
 	bool ended;
 	int64 last_read; /* the number of the latest row that has a value */
 	int64 last_done; /* that of the latest record or header; or 0 */
@@ -224,10 +226,10 @@ fill_queue(XlsxReader *reader, int nrows)
 
 		if (number == 0)
 			reader->ended = true;
-		else if (number <= options->skip)
-			report_margin(reader, MARGIN_PREAMBLE, number, line.data, line.length);
-		else
+		else if (number > options->skip)
 			enqueue(reader, number, line);
+		else if (!reader->rewound)
+			report_margin(reader, MARGIN_PREAMBLE, number, line.data, line.length);
 
 		while (reader->held < queue->len && reader->last_read - row_at(reader, reader->held)->number >= options->skip_footer)
 		{
@@ -328,6 +330,31 @@ find_targets(XlsxReader *reader)
 	}
 }
 
+/* A cell that is shown as 555-0100 is that text, except to a column of numbers. */
+static void
+ask_for_numbers(XlsxReader *reader)
+{
+	TupleDesc columns = reader->request->columns;
+	Bitmapset *numeric = NULL;
+
+	for (int column = 0; column < columns->natts; column++)
+	{
+		int field = reader->base.field_of_column[column];
+
+		if (field >= 0 && TypeCategory(TupleDescAttr(columns, column)->atttypid) == TYPCATEGORY_NUMERIC)
+			numeric = bms_add_member(numeric, field);
+	}
+	if (!xlsx_sheet_set_numeric(reader->sheet, numeric))
+		return;
+
+	/* The sample points into the old queue. */
+	initStringInfo(&reader->queue);
+	reader->front = reader->held = reader->nready = 0;
+	reader->ended = false;
+	reader->rewound = true;
+	fill_queue(reader, SAMPLE_RECORDS);
+}
+
 /* The header's cells, less those that split_row() leaves out; or NULL. */
 static FieldText *
 header_cells(const XlsxReader *reader, const Sample *sample)
@@ -360,10 +387,16 @@ xlsx_open(const ReadRequest *request)
 	reader->base.field_of_column = palloc(sizeof(int) * request->columns->natts);
 	reader->last_done = xlsx_bind_columns(request, &sample, &reader->base);
 	find_targets(reader);
+	ask_for_numbers(reader);
 	header_names_init(&reader->header, request, header_cells(reader, &sample), reader->base.nfields);
 	if (reader->base.has_header)
 	{
-		skip_rows(reader, MARGIN_PREAMBLE, reader->last_done - 1);
+		/* If the sheet was read again, the queue may end before the header. */
+		do
+		{
+			fill_queue(reader, SAMPLE_RECORDS);
+			skip_rows(reader, MARGIN_PREAMBLE, reader->last_done - 1);
+		} while (reader->nready == 0 && !reader->ended);
 		reader->front += row_size(row_at(reader, reader->front)->length);
 		reader->nready--;
 	}

@@ -8,18 +8,18 @@
 
 #include "formats/csv_scan.h"
 #include "formats/utf8.h"
-#include "formats/xlsx_archive.h"
+#include "formats/xlsx_merge.h"
 #include "formats/xlsx_sheet.h"
-
-/* Sixteen times Excel's, as in LibreOffice's largest sheets. */
-#define MAX_ROWS (16 * 1024 * 1024)
-
-#define NLETTERS 26
 
 struct XlsxSheet
 {
 	const XlsxBook *book;
+	XlsxPart *xml;
+	XlsxMerges *merges;		  /* or NULL */
+	const Bitmapset *numeric; /* the columns in which a code is a plain number */
 	bool trim;
+	bool met_code;
+	bool pending; /* the line waits behind rows that have only merged cells */
 	MemoryContext row_context;
 	int64 row;
 	int column; /* of the latest cell */
@@ -50,8 +50,8 @@ xlsx_cell_name(int column, int64 row)
 {
 	char *name = psprintf(INT64_FORMAT, row);
 
-	for (; column >= 0; column = column / NLETTERS - 1)
-		name = psprintf("%c%s", 'A' + column % NLETTERS, name);
+	for (; column >= 0; column = column / XLSX_NLETTERS - 1)
+		name = psprintf("%c%s", 'A' + column % XLSX_NLETTERS, name);
 	return name;
 }
 
@@ -88,17 +88,33 @@ append_text(XlsxSheet *sheet, FieldText text)
 	field_append_quoted((FieldText){start, (int) (end - start)}, '"', '"', &sheet->line);
 }
 
-/* NULL unless the value is a number. */
-static const char *
-spell_number(const XlsxSheet *sheet, const Cell *cell)
+/* A value that is no number is taken as text. */
+static void
+append_number(XlsxSheet *sheet, const Cell *cell)
 {
-	XlsxStyle style = xlsx_cell_style(sheet->book, cell->style);
-	const char *number = xlsx_spell_number(sheet->value.data, style.min_digits);
+	const char *value = sheet->value.data;
+	XlsxStyle style = xlsx_style_of(xlsx_cell_format(sheet->book, cell->style), value);
+	const char *number = xlsx_spell_number(value, style.min_digits);
+	const char *text = NULL;
 	const char *date = NULL;
 
-	if (number != NULL && style.shape != XLSX_PLAIN)
-		date = xlsx_spell_serial(strtod(sheet->value.data, NULL), style.shape, sheet->book->epoch_1904);
-	return date != NULL ? date : number;
+	if (number == NULL)
+		text = value;
+	else if (style.shape == XLSX_NO_DATE)
+		return;
+	else if (style.shape == XLSX_CODE)
+	{
+		sheet->met_code = true;
+		if (!bms_is_member(sheet->column, sheet->numeric))
+			text = xlsx_spell_code(number, style.pattern);
+	}
+	else if (style.shape != XLSX_PLAIN)
+		date = xlsx_spell_serial(strtod(value, NULL), style.shape, sheet->book->epoch_1904);
+
+	if (text != NULL)
+		append_text(sheet, (FieldText){text, (int) strlen(text)});
+	else
+		append_bare(sheet, date != NULL ? date : number);
 }
 
 static void
@@ -110,8 +126,6 @@ append_cell(XlsxSheet *sheet, const Cell *cell)
 
 	if (text.length == 0)
 		bare = cell->has_formula && !(cell->type == CELL_TEXT && cell->has_value) ? XLSX_UNCALCULATED : NULL;
-	else if (cell->type == CELL_NUMBER)
-		bare = spell_number(sheet, cell);
 	else if (cell->type == CELL_SHARED)
 		text = xlsx_shared_string(sheet->book, xlsx_parse_index(value));
 	else if (cell->type == CELL_BOOLEAN && (strcmp(value, "0") == 0 || strcmp(value, "1") == 0))
@@ -121,6 +135,8 @@ append_cell(XlsxSheet *sheet, const Cell *cell)
 
 	if (bare != NULL)
 		append_bare(sheet, bare);
+	else if (cell->type == CELL_NUMBER && text.length > 0)
+		append_number(sheet, cell);
 	else
 		append_text(sheet, text);
 	input_check_length(sheet->book->input, sheet->line.len, sheet->row);
@@ -139,17 +155,6 @@ parse_type(const char *type)
 	return result;
 }
 
-/* The column of a reference such as "C5", from 0; out of range if it has none. */
-static int
-parse_column(const char *reference)
-{
-	int column = 0;
-
-	for (; *reference >= 'A' && *reference <= 'Z' && column <= CSV_MAX_FIELDS; reference++)
-		column = column * NLETTERS + (*reference - 'A' + 1);
-	return column - 1;
-}
-
 static void
 read_cell(XlsxSheet *sheet, int depth)
 {
@@ -160,12 +165,12 @@ read_cell(XlsxSheet *sheet, int depth)
 	const XmlEvent *event;
 
 	resetStringInfo(&sheet->value);
-	while ((event = xml_stream_next(book->sheet))->kind != XML_EVENT_END || event->depth > depth)
+	while ((event = xlsx_part_next(sheet->xml))->kind != XML_EVENT_END || event->depth > depth)
 	{
 		if (event->kind == XML_EVENT_ATTRIBUTE && event->depth == depth)
 		{
 			if (strcmp(event->name, "r") == 0)
-				column = parse_column(event->text);
+				column = xlsx_parse_column(event->text);
 			else if (strcmp(event->name, "t") == 0)
 				cell.type = parse_type(event->text);
 			else if (strcmp(event->name, "s") == 0)
@@ -180,7 +185,7 @@ read_cell(XlsxSheet *sheet, int depth)
 			cell.type = CELL_TEXT;
 			cell.has_value = true;
 			resetStringInfo(&sheet->value);
-			xlsx_read_text(book, book->sheet, &sheet->value);
+			xlsx_read_text(book, sheet->xml, &sheet->value);
 		}
 		else if (event->kind == XML_EVENT_TEXT && in_value)
 		{
@@ -208,14 +213,14 @@ read_row(XlsxSheet *sheet, int depth)
 
 	sheet->column = -1;
 	sheet->ncommas = 0;
-	while ((event = xml_stream_next(sheet->book->sheet))->kind != XML_EVENT_END || event->depth > depth)
+	while ((event = xlsx_part_next(sheet->xml))->kind != XML_EVENT_END || event->depth > depth)
 	{
 		if (xlsx_event_is(event, XML_EVENT_ATTRIBUTE, "r") && event->depth == depth)
 			sheet->row = xlsx_parse_index(event->text);
 		else if (xlsx_event_is(event, XML_EVENT_START, "c"))
 			read_cell(sheet, event->depth);
 	}
-	if (sheet->row <= previous || sheet->row > MAX_ROWS)
+	if (sheet->row <= previous || sheet->row > XLSX_MAX_ROWS)
 		xlsx_corrupt(sheet->book->input->name, psprintf("The row after row " INT64_FORMAT " is out of order or out of range.", previous));
 }
 
@@ -225,6 +230,8 @@ xlsx_sheet_open(const XlsxBook *book, bool trim)
 	XlsxSheet *sheet = palloc0(sizeof(XlsxSheet));
 
 	sheet->book = book;
+	sheet->merges = xlsx_merges_open(book);
+	sheet->xml = xlsx_part_open(book->archive, book->sheet_part, book->input);
 	sheet->trim = trim;
 	sheet->row_context = AllocSetContextCreate(CurrentMemoryContext, "sluice row", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&sheet->line);
@@ -232,22 +239,46 @@ xlsx_sheet_open(const XlsxBook *book, bool trim)
 	return sheet;
 }
 
+bool
+xlsx_sheet_set_numeric(XlsxSheet *sheet, const Bitmapset *columns)
+{
+	sheet->numeric = columns;
+	if (!sheet->met_code || bms_is_empty(columns))
+		return false;
+
+	sheet->xml = xlsx_part_open(sheet->book->archive, sheet->book->sheet_part, sheet->book->input);
+	sheet->row = 0;
+	sheet->pending = false;
+	if (sheet->merges != NULL)
+		xlsx_merges_rewind(sheet->merges);
+	return true;
+}
+
 int64
 xlsx_sheet_next(XlsxSheet *sheet, FieldText *line)
 {
 	MemoryContext caller = MemoryContextSwitchTo(sheet->row_context);
 	const XmlEvent *event;
+	int64 row;
 
 	MemoryContextReset(sheet->row_context);
-	resetStringInfo(&sheet->line);
+	if (!sheet->pending)
+		resetStringInfo(&sheet->line);
 
 	/* Rows are at worksheet/sheetData/row; the anchors of drawings have that name too. */
-	while (sheet->line.len == 0 && (event = xml_stream_next(sheet->book->sheet)) != NULL)
+	while (sheet->line.len == 0 && (event = xlsx_part_next(sheet->xml)) != NULL)
 	{
 		if (event->depth == 3 && xlsx_event_is(event, XML_EVENT_START, "row"))
 			read_row(sheet, event->depth);
 	}
-	*line = utf8_to_database((FieldText){sheet->line.data, sheet->line.len}, UNCONVERTED_MARKED, NULL);
+	row = sheet->line.len > 0 ? sheet->row : 0;
+	*line = (FieldText){sheet->line.data, sheet->line.len};
+	if (sheet->merges != NULL)
+	{
+		row = xlsx_merges_next(sheet->merges, row, line);
+		sheet->pending = row < sheet->row;
+	}
+	*line = utf8_to_database(*line, UNCONVERTED_MARKED, NULL);
 	MemoryContextSwitchTo(caller);
-	return sheet->line.len > 0 ? sheet->row : 0;
+	return row;
 }

@@ -9,6 +9,8 @@
 #ifndef SLUICE_FORMATS_XLSX_SHEET_H
 #define SLUICE_FORMATS_XLSX_SHEET_H
 
+#include "nodes/bitmapset.h"
+
 #include "formats/xlsx_book.h"
 
 /* Stands for a formula that was saved without its value. */
@@ -17,6 +19,13 @@
 typedef struct XlsxSheet XlsxSheet;
 
 extern XlsxSheet *xlsx_sheet_open(const XlsxBook *book, bool trim);
+
+/*
+ * Name the columns that are wanted as numbers, in which a format such as
+ * 000-0000 does not make text.  Returns true if that may change a line already
+ * given, in which case the sheet starts again from its first row.
+ */
+extern bool xlsx_sheet_set_numeric(XlsxSheet *sheet, const Bitmapset *columns);
 
 /*
  * The number of the next row that has a value, or 0 at the end.  Its line lasts

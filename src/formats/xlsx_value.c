@@ -1,9 +1,6 @@
 /*
  * xlsx_value.c
  *	  Spell a workbook's values as text.
- *
- * Numbers, dates and times are all stored as floating-point numbers; only the
- * format of a cell tells them apart.
  */
 #include "postgres.h"
 
@@ -17,69 +14,12 @@
 #include "values/date_format.h"
 
 #define DIGITS "0123456789"
-#define MAX_PADDED_DIGITS 64
 
 #define MS_PER_DAY (SECS_PER_DAY * INT64CONST(1000))
 #define SERIAL_OF_YEAR_10000 2958466
 
 /* The 1900 calendar counts a 29 February that never was. */
 #define FALSE_LEAP_DAY 60
-
-/* ----------------------------------------------------------------- formats */
-
-/* ECMA-376 part 1, 18.8.30.  Those from 27 to 36 and from 50 on are East Asian and Thai. */
-XlsxStyle
-xlsx_builtin_style(int64 id)
-{
-	if (id == 46 || id == 79)
-		return (XlsxStyle){.shape = XLSX_DURATION};
-	if ((id >= 18 && id <= 21) || (id >= 32 && id <= 35) || id == 45 || id == 47)
-		return (XlsxStyle){.shape = XLSX_CLOCK};
-	if ((id >= 14 && id <= 22) || (id >= 27 && id <= 36) || (id >= 50 && id <= 58) || (id >= 71 && id <= 81))
-		return (XlsxStyle){.shape = XLSX_DATE};
-	return (XlsxStyle){.shape = XLSX_PLAIN};
-}
-
-/* The last character of the token that begins here: a literal, [Red], or a single one. */
-static const char *
-end_of_token(const char *code)
-{
-	const char *end;
-
-	if (strchr("\\_*", *code) != NULL)
-		return code[1] != '\0' ? code + 1 : code;
-	if (*code != '"' && *code != '[')
-		return code;
-	end = strchr(code + 1, *code == '[' ? ']' : '"');
-	return end != NULL ? end : code + strlen(code) - 1;
-}
-
-XlsxStyle
-xlsx_custom_style(const char *code)
-{
-	Size zeros = strspn(code, "0");
-	bool day = false;
-	bool month_or_minute = false;
-	bool clock = false;
-
-	if (code[zeros] == '\0' && zeros <= MAX_PADDED_DIGITS)
-		return (XlsxStyle){XLSX_PLAIN, (int) zeros};
-
-	for (; *code != '\0' && *code != ';'; code = end_of_token(code) + 1)
-	{
-		if (*code == '[' && code[1] != ']' && code[1 + strspn(code + 1, "hmsHMS")] == ']')
-			return (XlsxStyle){.shape = XLSX_DURATION};
-		/* A digit's place, as in "0.0 m", rules out a date; "ss.00" has its own. */
-		if ((*code == '#' || *code == '0') && !clock)
-			return (XlsxStyle){.shape = XLSX_PLAIN};
-		day |= strchr("dyDY", *code) != NULL;
-		month_or_minute |= strchr("mM", *code) != NULL;
-		clock |= strchr("hsHS", *code) != NULL;
-	}
-	if (clock && !day)
-		return (XlsxStyle){.shape = XLSX_CLOCK};
-	return (XlsxStyle){.shape = day || month_or_minute ? XLSX_DATE : XLSX_PLAIN};
-}
 
 /* ----------------------------------------------------------------- numbers */
 

@@ -25,7 +25,10 @@ sub relationships
 sub workbook
 {
 	my ($rows, @given) = @_;
-	my %with = (strings => q{}, epoch => 0, @given);
+	my %with = (strings => q{}, epoch => 0, merged => [], @given);
+	my $merged = join q{}, map { qq{<mergeCell ref="$_"/>} } @{ $with{merged} };
+
+	$merged &&= "<mergeCells>$merged</mergeCells>";
 
 	return archive(
 		'_rels/.rels' => relationships([ 'a', 'officeDocument', 'xl/workbook.xml' ]),
@@ -36,11 +39,11 @@ sub workbook
 			[ 'b', 'worksheet', '../xl/sheets/b.xml' ],
 			[ 'c', 'styles', 'styles.xml' ],
 			[ 'd', 'sharedStrings', 'strings.xml' ]),
-		'xl/styles.xml' => "<styleSheet><numFmts>$custom</numFmts><cellStyleXfs><xf numFmtId='14'/></cellStyleXfs><cellXfs>"
+		'xl/styles.xml' => $with{styles} // "<styleSheet><numFmts>$custom</numFmts><cellStyleXfs><xf numFmtId='14'/></cellStyleXfs><cellXfs>"
 		  . join(q{}, map { qq{<xf numFmtId="$_"/>} } @formats)
 		  . '</cellXfs></styleSheet>',
 		'xl/strings.xml' => "<sst>$with{strings}</sst>",
-		'xl/sheets/a.xml' => "<worksheet><sheetData>$rows</sheetData></worksheet>",
+		'xl/sheets/a.xml' => "<worksheet><sheetData>$rows</sheetData>$merged</worksheet>",
 		'xl/sheets/b.xml' => '<worksheet><sheetData>' . rows([99]) . '</sheetData></worksheet>');
 }
 
@@ -128,6 +131,66 @@ subtest 'kinds of cell' => sub {
 	is(load('a int', workbook(rows(['a'], [1], [1.234])), '{"decimal": ","}'), '(1)', 'a point is never a thousands mark');
 	is(load('a date', workbook(rows(['a'], ['02/03/2026'], [ styled(1, 46082) ], [46082])), '{"date_format": "DD/MM/YYYY"}'),
 		'(2026-03-02) (2026-03-01)', 'dates among text with a format');
+};
+
+subtest 'number formats' => sub {
+	my $phone = '[&lt;=9999999]###\-####;\(###\)\ ###\-####';
+	my @cases = (
+		[ '00000\-0000', 21341234, '02134-1234' ],
+		[ '000-00-0000', '1.234567E6', '001-23-4567' ],
+		[ $phone, 5550100, '555-0100' ],
+		[ $phone, 2125550100, '(212) 555-0100' ],
+		[ '0#" "##" "##" "##" "##', 123456789, '01 23 45 67 89' ],
+		[ '000\.000\.000\-00', 191, '000.000.001-91' ],
+		[ '"INV-"0000', 123456, 'INV-123456' ],
+		[ '[Blue]00000_);@', 501, '00501' ],
+		[ '000\-0000', 1.5, '1.5' ],
+		[ '000\-0000', -15, '-15' ],
+		[ '#\ ###\ ##0', 1234567, '1234567' ],
+		[ '"$"#,##0_);\("$"#,##0\)', -1234, '-1234' ],
+		[ '0" kg"', 12, '12' ],
+		[ '00%', 3, '3' ],
+		[ '[=0]"-";yyyy\-mm\-dd', 46082, '2026-03-01' ],
+		[ '[=0]"-";yyyy\-mm\-dd', 0, 'null' ],
+		[ '[&gt;50000]"open";d/m/yy', 73050, '2099-12-31' ],
+		[ '[&lt;1]h:mm;General', 0.75, '18:00:00' ],
+		[ '[&lt;1]h:mm;General', 3, '3' ],
+		[ '[h]:mm;-[h]:mm;"-"', 0, '00:00:00' ],
+		[ '[&lt;100]0;[&lt;1000]0.0;mmm\ yy', 46082, '2026-03-01' ]);
+	my $formats = join q{}, map { "<numFmt numFmtId='@{[ 200 + $_ ]}' formatCode='$cases[$_][0]'/>" } 0 .. $#cases;
+	my $cells = join q{}, map { "<xf numFmtId='$_'/>" } 0, 200 .. 200 + $#cases;
+	my @styles = (styles => "<styleSheet><numFmts>$formats</numFmts><cellXfs>$cells</cellXfs></styleSheet>");
+
+	load('n int, a text', workbook(rows([qw(n a)], map { [ $_, styled($_ + 1, $cases[$_][1]) ] } 0 .. $#cases), @styles));
+	is_deeply([ split /\n/, query(q{SELECT coalesce(a, 'null') FROM t ORDER BY n}) ], [ map { $_->[2] } @cases ], 'as text');
+	is(load('a bigint, b text', workbook(rows([qw(a b)], [ (styled(1, 21341234)) x 2 ], [ undef, 'x' ]), @styles, merged => ['A2:A3'])),
+		'(21341234,02134-1234) (21341234,x)', 'a column of numbers gets the number');
+};
+
+subtest 'alternative content' => sub {
+	my $either = sub {
+		my ($choice, $fallback) = @_;
+		return qq{<mc:AlternateContent xmlns:mc="urn:mc"><mc:Choice Requires="x">$choice</mc:Choice><mc:Choice Requires="y">$choice</mc:Choice>}
+		  . (defined $fallback ? "<mc:Fallback>$fallback</mc:Fallback>" : q{})
+		  . '</mc:AlternateContent>';
+	};
+	my $strings = '<si>' . $either->('<t>new</t>', '<t>old</t>') . '</si>' . $either->('<si>' . $either->('<t>only</t>') . '</si>');
+	my $styles = '<styleSheet><cellXfs>' . $either->('<xf/>', '<xf/>') . $either->('<xf/>', '<xf numFmtId="14"/>') . '</cellXfs></styleSheet>';
+	my $rows = rows([qw(a b)], [ '<c t="s"><v>0</v></c>', styled(1, 46082) ]) . $either->(rows(['new']), rows(['<c t="s"><v>1</v></c>']));
+
+	is(load('a text, b date', workbook($rows, strings => $strings, styles => $styles)), '(old,2026-03-01) (only,)', 'one version of each is read');
+};
+
+subtest 'merged cells' => sub {
+	my $rows = rows(['Report'], [], [qw(a b c)], [], [ 'x,"y"', 1, 2 ], [ undef, 3 ], [], [ 'tall', 4, 5 ], [], [ 'z', 6 ], [], ['Total']);
+	my @merged = qw(A12:C13 A1:C2 A3:A4 B3:B4 C3:C4 A5:A7 C5:C6 A8:A9 B8:B9 C8:C9 A10:A11 B10:C10);
+
+	is(load('a text, b int, c int', workbook($rows, merged => \@merged), '{"skip_footer": 1}'),
+		'("x,""y""",1,2) ("x,""y""",3,2) ("x,""y""",,) (tall,4,5) (z,6,) (z,,)', 'values fill their rows; titles and tall rows stay single');
+	is(rejects(), q{}, 'a tall header is not repeated');
+	is(load('a int', workbook(rows([1], [9], [], [2]), merged => [qw(A1:A3 A4:A5)])), '(1) (1) (1) (2) (2)', 'one column');
+	load('a int, b int', workbook(rows([ 7, 1 ], map { [ undef, $_ ] } 2 .. 5000), merged => ['A1:A5000']));
+	is(query('SELECT count(a), sum(b) FROM t'), '5000|12502500', 'many batches');
 };
 
 subtest 'layout' => sub {
