@@ -3,7 +3,7 @@
 \pset format unaligned
 
 -- The type of a column that holds these values
-CREATE FUNCTION guess(options jsonb, VARIADIC cells text[]) RETURNS text LANGUAGE sql
+CREATE FUNCTION guess(options jsonb, VARIADIC cells text[]) RETURNS text LANGUAGE sql SET client_min_messages = warning
 RETURN substr((sluice.describe(put('guess.csv', E'v\n' || array_to_string(cells, E'\n')),
 							   '{"delimiter": "|", "quote": "", "header": true}' || options)).columns, 3);
 SELECT cells, guess('{}', VARIADIC string_to_array(cells, '~')) FROM unnest(ARRAY[
@@ -11,6 +11,7 @@ SELECT cells, guess('{}', VARIADIC string_to_array(cells, '~')) FROM unnest(ARRA
 	'1~-2~+3', '1~2147483648', '1~9223372036854775808', '1~0.5', '1,5~1.234,50', '1,234.5~2', '1.5e10~098e-2', '1,234~2,345',
 	'1~007', '-01', '00.5', '0x1F', '1_000', '12E3', '+4930123456', '192.168.100.200', '1.2.10~1.13.10', 'NaN', '1~n/a', '-',
 	'2026-01-31', '25/12/2026~01/02/2026', '12/25/2026', '25.12.2026', '5 Jan 2026~Friday, December 25th, 2026', '01/02/2026',
+	'20-11-05~30-12-25', '1/22/26~1/2/26', '555 123 456~555 987 654', '1 234~12 345 678', '1.0~2.0', '1.250~2.500', '1.5~2,5',
 	'2026-02-30', '20260131', 'today', '2026-01', '2026-01-31~2026-01-31 10:00', '12/25/2026 1:00 PM',
 	'2026-01-31T10:00:00Z', '2026-01-31 10:00:00.5-05', '10:00:00', '10:00',
 	'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', 'z0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '{"a": 1}~[2]', '[draft]', '']) cells;

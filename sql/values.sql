@@ -47,11 +47,11 @@ SELECT * FROM try('a numeric, b int, c float8, d money',
 SELECT * FROM try('a numeric, b int', ARRAY['1,234.50|1,000', '1,234|12', '1.234|1,234,567']);
 SELECT * FROM try('a numeric', ARRAY['1''234.50', '1 234', '1.234']);
 
--- One odd value proves nothing against the rest, and is not read in a style of its own.
+-- An odd value is rejected, but where values disagree an ambiguous one is not guessed.
 SELECT * FROM quietly('a numeric', ARRAY['1.5', '2.25', '1,5', '1,234']);
 SELECT * FROM quietly('a numeric', ARRAY['1.250', '2.125', '1,5']);
 SELECT * FROM quietly('a numeric, b money', ARRAY['1,5|', '2,25|', '3,75|', '1.5|', '1.23.456|', '1|$1,5']);
-SELECT * FROM quietly('a int, b money', ARRAY['1|1.5', '1,5|', '1,234|', '12 34|', '0 123|', '1|1,5']);
+SELECT * FROM quietly('a int, b money', ARRAY['1|1.5', '1|2.5', '1,5|', '1,234|', '12 34|', '0 123|', '1|1,5']);
 SELECT * FROM quietly('a date', ARRAY['2026-01-02', '2026-01-03', '25/12/2026', '01/02/2026']);
 SELECT * FROM quietly('a date', ARRAY['25/12/2026', '26/12/2026', '12/27/2026', '01/02/2026', '31/02/2026']);
 SELECT * FROM quietly('a date', ARRAY['25/12/2026', '12/25/2026', '01/02/2026', '2026-01-02']);
@@ -72,10 +72,10 @@ SELECT * FROM quietly('a timestamp', ARRAY['2026-01-02', '01/02/03', '25/12/26',
 SELECT * FROM quietly('a date', ARRAY['03/04/1999', '', '05/06/1999']);
 SELECT * FROM quietly('a date', ARRAY['01/01/2026', '01/02/2026', '01/03/2026']);
 SELECT * FROM quietly('a numeric', ARRAY['1,234', '5,678']);
-SELECT * FROM quietly('a date', array_fill(''::text, '{1500}') || '{25/12/2026}');
+SELECT DISTINCT * FROM quietly('a date', array_fill(''::text, '{1500}') || '{25/12/2026}') ORDER BY input;
 SELECT * FROM quietly('a date', array_fill('01/02/2026'::text, '{3000}'));
 
--- Records after the sample do not change the style.
+-- A column that the first records leave open is settled by later ones.
 SELECT DISTINCT * FROM quietly('a numeric, b date',
 	array_fill('1|2026-01-02'::text, '{1500}') || array_fill('1,5|'::text, '{9}') || array_fill('1|25/12/2026'::text, '{9}')) ORDER BY input;
 

@@ -26,6 +26,7 @@ typedef struct Description
 	Jsonb *given;
 	TupleDesc columns;
 	Jsonb *found;
+	Reasons reasons;
 } Description;
 
 static void
@@ -35,7 +36,7 @@ describe(void *arg)
 	const char **current = &description->blame.option;
 	Options *options = options_fill_in(options_read(read_file_operator.options, description->given, current), doc_parse("{}"), false, current);
 
-	description->columns = read_file_describe(stand_in_create(options), &description->found);
+	description->columns = read_file_describe(stand_in_create(options), &description->found, &description->reasons);
 }
 
 /* What the user gave outranks what was found.  The columns are returned on their own. */
@@ -60,7 +61,7 @@ sluice_describe(PG_FUNCTION_ARGS)
 	char *path = argument_text(fcinfo, 0, "path");
 	Jsonb *options = argument_object(fcinfo, 1, "options");
 	List *valid = options_names(read_file_operator.options);
-	Description description = {.given = doc_with(options, "path", doc_string(template_escape(path)))};
+	Description description = {.given = doc_with(options, "path", doc_string(template_escape(path))), .reasons.context = CurrentMemoryContext};
 	Datum values[2];
 	bool nulls[2] = {false, false};
 	TupleDesc result;
@@ -69,6 +70,11 @@ sluice_describe(PG_FUNCTION_ARGS)
 		elog(ERROR, "function \"sluice.describe\" does not match the library");
 	options_check_keys(options, list_delete_nth_cell(valid, text_position_in("path", valid)));
 	with_blame(&description.blame, describe, &description);
+
+	if (description.reasons.sentences != NIL)
+		ereport(NOTICE,
+				errmsg("how \"%s\" is read", path),
+				errdetail("%s", text_join(description.reasons.sentences, "\n")));
 
 	values[0] = CStringGetTextDatum(columns_format(description.columns));
 	values[1] = JsonbPGetDatum(merge_options(description.found, options));

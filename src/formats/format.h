@@ -65,6 +65,8 @@ typedef enum Margin
 /* Receives each line that is skipped; its bytes need not be valid text. */
 typedef void (*MarginCallback)(void *arg, Margin margin, int64 line, const char *text, Size length);
 
+struct Format;
+
 /* One file, and what is wanted from it. */
 typedef struct ReadRequest
 {
@@ -76,6 +78,16 @@ typedef struct ReadRequest
 	bool header_expected;	  /* an earlier file of the same glob had one */
 	MarginCallback on_margin; /* may be NULL */
 	void *on_margin_arg;
+
+	/*
+	 * Optional: open a file anew in the current memory context, to look for
+	 * evidence.  That is this file for -1, and otherwise the one at that position
+	 * in the glob.  Returns NULL if there is none, or it cannot be read twice.
+	 */
+	Input *(*reopen)(void *arg, int file, const struct Format **format);
+	void *reopen_arg;
+	uint8 **glob_readings; /* where all the glob's readers keep what evidence_collect() found in it */
+
 	Reasons *reasons; /* NULL unless the file is being described */
 } ReadRequest;
 
@@ -113,6 +125,7 @@ typedef struct Format
 {
 	const char *name;	 /* also its files' extension */
 	bool native_numbers; /* it fixes the decimal mark, so none is guessed */
+	bool usually_point;	 /* its standard has a decimal point, but not every writer does */
 	bool binary;		 /* its input is opened as INPUT_BINARY */
 
 	/*
@@ -129,6 +142,13 @@ typedef struct Format
 	 * the run is raised only when all records before it have been returned.
 	 */
 	void (*read)(FormatReader *reader, RecordBatch *batch);
+
+	/*
+	 * Optional, for guessing types once a sample has been read: the type that the
+	 * structure of a column's values calls for.  TEXTOID says that they are strings,
+	 * which may be dates or UUIDs but no numbers or booleans; InvalidOid says nothing.
+	 */
+	Oid (*native_type)(const FormatReader *reader, int column);
 
 	/*
 	 * To read a record again without its file.  save() gives what open()

@@ -4,9 +4,14 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/document.h"
+#include "core/identity.h"
 #include "formats/reader.h"
 
 /* Very wide files get fewer rows in a batch, so that its arrays stay small. */
@@ -36,16 +41,104 @@ create_reader(const Format *format, FormatReader *file, const ReadRequest *reque
 		if (file->field_of_column[column] < 0)
 			reader->lacks = lappend(reader->lacks, pstrdup(column_name(request->columns, column)));
 	}
-	converter_begin(request->converter, request->input->name, file->field_of_column, file->nfields);
 	if (format->native_numbers)
-		converter_keep_decimal(request->converter);
+		reader->numbers = NUMBERS_NATIVE;
+	else if (format->usually_point || file->comma_delimited)
+		reader->numbers = NUMBERS_USUALLY_POINT;
+	converter_begin(request->converter, request->input->name, file->field_of_column, file->nfields, reader->numbers);
 	return reader;
+}
+
+Reader *
+reader_open_quietly(const Format *format, const ReadRequest *request)
+{
+	int nest_level = NewGUCNestLevel();
+	Reader *reader;
+
+	identity_set("client_min_messages", "error");
+	reader = create_reader(format, format->open(request), request);
+	AtEOXact_GUC(true, nest_level);
+	return reader;
+}
+
+static bool
+any_in_doubt(Evidence *evidence)
+{
+	for (int column = 0; column < evidence->ncolumns; column++)
+	{
+		if (evidence_in_doubt(evidence, column))
+			return true;
+	}
+	return false;
+}
+
+/* Count the values of one of the glob's files with a reader of its own; see Examiner.reread. */
+static bool
+examine_file(const Reader *first, int file, int64 nrecords, Evidence *result)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice evidence", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext batch_context = AllocSetContextCreate(context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	ReadRequest request = *first->request;
+	const Format *format = first->format;
+
+	request.input = request.reopen(request.reopen_arg, file, &format);
+	if (request.input != NULL)
+	{
+		Evidence *evidence;
+		Reader *reader;
+
+		request.converter = converter_copy(request.converter);
+		request.on_margin = NULL;
+		reader = reader_open_quietly(format, &request);
+		evidence = converter_settler(request.converter)->evidence;
+		MemoryContextSwitchTo(batch_context);
+		while (!evidence->complete && (evidence->nrecords < nrecords || any_in_doubt(evidence)))
+		{
+			CHECK_FOR_INTERRUPTS();
+			MemoryContextReset(batch_context);
+			evidence->complete = !reader_read(reader);
+			converter_examine(request.converter, reader->records.fields, reader->rows, reader->records.errors);
+		}
+		memcpy(result, evidence, evidence_size(evidence->ncolumns));
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return request.input != NULL;
+}
+
+static bool
+reread(void *arg, int64 nrecords, Evidence *evidence)
+{
+	return examine_file(arg, -1, nrecords, evidence);
+}
+
+static const uint8 *
+examine_glob(void *arg)
+{
+	const Reader *reader = arg;
+	uint8 **readings = reader->request->glob_readings;
+	int ncolumns = reader->request->columns->natts;
+
+	if (*readings == NULL)
+	{
+		Evidence *evidence = palloc(evidence_size(ncolumns));
+
+		*readings = MemoryContextAllocZero(GetMemoryChunkContext(reader->request->converter), ncolumns);
+		for (int file = 0; examine_file(reader, file, SLUICE_BATCH_ROWS, evidence); file++)
+			evidence_collect(evidence, *readings);
+	}
+	return *readings;
 }
 
 Reader *
 reader_open(const Format *format, const ReadRequest *request)
 {
-	return create_reader(format, format->open(request), request);
+	Reader *reader = create_reader(format, format->open(request), request);
+
+	if (request->reopen != NULL)
+		converter_settler(request->converter)->examiner = (Examiner){reread, examine_glob, reader};
+	return reader;
 }
 
 static void
@@ -55,7 +148,7 @@ convert_records(Reader *reader)
 	SluiceBatch *rows = reader->rows;
 
 	rows->nrows = records->nrows;
-	reader->nerrors = converter_convert(reader->request->converter, records->fields, rows->nrows, rows->values, rows->nulls, records->errors);
+	reader->nerrors = converter_complete(reader->request->converter, records->fields, rows, records->errors, NULL);
 }
 
 bool
@@ -82,10 +175,7 @@ bool
 reader_next(Reader *reader)
 {
 	if (!reader_read(reader))
-	{
-		converter_finish(reader->request->converter);
 		return false;
-	}
 	convert_records(reader);
 	return true;
 }
@@ -108,7 +198,7 @@ reader_save(const Reader *reader)
 	}
 	saved = doc_with(saved, "encoding", doc_string(input_encoding(request->input)));
 	saved = doc_with(saved, "layout", reader->format->save(file));
-	saved = doc_with(saved, "styles", converter_save(request->converter));
+	saved = doc_with(saved, "styles", reader->saved_styles != NULL ? reader->saved_styles : settler_save(converter_settler(request->converter)));
 	saved = doc_with(saved, "nfields", doc_integer(file->nfields));
 	return doc_with(saved, "fields", doc_array(fields));
 }
@@ -116,8 +206,10 @@ reader_save(const Reader *reader)
 bool
 reader_agree(Reader *reader, Jsonb *saved)
 {
-	converter_restore(reader->request->converter, doc_field(saved, "styles"));
-	return compareJsonbContainers(&reader_save(reader)->root, &saved->root) == 0;
+	Jsonb *styles = doc_field(saved, "styles");
+
+	settler_restore(converter_settler(reader->request->converter), styles, false);
+	return compareJsonbContainers(&doc_with(reader_save(reader), "styles", styles)->root, &saved->root) == 0;
 }
 
 static int *
@@ -153,7 +245,8 @@ reader_restore(ReadRequest *request, const char *name, Jsonb *saved)
 
 	request->input = input_recall(name, doc_text(doc_field(saved, "encoding")));
 	reader = create_reader(format, format->restore(request, &base, doc_field(saved, "layout")), request);
-	converter_restore(request->converter, doc_field(saved, "styles"));
+	settler_restore(converter_settler(request->converter), doc_field(saved, "styles"), true);
+	reader->saved_styles = doc_field(saved, "styles");
 	return reader;
 }
 

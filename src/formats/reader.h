@@ -12,6 +12,7 @@
 typedef struct Reader
 {
 	bool has_header;
+	NumberOrigin numbers;
 	List *lacks;  /* the names of the columns that the file does not supply */
 	int32 source; /* set by the caller, for the origins */
 
@@ -25,10 +26,14 @@ typedef struct Reader
 	FormatReader *format_reader;
 	const ReadRequest *request;
 	int64 record_no;
+	Jsonb *saved_styles; /* of a restored reader */
 } Reader;
 
 /* The reader lives in the current memory context; the request must outlive it. */
 extern Reader *reader_open(const Format *format, const ReadRequest *request);
+
+/* The same for a first look, without the notices that reading the file in earnest will give. */
+extern Reader *reader_open_quietly(const Format *format, const ReadRequest *request);
 
 /*
  * Read the next batch, or return false at the end of the file.  It lasts until

@@ -7,12 +7,11 @@
 #include "access/htup_details.h"
 #include "catalog/heap.h"
 #include "catalog/pg_type_d.h"
-#include "utils/guc.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "core/columns.h"
 #include "core/document.h"
-#include "core/identity.h"
 #include "formats/reader.h"
 #include "formats/survey.h"
 #include "values/guess.h"
@@ -25,7 +24,7 @@
 static Input *
 open_input(const Survey *survey)
 {
-	return input_open(tape_rewind(survey->tape, false), survey->encoding, survey->max_record_size);
+	return input_open(tape_rewind(survey->tape), survey->encoding, survey->max_record_size);
 }
 
 static TupleDesc
@@ -52,7 +51,7 @@ survey_names(Survey *survey)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice survey", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	ReadRequest request = {.input = open_input(survey), .options = survey->options};
+	ReadRequest request = {.input = open_input(survey), .options = survey->options, .reasons = survey->reasons};
 	bool has_header = false;
 	List *names = survey->format->describe(&request, &has_header);
 
@@ -66,19 +65,6 @@ survey_names(Survey *survey)
 	}
 	MemoryContextDelete(scratch);
 	return names != NIL;
-}
-
-/* Reading the file in earnest gives the same notices. */
-static Reader *
-open_quietly(const Format *format, const ReadRequest *request)
-{
-	int nest_level = NewGUCNestLevel();
-	Reader *reader;
-
-	identity_set("client_min_messages", "error");
-	reader = reader_open(format, request);
-	AtEOXact_GUC(true, nest_level);
-	return reader;
 }
 
 /* Copy a batch's values, and return their size.  Quoted, an empty field or a marker is still NULL in any type but text. */
@@ -96,6 +82,7 @@ keep_values(const Reader *reader, int column, GuessedColumn *kept)
 
 		if (records->errors[row] != NULL || text.data == NULL || text.length == 0 || is_null_marker(reader->request->options, text))
 			continue;
+		kept->lines[kept->count] = records->raw[row].line;
 		kept->values[kept->count++] = (FieldText){pnstrdup(text.data, text.length), text.length};
 		size += text.length;
 	}
@@ -111,17 +98,18 @@ take_sample(Reader *reader, int ncolumns)
 	Size size = 0;
 
 	for (int i = 0; i < ncolumns; i++)
+	{
 		columns[i].values = palloc(sizeof(FieldText) * (wanted + reader->records.capacity));
-	while (nrecords < wanted && size < SAMPLE_BYTES && reader_next(reader))
+		columns[i].lines = palloc(sizeof(int64) * (wanted + reader->records.capacity));
+	}
+	while (nrecords < wanted && size < SAMPLE_BYTES && reader_read(reader))
 	{
 		for (int i = 0; i < ncolumns; i++)
-		{
 			size += keep_values(reader, i, &columns[i]);
-			if (nrecords == 0)
-				columns[i].nsettling = columns[i].count;
-		}
 		nrecords += reader->records.nrows;
 	}
+	for (int i = 0; reader->format->native_type != NULL && i < ncolumns; i++)
+		columns[i].native_type = reader->format->native_type(reader->format_reader, i);
 	return columns;
 }
 
@@ -138,14 +126,28 @@ dialect_of(const Reader *reader)
 	return options;
 }
 
+/* Add the readings of the dates, or of the numbers: as one string if the columns agree, and else by column. */
 static Jsonb *
-with_style(Jsonb *options, ValueStyle style)
+with_readings(Jsonb *options, TupleDesc columns, const GuessedColumn *guessed, bool dates)
 {
-	if (style.decimal != DECIMAL_UNSETTLED)
-		options = doc_with(options, "decimal", doc_string(style.decimal == DECIMAL_COMMA ? "," : "."));
-	if (style.date_order != ORDER_UNSETTLED)
-		options = doc_with(options, "date_order", doc_string(date_order_names[style.date_order]));
-	return doc_with(options, "strict", doc_parse("true"));
+	Jsonb *by_column = NULL;
+	Jsonb *common = NULL;
+	int readings = 0;
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		int reading = guessed[i].reading;
+
+		if (reading == 0 || (value_type_find(guessed[i].type)->family == FAMILY_DATE) != dates)
+			continue;
+		readings |= READING_BIT(reading);
+		if (!dates && !guessed[i].remarkable)
+			continue;
+		common = doc_string(dates ? date_order_names[reading] : reading == DECIMAL_COMMA ? ","
+																						 : ".");
+		by_column = doc_with(by_column, column_name(columns, i), common);
+	}
+	return common == NULL ? options : doc_with(options, dates ? "date_order" : "decimal", pg_popcount32(readings) == 1 ? common : by_column);
 }
 
 static void
@@ -169,17 +171,21 @@ survey_records(Survey *survey, bool guess)
 		.options = survey->options,
 		.columns = columns,
 		.converter = converter_create(columns, survey->styles),
+		.reasons = survey->reasons,
 	};
-	Reader *reader = open_quietly(survey->format, &request);
+	Reader *reader = reader_open_quietly(survey->format, &request);
 	Jsonb *found = dialect_of(reader);
 
 	if (guess)
 	{
 		GuessedColumn *guessed = take_sample(reader, columns->natts);
 
-		found = with_style(found, guess_types(columns, survey->styles, guessed));
+		guess_types(columns, survey->styles, reader->numbers, guessed, survey->reasons);
 		for (int i = 0; i < columns->natts; i++)
 			set_type(columns, i, guessed[i].type);
+		found = with_readings(with_readings(found, columns, guessed, false), columns, guessed, true);
+		found = doc_with(found, "strict", doc_parse("true"));
+		survey->has_values = reader->record_no > 0;
 	}
 
 	MemoryContextSwitchTo(caller);

@@ -17,9 +17,11 @@ typedef struct Survey
 	Size max_record_size;
 	ReadOptions *options;
 	const ConverterOptions *styles;
+	Reasons *reasons; /* or NULL */
 
 	TupleDesc columns;
-	Jsonb *found; /* as options of read_file */
+	Jsonb *found;	 /* as options of read_file */
+	bool has_values; /* the sample for the types had a record */
 } Survey;
 
 /* Set text columns, and the option "header"; false if the file has no record. */

@@ -558,6 +558,7 @@ xml_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 
 const Format xml_format = {
 	.name = "xml",
+	.usually_point = true,
 	.describe = xml_describe,
 	.open = xml_open,
 	.read = xml_read,

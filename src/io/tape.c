@@ -7,7 +7,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
-#include "executor/tuptable.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/tuplestore.h"
 
@@ -18,69 +18,77 @@
 
 struct Tape
 {
-	Stream stream;
 	Stream *source;
 	MemoryContext context;
 	Tuplestorestate *chunks;
 	TupleTableSlot *slot;
-	bool replaying;
-	bool recording;
+	bool stopped;
+};
 
+typedef struct TapeStream
+{
+	Stream stream;
+	Tape *tape;
+	int pointer; /* its read pointer in the tuplestore */
 	bytea *chunk;
 	Size length;
 	Size position;
-};
+} TapeStream;
 
 static bool
-replay_chunk(Tape *tape)
+replay_chunk(TapeStream *reader)
 {
+	Tape *tape = reader->tape;
 	MemoryContext caller = MemoryContextSwitchTo(tape->context);
-	bool found = tuplestore_gettupleslot(tape->chunks, true, false, tape->slot);
+	bool found;
 
+	tuplestore_select_read_pointer(tape->chunks, reader->pointer);
+	found = !tuplestore_ateof(tape->chunks) && tuplestore_gettupleslot(tape->chunks, true, false, tape->slot);
 	if (found)
 	{
 		bool isnull;
 		const bytea *kept = DatumGetByteaPP(slot_getattr(tape->slot, 1, &isnull));
 
-		tape->length = VARSIZE_ANY_EXHDR(kept);
-		tape->position = 0;
-		memcpy(VARDATA(tape->chunk), VARDATA_ANY(kept), tape->length);
+		reader->length = VARSIZE_ANY_EXHDR(kept);
+		reader->position = 0;
+		memcpy(VARDATA(reader->chunk), VARDATA_ANY(kept), reader->length);
 		ExecClearTuple(tape->slot);
 	}
 	MemoryContextSwitchTo(caller);
 	return found;
 }
 
+/* The selected read pointer stays at the end of a tuplestore that grows, and the others get the new chunk. */
 static void
-record_chunk(Tape *tape)
+record_chunk(TapeStream *reader)
 {
-	Datum value = PointerGetDatum(tape->chunk);
+	Tape *tape = reader->tape;
+	Datum value = PointerGetDatum(reader->chunk);
 	bool isnull = false;
 
-	tape->length = stream_read(tape->source, VARDATA(tape->chunk), CHUNK_SIZE);
-	tape->position = 0;
-	SET_VARSIZE(tape->chunk, VARHDRSZ + tape->length);
-	if (tape->length > 0)
+	reader->length = stream_read(tape->source, VARDATA(reader->chunk), CHUNK_SIZE);
+	reader->position = 0;
+	SET_VARSIZE(reader->chunk, VARHDRSZ + reader->length);
+	if (reader->length > 0)
 		tuplestore_putvalues(tape->chunks, tape->slot->tts_tupleDescriptor, &value, &isnull);
 }
 
 static Size
 tape_read(Stream *stream, char *buffer, Size size)
 {
-	Tape *tape = (Tape *) stream;
+	TapeStream *reader = (TapeStream *) stream;
+	Tape *tape = reader->tape;
 
-	if (tape->position == tape->length && tape->replaying)
-		tape->replaying = replay_chunk(tape);
-	if (tape->position == tape->length)
+	if (reader->position == reader->length && !replay_chunk(reader))
 	{
-		if (!tape->recording)
+		if (tape->stopped)
 			return tape->source->read(tape->source, buffer, size);
-		record_chunk(tape);
+		record_chunk(reader);
 	}
 
-	size = Min(size, tape->length - tape->position);
-	memcpy(buffer, VARDATA(tape->chunk) + tape->position, size);
-	tape->position += size;
+	size = Min(size, reader->length - reader->position);
+	memcpy(buffer, VARDATA(reader->chunk) + reader->position, size);
+	reader->position += size;
 	return size;
 }
 
@@ -91,12 +99,10 @@ tape_create(Stream *source)
 	TupleDesc columns = CreateTemplateTupleDesc(1);
 
 	TupleDescInitEntry(columns, 1, "chunk", BYTEAOID, -1, 0);
-	tape->stream = (Stream){.read = tape_read, .name = source->name};
 	tape->source = source;
 	tape->context = CurrentMemoryContext;
 	tape->chunks = tuplestore_begin_heap(false, false, work_mem);
 	tape->slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
-	tape->chunk = palloc(VARHDRSZ + CHUNK_SIZE);
 	return tape;
 }
 
@@ -106,12 +112,28 @@ tape_close(Tape *tape)
 	tuplestore_end(tape->chunks);
 }
 
+/* A new read pointer starts where pointer 0 is, and that never moves. */
 Stream *
-tape_rewind(Tape *tape, bool last)
+tape_rewind(Tape *tape)
 {
-	tuplestore_rescan(tape->chunks);
-	tape->replaying = true;
-	tape->recording = !last;
-	tape->position = tape->length = 0;
-	return &tape->stream;
+	TapeStream *reader = palloc0(sizeof(TapeStream));
+
+	Assert(!tape->stopped);
+	reader->stream = (Stream){.read = tape_read, .name = tape->source->name};
+	reader->tape = tape;
+	reader->pointer = tuplestore_alloc_read_pointer(tape->chunks, EXEC_FLAG_REWIND);
+	reader->chunk = palloc(VARHDRSZ + CHUNK_SIZE);
+	return &reader->stream;
+}
+
+void
+tape_stop(Tape *tape)
+{
+	tape->stopped = true;
+}
+
+bool
+tape_is_stopped(const Tape *tape)
+{
+	return tape->stopped;
 }

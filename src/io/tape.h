@@ -16,7 +16,11 @@ typedef struct Tape Tape;
 extern Tape *tape_create(Stream *source);
 extern void tape_close(Tape *tape);
 
-/* The source from its first byte.  The "last" pass keeps nothing more. */
-extern Stream *tape_rewind(Tape *tape, bool last);
+/* The source from its first byte.  Each such stream keeps its own place, and is in the current memory context. */
+extern Stream *tape_rewind(Tape *tape);
+
+/* Keep nothing more.  From now on only one of the streams may be read, and none made. */
+extern void tape_stop(Tape *tape);
+extern bool tape_is_stopped(const Tape *tape);
 
 #endif /* SLUICE_IO_TAPE_H */

@@ -152,7 +152,6 @@ read_ahead_next(ReadAhead *ahead)
 				receive_margin(reader->request, &message);
 				break;
 			default:
-				converter_finish(reader->request->converter);
 				return false;
 		}
 	}

@@ -26,8 +26,10 @@ typedef struct ReadFile
 	ReadOptions options;
 	ConverterOptions styles;
 	Converter *converter;
-	Stream *client;	 /* under COPY, the only file, which "path" merely names */
-	List *paths;	 /* of the files not yet opened */
+	Stream *client; /* under COPY, the only file, which "path" merely names */
+	List *paths;	/* of all the files to read */
+	int nopened;
+	uint8 *glob_readings;
 	int64 remaining; /* records that "limit" still allows */
 	bool seen_header;
 	FileHistory *history;
@@ -78,27 +80,70 @@ close_tape(ReadFile *state)
 }
 
 static Input *
+decode_stream(SluiceNode *node, Stream *stream, const char *path)
+{
+	return input_open(stream, read_file_encoding(node, path), sluice_option(node, "max_record_size")->integer);
+}
+
+static void
+open_tape(ReadFile *state, const char *path)
+{
+	MemoryContext caller = MemoryContextSwitchTo(state->tape_context);
+
+	state->taped_file = open_stream(state, path);
+	state->tape = tape_create(state->taped_file);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The client sends its file once, so that stays on a tape until its first batch has shown whether it must be read ahead. */
+static Input *
 open_input(SluiceNode *node, ReadFile *state, const char *path)
 {
-	const char *encoding = read_file_encoding(node, path);
-	Size max_record_size = sluice_option(node, "max_record_size")->integer;
+	Stream *stream;
 
-	if (state->tape != NULL && strcmp(path, state->taped_file->name) == 0)
-	{
-		state->file = state->taped_file;
-		return input_open(tape_rewind(state->tape, true), encoding, max_record_size);
-	}
-	state->file = open_stream(state, path);
-	return input_open(state->file, encoding, max_record_size);
+	if (state->client && state->tape == NULL)
+		open_tape(state, path);
+	if (state->tape == NULL || strcmp(path, state->taped_file->name) != 0)
+		return decode_stream(node, state->file = open_stream(state, path), path);
+
+	state->file = state->taped_file;
+	stream = tape_rewind(state->tape);
+	if (!state->client || read_file_format(node, path)->binary)
+		tape_stop(state->tape);
+	return decode_stream(node, stream, path);
+}
+
+/* See ReadRequest.reopen. */
+static Input *
+reopen_input(void *arg, int file, const Format **format)
+{
+	SluiceNode *node = arg;
+	ReadFile *state = node->state;
+	const char *path;
+	Stream *stream;
+
+	if (file >= 0 && (file >= list_length(state->paths) || list_length(state->paths) == 1))
+		return NULL;
+	if (state->client)
+		return tape_is_stopped(state->tape) ? NULL : decode_stream(node, tape_rewind(state->tape), state->client->name);
+
+	path = file < 0 ? state->file->name : list_nth(state->paths, file);
+	stream = stream_open_file(path);
+	if (file < 0 && strcmp(stream_file_identity(stream), stream_file_identity(state->file)) != 0)
+		return NULL;
+	*format = read_file_format(node, path);
+	return decode_stream(node, stream, path);
 }
 
 /*
- * Survey the first file that is not empty, and leave it open on its tape.  The
- * columns may be NULL, to take them from the file.
+ * Survey the first file that is not empty or, to guess types, the first that has
+ * more than a header, and leave it open on its tape.  The columns may be NULL,
+ * to take them from the file.
  */
 static Survey
-survey_files(SluiceNode *node, ReadFile *state, TupleDesc columns)
+survey_files(SluiceNode *node, ReadFile *state, TupleDesc columns, bool guess, Reasons *reasons)
 {
+	Survey found = {0};
 	ListCell *cell;
 
 	foreach(cell, list_files(node, state))
@@ -109,31 +154,30 @@ survey_files(SluiceNode *node, ReadFile *state, TupleDesc columns)
 			.max_record_size = sluice_option(node, "max_record_size")->integer,
 			.options = &state->options,
 			.styles = &state->styles,
+			.reasons = reasons,
 			.columns = columns,
 		};
-		MemoryContext caller = MemoryContextSwitchTo(state->tape_context);
 
-		state->taped_file = open_stream(state, lfirst(cell));
-		survey.tape = state->tape = tape_create(state->taped_file);
-		MemoryContextSwitchTo(caller);
-		if (columns != NULL || survey_names(&survey))
-			return survey;
+		if (reasons != NULL)
+			reasons->sentences = NIL;
 		close_tape(state);
+		open_tape(state, lfirst(cell));
+		survey.tape = state->tape;
+		if (columns == NULL && !survey_names(&survey))
+			continue;
+		if (guess || reasons != NULL)
+			survey_records(&survey, guess);
+		if (found.columns == NULL || survey.has_values)
+			found = survey;
+		if (!guess || survey.has_values)
+			break;
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("file \"%s\" has no record to take columns from", sluice_option(node, "path")->text),
-			errhint("Set the option \"columns\" or \"like\"."));
-}
-
-static TupleDesc
-columns_of_files(SluiceNode *node, ReadFile *state)
-{
-	Survey survey = survey_files(node, state, NULL);
-
-	if (sluice_option(node, "guess_types")->boolean)
-		survey_records(&survey, true);
-	return survey.columns;
+	if (found.columns == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("file \"%s\" has no record to take columns from", sluice_option(node, "path")->text),
+				errhint("Set the option \"columns\" or \"like\"."));
+	return found;
 }
 
 static ReadFile *
@@ -151,7 +195,7 @@ create_state(SluiceNode *node)
 }
 
 TupleDesc
-read_file_describe(SluiceNode *node, Jsonb **found)
+read_file_describe(SluiceNode *node, Jsonb **found, Reasons *reasons)
 {
 	ReadFile *state = create_state(node);
 	TupleDesc declared = read_file_declared_columns(node);
@@ -160,8 +204,7 @@ read_file_describe(SluiceNode *node, Jsonb **found)
 
 	if (declared != NULL)
 		read_file_check_columns(node, declared, &state->options);
-	survey = survey_files(node, state, declared);
-	survey_records(&survey, declared == NULL && (guess->boolean || !guess->given));
+	survey = survey_files(node, state, declared, declared == NULL && (guess->boolean || !guess->given), reasons);
 	close_tape(state);
 	*found = survey.found;
 	return survey.columns;
@@ -189,7 +232,7 @@ read_file_resolve(SluiceNode *node)
 	if (columns != NULL)
 		read_file_check_columns(node, columns, &state->options);
 	else if (!node->checking)
-		columns = columns_of_files(node, state);
+		columns = survey_files(node, state, NULL, sluice_option(node, "guess_types")->boolean, NULL).columns;
 	if (columns != NULL)
 		state->converter = converter_create(columns, &state->styles);
 
@@ -255,11 +298,10 @@ emit_margin(void *arg, Margin margin, int64 line, const char *bytes, Size length
 static void
 open_next_file(SluiceNode *node, ReadFile *state)
 {
-	const char *path = linitial(state->paths);
+	const char *path = list_nth(state->paths, state->nopened++);
 	NewFile *file = state->chosen != NIL && sluice_option(node, "incremental")->boolean ? linitial(state->chosen) : each_file_current(node, path);
 	MemoryContext caller = MemoryContextSwitchTo(state->file_context);
 
-	state->paths = list_delete_first(state->paths);
 	state->margin_source = 0;
 	state->request = (ReadRequest){
 		.options = &state->options,
@@ -269,6 +311,9 @@ open_next_file(SluiceNode *node, ReadFile *state)
 		.header_expected = state->seen_header,
 		.on_margin = emit_margin,
 		.on_margin_arg = node,
+		.reopen = reopen_input,
+		.reopen_arg = node,
+		.glob_readings = &state->glob_readings,
 	};
 	state->grown = file != NULL ? grown_file_open(node, file, &state->request) : NULL;
 	state->request.input = open_input(node, state, path);
@@ -338,6 +383,8 @@ read_batch(SluiceNode *node, ReadFile *state)
 		return read_ahead_next(state->ahead);
 	if (!reader_next(state->reader))
 		return false;
+	if (state->client)
+		tape_stop(state->tape);
 	if (is_first && !state->client && state->grown == NULL && state->remaining > state->reader->rows->nrows)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->file_context);
@@ -353,7 +400,7 @@ read_file_produce(SluiceNode *node)
 {
 	ReadFile *state = node->state;
 
-	if (state->remaining == 0 || (state->reader == NULL && state->paths == NIL))
+	if (state->remaining == 0 || (state->reader == NULL && state->nopened == list_length(state->paths)))
 	{
 		close_file(state);
 		return SLUICE_END_OF_DATA;
@@ -377,6 +424,10 @@ read_file_produce(SluiceNode *node)
 	{
 		if (state->grown != NULL)
 			grown_file_old_rows(state->grown, state->reader);
+
+		/* A column may have been settled since the first reject. */
+		if (state->described && state->reader->record_no > state->reader->records.capacity)
+			describe_file(node, state);
 		close_file(state);
 		if (state->chosen != NIL)
 		{

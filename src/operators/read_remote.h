@@ -48,8 +48,7 @@ remote_converter(TupleDesc columns, const char *source, const int *field_of_colu
 {
 	Converter *converter = converter_create(columns, &(ConverterOptions){.unstyled = true});
 
-	converter_begin(converter, source, field_of_column, nfields);
-	converter_restore(converter, converter_save(converter));
+	converter_begin(converter, source, field_of_column, nfields, NUMBERS_NATIVE);
 	return converter;
 }
 

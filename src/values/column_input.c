@@ -60,7 +60,10 @@ column_input_init(ColumnInput *input, Form_pg_attribute attribute)
 DirectState
 column_input_state(const ColumnInput *input)
 {
-	return (DirectState){.typmod = input->typmod, .decimal_mark = input->style.decimal == DECIMAL_COMMA ? ',' : '.'};
+	/* No field holds a NUL, so while the mark is open every fraction is declined. */
+	static const char marks[] = {[DECIMAL_UNSETTLED] = '.', [DECIMAL_POINT] = '.', [DECIMAL_COMMA] = ',', [DECIMAL_OPEN] = '\0'};
+
+	return (DirectState){.typmod = input->typmod, .decimal_mark = marks[input->style.decimal]};
 }
 
 static Verdict
@@ -97,13 +100,12 @@ set_error(GuardedRows *rows, int row, SluiceError *error)
 }
 
 /* Steps 2 and 3.  Leaves the rows that need the input function, with their texts. */
-static Ambiguity
+static void
 convert_without_guard(GuardedRows *rows)
 {
 	const ColumnInput *input = rows->input;
 	DirectColumn *column = rows->column;
 	int ndeclined = rows->count;
-	Ambiguity ambiguity = {0};
 	StringInfoData spelling;
 
 	initStringInfo(&spelling);
@@ -117,14 +119,10 @@ convert_without_guard(GuardedRows *rows)
 		Verdict verdict = respell(input, text, &spelling, &error);
 
 		CHECK_FOR_INTERRUPTS();
-		ambiguity.coinciding += verdict == VERDICT_COINCIDES;
-		if (verdict == VERDICT_AMBIGUOUS && ambiguity.rejected++ == 0)
-			ambiguity.first = error;
-
 		if (error != NULL && input->style.fixed)
 			error = without_options(input, text, verdict, error);
 
-		if (verdict == VERDICT_RESPELLED || verdict == VERDICT_COINCIDES)
+		if (verdict == VERDICT_RESPELLED)
 		{
 			DirectState state = {.typmod = input->typmod, .decimal_mark = '.', .arena = column->state.arena};
 
@@ -145,7 +143,6 @@ convert_without_guard(GuardedRows *rows)
 			rows->texts[rows->count++] = pnstrdup(text.data, text.length);
 		}
 	}
-	return ambiguity;
 }
 
 /* Soft errors spare a subtransaction for each bad value, but any function may still raise one. */
@@ -234,17 +231,15 @@ column_input_direct(const ColumnInput *input, DirectColumn *column)
 	return hides_iso ? direct_none(column) : input->type->direct(column);
 }
 
-Ambiguity
+void
 column_input_complete(ColumnInput *input, DirectColumn *column, int ndeclined, SluiceError **errors)
 {
 	GuardedRows rows = {.input = input, .column = column, .errors = errors, .count = ndeclined};
-	Ambiguity ambiguity = {0};
 
 	if (rows.count > 0)
-		ambiguity = convert_without_guard(&rows);
+		convert_without_guard(&rows);
 	if (rows.count > 0)
 		convert_by_input_function(&rows);
 	if (OidIsValid(input->domain))
 		check_domains(&rows);
-	return ambiguity;
 }

@@ -24,14 +24,6 @@ typedef struct ColumnInput
 	ValueStyle style;
 } ColumnInput;
 
-/* What became of the values whose meaning depends on a style that is not settled. */
-typedef struct Ambiguity
-{
-	int64 rejected;
-	int64 coinciding;
-	const SluiceError *first;
-} Ambiguity;
-
 extern void column_input_init(ColumnInput *input, Form_pg_attribute attribute);
 
 /* The state for this column's direct converter, but for the arena. */
@@ -41,12 +33,12 @@ extern DirectState column_input_state(const ColumnInput *input);
 extern int column_input_direct(const ColumnInput *input, DirectColumn *column);
 
 /* All the others.  "errors" is the array that column->errors points to. */
-extern Ambiguity column_input_complete(ColumnInput *input, DirectColumn *column, int ndeclined, SluiceError **errors);
+extern void column_input_complete(ColumnInput *input, DirectColumn *column, int ndeclined, SluiceError **errors);
 
-static inline Ambiguity
+static inline void
 column_input_convert(ColumnInput *input, DirectColumn *column, SluiceError **errors)
 {
-	return column_input_complete(input, column, column_input_direct(input, column), errors);
+	column_input_complete(input, column, column_input_direct(input, column), errors);
 }
 
 #endif /* SLUICE_VALUES_COLUMN_INPUT_H */

@@ -2,55 +2,37 @@
  * converter.c
  *	  Turn the fields of a file's records into Datums, a batch at a time.
  *
- * This file keeps what belongs to a file or a batch: the style, the watch for
- * ambiguous columns and the arena.  column_input.c does the converting.
+ * This file keeps what belongs to a file or a batch.  column_input.c does the
+ * converting, in the styles that settle.c sets.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "core/document.h"
 #include "values/column_input.h"
 #include "values/converter.h"
 #include "values/shape.h"
 #include "values/style_options.h"
 
-/* A column that begins with this many ambiguous values fails the run without waiting for the rest. */
-#define HOPELESS_AMBIGUITY 100
-
-typedef struct ConverterColumn
-{
-	ColumnInput input;
-	bool is_text;
-	int field; /* in the current file, or -1 */
-
-	/* Until the file shows a value that is not ambiguous: how many were, and the first one's error. */
-	bool watched;
-	int64 ambiguous;
-	char *ambiguity_message;
-	const char *ambiguity_hint;
-} ConverterColumn;
-
 struct Converter
 {
 	MemoryContext context;
-	int ncolumns;
-	ConverterColumn *columns;
+	TupleDesc columns;
+	ConverterOptions options;
 	const ValueStyle *given_styles;
-	bool strict;
-	bool unstyled;
-	bool absent_as_null;
+	int ncolumns;
+	ColumnInput *inputs;
+	bool *is_text;
 
-	MemoryContext file_context;
+	/* Of the current file. */
 	char *source;
 	int nfields;
-	bool settled;
-	bool keeps_decimal;
-	DecimalStyle decimal;
-	DateOrderStyle date_order;
+	int *field_of_column; /* or -1 */
+	Settler settler;
 
 	/* Kept from batch to batch, so that it stays in the processor's cache. */
 	char *arena;
@@ -64,13 +46,16 @@ converter_create(TupleDesc columns, const ConverterOptions *options)
 	Converter *converter = palloc0(sizeof(Converter));
 
 	converter->context = CurrentMemoryContext;
-	converter->file_context = AllocSetContextCreate(CurrentMemoryContext, "sluice converter", ALLOCSET_SMALL_SIZES);
-	converter->ncolumns = columns->natts;
-	converter->columns = palloc0(columns->natts * sizeof(ConverterColumn));
+	converter->columns = columns;
+	converter->options = *options;
 	converter->given_styles = styles_from_options(columns, options);
-	converter->strict = options->strict;
-	converter->unstyled = options->unstyled;
-	converter->absent_as_null = options->absent_as_null;
+	converter->ncolumns = columns->natts;
+	converter->inputs = palloc(columns->natts * sizeof(ColumnInput));
+	converter->is_text = palloc(columns->natts * sizeof(bool));
+	converter->source = pstrdup("");
+	converter->field_of_column = palloc(columns->natts * sizeof(int));
+	converter->settler = (Settler){.inputs = converter->inputs, .evidence = palloc(evidence_size(columns->natts))};
+	converter->settler.evidence->ncolumns = columns->natts;
 	converter->arena = palloc(0);
 	for (int i = 0; i < columns->natts; i++)
 	{
@@ -78,44 +63,47 @@ converter_create(TupleDesc columns, const ConverterOptions *options)
 		char category;
 		bool preferred;
 
-		column_input_init(&converter->columns[i].input, attribute);
+		column_input_init(&converter->inputs[i], attribute);
 		get_type_category_preferred(attribute->atttypid, &category, &preferred);
-		converter->columns[i].is_text = category == TYPCATEGORY_STRING;
+		converter->is_text[i] = category == TYPCATEGORY_STRING;
 	}
 	return converter;
 }
 
-void
-converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields)
+Converter *
+converter_copy(const Converter *converter)
 {
-	MemoryContextReset(converter->file_context);
-	converter->source = MemoryContextStrdup(converter->file_context, source);
-	converter->nfields = nfields;
-	converter->settled = false;
-	converter->keeps_decimal = false;
-	for (int i = 0; i < converter->ncolumns; i++)
-	{
-		ConverterColumn *column = &converter->columns[i];
-		int field = field_of_column != NULL ? field_of_column[i] : i;
-
-		column->field = field < nfields ? field : -1;
-		column->input.style = converter->given_styles[i];
-		column->input.style.fixed = converter->unstyled;
-		column->watched = value_type_is_number(column->input.type) || column->input.type->family == FAMILY_DATE;
-		column->ambiguous = 0;
-	}
+	return converter_create(converter->columns, &converter->options);
 }
 
 void
-converter_keep_decimal(Converter *converter)
+converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields, NumberOrigin numbers)
 {
-	converter->keeps_decimal = true;
+	pfree(converter->source);
+	converter->source = MemoryContextStrdup(converter->context, source);
+	converter->nfields = nfields;
+	for (int i = 0; i < converter->ncolumns; i++)
+	{
+		int field = field_of_column != NULL ? field_of_column[i] : i;
+
+		converter->field_of_column[i] = field < nfields ? field : -1;
+		converter->inputs[i].style = converter->given_styles[i];
+		converter->inputs[i].style.fixed = converter->options.unstyled;
+	}
+	settler_begin(&converter->settler, converter->source, numbers == NUMBERS_NATIVE);
+	converter->settler.evidence->usually_point = numbers == NUMBERS_USUALLY_POINT;
+}
+
+Settler *
+converter_settler(Converter *converter)
+{
+	return &converter->settler;
 }
 
 bool
 converter_wants_comma(const Converter *converter, int column)
 {
-	return value_type_is_number(converter->columns[column].input.type) && converter->given_styles[column].decimal == DECIMAL_COMMA;
+	return value_type_is_number(converter->inputs[column].type) && converter->given_styles[column].decimal == DECIMAL_COMMA;
 }
 
 /* The field of a column, or NULL if it is NULL or its row already has an error. */
@@ -131,94 +119,70 @@ present_field(const DirectColumn *column, int row)
 static DirectColumn
 column_of_batch(const Converter *converter, const DirectColumn *batch, int position)
 {
-	const ConverterColumn *column = &converter->columns[position];
 	DirectColumn view = *batch;
 
-	view.state = column_input_state(&column->input);
-	view.fields += column->field;
+	view.state = column_input_state(&converter->inputs[position]);
+	view.fields += converter->field_of_column[position];
 	view.values += position;
 	view.nulls += position;
 	return view;
 }
 
-static ColumnSample *
-take_sample(const Converter *converter, const DirectColumn *batch, int position)
+static int64
+line_of(const SluiceBatch *rows, int row)
 {
-	DirectColumn column = column_of_batch(converter, batch, position);
-	ColumnSample *sample = palloc0(sizeof(ColumnSample));
-
-	sample->type = converter->columns[position].input.type;
-	sample->values = palloc(column.nrows * sizeof(FieldText));
-	for (int row = 0; row < column.nrows; row++)
-	{
-		const FieldText *field = present_field(&column, row);
-
-		if (field != NULL)
-			sample->values[sample->count++] = *field;
-	}
-	return sample;
-}
-
-static void
-report_style(const char *source, DecimalStyle decimal, DateOrderStyle order)
-{
-	static const char *const orders[] = {[ORDER_DMY] = "day, month, year", [ORDER_MDY] = "month, day, year", [ORDER_YMD] = "year, month, day"};
-
-	if (decimal != DECIMAL_UNSETTLED)
-		ereport(NOTICE,
-				decimal == DECIMAL_COMMA ? errmsg("reading numbers in \"%s\" with a decimal comma", source)
-										 : errmsg("reading numbers in \"%s\" with commas between thousands", source),
-				errhint("The option \"decimal\" overrides this."));
-	if (order != ORDER_UNSETTLED)
-		ereport(NOTICE,
-				errmsg("reading dates in \"%s\" as %s", source, orders[order]),
-				errhint("The option \"date_order\" overrides this."));
-}
-
-static void
-adopt_style(Converter *converter, DecimalStyle decimal, DateOrderStyle order)
-{
-	for (int i = 0; i < converter->ncolumns; i++)
-		style_complete(&converter->columns[i].input.style, decimal, order);
-	converter->settled = true;
-	converter->decimal = decimal;
-	converter->date_order = order;
-}
-
-/* The columns that the options leave open are the evidence, and all take its result. */
-static void
-settle_style(Converter *converter, const DirectColumn *batch)
-{
-	List *numbers = NIL;
-	List *dates = NIL;
-
-	for (int i = 0; i < converter->ncolumns; i++)
-	{
-		const ColumnInput *input = &converter->columns[i].input;
-
-		if (converter->columns[i].field < 0)
-			continue;
-		if (style_lacks_decimal(&input->style, input->type) && !converter->keeps_decimal)
-			numbers = lappend(numbers, take_sample(converter, batch, i));
-		if (style_lacks_date_order(&input->style, input->type))
-			dates = lappend(dates, take_sample(converter, batch, i));
-	}
-	adopt_style(converter, settle_decimal(numbers), settle_date_order(dates));
-	report_style(converter->source, converter->decimal, converter->date_order);
-}
-
-Jsonb *
-converter_save(const Converter *converter)
-{
-	return doc_with(doc_with(NULL, "decimal", doc_integer(converter->decimal)), "date_order", doc_integer(converter->date_order));
+	return rows->origins != NULL ? rows->origins[row].line : 0;
 }
 
 void
-converter_restore(Converter *converter, Jsonb *saved)
+converter_examine(Converter *converter, const FieldText *fields, const SluiceBatch *rows, SluiceError *const *errors)
 {
-	adopt_style(converter, doc_integer_field(saved, "decimal"), doc_integer_field(saved, "date_order"));
+	Evidence *evidence = converter->settler.evidence;
+
 	for (int i = 0; i < converter->ncolumns; i++)
-		converter->columns[i].watched = false;
+	{
+		if (evidence->columns[i].type == NULL || converter->field_of_column[i] < 0)
+			continue;
+		CHECK_FOR_INTERRUPTS();
+		for (int row = 0; row < rows->nrows; row++)
+		{
+			const FieldText *field = &fields[(Size) row * converter->nfields + converter->field_of_column[i]];
+
+			if (errors[row] == NULL && field->data != NULL)
+				evidence_add(&evidence->columns[i], *field, line_of(rows, row));
+		}
+	}
+	evidence->nrecords += rows->nrows;
+}
+
+static void
+examine_first_batch(Converter *converter, const FieldText *fields, const SluiceBatch *rows, SluiceError **errors)
+{
+	converter_examine(converter, fields, rows, errors);
+	for (int i = 0; i < converter->ncolumns; i++)
+	{
+		if (converter->settler.evidence->columns[i].type != NULL)
+			settler_update(&converter->settler, i);
+	}
+}
+
+/* Count the values that the direct converter has left, unless reading ahead has counted them already. */
+static void
+examine_declined(Converter *converter, int position, const DirectColumn *view, int ndeclined, const SluiceBatch *rows)
+{
+	Settler *settler = &converter->settler;
+	Tally *tally = &settler->evidence->columns[position];
+
+	if (tally->type == NULL)
+		return;
+	if (settler->nrecords > settler->evidence->nrecords)
+	{
+		tally->nvalues += view->nrows - ndeclined;
+		for (int i = 0; i < ndeclined; i++)
+			evidence_add(tally, view->fields[(Size) view->declined[i] * view->field_stride], line_of(rows, view->declined[i]));
+	}
+	if (ndeclined > 0)
+		settler_update(settler, position);
 }
 
 /* Only direct conversion stores strings, whose room depends on their fields. */
@@ -229,10 +193,10 @@ reserve_arena(Converter *converter, const DirectColumn *batch, bool direct)
 
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
-		if (converter->columns[i].field >= 0)
+		if (converter->field_of_column[i] >= 0)
 		{
 			DirectColumn column = column_of_batch(converter, batch, i);
-			const ValueType *type = converter->columns[i].input.type;
+			const ValueType *type = converter->inputs[i].type;
 
 			size += direct ? value_type_room(type, &column) : (Size) batch->nrows * type->room;
 		}
@@ -243,38 +207,6 @@ reserve_arena(Converter *converter, const DirectColumn *batch, bool direct)
 		converter->arena_size = size + size / 8;
 		converter->arena = MemoryContextAllocHuge(converter->context, converter->arena_size);
 	}
-}
-
-static void
-refuse_ambiguous_column(const Converter *converter, const ConverterColumn *column)
-{
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("cannot read column \"%s\" of \"%s\": %s", column->input.name, converter->source, column->ambiguity_message),
-			errdetail("The column has no value that shows how to read it."),
-			errhint("%s", column->ambiguity_hint));
-}
-
-/* Complete a column that may yet prove to hold nothing but ambiguous values. */
-static void
-complete_watched(Converter *converter, ConverterColumn *column, DirectColumn *view, int ndeclined, SluiceError **errors)
-{
-	int present = 0;
-	Ambiguity ambiguity;
-
-	for (int row = 0; row < view->nrows; row++)
-		present += errors[row] == NULL && !view->nulls[(Size) row * view->value_stride];
-	ambiguity = column_input_complete(&column->input, view, ndeclined, errors);
-
-	column->watched = present == ambiguity.rejected + ambiguity.coinciding;
-	if (column->ambiguous == 0 && ambiguity.first != NULL)
-	{
-		column->ambiguity_message = MemoryContextStrdup(converter->file_context, ambiguity.first->message);
-		column->ambiguity_hint = MemoryContextStrdup(converter->file_context, ambiguity.first->hint);
-	}
-	column->ambiguous += ambiguity.rejected;
-	if (column->watched && column->ambiguous >= HOPELESS_AMBIGUITY)
-		refuse_ambiguous_column(converter, column);
 }
 
 static void
@@ -359,42 +291,42 @@ make_absent_values_null(const SluiceBatch *rows)
 	}
 }
 
-/* "left" is NULL unless the direct converters have run already. */
-static int
-convert(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, LeftValues *left)
+int
+converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, const LeftValues *left)
 {
+	LeftValues rest = left != NULL ? *left : (LeftValues){0};
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
 	char *arena;
 
-	if (!converter->settled && rows->nrows > 0)
-		settle_style(converter, &batch);
+	Assert(left == NULL || (converter->settler.nrecords > 0 && !converter->options.strict));
+	converter->settler.nrecords += rows->nrows;
+	if (converter->settler.nrecords == rows->nrows)
+		examine_first_batch(converter, fields, rows, errors);
 	reserve_arena(converter, &batch, left == NULL);
 
 	arena = converter->arena;
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
-		ConverterColumn *column = &converter->columns[i];
+		ColumnInput *input = &converter->inputs[i];
 		DirectColumn view;
 		int ndeclined;
 
 		CHECK_FOR_INTERRUPTS();
-		if (column->field < 0)
+		if (converter->field_of_column[i] < 0)
 		{
 			set_nulls(rows->values + i, rows->nulls + i, rows->nrows, rows->ncolumns, SLUICE_ABSENT);
 			continue;
 		}
 		view = column_of_batch(converter, &batch, i);
 		view.state.arena = arena;
-		ndeclined = left != NULL ? take_left(left, i, &view) : column_input_direct(&column->input, &view);
-		if (column->watched)
-			complete_watched(converter, column, &view, ndeclined, errors);
-		else
-			column_input_complete(&column->input, &view, ndeclined, errors);
-		if (converter->strict && !column->is_text)
-			reject_losses(&column->input, &view, errors);
+		ndeclined = left != NULL ? take_left(&rest, i, &view) : column_input_direct(input, &view);
+		examine_declined(converter, i, &view, ndeclined, rows);
+		column_input_complete(input, &view, ndeclined, errors);
+		if (converter->options.strict && !converter->is_text[i])
+			reject_losses(input, &view, errors);
 		arena = view.state.arena;
 	}
-	if (converter->absent_as_null)
+	if (converter->options.absent_as_null)
 		make_absent_values_null(rows);
 	return clear_bad_rows(rows, errors);
 }
@@ -404,16 +336,7 @@ converter_convert(Converter *converter, const FieldText *fields, int nrows, Datu
 {
 	SluiceBatch rows = {.nrows = nrows, .ncolumns = converter->ncolumns, .values = values, .nulls = nulls};
 
-	return convert(converter, fields, &rows, errors, NULL);
-}
-
-int
-converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, const LeftValues *left)
-{
-	LeftValues rest = *left;
-
-	Assert(converter->settled && !converter->strict);
-	return convert(converter, fields, rows, errors, &rest);
+	return converter_complete(converter, fields, &rows, errors, NULL);
 }
 
 void
@@ -430,14 +353,14 @@ converter_convert_directly(Converter *converter, const FieldText *fields, Sluice
 		DirectColumn view;
 		int ndeclined;
 
-		if (converter->columns[i].field < 0)
+		if (converter->field_of_column[i] < 0)
 		{
 			set_nulls(rows->values + i, rows->nulls + i, rows->nrows, rows->ncolumns, SLUICE_ABSENT);
 			continue;
 		}
 		view = column_of_batch(converter, &batch, i);
 		view.state.arena = arena;
-		ndeclined = column_input_direct(&converter->columns[i].input, &view);
+		ndeclined = column_input_direct(&converter->inputs[i], &view);
 		arena = view.state.arena;
 		for (const int *row = view.declined; row < view.declined + ndeclined; row++)
 		{
@@ -453,20 +376,10 @@ converter_checks_domains(const Converter *converter)
 {
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
-		if (OidIsValid(converter->columns[i].input.domain))
+		if (OidIsValid(converter->inputs[i].domain))
 			return true;
 	}
 	return false;
-}
-
-void
-converter_finish(Converter *converter)
-{
-	for (int i = 0; i < converter->ncolumns; i++)
-	{
-		if (converter->columns[i].watched && converter->columns[i].ambiguous > 0)
-			refuse_ambiguous_column(converter, &converter->columns[i]);
-	}
 }
 
 static bool
@@ -487,17 +400,21 @@ accepts_in_style(ColumnInput *input, FieldText field)
 	};
 
 	column.state.arena = palloc(value_type_room(input->type, &column));
-	return column_input_convert(input, &column, &error).rejected > 0 || error == NULL;
+	column_input_convert(input, &column, &error);
+	return error == NULL;
 }
 
 bool
 converter_accepts(Converter *converter, int column, FieldText field)
 {
-	ColumnInput input = converter->columns[column].input;
+	ColumnInput input = converter->inputs[column];
+	Fit fit = input.type->family == FAMILY_DATE ? date_fit(field) : (Fit){0};
 
 	/* A value that breaks a domain's constraint is still no header. */
 	input.domain = InvalidOid;
-	input.style = (ValueStyle){.date_format = converter->given_styles[column].date_format};
+	input.style = converter->given_styles[column];
+	input.style.decimal = DECIMAL_POINT;
+	input.style.date_order = fit.readings != 0 ? pg_rightmost_one_pos32(fit.readings) : ORDER_UNSETTLED;
 	if (accepts_in_style(&input, field))
 		return true;
 	input.style.decimal = DECIMAL_COMMA;
@@ -507,5 +424,5 @@ converter_accepts(Converter *converter, int column, FieldText field)
 bool
 converter_is_text(const Converter *converter, int column)
 {
-	return converter->columns[column].is_text;
+	return converter->is_text[column];
 }

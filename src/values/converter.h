@@ -7,16 +7,15 @@
  *		converter_begin(converter, name, field_of_column, nfields);
  *		for each batch:
  *			converter_convert(converter, fields, nrows, values, nulls, errors);
- *		converter_finish(converter);
  *
- * A file's first batch is also the sample that settles how it spells numbers
- * and dates, so it should be a full one.
+ * Converting also settles how each column spells numbers and dates, and raises
+ * an error for one whose values leave that open; see settle.c.
  */
 #ifndef SLUICE_VALUES_CONVERTER_H
 #define SLUICE_VALUES_CONVERTER_H
 
 #include "sluice/operator.h"
-#include "values/field.h"
+#include "values/settle.h"
 
 /* Each style is NULL, a string, or an object from column names to strings. */
 typedef struct ConverterOptions
@@ -28,6 +27,14 @@ typedef struct ConverterOptions
 	bool unstyled;		 /* the node has no such options, so no error may name them */
 	bool absent_as_null; /* mark no value as SLUICE_ABSENT */
 } ConverterOptions;
+
+/* What a file's format and layout say about the decimal mark. */
+typedef enum NumberOrigin
+{
+	NUMBERS_AS_TYPED,	   /* nothing */
+	NUMBERS_USUALLY_POINT, /* it is a point, unless the values show otherwise */
+	NUMBERS_NATIVE,		   /* it is a point, unless the option "decimal" says otherwise */
+} NumberOrigin;
 
 typedef struct Converter Converter;
 
@@ -42,12 +49,18 @@ extern Converter *converter_create(TupleDesc columns, const ConverterOptions *op
  * column's field, from 0, or -1 if the file lacks it: it is then absent, whatever
  * its domain says.  A NULL array means in order.  The arguments are copied.
  */
-extern void converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields);
+extern void converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields, NumberOrigin numbers);
 
-/* After converter_begin(): let only the option "decimal" change this file's decimal mark. */
-extern void converter_keep_decimal(Converter *converter);
+/* A converter with the same columns and options, for reading the same files a second time. */
+extern Converter *converter_copy(const Converter *converter);
 
-/* Is the column a number to which that option gives a comma? */
+/* The evidence and styles of the current file. */
+extern Settler *converter_settler(Converter *converter);
+
+/* Count a batch's values as evidence, without converting them or deciding anything. */
+extern void converter_examine(Converter *converter, const FieldText *fields, const SluiceBatch *rows, SluiceError *const *errors);
+
+/* Is the column a number to which the option "decimal" gives a comma? */
 extern bool converter_wants_comma(const Converter *converter, int column);
 
 /*
@@ -80,22 +93,13 @@ typedef struct LeftValues
 /*
  * The same in two halves, for two processes whose converters have settled the
  * same styles and are not strict.  The first rejects nothing, and makes NULL what it
- * leaves.  The second looks at no fields but those.
+ * leaves.  The second looks at no fields but those; with a NULL "left", it does both.
  */
 extern void converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, LeftValues *left);
 extern int converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, const LeftValues *left);
 
 /* Can it reject a record all of whose values were converted directly? */
 extern bool converter_checks_domains(const Converter *converter);
-
-/* End a file.  Raises an error if a column held nothing but ambiguous values. */
-extern void converter_finish(Converter *converter);
-
-/* What the first batch settled about the file's numbers and dates. */
-extern Jsonb *converter_save(const Converter *converter);
-
-/* After converter_begin(): take that over, and judge each value on its own. */
-extern void converter_restore(Converter *converter, Jsonb *saved);
 
 /*
  * Could this be a value of that column, in any style of numbers and dates?

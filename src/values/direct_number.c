@@ -112,7 +112,7 @@ parse_decimal(FieldText text, char mark, Decimal *decimal)
 {
 	decimal->negative = take_sign(&text);
 	decimal->whole_digits = take_digits(&text, &decimal->whole);
-	if (field_at(text, 0) == mark)
+	if (text.length > 0 && text.data[0] == mark)
 		text = field_skip(text, 1);
 	decimal->fraction_digits = take_digits(&text, &decimal->fraction);
 

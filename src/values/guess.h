@@ -6,20 +6,21 @@
 #define SLUICE_VALUES_GUESS_H
 
 #include "values/converter.h"
-#include "values/style.h"
 
 typedef struct GuessedColumn
 {
 	FieldText *values; /* without the NULLs */
+	int64 *lines;
 	int count;
-	int nsettling; /* how many of them are in the file's first batch */
-	Oid type;	   /* the result */
+	Oid native_type; /* see Format.native_type */
+
+	/* The results. */
+	Oid type;
+	int reading;	 /* or 0 */
+	bool remarkable; /* see evidence_is_remarkable() */
 } GuessedColumn;
 
-/*
- * Give each column the narrowest type that takes all its values whole, and
- * return the style that a converter will settle for those types.
- */
-extern ValueStyle guess_types(TupleDesc names, const ConverterOptions *options, GuessedColumn *columns);
+/* Give each column the narrowest type that takes all its values whole, in the reading that they prove. */
+extern void guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbers, GuessedColumn *columns, Reasons *reasons);
 
 #endif /* SLUICE_VALUES_GUESS_H */

@@ -168,7 +168,7 @@ shape_of(const ValueStyle *style, FieldText text)
 	if (apply_date_format(style, &text) || looks_like_date(text))
 		return date_type(text);
 	if (looks_like_number(text))
-		return INT4OID;
+		return NUMERICOID;
 
 	/* 12:30 may as well be minutes or a score. */
 	if (is_digit(text.data[0]) && field_at(text, 2) == ':' && field_at(text, 5) == ':' && !has_zone(text))

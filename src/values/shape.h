@@ -8,7 +8,7 @@
 #include "sluice/operator.h"
 #include "values/style.h"
 
-/* The narrowest type that the value looks like, or text.  It may yet be invalid. */
+/* The type that the value looks like, with numeric for any number; or text.  It may yet be invalid. */
 extern Oid shape_of(const ValueStyle *style, FieldText text);
 
 /* The reason to reject a value that the type would take only in part; or NULL. */

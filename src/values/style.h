@@ -2,7 +2,7 @@
  * style.h
  *	  How a file spells numbers, dates and booleans.
  *
- * A style comes from the options or is settled once, from a sample.  A value
+ * A style comes from the options, or from the evidence of the values.  A value
  * in that style is respelled the way PostgreSQL reads it, and only if the
  * direct converter has declined it, so plain values pay nothing.
  */
@@ -20,6 +20,7 @@ typedef enum DecimalStyle
 	DECIMAL_UNSETTLED, /* a point, but 1,234 is ambiguous */
 	DECIMAL_POINT,
 	DECIMAL_COMMA,
+	DECIMAL_OPEN, /* either mark, so 1.234 is ambiguous too */
 } DecimalStyle;
 
 typedef enum DateOrderStyle
@@ -29,6 +30,11 @@ typedef enum DateOrderStyle
 	ORDER_MDY,
 	ORDER_YMD,
 } DateOrderStyle;
+
+/* A reading is one of the two marks, or one of the three orders. */
+#define READINGS (ORDER_YMD + 1)
+#define READING_BIT(reading) (1 << (reading))
+#define READING_SETS READING_BIT(READINGS)
 
 /* The name of an order, as both the date_order option and DateStyle take it. */
 extern const char *const date_order_names[];
@@ -41,34 +47,44 @@ typedef struct ValueStyle
 	bool fixed;					   /* no option can change it */
 } ValueStyle;
 
-/* Do the options leave open what a column of this type depends on?  Then its values are evidence. */
-static inline bool
-style_lacks_decimal(const ValueStyle *style, const ValueType *type)
-{
-	return value_type_is_number(type) && style->decimal == DECIMAL_UNSETTLED;
-}
-
 static inline bool
 style_lacks_date_order(const ValueStyle *style, const ValueType *type)
 {
 	return type->family == FAMILY_DATE && style->date_order == ORDER_UNSETTLED && style->date_format == NULL;
 }
 
-/* Fill in what they leave open. */
-static inline void
-style_complete(ValueStyle *style, DecimalStyle decimal, DateOrderStyle order)
+/* Do the options leave the reading of such a column to its values?  Then the style assumes none. */
+static inline bool
+style_open(ValueStyle *style, const ValueType *type, bool numbers_are_native)
 {
-	if (style->decimal == DECIMAL_UNSETTLED)
-		style->decimal = decimal;
-	if (style->date_order == ORDER_UNSETTLED)
-		style->date_order = order;
+	if (!value_type_is_number(type) || style->decimal != DECIMAL_UNSETTLED || numbers_are_native)
+		return style_lacks_date_order(style, type);
+	style->decimal = DECIMAL_OPEN;
+	return true;
+}
+
+/* The reading that a column of this type has, or 0. */
+static inline int
+style_reading(const ValueStyle *style, const ValueType *type)
+{
+	if (type->family == FAMILY_DATE)
+		return style->date_order;
+	return style->decimal == DECIMAL_OPEN ? 0 : style->decimal;
+}
+
+static inline void
+style_set_reading(ValueStyle *style, const ValueType *type, int reading)
+{
+	if (type->family == FAMILY_DATE)
+		style->date_order = reading;
+	else
+		style->decimal = reading;
 }
 
 typedef enum Verdict
 {
 	VERDICT_UNCHANGED,
 	VERDICT_RESPELLED,
-	VERDICT_COINCIDES, /* respelled with no style settled, as all agree: 01/01/2026 */
 	VERDICT_AMBIGUOUS, /* an error that only an option can prevent */
 	VERDICT_INVALID,
 } Verdict;
@@ -78,26 +94,18 @@ extern Verdict respell_number(const ValueStyle *style, const ValueType *type, Fi
 extern Verdict respell_date(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out, SluiceError **error);
 extern Verdict respell_boolean(FieldText text, StringInfo out);
 
-/* The values of one column in a file's first records, without the NULLs. */
-typedef struct ColumnSample
+/* What one value says about the reading of its column. */
+typedef struct Fit
 {
-	const ValueType *type;
-	int count;
-	FieldText *values;
-} ColumnSample;
+	int readings;	/* those that it fits; none if it is invalid, or needs no reading */
+	bool ambiguous; /* they give different values */
+	int grouping;	/* the reading in which a point or comma of it separates thousands; or 0 */
+} Fit;
 
-/* What a list of ColumnSamples proves. */
-extern DecimalStyle settle_decimal(List *samples);
-extern DateOrderStyle settle_date_order(List *samples);
+extern Fit number_fit(const ValueType *type, FieldText text);
+extern Fit date_fit(FieldText text);
 
-/*
- * Do the values that fit only one style prove it, against those that fit only
- * another?  A stray one does not stand in the way, but real disagreement does.
- */
-static inline bool
-votes_prove(int in_favor, int against)
-{
-	return in_favor > against && (against <= 1 || in_favor >= 10 * against);
-}
+/* The error for a number or date that only an option can settle.  The example has its quotes. */
+extern SluiceError *error_ambiguous(const ValueType *type, const char *example);
 
 #endif /* SLUICE_VALUES_STYLE_H */

@@ -7,17 +7,11 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-
 #include "core/error.h"
 #include "values/ascii.h"
 #include "values/style.h"
 
 const char *const date_order_names[] = {[ORDER_DMY] = "dmy", [ORDER_MDY] = "mdy", [ORDER_YMD] = "ymd"};
-
-/* A set of orders. */
-#define ORDER_BIT(order) (1 << (order))
-#define ORDER_SETS (ORDER_BIT(ORDER_YMD) * 2)
 
 typedef enum DateShape
 {
@@ -124,25 +118,11 @@ read_in_order(const DateParts *parts, DateOrderStyle order, CalendarDay *day)
 	return parts->digits[day_at] <= 2 && date_exists(day->year, day->month, day->day);
 }
 
-static int
-fitting_orders(const DateParts *parts)
+/* The orders that the parts fit, and the day that the last of them names. */
+static Fit
+fit_orders(const DateParts *parts, CalendarDay *day)
 {
-	CalendarDay day;
-	int orders = 0;
-
-	for (DateOrderStyle order = ORDER_DMY; order <= ORDER_YMD; order++)
-	{
-		if (read_in_order(parts, order, &day))
-			orders |= ORDER_BIT(order);
-	}
-	return orders;
-}
-
-/* Do several orders fit, and all name the same day? */
-static bool
-orders_coincide(const DateParts *parts, CalendarDay *day)
-{
-	int count = 0;
+	Fit fit = {0};
 
 	for (DateOrderStyle order = ORDER_DMY; order <= ORDER_YMD; order++)
 	{
@@ -150,45 +130,43 @@ orders_coincide(const DateParts *parts, CalendarDay *day)
 
 		if (!read_in_order(parts, order, &reading))
 			continue;
-		if (count++ > 0 && memcmp(&reading, day, sizeof(reading)) != 0)
-			return false;
+		fit.ambiguous |= fit.readings != 0 && memcmp(&reading, day, sizeof(reading)) != 0;
+		fit.readings |= READING_BIT(order);
 		*day = reading;
 	}
-	return count > 1;
+	return fit;
+}
+
+Fit
+date_fit(FieldText text)
+{
+	DateParts parts;
+	CalendarDay day;
+
+	return split_date(text, &parts) == SHAPE_NUMBERS ? fit_orders(&parts, &day) : (Fit){0};
 }
 
 static Verdict
-read_numbers(DateOrderStyle order, const DateParts *parts, FieldText text, CalendarDay *day, SluiceError **error)
+read_numbers(const ValueStyle *style, const ValueType *type, const DateParts *parts, FieldText text, CalendarDay *day, SluiceError **error)
 {
-	int orders;
+	DateOrderStyle order = style->date_order;
+	Fit fit;
 
 	if (order != ORDER_UNSETTLED && read_in_order(parts, order, day))
 		return VERDICT_RESPELLED;
-	if (order == ORDER_UNSETTLED && orders_coincide(parts, day))
-		return VERDICT_COINCIDES;
 
-	orders = fitting_orders(parts);
-	if (orders == 0)
-	{
+	fit = fit_orders(parts, day);
+	if (fit.readings == 0)
 		*error = error_date_out_of_range(text);
-		return VERDICT_INVALID;
-	}
-	if (order != ORDER_UNSETTLED)
-	{
+	else if (order != ORDER_UNSETTLED)
 		*error = error_make(ERRCODE_DATETIME_FIELD_OVERFLOW, "date \"%.*s\" does not fit \"date_order\" %s",
 							text.length, text.data, date_order_names[order]);
-		return VERDICT_INVALID;
-	}
-
-	if ((orders & (orders - 1)) != 0)
-		*error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date \"%.*s\" is ambiguous without the option \"date_order\"", text.length, text.data);
-	else
+	else if (fit.ambiguous)
 	{
-		*error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date \"%.*s\" cannot be read without the option \"date_order\"", text.length, text.data);
-		(*error)->detail = "The first records do not prove an order of day, month and year.";
+		*error = error_ambiguous(type, psprintf("\"%.*s\"", text.length, text.data));
+		return VERDICT_AMBIGUOUS;
 	}
-	(*error)->hint = "Set \"date_order\" to \"dmy\", \"mdy\" or \"ymd\", or give a \"date_format\".";
-	return VERDICT_AMBIGUOUS;
+	return *error != NULL ? VERDICT_INVALID : VERDICT_RESPELLED;
 }
 
 /* The year comes last, unless it has two digits and the file is known to put it first. */
@@ -242,7 +220,7 @@ respell_date(const ValueStyle *style, const ValueType *type, FieldText text, Str
 	}
 
 	if (shape == SHAPE_NUMBERS)
-		verdict = read_numbers(style->date_order, &parts, text, &day, error);
+		verdict = read_numbers(style, type, &parts, text, &day, error);
 	else
 		verdict = read_month_name(style->date_order, &parts, text, &day, error);
 	if (*error == NULL)
@@ -251,78 +229,4 @@ respell_date(const ValueStyle *style, const ValueType *type, FieldText text, Str
 		append_time_of_day(out, parts.rest);
 	}
 	return verdict;
-}
-
-/* Count a column's dates by the set of orders that each fits. */
-static void
-count_votes(const ColumnSample *sample, int *votes)
-{
-	const int either = ORDER_BIT(ORDER_DMY) | ORDER_BIT(ORDER_MDY);
-	int own_votes[ORDER_SETS] = {0};
-	int year_first = 0;
-	int voters = 0;
-	int decisive = 0;
-
-	for (int i = 0; i < sample->count; i++)
-	{
-		DateParts parts;
-		int orders;
-
-		if (split_date(sample->values[i], &parts) != SHAPE_NUMBERS)
-		{
-			year_first += field_span(field_trim(sample->values[i]), is_digit) >= 4;
-			continue;
-		}
-		orders = fitting_orders(&parts);
-		own_votes[orders]++;
-		voters++;
-		decisive += orders != 0 && (orders & either) != either;
-	}
-
-	/* One odd value proves nothing against a column of ISO dates. */
-	if (decisive <= 1 && year_first >= Max(voters, 2))
-		return;
-	for (int orders = 0; orders < ORDER_SETS; orders++)
-		votes[orders] += own_votes[orders];
-}
-
-/* How many dates fit one order but not the other. */
-static int
-votes_between(const int *votes, DateOrderStyle fits, DateOrderStyle other)
-{
-	int count = 0;
-
-	for (int orders = 0; orders < ORDER_SETS; orders++)
-	{
-		if ((orders & ORDER_BIT(fits)) && !(orders & ORDER_BIT(other)))
-			count += votes[orders];
-	}
-	return count;
-}
-
-DateOrderStyle
-settle_date_order(List *samples)
-{
-	int votes[ORDER_SETS] = {0};
-	ListCell *cell;
-
-	foreach(cell, samples)
-	{
-		CHECK_FOR_INTERRUPTS();
-		count_votes(lfirst(cell), votes);
-	}
-
-	for (DateOrderStyle order = ORDER_DMY; order <= ORDER_YMD; order++)
-	{
-		bool proved = true;
-
-		for (DateOrderStyle rival = ORDER_DMY; rival <= ORDER_YMD; rival++)
-		{
-			if (rival != order && !votes_prove(votes_between(votes, order, rival), votes_between(votes, rival, order)))
-				proved = false;
-		}
-		if (proved)
-			return order;
-	}
-	return ORDER_UNSETTLED;
 }

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
-#include "miscadmin.h"
 #include "utils/pg_locale.h"
 
 #include "core/error.h"
@@ -124,24 +123,74 @@ append_number(StringInfo out, const NumberParts *parts, const ValueType *type)
 	appendBinaryStringInfo(out, parts->tail.data, parts->tail.length);
 }
 
+/*
+ * The type never chooses between two readings: 1.125 in a column of integers
+ * may as well be a mistake as mean 1125.
+ */
+Fit
+number_fit(const ValueType *type, FieldText text)
+{
+	bool has_point = field_contains(text, '.');
+	bool has_comma = field_contains(text, ',');
+	NumberParts with_point;
+	NumberParts with_comma;
+	bool fits_point = (has_point || has_comma) && split_number(text, '.', &with_point);
+	bool fits_comma = (has_point || has_comma) && split_number(text, ',', &with_comma);
+
+	if (fits_point && fits_comma)
+		return (Fit){READING_BIT(DECIMAL_POINT) | READING_BIT(DECIMAL_COMMA), true, has_comma ? DECIMAL_POINT : DECIMAL_COMMA};
+	if (fits_point && suits_type(&with_point, type))
+		return (Fit){READING_BIT(DECIMAL_POINT), false, has_comma ? DECIMAL_POINT : 0};
+	if (fits_comma && suits_type(&with_comma, type))
+		return (Fit){READING_BIT(DECIMAL_COMMA), false, has_point ? DECIMAL_COMMA : 0};
+	return (Fit){0};
+}
+
+SluiceError *
+error_ambiguous(const ValueType *type, const char *example)
+{
+	SluiceError *error;
+
+	if (type->family == FAMILY_DATE)
+	{
+		error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date %s is ambiguous without the option \"date_order\"", example);
+		error->hint = "Set \"date_order\" to \"dmy\", \"mdy\" or \"ymd\", or give a \"date_format\".";
+	}
+	else
+	{
+		error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "number %s is ambiguous without the option \"decimal\"", example);
+		error->hint = "Set \"decimal\" to the decimal mark, \".\" or \",\"; the other of the two separates thousands.";
+	}
+	return error;
+}
+
+/* Whatever stands before the digits, such as the sign of a currency. */
+static bool
+has_decimal_comma(FieldText text)
+{
+	NumberParts parts;
+
+	while (text.length > 0 && !is_digit(text.data[0]) && text.data[0] != ',')
+		text = field_skip(text, 1);
+	return split_number(text, ',', &parts) && !split_number(text, '.', &parts);
+}
+
 Verdict
 respell_number(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out, SluiceError **error)
 {
-	bool comma = style->decimal == DECIMAL_COMMA;
 	bool has_comma = field_contains(text, ',');
+	bool open = style->decimal == DECIMAL_OPEN;
+	Fit fit = open || (style->decimal == DECIMAL_UNSETTLED && has_comma) ? number_fit(type, text) : (Fit){0};
+	bool comma = style->decimal == DECIMAL_COMMA || (open && fit.readings == READING_BIT(DECIMAL_COMMA));
 	NumberParts parts;
-	NumberParts other;
 
+	if (fit.ambiguous)
+	{
+		*error = error_ambiguous(type, psprintf("\"%.*s\"", text.length, text.data));
+		return VERDICT_AMBIGUOUS;
+	}
 	if (split_number(text, comma ? ',' : '.', &parts) && suits_type(&parts, type))
 	{
-		if (style->decimal == DECIMAL_UNSETTLED && has_comma && split_number(text, ',', &other))
-		{
-			*error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION,
-								"number \"%.*s\" is ambiguous without the option \"decimal\"", text.length, text.data);
-			(*error)->hint = "Set \"decimal\" to \",\" if the comma is the decimal mark, or to \".\" if it separates thousands.";
-			return VERDICT_AMBIGUOUS;
-		}
-
 		/* With nothing to take out, an error should show the value as it was written. */
 		append_number(out, &parts, type);
 		if (!comma && native_mark(type) == '.' && field_span(parts.whole, is_digit) == parts.whole.length && !field_contains(text, UTF8_MINUS_SIGN[0]))
@@ -150,7 +199,7 @@ respell_number(const ValueStyle *style, const ValueType *type, FieldText text, S
 	}
 
 	/* The input function would take a point for the decimal mark, and money's skips any comma. */
-	if (comma ? has_comma || field_contains(text, '.') : has_comma && split_number(text, ',', &other))
+	if (comma ? has_comma || field_contains(text, '.') : has_comma && has_decimal_comma(text))
 	{
 		*error = error_invalid_syntax(ERRCODE_INVALID_TEXT_REPRESENTATION, text, type->name);
 		(*error)->detail = comma ? "The column is read with a decimal comma; the option \"decimal\" sets the mark."
@@ -158,55 +207,4 @@ respell_number(const ValueStyle *style, const ValueType *type, FieldText text, S
 		return VERDICT_INVALID;
 	}
 	return VERDICT_UNCHANGED;
-}
-
-typedef struct DecimalVotes
-{
-	int point;		   /* 1.5 */
-	int comma;		   /* 1,5 */
-	int comma_groups;  /* those for the point that show what a comma is: 1,234.5 */
-	int lean_to_point; /* 1.234, which fits both but reads with a point by default */
-} DecimalVotes;
-
-static void
-count_vote(DecimalVotes *votes, const ValueType *type, FieldText text)
-{
-	NumberParts with_point;
-	NumberParts with_comma;
-	bool fits_point = split_number(text, '.', &with_point);
-	bool fits_comma = split_number(text, ',', &with_comma);
-
-	if (fits_point && fits_comma)
-		votes->lean_to_point += with_point.has_mark && suits_type(&with_point, type);
-	else if (fits_point && suits_type(&with_point, type))
-	{
-		votes->point++;
-		votes->comma_groups += field_contains(text, ',');
-	}
-	else if (fits_comma && suits_type(&with_comma, type))
-		votes->comma++;
-}
-
-DecimalStyle
-settle_decimal(List *samples)
-{
-	DecimalVotes votes = {0};
-	ListCell *cell;
-
-	foreach(cell, samples)
-	{
-		const ColumnSample *sample = lfirst(cell);
-
-		CHECK_FOR_INTERRUPTS();
-		for (int i = 0; i < sample->count; i++)
-			count_vote(&votes, sample->type, sample->values[i]);
-	}
-
-	if (votes.comma_groups > 0 && votes_prove(votes.point, votes.comma))
-		return DECIMAL_POINT;
-
-	/* A stray 1,5 must not multiply a column of 1.234 by a thousand. */
-	if (votes.lean_to_point > (votes.comma == 1 ? 1 : 10 * votes.comma))
-		return DECIMAL_UNSETTLED;
-	return votes_prove(votes.comma, votes.point) ? DECIMAL_COMMA : DECIMAL_UNSETTLED;
 }

@@ -119,7 +119,7 @@ sluice_test_values(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, 0);
 	deconstruct_array(PG_GETARG_ARRAYTYPE_P(1), TEXTOID, -1, false, TYPALIGN_INT, &spellings, NULL, &count);
-	converter_begin(converter, "spellings", NULL, 1);
+	converter_begin(converter, "spellings", NULL, 1, NUMBERS_USUALLY_POINT);
 	for (int first = 0; first < count; first += SLUICE_BATCH_ROWS)
 	{
 		int nrows = Min(count - first, SLUICE_BATCH_ROWS);
@@ -134,6 +134,5 @@ sluice_test_values(PG_FUNCTION_ARGS)
 		for (int row = 0; row < nrows; row++)
 			add_result((ReturnSetInfo *) fcinfo->resultinfo, TupleDescAttr(columns, 0), TextDatumGetCString(spellings[first + row]), values[row], errors[row]);
 	}
-	converter_finish(converter);
 	return (Datum) 0;
 }
