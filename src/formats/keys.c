@@ -42,6 +42,7 @@ struct Keys
 	Size remembered;
 	List *observed; /* of Key, in the file's order */
 	bool *has_path; /* for each column */
+	Key **owners;	/* for each column, the first name that has it; or NULL */
 	int *field_of_column;
 };
 
@@ -76,6 +77,7 @@ keys_create(const ReadRequest *request)
 		return keys;
 
 	keys->has_path = palloc0(sizeof(bool) * columns->natts);
+	keys->owners = palloc0(sizeof(Key *) * columns->natts);
 	keys->field_of_column = palloc(sizeof(int) * columns->natts);
 	for (int column = 0; column < columns->natts; column++)
 		keys->field_of_column[column] = column;
@@ -161,32 +163,123 @@ refuse_extra(const Keys *keys, const Key *key, int64 line)
 			errhint(EXTRA_HINT));
 }
 
-void
-keys_observe(Keys *keys, const FieldText *names, int count, int64 line)
+/* The user may map any number of names to one column. */
+static bool
+is_renamed_to(const Keys *keys, int column)
 {
-	const int *columns = NULL;
-	MemoryContext caller;
+	ListCell *cell;
 
-	count = Min(count, CSV_MAX_FIELDS);
+	foreach(cell, keys->request->options->renames)
+	{
+		if (strcmp(((const HeaderRename *) lfirst(cell))->column, column_name(keys->request->columns, column)) == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Records may spell a name in several ways, but "Change" in one and "Change %"
+ * in another cannot share a column.  Leave it to the closer of the two, and
+ * return the other; or NULL.
+ */
+static Key *
+contest_column(Keys *keys, Key *key)
+{
+	int column = key->column;
+	Key *owner = column >= 0 ? keys->owners[column] : NULL;
+	MemoryContext caller;
+	const int *columns;
+	bool alike;
+
+	if (owner == NULL || owner->column != column)
+		return NULL;
+	columns = match_names(keys, (FieldText[]){owner->name, key->name}, 2);
+	caller = MemoryContextSwitchTo(keys->scratch);
+	alike = names_are_alike(owner->name, key->name) || is_renamed_to(keys, column);
+	MemoryContextSwitchTo(caller);
+	if (alike)
+		return NULL;
+	owner->column = columns[0];
+	key->column = columns[1];
+	return owner->column != column ? owner : key;
+}
+
+static void
+note_owner(Keys *keys, Key *key)
+{
+	if (key->column >= 0 && (keys->owners[key->column] == NULL || keys->owners[key->column]->column != key->column))
+		keys->owners[key->column] = key;
+}
+
+static void
+check_observed(const Keys *keys, const Key *key, int64 line)
+{
+	if (key->column == NAME_AMBIGUOUS)
+		names_refuse_ambiguous(keys->request, key->name, line);
+	if (is_extra(keys, key))
+		refuse_extra(keys, key, line);
+}
+
+/* Has a name of the record, other than a repeat of this one, got the column? */
+static bool
+is_given_to_other(const FieldText *names, const int *columns, int count, int position, int column)
+{
+	for (int i = 0; column >= 0 && i < count; i++)
+	{
+		if (columns[i] == column)
+			return !fields_are_same(names[i], names[position]);
+	}
+	return false;
+}
+
+/* Match a record's names together, so that of "_id" and "id" the closer wins. */
+static void
+observe_new_names(Keys *keys, const FieldText *names, int count, int64 line)
+{
+	const int *columns = match_names(keys, names, count);
+	List *fresh = NIL;
+	ListCell *cell;
+
 	for (int i = 0; i < count && keys->remembered < MAX_REMEMBERED; i++)
 	{
 		Key *key = find_key(keys, names[i]);
 
 		if (key == NULL)
-		{
-			/* Match them together, so that of "_id" and "id" the closer wins. */
-			if (columns == NULL)
-				columns = match_names(keys, names, count);
 			key = remember(keys, names[i], columns[i]);
-		}
-		if (key->observed)
-			continue;
-		if (is_extra(keys, key))
-			refuse_extra(keys, key, line);
+		else if (columns[i] != key->column && is_given_to_other(names, columns, count, i, key->column))
+			key->column = columns[i];
+		check_observed(keys, key, line);
+		if (!key->observed)
+			fresh = lappend(fresh, key);
 		key->observed = true;
-		caller = MemoryContextSwitchTo(keys->context);
-		keys->observed = lappend(keys->observed, key);
+	}
+	foreach(cell, fresh)
+	{
+		Key *loser = contest_column(keys, lfirst(cell));
+		MemoryContext caller = MemoryContextSwitchTo(keys->context);
+
+		keys->observed = lappend(keys->observed, lfirst(cell));
 		MemoryContextSwitchTo(caller);
+		if (loser != NULL)
+			check_observed(keys, loser, line);
+		note_owner(keys, lfirst(cell));
+	}
+	list_free(fresh);
+}
+
+void
+keys_observe(Keys *keys, const FieldText *names, int count, int64 line)
+{
+	count = Min(count, CSV_MAX_FIELDS);
+	for (int i = 0; i < count && keys->remembered < MAX_REMEMBERED; i++)
+	{
+		const Key *key = find_key(keys, names[i]);
+
+		if (key == NULL || !key->observed)
+		{
+			observe_new_names(keys, names, count, line);
+			return;
+		}
 	}
 }
 
@@ -236,14 +329,36 @@ int
 keys_column(Keys *keys, FieldText name, SluiceError **error)
 {
 	Key late = {.name = name};
-	const Key *key = find_key(keys, name);
+	Key *key = find_key(keys, name);
 
 	if (key == NULL)
 	{
+		const Key *loser;
+
 		late.column = *match_names(keys, &name, 1);
-		key = keys->remembered < MAX_REMEMBERED ? remember(keys, name, late.column) : &late;
+		key = &late;
+
+		/* Earlier records have been stored under the other name. */
+		loser = contest_column(keys, &late);
+		if (loser != NULL && loser != &late)
+			ereport(ERROR,
+					errcode(ERRCODE_AMBIGUOUS_COLUMN),
+					errmsg("names \"%s\" and \"%s\" in file \"%s\" match the same column",
+						   text_excerpt(loser->name.data, loser->name.length), text_excerpt(name.data, name.length), keys->request->input->name),
+					errhint("Map the names to columns with \"rename\"."));
+		if (keys->remembered < MAX_REMEMBERED)
+		{
+			key = remember(keys, name, late.column);
+			note_owner(keys, key);
+		}
 	}
 
+	if (key->column == NAME_AMBIGUOUS)
+	{
+		*error = error_make(ERRCODE_AMBIGUOUS_COLUMN, "cannot tell which column the name \"%s\" stands for", text_excerpt(name.data, name.length));
+		(*error)->hint = "Map it to a column with \"rename\".";
+		return -1;
+	}
 	if (is_extra(keys, key))
 	{
 		*error = error_make(ERRCODE_UNDEFINED_COLUMN, "name \"%s\" matches no column", text_excerpt(name.data, name.length));
