@@ -44,7 +44,7 @@ SELECT try('id int, amount int', E'sep=;\nid;amount\n1;2\n');
 
 -- Data that happens to spell a name is not a header, and is never skipped silently
 SELECT try('id int, name text', E'1,name\n2,b\n');
-SELECT try('kind text, name text', E'a,b\nc,name\n');
+SELECT try('kind text, name text, n int', E'a,b,\nc,name,\n');
 SELECT try('word text', E'a\nword\nb\n');
 SELECT try('word text', E'a\nword\nb\n', '{"header": false}');
 SELECT try('id int, t text', E'1,a\nid,t\n2,b\n');
@@ -53,12 +53,12 @@ SELECT try('a text, b text', E'x,y\n', '{"header": true}');
 
 -- Delimiters
 SELECT try('a text, b text', E'a\tb\n1,2\t3;4\n');
-SELECT try('a text, b text, c text', E'x,y|z|w\n');
+SELECT try('a text, b text, c text', E'x,y|z|w\n', '{"header": false}');
 SELECT try('id int, n numeric', E'1;2,5\n2;3,25\n');
 SELECT try('a text, b text', E'x,y;z\n');
 SELECT try('n numeric', E'n\n1,5\n2,25\n');
-SELECT try('a text, b text', E'x|y||z\n', '{"delimiter": "||"}');
-SELECT try('a text, b text', E'x,y\tz\n', '{"delimiter": "\\t"}');
+SELECT try('a text, b text', E'x|y||z\n', '{"delimiter": "||", "header": false}');
+SELECT try('a text, b text', E'x,y\tz\n', '{"delimiter": "\\t", "header": false}');
 SELECT try('id int, t text', E'id, t\n1, a\n');
 
 -- Without columns, the header names them
@@ -98,7 +98,7 @@ SELECT try('name text, city text, note text', E'Bob,Paris\nAl,Rome\n\nname,city\
 
 -- A second header in another order fails the run, also where the first comes too late to be found
 SELECT try('name text, city text', E'name,city\nAl,Rome\ncity,name\nOslo,Cy\n');
-SELECT try('name text, city text', repeat(E'Al,Rome\n', 200) || E'city,name\nOslo,Cy\n');
+SELECT try('name text, age int', repeat(E'Al,30\n', 200) || E'age,name\n40,Cy\n');
 SELECT try('name text, city text', E'name,city\ncity,name\n', '{"header": false, "skip": 1}');
 
 -- A repeated header is rejected, also on replay

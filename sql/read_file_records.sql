@@ -43,7 +43,7 @@ SELECT try('id int, t text', E'="1",="007"\n2,"=""007"""\n3,="a,b"\n4,=""\n5,="a
 SELECT try('id int, t text', E'1,="007"\n', '{"quote": ""}');
 
 -- With one column, a blank line between records is a NULL
-SELECT try('t text', E'\na\n\n\n \n""\n\\.\n\n');
+SELECT try('t text', E'\na\n\n\n \n""\n\\.\n\n', '{"header": false}');
 SELECT try('n int NOT NULL', E'n\n\n1\n\n2\n\n');
 
 -- Records of empty fields

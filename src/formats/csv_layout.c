@@ -2,9 +2,9 @@
  * csv_layout.c
  *	  Settle, from its first records, how a delimited file is laid out.
  *
- * The front of the file is split once with each possible delimiter.  The trial
- * whose header names the most columns wins or, if none has a header, the one
- * in which the most records have a field for each column.
+ * The front of the file is split once with each possible delimiter, and a
+ * header is sought in each trial.  compare_trials() drops those that the sample
+ * contradicts.  If two are left that give different fields, the run fails.
  */
 #include "postgres.h"
 
@@ -13,12 +13,14 @@
 
 #include "core/text.h"
 #include "formats/csv_layout.h"
-#include "formats/header.h"
+#include "values/ascii.h"
 
 /* Keeps the sample of a very wide file small. */
 #define SAMPLE_FIELDS (4 * CSV_MAX_FIELDS)
 
-static const char *const usual_delimiters[] = {",", ";", "\t", "|"};
+static const char usual_delimiters[] = ",;\t|";
+
+#define delimiter_bit(c) (1 << (strchr(usual_delimiters, c) - usual_delimiters))
 
 typedef struct Trial
 {
@@ -26,16 +28,17 @@ typedef struct Trial
 	Sample sample;
 	RawRecord misquoted; /* the first record, if text follows a closing quote in it */
 	int64 crowded_line;	 /* that of the first record, if it has too many fields */
-	Header header;
-	int width;	  /* the number of fields that a record should have */
-	int nfitting; /* the sample's records that do */
-} Trial;
+	int nseen;			 /* the records sampled, malformed ones too */
 
-typedef struct Trials
-{
-	Trial items[lengthof(usual_delimiters)];
-	int count;
-} Trials;
+	/* For each record, a bit for each usual delimiter that it holds with no evident reason. */
+	uint8 strays[SAMPLE_RECORDS];
+
+	Header header;
+	int width;	   /* the number of fields that a record should have */
+	int nfitting;  /* the records below the header that do */
+	int nsplit;	   /* the records in which the delimiter occurs */
+	bool is_table; /* it gives several fields, and at least half of the records fit */
+} Trial;
 
 /* ---------------------------------------------------------------- sampling */
 
@@ -65,19 +68,49 @@ csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk 
 	return result;
 }
 
-/* Returns the number of records seen that have any content, malformed ones too. */
-static int
+/*
+ * Quotes account for a delimiter within a field.  So does a number for its
+ * comma, and a space for the comma before it if another field is a number.
+ */
+static uint8
+find_strays(const SampleRecord *record, const CsvField *fields)
+{
+	uint8 strays = 0;
+	bool has_number = false;
+	bool has_phrase = false;
+
+	for (int field = 0; field < record->nfields; field++)
+	{
+		char *text = pnstrdup(record->fields[field].data, record->fields[field].length);
+		char *comma = strchr(text, ',');
+		bool is_number = text[0] != '\0' && text[strspn(text, "0123456789+-.,:/()% ")] == '\0' &&
+						 (comma == NULL || (comma > text && is_digit(comma[-1]) && is_digit(comma[1]) && strchr(comma + 1, ',') == NULL));
+
+		has_number |= is_number;
+		for (const char *next = text; !fields[field].quoted && !is_number && (next = strpbrk(next, usual_delimiters)) != NULL; next++)
+		{
+			if (next[0] == ',' && next[1] == ' ')
+				has_phrase = true;
+			else
+				strays |= delimiter_bit(*next);
+		}
+		pfree(text);
+	}
+	return has_phrase && !has_number ? strays | delimiter_bit(',') : strays;
+}
+
+static void
 take_sample(const Body *body, int64 line, CsvChunk *chunk, Trial *trial)
 {
 	const Input *input = body->input;
 	Sample *sample = &trial->sample;
 	CsvScanner scanner;
 	Size offset = 0;
-	int nseen = 0;
 	int nfields = 0;
 	bool after_blank = false;
 
 	*sample = (Sample){.records = palloc(sizeof(SampleRecord) * SAMPLE_RECORDS)};
+	trial->nseen = 0;
 	csv_scanner_init(&scanner, &trial->dialect, line);
 	while (sample->nrecords < SAMPLE_RECORDS && nfields < SAMPLE_FIELDS)
 	{
@@ -98,135 +131,173 @@ take_sample(const Body *body, int64 line, CsvChunk *chunk, Trial *trial)
 		if (record->status == CSV_OK)
 		{
 			sample->records[sample->nrecords] = csv_sample_record(input, &trial->dialect, chunk, record);
+			trial->strays[sample->nrecords] = find_strays(&sample->records[sample->nrecords], chunk->fields + record->first_field);
 			sample->records[sample->nrecords++].after_blank = after_blank;
 			nfields += record->nfields;
 		}
-		else if (record->status == CSV_TEXT_AFTER_QUOTE && nseen == 0)
+		else if (record->status == CSV_TEXT_AFTER_QUOTE && trial->nseen == 0)
 			trial->misquoted = (RawRecord){record->line, chunk->data + record->start, record->length};
-		else if (record->status == CSV_TOO_MANY_FIELDS && nseen == 0)
+		else if (record->status == CSV_TOO_MANY_FIELDS && trial->nseen == 0)
 			trial->crowded_line = record->line;
 		after_blank = false;
-		nseen++;
+		trial->nseen++;
 	}
-	return nseen;
 }
 
-static Trials
-list_trials(const CsvDialect *given)
+/* Excel takes a first line such as "sep=;" for the name of the delimiter.  Skip that, and return the name or NULL. */
+static char *
+take_sep_line(Body *body, int64 *line)
 {
-	Trials trials = {0};
+	const char *text = body->input->data;
+	uint32 length;
+	uint32 full_length;
+	char *sep;
 
-	if (given->delimiter != NULL)
-	{
-		trials.items[trials.count++].dialect = *given;
-		return trials;
-	}
-	for (Size i = 0; i < lengthof(usual_delimiters); i++)
-	{
-		if (usual_delimiters[i][0] == given->quote)
-			continue;
-		trials.items[trials.count].dialect = *given;
-		trials.items[trials.count++].dialect.delimiter = usual_delimiters[i];
-	}
-	return trials;
+	if (!body_measure_line(body, 0, body_length(body), &length, &full_length) || length < strlen("sep=;"))
+		return NULL;
+	sep = pnstrdup(text, length);
+	if (sep[0] == '"' && strlen(sep) >= strlen("\"sep=;\"") && sep[6] == '"')
+		memmove(sep + 6, sep + 7, strlen(sep + 6));
+	sep += sep[0] == '"';
+	if (pg_strncasecmp(sep, "sep=", 4) != 0 || sep[4] == '\0' || IS_HIGHBIT_SET(sep[4]) || isalnum((unsigned char) sep[4]) ||
+		sep[4] == body->request->options->dialect.quote || sep[5 + strspn(sep + 5, usual_delimiters)] != '\0')
+		return NULL;
+	*line = body_skip_lines(body, *line, 1);
+	return pnstrdup(sep + 4, 1);
 }
 
-/* Sample the file with each delimiter, looking further while records are too long to show. */
-static Trials
-sample_trials(Body *body, int64 line, CsvChunk *chunk)
+/* Sample the file with each possible delimiter, looking further while records are too long to show. */
+static List *
+sample_trials(Body *body, int64 *line, CsvChunk *chunk)
 {
 	Input *input = body->input;
-	Trials trials = list_trials(&body->request->options->dialect);
+	const CsvDialect *given = &body->request->options->dialect;
+	const char *named;
+	List *trials = NIL;
+	ListCell *cell;
 
 	body_require(body, SAMPLE_BYTES);
+	named = take_sep_line(body, line);
+	if (given->delimiter != NULL)
+		named = given->delimiter;
+	else if (named != NULL)
+		reasons_add(body->request->reasons, "The delimiter is \"%s\", because a line above the table says so.", named);
+	for (const char *next = usual_delimiters; *next != '\0' && (named == NULL || trials == NIL); next++)
+	{
+		Trial *trial = palloc0(sizeof(Trial));
+
+		trial->dialect = *given;
+		trial->dialect.delimiter = named != NULL ? named : pnstrdup(next, 1);
+		if (named != NULL || *next != given->quote)
+			trials = lappend(trials, trial);
+	}
+
 	for (;;)
 	{
 		int fewest = PG_INT32_MAX;
 		int most = 0;
 
-		for (int i = 0; i < trials.count; i++)
+		foreach(cell, trials)
 		{
-			int nseen = take_sample(body, line, chunk, &trials.items[i]);
+			Trial *trial = lfirst(cell);
 
-			fewest = Min(fewest, nseen);
-			most = Max(most, nseen);
+			take_sample(body, *line, chunk, trial);
+			fewest = Min(fewest, trial->nseen);
+			most = Max(most, trial->nseen);
 		}
 		if (fewest >= 2 || input->at_end || (most > 0 && body_length(body) > input->max_record_size))
 			return trials;
-		body_refill(body, line);
+		body_refill(body, *line);
 	}
 }
 
-/* A file that is too wide must not pass for one of a single field, under a delimiter that it does not have. */
+/* ---------------------------------------------------------------- choosing */
+
+/* Find the trial's header and width, and count the records that bear them out. */
 static void
-check_not_too_wide(const ReadRequest *request, const Trials *trials)
+measure_trial(const ReadRequest *request, const NameMatcher *matcher, Trial *trial, int min_names)
 {
-	for (int i = 0; i < trials->count; i++)
+	const Sample *sample = &trial->sample;
+	int first;
+	int needed;
+
+	trial->header = header_find(request, matcher, sample, min_names);
+	first = trial->header.record + 1;
+	if (first > 0)
+		trial->width = sample->records[first - 1].nfields;
+	else
+		trial->width = request->columns != NULL ? request->columns->natts : sample_usual_width(sample, 0);
+
+	/* The records need not have the header's trailing delimiters. */
+	for (needed = trial->width; first > 0 && sample->records[first - 1].fields[needed - 1].length == 0;)
+		needed--;
+	for (int i = 0; i < sample->nrecords; i++)
 	{
-		const Trial *trial = &trials->items[i];
+		const SampleRecord *record = &sample->records[i];
 
-		if (trial->crowded_line != 0 && trial->sample.nrecords == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_TOO_MANY_COLUMNS),
-					errmsg("record at line " INT64_FORMAT " of file \"%s\" has more than %d fields", trial->crowded_line, request->input->name, CSV_MAX_FIELDS),
-					errhint("If the delimiter is not \"%s\", give the option \"delimiter\".", trial->dialect.delimiter));
+		trial->nsplit += record->nfields > 1;
+		if (i >= first && record->nfields >= needed)
+			trial->nfitting += sample_record_ends_at(record, trial->width);
+		else if (i >= first)
+			trial->nfitting += request->options->pad_short_records && record->nfields > 1;
 	}
+	trial->is_table = trial->width > 1 && 2 * trial->nfitting >= trial->nseen - first;
 }
 
-/* ------------------------------------------------------ with known columns */
-
-static int
-count_fitting(const ReadOptions *options, const Trial *trial)
+/* Without a header, do most records have values of the columns' types? */
+static bool
+is_well_typed(const ReadRequest *request, const Trial *trial)
 {
 	int count = 0;
+	bool typed;
 
-	for (int i = trial->header.record + 1; i < trial->sample.nrecords; i++)
+	for (int i = 0; i < trial->sample.nrecords && trial->header.record < 0; i++)
+		count += sample_record_fits(request, &trial->sample.records[i], &typed);
+	return 2 * count > trial->sample.nrecords;
+}
+
+/* Read as in "a", do the data account for every delimiter of "b"?  A few titles may hold anything. */
+static bool
+accounts_for(const Trial *a, const Trial *b)
+{
+	int ntitles = 0;
+
+	/* A single column must have a header, or "1,5" could never be two fields. */
+	if (!a->is_table && !(a->width == 1 && a->header.record == 0 && b->header.record < 0 && b->nsplit < b->nseen))
+		return false;
+	for (int i = 0; i < a->sample.nrecords; i++)
 	{
-		const SampleRecord *record = &trial->sample.records[i];
-
-		if (record->nfields >= trial->width)
-			count += sample_record_ends_at(record, trial->width);
-		else
-			count += options->pad_short_records && record->nfields > 1;
+		if (i != a->header.record && (a->strays[i] & delimiter_bit(b->dialect.delimiter[0])) != 0 &&
+			(i > a->header.record || ++ntitles > a->nfitting))
+			return false;
 	}
-	return count;
+	return b->nsplit > 0 && a->nfitting > 0 && a->nseen <= a->sample.nrecords + a->nfitting / 2;
 }
 
-static int
-count_well_typed(const ReadRequest *request, const Trial *trial)
-{
-	int count = 0;
-
-	for (int i = 0; i < trial->sample.nrecords; i++)
-		count += sample_record_fits(request, &trial->sample.records[i]);
-	return count;
-}
-
-static int
-count_delimiters(const Trial *trial)
-{
-	int count = 0;
-
-	for (int i = 0; i < trial->sample.nrecords; i++)
-		count += trial->sample.records[i].nfields - 1;
-	return count;
-}
-
-/* Positive if "a" is the better reading, negative if "b" is, zero if nothing tells. */
+/* Positive if the sample contradicts "b", negative if it contradicts "a", and zero if neither. */
 static int
 compare_trials(const ReadRequest *request, const Trial *a, const Trial *b)
 {
-	if (a->header.match.nmatched != b->header.match.nmatched)
-		return a->header.match.nmatched - b->header.match.nmatched;
-	if (a->width != b->width)
-		return a->width - b->width;
-	if (a->nfitting != b->nfitting || a->header.record >= 0)
-		return a->nfitting - b->nfitting;
+	int order = a->header.match.nmatched - b->header.match.nmatched;
 
-	/* If neither fits, the likelier one gives the rejects their true field counts. */
-	if (a->nfitting == 0 || a->width == 1)
-		return count_delimiters(a) - count_delimiters(b);
-	return count_well_typed(request, a) - count_well_typed(request, b);
+	if (order == 0 && a->is_table && b->is_table)
+		order = is_well_typed(request, a) - is_well_typed(request, b);
+	if (order == 0)
+		order = accounts_for(a, b) - accounts_for(b, a);
+	if (order == 0)
+		order = a->is_table - b->is_table;
+	if (order != 0)
+		return order;
+
+	/* A delimiter that some lines lack gives way to one that they have. */
+	if (a->is_table)
+		return (b->nseen - b->nsplit) - (a->nseen - a->nsplit);
+
+	/* Neither makes a table: the records are ragged, or they have one field each. */
+	order = (a->width > 1 && 2 * a->nsplit > a->nseen) - (b->width > 1 && 2 * b->nsplit > b->nseen);
+	if (order == 0)
+		order = a->nfitting - b->nfitting;
+	return order != 0 ? order : a->nsplit - b->nsplit;
 }
 
 static const char *
@@ -235,38 +306,40 @@ show_delimiter(const Trial *trial)
 	return trial->dialect.delimiter[0] == '\t' ? "\\t" : trial->dialect.delimiter;
 }
 
-static const Trial *
-choose_trial(const ReadRequest *request, const NameMatcher *matcher, Trials *trials)
+static const char *
+show_first_field(const Trial *trial)
 {
-	const Trial *best = &trials->items[0];
-	const Trial *rival = NULL;
+	FieldText text = trial->sample.records[trial->sample.nrecords - 1].fields[0];
 
-	for (int i = 0; i < trials->count; i++)
-	{
-		Trial *trial = &trials->items[i];
-		int order;
+	return text_excerpt(text.data, text.length);
+}
 
-		trial->header = header_find(request, matcher, &trial->sample, best->header.match.nmatched);
-		trial->width = trial->header.record >= 0 ? trial->sample.records[trial->header.record].nfields : request->columns->natts;
-		trial->nfitting = count_fitting(request->options, trial);
+/* Raise an error if the sample leaves room for the other trial too. */
+static void
+check_rival(const ReadRequest *request, const Trial *best, const Trial *rival)
+{
+	const Header *header = &best->header;
 
-		order = i > 0 ? compare_trials(request, trial, best) : 1;
-		if (order > 0)
-		{
-			best = trial;
-			rival = NULL;
-		}
-		else if (order == 0)
-			rival = trial;
-	}
+	/* A file that is too wide must not pass for one of a single field, under a delimiter that it does not have. */
+	if (rival->crowded_line != 0 && rival->sample.nrecords == 0 && !best->is_table && header->match.nmatched == 0)
+		ereport(ERROR,
+				errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("record at line " INT64_FORMAT " of file \"%s\" has more than %d fields", rival->crowded_line, request->input->name, CSV_MAX_FIELDS),
+				errhint("If the delimiter is not \"%s\", give the option \"delimiter\".", rival->dialect.delimiter));
+	if (rival == best || !best->is_table || rival->sample.nrecords == 0)
+		return;
 
-	if (rival != NULL && best->header.record < 0 && best->width > 1 && best->nfitting > 0)
+	/* What seems a title above "Smith, John" may be the header of a single column. */
+	if (compare_trials(request, best, rival) <= 0 ||
+		(rival->width == 1 && header->record > 0 && header->verdict != VERDICT_NAMES && header->match.nmatched == 0 &&
+		 !best->sample.records[header->record].after_blank && sample_record_is_spaced(&best->sample.records[header->record])))
 		ereport(ERROR,
 				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell whether the delimiter of file \"%s\" is \"%s\" or \"%s\"",
 					   request->input->name, show_delimiter(best), show_delimiter(rival)),
+				errdetail("Line " INT64_FORMAT " would begin with the value \"%s\" or \"%s\".",
+						  best->sample.records[best->sample.nrecords - 1].line, show_first_field(best), show_first_field(rival)),
 				errhint("Set the option \"delimiter\"."));
-	return best;
 }
 
 /* To reject a damaged header and go on by position could put fields in the wrong columns. */
@@ -281,7 +354,7 @@ check_misquoted_header(const ReadRequest *request, const NameMatcher *matcher, c
 	csv_scanner_init(&scanner, &unquoted, raw->line);
 	csv_scan(&scanner, raw->text, raw->length, true, 1, chunk);
 	record = csv_sample_record(request->input, &unquoted, chunk, &chunk->records[0]);
-	if (header_find(request, matcher, &(Sample){&record, 1}, 0).record >= 0)
+	if ((request->columns != NULL || record.nfields >= trial->width) && header_find(request, matcher, &(Sample){&record, 1}, 0).record >= 0)
 		ereport(ERROR,
 				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("text follows a closing quote in the header on line " INT64_FORMAT " of file \"%s\"",
@@ -289,9 +362,38 @@ check_misquoted_header(const ReadRequest *request, const NameMatcher *matcher, c
 				errhint("Set the option \"trim\", \"quote\" or \"escape\"."));
 }
 
-/* Do the records have one delimiter more than their fields need?  A few may be damaged. */
-static bool
-has_trailing_delimiter(const Trial *trial, int nfields)
+/* The one trial that the sample leaves, whether or not the request has columns. */
+static const Trial *
+choose_trial(Body *body, int64 *line, CsvChunk *chunk)
+{
+	const ReadRequest *request = body->request;
+	NameMatcher *matcher = names_create_matcher(request->columns, request->options->renames);
+	List *trials = sample_trials(body, line, chunk);
+	const Trial *best = linitial(trials);
+	ListCell *cell;
+
+	foreach(cell, trials)
+	{
+		Trial *trial = lfirst(cell);
+
+		measure_trial(request, matcher, trial, best->header.match.nmatched);
+		if (trial != best && compare_trials(request, trial, best) > 0)
+			best = trial;
+	}
+	foreach(cell, trials)
+		check_rival(request, best, lfirst(cell));
+	if (best->header.record <= 0 && best->header.match.nmatched == 0 && best->misquoted.text != NULL)
+		check_misquoted_header(request, matcher, best, chunk);
+	if (list_length(trials) > 1 && best->is_table)
+		reasons_add(request->reasons, "The delimiter is \"%s\", because the first records contradict the others.", show_delimiter(best));
+	return best;
+}
+
+/* ----------------------------------------------------------------- results */
+
+/* How many delimiters do the records have beyond those that their fields need?  A few may be damaged. */
+static int
+count_trailing_delimiters(const Trial *trial, int nfields)
 {
 	int first = trial->header.record + 1;
 	int nrecords = trial->sample.nrecords - first;
@@ -305,58 +407,39 @@ has_trailing_delimiter(const Trial *trial, int nfields)
 		nclosed += sample_record_ends_at(record, record->nfields - 1);
 		nlonger += record->nfields > nfields && sample_record_ends_at(record, nfields);
 	}
-	return 2 * nlonger >= nrecords && nlonger > 0 && 10 * nclosed >= 9 * nrecords;
-}
-
-static bool
-has_space_after_delimiters(const SampleRecord *header, int nfields)
-{
-	for (int field = 1; field < nfields; field++)
-	{
-		if (header->fields[field].length == 0 || header->fields[field].data[0] != ' ')
-			return false;
-	}
-	return nfields > 1;
-}
-
-/* Tell the user what the header shows that they may not expect. */
-static void
-remark_on_header(const ReadRequest *request, const Trial *trial, int nfields)
-{
-	const SampleRecord *header = &trial->sample.records[trial->header.record];
-
-	if (trial->header.record > 0 || trial->misquoted.text != NULL)
-		header_report_title(request, header);
-	if (!trial->dialect.trim && has_space_after_delimiters(header, nfields))
-		ereport(NOTICE,
-				errmsg("file \"%s\" has a space after each delimiter, which is read as part of the value",
-					   request->input->name),
-				errhint("Set \"trim\" to true to remove it."));
+	if (nlonger == 0 || 2 * nlonger < nrecords || 10 * nclosed < 9 * nrecords)
+		return 0;
+	return Max(sample_usual_width(&trial->sample, first) - nfields, 1);
 }
 
 CsvLayout
-csv_settle_layout(Body *body, int64 line, CsvChunk *chunk)
+csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
 {
 	const ReadRequest *request = body->request;
 	CsvLayout layout = {.field_of_column = palloc(sizeof(int) * request->columns->natts)};
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice sample", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	Trials trials = sample_trials(body, line, chunk);
-	NameMatcher *matcher = names_create_matcher(request->columns, request->options->renames);
-	const Trial *trial = choose_trial(request, matcher, &trials);
+	const Trial *trial = choose_trial(body, line, chunk);
+	int ntrailing;
 
-	if (trial->header.record < 0 && trial->nfitting == 0)
-		check_not_too_wide(request, &trials);
-	if (trial->header.record < 0 && trial->misquoted.text != NULL)
-		check_misquoted_header(request, matcher, trial, chunk);
 	layout.dialect = trial->dialect;
+	layout.dialect.delimiter = MemoryContextStrdup(caller, trial->dialect.delimiter);
 	layout.nfields = header_bind(request, &trial->sample, &trial->header, layout.field_of_column);
-	layout.trailing_delimiter = has_trailing_delimiter(trial, layout.nfields);
-	layout.spare_fields = Max(trial->width - layout.nfields, layout.trailing_delimiter ? 1 : 0);
+	ntrailing = count_trailing_delimiters(trial, layout.nfields);
+	layout.trailing_delimiter = ntrailing > 0;
+	layout.spare_fields = Max(trial->width - layout.nfields, ntrailing);
 	if (trial->header.record >= 0)
 	{
-		layout.header_line = trial->sample.records[trial->header.record].line;
-		remark_on_header(request, trial, layout.nfields);
+		const SampleRecord *header = &trial->sample.records[trial->header.record];
+
+		layout.header_line = header->line;
+		if (trial->header.record > 0 || trial->misquoted.text != NULL)
+			header_report_title(request, header);
+		if (!trial->dialect.trim && sample_record_is_spaced(header))
+			ereport(NOTICE,
+					errmsg("file \"%s\" has a space after each delimiter, which is read as part of the value",
+						   request->input->name),
+					errhint("Set \"trim\" to true to remove it."));
 	}
 
 	MemoryContextSwitchTo(caller);
@@ -364,86 +447,21 @@ csv_settle_layout(Body *body, int64 line, CsvChunk *chunk)
 	return layout;
 }
 
-/* --------------------------------------------------------- without columns */
-
-/* Set the trial's width to the commonest, and the larger of two as common. */
-static void
-find_usual_width(Trial *trial)
-{
-	const Sample *sample = &trial->sample;
-
-	for (int i = 0; i < sample->nrecords; i++)
-	{
-		int width = sample->records[i].nfields;
-		int count = 0;
-
-		for (int j = 0; j < sample->nrecords; j++)
-			count += sample->records[j].nfields == width;
-		if (count > trial->nfitting || (count == trial->nfitting && width > trial->width))
-		{
-			trial->width = width;
-			trial->nfitting = count;
-		}
-	}
-}
-
-/* Any delimiter that does not occur gives one regular column, so that comes last. */
-static bool
-is_more_regular(const Trial *a, const Trial *b)
-{
-	if ((a->width > 1) != (b->width > 1))
-		return a->width > 1;
-	return a->nfitting != b->nfitting ? a->nfitting > b->nfitting : a->width > b->width;
-}
-
-static bool
-all_records_end_at(const Sample *sample, int first, int field)
-{
-	for (int i = first; i < sample->nrecords; i++)
-	{
-		if (!sample_record_ends_at(&sample->records[i], field))
-			return false;
-	}
-	return true;
-}
-
 List *
 csv_field_names(Body *body, int64 line, CsvChunk *chunk, bool *has_header)
 {
-	const ReadRequest *request = body->request;
-	Trials trials = sample_trials(body, line, chunk);
-	const Trial *best = &trials.items[0];
-	const FieldText *names;
-	int position;
-	int width;
+	const Trial *trial = choose_trial(body, &line, chunk);
+	int width = 1;
 
-	for (int i = 0; i < trials.count; i++)
-	{
-		find_usual_width(&trials.items[i]);
-		if (is_more_regular(&trials.items[i], best))
-			best = &trials.items[i];
-	}
-	if (best->width <= 1)
-		check_not_too_wide(request, &trials);
-	if (best->sample.nrecords == 0)
+	if (trial->sample.nrecords == 0)
 		return NIL;
 
-	position = header_guess(request->options, &best->sample, best->width);
-	*has_header = position >= 0;
-	if (*has_header)
-	{
-		header_check_encoding(request, &best->sample.records[position]);
-		names = best->sample.records[position].fields;
-		width = best->sample.records[position].nfields;
-	}
-	else
-	{
-		names = palloc0(sizeof(FieldText) * best->width);
-		width = best->width;
-	}
-
 	/* Trailing delimiters make no fields. */
-	while (width > 1 && all_records_end_at(&best->sample, Max(position, 0), width - 1))
-		width--;
-	return names_derive(names_create_matcher(NULL, request->options->renames), names, width);
+	for (int i = Max(trial->header.record, 0); i < trial->sample.nrecords; i++)
+	{
+		while (width < trial->width && !sample_record_ends_at(&trial->sample.records[i], width))
+			width++;
+	}
+	*has_header = trial->header.record >= 0;
+	return header_derive_names(body->request, &trial->sample, &trial->header, width);
 }

@@ -21,9 +21,9 @@ typedef struct CsvLayout
 
 /*
  * Both look at the front of the body, which is on that line, and consume
- * nothing.  The chunk is scratch space.
+ * nothing but a line that names the delimiter.  The chunk is scratch space.
  */
-extern CsvLayout csv_settle_layout(Body *body, int64 line, CsvChunk *chunk);
+extern CsvLayout csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk);
 extern List *csv_field_names(Body *body, int64 line, CsvChunk *chunk, bool *has_header);
 
 extern SampleRecord csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk *chunk, const CsvRecord *record);

@@ -350,7 +350,7 @@ csv_open(const ReadRequest *request)
 {
 	CsvReader *reader = create_reader(request);
 	int64 line = open_body(&reader->body, request);
-	CsvLayout layout = csv_settle_layout(&reader->body, line, reader->chunk);
+	CsvLayout layout = csv_settle_layout(&reader->body, &line, reader->chunk);
 
 	adopt_layout(reader, &layout);
 	if (layout.header_line > 0)

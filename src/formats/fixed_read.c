@@ -438,16 +438,10 @@ fixed_describe(const ReadRequest *request, bool *has_header)
 {
 	FixedReader *reader = create_reader(request);
 	Sample sample = open_body(reader);
-	int nfields = reader->widths.count;
-	int position = header_guess(request->options, &sample, nfields);
+	Header header = header_find(request, NULL, &sample, 0);
 
-	if (sample.nrecords == 0)
-		return NIL;
-	*has_header = position >= 0;
-	if (*has_header)
-		header_check_encoding(request, &sample.records[position]);
-	return names_derive(names_create_matcher(NULL, request->options->renames),
-						*has_header ? sample.records[position].fields : palloc0(sizeof(FieldText) * nfields), nfields);
+	*has_header = header.record >= 0;
+	return sample.nrecords > 0 ? header_derive_names(request, &sample, &header, reader->widths.count) : NIL;
 }
 
 /* ---------------------------------------------------- one record once more */

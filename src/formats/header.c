@@ -2,6 +2,9 @@
  * header.c
  *	  Find a file's header among its first records, and bind columns to fields.
  *
+ * The header is the record that names the columns.  If none does, or there are
+ * no columns yet, the first record of the table is compared with those below it.
+ *
  * Two mistakes would go unnoticed: to take data for a header, which loses it
  * and the records above it, and to take a header for data, which may put
  * fields in the wrong columns.  Where either is likely, the run fails and the
@@ -17,12 +20,31 @@
 #include "core/columns.h"
 #include "core/text.h"
 #include "formats/header.h"
+#include "values/ascii.h"
 
 /* Enough of a header to recognize it in a message. */
 #define MAX_LISTED_NAMES 10
 
-/* With fewer numbers below a word, a text column says nothing about a header. */
-#define MIN_NUMBERS_BELOW 3
+/* More lines than this above a blank one are a table of their own, unless numbers show otherwise. */
+#define MAX_TITLES 20
+
+/* What a field holds, as far as its characters show. */
+typedef enum FieldKind
+{
+	KIND_EMPTY,
+	KIND_WORD,
+	KIND_NUMBER,
+	KIND_YEAR,
+	KIND_DATE,
+} FieldKind;
+
+/* What the records below one hold in one of its fields. */
+typedef struct FieldsBelow
+{
+	int count[KIND_DATE + 1];
+	int nfilled;
+	bool resembles; /* one of them is much like the field above */
+} FieldsBelow;
 
 bool
 sample_record_ends_at(const SampleRecord *record, int field)
@@ -35,120 +57,130 @@ sample_record_ends_at(const SampleRecord *record, int field)
 	return true;
 }
 
-static bool
-has_value(const ReadRequest *request, FieldText field)
+bool
+sample_record_is_spaced(const SampleRecord *record)
 {
-	return field.length > 0 && !is_null_marker(request->options, field);
+	for (int field = 1; field < record->nfields; field++)
+	{
+		if (record->fields[field].length > 0 && record->fields[field].data[0] != ' ')
+			return false;
+	}
+	return record->nfilled > 1;
 }
 
-/* Does the field have a value that its column's type could refuse? */
-static bool
-is_typed_value(const ReadRequest *request, const SampleRecord *record, int field)
+static FieldKind
+kind_of(const ReadRequest *request, const SampleRecord *record, int field)
 {
-	return field < Min(record->nfields, request->columns->natts) &&
-		   has_value(request, record->fields[field]) &&
-		   !converter_is_text(request->converter, field);
+	FieldText text = field < record->nfields ? record->fields[field] : (FieldText){"", 0};
+	char copy[32] = {0};
+	char last;
+
+	if (text.length == 0 || is_null_marker(request->options, text))
+		return KIND_EMPTY;
+	memcpy(copy, text.data, Min(text.length, sizeof(copy) - 1));
+	if (copy[strspn(copy, "0123456789+-.,:/()%$ ")] != '\0' || strpbrk(copy, "0123456789") == NULL)
+		return KIND_WORD;
+	if (text.length == 4 && strspn(copy, "0123456789") == 4 && (memcmp(copy, "19", 2) == 0 || memcmp(copy, "20", 2) == 0))
+		return KIND_YEAR;
+	if (sscanf(copy, "%*4[0-9]%*1[-/.]%*2[0-9]%*1[-/.]%c", &last) == 1 || (text.length == 7 && copy[4] == '-'))
+		return KIND_DATE;
+	return KIND_NUMBER;
 }
 
+/* Is there a column whose type could refuse a value? */
 static bool
-has_width_of_columns(const ReadRequest *request, const SampleRecord *record)
+is_typed(const ReadRequest *request, int column)
 {
-	int ncolumns = request->columns->natts;
+	return request->columns != NULL && column >= 0 && column < request->columns->natts && !converter_is_text(request->converter, column);
+}
 
-	return record->nfields >= ncolumns && sample_record_ends_at(record, ncolumns);
+/* Does each value suit its column, by position or under a match?  Sets *typed if a type vouches for one. */
+static bool
+suits_columns(const ReadRequest *request, const SampleRecord *record, const NameMatch *match, bool *typed)
+{
+	for (int field = 0; field < record->nfields; field++)
+	{
+		int column = match != NULL ? match->column_of_field[field] : field;
+
+		if (!is_typed(request, column) || kind_of(request, record, field) == KIND_EMPTY)
+			continue;
+		if (!converter_accepts(request->converter, column, record->fields[field]))
+			return false;
+		*typed = true;
+	}
+	return true;
 }
 
 bool
-sample_record_fits(const ReadRequest *request, const SampleRecord *record)
+sample_record_fits(const ReadRequest *request, const SampleRecord *record, bool *typed)
 {
-	if (!has_width_of_columns(request, record))
-		return false;
-	for (int field = 0; field < request->columns->natts; field++)
-	{
-		if (is_typed_value(request, record, field) &&
-			!converter_accepts(request->converter, field, record->fields[field]))
-			return false;
-	}
-	return true;
+	return request->columns != NULL && record->nfields >= request->columns->natts &&
+		   sample_record_ends_at(record, request->columns->natts) && suits_columns(request, record, NULL, typed);
 }
 
 /* Does it fit, and not merely because text columns take anything? */
 static bool
 proves_to_be_data(const ReadRequest *request, const SampleRecord *record)
 {
-	for (int field = 0; field < record->nfields; field++)
-	{
-		if (is_typed_value(request, record, field))
-			return sample_record_fits(request, record);
-	}
-	return false;
+	bool typed = false;
+
+	return sample_record_fits(request, record, &typed) && typed;
 }
 
-/* Digits with the signs that numbers, dates and times have. */
-static bool
-looks_like_number(FieldText field)
+int
+sample_usual_width(const Sample *sample, int first)
 {
-	bool has_digit = false;
+	int width = 0;
+	int most = 0;
 
-	for (int i = 0; i < field.length; i++)
+	for (int i = first; i < sample->nrecords; i++)
 	{
-		if (isdigit((unsigned char) field.data[i]))
-			has_digit = true;
-		else if (strchr("+-.,:/ ", field.data[i]) == NULL)
-			return false;
+		int count = 0;
+
+		for (int j = i; j < sample->nrecords; j++)
+			count += sample->records[j].nfields == sample->records[i].nfields;
+		if (count > most || (count == most && sample->records[i].nfields > width))
+		{
+			width = sample->records[i].nfields;
+			most = count;
+		}
 	}
-	return has_digit;
+	return width;
 }
 
-/* ------------------------------------------------------ with known columns */
-
-/* Does it have two names or more, and nothing else? */
-static bool
-names_only_columns(const SampleRecord *record, const NameMatch *match)
-{
-	return match->nmatched >= 2 && match->nmatched == record->nfilled;
-}
+/* ---------------------------------------------------------------- by names */
 
 /*
  * A value may happen to equal a column's name.  So a record with few names is
  * the header only if nothing above it has the shape of data.
  */
 static bool
-is_convincing(const ReadRequest *request, const Sample *sample, int position, const NameMatch *match)
+is_convincing(const ReadRequest *request, const Sample *sample, int position, int nmatched)
 {
 	const SampleRecord *record = &sample->records[position];
 	int ncolumns = request->columns->natts;
 
-	if (names_only_columns(record, match))
-		return true;
-	if (request->options->header == HEADER_AUTO && match->nmatched < record->nfilled && proves_to_be_data(request, record))
+	if (request->options->header == HEADER_AUTO && nmatched < record->nfilled && proves_to_be_data(request, record))
 		return false;
-	if (match->nmatched == ncolumns || (match->nmatched >= 2 && 2 * match->nmatched > record->nfilled))
+	if (nmatched == ncolumns || (nmatched >= 2 && 2 * nmatched > record->nfilled))
 		return true;
 
-	for (int above = 0; above < position; above++)
+	for (const SampleRecord *title = sample->records; title < record; title++)
 	{
-		const SampleRecord *title = &sample->records[above];
-
-		if (title->nfilled > 1 && (title->nfields == record->nfields || has_width_of_columns(request, title)))
+		if (title->nfilled > 1 && (title->nfields == record->nfields || (title->nfields >= ncolumns && sample_record_ends_at(title, ncolumns))))
 			return false;
 	}
 	return true;
 }
 
 /* A title may name a column too ("Date,2026-01-31"), so the most names win. */
-Header
-header_find(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
+static Header
+find_by_names(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
 {
 	Header best = {.record = -1};
-	MemoryContext scratch;
-	MemoryContext caller;
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice header", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
 
-	if (request->options->header == HEADER_ABSENT)
-		return best;
-
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice header", ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(scratch);
 	for (int position = 0; position < sample->nrecords; position++)
 	{
 		const SampleRecord *record = &sample->records[position];
@@ -159,20 +191,196 @@ header_find(const ReadRequest *request, const NameMatcher *matcher, const Sample
 			continue;
 		MemoryContextReset(scratch);
 		match = names_match(matcher, record->fields, record->nfields);
-		if (match.nmatched <= best.match.nmatched || !is_convincing(request, sample, position, &match))
+		if (match.nmatched <= best.match.nmatched || !is_convincing(request, sample, position, match.nmatched))
 			continue;
 
 		best.record = position;
 		best.match.nmatched = match.nmatched;
 		best.match.column_of_field = MemoryContextAlloc(caller, sizeof(int) * record->nfields);
 		memcpy(best.match.column_of_field, match.column_of_field, sizeof(int) * record->nfields);
-		if (names_only_columns(record, &match))
+		if (match.nmatched >= 2 && match.nmatched == record->nfilled)
 			break;
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	return best;
 }
+
+/* ---------------------------------------------------------------- by shape */
+
+/* Are both mail addresses or long codes, or the same but for their numbers, as A1 and A27 are? */
+static bool
+are_alike(FieldText a, FieldText b)
+{
+	int i = 0;
+	int j = 0;
+
+	if (memchr(a.data, '@', a.length) != NULL && memchr(b.data, '@', b.length) != NULL)
+		return true;
+	while (i < a.length && j < b.length)
+	{
+		if (is_digit(a.data[i]) && is_digit(b.data[j]))
+		{
+			while (i < a.length && is_digit(a.data[i]))
+				i++;
+			while (j < b.length && is_digit(b.data[j]))
+				j++;
+		}
+		else if (a.data[i++] != b.data[j++])
+			return a.length == b.length && a.length >= 32 && memchr(a.data, ' ', a.length) == NULL;
+	}
+	return i == a.length && j == b.length;
+}
+
+/* Files that were joined end to end have their header more than once. */
+static bool
+begin_alike(const SampleRecord *a, const SampleRecord *b)
+{
+	return fields_are_same(a->fields[0], b->fields[0]) &&
+		   (Min(a->nfields, b->nfields) == 1 ? a->nfields == b->nfields : fields_are_same(a->fields[1], b->fields[1]));
+}
+
+static FieldsBelow
+look_below(const ReadRequest *request, const Sample *sample, const SampleRecord *top, int field)
+{
+	FieldsBelow below = {0};
+
+	CHECK_FOR_INTERRUPTS();
+	for (const SampleRecord *record = top + 1; record < sample->records + sample->nrecords; record++)
+	{
+		FieldKind kind = kind_of(request, record, field);
+
+		if (begin_alike(top, record) && fields_are_same(top->fields[top->nfields - 1], record->fields[record->nfields - 1]))
+			continue;
+		below.count[kind]++;
+		below.nfilled += kind != KIND_EMPTY;
+		below.resembles |= kind == KIND_WORD && are_alike(top->fields[field], record->fields[field]);
+	}
+	return below;
+}
+
+/*
+ * Compare a record with those below it.  A word above numbers speaks for a
+ * header, and so do several dates or neighboring years above other things.
+ * Any other number speaks for data.
+ */
+static HeaderVerdict
+judge(const ReadRequest *request, const Sample *sample, const SampleRecord *record)
+{
+	bool names = false;
+	bool values = false;
+	bool resembles = false;
+	int nperiods = 0;
+	int year = 0;
+
+	for (int field = 0; field < record->nfields; field++)
+	{
+		FieldKind kind = kind_of(request, record, field);
+		FieldText text = record->fields[field];
+		FieldsBelow below = look_below(request, sample, record, field);
+
+		if (is_typed(request, field) && (kind == KIND_WORD || kind == KIND_DATE) && converter_accepts(request->converter, field, text))
+			values = true;
+		else if (is_typed(request, field) && kind == KIND_WORD)
+			names |= below.nfilled > 0 && !below.resembles && !is_digit(text.data[0]);
+		else if (kind == KIND_WORD)
+		{
+			names |= below.nfilled > 0 && below.count[KIND_WORD] == 0;
+			resembles |= below.resembles;
+		}
+		else if (kind == KIND_NUMBER || (kind != KIND_EMPTY && below.nfilled > 0 && 2 * below.count[kind] >= below.nfilled))
+			values = true;
+		else if (kind != KIND_EMPTY)
+		{
+			int previous = year;
+
+			year = kind == KIND_YEAR ? atoi(pnstrdup(text.data, text.length)) : 0;
+			resembles = true;
+			nperiods += below.nfilled > 0 && (previous == 0 || abs(year - previous) <= 10);
+			values |= below.nfilled == 0 && kind == KIND_DATE && nperiods == 0;
+		}
+	}
+	if (names || nperiods > 1)
+		return values ? VERDICT_EITHER : VERDICT_NAMES;
+	return values ? VERDICT_DATA : (resembles ? VERDICT_EITHER : VERDICT_WORDS);
+}
+
+/*
+ * A table begins with the first record, unless a later one heads records of
+ * its own width and those above it are of another shape.  Words that stand
+ * above nothing but words must be clearly set apart for that.
+ */
+static Header
+find_by_shape(const ReadRequest *request, const Sample *sample)
+{
+	const SampleRecord *first = sample->records;
+	const SampleRecord *end = first + sample->nrecords;
+	const SampleRecord *top = first;
+	Header header = {.verdict = judge(request, sample, top)};
+	bool required = request->options->header == HEADER_PRESENT;
+	bool settled = proves_to_be_data(request, first);
+
+	for (const SampleRecord *record = first + 1; !settled && record < end && !begin_alike(top, record); record++)
+	{
+		bool narrow = record - first <= end - record;
+		int nfull = 0; /* how many above it have as many values */
+		int nsame = 0; /* and as many fields too */
+		int width;
+		bool apart;
+		HeaderVerdict verdict;
+
+		for (const SampleRecord *above = first; above < record; above++)
+		{
+			nfull += above->nfilled >= record->nfilled;
+			nsame += above->nfilled >= record->nfilled && above->nfields == record->nfields;
+			narrow &= sample_record_ends_at(above, 1) || 2 * above->nfields <= record->nfields;
+		}
+		if (nsame > 0 ? !record->after_blank : nfull > 1)
+			continue;
+		width = sample_usual_width(sample, record - first + 1);
+		if (width == 0 ? !narrow : width < record->nfilled || (width > record->nfields && !sample_record_ends_at(record + 1, record->nfields)))
+			continue;
+
+		verdict = judge(request, sample, record);
+		if (nsame > 0 && verdict == VERDICT_NAMES)
+		{
+			header.verdict = VERDICT_EITHER;
+			break;
+		}
+		apart = record->nfilled > 1 && (narrow || (record->after_blank && record - first < MAX_TITLES));
+		if (nsame == 0 && (verdict == VERDICT_NAMES || (apart && verdict != VERDICT_DATA) || (apart && narrow && top == first && required)))
+		{
+			top = record;
+			header.verdict = verdict;
+		}
+	}
+
+	/* What names few of the fields below it may be a title, or a record with gaps. */
+	if (top + 1 < end && header.verdict != VERDICT_DATA && 2 * top->nfilled <= top[1].nfilled)
+	{
+		if (top->nfields == 1)
+			header.verdict = sample_usual_width(sample, 0) > 1 ? VERDICT_DATA : header.verdict;
+		else if (header.verdict == VERDICT_WORDS || sample_record_ends_at(top, 1))
+			header.verdict = VERDICT_EITHER;
+	}
+	header.top = top - first;
+	header.record = request->columns == NULL && (header.verdict != VERDICT_DATA || required) ? header.top : -1;
+	return header;
+}
+
+Header
+header_find(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
+{
+	Header header = {.record = -1};
+
+	if (request->options->header == HEADER_ABSENT || sample->nrecords == 0)
+		return header;
+	if (request->columns != NULL)
+		header = find_by_names(request, matcher, sample, min_names);
+	return header.record >= 0 || min_names > 0 ? header : find_by_shape(request, sample);
+}
+
+/* ------------------------------------------------------------------ checks */
 
 /* The names of a record's fields for a message; with a match, only those left over. */
 static char *
@@ -219,19 +427,6 @@ list_unbound_columns(TupleDesc columns, const int *field_of_column)
 }
 
 void
-header_check_encoding(const ReadRequest *request, const SampleRecord *header)
-{
-	const SluiceError *error = header->error;
-
-	if (error != NULL)
-		ereport(ERROR,
-				errcode(error->sqlerrcode),
-				errmsg("cannot read the header on line " INT64_FORMAT " of file \"%s\": %s",
-					   header->line, request->input->name, error->message),
-				error->hint != NULL ? errhint("%s", error->hint) : 0);
-}
-
-void
 header_report_title(const ReadRequest *request, const SampleRecord *header)
 {
 	ereport(NOTICE,
@@ -239,154 +434,98 @@ header_report_title(const ReadRequest *request, const SampleRecord *header)
 				   header->line, request->input->name));
 }
 
-/* Is this field a word, where the records below have values of another kind? */
+/* Could a record above the header be one of the table, rather than a title? */
 static bool
-stands_out(const ReadRequest *request, const Sample *sample, int position, int field)
+could_be_data(const ReadRequest *request, const Sample *sample, const Header *found, const SampleRecord *record)
 {
-	bool typed = is_typed_value(request, &sample->records[position], field);
-	int numbers = 0;
+	const SampleRecord *header = &sample->records[found->record];
+	bool typed = false;
+	bool has_gap = false;
 
-	for (int below = position + 1; below < sample->nrecords; below++)
+	if (proves_to_be_data(request, record))
+		return true;
+	if (record->nfields != header->nfields)
 	{
-		const SampleRecord *record = &sample->records[below];
+		/* A key with its value has at most two fields, and the key is no number. */
+		if (request->columns != NULL || record->nfilled == 1 || (record->nfilled == 2 && kind_of(request, record, 0) == KIND_WORD))
+			return record->nfilled > 1 && !sample_record_is_spaced(record) && sample_record_fits(request, record, &typed);
+		has_gap = true;
+	}
+	else if (request->columns != NULL && !suits_columns(request, record, &found->match, &typed))
+		return false;
 
-		if (field >= record->nfields || !has_value(request, record->fields[field]))
-			continue;
-		if (typed && converter_accepts(request->converter, field, record->fields[field]))
-			return true;
-		if (looks_like_number(record->fields[field]))
-			numbers++;
-		else if (!typed)
+	for (int field = 0; field < Min(record->nfields, header->nfields); field++)
+	{
+		FieldKind kind = kind_of(request, record, field);
+		FieldsBelow below = look_below(request, sample, header, field);
+		bool numbers = below.nfilled > 0 && below.count[KIND_WORD] == 0;
+
+		if (kind == KIND_EMPTY)
+			has_gap |= below.count[KIND_EMPTY] == 0 && (numbers || header->after_blank);
+		else if (numbers && below.count[kind] > 0)
+			typed = true;
+		else if (numbers && kind == KIND_WORD && request->columns == NULL)
 			return false;
 	}
-	return numbers >= (typed ? 1 : MIN_NUMBERS_BELOW);
+
+	/* Text takes anything.  In a file of one column, only a blank line sets a title apart. */
+	if (header->nfields == 1)
+		return typed || !header->after_blank || found->record > 1;
+	return typed || (record->nfilled > 1 && !has_gap && (!sample_record_is_spaced(record) || sample_record_is_spaced(header)));
 }
 
-static bool
-looks_like_header(const ReadRequest *request, const Sample *sample, int position)
-{
-	const SampleRecord *record = &sample->records[position];
-	bool evidence = false;
-
-	for (int field = 0; field < record->nfields; field++)
-	{
-		FieldText text = record->fields[field];
-
-		if (text.length > 0 && (isdigit((unsigned char) text.data[0]) || looks_like_number(text)))
-			return false;
-		if (is_typed_value(request, record, field) && converter_accepts(request->converter, field, text))
-			return false;
-	}
-	for (int field = 0; field < record->nfields && !evidence; field++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		evidence = has_value(request, record->fields[field]) && stands_out(request, sample, position, field);
-	}
-	return evidence;
-}
-
-/* No record names a column: raise an error if there is a header nonetheless. */
+/* Raise an error if the header is not valid text, or if data would be skipped as a title. */
 static void
-check_no_header(const ReadRequest *request, const Sample *sample, const int *field_of_column)
+check_header(const ReadRequest *request, const Sample *sample, const Header *found, int position)
 {
-	HeaderMode mode = request->options->header;
-	int position = 0;
-	const SampleRecord *record;
+	const SampleRecord *header = &sample->records[position];
 
-	if (mode == HEADER_ABSENT || sample->nrecords == 0)
+	if (header->error != NULL)
+		ereport(ERROR,
+				errcode(header->error->sqlerrcode),
+				errmsg("cannot read the header on line " INT64_FORMAT " of file \"%s\": %s",
+					   header->line, request->input->name, header->error->message),
+				header->error->hint != NULL ? errhint("%s", header->error->hint) : 0);
+
+	for (int above = found->record - 1; above >= 0 && request->options->header == HEADER_AUTO; above--)
+	{
+		if (could_be_data(request, sample, found, &sample->records[above]))
+			ereport(ERROR,
+					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("line " INT64_FORMAT " of file \"%s\" looks like a header, but line " INT64_FORMAT " above it looks like data",
+						   header->line, request->input->name, sample->records[above].line),
+					errhint("Set \"header\" to true to skip the lines above it, or to false to read every line as data."));
+	}
+}
+
+/* No record names a column: raise an error if there may be a header nonetheless. */
+static void
+check_no_header(const ReadRequest *request, const Sample *sample, const Header *found, const int *field_of_column)
+{
+	const SampleRecord *record = &sample->records[found->top];
+	bool has_header = request->options->header == HEADER_PRESENT || found->verdict == VERDICT_NAMES ||
+					  (request->header_expected && !proves_to_be_data(request, record));
+	bool typed = false;
+
+	for (int column = 0; column < request->columns->natts; column++)
+		typed |= is_typed(request, column);
+	if (typed && !has_header)
 		return;
 
-	/* Look past titles. */
-	while (request->columns->natts > 1 && position < sample->nrecords && sample->records[position].nfilled == 1)
-		position++;
-	if (position == sample->nrecords)
-		position = 0;
-	record = &sample->records[position];
-	if (mode == HEADER_AUTO &&
-		(request->header_expected ? proves_to_be_data(request, record) : !looks_like_header(request, sample, position)))
-		return;
-
-	header_check_encoding(request, record);
+	if (has_header)
+		check_header(request, sample, found, found->top);
 	ereport(ERROR,
 			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("header on line " INT64_FORMAT " of file \"%s\" names none of the columns: %s",
-				   record->line, request->input->name, list_fields(record, record->nfields, NULL)),
+			has_header ? errmsg("header on line " INT64_FORMAT " of file \"%s\" names none of the columns: %s",
+								record->line, request->input->name, list_fields(record, record->nfields, NULL))
+					   : errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
+								record->line, request->input->name, list_fields(record, record->nfields, NULL)),
 			errdetail("The columns are %s.", list_unbound_columns(request->columns, field_of_column)),
 			errhint("Map the names to columns with \"rename\". To read by position, set \"header\" to false, and \"skip\" to " INT64_FORMAT " if that line is not data.",
 					record->line));
 }
 
-/* Would it be a good record below the header?  Sets *typed if a type vouches for that. */
-static bool
-fits_header(const ReadRequest *request, const SampleRecord *record, const SampleRecord *header, const NameMatch *match, bool *typed)
-{
-	if (record->nfields != header->nfields)
-		return false;
-	for (int field = 0; field < record->nfields; field++)
-	{
-		int column = match->column_of_field[field];
-
-		if (column < 0 || !has_value(request, record->fields[field]) || converter_is_text(request->converter, column))
-			continue;
-		if (!converter_accepts(request->converter, column, record->fields[field]))
-			return false;
-		*typed = true;
-	}
-	return true;
-}
-
-/*
- * The nearest record above the header that may as well be data as a title; or
- * NULL.  Text columns take anything, so one record that merely fits them says
- * nothing, but two do.  In a file of one column a title has the shape of data,
- * and only a blank line sets it apart.
- */
-static const SampleRecord *
-find_data_above(const ReadRequest *request, const Sample *sample, const Header *found)
-{
-	const SampleRecord *header = &sample->records[found->record];
-	bool one_column = request->columns->natts == 1 && header->nfields == 1;
-	const SampleRecord *fitting = NULL;
-
-	for (int position = found->record - 1; position >= 0; position--)
-	{
-		const SampleRecord *above = &sample->records[position];
-		bool typed = false;
-		bool fits = fits_header(request, above, header, &found->match, &typed);
-
-		if (proves_to_be_data(request, above) || (fits && typed))
-			return above;
-		if (above->nfilled == 1 && !one_column)
-			continue;
-		if (!sample_record_fits(request, above) && !fits)
-			continue;
-		if (one_column && !header->after_blank)
-			return above;
-		if (fitting != NULL)
-			return fitting;
-		fitting = above;
-	}
-	return NULL;
-}
-
-/* Raise an error rather than skip data as a title. */
-static void
-check_titles(const ReadRequest *request, const Sample *sample, const Header *found)
-{
-	const SampleRecord *header = &sample->records[found->record];
-	const SampleRecord *above;
-
-	if (request->options->header == HEADER_PRESENT)
-		return;
-
-	above = find_data_above(request, sample, found);
-	if (above != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("line " INT64_FORMAT " of file \"%s\" looks like a header, but line " INT64_FORMAT " above it looks like data",
-					   header->line, request->input->name, above->line),
-				errhint("Set \"header\" to true to skip the lines above it, or to false to read every line as data."));
-}
+/* ----------------------------------------------------------------- columns */
 
 /* Fail if the header names a column that the target has, but takes no value for. */
 static void
@@ -456,55 +595,41 @@ header_bind(const ReadRequest *request, const Sample *sample, const Header *head
 
 	if (header->record >= 0)
 	{
-		header_check_encoding(request, &sample->records[header->record]);
-		check_titles(request, sample, header);
+		check_header(request, sample, header, header->record);
+		reasons_add(request->reasons, "Line " INT64_FORMAT " is the header, and names %d of the columns.", sample->records[header->record].line, header->match.nmatched);
 		return bind_by_name(request, &sample->records[header->record], &header->match, field_of_column);
 	}
 
-	check_no_header(request, sample, field_of_column);
+	if (request->options->header != HEADER_ABSENT && sample->nrecords > 0)
+		check_no_header(request, sample, header, field_of_column);
+	reasons_add(request->reasons, "No line names the columns, so fields go to them by position.");
 	for (int column = 0; column < ncolumns; column++)
 		field_of_column[column] = column;
 	return ncolumns;
 }
 
-/* --------------------------------------------------------- without columns */
-
-/* Years are the only numbers that commonly head a column. */
-static bool
-could_be_names(const SampleRecord *record)
+List *
+header_derive_names(const ReadRequest *request, const Sample *sample, const Header *header, int width)
 {
-	for (int field = 0; field < record->nfields; field++)
+	static const char *const reasons[] = {
+		[VERDICT_DATA] = "is data, because it holds numbers or dates as the lines below it do",
+		[VERDICT_WORDS] = "is taken for the header, because it holds only words that do not recur below it",
+		[VERDICT_NAMES] = "is the header, because the values below it are of another kind",
+	};
+	const SampleRecord *top = &sample->records[header->top];
+
+	if (header->record >= 0)
+		check_header(request, sample, header, header->record);
+	if (request->options->header == HEADER_AUTO)
 	{
-		FieldText text = record->fields[field];
-		bool is_year = field > 0 && text.length == 4 &&
-					   (memcmp(text.data, "19", 2) == 0 || memcmp(text.data, "20", 2) == 0);
-
-		if (looks_like_number(text) && !is_year)
-			return false;
+		if (header->verdict == VERDICT_EITHER)
+			ereport(ERROR,
+					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
+						   top->line, request->input->name, list_fields(top, top->nfields, NULL)),
+					errhint("Set \"header\" to true or false. If the line is a title, set \"skip\" to the number of lines above the table."));
+		reasons_add(request->reasons, "Line " INT64_FORMAT " %s.", top->line, reasons[header->verdict]);
 	}
-	return true;
-}
-
-/* A lone cell at the left, or a record much narrower than the table. */
-static bool
-could_be_title(const SampleRecord *record, int width)
-{
-	return (width > 1 && sample_record_ends_at(record, 1)) || 2 * record->nfields <= width;
-}
-
-int
-header_guess(const ReadOptions *options, const Sample *sample, int width)
-{
-	int position = 0;
-
-	if (options->header == HEADER_ABSENT || sample->nrecords == 0)
-		return -1;
-
-	while (position < sample->nrecords && could_be_title(&sample->records[position], width))
-		position++;
-	if (position < sample->nrecords && could_be_names(&sample->records[position]))
-		return position;
-	if (options->header == HEADER_PRESENT)
-		return 0;
-	return sample->records[0].nfields == width && could_be_names(&sample->records[0]) ? 0 : -1;
+	return names_derive(names_create_matcher(NULL, request->options->renames),
+						header->record >= 0 ? top->fields : palloc0(sizeof(FieldText) * width), width);
 }

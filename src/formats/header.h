@@ -30,23 +30,34 @@ typedef struct Sample
 	int nrecords;
 } Sample;
 
+/* What a record seems to be, beside those below it. */
+typedef enum HeaderVerdict
+{
+	VERDICT_DATA,
+	VERDICT_EITHER,
+	VERDICT_WORDS, /* nothing speaks for or against a header */
+	VERDICT_NAMES,
+} HeaderVerdict;
+
 typedef struct Header
 {
 	int record; /* its position in the sample; -1 if there is none */
 	NameMatch match;
+
+	/* Where no record names a column: the first record of the table, and what it seems to be. */
+	int top;
+	HeaderVerdict verdict;
 } Header;
 
 /*
- * The record that names the request's columns, if any does.  To save time, it
- * passes over those that are too narrow to hold min_names.
+ * The record that names the request's columns or, if it has none, the one that
+ * seems to be a header.  To save time, it passes over those that are too
+ * narrow to hold min_names.  Doubts are left to the next two functions.
  */
 extern Header header_find(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names);
 
-/*
- * The position of the record that seems to be the header of a table this wide,
- * whose columns are not known; or -1.
- */
-extern int header_guess(const ReadOptions *options, const Sample *sample, int width);
+/* For a request without columns: a name for each of that many fields.  The sample must have a record. */
+extern List *header_derive_names(const ReadRequest *request, const Sample *sample, const Header *header, int width);
 
 /*
  * Fill in each column's field, by name or without a header by position, and
@@ -55,14 +66,17 @@ extern int header_guess(const ReadOptions *options, const Sample *sample, int wi
  */
 extern int header_bind(const ReadRequest *request, const Sample *sample, const Header *header, int *field_of_column);
 
-/* Raise an error if the header is not valid text. */
-extern void header_check_encoding(const ReadRequest *request, const SampleRecord *header);
-
 /* Tell the user that the lines above it are skipped. */
 extern void header_report_title(const ReadRequest *request, const SampleRecord *header);
 
-/* Taken by position, is each field a value of its column? */
-extern bool sample_record_fits(const ReadRequest *request, const SampleRecord *record);
+/* Taken by position, is each field a value of its column?  Sets *typed if a type vouches for one. */
+extern bool sample_record_fits(const ReadRequest *request, const SampleRecord *record, bool *typed);
+
+/* The commonest number of fields from that record on, and the larger of two as common. */
+extern int sample_usual_width(const Sample *sample, int first);
+
+/* Does a space follow each delimiter, as it does in a sentence? */
+extern bool sample_record_is_spaced(const SampleRecord *record);
 
 /* Are this field and all after it empty? */
 extern bool sample_record_ends_at(const SampleRecord *record, int field);

@@ -110,40 +110,21 @@ xlsx_bind_columns(const ReadRequest *request, const Sample *sample, FormatReader
 	return reader->has_header ? sample->records[header.record].line : 0;
 }
 
-static int
-guess_header(const ReadOptions *options, const Sample *sample)
-{
-	Selection used = used_columns(sample, 0);
-	Sample table = select_columns(sample, used);
-
-	/* A title shows in being short. */
-	for (int i = 0; i < table.nrecords; i++)
-	{
-		SampleRecord *record = &table.records[i];
-
-		while (record->fields[record->nfields - 1].length == 0)
-			record->nfields--;
-	}
-	return header_guess(options, &table, used.count);
-}
-
 List *
 xlsx_field_names(const ReadRequest *request, const Sample *sample, bool *has_header)
 {
-	NameMatcher *matcher = names_create_matcher(NULL, request->options->renames);
-	int width = sample_width(sample, 0);
-	const SampleRecord *header;
-	int position;
+	Sample table;
+	Header header;
 
 	if (sample->nrecords == 0)
 		return NIL;
 
-	position = guess_header(request->options, sample);
-	*has_header = position >= 0;
+	table = select_columns(sample, used_columns(sample, 0));
+	header = header_find(request, NULL, &table, 0);
+	*has_header = header.record >= 0;
 	if (!*has_header)
-		return names_derive(matcher, palloc0(sizeof(FieldText) * width), width);
+		return header_derive_names(request, &table, &header, sample_width(sample, 0));
 
-	header = &select_columns(sample, used_columns(sample, position)).records[position];
-	header_check_encoding(request, header);
-	return names_derive(matcher, header->fields, header->nfields);
+	table = select_columns(sample, used_columns(sample, header.record));
+	return header_derive_names(request, &table, &header, table.records[0].nfields);
 }
