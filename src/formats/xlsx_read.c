@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "parser/parse_coerce.h"
 #include "utils/memutils.h"
 
@@ -34,6 +35,7 @@ typedef struct Target
 {
 	const char *column; /* or NULL */
 	bool wants_comma;
+	bool has_text; /* a text cell has gone there */
 } Target;
 
 typedef struct XlsxReader
@@ -110,7 +112,7 @@ stray_cell_error(const XlsxReader *reader, const char *cell)
 
 /* Store the cells of the line that was scanned last, or say why not. */
 static SluiceError *
-split_row(const XlsxReader *reader, int64 row, FieldText *out, bool replay)
+split_row(XlsxReader *reader, int64 row, FieldText *out, bool replay)
 {
 	const ReadOptions *options = reader->request->options;
 	const CsvChunk *chunk = reader->chunk;
@@ -140,6 +142,7 @@ split_row(const XlsxReader *reader, int64 row, FieldText *out, bool replay)
 			error->column_name = reader->targets[i].column;
 			return error;
 		}
+		reader->targets[i].has_text |= field.quoted;
 		out[i] = reader->targets[i].wants_comma && !field.quoted ? spell_with_comma(text) : text;
 	}
 	return check_not_header(&reader->header, out, replay ? NULL : reader->request->input, row);
@@ -271,6 +274,15 @@ xlsx_read(FormatReader *base, RecordBatch *batch)
 		skip_rows(reader, MARGIN_FOOTER, PG_INT64_MAX);
 }
 
+/* Whoever stored digits as text did not mean a number. */
+static Oid
+xlsx_native_type(const FormatReader *base, int column)
+{
+	int field = base->field_of_column[column];
+
+	return field >= 0 && ((const XlsxReader *) base)->targets[field].has_text ? TEXTOID : InvalidOid;
+}
+
 /* ----------------------------------------------------------------- opening */
 
 static XlsxReader *
@@ -326,7 +338,7 @@ find_targets(XlsxReader *reader)
 		int field = reader->base.field_of_column[column];
 
 		if (field >= 0)
-			reader->targets[field] = (Target){column_name(columns, column), converter_wants_comma(reader->request->converter, column)};
+			reader->targets[field] = (Target){.column = column_name(columns, column), .wants_comma = converter_wants_comma(reader->request->converter, column)};
 	}
 }
 
@@ -456,6 +468,7 @@ const Format xlsx_format = {
 	.describe = xlsx_describe,
 	.open = xlsx_open,
 	.read = xlsx_read,
+	.native_type = xlsx_native_type,
 	.save = xlsx_save,
 	.restore = xlsx_restore,
 	.split = xlsx_split,

@@ -167,6 +167,17 @@ subtest 'number formats' => sub {
 		'(21341234,02134-1234) (21341234,x)', 'a column of numbers gets the number');
 };
 
+subtest 'guessed types' => sub {
+	my $digits = '<c t="inlineStr"><is><t>12345</t></is></c>';
+	my $path = put_file($node, 'types.xlsx', workbook(rows([qw(a b c d)], [ 1, $digits, 5, '2026-03-01' ], [ 2, $digits, $digits, styled(1, 46083) ])));
+
+	is( query(
+			"DROP TABLE IF EXISTS t; SELECT FROM sluice.load('t', '$path', '{\"create\": true}');"
+			  . 'SELECT DISTINCT pg_typeof(a), pg_typeof(b), pg_typeof(c), pg_typeof(d) FROM t'),
+		'integer|text|text|date',
+		'a text cell may be a date, but no number');
+};
+
 subtest 'alternative content' => sub {
 	my $either = sub {
 		my ($choice, $fallback) = @_;
