@@ -28,9 +28,9 @@ FROM pg_class v JOIN pg_rewrite r ON r.ev_class = v.oid
 WHERE t.relnamespace = 'sluice'::regnamespace AND t.relkind = 'r' AND v.relname <> 'directories';
 GRANT SELECT ON seen TO PUBLIC;
 
--- All that the private tables hold.
+-- All that the private tables hold, but for the notes that a purge leaves of whoever's runs it takes.
 CREATE VIEW everything AS
-SELECT relname, query_to_xml(format('SELECT * FROM %s t ORDER BY t::text', oid::regclass), true, false, '')::text AS content
+SELECT relname, query_to_xml(format($$SELECT * FROM %s t WHERE to_jsonb(t)->>'purged_run' IS NULL ORDER BY t::text$$, oid::regclass), true, false, '')::text AS content
 FROM pg_class WHERE relnamespace = 'sluice'::regnamespace AND relkind = 'r';
 
 SET ROLE regress_ann;

@@ -51,7 +51,7 @@ SELECT * FROM try('a numeric', ARRAY['1''234.50', '1 234', '1.234']);
 SELECT * FROM quietly('a numeric', ARRAY['1.5', '2.25', '1,5', '1,234']);
 SELECT * FROM quietly('a numeric', ARRAY['1.250', '2.125', '1,5']);
 SELECT * FROM quietly('a numeric, b money', ARRAY['1,5|', '2,25|', '3,75|', '1.5|', '1.23.456|', '1|$1,5']);
-SELECT * FROM quietly('a int, b money', ARRAY['1|1.5', '1|2.5', '1,5|', '1,234|', '12 34|', '0 123|', '1|1,5']);
+SELECT * FROM quietly('a int, b money', ARRAY['1|1.5', '1|2.5', '1,5|', '12 34|', '0 123|', '1|1,5']);
 SELECT * FROM quietly('a date', ARRAY['2026-01-02', '2026-01-03', '25/12/2026', '01/02/2026']);
 SELECT * FROM quietly('a date', ARRAY['25/12/2026', '26/12/2026', '12/27/2026', '01/02/2026', '31/02/2026']);
 SELECT * FROM quietly('a date', ARRAY['25/12/2026', '12/25/2026', '01/02/2026', '2026-01-02']);

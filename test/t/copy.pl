@@ -187,4 +187,11 @@ PYTHON
 IPC::Run::run([ '/usr/bin/python3', '-c', $python, $node->connstr('postgres') ], '>&', \my $printed, IPC::Run::timeout(60));
 is($printed, "2 3 read, 2 written, 0 dropped, 1 rejected\n[(1, 'new'), (2, 'b')]\n", 'psycopg2');
 
+# The stream cannot be opened again, so it is kept for as long as its first records leave doubt.
+sql('CREATE TABLE days (day date)');
+psql('SELECT sluice.version()', 'SET work_mem = 64', copy_command('days', "day\n" . "03/04/2026\n" x 100_000 . "12/25/2026\n" . "05/06/2026\n" x 100_000));
+is(sql('SELECT day, count(*) FROM days GROUP BY 1 ORDER BY 1'), "2026-03-04|100000\n2026-05-06|100000\n2026-12-25|1", 'evidence far down a stream');
+like(psql('SELECT sluice.version()', copy_command('days', "day\n" . "25/12/2026\n03/04/2026\n" x 1000 . "12/25/2026\n" x 100)),
+	qr/ERROR: .* "03.04.2026" on line 3 is ambiguous/, 'a stream that contradicts itself later fails');
+
 done_testing();
