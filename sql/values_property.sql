@@ -92,9 +92,12 @@ JOIN (SELECT family, common, array_agg(spelling) AS list FROM spellings GROUP BY
 -- The direct converters and the refusers never differ from the input function.
 SELECT * FROM results WHERE direct <> 'same' OR refusal <> 'same' OR whole = 'other value';
 
--- The whole converter differs only over separators, foreign words, and dates that the input function would guess at.
+-- The whole converter differs only over separators, signs, whole numbers, foreign words, and dates and zones that the input function would guess at.
 SELECT * FROM results
 WHERE whole <> 'same' AND NOT (family IN ('integer', 'decimal', 'float') AND spelling ~ '[ ,]\d|,')
+  AND NOT (family IN ('integer', 'decimal', 'float') AND spelling ~ '\d-$')
+  AND NOT (family = 'integer' AND (spelling ~* '^[+-]?(\d*\.0*|\d+e\d+)$' OR spelling ~ '[$%]' AND whole = 'other error'))
+  AND NOT (family IN ('date', 'timestamp') AND whole <> 'accepts' AND (spelling ~ 'T[+-]' OR type ~ 'tz' AND spelling ~* '[a-su-z]\S*\d'))
   AND NOT (family = 'boolean' AND lower(spelling) IN ('non', 'falso'))
   AND NOT (family IN ('date', 'timestamp') AND spelling !~ '^\d{4}\D' AND spelling ~ '\d');
 

@@ -48,11 +48,14 @@ copy_wants_stop_notice(const CopyStmt *copy)
 }
 
 static bool
-takes_json(const DefElem *option)
+is_json(const DefElem *option, const char *text)
 {
+	/* A marker may well be [NULL] or {}. */
+	if (is_named(option, "null"))
+		return text[0] == '{' && text[1 + strspn(text + 1, " \t\r\n")] == '"';
 	for (const SluiceOption *known = read_file_options; known->name != NULL; known++)
 		if (is_named(option, known->name))
-			return known->type == SLUICE_OPTION_JSON;
+			return known->type == SLUICE_OPTION_JSON && (text[0] == '{' || text[0] == '[');
 	return false;
 }
 
@@ -77,7 +80,7 @@ option_value(DefElem *option)
 	text = defGetString(option);
 	if (is_named(option, "header") && parse_bool(text, &truth))
 		return doc_parse(truth ? "true" : "false");
-	if (IsA(option->arg, Integer) || (takes_json(option) && (text[0] == '{' || text[0] == '[')))
+	if (IsA(option->arg, Integer) || is_json(option, text))
 		return doc_parse(text);
 	return doc_string(text);
 }

@@ -159,6 +159,7 @@ reader_read(Reader *reader)
 
 	records->nrows = 0;
 	reader->format->read(reader->format_reader, records);
+	converter_apply_null_markers(reader->request->converter, records->fields, records->nrows, records->errors);
 	rows->nrows = records->nrows;
 	for (int row = 0; row < records->nrows; row++)
 	{
@@ -265,5 +266,6 @@ reader_reparse(Reader *reader, const SluiceRawRecord *records, int count)
 		batch->errors[row] = reader->format->split(file, &batch->raw[row], batch->fields + (Size) row * file->nfields);
 		reader->rows->origins[row] = (SluiceOrigin){.line = record->line, .record_no = record->record_no, .source = reader->source};
 	}
+	converter_apply_null_markers(reader->request->converter, batch->fields, batch->nrows, batch->errors);
 	convert_records(reader);
 }

@@ -9,6 +9,10 @@
 
 #include "values/field.h"
 
+#define UTF8_MINUS_SIGN "\xE2\x88\x92"
+#define UTF8_NO_BREAK_SPACE "\xC2\xA0"
+#define UTF8_NARROW_NO_BREAK_SPACE "\xE2\x80\xAF"
+
 static inline bool
 is_digit(char c)
 {
@@ -19,6 +23,12 @@ static inline bool
 is_letter(char c)
 {
 	return (unsigned char) ((c | 0x20) - 'a') <= 'z' - 'a';
+}
+
+static inline bool
+is_capital(char c)
+{
+	return c >= 'A' && c <= 'Z';
 }
 
 static inline bool

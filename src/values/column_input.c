@@ -53,6 +53,7 @@ column_input_init(ColumnInput *input, Form_pg_attribute attribute)
 	if (base_type != attribute->atttypid && DomainHasConstraints(attribute->atttypid))
 		input->domain = attribute->atttypid;
 	input->type = value_type_find(base_type);
+	input->zone_use = zone_use_of_type(base_type);
 	getTypeInputInfo(base_type, &function, &input->ioparam);
 	fmgr_info(function, &input->function);
 }
@@ -67,9 +68,8 @@ column_input_state(const ColumnInput *input)
 }
 
 static Verdict
-respell(const ColumnInput *input, FieldText text, StringInfo out, SluiceError **error)
+respell_in_family(const ColumnInput *input, FieldText text, StringInfo out, SluiceError **error)
 {
-	resetStringInfo(out);
 	if (value_type_is_number(input->type))
 		return respell_number(&input->style, input->type, text, out, error);
 	if (input->type->family == FAMILY_DATE)
@@ -79,7 +79,7 @@ respell(const ColumnInput *input, FieldText text, StringInfo out, SluiceError **
 	return VERDICT_UNCHANGED;
 }
 
-/* A refusal by respell(), for a node that lacks the options which it would advise. */
+/* A refusal by respell_in_family(), for a node that lacks the options which it would advise. */
 static SluiceError *
 without_options(const ColumnInput *input, FieldText text, Verdict verdict, SluiceError *error)
 {
@@ -90,6 +90,26 @@ without_options(const ColumnInput *input, FieldText text, Verdict verdict, Sluic
 	error->detail = NULL;
 	error->hint = is_number ? "Convert it in the query, for example with to_number()." : "Convert it in the query, for example with to_date().";
 	return error;
+}
+
+/* Replace the text if it has a better spelling, which is then in one of the two buffers. */
+static bool
+respell(const ColumnInput *input, FieldText *text, StringInfoData *buffers, SluiceError **error)
+{
+	const char *original = text->data;
+	Verdict verdict;
+
+	resetStringInfo(&buffers[0]);
+	verdict = respell_in_family(input, *text, &buffers[0], error);
+	if (*error != NULL && input->style.fixed)
+		*error = without_options(input, *text, verdict, *error);
+	if (verdict == VERDICT_RESPELLED)
+		*text = (FieldText){buffers[0].data, buffers[0].len};
+
+	resetStringInfo(&buffers[1]);
+	if (*error == NULL && input->zone_use != ZONE_NONE && respell_zone(&input->style, input->zone_use, *text, &buffers[1], error) == VERDICT_RESPELLED)
+		*text = (FieldText){buffers[1].data, buffers[1].len};
+	return *error == NULL && text->data != original;
 }
 
 static void
@@ -106,9 +126,10 @@ convert_without_guard(GuardedRows *rows)
 	const ColumnInput *input = rows->input;
 	DirectColumn *column = rows->column;
 	int ndeclined = rows->count;
-	StringInfoData spelling;
+	StringInfoData buffers[2];
 
-	initStringInfo(&spelling);
+	initStringInfo(&buffers[0]);
+	initStringInfo(&buffers[1]);
 	rows->texts = palloc(ndeclined * sizeof(char *));
 	rows->count = 0;
 	for (int i = 0; i < ndeclined; i++)
@@ -116,19 +137,14 @@ convert_without_guard(GuardedRows *rows)
 		int row = column->declined[i];
 		FieldText text = column->fields[(Size) row * column->field_stride];
 		SluiceError *error = NULL;
-		Verdict verdict = respell(input, text, &spelling, &error);
 
 		CHECK_FOR_INTERRUPTS();
-		if (error != NULL && input->style.fixed)
-			error = without_options(input, text, verdict, error);
-
-		if (verdict == VERDICT_RESPELLED)
+		if (respell(input, &text, buffers, &error))
 		{
 			DirectState state = {.typmod = input->typmod, .decimal_mark = '.', .arena = column->state.arena};
 
 			/* The arena still has the room that was set aside for this row. */
 			column->state.arena += input->type->room;
-			text = (FieldText){spelling.data, spelling.len};
 			if (direct_one(input->type->direct, &state, text, &column->values[(Size) row * column->value_stride]))
 				continue;
 		}

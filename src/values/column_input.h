@@ -7,7 +7,7 @@
 
 #include "fmgr.h"
 
-#include "values/style.h"
+#include "values/zone.h"
 
 typedef struct ColumnInput
 {
@@ -16,6 +16,7 @@ typedef struct ColumnInput
 	int32 typmod;
 	FmgrInfo function;
 	Oid ioparam;
+	ZoneUse zone_use;
 	Oid domain; /* if the column's type is a domain with constraints */
 	void *domain_cache;
 	bool has_effects; /* a check of that domain, or of one within the type, may write */

@@ -149,7 +149,7 @@ converter_examine(Converter *converter, const FieldText *fields, const SluiceBat
 			const FieldText *field = &fields[(Size) row * converter->nfields + converter->field_of_column[i]];
 
 			if (errors[row] == NULL && field->data != NULL)
-				evidence_add(&evidence->columns[i], *field, line_of(rows, row));
+				evidence_add(&evidence->columns[i], &converter->given_styles[i], *field, line_of(rows, row));
 		}
 	}
 	evidence->nrecords += rows->nrows;
@@ -179,7 +179,7 @@ examine_declined(Converter *converter, int position, const DirectColumn *view, i
 	{
 		tally->nvalues += view->nrows - ndeclined;
 		for (int i = 0; i < ndeclined; i++)
-			evidence_add(tally, view->fields[(Size) view->declined[i] * view->field_stride], line_of(rows, view->declined[i]));
+			evidence_add(tally, &converter->given_styles[position], view->fields[(Size) view->declined[i] * view->field_stride], line_of(rows, view->declined[i]));
 	}
 	if (ndeclined > 0)
 		settler_update(settler, position);
@@ -410,6 +410,9 @@ converter_accepts(Converter *converter, int column, FieldText field)
 	ColumnInput input = converter->inputs[column];
 	Fit fit = input.type->family == FAMILY_DATE ? date_fit(field) : (Fit){0};
 
+	if (converter_is_null_marker(converter, column, field))
+		return true;
+
 	/* A value that breaks a domain's constraint is still no header. */
 	input.domain = InvalidOid;
 	input.style = converter->given_styles[column];
@@ -419,6 +422,36 @@ converter_accepts(Converter *converter, int column, FieldText field)
 		return true;
 	input.style.decimal = DECIMAL_COMMA;
 	return value_type_is_number(input.type) && accepts_in_style(&input, field);
+}
+
+bool
+converter_is_null_marker(const Converter *converter, int column, FieldText field)
+{
+	ListCell *cell;
+
+	foreach(cell, converter->given_styles[column].null_markers)
+	{
+		if (fields_are_same(field, field_of_string(lfirst(cell))))
+			return true;
+	}
+	return false;
+}
+
+void
+converter_apply_null_markers(const Converter *converter, FieldText *fields, int nrows, SluiceError *const *errors)
+{
+	for (int column = 0; column < converter->ncolumns; column++)
+	{
+		if (converter->given_styles[column].null_markers == NIL || converter->field_of_column[column] < 0)
+			continue;
+		for (int row = 0; row < nrows; row++)
+		{
+			FieldText *field = &fields[(Size) row * converter->nfields + converter->field_of_column[column]];
+
+			if (errors[row] == NULL && field->data != NULL && converter_is_null_marker(converter, column, *field))
+				*field = (FieldText){0};
+		}
+	}
 }
 
 bool

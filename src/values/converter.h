@@ -23,6 +23,10 @@ typedef struct ConverterOptions
 	Jsonb *decimal;
 	Jsonb *date_order;
 	Jsonb *date_format;
+	Jsonb *currency;
+	Jsonb *percent;
+	Jsonb *zones;		 /* an object from abbreviations to offsets */
+	Jsonb *column_nulls; /* the option "null", if it is an object */
 	bool strict;		 /* reject what a type would take only in part */
 	bool unstyled;		 /* the node has no such options, so no error may name them */
 	bool absent_as_null; /* mark no value as SLUICE_ABSENT */
@@ -106,6 +110,12 @@ extern bool converter_checks_domains(const Converter *converter);
  * For telling a header from a record; it needs no converter_begin().
  */
 extern bool converter_accepts(Converter *converter, int column, FieldText field);
+
+/* Is the field one of the markers that the option "null" gives this column alone? */
+extern bool converter_is_null_marker(const Converter *converter, int column, FieldText field);
+
+/* Make all such fields of a batch NULL, except in rows that have an error. */
+extern void converter_apply_null_markers(const Converter *converter, FieldText *fields, int nrows, SluiceError *const *errors);
 
 /* Is the column a string, for which an empty field can mean ''? */
 extern bool converter_is_text(const Converter *converter, int column);

@@ -38,9 +38,9 @@ keep_example(Example *example, FieldText text, int64 line)
 }
 
 void
-evidence_add(Tally *tally, FieldText text, int64 line)
+evidence_add(Tally *tally, const ValueStyle *style, FieldText text, int64 line)
 {
-	Fit fit = is_date(tally) ? date_fit(text) : number_fit(tally->type, text);
+	Fit fit = is_date(tally) ? date_fit(text) : number_fit(style, tally->type, text);
 
 	tally->nvalues++;
 	if (fit.readings == 0)

@@ -74,7 +74,7 @@ evidence_size(int ncolumns)
 }
 
 /* Count a value that is not NULL. */
-extern void evidence_add(Tally *tally, FieldText text, int64 line);
+extern void evidence_add(Tally *tally, const ValueStyle *style, FieldText text, int64 line);
 
 /* "other_files" is NULL, or for each column the readings that evidence_collect() has found. */
 extern Decision evidence_decide(Evidence *evidence, int column, const uint8 *other_files);

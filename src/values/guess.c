@@ -64,6 +64,10 @@ could_be_code(const GuessedColumn *column, int row, const ValueStyle *style)
 	/* A country and a sex; a sort code such as 20-11-05; telephone numbers, which are all equally long. */
 	if (column->type == BOOLOID)
 		return field_equals(text, "no") || field_equals(text, "f");
+
+	/* (1,2) is also how a point or a pair is written. */
+	if (column->type == NUMERICOID && text.data[0] == '(' && !field_contains(text, '.') && style->currency == NULL)
+		return true;
 	if (column->type == DATEOID)
 		return style_lacks_date_order(style, value_type_find(DATEOID)) && text.length == 8 && text.data[2] == '-' && text.data[5] == '-';
 	return column->type == NUMERICOID && text.length > 8 && text.length == column->values[0].length && field_contains(text, ' ') &&
@@ -100,7 +104,7 @@ propose_type(Guess *guess, int position)
 	{
 		tally->type = value_type_find(column->type);
 		for (int row = 0; row < column->count; row++)
-			evidence_add(tally, column->values[row], column->lines[row]);
+			evidence_add(tally, style, column->values[row], column->lines[row]);
 	}
 }
 
@@ -145,7 +149,8 @@ narrowest_number(const GuessedColumn *column, ValueStyle style)
 	{
 		FieldText text = column->values[row];
 
-		if (field_contains(text, style.decimal == DECIMAL_COMMA ? ',' : '.') || field_contains(text, 'e') || field_contains(text, 'E'))
+		if (field_contains(text, style.decimal == DECIMAL_COMMA ? ',' : '.') || field_contains(text, 'e') || field_contains(text, 'E') ||
+			(style.percent == PERCENT_FRACTION && field_contains(text, '%')))
 			return NUMERICOID;
 	}
 	if (find_misfit(column, INT4OID, style) < 0)

@@ -12,6 +12,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "values/ascii.h"
+#include "values/number_affix.h"
 #include "values/shape.h"
 
 /* After a plus sign, this many characters without a decimal mark are a telephone number. */
@@ -69,6 +70,18 @@ looks_like_number(FieldText text)
 			return false;
 	}
 	return field_span(text, is_not_digit) < text.length;
+}
+
+/* Without a point, a comma or a unit, (1) may be a footnote and 2- a school grade. */
+static bool
+looks_like_amount(const ValueStyle *style, FieldText text)
+{
+	NumberAffixes affixes;
+	FieldText digits = strip_affixes(style, text, &affixes);
+
+	if (affixes.has_unit || (affixes.accounting && (field_contains(digits, '.') || field_contains(digits, ','))))
+		return looks_like_number(digits);
+	return !affixes.accounting && looks_like_number(text);
 }
 
 static bool
@@ -167,7 +180,7 @@ shape_of(const ValueStyle *style, FieldText text)
 		return UUIDOID;
 	if (apply_date_format(style, &text) || looks_like_date(text))
 		return date_type(text);
-	if (looks_like_number(text))
+	if (looks_like_amount(style, text))
 		return NUMERICOID;
 
 	/* 12:30 may as well be minutes or a score. */
@@ -179,8 +192,13 @@ shape_of(const ValueStyle *style, FieldText text)
 static const char *
 find_loss(const ValueStyle *style, const ValueType *type, FieldText text)
 {
+	NumberAffixes affixes;
+
+	/* 12E3 was no reason to guess a number, so it must not pass for one later. */
+	if (type->family == FAMILY_INTEGER && style->currency == NULL && field_contains(text, 'E') && !looks_like_number(text))
+		return "its letter";
 	if (value_type_is_number(type))
-		return is_code(text) ? "its leading characters" : NULL;
+		return is_code(text) || (!is_digit(field_at(text, 0)) && is_code(strip_affixes(style, text, &affixes))) ? "its leading characters" : NULL;
 	if (type->family == FAMILY_DATE)
 	{
 		apply_date_format(style, &text);

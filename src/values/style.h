@@ -31,6 +31,14 @@ typedef enum DateOrderStyle
 	ORDER_YMD,
 } DateOrderStyle;
 
+/* What 12% is read as. */
+typedef enum PercentStyle
+{
+	PERCENT_REFUSED,
+	PERCENT_NUMBER,	  /* 12 */
+	PERCENT_FRACTION, /* 0.12 */
+} PercentStyle;
+
 /* A reading is one of the two marks, or one of the three orders. */
 #define READINGS (ORDER_YMD + 1)
 #define READING_BIT(reading) (1 << (reading))
@@ -44,7 +52,11 @@ typedef struct ValueStyle
 	DecimalStyle decimal;
 	DateOrderStyle date_order;
 	const DateFormat *date_format; /* or NULL */
-	bool fixed;					   /* no option can change it */
+	List *zones;				   /* what abbreviations stand for; see zone.c */
+	const char *currency;		   /* the one that a number may have, or NULL */
+	PercentStyle percent;
+	List *null_markers; /* C strings; those for the whole file are the format's business */
+	bool fixed;			/* no option can change it */
 } ValueStyle;
 
 static inline bool
@@ -102,7 +114,7 @@ typedef struct Fit
 	int grouping;	/* the reading in which a point or comma of it separates thousands; or 0 */
 } Fit;
 
-extern Fit number_fit(const ValueType *type, FieldText text);
+extern Fit number_fit(const ValueStyle *style, const ValueType *type, FieldText text);
 extern Fit date_fit(FieldText text);
 
 /* The error for a number or date that only an option can settle.  The example has its quotes. */

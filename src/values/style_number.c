@@ -1,6 +1,6 @@
 /*
  * style_number.c
- *	  Numbers with a decimal comma or with thousands separators.
+ *	  Numbers with a decimal comma or thousands separators, and 3.0 as an integer.
  *
  * Separators count only between groups of exactly three digits, which is what
  * lets most values prove which of the point and the comma is the decimal mark.
@@ -12,17 +12,21 @@
 
 #include "core/error.h"
 #include "values/ascii.h"
-#include "values/style.h"
+#include "values/number_affix.h"
 
-#define UTF8_MINUS_SIGN "\xE2\x88\x92"
+/* An exponent is cut to this, which is beyond the length of any field. */
+#define MAX_EXPONENT ((int64) PG_INT32_MAX)
 
-/* A number as it reads with a given decimal mark. */
+/* More digits than the widest integer type holds. */
+#define MAX_INTEGER_DIGITS 20
+
+/* A number without its affixes, as it reads with a given decimal mark. */
 typedef struct NumberParts
 {
-	bool negative;
 	FieldText whole; /* with its separators */
 	bool has_mark;
-	FieldText tail; /* the fraction's digits and the exponent */
+	FieldText fraction;
+	FieldText exponent; /* with its letter; or empty */
 } NumberParts;
 
 /* Take a thousands separator, if a digit follows it, and return its spelling. */
@@ -30,7 +34,7 @@ static const char *
 take_separator(FieldText *text, char mark)
 {
 	/* The last four are the no-break, narrow no-break and thin space, and the curly apostrophe. */
-	static const char *const separators[] = {",", ".", " ", "'", "\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x89", "\xE2\x80\x99"};
+	static const char *const separators[] = {",", ".", " ", "'", UTF8_NO_BREAK_SPACE, UTF8_NARROW_NO_BREAK_SPACE, "\xE2\x80\x89", "\xE2\x80\x99"};
 
 	if (text->length < 2 || text->data[0] == mark)
 		return NULL;
@@ -71,17 +75,13 @@ take_whole(FieldText *text, char mark, FieldText *whole)
 static bool
 split_number(FieldText text, char mark, NumberParts *parts)
 {
-	int fraction_digits;
-
-	text = field_trim(text);
-	parts->negative = field_take(&text, UTF8_MINUS_SIGN) || field_take_any(&text, "+-") == '-';
 	if (!take_whole(&text, mark, &parts->whole))
 		return false;
 	parts->has_mark = field_at(text, 0) == mark;
-	parts->tail = field_skip(text, parts->has_mark);
-
-	fraction_digits = field_span(parts->tail, is_digit);
-	text = field_skip(parts->tail, fraction_digits);
+	text = field_skip(text, parts->has_mark);
+	parts->fraction = (FieldText){text.data, field_span(text, is_digit)};
+	text = field_skip(text, parts->fraction.length);
+	parts->exponent = text;
 	if (field_take_any(&text, "eE"))
 	{
 		field_take_any(&text, "+-");
@@ -89,14 +89,56 @@ split_number(FieldText text, char mark, NumberParts *parts)
 			return false;
 		text = field_skip(text, field_span(text, is_digit));
 	}
-	return text.length == 0 && parts->whole.length + fraction_digits > 0;
+	return text.length == 0 && parts->whole.length + parts->fraction.length > 0;
 }
 
-/* An integer column has no use for a reading with a fraction. */
-static bool
-suits_type(const NumberParts *parts, const ValueType *type)
+static int64
+exponent_of(const NumberParts *parts)
 {
-	return type->family != FAMILY_INTEGER || (!parts->has_mark && parts->tail.length == 0);
+	int64 exponent = 0;
+
+	for (int i = 0; i < parts->exponent.length; i++)
+	{
+		if (is_digit(parts->exponent.data[i]))
+			exponent = Min(exponent * 10 + (parts->exponent.data[i] - '0'), MAX_EXPONENT);
+	}
+	return field_at(parts->exponent, 1) == '-' ? -exponent : exponent;
+}
+
+/* How many places to the left of where it is written the decimal mark belongs. */
+static int
+percent_places(const NumberAffixes *affixes)
+{
+	return affixes->hundredths ? 2 : 0;
+}
+
+/* How many of the last digits lie after the true decimal mark.  Below zero, that many zeros are missing. */
+static int64
+scale_of(const NumberParts *parts, const NumberAffixes *affixes)
+{
+	return parts->fraction.length + percent_places(affixes) - exponent_of(parts);
+}
+
+/* Take up to "count" digits off the end, and say whether they were all zeros. */
+static bool
+ends_in_zeros(FieldText digits, int64 *count)
+{
+	for (int i = digits.length - 1; i >= 0 && *count > 0; i--)
+	{
+		if (is_digit(digits.data[i]) && digits.data[i] != '0')
+			return false;
+		*count -= digits.data[i] == '0';
+	}
+	return true;
+}
+
+/* An integer column takes exactly whole values, and rounds nothing. */
+static bool
+suits_type(const NumberParts *parts, const NumberAffixes *affixes, const ValueType *type)
+{
+	int64 scale = scale_of(parts, affixes);
+
+	return type->family != FAMILY_INTEGER || (ends_in_zeros(parts->fraction, &scale) && ends_in_zeros(parts->whole, &scale));
 }
 
 /* money's input function expects the mark of lc_monetary. */
@@ -108,19 +150,52 @@ native_mark(const ValueType *type)
 	return strlen(mark) == 1 ? mark[0] : '.';
 }
 
+/* Append at least that many digits of the whole part, and then those of the fraction. */
 static void
-append_number(StringInfo out, const NumberParts *parts, const ValueType *type)
+append_digits(StringInfo out, const NumberParts *parts, int least)
 {
-	if (parts->negative)
-		appendStringInfoChar(out, '-');
+	for (int i = parts->whole.length; i < least; i++)
+		appendStringInfoChar(out, '0');
 	for (int i = 0; i < parts->whole.length; i++)
 	{
 		if (is_digit(parts->whole.data[i]))
 			appendStringInfoCharMacro(out, parts->whole.data[i]);
 	}
-	if (parts->has_mark)
-		appendStringInfoChar(out, native_mark(type));
-	appendBinaryStringInfo(out, parts->tail.data, parts->tail.length);
+	appendBinaryStringInfo(out, parts->fraction.data, parts->fraction.length);
+}
+
+/* Returns false for a value that is too large to be worth spelling out. */
+static bool
+append_integer(StringInfo out, const NumberParts *parts, int64 scale)
+{
+	int start = out->len;
+
+	append_digits(out, parts, 0);
+	if (out->data[start + strspn(out->data + start, "0")] == '\0')
+		scale = out->len - start - 1;
+	if (-scale > MAX_INTEGER_DIGITS)
+		return false;
+	for (; scale < 0; scale++)
+		appendStringInfoChar(out, '0');
+	out->len -= (int) scale;
+	out->data[out->len] = '\0';
+	return true;
+}
+
+/* Moving the mark, unlike dividing, is exact in every type. */
+static void
+append_decimal(StringInfo out, const NumberParts *parts, int places, char mark)
+{
+	int scale = parts->fraction.length + places;
+
+	append_digits(out, parts, places + 1);
+	if (scale > 0)
+	{
+		appendStringInfoChar(out, mark);
+		memmove(out->data + out->len - scale, out->data + out->len - scale - 1, scale);
+		out->data[out->len - scale - 1] = mark;
+	}
+	appendBinaryStringInfo(out, parts->exponent.data, parts->exponent.length);
 }
 
 /*
@@ -128,20 +203,22 @@ append_number(StringInfo out, const NumberParts *parts, const ValueType *type)
  * may as well be a mistake as mean 1125.
  */
 Fit
-number_fit(const ValueType *type, FieldText text)
+number_fit(const ValueStyle *style, const ValueType *type, FieldText text)
 {
-	bool has_point = field_contains(text, '.');
-	bool has_comma = field_contains(text, ',');
+	NumberAffixes affixes;
+	FieldText digits = strip_affixes(style, text, &affixes);
+	bool has_point = field_contains(digits, '.');
+	bool has_comma = field_contains(digits, ',');
 	NumberParts with_point;
 	NumberParts with_comma;
-	bool fits_point = (has_point || has_comma) && split_number(text, '.', &with_point);
-	bool fits_comma = (has_point || has_comma) && split_number(text, ',', &with_comma);
+	bool fits_point = (has_point || has_comma) && split_number(digits, '.', &with_point);
+	bool fits_comma = (has_point || has_comma) && split_number(digits, ',', &with_comma);
 
 	if (fits_point && fits_comma)
 		return (Fit){READING_BIT(DECIMAL_POINT) | READING_BIT(DECIMAL_COMMA), true, has_comma ? DECIMAL_POINT : DECIMAL_COMMA};
-	if (fits_point && suits_type(&with_point, type))
+	if (fits_point && suits_type(&with_point, &affixes, type))
 		return (Fit){READING_BIT(DECIMAL_POINT), false, has_comma ? DECIMAL_POINT : 0};
-	if (fits_comma && suits_type(&with_comma, type))
+	if (fits_comma && suits_type(&with_comma, &affixes, type))
 		return (Fit){READING_BIT(DECIMAL_COMMA), false, has_point ? DECIMAL_COMMA : 0};
 	return (Fit){0};
 }
@@ -164,42 +241,75 @@ error_ambiguous(const ValueType *type, const char *example)
 	return error;
 }
 
-/* Whatever stands before the digits, such as the sign of a currency. */
-static bool
-has_decimal_comma(FieldText text)
+static Verdict
+append_number(StringInfo out, const NumberParts *parts, const NumberAffixes *affixes, const ValueType *type, FieldText text, SluiceError **error)
 {
-	NumberParts parts;
+	if (affixes->negative)
+		appendStringInfoChar(out, '-');
+	if (type->family != FAMILY_INTEGER)
+		append_decimal(out, parts, percent_places(affixes), native_mark(type));
+	else if (!append_integer(out, parts, scale_of(parts, affixes)))
+	{
+		*error = error_make(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value \"%.*s\" is out of range for type %s", text.length, text.data, type->name);
+		return VERDICT_INVALID;
+	}
+	return VERDICT_RESPELLED;
+}
 
-	while (text.length > 0 && !is_digit(text.data[0]) && text.data[0] != ',')
-		text = field_skip(text, 1);
-	return split_number(text, ',', &parts) && !split_number(text, '.', &parts);
+/* Would the input function read it the same?  Then an error should show the value as it was written. */
+static bool
+is_native(const NumberParts *parts, const NumberAffixes *affixes, const ValueType *type, FieldText text)
+{
+	if (affixes->accounting || affixes->has_unit || field_contains(text, UTF8_MINUS_SIGN[0]) || field_span(parts->whole, is_digit) < parts->whole.length)
+		return false;
+	if (type->family == FAMILY_INTEGER)
+		return !parts->has_mark && parts->exponent.length == 0;
+	return native_mark(type) == '.' && !field_contains(text, ',');
+}
+
+/* The input function of money skips the other mark wherever it stands, and so reads $1,5 as 15. */
+static bool
+misleads_money(const ValueType *type, FieldText text)
+{
+	NumberAffixes affixes;
+	NumberParts parts;
+	char mark = native_mark(type);
+
+	if (type->oid != MONEYOID)
+		return false;
+	text = strip_affixes(&(ValueStyle){.currency = money_symbol()}, text, &affixes);
+	return !split_number(text, mark, &parts) && split_number(text, mark == '.' ? ',' : '.', &parts);
 }
 
 Verdict
 respell_number(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out, SluiceError **error)
 {
-	bool has_comma = field_contains(text, ',');
+	NumberAffixes affixes;
+	FieldText digits = strip_affixes(style, text, &affixes);
+	bool has_comma = field_contains(digits, ',');
 	bool open = style->decimal == DECIMAL_OPEN;
-	Fit fit = open || (style->decimal == DECIMAL_UNSETTLED && has_comma) ? number_fit(type, text) : (Fit){0};
-	bool comma = style->decimal == DECIMAL_COMMA || (open && fit.readings == READING_BIT(DECIMAL_COMMA));
 	NumberParts parts;
+	bool fits = split_number(digits, '.', &parts) && suits_type(&parts, &affixes, type);
+
+	/* A point that is merely the default does not make the integer 3 of 3.000. */
+	bool doubtful = style->decimal == DECIMAL_UNSETTLED && (has_comma || (fits && type->family == FAMILY_INTEGER));
+	Fit fit = open || doubtful ? number_fit(style, type, text) : (Fit){0};
+	bool comma = style->decimal == DECIMAL_COMMA || (open && fit.readings == READING_BIT(DECIMAL_COMMA));
 
 	if (fit.ambiguous)
 	{
 		*error = error_ambiguous(type, psprintf("\"%.*s\"", text.length, text.data));
 		return VERDICT_AMBIGUOUS;
 	}
-	if (split_number(text, comma ? ',' : '.', &parts) && suits_type(&parts, type))
-	{
-		/* With nothing to take out, an error should show the value as it was written. */
-		append_number(out, &parts, type);
-		if (!comma && native_mark(type) == '.' && field_span(parts.whole, is_digit) == parts.whole.length && !field_contains(text, UTF8_MINUS_SIGN[0]))
-			return VERDICT_UNCHANGED;
-		return VERDICT_RESPELLED;
-	}
+	if (comma)
+		fits = split_number(digits, ',', &parts) && suits_type(&parts, &affixes, type);
+	if (fits)
+		return is_native(&parts, &affixes, type, text) ? VERDICT_UNCHANGED : append_number(out, &parts, &affixes, type, text, error);
+	if ((*error = refuse_unit(style, type, text)) != NULL)
+		return VERDICT_INVALID;
 
 	/* The input function would take a point for the decimal mark, and money's skips any comma. */
-	if (comma ? has_comma || field_contains(text, '.') : has_comma && has_decimal_comma(text))
+	if (comma ? has_comma || field_contains(digits, '.') : (has_comma && split_number(digits, ',', &parts)) || misleads_money(type, text))
 	{
 		*error = error_invalid_syntax(ERRCODE_INVALID_TEXT_REPRESENTATION, text, type->name);
 		(*error)->detail = comma ? "The column is read with a decimal comma; the option \"decimal\" sets the mark."

@@ -1,16 +1,19 @@
 /*
  * style_options.c
- *	  The options decimal, date_order and date_format.
+ *	  The options that say how a file spells its values.
  *
- * Each is a string for the whole file, or an object from columns to strings.
+ * All but "zones" take a setting for the whole file, or an object from columns
+ * to settings.
  */
 #include "postgres.h"
 
 #include "core/columns.h"
+#include "core/document.h"
 #include "core/text.h"
 #include "values/style_options.h"
+#include "values/zone.h"
 
-typedef void (*StyleSetter)(ValueStyle *styles, int count, const char *setting);
+typedef void (*StyleSetter)(ValueStyle *styles, int count, Jsonb *json);
 
 static void
 refuse_setting(const char *option, const char *setting, const char *choices)
@@ -21,9 +24,21 @@ refuse_setting(const char *option, const char *setting, const char *choices)
 			errhint("Use %s.", choices));
 }
 
-static void
-set_decimal(ValueStyle *styles, int count, const char *setting)
+static char *
+string_of(const char *option, Jsonb *json)
 {
+	if (doc_type(json) != jbvString)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"%s\" must be a string, or an object from column names to strings", option));
+	return doc_text(json);
+}
+
+static void
+set_decimal(ValueStyle *styles, int count, Jsonb *json)
+{
+	const char *setting = string_of("decimal", json);
+
 	if (strcmp(setting, ".") != 0 && strcmp(setting, ",") != 0)
 		refuse_setting("decimal", setting, "\".\" or \",\"");
 	for (int i = 0; i < count; i++)
@@ -31,8 +46,9 @@ set_decimal(ValueStyle *styles, int count, const char *setting)
 }
 
 static void
-set_date_order(ValueStyle *styles, int count, const char *setting)
+set_date_order(ValueStyle *styles, int count, Jsonb *json)
 {
+	const char *setting = string_of("date_order", json);
 	DateOrderStyle order = ORDER_YMD;
 
 	while (order != ORDER_UNSETTLED && pg_strcasecmp(setting, date_order_names[order]) != 0)
@@ -44,22 +60,61 @@ set_date_order(ValueStyle *styles, int count, const char *setting)
 }
 
 static void
-set_date_format(ValueStyle *styles, int count, const char *setting)
+set_date_format(ValueStyle *styles, int count, Jsonb *json)
 {
-	const DateFormat *format = date_format_compile(setting);
+	const DateFormat *format = date_format_compile(string_of("date_format", json));
 
 	for (int i = 0; i < count; i++)
 		styles[i].date_format = format;
 }
 
-static char *
-string_of(const char *option, const JsonbValue *value)
+static void
+set_percent(ValueStyle *styles, int count, Jsonb *json)
 {
-	if (value->type != jbvString)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option \"%s\" must be a string, or an object from column names to strings", option));
-	return pnstrdup(value->val.string.val, value->val.string.len);
+	const char *setting = string_of("percent", json);
+
+	if (strcmp(setting, "number") != 0 && strcmp(setting, "fraction") != 0)
+		refuse_setting("percent", setting, "\"number\" to read 12% as 12, or \"fraction\" to read it as 0.12");
+	for (int i = 0; i < count; i++)
+		styles[i].percent = strcmp(setting, "number") == 0 ? PERCENT_NUMBER : PERCENT_FRACTION;
+}
+
+/* A column has one currency, so that amounts in another cannot end up in its sum. */
+static void
+set_currency(ValueStyle *styles, int count, Jsonb *json)
+{
+	const char *sign = string_of("currency", json);
+
+	if (sign[strspn(sign, "., ")] == '\0' || strpbrk(sign, "0123456789+-()%") != NULL)
+		refuse_setting("currency", sign, "the currency as the file writes it, such as \"$\" or \"EUR\"");
+	for (int i = 0; i < count; i++)
+		styles[i].currency = sign;
+}
+
+List *
+null_markers_from_option(Jsonb *json)
+{
+	List *markers = NIL;
+	ListCell *cell;
+
+	foreach(cell, doc_elements(json))
+	{
+		if (doc_type(lfirst(cell)) != jbvString && doc_type(lfirst(cell)) != jbvNumeric)
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a marker in option \"null\" must be a string, not %s", doc_excerpt(lfirst(cell))));
+		markers = lappend(markers, doc_text(lfirst(cell)));
+	}
+	return markers;
+}
+
+static void
+set_null_markers(ValueStyle *styles, int count, Jsonb *json)
+{
+	List *markers = null_markers_from_option(json);
+
+	for (int i = 0; i < count; i++)
+		styles[i].null_markers = markers;
 }
 
 static int
@@ -78,38 +133,32 @@ column_named(const char *option, TupleDesc columns, const char *name)
 static void
 apply_option(const char *option, Jsonb *json, StyleSetter set, TupleDesc columns, ValueStyle *styles)
 {
-	JsonbIterator *iterator;
-	JsonbIteratorToken token;
-	JsonbValue value;
-	int column = 0;
+	ListCell *cell;
 
-	if (json == NULL)
+	if (json == NULL || doc_type(json) == jbvNull)
 		return;
-	if (!JB_ROOT_IS_OBJECT(json))
+	if (doc_type(json) != jbvObject)
 	{
-		JsonbExtractScalar(&json->root, &value);
-		if (value.type != jbvNull)
-			set(styles, columns->natts, string_of(option, &value));
+		set(styles, columns->natts, json);
 		return;
 	}
-
-	iterator = JsonbIteratorInit(&json->root);
-	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
-	{
-		if (token == WJB_KEY)
-			column = column_named(option, columns, string_of(option, &value));
-		else if (token == WJB_VALUE)
-			set(&styles[column], 1, string_of(option, &value));
-	}
+	foreach(cell, doc_keys(json))
+		set(&styles[column_named(option, columns, lfirst(cell))], 1, doc_field(json, lfirst(cell)));
 }
 
 ValueStyle *
 styles_from_options(TupleDesc columns, const ConverterOptions *options)
 {
 	ValueStyle *styles = palloc0(columns->natts * sizeof(ValueStyle));
+	List *zones = zones_from_option(options->zones);
 
 	apply_option("decimal", options->decimal, set_decimal, columns, styles);
 	apply_option("date_order", options->date_order, set_date_order, columns, styles);
 	apply_option("date_format", options->date_format, set_date_format, columns, styles);
+	apply_option("currency", options->currency, set_currency, columns, styles);
+	apply_option("percent", options->percent, set_percent, columns, styles);
+	apply_option("null", options->column_nulls, set_null_markers, columns, styles);
+	for (int i = 0; i < columns->natts; i++)
+		styles[i].zones = zones;
 	return styles;
 }
