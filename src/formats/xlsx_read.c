@@ -34,6 +34,7 @@ typedef struct QueuedRow
 typedef struct Target
 {
 	const char *column; /* or NULL */
+	int position;
 	bool wants_comma;
 	bool has_text; /* a text cell has gone there */
 } Target;
@@ -132,6 +133,10 @@ split_row(XlsxReader *reader, int64 row, FieldText *out, bool replay)
 				continue;
 			return stray_cell_error(reader, xlsx_cell_name(i, row));
 		}
+
+		/* A marker may be an error such as #N/A, and says nothing about the column's type. */
+		if (converter_is_null_marker(reader->request->converter, reader->targets[i].position, text))
+			continue;
 
 		if (!chunk->records[0].ascii)
 			error = input_check_text(reader->request->input, text.data, text.length);
@@ -338,7 +343,7 @@ find_targets(XlsxReader *reader)
 		int field = reader->base.field_of_column[column];
 
 		if (field >= 0)
-			reader->targets[field] = (Target){.column = column_name(columns, column), .wants_comma = converter_wants_comma(reader->request->converter, column)};
+			reader->targets[field] = (Target){.column = column_name(columns, column), .position = column, .wants_comma = converter_wants_comma(reader->request->converter, column)};
 	}
 }
 
