@@ -80,11 +80,11 @@ SELECT read_json('a.json', E'[{"id":1},\n{"id" 2}]', 'id int');
 SELECT read_json('a.json', '[{"id":1},]', 'id int');
 SELECT read_json('a.json', '[{"id":1}] [{"id":2}]', 'id int');
 SELECT read_json('a.json', '{"rows":[{"id":1}],"n":}', 'id int', '{"record": "rows"}');
-SELECT read_json('a.json', '{"rows":[{"id":1}]}', 'id int');
+SELECT read_json('a.json', '{"rows":[{"id":1}]}', 'id int', '{"record": "$"}');
 SELECT read_json('a.json', '{"rows":[{"id":1}]}', 'id int', '{"record": "row"}');
 SELECT read_json('a.json', '{"rows":{"id":1}}', 'id int', '{"record": "rows"}');
-SELECT read_json('a.jsonl', E'[\n{"id":1},\n{"id":2}\n]', 'id int');
-SELECT read_json('a.jsonl', '[{"id":1},{"id":2}]', 'id int');
+SELECT read_json('a.jsonl', E'[\n{"id":1},\n{"id":2}\n]', 'id int', '{"format": "jsonl"}');
+SELECT read_json('a.jsonl', '[{"id":1},{"id":2}]', 'id int', '{"format": "jsonl"}');
 
 -- Limits.
 SELECT length(read_json('a.jsonl', '{"j":' || repeat('[', 999) || repeat(']', 999) || '}', 'j json'));

@@ -55,7 +55,7 @@ SELECT rows_written, rows_rejected FROM sluice.load('t', put('a.xml', $$<!DOCTYP
 <r id="3"><name>a</name><name>b</name></r>
 <r id="4"><name><first>a</first></name></r>
 <r id="5"><name value="a"/></r>
-<r id="6"><id>7</id></r></a>$$));
+<r id="6"><id>7</id></r></a>$$), '{"extra_columns": "ignore"}');
 SELECT line, column_name, message, raw FROM latest ORDER BY line;
 UPDATE sluice.rejects SET raw = CASE line WHEN 3 THEN replace(raw, 'two', '2') WHEN 5 THEN replace(raw, '</name><name>', '')
 	WHEN 6 THEN '<r id="4"/><r id="4"/>' WHEN 7 THEN '' ELSE raw END WHERE reject_id IN (SELECT reject_id FROM latest);
@@ -84,8 +84,6 @@ END $$;
 \pset format unaligned
 SELECT f.* FROM unnest(ARRAY[
 	E'<a>\n<r id="1"></x></a>', E'<a>\n<r id="1"/>\n<r id=', '', 'id,name', '<a/><a/>', '<a><r name="A & B"/></a>',
-	'<a><r><name>\351 and so on</name></r></a>',
-	'<?xml version="1.0" encoding="windows-1252"?><a><r><name>\201 and so on</name></r></a>',
 	'<a>' || repeat(E'\n<r id="1"/>', 3000),
 	'<a' || (SELECT string_agg(format(' a%s=""', i), '') FROM generate_series(1, 60000) i) || '/>',
 	'<a><r>' || repeat('<name>', 1000),

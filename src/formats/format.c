@@ -67,23 +67,49 @@ format_name_of_extension(const char *extension)
 	return pg_strcasecmp(extension, "ndjson") == 0 ? "jsonl" : extension;
 }
 
-/* The xlsx format reads the first kind too, and tells how to save the others. */
-static bool
-is_workbook(const char *extension)
+static const Format *
+find_format(const char *name)
 {
-	return pg_strcasecmp(extension, "xlsm") == 0 || pg_strcasecmp(extension, "xls") == 0 ||
-		   pg_strcasecmp(extension, "xlsb") == 0 || pg_strcasecmp(extension, "ods") == 0;
-}
-
-const Format *
-format_choose(const char *name, const char *path)
-{
-	if (name == NULL)
-		name = is_workbook(path_extension(path)) ? "xlsx" : format_name_of_extension(path_extension(path));
 	for (Size i = 0; i < lengthof(formats); i++)
 	{
 		if (pg_strcasecmp(formats[i]->name, name) == 0)
 			return formats[i];
 	}
-	return &csv_format;
+	return NULL;
+}
+
+const Format *
+format_of_name(const char *path)
+{
+	/* Of these workbooks the xlsx format reads only the first kind, but it says what is wrong with the others. */
+	static const struct
+	{
+		const char *extension;
+		const Format *format;
+	} others[] = {
+		{"tsv", &csv_format},
+		{"geojson", &json_format},
+		{"gpx", &xml_format},
+		{"kml", &xml_format},
+		{"xlsm", &xlsx_format},
+		{"xls", &xlsx_format},
+		{"xlsb", &xlsx_format},
+		{"ods", &xlsx_format},
+	};
+	const char *extension = path_extension(path);
+
+	for (Size i = 0; i < lengthof(others); i++)
+	{
+		if (pg_strcasecmp(others[i].extension, extension) == 0)
+			return others[i].format;
+	}
+	return find_format(format_name_of_extension(extension));
+}
+
+const Format *
+format_choose(const char *name, const char *path)
+{
+	const Format *format = name != NULL ? find_format(name) : format_of_name(path);
+
+	return format != NULL ? format : &csv_format;
 }

@@ -48,6 +48,10 @@ typedef struct ReadOptions
 	bool pad_short_records;
 	bool keep_empty_records;
 
+	/* For a format whose values have types of their own. */
+	bool strict;
+	bool has_date_format;
+
 	/* Each is NULL or 0 unless given. */
 	const char *record;
 	List *fields; /* of FieldPath */
@@ -75,6 +79,7 @@ typedef struct ReadRequest
 	TupleDesc columns; /* this and the converter are NULL for describe() */
 	Converter *converter;
 	List *withheld;			  /* SluiceErrors: why the target has columns that are not among them */
+	bool sampling;			  /* the columns are text for now, and Format.native_type will be asked */
 	bool header_expected;	  /* an earlier file of the same glob had one */
 	MarginCallback on_margin; /* may be NULL */
 	void *on_margin_arg;
@@ -180,6 +185,9 @@ extern bool format_takes_option(const Format *format, const char *option);
 
 /* The format that files with this extension have, if it goes by another name. */
 extern const char *format_name_of_extension(const char *extension);
+
+/* The format that the path's extension stands for, or NULL. */
+extern const Format *format_of_name(const char *path);
 
 /* The format of that name or, given NULL, the one that the path suggests. */
 extern const Format *format_choose(const char *name, const char *path);

@@ -283,6 +283,42 @@ take_step(JsonFramer *framer, const JsonStep *step)
 			others != NIL && step->name != NULL ? errhint_nearest(step->name, others) : 0);
 }
 
+/* If the file's object only wraps the records, move to their array. */
+static void
+enter_wrapper(JsonFramer *framer)
+{
+	consume(framer);
+	framer->found = json_find_record_array(&framer->body);
+	if (framer->found == NULL)
+		return;
+	advance(framer, here(framer) + framer->found->offset);
+	framer->depth = framer->found->depth;
+	memset(framer->closers, '}', framer->depth);
+}
+
+/* Pass a value of a wrapper that lay beyond the sample.  It must not turn out to hold other records. */
+static void
+pass_unseen_value(JsonFramer *framer)
+{
+	char opener = peek(framer);
+	FieldText name;
+
+	if (framer->depth + (opener == '{') > JSON_MAX_WRAPPERS || !enter(framer))
+	{
+		pass_value(framer);
+		return;
+	}
+	for (bool first = true; next_item(framer, first, &name); first = false)
+	{
+		if (opener == '{')
+			pass_unseen_value(framer);
+		else if (peek(framer) != '{')
+			pass_value(framer);
+		else
+			json_ask_for_record(framer->body.input, framer->found->path, psprintf("those of the array on line " INT64_FORMAT, framer->cursor.line));
+	}
+}
+
 void
 json_frame_open(JsonFramer *framer, const ReadRequest *request, bool lines)
 {
@@ -297,6 +333,8 @@ json_frame_open(JsonFramer *framer, const ReadRequest *request, bool lines)
 
 	foreach(cell, steps)
 		take_step(framer, lfirst(cell));
+	if (record == NULL && peek(framer) == '{')
+		enter_wrapper(framer);
 	if (peek(framer) == '[')
 		enter(framer);
 	else if (steps == NIL)
@@ -319,11 +357,17 @@ json_frame_finish(JsonFramer *framer)
 		raise_fault(framer);
 	while (framer->depth > 0)
 	{
-		if (next_item(framer, false, &name))
+		if (!next_item(framer, false, &name))
+			continue;
+		if (framer->found != NULL && !framer->found->proven)
+			pass_unseen_value(framer);
+		else
 			pass_value(framer);
 	}
 	if (framer->framing == FRAMING_ARRAY)
 		peek(framer);
+	if (framer->found != NULL && *here(framer) == '{')
+		json_ask_for_record(framer->body.input, framer->found->path, "the outermost objects, of which the file has several");
 	if (!window_is_spent(framer))
 		refuse_token(framer, "the end of the file");
 	consume(framer);

@@ -7,6 +7,7 @@
 
 #include "formats/body.h"
 #include "formats/json_scan.h"
+#include "formats/json_wrapper.h"
 
 typedef enum JsonFraming
 {
@@ -47,6 +48,8 @@ typedef struct JsonFramer
 	int64 consumed; /* bytes before the window */
 	JsonScan scan;	/* has a fault after a FRAME_STOP that is an error */
 	Size too_long;	/* or the length of the record that stopped it */
+
+	const JsonRecordArray *found; /* the array, if it was found in an object without the option "record" */
 
 	/* The brackets that close what lies around the records, outermost first. */
 	int depth;

@@ -12,9 +12,6 @@
 #include "formats/json_frame.h"
 #include "formats/json_record.h"
 
-/* The first records stay in the window, so long ones end the sample early. */
-#define MAX_SAMPLE_BYTES ((Size) 4 * 1024 * 1024)
-
 typedef struct JsonReader
 {
 	FormatReader base;
@@ -48,7 +45,7 @@ check_not_document(const JsonReader *reader, const RawRecord *first)
 		ereport(ERROR,
 				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("file \"%s\" does not begin with one JSON record on one line", reader->input->name),
-				errhint("Set \"format\" to \"json\"."));
+				errhint("Set \"format\" to \"json\" or, if each line is an array, give each column its position in \"fields\"."));
 }
 
 static void
@@ -89,7 +86,7 @@ observe_records(JsonReader *reader)
 		}
 		else if (status == FRAME_NEEDS_MORE)
 		{
-			if (reader->input->length >= MAX_SAMPLE_BYTES)
+			if (reader->input->length >= KEYS_SAMPLE_BYTES)
 				break;
 			body_require(&framer->body, reader->input->length + 1);
 		}
@@ -110,6 +107,7 @@ open_reader(const ReadRequest *request, bool lines)
 	if (reader->framer.framing == FRAMING_SEQUENCE)
 		error_context_stack = &suggestion;
 	observe_records(reader);
+	json_check_observed(reader->splitter);
 	if (request->columns != NULL)
 		reader->base = keys_settle(json_splitter_keys(reader->splitter));
 	error_context_stack = suggestion.previous;
@@ -182,6 +180,12 @@ json_read(FormatReader *base, RecordBatch *batch)
 	}
 }
 
+static Oid
+json_native_type(const FormatReader *base, int column)
+{
+	return json_sampled_type(((const JsonReader *) base)->splitter, column);
+}
+
 /* ---------------------------------------------------- one record once more */
 
 static Jsonb *
@@ -220,6 +224,7 @@ const Format json_format = {
 	.native_numbers = true,
 	.describe = json_describe,
 	.open = json_open,
+	.native_type = json_native_type,
 	.read = json_read,
 	.save = json_save,
 	.restore = json_restore,
@@ -231,6 +236,7 @@ const Format jsonl_format = {
 	.native_numbers = true,
 	.describe = jsonl_describe,
 	.open = jsonl_open,
+	.native_type = json_native_type,
 	.read = json_read,
 	.save = json_save,
 	.restore = json_restore,

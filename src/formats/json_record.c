@@ -10,11 +10,13 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "core/columns.h"
 #include "core/error.h"
+#include "core/text.h"
 #include "formats/json_path.h"
 #include "formats/json_record.h"
 
@@ -31,6 +33,15 @@ typedef enum Shape
 	SHAPE_ARRAY,
 	SHAPE_JSON_ARRAY,
 } Shape;
+
+/* JSON's own types, as bits. */
+typedef enum ValueKind
+{
+	KIND_STRING = 1,
+	KIND_NUMBER = 2,
+	KIND_BOOLEAN = 4,
+	KIND_CONTAINER = 8,
+} ValueKind;
 
 typedef struct Prediction
 {
@@ -56,6 +67,15 @@ struct JsonSplitter
 	int ncolumns;
 	Shape *shapes;
 	bool *is_integer;
+
+	/* For each column, the ValueKinds that a sample had and those that "strict" refuses. */
+	bool watches_kinds;
+	uint8 *seen_kinds;
+	uint8 *refused_kinds;
+
+	/* Among the first records. */
+	bool saw_object;
+	int64 array_line; /* of the first that is an array; or 0 */
 
 	/* For fields that differ from their text in the record. */
 	MemoryContext room_context;
@@ -88,6 +108,22 @@ shape_of_column(const ReadRequest *request, int column)
 	return converter_wants_comma(request->converter, column) ? SHAPE_DECIMAL_COMMA : SHAPE_SCALAR;
 }
 
+/* The kinds of value for which this column's type would never be guessed, though it might take their text. */
+static uint8
+kinds_unlike(const ReadRequest *request, int column)
+{
+	Oid type = getBaseType(TupleDescAttr(request->columns, column)->atttypid);
+
+	/* The options "decimal" and "date_format" say that such values are expected. */
+	if (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID)
+		return converter_wants_comma(request->converter, column) ? 0 : KIND_STRING;
+	if (type == BOOLOID)
+		return KIND_STRING | KIND_NUMBER;
+	if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID || type == TIMEOID)
+		return request->options->has_date_format ? 0 : KIND_NUMBER;
+	return 0;
+}
+
 static void
 add_path(JsonSplitter *splitter, const FieldPath *field)
 {
@@ -105,7 +141,7 @@ add_path(JsonSplitter *splitter, const FieldPath *field)
 	if (first == NULL)
 		splitter->options.ignore_extra_columns = true;
 	else if (first->name != NULL)
-		keys_excuse(splitter->keys, first->name);
+		keys_excuse(splitter->keys, first->name, list_length(path->steps) == 1);
 	splitter->takes_any_type |= first == NULL || first->index >= 0;
 }
 
@@ -124,6 +160,9 @@ json_splitter_create(const ReadRequest *request)
 		add_path(splitter, lfirst(cell));
 
 	splitter->ncolumns = request->columns != NULL ? request->columns->natts : 0;
+	splitter->watches_kinds = request->sampling || request->options->strict;
+	splitter->seen_kinds = palloc0(splitter->ncolumns);
+	splitter->refused_kinds = palloc(splitter->ncolumns);
 	splitter->shapes = palloc(sizeof(Shape) * splitter->ncolumns);
 	splitter->is_integer = palloc(sizeof(bool) * splitter->ncolumns);
 	for (int column = 0; column < splitter->ncolumns; column++)
@@ -131,6 +170,7 @@ json_splitter_create(const ReadRequest *request)
 		Oid type = getBaseType(TupleDescAttr(request->columns, column)->atttypid);
 
 		splitter->shapes[column] = shape_of_column(request, column);
+		splitter->refused_kinds[column] = request->options->strict ? kinds_unlike(request, column) : 0;
 		splitter->is_integer[column] = type == INT2OID || type == INT4OID || type == INT8OID;
 	}
 	return splitter;
@@ -239,6 +279,43 @@ drop_zero_fraction(FieldText number)
 	return number;
 }
 
+/* Note the kind of a value that is not NULL, by its first byte.  Returns an error if "strict" refuses it. */
+static SluiceError *
+watch_kind(JsonSplitter *splitter, int column, char first, FieldText field)
+{
+	ValueKind kind = KIND_NUMBER;
+	SluiceError *error;
+
+	if (first == '"')
+		kind = KIND_STRING;
+	else if (first == 't' || first == 'f')
+		kind = KIND_BOOLEAN;
+	else if (first == '{' || first == '[')
+		kind = KIND_CONTAINER;
+
+	/* An empty string is NULL in any type but text, and so rules out none. */
+	if (field.length > 0)
+		splitter->seen_kinds[column] |= kind;
+	if ((splitter->refused_kinds[column] & kind) == 0)
+		return NULL;
+
+	error = error_make(ERRCODE_DATATYPE_MISMATCH, "value \"%s\" is a JSON %s, but the column is of type %s", text_excerpt(field.data, field.length),
+					   kind == KIND_STRING ? "string" : "number", format_type_be(TupleDescAttr(splitter->request.columns, column)->atttypid));
+	error->column_name = column_name(splitter->request.columns, column);
+	error->hint = "Change the column's type to text, or set \"strict\" to false.";
+	return error;
+}
+
+Oid
+json_sampled_type(const JsonSplitter *splitter, int column)
+{
+	uint8 kinds = splitter->seen_kinds[column];
+
+	if (kinds & KIND_CONTAINER)
+		return JSONBOID;
+	return kinds & KIND_STRING ? TEXTOID : InvalidOid;
+}
+
 /* Make a column's field of a checked value; "escaped" if that may hold a backslash. */
 static pg_attribute_always_inline SluiceError *
 store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, FieldText *field)
@@ -274,6 +351,8 @@ store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, F
 		error->column_name = column_name(splitter->request.columns, column);
 	else if (unlikely(splitter->options.nnull_markers > 0) && field->data != NULL && is_null_marker(&splitter->options, shape == SHAPE_DECIMAL_COMMA && first != '"' ? value : *field))
 		field->data = NULL;
+	else if (unlikely(splitter->watches_kinds) && field->data != NULL)
+		error = watch_kind(splitter, column, first, *field);
 	return error;
 }
 
@@ -526,7 +605,25 @@ json_observe(JsonSplitter *splitter, const RawRecord *raw)
 {
 	FieldText record = {0};
 
-	if (check_record(raw, &record) == NULL && record.data != NULL && record.data[0] == '{')
+	if (check_record(raw, &record) != NULL || record.data == NULL)
+		return;
+	if (record.data[0] == '{')
+	{
+		splitter->saw_object = true;
 		observe_names(splitter, record, raw->line);
+	}
+	else if (record.data[0] == '[' && splitter->array_line == 0)
+		splitter->array_line = raw->line;
 	json_release(splitter);
+}
+
+void
+json_check_observed(const JsonSplitter *splitter)
+{
+	if (splitter->array_line > 0 && !splitter->saw_object && !splitter->takes_any_type)
+		ereport(ERROR,
+				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("records of file \"%s\" are JSON arrays, whose values have no names", splitter->request.input->name),
+				errdetail("The first is on line " INT64_FORMAT ".", splitter->array_line),
+				errhint("Give each column its position in the option \"fields\", as in {\"id\": \"[0]\", \"name\": \"[1]\"}."));
 }

@@ -18,6 +18,12 @@ extern Keys *json_splitter_keys(const JsonSplitter *splitter);
 /* Show the keys one of the first records. */
 extern void json_observe(JsonSplitter *splitter, const RawRecord *raw);
 
+/* After the first records: raise an error if none of them can fill a column, for want of names. */
+extern void json_check_observed(const JsonSplitter *splitter);
+
+/* Format.native_type, for the records that were split as a sample. */
+extern Oid json_sampled_type(const JsonSplitter *splitter, int column);
+
 /* At the end of the file: raise an error for a path in "fields" that is mistaken. */
 extern void json_check_paths(const JsonSplitter *splitter);
 

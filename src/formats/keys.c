@@ -24,12 +24,22 @@
 
 #define EXTRA_HINT "Map it to a column with \"rename\" or \"fields\", or set \"extra_columns\" to \"ignore\"."
 
+/* In place of an inner name that claims a column: a name matches it in full, or several short names do. */
+#define CLAIM_TAKEN ""
+#define CLAIM_CONTESTED "?"
+
 typedef struct Key
 {
 	FieldText name; /* terminated */
 	int column;		/* or -1 */
 	bool excused;
+	bool taken_whole; /* by a path */
 	bool observed;
+
+	/* For an inner name: as it was when it first needed a column, and where. */
+	InnerName inner;
+	int64 line;
+	bool reported; /* as left out */
 } Key;
 
 struct Keys
@@ -44,6 +54,10 @@ struct Keys
 	bool *has_path; /* for each column */
 	Key **owners;	/* for each column, the first name that has it; or NULL */
 	int *field_of_column;
+
+	/* For each column, the one inner name that may take it by its short name; NULL for any. */
+	const char **claims;
+	bool fills_every_column;
 };
 
 static uint32
@@ -78,6 +92,7 @@ keys_create(const ReadRequest *request)
 
 	keys->has_path = palloc0(sizeof(bool) * columns->natts);
 	keys->owners = palloc0(sizeof(Key *) * columns->natts);
+	keys->claims = palloc0(sizeof(char *) * columns->natts);
 	keys->field_of_column = palloc(sizeof(int) * columns->natts);
 	for (int column = 0; column < columns->natts; column++)
 		keys->field_of_column[column] = column;
@@ -124,13 +139,34 @@ match_names(Keys *keys, const FieldText *names, int count)
 	return columns;
 }
 
+/* The column for the rest of a value, where a path's column has taken its name. */
+static char *
+name_of_rest(const char *name)
+{
+	return psprintf("%s_rest", name);
+}
+
 void
-keys_excuse(Keys *keys, const char *name)
+keys_excuse(Keys *keys, const char *name, bool whole)
 {
 	FieldText text = field_of_string(name);
+	FieldText rest = field_of_string(name_of_rest(name));
+	Key *key = find_key(keys, text);
 
-	if (find_key(keys, text) == NULL)
-		remember(keys, text, *match_names(keys, &text, 1))->excused = true;
+	if (key == NULL)
+		key = remember(keys, text, *match_names(keys, &text, 1));
+	if (key->column < 0 && !whole)
+		key->column = *match_names(keys, &rest, 1);
+	key->excused = true;
+	key->taken_whole |= whole;
+}
+
+bool
+keys_is_entered(const Keys *keys, FieldText name)
+{
+	const Key *key = find_key(keys, name);
+
+	return key != NULL && key->excused && !key->taken_whole;
 }
 
 static bool
@@ -283,6 +319,116 @@ keys_observe(Keys *keys, const FieldText *names, int count, int64 line)
 	}
 }
 
+/* The key of a name that comes alone.  It is *spare if no more can be remembered. */
+static Key *
+require_key(Keys *keys, FieldText name, Key *spare)
+{
+	Key *key = find_key(keys, name);
+	const Key *loser;
+
+	if (key != NULL)
+		return key;
+	*spare = (Key){.name = name, .column = *match_names(keys, &name, 1)};
+
+	/* Earlier records have been stored under the other name. */
+	loser = contest_column(keys, spare);
+	if (loser != NULL && loser != spare)
+		ereport(ERROR,
+				errcode(ERRCODE_AMBIGUOUS_COLUMN),
+				errmsg("names \"%s\" and \"%s\" in file \"%s\" match the same column",
+					   text_excerpt(loser->name.data, loser->name.length), text_excerpt(name.data, name.length), keys->request->input->name),
+				errhint("Map the names to columns with \"rename\"."));
+	if (keys->remembered >= MAX_REMEMBERED)
+		return spare;
+	key = remember(keys, name, spare->column);
+	note_owner(keys, key);
+	return key;
+}
+
+void
+keys_observe_inner(Keys *keys, const InnerName *inner, int64 line)
+{
+	Key spare;
+	Key *key = require_key(keys, inner->name, &spare);
+	MemoryContext caller;
+
+	if (key == &spare)
+		return;
+	caller = MemoryContextSwitchTo(keys->context);
+	if (!key->observed)
+		keys->observed = lappend(keys->observed, key);
+	key->observed = true;
+	if (inner->required && !key->inner.required)
+	{
+		key->inner = (InnerName){.name = key->name, .required = true, .is_remark = inner->is_remark};
+		if (inner->short_name.data != NULL)
+			key->inner.short_name = field_of_string(pnstrdup(inner->short_name.data, inner->short_name.length));
+		key->line = line;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static int
+column_of_short_name(Keys *keys, const InnerName *inner)
+{
+	return inner->short_name.data != NULL ? keys_find_column(keys, inner->short_name) : -1;
+}
+
+static bool
+is_every_column_claimed(const Keys *keys)
+{
+	for (int column = 0; column < keys->request->columns->natts; column++)
+	{
+		if (!keys->has_path[column] && (keys->claims[column] == NULL || strcmp(keys->claims[column], CLAIM_CONTESTED) == 0))
+			return false;
+	}
+	return true;
+}
+
+/* Note who wants each column, and raise an error for an inner name that is left without one. */
+static void
+settle_inner_names(Keys *keys)
+{
+	ListCell *cell;
+
+	foreach(cell, keys->observed)
+	{
+		const Key *key = lfirst(cell);
+		int column = key->column >= 0 ? key->column : column_of_short_name(keys, &key->inner);
+
+		if (key->column >= 0)
+			keys->claims[column] = CLAIM_TAKEN;
+		else if (column >= 0 && keys->claims[column] == NULL)
+			keys->claims[column] = key->name.data;
+		else if (column >= 0 && strcmp(keys->claims[column], CLAIM_TAKEN) != 0)
+			keys->claims[column] = CLAIM_CONTESTED;
+	}
+	keys->fills_every_column = is_every_column_claimed(keys);
+	foreach(cell, keys->observed)
+	{
+		Key *key = lfirst(cell);
+		SluiceError *error = NULL;
+
+		if (key->inner.required)
+			key->column = keys_inner_column(keys, &key->inner, &error);
+		if (error != NULL)
+			refuse_extra(keys, key, key->line);
+	}
+}
+
+static bool
+is_column_of_path(const Keys *keys, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, keys->request->options->fields)
+	{
+		if (strcmp(((const FieldPath *) lfirst(cell))->column, name) == 0)
+			return true;
+	}
+	return false;
+}
+
 List *
 keys_describe(const Keys *keys)
 {
@@ -295,10 +441,15 @@ keys_describe(const Keys *keys)
 	{
 		const Key *key = lfirst(cell);
 
-		if (!key->excused)
+		if (!key->taken_whole)
 			names[count++] = key->name;
 	}
 	columns = names_derive(keys->matcher, names, count);
+	foreach(cell, columns)
+	{
+		if (keys_is_entered(keys, names[foreach_current_index(cell)]) && is_column_of_path(keys, lfirst(cell)))
+			lfirst(cell) = name_of_rest(lfirst(cell));
+	}
 	foreach(cell, keys->request->options->fields)
 	{
 		const FieldPath *field = lfirst(cell);
@@ -315,6 +466,7 @@ keys_settle(Keys *keys)
 	bool any = keys->request->options->fields != NIL;
 	ListCell *cell;
 
+	settle_inner_names(keys);
 	foreach(cell, keys->observed)
 		any |= ((const Key *) lfirst(cell))->column >= 0;
 	if (!any && keys->observed != NIL)
@@ -326,32 +478,19 @@ keys_settle(Keys *keys)
 }
 
 int
+keys_find_column(Keys *keys, FieldText name)
+{
+	Key spare;
+	int column = require_key(keys, name, &spare)->column;
+
+	return Max(column, -1);
+}
+
+int
 keys_column(Keys *keys, FieldText name, SluiceError **error)
 {
-	Key late = {.name = name};
-	Key *key = find_key(keys, name);
-
-	if (key == NULL)
-	{
-		const Key *loser;
-
-		late.column = *match_names(keys, &name, 1);
-		key = &late;
-
-		/* Earlier records have been stored under the other name. */
-		loser = contest_column(keys, &late);
-		if (loser != NULL && loser != &late)
-			ereport(ERROR,
-					errcode(ERRCODE_AMBIGUOUS_COLUMN),
-					errmsg("names \"%s\" and \"%s\" in file \"%s\" match the same column",
-						   text_excerpt(loser->name.data, loser->name.length), text_excerpt(name.data, name.length), keys->request->input->name),
-					errhint("Map the names to columns with \"rename\"."));
-		if (keys->remembered < MAX_REMEMBERED)
-		{
-			key = remember(keys, name, late.column);
-			note_owner(keys, key);
-		}
-	}
+	Key spare;
+	const Key *key = require_key(keys, name, &spare);
 
 	if (key->column == NAME_AMBIGUOUS)
 	{
@@ -365,6 +504,31 @@ keys_column(Keys *keys, FieldText name, SluiceError **error)
 		(*error)->hint = EXTRA_HINT;
 	}
 	return key->column;
+}
+
+int
+keys_inner_column(Keys *keys, const InnerName *inner, SluiceError **error)
+{
+	int column = keys_find_column(keys, inner->name);
+	Key *key;
+
+	if (column >= 0 || !inner->required)
+		return column;
+	column = column_of_short_name(keys, inner);
+	if (column >= 0 && (keys->claims[column] == NULL || fields_are_same(field_of_string(keys->claims[column]), inner->name)))
+		return column;
+	if (!inner->is_remark || !keys->fills_every_column || keys->request->options->strict)
+		return keys_column(keys, inner->name, error);
+
+	key = find_key(keys, inner->name);
+	if (key != NULL && !key->reported && is_extra(keys, key))
+	{
+		key->reported = true;
+		ereport(NOTICE,
+				errmsg("\"%s\" in file \"%s\" is not loaded, because it has no column", text_excerpt(key->name.data, key->name.length), keys->request->input->name),
+				errhint("Add a column for it, or set \"extra_columns\" to \"ignore\"."));
+	}
+	return -1;
 }
 
 void
@@ -416,4 +580,34 @@ keys_restore(Keys *keys, Jsonb *saved)
 			remember(keys, name, -1);
 	}
 	return (FormatReader){.nfields = keys->request->columns->natts, .field_of_column = keys->field_of_column};
+}
+
+Jsonb *
+keys_save_claims(const Keys *keys)
+{
+	TupleDesc columns = keys->request->columns;
+	List *claims = NIL;
+
+	for (int column = 0; column < columns->natts; column++)
+	{
+		if (keys->claims[column] != NULL)
+			claims = lappend(claims, doc_array(list_make2(doc_string(column_name(columns, column)), doc_string(keys->claims[column]))));
+	}
+	return doc_array(claims);
+}
+
+void
+keys_restore_claims(Keys *keys, Jsonb *saved)
+{
+	ListCell *cell;
+
+	foreach(cell, doc_elements(saved))
+	{
+		List *claim = doc_elements(lfirst(cell));
+		int column = columns_find(keys->request->columns, doc_text(linitial(claim)));
+
+		if (column >= 0)
+			keys->claims[column] = doc_text(lsecond(claim));
+	}
+	keys->fills_every_column = is_every_column_claimed(keys);
 }

@@ -161,6 +161,30 @@ set_type(TupleDesc columns, int column, Oid type)
 }
 
 void
+survey_structure(Survey *survey)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice survey", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	TupleDesc columns = survey->columns;
+	ReadRequest request = {
+		.input = open_input(survey),
+		.options = survey->options,
+		.columns = columns,
+		.converter = converter_create(columns, survey->styles),
+		.sampling = true,
+	};
+	const GuessedColumn *sample = take_sample(reader_open_quietly(survey->format, &request), columns->natts);
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		if (OidIsValid(sample[i].native_type))
+			set_type(columns, i, sample[i].native_type);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+void
 survey_records(Survey *survey, bool guess)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice survey", ALLOCSET_DEFAULT_SIZES);
@@ -171,6 +195,7 @@ survey_records(Survey *survey, bool guess)
 		.options = survey->options,
 		.columns = columns,
 		.converter = converter_create(columns, survey->styles),
+		.sampling = guess,
 		.reasons = survey->reasons,
 	};
 	Reader *reader = reader_open_quietly(survey->format, &request);

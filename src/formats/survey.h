@@ -27,6 +27,9 @@ typedef struct Survey
 /* Set text columns, and the option "header"; false if the file has no record. */
 extern bool survey_names(Survey *survey);
 
+/* Instead of guessing: replace the types of those text columns that would reject nested or repeated elements. */
+extern void survey_structure(Survey *survey);
+
 /* With the columns set: find the dialect and, if asked, replace their types. */
 extern void survey_records(Survey *survey, bool guess);
 

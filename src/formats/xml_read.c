@@ -16,6 +16,7 @@
 #include "core/error.h"
 #include "formats/keys.h"
 #include "formats/utf8.h"
+#include "formats/xml_bytes.h"
 #include "formats/xml_scan.h"
 
 #define BLOCK_SIZE (64 * 1024)
@@ -30,6 +31,10 @@ typedef struct Column
 	bool has_path;
 	XmlPath path;
 	PathEvidence evidence;
+
+	/* What a sample has shown. */
+	bool holds_elements;
+	bool repeats;
 
 	/* In the current record. */
 	int nvalues;
@@ -46,10 +51,13 @@ typedef struct XmlReader
 	Keys *keys;
 	Column *columns;
 	bool own_text_has_path;
+	bool reads_inner_attributes; /* false only to replay a run that did not */
+	StringInfoData inner_name;
 
 	/* The current record. */
 	const XmlTree *tree;
 	SluiceError *error;
+	bool attribute_has_column; /* of the child being read */
 	StringInfoData markup;
 
 	/* Texts and errors that last for a batch. */
@@ -130,13 +138,90 @@ says_nil(const XmlTree *tree, const XmlNode *attribute)
 		   ((value.length == 4 && memcmp(value.data, "true", 4) == 0) || (value.length == 1 && value.data[0] == '1'));
 }
 
+/* Is the node an attribute with data, rather than with instructions for a parser? */
+static bool
+is_data_attribute(const XmlNode *node)
+{
+	return node->kind == XML_EVENT_ATTRIBUTE && !is_xsi(node) &&
+		   !(node->prefix != NULL && strcmp(node->prefix, "xml") == 0 && strcmp(node->name, "space") == 0);
+}
+
+static bool
+has_attributes(const XmlNode *node)
+{
+	return node->span > 1 && node[1].kind == XML_EVENT_ATTRIBUTE;
+}
+
+static bool
+holds_elements(const XmlNode *element)
+{
+	foreach_xml_child(child, element)
+	{
+		if (child->kind == XML_EVENT_START)
+			return true;
+	}
+	return false;
+}
+
+/* Is it like <link href="a"/>, all of whose data goes by the names of its attributes? */
+static bool
+has_only_attributes(const XmlNode *element)
+{
+	bool any = false;
+
+	foreach_xml_child(child, element)
+	{
+		if (child->kind != XML_EVENT_ATTRIBUTE)
+			return false;
+		any |= is_data_attribute(child);
+	}
+	return any;
+}
+
 /* The name under which a record's child offers a value, or NULL.  Its own text goes by its own name. */
 static const char *
 offered_name(const XmlReader *reader, const XmlNode *child)
 {
 	if (child->kind == XML_EVENT_TEXT)
 		return !reader->own_text_has_path && xml_trim(xml_node_text(reader->tree, child)).length > 0 ? reader->tree->nodes->name : NULL;
-	return child->kind == XML_EVENT_ATTRIBUTE && is_xsi(child) ? NULL : child->name;
+	if (child->kind == XML_EVENT_ATTRIBUTE)
+		return is_xsi(child) ? NULL : child->name;
+	return has_only_attributes(child) && keys_find_column(reader->keys, key_of(child->name)) < 0 ? NULL : child->name;
+}
+
+/* The name of a child's attribute, which lasts until the next call. */
+static FieldText
+attribute_key(XmlReader *reader, const char *element, const char *attribute)
+{
+	StringInfo name = &reader->inner_name;
+
+	resetStringInfo(name);
+	appendStringInfoString(name, key_of(element).data);
+	appendStringInfoString(name, "/@");
+	appendStringInfoString(name, key_of(attribute).data);
+	return (FieldText){name->data, name->len};
+}
+
+/* The attributes of a record's child need columns, unless it is taken as markup or a path enters it. */
+static bool
+attributes_need_columns(XmlReader *reader, const XmlNode *child)
+{
+	FieldText key = key_of(child->name);
+	int column = keys_find_column(reader->keys, key);
+
+	return !(column >= 0 && reader->columns[column].is_xml) && !keys_is_entered(reader->keys, key) && !holds_elements(child);
+}
+
+static InnerName
+name_of_attribute(XmlReader *reader, const XmlNode *child, const XmlNode *attribute, bool required)
+{
+	bool only_attributes = child[child->span - 1].kind == XML_EVENT_ATTRIBUTE;
+	InnerName inner = {.name = attribute_key(reader, child->name, attribute->name), .required = required, .is_remark = !only_attributes};
+
+	/* The attributes of a child that is passed over must not stray into the record's columns. */
+	if (!reader->request->options->ignore_extra_columns || only_attributes || keys_find_column(reader->keys, key_of(child->name)) >= 0)
+		inner.short_name = key_of(attribute->name);
+	return inner;
 }
 
 static void
@@ -151,13 +236,21 @@ refuse(const Column *column, int code, const char *message, const char *hint)
 	reader->error->hint = hint;
 }
 
+/* Text for an xml column may be escaped markup, as write_file writes it.  Is this text that cannot be? */
+static bool
+cannot_be_markup(FieldText text)
+{
+	return (memchr(text.data, '<', text.length) != NULL && memchr(text.data, '>', text.length) == NULL) ||
+		   (memchr(text.data, '&', text.length) != NULL && memchr(text.data, ';', text.length) == NULL);
+}
+
 static FieldText
-content_of(const Column *column, const XmlNode *element)
+content_of(Column *column, const XmlNode *element)
 {
 	XmlReader *reader = column->reader;
 	FieldText text = {"", 0};
 	bool nil = false;
-	bool has_attributes = false;
+	bool has_data = false;
 
 	foreach_xml_child(child, element)
 	{
@@ -166,10 +259,13 @@ content_of(const Column *column, const XmlNode *element)
 		else if (child->kind == XML_EVENT_ATTRIBUTE)
 		{
 			nil |= says_nil(reader->tree, child);
-			has_attributes |= child->uri == NULL;
+			has_data |= is_data_attribute(child);
 		}
-		else if (column->is_xml)
+		else if (column->is_xml || reader->request->sampling)
+		{
+			column->holds_elements = true;
 			return markup_of(reader, element);
+		}
 		else
 			refuse(column, ERRCODE_BAD_COPY_FILE_FORMAT, "element holds other elements instead of a value",
 				   "Give the path to one of them in \"fields\", or use a column of type xml.");
@@ -179,16 +275,16 @@ content_of(const Column *column, const XmlNode *element)
 		refuse(column, ERRCODE_BAD_COPY_FILE_FORMAT, "element is marked as nil but has a value", NULL);
 	if (nil)
 		return (FieldText){0};
-	if (has_attributes && column->is_xml)
+	if (column->is_xml && (has_data || cannot_be_markup(text)))
 		return markup_of(reader, element);
-	if (has_attributes && text.length == 0 && !column->has_path)
+	if (has_data && text.length == 0 && !column->has_path && !reader->attribute_has_column)
 		refuse(column, ERRCODE_BAD_COPY_FILE_FORMAT, "element has attributes instead of a value",
 			   "Give the path to one of them in \"fields\", such as \"price/@amount\", or to the element itself.");
 	return text;
 }
 
 static FieldText
-value_of(const Column *column, const XmlNode *node)
+value_of(Column *column, const XmlNode *node)
 {
 	XmlReader *reader = column->reader;
 	const ReadOptions *options = reader->request->options;
@@ -231,6 +327,8 @@ add_value(void *arg, const XmlNode *node)
 		column->first = value.data != NULL ? keep(column->reader, value) : value;
 	if (column->is_array)
 		append_to_array(column, value);
+	else if (column->nvalues > 0 && column->reader->request->sampling)
+		column->repeats = true;
 	else if (column->nvalues > 0)
 		refuse(column, ERRCODE_BAD_COPY_FILE_FORMAT, "record has more than one value for the column",
 			   "Use an array column, or choose one value in \"fields\", such as \"phone[1]\" or \"@id\".");
@@ -319,10 +417,42 @@ follow_path(Column *column)
 		xml_path_visit(&(XmlPath){.nsteps = --broken.nsteps, .steps = column->path.steps}, tree, tree->nodes, examine_break, &broken);
 }
 
+/*
+ * Store the attributes of a record's child, before which "position" others had
+ * its name.  In an array, each value keeps the position of its element.
+ */
+static void
+add_attributes(XmlReader *reader, const XmlNode *child, int position)
+{
+	bool required = attributes_need_columns(reader, child);
+
+	foreach_xml_child(attribute, child)
+	{
+		InnerName inner;
+		Column *column;
+		int number;
+
+		if (!is_data_attribute(attribute))
+			continue;
+		inner = name_of_attribute(reader, child, attribute, required);
+		number = keys_inner_column(reader->keys, &inner, &reader->error);
+		if (number < 0)
+			continue;
+		column = &reader->columns[number];
+		column->repeats |= position > 0;
+		for (; column->is_array && column->nvalues < position; column->nvalues++)
+			append_to_array(column, (FieldText){0});
+		add_value(column, attribute);
+		reader->attribute_has_column = true;
+	}
+}
+
 static SluiceError *
 split_record(XmlReader *reader, FieldText *fields)
 {
 	const XmlNode *record = reader->tree->nodes;
+	const char *previous = NULL; /* the last element's name; the parser keeps one copy of each */
+	int position = 0;
 
 	reader->error = NULL;
 	for (int i = 0; i < reader->base.nfields; i++)
@@ -334,6 +464,14 @@ split_record(XmlReader *reader, FieldText *fields)
 		int column = name != NULL ? keys_column(reader->keys, key_of(name), &reader->error) : -1;
 
 		CHECK_FOR_INTERRUPTS();
+		if (child->kind == XML_EVENT_START)
+		{
+			position = child->name == previous ? position + 1 : 0;
+			previous = child->name;
+		}
+		reader->attribute_has_column = false;
+		if (has_attributes(child) && reader->reads_inner_attributes && reader->error == NULL)
+			add_attributes(reader, child, column >= 0 ? reader->columns[column].nvalues : position);
 		if (column >= 0)
 			add_value(&reader->columns[column], child);
 		if (reader->error != NULL)
@@ -365,10 +503,12 @@ xml_read(FormatReader *base, RecordBatch *batch)
 	while (batch->nrows < batch->capacity && size < SLUICE_BATCH_BYTES && (reader->tree = xml_scan_next(reader->scanner)) != NULL)
 	{
 		int row = batch->nrows++;
-		FieldText raw = keep(reader, utf8_to_database(markup_of(reader, reader->tree->nodes), UNCONVERTED_REFERENCE, NULL));
+		FieldText raw;
+		SluiceError *error = xml_restore_bytes(reader->request->input, markup_of(reader, reader->tree->nodes), &raw);
 
+		raw = keep(reader, raw);
 		batch->raw[row] = (RawRecord){reader->tree->line, raw.data, raw.length};
-		batch->errors[row] = split_record(reader, batch->fields + (Size) row * base->nfields);
+		batch->errors[row] = error != NULL ? error : split_record(reader, batch->fields + (Size) row * base->nfields);
 		size += raw.length;
 	}
 	MemoryContextSwitchTo(caller);
@@ -377,6 +517,16 @@ xml_read(FormatReader *base, RecordBatch *batch)
 	xml_scan_finish(reader->scanner);
 	for (int i = 0; i < base->nfields; i++)
 		keys_check_path(reader->keys, &reader->columns[i].evidence);
+}
+
+static Oid
+xml_native_type(const FormatReader *base, int number)
+{
+	const Column *column = &((const XmlReader *) base)->columns[number];
+
+	if (column->repeats)
+		return column->holds_elements ? XMLARRAYOID : TEXTARRAYOID;
+	return column->holds_elements ? XMLOID : InvalidOid;
 }
 
 /* ----------------------------------------------------------------- opening */
@@ -404,6 +554,18 @@ create_columns(XmlReader *reader)
 	}
 }
 
+static void
+excuse_path(XmlReader *reader, const XmlPath *path, bool as_markup)
+{
+	const XmlStep *first = &path->steps[0];
+	bool takes_all = first->position == 0 && first->wanted == NULL;
+
+	/* A path that takes only an element's text leaves its attributes in need of columns. */
+	keys_excuse(reader->keys, key_of(first->name.local).data, takes_all && path->nsteps == 1 && !as_markup);
+	if (takes_all && path->nsteps == 2 && path->steps[1].kind == XML_EVENT_ATTRIBUTE)
+		keys_excuse(reader->keys, attribute_key(reader, first->name.local, path->steps[1].name.local).data, true);
+}
+
 static XmlReader *
 create_reader(const ReadRequest *request)
 {
@@ -413,7 +575,9 @@ create_reader(const ReadRequest *request)
 	reader->request = request;
 	reader->keys = keys_create(request);
 	reader->batch_context = AllocSetContextCreate(CurrentMemoryContext, "sluice xml batch", ALLOCSET_DEFAULT_SIZES);
+	reader->reads_inner_attributes = true;
 	initStringInfo(&reader->markup);
+	initStringInfo(&reader->inner_name);
 	if (request->columns != NULL)
 		create_columns(reader);
 
@@ -421,15 +585,14 @@ create_reader(const ReadRequest *request)
 	{
 		const FieldPath *field = lfirst(cell);
 		XmlPath path = xml_path_of_field(field);
+		Column *column = request->columns != NULL ? &reader->columns[columns_find(request->columns, field->column)] : NULL;
 
 		if (path.nsteps == 0)
 			reader->own_text_has_path = true;
 		else
-			keys_excuse(reader->keys, key_of(path.steps[0].name.local).data);
-		if (request->columns != NULL)
+			excuse_path(reader, &path, column != NULL && column->is_xml);
+		if (column != NULL)
 		{
-			Column *column = &reader->columns[columns_find(request->columns, field->column)];
-
 			column->has_path = true;
 			column->path = path;
 			column->evidence.field = field;
@@ -439,11 +602,29 @@ create_reader(const ReadRequest *request)
 }
 
 static void
+observe_attributes(XmlReader *reader, const XmlNode *child)
+{
+	bool required = attributes_need_columns(reader, child);
+
+	foreach_xml_child(attribute, child)
+	{
+		if (is_data_attribute(attribute))
+		{
+			InnerName inner = name_of_attribute(reader, child, attribute, required);
+
+			keys_observe_inner(reader->keys, &inner, reader->tree->line);
+		}
+	}
+}
+
+static void
 observe_record(XmlReader *reader, FieldText *names)
 {
 	const char *previous = NULL;
 	int count = 0;
 
+	if (xml_has_invalid_bytes(markup_of(reader, reader->tree->nodes)))
+		return;
 	foreach_xml_child(child, reader->tree->nodes)
 	{
 		const char *name = offered_name(reader, child);
@@ -456,6 +637,14 @@ observe_record(XmlReader *reader, FieldText *names)
 			break;
 	}
 	keys_observe(reader->keys, names, count, reader->tree->line);
+
+	/* The attributes of a child that holds elements are part of its markup. */
+	foreach_xml_child(child, reader->tree->nodes)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (has_attributes(child) && !holds_elements(child))
+			observe_attributes(reader, child);
+	}
 }
 
 /* Show the first records to the keys. */
@@ -517,7 +706,9 @@ xml_describe(const ReadRequest *request, bool *has_header)
 static Jsonb *
 xml_save(const FormatReader *base)
 {
-	return keys_save(((const XmlReader *) base)->keys);
+	const Keys *keys = ((const XmlReader *) base)->keys;
+
+	return doc_with(doc_with(NULL, "unbound", keys_save(keys)), "claims", keys_save_claims(keys));
 }
 
 static FormatReader *
@@ -525,6 +716,13 @@ xml_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
 {
 	XmlReader *reader = create_reader(request);
 
+	/* A run of version 0.1.0 saved only the unbound names, and read such attributes only by paths. */
+	reader->reads_inner_attributes = doc_type(saved) == jbvObject;
+	if (reader->reads_inner_attributes)
+	{
+		keys_restore_claims(reader->keys, doc_field(saved, "claims"));
+		saved = doc_field(saved, "unbound");
+	}
 	reader->base = keys_restore(reader->keys, saved);
 	return &reader->base;
 }
@@ -539,10 +737,12 @@ xml_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 
 	reader->tree = tree;
 	reader->block_left = 0;
+	if (error != NULL)
+		error = error_make(error->sqlerrcode, "\"raw\" is not one XML element: %s", error->message);
+	else
+		error = xml_restore_bytes(reader->request->input, markup_of(reader, tree->nodes), &(FieldText){0});
 	if (error == NULL)
 		error = split_record(reader, fields);
-	else
-		error = error_make(error->sqlerrcode, "\"raw\" is not one XML element: %s", error->message);
 	MemoryContextSwitchTo(caller);
 
 	if (error != NULL)
@@ -562,6 +762,7 @@ const Format xml_format = {
 	.describe = xml_describe,
 	.open = xml_open,
 	.read = xml_read,
+	.native_type = xml_native_type,
 	.save = xml_save,
 	.restore = xml_restore,
 	.split = xml_split,

@@ -9,11 +9,15 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/xml_bytes.h"
 #include "formats/xml_scan.h"
 #include "io/transcode.h"
 
 /* How far to look ahead, once a record has been seen. */
 #define LOOK_AHEAD ((Size) 4 * 1024 * 1024)
+
+/* How much of a file shows whether it is XML. */
+#define DOCUMENT_SAMPLE ((Size) 64 * 1024)
 
 /* How deep records may lie and still be found without the option. */
 #define MAX_DEFAULT_DEPTH 8
@@ -139,7 +143,36 @@ open_source(Source *source, Input *input, Size limit)
 		encoding = pg_char_to_encoding(input_encoding(input));
 	if (encoding > PG_SQL_ASCII && encoding != PG_UTF8)
 		stream = transcode_builtin(stream, encoding, PG_UTF8);
-	return xml_stream_open(stream, input->max_record_size);
+	return xml_stream_open(xml_escape_invalid_bytes(stream), input->max_record_size);
+}
+
+/*
+ * The parser must get as far as an attribute or an element's end, with no text
+ * directly inside the root and nothing after it.  Other faults are for the
+ * reader to report.
+ */
+bool
+xml_begins_document(Input *input)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice xml start", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	XmlStream *stream = open_source(palloc(sizeof(Source)), input, DOCUMENT_SAMPLE);
+	const XmlEvent *event;
+	bool has_content = false;
+	bool has_text = false;
+	bool has_ended = false;
+	bool result;
+
+	while ((event = xml_stream_try_next(stream)) != NULL)
+	{
+		has_content |= event->kind == XML_EVENT_ATTRIBUTE || event->kind == XML_EVENT_END;
+		has_text |= event->kind == XML_EVENT_TEXT && event->depth == 1 && xml_trim((FieldText){event->text, event->length}).length > 0;
+		has_ended |= event->kind == XML_EVENT_END && event->depth == 1;
+	}
+	result = has_content && !has_text && !(has_ended && xml_stream_error(stream) != NULL);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return result;
 }
 
 /* ------------------------------------------------------ the default record */

@@ -17,6 +17,9 @@ typedef struct XmlRecordRule
 /* Lives in the memory context in which it was made. */
 typedef struct XmlScanner XmlScanner;
 
+/* Is the start of the file XML, rather than text that merely begins with "<"?  This consumes nothing. */
+extern bool xml_begins_document(Input *input);
+
 /* From the option "record" or, given NULL, from the start of the file. */
 extern XmlRecordRule xml_settle_records(Input *input, const char *record);
 

@@ -25,6 +25,8 @@
 #define EXPANSION_COST 32
 #define EXPANSION_PROBLEM "its entities expand to far more than the document holds"
 
+#define UNDEFINED_ENTITY_PROBLEM "entity \"%s\" is not defined in the document, and external ones are never loaded"
+
 /* Older versions of libxml2 compare each attribute of a tag with every other. */
 #define MAX_ATTRIBUTES 10000
 
@@ -89,6 +91,8 @@ on_error(void *arg, const xmlError *error)
 		return;
 	if (strstr(message, "entity amplification") != NULL)
 		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED, EXPANSION_PROBLEM);
+	if (error->code == XML_ERR_UNDECLARED_ENTITY && stream->parser->inSubset && error->str1 != NULL)
+		fail(stream, ERRCODE_INVALID_XML_DOCUMENT, UNDEFINED_ENTITY_PROBLEM, error->str1);
 	if (error->code == XML_ERR_DOCUMENT_END && (stream->depth > 0 || !stream->has_root))
 		message = "the document is incomplete";
 	else if (error->code == XML_ERR_DOCUMENT_EMPTY)
@@ -215,7 +219,8 @@ on_entity_declaration(void *arg, const xmlChar *name, int type, const xmlChar *p
 {
 	XmlStream *stream = arg;
 
-	if (type == XML_INTERNAL_GENERAL_ENTITY && xmlGetDocEntity(stream->entities, name) == NULL)
+	if ((type == XML_INTERNAL_GENERAL_ENTITY && xmlGetDocEntity(stream->entities, name) == NULL) ||
+		(type == XML_INTERNAL_PARAMETER_ENTITY && xmlGetParameterEntity(stream->entities, name) == NULL))
 		xmlAddDocEntity(stream->entities, name, type, NULL, NULL, content);
 }
 
@@ -229,7 +234,19 @@ on_entity(void *arg, const xmlChar *name)
 	if (entity != NULL)
 		charge_expansion(stream, entity->length);
 	else if (!stream->parser->inSubset)
-		fail(stream, ERRCODE_INVALID_XML_DOCUMENT, "entity \"%s\" is not defined in the document, and external ones are never loaded", (const char *) name);
+		fail(stream, ERRCODE_INVALID_XML_DOCUMENT, UNDEFINED_ENTITY_PROBLEM, (const char *) name);
+	return stream->code == 0 ? entity : NULL;
+}
+
+/* The same for the entities that only the DTD itself can use. */
+static xmlEntityPtr
+on_parameter_entity(void *arg, const xmlChar *name)
+{
+	XmlStream *stream = arg;
+	xmlEntityPtr entity = xmlGetParameterEntity(stream->entities, name);
+
+	if (entity != NULL)
+		charge_expansion(stream, entity->length);
 	return stream->code == 0 ? entity : NULL;
 }
 
@@ -260,6 +277,7 @@ xml_stream_open(Stream *source, Size max_token)
 		.comment = on_comment,
 		.entityDecl = on_entity_declaration,
 		.getEntity = on_entity,
+		.getParameterEntity = on_parameter_entity,
 		.serror = (xmlStructuredErrorFunc) on_error, /* the const came with libxml2 2.12 */
 	};
 

@@ -156,9 +156,8 @@ marked_digits(const char *text, Size length)
 	return text[end] == '>' ? end - 2 : 0;
 }
 
-/* The bytes of a NUL and of the digits that a transcoder left with it. */
-static int
-mark_length(const char *text, Size length)
+int
+encoding_mark_length(const char *text, Size length)
 {
 	int ndigits = marked_digits(text, length);
 
@@ -184,7 +183,7 @@ encoding_mask_text(const char *text, Size length)
 		else
 		{
 			*out++ = '?';
-			text += *text == '\0' ? mark_length(text, end - text) : 1;
+			text += *text == '\0' ? encoding_mark_length(text, end - text) : 1;
 		}
 	}
 	*out = '\0';
@@ -265,7 +264,7 @@ encoding_span(SourceRuler ruler, const char *text, Size length, int64 source_byt
 				source_bytes -= unit_size;
 		}
 		else if (text[offset] == '\0')
-			size = mark_length(text + offset, length - offset);
+			size = encoding_mark_length(text + offset, length - offset);
 		offset += size;
 		source_bytes -= unit_size;
 	}

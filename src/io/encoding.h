@@ -22,6 +22,9 @@ extern Stream *stream_decode(Stream *source, const char **encoding);
 /* What is wrong with text that was decoded from this encoding, or NULL. */
 extern SluiceError *encoding_check_text(const char *encoding, const char *text, Size length);
 
+/* In decoded text, the bytes of a NUL and of the digits that a transcoder left with it. */
+extern int encoding_mark_length(const char *text, Size length);
+
 /* A copy of decoded text with "?" for each bad character, so that the rest keep their positions. */
 extern char *encoding_mask_text(const char *text, Size length);
 

@@ -17,7 +17,7 @@
 #include "utils/memutils.h"
 
 #include "operators/grown_file.h"
-#include "operators/read_file_options.h"
+#include "operators/read_file_format.h"
 
 struct GrownFile
 {
@@ -54,20 +54,22 @@ hash_record(const RawRecord *raw)
 	return hash_bytes_extended((const unsigned char *) raw->text, (int) raw->length, raw->line);
 }
 
-static void
+/* Returns false for a workbook, which has no tail. */
+static bool
 read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest request)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice old records", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext batch_context = AllocSetContextCreate(context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	PrefixStream prefix = {{prefix_read, grown->path}, stream_open_file(grown->path), size};
+	const Format *format;
 	Reader *reader;
 
-	request.input = input_open(&prefix.stream, read_file_encoding(node, grown->path), sluice_option(node, "max_record_size")->integer);
+	request.input = read_file_open(node, request.options, &prefix.stream, &format, NULL);
 	request.on_margin = NULL;
-	reader = reader_open(read_file_format(node, grown->path), &request);
+	reader = format->binary ? NULL : reader_open(format, &request);
 	MemoryContextSwitchTo(batch_context);
-	while (reader_read(reader))
+	while (reader != NULL && reader_read(reader))
 	{
 		CHECK_FOR_INTERRUPTS();
 		for (int row = 0; row < reader->records.nrows; row++)
@@ -80,6 +82,7 @@ read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest req
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
+	return !format->binary;
 }
 
 GrownFile *
@@ -91,17 +94,16 @@ grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request)
 	if (file->loaded_size == 0)
 		return NULL;
 
-	/* What was the footer is now among the records, and a workbook has no tail. */
-	if (request->options->skip_footer > 0 || read_file_format(node, file->listed.path)->binary)
+	grown = palloc0(sizeof(GrownFile));
+	grown->path = pstrdup(file->listed.path);
+	grown->may_repeat = node->feeds_merge && !node->feeds_append;
+
+	/* What was the footer is now among the records. */
+	if (request->options->skip_footer > 0 || !read_old_records(node, grown, file->loaded_size, *request))
 	{
 		file->whole_taken = true;
 		return NULL;
 	}
-
-	grown = palloc0(sizeof(GrownFile));
-	grown->path = pstrdup(file->listed.path);
-	grown->may_repeat = node->feeds_merge && !node->feeds_append;
-	read_old_records(node, grown, file->loaded_size, *request);
 	file->tail_taken = true;
 	return grown;
 }

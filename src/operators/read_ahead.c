@@ -20,6 +20,7 @@
 #include "core/wire.h"
 #include "operators/read_ahead.h"
 #include "operators/read_ahead_parcel.h"
+#include "operators/read_file_format.h"
 #include "operators/read_file_options.h"
 #include "settings.h"
 
@@ -208,6 +209,7 @@ open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 	ReadOptions *options = palloc0(sizeof(ReadOptions));
 	ConverterOptions styles = read_file_styles(node);
 	SluiceError *withheld;
+	const Format *format;
 
 	*file = stream_open_file(path);
 	if (strcmp(stream_file_identity(*file), wire_get_string(task)) != 0)
@@ -221,9 +223,9 @@ open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 	while ((withheld = wire_get_error(task)) != NULL)
 		request->withheld = lappend(request->withheld, withheld);
 	request->converter = converter_create(request->columns, &styles);
-	request->input = input_open(*file, read_file_encoding(node, path), sluice_option(node, "max_record_size")->integer);
+	request->input = read_file_open(node, options, *file, &format, NULL);
 	request->on_margin = send_margin;
-	return reader_open(read_file_format(node, path), request);
+	return reader_open(format, request);
 }
 
 static bool

@@ -19,6 +19,7 @@
 #include "operators/grown_file.h"
 #include "operators/read_ahead.h"
 #include "operators/read_file.h"
+#include "operators/read_file_format.h"
 #include "operators/read_file_options.h"
 
 typedef struct ReadFile
@@ -79,12 +80,6 @@ close_tape(ReadFile *state)
 	MemoryContextReset(state->tape_context);
 }
 
-static Input *
-decode_stream(SluiceNode *node, Stream *stream, const char *path)
-{
-	return input_open(stream, read_file_encoding(node, path), sluice_option(node, "max_record_size")->integer);
-}
-
 static void
 open_tape(ReadFile *state, const char *path)
 {
@@ -97,20 +92,20 @@ open_tape(ReadFile *state, const char *path)
 
 /* The client sends its file once, so that stays on a tape until its first batch has shown whether it must be read ahead. */
 static Input *
-open_input(SluiceNode *node, ReadFile *state, const char *path)
+open_input(SluiceNode *node, ReadFile *state, const char *path, const Format **format)
 {
-	Stream *stream;
+	Input *input;
 
 	if (state->client && state->tape == NULL)
 		open_tape(state, path);
 	if (state->tape == NULL || strcmp(path, state->taped_file->name) != 0)
-		return decode_stream(node, state->file = open_stream(state, path), path);
+		return read_file_open(node, &state->options, state->file = open_stream(state, path), format, NULL);
 
 	state->file = state->taped_file;
-	stream = tape_rewind(state->tape);
-	if (!state->client || read_file_format(node, path)->binary)
+	input = read_file_open(node, &state->options, tape_rewind(state->tape), format, NULL);
+	if (!state->client || (*format)->binary)
 		tape_stop(state->tape);
-	return decode_stream(node, stream, path);
+	return input;
 }
 
 /* See ReadRequest.reopen. */
@@ -125,14 +120,25 @@ reopen_input(void *arg, int file, const Format **format)
 	if (file >= 0 && (file >= list_length(state->paths) || list_length(state->paths) == 1))
 		return NULL;
 	if (state->client)
-		return tape_is_stopped(state->tape) ? NULL : decode_stream(node, tape_rewind(state->tape), state->client->name);
+		return tape_is_stopped(state->tape) ? NULL : read_file_open(node, &state->options, tape_rewind(state->tape), format, NULL);
 
 	path = file < 0 ? state->file->name : list_nth(state->paths, file);
 	stream = stream_open_file(path);
 	if (file < 0 && strcmp(stream_file_identity(stream), stream_file_identity(state->file)) != 0)
 		return NULL;
-	*format = read_file_format(node, path);
-	return decode_stream(node, stream, path);
+	return read_file_open(node, &state->options, stream, format, NULL);
+}
+
+static void
+choose_format(SluiceNode *node, Survey *survey)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice format", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	read_file_open(node, survey->options, tape_rewind(survey->tape), &survey->format, survey->reasons);
+	survey->encoding = read_file_input_encoding(node, survey->format);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
 }
 
 /*
@@ -149,8 +155,6 @@ survey_files(SluiceNode *node, ReadFile *state, TupleDesc columns, bool guess, R
 	foreach(cell, list_files(node, state))
 	{
 		Survey survey = {
-			.format = read_file_format(node, lfirst(cell)),
-			.encoding = read_file_encoding(node, lfirst(cell)),
 			.max_record_size = sluice_option(node, "max_record_size")->integer,
 			.options = &state->options,
 			.styles = &state->styles,
@@ -163,8 +167,11 @@ survey_files(SluiceNode *node, ReadFile *state, TupleDesc columns, bool guess, R
 		close_tape(state);
 		open_tape(state, lfirst(cell));
 		survey.tape = state->tape;
+		choose_format(node, &survey);
 		if (columns == NULL && !survey_names(&survey))
 			continue;
+		if (columns == NULL && !guess && survey.format == &xml_format)
+			survey_structure(&survey);
 		if (guess || reasons != NULL)
 			survey_records(&survey, guess);
 		if (found.columns == NULL || survey.has_values)
@@ -191,6 +198,8 @@ create_state(SluiceNode *node)
 	state->tape_context = AllocSetContextCreate(node->context, "sluice tape", ALLOCSET_DEFAULT_SIZES);
 	state->styles = read_file_styles(node);
 	read_file_parse_options(node, &state->options);
+	state->options.strict = state->styles.strict;
+	state->options.has_date_format = state->styles.date_format != NULL;
 	return state;
 }
 
@@ -224,9 +233,7 @@ read_file_resolve(SluiceNode *node)
 				errmsg("options \"incremental\" and \"limit\" cannot be used together"),
 				errdetail("A file is taken whole, or not at all."));
 
-	/* The format of a glob's files, or of a parameter's, may not show until they are opened. */
-	if (sluice_option(node, "format")->given || (strpbrk(path_extension(path), "*?[$") == NULL && path_extension(path)[0] != '\0'))
-		read_file_format(node, path);
+	read_file_check_format(node, path);
 
 	columns = read_file_declared_columns(node);
 	if (columns != NULL)
@@ -301,6 +308,7 @@ open_next_file(SluiceNode *node, ReadFile *state)
 	const char *path = list_nth(state->paths, state->nopened++);
 	NewFile *file = state->chosen != NIL && sluice_option(node, "incremental")->boolean ? linitial(state->chosen) : each_file_current(node, path);
 	MemoryContext caller = MemoryContextSwitchTo(state->file_context);
+	const Format *format;
 
 	state->margin_source = 0;
 	state->request = (ReadRequest){
@@ -316,8 +324,8 @@ open_next_file(SluiceNode *node, ReadFile *state)
 		.glob_readings = &state->glob_readings,
 	};
 	state->grown = file != NULL ? grown_file_open(node, file, &state->request) : NULL;
-	state->request.input = open_input(node, state, path);
-	state->reader = reader_open(read_file_format(node, path), &state->request);
+	state->request.input = open_input(node, state, path, &format);
+	state->reader = reader_open(format, &state->request);
 	state->reader->source = sluice_add_source(node, path, state->reader->lacks)->id;
 	state->seen_header |= state->reader->has_header;
 	MemoryContextSwitchTo(caller);
