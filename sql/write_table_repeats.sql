@@ -68,7 +68,7 @@ BEGIN
 	PERFORM setseed(seed / 100000.0);
 	ddl := random_table() || coalesce('CREATE TRIGGER touch BEFORE ' || touches || ' ON t FOR EACH ROW EXECUTE FUNCTION touch();', '');
 	path := put('repeats.jsonl', random_records(250, pick(2, 5, 8), pick(0, 0, 0.3), pick(0.02, 0.3), pick(0, 0.03) + (codes IS NOT NULL)::int, codes));
-	options := pick('{"mode": "upsert", "extra_columns": "ignore"}', '{"mode": "update", "extra_columns": "ignore"}', '{"mode": "upsert", "delete_when": "gone"}');
+	options := pick('{"mode": "upsert", "extra_columns": "ignore", "missing_columns": "default"}', '{"mode": "update", "extra_columns": "ignore"}', '{"mode": "upsert", "delete_when": "gone"}');
 	short := load(ddl, path, options);
 	long := load(ddl || 'CREATE TRIGGER watch BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION watch()', path, options);
 	same := short.outcome = long.outcome;
@@ -86,11 +86,11 @@ FROM generate_series(1, 30) seed, try_seed(seed, (ARRAY[100, 3000])[1 + seed % 2
 SELECT put('repeats.csv', E'id,a,parent,code,gone\n' || string_agg(concat_ws(',', n % 10, n % 997, n % 7, n % 10, n % 23 = 0), E'\n')) AS path
 FROM generate_series(1, 20000) n \gset
 SELECT name, split_part(outcome, ' / ', 1) AS written, versions < 500 AS few_versions FROM (VALUES
-	('upsert', ', UNIQUE (code))', '{"mode": "upsert", "extra_columns": "ignore"}'::jsonb),
-	('update', '); INSERT INTO t SELECT generate_series(0, 8)', '{"mode": "update", "extra_columns": "ignore"}'),
+	('upsert', ', UNIQUE (code))', '{"mode": "upsert", "extra_columns": "ignore", "missing_columns": "default"}'::jsonb),
+	('update', '); INSERT INTO t SELECT generate_series(0, 8)', '{"mode": "update", "extra_columns": "ignore", "missing_columns": "default"}'),
 	('delete_when', ')', '{"mode": "upsert", "delete_when": "gone"}'),
 	('partitions', ') PARTITION BY HASH (id); CREATE TABLE t_0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
-		CREATE TABLE t_1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1)', '{"mode": "upsert", "extra_columns": "ignore"}')) v (name, rest, options),
+		CREATE TABLE t_1 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1)', '{"mode": "upsert", "extra_columns": "ignore", "missing_columns": "default"}')) v (name, rest, options),
 	load('CREATE TABLE t (id int PRIMARY KEY, a int CHECK (a > 0), parent int REFERENCES parents, code int, made date DEFAULT now()' || rest, :'path', options);
 
 -- So do records that keep changing a unique column, and a trigger that only sets the time.  A trigger that does more sees them all.

@@ -313,8 +313,12 @@ adopt_layout(CsvReader *reader, const CsvLayout *layout)
 	const ReadRequest *request = reader->request;
 
 	reader->layout = *layout;
-	reader->base = (FormatReader){layout->header_line > 0, layout->nfields, layout->field_of_column,
-								  layout->nfields > 1 && strcmp(layout->dialect.delimiter, ",") == 0};
+	reader->base = (FormatReader){
+		.has_header = layout->header_line > 0,
+		.nfields = layout->nfields,
+		.field_of_column = layout->field_of_column,
+		.comma_delimited = layout->nfields > 1 && strcmp(layout->dialect.delimiter, ",") == 0,
+	};
 
 	reader->is_text = palloc0(sizeof(bool) * layout->nfields);
 	for (int column = 0; column < request->columns->natts; column++)

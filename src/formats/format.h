@@ -93,7 +93,8 @@ typedef struct ReadRequest
 	void *reopen_arg;
 	uint8 **glob_readings; /* where all the glob's readers keep what evidence_collect() found in it */
 
-	Reasons *reasons; /* NULL unless the file is being described */
+	StringInfo ignored; /* optional: gets the first name that "extra_columns" passes over */
+	Reasons *reasons;	/* NULL unless the file is being described */
 } ReadRequest;
 
 typedef struct RawRecord
@@ -123,6 +124,7 @@ typedef struct FormatReader
 	bool has_header;
 	int nfields;
 	int *field_of_column; /* -1 where the file lacks the column */
+	Bitmapset *unnamed;	  /* where each record names its values, the columns that none has named so far */
 	bool comma_delimited; /* commas part its fields, so its numbers are unlikely to have a decimal comma */
 } FormatReader;
 

@@ -571,6 +571,10 @@ bind_by_name(const ReadRequest *request, const SampleRecord *record, const NameM
 			field_of_column[match->column_of_field[field]] = field;
 			nbound++;
 		}
+		else if (match->column_of_field[field] == NAME_AMBIGUOUS)
+			names_refuse_ambiguous(request, record->fields[field], record->line);
+		else
+			names_note_ignored(request, record->fields[field].length > 0 ? record->fields[field] : field_of_string(psprintf("column_%d", field + 1)));
 	}
 	if (nbound == width || request->options->ignore_extra_columns)
 		return width;

@@ -464,6 +464,7 @@ FormatReader
 keys_settle(Keys *keys)
 {
 	bool any = keys->request->options->fields != NIL;
+	Bitmapset *unnamed = NULL;
 	ListCell *cell;
 
 	settle_inner_names(keys);
@@ -474,7 +475,13 @@ keys_settle(Keys *keys)
 				errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("first records of file \"%s\" name none of the columns", keys->request->input->name),
 				errhint("Map their names to columns with \"rename\" or \"fields\", or check the option \"record\"."));
-	return (FormatReader){.has_header = true, .nfields = keys->request->columns->natts, .field_of_column = keys->field_of_column};
+
+	for (int column = 0; column < keys->request->columns->natts; column++)
+	{
+		if (keys->claims[column] == NULL)
+			unnamed = bms_add_member(unnamed, column);
+	}
+	return (FormatReader){.has_header = true, .nfields = keys->request->columns->natts, .field_of_column = keys->field_of_column, .unnamed = unnamed};
 }
 
 int
@@ -503,6 +510,8 @@ keys_column(Keys *keys, FieldText name, SluiceError **error)
 		*error = error_make(ERRCODE_UNDEFINED_COLUMN, "name \"%s\" matches no column", text_excerpt(name.data, name.length));
 		(*error)->hint = EXTRA_HINT;
 	}
+	else if (key->column < 0 && !key->excused)
+		names_note_ignored(keys->request, name);
 	return key->column;
 }
 

@@ -570,6 +570,23 @@ names_match(const NameMatcher *matcher, const FieldText *fields, int nfields)
 }
 
 void
+names_note_ignored(const ReadRequest *request, FieldText name)
+{
+	ListCell *cell;
+
+	if (request->ignored == NULL || request->ignored->len > 0)
+		return;
+
+	/* The name of a generated column, say, is no other column's new name. */
+	foreach(cell, request->withheld)
+	{
+		if (names_are_alike(name, field_of_string(((const SluiceError *) lfirst(cell))->column_name)))
+			return;
+	}
+	appendStringInfoString(request->ignored, text_excerpt(name.data, name.length));
+}
+
+void
 names_refuse_ambiguous(const ReadRequest *request, FieldText name, int64 line)
 {
 	ereport(ERROR,

@@ -32,6 +32,9 @@ extern List *names_derive(const NameMatcher *matcher, const FieldText *fields, i
 /* Give each field at most one column, and each column at most one field. */
 extern NameMatch names_match(const NameMatcher *matcher, const FieldText *fields, int nfields);
 
+/* Tell the request that "extra_columns" passes over this name. */
+extern void names_note_ignored(const ReadRequest *request, FieldText name);
+
 /* Raise the error for a name that was matched as NAME_AMBIGUOUS. */
 extern void names_refuse_ambiguous(const ReadRequest *request, FieldText name, int64 line);
 

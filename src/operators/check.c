@@ -14,6 +14,7 @@
 #include "expr/evaluate.h"
 #include "operators/builtins.h"
 #include "operators/dispatch.h"
+#include "operators/missing_columns.h"
 
 typedef struct Rule
 {
@@ -54,6 +55,7 @@ rule_create(SluiceNode *node, const char *name, Jsonb *definition)
 	test->booltesttype = IS_NOT_FALSE;
 	test->location = -1;
 	rule->condition = (Expr *) test;
+	missing_columns_note_reads(node, (Node *) test);
 	return rule;
 }
 

@@ -20,6 +20,7 @@
 #include "expr/evaluate.h"
 #include "operators/builtins.h"
 #include "operators/dedupe_keys.h"
+#include "operators/missing_columns.h"
 
 /*
  * The memory limit is shared by the queue, two sorts and the set.  While records
@@ -123,6 +124,8 @@ dedupe_resolve(SluiceNode *node)
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the key is empty"),
 				errhint("Leave the option out to compare whole records."));
+	if (key->given)
+		missing_columns_note_reads(node, (Node *) dedupe->key);
 	dedupe->key_columns = select_columns(dedupe->key);
 	dedupe->seen = key_set_create(dedupe->key_columns, key->list == NIL);
 }

@@ -9,6 +9,7 @@
 #include "expr/evaluate.h"
 #include "operators/builtins.h"
 #include "operators/dispatch.h"
+#include "operators/missing_columns.h"
 
 enum
 {
@@ -32,6 +33,7 @@ filter_resolve(SluiceNode *node)
 	node->outputs[PORT_ELSE].columns = node->inputs[0].columns;
 	node->current_option = "where";
 	filter->condition = analyze_condition(namespace_create(node->inputs, 1, 0), sluice_option(node, "where")->text);
+	missing_columns_note_reads(node, (Node *) filter->condition);
 }
 
 static void

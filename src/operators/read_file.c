@@ -17,8 +17,10 @@
 #include "io/path.h"
 #include "operators/builtins.h"
 #include "operators/grown_file.h"
+#include "operators/missing_columns.h"
 #include "operators/read_ahead.h"
 #include "operators/read_file.h"
+#include "operators/read_file_destination.h"
 #include "operators/read_file_format.h"
 #include "operators/read_file_options.h"
 
@@ -46,6 +48,7 @@ typedef struct ReadFile
 	Stream *file;
 	ReadRequest request;
 	Reader *reader;
+	ColumnWatch *watch;
 	ReadAhead *ahead; /* or NULL */
 	GrownFile *grown; /* or NULL */
 	bool described;
@@ -144,7 +147,7 @@ choose_format(SluiceNode *node, Survey *survey)
 /*
  * Survey the first file that is not empty or, to guess types, the first that has
  * more than a header, and leave it open on its tape.  The columns may be NULL,
- * to take them from the file.
+ * to take them from the file; they stay so if no file has a record.
  */
 static Survey
 survey_files(SluiceNode *node, ReadFile *state, TupleDesc columns, bool guess, Reasons *reasons)
@@ -179,12 +182,44 @@ survey_files(SluiceNode *node, ReadFile *state, TupleDesc columns, bool guess, R
 		if (!guess || survey.has_values)
 			break;
 	}
+	return found;
+}
+
+static Survey
+require_survey(SluiceNode *node, ReadFile *state, TupleDesc columns, bool guess, Reasons *reasons)
+{
+	Survey found = survey_files(node, state, columns, guess, reasons);
+
 	if (found.columns == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("file \"%s\" has no record to take columns from", sluice_option(node, "path")->text),
 				errhint("Set the option \"columns\" or \"like\"."));
 	return found;
+}
+
+/* The columns of the files, fitted to a table that lies behind other nodes. */
+static TupleDesc
+columns_of_files(SluiceNode *node, ReadFile *state)
+{
+	bool guess = sluice_option(node, "guess_types")->boolean;
+	const Destination *destination = guess ? NULL : write_table_destination(node);
+	ReadOptions given = state->options;
+	TupleDesc columns;
+
+	if (destination == NULL)
+		return require_survey(node, state, NULL, guess, NULL).columns;
+
+	state->options.renames = destination_renames(destination, given.renames);
+	columns = survey_files(node, state, NULL, false, NULL).columns;
+	state->options.renames = given.renames;
+	if (columns != NULL && (columns = destination_columns(node, destination, columns)) != NULL)
+		return columns;
+
+	/* The files have no header, or no record, so read them as if nothing lay in between. */
+	state->options = given;
+	read_file_check_columns(node, destination->columns, &state->options);
+	return destination->columns;
 }
 
 static ReadFile *
@@ -213,7 +248,7 @@ read_file_describe(SluiceNode *node, Jsonb **found, Reasons *reasons)
 
 	if (declared != NULL)
 		read_file_check_columns(node, declared, &state->options);
-	survey = survey_files(node, state, declared, declared == NULL && (guess->boolean || !guess->given), reasons);
+	survey = require_survey(node, state, declared, declared == NULL && (guess->boolean || !guess->given), reasons);
 	close_tape(state);
 	*found = survey.found;
 	return survey.columns;
@@ -239,7 +274,7 @@ read_file_resolve(SluiceNode *node)
 	if (columns != NULL)
 		read_file_check_columns(node, columns, &state->options);
 	else if (!node->checking)
-		columns = survey_files(node, state, NULL, sluice_option(node, "guess_types")->boolean, NULL).columns;
+		columns = columns_of_files(node, state);
 	if (columns != NULL)
 		state->converter = converter_create(columns, &state->styles);
 
@@ -309,6 +344,7 @@ open_next_file(SluiceNode *node, ReadFile *state)
 	NewFile *file = state->chosen != NIL && sluice_option(node, "incremental")->boolean ? linitial(state->chosen) : each_file_current(node, path);
 	MemoryContext caller = MemoryContextSwitchTo(state->file_context);
 	const Format *format;
+	SluiceSource *source;
 
 	state->margin_source = 0;
 	state->request = (ReadRequest){
@@ -322,11 +358,15 @@ open_next_file(SluiceNode *node, ReadFile *state)
 		.reopen = reopen_input,
 		.reopen_arg = node,
 		.glob_readings = &state->glob_readings,
+		.ignored = makeStringInfo(),
 	};
 	state->grown = file != NULL ? grown_file_open(node, file, &state->request) : NULL;
 	state->request.input = open_input(node, state, path, &format);
 	state->reader = reader_open(format, &state->request);
-	state->reader->source = sluice_add_source(node, path, state->reader->lacks)->id;
+	state->watch = column_watch_begin(node, state->reader);
+	source = sluice_add_source(node, path, state->reader->lacks);
+	source->may_rename = state->reader->has_header && missing_columns_option(node) != MISSING_COLUMNS_DEFAULT;
+	state->reader->source = source->id;
 	state->seen_header |= state->reader->has_header;
 	MemoryContextSwitchTo(caller);
 }
@@ -423,6 +463,7 @@ read_file_produce(SluiceNode *node)
 		int first = state->grown != NULL ? grown_file_old_rows(state->grown, state->reader) : 0;
 
 		report_progress(node, state);
+		column_watch_batch(state->watch);
 		if (state->reader->nerrors > 0 && !state->described)
 			describe_file(node, state);
 		state->remaining -= nrows;
@@ -432,6 +473,7 @@ read_file_produce(SluiceNode *node)
 	{
 		if (state->grown != NULL)
 			grown_file_old_rows(state->grown, state->reader);
+		column_watch_end(state->watch);
 
 		/* A column may have been settled since the first reject. */
 		if (state->described && state->reader->record_no > state->reader->records.capacity)

@@ -9,6 +9,7 @@
 #include "formats/fixed_widths.h"
 #include "operators/dialect.h"
 #include "operators/file_history.h"
+#include "operators/missing_columns.h"
 #include "operators/read_file_options.h"
 
 static const char *const format_choices[] = {"csv", "fixed", "json", "jsonl", "xml", "xlsx", NULL};
@@ -40,6 +41,7 @@ const SluiceOption read_file_options[] = {
 	{"date_order", SLUICE_OPTION_JSON, .description = "the order of day, month and year, or an object from columns to orders"},
 	{"date_format", SLUICE_OPTION_JSON, .description = "a date template, or an object from columns to templates"},
 	{"extra_columns", SLUICE_OPTION_CHOICE, "what to do with a header that matches no column", "\"error\"", .choices = extra_columns_choices},
+	MISSING_COLUMNS_OPTION,
 	{"absent_as_null", SLUICE_OPTION_BOOLEAN, "read a value that a record or file lacks as NULL, in place of keeping the old value or taking the default", .default_json = "false"},
 	{"ragged", SLUICE_OPTION_CHOICE, "what to do with a record that has too few fields", "\"reject\"", .choices = ragged_choices},
 	{"empty_records", SLUICE_OPTION_CHOICE, "what to do with a record whose fields are all empty; by default drop it, unless it leads to a fuse", .choices = empty_records_choices},

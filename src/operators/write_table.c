@@ -16,6 +16,8 @@
 #include "core/text.h"
 #include "expr/evaluate.h"
 #include "operators/builtins.h"
+#include "operators/missing_columns.h"
+#include "operators/write_table.h"
 #include "operators/write_table_deletes.h"
 #include "operators/write_table_replace.h"
 #include "table/assign.h"
@@ -53,6 +55,10 @@ typedef struct WriteTable
 	Holdback *holdback;		  /* NULL unless the table refers to itself */
 	Replacement *replacement; /* until it has written a record; or NULL */
 
+	const char *ignored;  /* an incoming column that the table lacks and nothing reads; or NULL */
+	Bitmapset *expected;  /* the columns that a source is expected to have */
+	int32 checked_source; /* the latest that was checked for them */
+
 	FormerKeys *former_keys; /* in the replay of an upsert, once it has had a record; or NULL */
 
 	Expr *delete_when; /* or NULL */
@@ -74,6 +80,7 @@ static const SluiceOption options[] = {
 	{"truncate", SLUICE_OPTION_BOOLEAN, "for \"replace\": use TRUNCATE, which is faster and blocks readers", .default_json = "false", .neutral = true},
 	{"create", SLUICE_OPTION_BOOLEAN, "make a missing table from the incoming columns", .default_json = "false", .neutral = true},
 	{"extra_columns", SLUICE_OPTION_CHOICE, "what to do about an incoming column that the table lacks", "\"error\"", .choices = extra_columns_choices},
+	MISSING_COLUMNS_OPTION,
 	{NULL},
 };
 
@@ -199,6 +206,50 @@ create_if_missing(SluiceNode *node)
 	node->current_option = NULL;
 }
 
+/* Does the node use the values of this column, if it may write them? */
+static bool
+uses_column(const Target *target, int column)
+{
+	return target->mode != WRITE_DELETE || bms_is_member(column, target->key->columns);
+}
+
+/* Is nothing lost if no value comes for it?  An update leaves the column as it is. */
+static bool
+is_expendable(const Target *target, int column)
+{
+	return !target_inserts(target) || base_table_default(target->relation, column) != NULL;
+}
+
+static void
+find_missing_columns(SluiceNode *node, WriteTable *state)
+{
+	const Target *target = state->target;
+	MissingColumns option = missing_columns_option(node);
+	TupleDesc writable;
+
+	for (int field = 0; field < target->fields->natts && state->ignored == NULL; field++)
+	{
+		const char *name = column_name(target->fields, field);
+
+		if (target_find_column(target, name) < 0 && !bms_is_member(field, state->delete_when_fields) && !missing_columns_is_read(node, name))
+			state->ignored = name;
+	}
+	if (node->replay != NULL || option == MISSING_COLUMNS_DEFAULT || (option == MISSING_COLUMNS_UNSET && state->ignored == NULL))
+		return;
+
+	writable = target_writable_columns(target);
+	for (int i = 0; i < writable->natts; i++)
+	{
+		int column = target_find_column(target, column_name(writable, i));
+
+		if (!uses_column(target, column) || (option == MISSING_COLUMNS_UNSET && is_expendable(target, column)))
+			continue;
+		state->expected = bms_add_member(state->expected, column);
+		if (target->field_of[column] == NO_FIELD)
+			missing_columns_check(option, NULL, column_name(writable, i), false, NULL);
+	}
+}
+
 static void
 bind_input(SluiceNode *node, WriteTable *state)
 {
@@ -208,6 +259,7 @@ bind_input(SluiceNode *node, WriteTable *state)
 	state->target = open_target(node);
 	target_bind(state->target, fields, ignore_extra ? bms_add_range(NULL, 0, fields->natts - 1) : state->delete_when_fields);
 	state->assignment = assignment_create(state->target);
+	find_missing_columns(node, state);
 }
 
 /* ------------------------------------------------------------- life cycle */
@@ -237,6 +289,36 @@ write_table_suggest_columns(SluiceNode *node, List **withheld)
 
 	node->current_option = "delete_when";
 	return delete_when != NULL ? delete_when_suggest(delete_when, columns, target->columns) : columns;
+}
+
+Destination *
+write_table_destination(SluiceNode *producer)
+{
+	SluiceNode *node = producer->destination;
+	Destination *destination;
+	Target *target;
+	List *withheld;
+
+	if (node == NULL || node->op != &write_table_operator || !OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
+		return NULL;
+	destination = palloc0(sizeof(Destination));
+	destination->writer = node;
+	destination->columns = write_table_suggest_columns(node, &withheld);
+	target = open_target(node);
+	destination->ignores_extra = sluice_option(node, "extra_columns")->integer == EXTRA_COLUMNS_IGNORE || target->mode == WRITE_DELETE;
+	for (int column = 0; column < target->columns->natts; column++)
+	{
+		char *name = pstrdup(column_name(target->columns, column));
+
+		if (target_attribute(target, column)->attisdropped)
+			continue;
+		if (!uses_column(target, column) || columns_find(destination->columns, name) < 0)
+			destination->unwanted = lappend(destination->unwanted, name);
+		else if (is_expendable(target, column))
+			destination->expendable = lappend(destination->expendable, name);
+	}
+	target_close(target);
+	return destination;
 }
 
 static void
@@ -348,6 +430,25 @@ check_source(SluiceNode *node, const SluiceBatch *batch, int row)
 	node->current_origin = (SluiceOrigin){0};
 }
 
+/* A query's columns are the user's own choice, so only a file is suspected of having renamed one. */
+static void
+check_missing_columns(SluiceNode *node, const SluiceBatch *batch, int row)
+{
+	WriteTable *state = node->state;
+	const Target *target = state->target;
+	const SluiceSource *source = sluice_source(node, batch->origins[row].source);
+	int column = -1;
+
+	state->checked_source = batch->origins[row].source;
+	while (source != NULL && (column = bms_next_member(state->expected, column)) >= 0)
+	{
+		int field = target->field_of[column];
+
+		if (field == NO_FIELD || header_lacks(source, target->fields, batch, row, field))
+			missing_columns_check(missing_columns_option(node), source->name, column_name(target->columns, column), false, source->may_rename ? state->ignored : NULL);
+	}
+}
+
 /* Evaluate "delete_when", which takes fewer records at once than a writer may want. */
 static bool *
 find_deletes(Evaluator *condition, const SluiceBatch *batch, SluiceError **errors)
@@ -377,6 +478,11 @@ make_rows(SluiceNode *node, const SluiceBatch *batch)
 	{
 		if (row == 0 || batch->origins[row].source != batch->origins[row - 1].source)
 			check_source(node, batch, row);
+	}
+	for (int row = 0; state->expected != NULL && row < batch->nrows; row++)
+	{
+		if (batch->origins[row].source != state->checked_source)
+			check_missing_columns(node, batch, row);
 	}
 	if (state->deletes == NULL)
 		return assign_rows(state->assignment, batch, NULL, &node->current_origin);
