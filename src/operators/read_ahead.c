@@ -88,6 +88,7 @@ put_task(StringInfo task, SluiceNode *node, const Reader *reader, const Stream *
 	wire_put_string(task, file->name);
 	wire_put_string(task, stream_file_identity(file));
 	pq_sendbyte(task, node->outputs[PORT_OUT].paired);
+	pq_sendbyte(task, request->options->header);
 	pq_sendbyte(task, request->header_expected);
 	put_columns(task, request->columns);
 	foreach(cell, request->withheld)
@@ -218,6 +219,7 @@ open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 	node->outputs[PORT_OUT].paired = pq_getmsgbyte(task);
 	read_file_parse_options(node, options);
 	request->options = options;
+	options->header = pq_getmsgbyte(task);
 	request->header_expected = pq_getmsgbyte(task);
 	request->columns = get_columns(task);
 	while ((withheld = wire_get_error(task)) != NULL)
