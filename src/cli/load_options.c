@@ -15,7 +15,7 @@ enum
 	AS_SHEET,	  /* JSON if it is a number or quoted, else a string */
 	AS_WIDTHS,	  /* JSON, whose outer brackets may be left out */
 	AS_NAMES,	  /* an array, from each use of the flag, split at commas */
-	AS_MARKERS	  /* an array, from each use of the flag */
+	AS_MARKERS	  /* an array, from each use of the flag; or one JSON object */
 };
 
 const Flag load_flags[] = {
@@ -42,7 +42,7 @@ const Flag load_flags[] = {
 	{"quote", "CHAR", "the character around a quoted field; empty for none"},
 	{"escape", "CHAR", "the character before a quote inside quotes"},
 	{"comment", "TEXT", "what a comment line starts with"},
-	{"null", "TEXT", "what means NULL; may be repeated", .kind = AS_MARKERS},
+	{"null", "TEXT", "what means NULL; may be repeated, or a JSON object by column", .kind = AS_MARKERS},
 	{"trim", NULL, "remove spaces and tabs around fields", .negatable = true},
 	{"skip", "N", "lines to skip at the start of each file"},
 	{"skip-footer", "N", "lines to skip at the end of each file"},
@@ -52,6 +52,9 @@ const Flag load_flags[] = {
 	{"decimal", "MARK", "the decimal mark, or a JSON object by column", .kind = AS_OBJECT},
 	{"date-order", "ORDER", "DMY, MDY or YMD, or a JSON object by column", .kind = AS_OBJECT},
 	{"date-format", "PATTERN", "a to_date() pattern, or a JSON object by column", .kind = AS_OBJECT},
+	{"zones", "JSON", "an object from zone abbreviations to offsets", .kind = AS_OBJECT},
+	{"currency", "SIGN", "the currency that numbers may have, or a JSON object by column", .kind = AS_OBJECT},
+	{"percent", "MEANING", "12% as a number (12) or fraction (0.12), or a JSON object", .kind = AS_OBJECT},
 	{"record", "PATH", "the XML element or JSON path of the records"},
 	{"fields", "JSON", "an object from columns to the paths of nested values", .kind = AS_OBJECT},
 	{"absent-as-null", NULL, "read a name that a JSON or XML record lacks as NULL", .negatable = true},
@@ -107,9 +110,35 @@ append_items(StringInfo json, PGconn *conn, const Flag *flag, const char *value)
 	append_json_string(json, value);
 }
 
+/* A marker may well be {}, so an object has to show its first key. */
+static bool
+is_marker_object(const Flag *flag, const char *value)
+{
+	return flag->kind == AS_MARKERS && value[0] == '{' && value[1 + strspn(value + 1, " \t\r\n")] == '"';
+}
+
 static void
 append_list(StringInfo json, PGconn *conn, const Flag *flag, const Arguments *arguments)
 {
+	const char *object = NULL;
+	int uses = 0;
+
+	for (int i = 0; i < arguments->flag_count; i++)
+	{
+		if (arguments->flags[i].flag != flag)
+			continue;
+		uses++;
+		if (is_marker_object(flag, arguments->flags[i].value))
+			object = arguments->flags[i].value;
+	}
+	if (object != NULL)
+	{
+		if (uses > 1)
+			fail("option \"--%s\" cannot be repeated when it is a JSON object", flag->name);
+		appendStringInfoString(json, checked_json(conn, flag, object));
+		return;
+	}
+
 	appendStringInfoChar(json, '[');
 	for (int i = 0; i < arguments->flag_count; i++)
 		if (arguments->flags[i].flag == flag)

@@ -11,6 +11,7 @@
 #include "operators/file_history.h"
 #include "operators/missing_columns.h"
 #include "operators/read_file_options.h"
+#include "values/style_options.h"
 
 static const char *const format_choices[] = {"csv", "fixed", "json", "jsonl", "xml", "xlsx", NULL};
 static const char *const header_choices[] = {"auto", "true", "false", NULL};
@@ -35,11 +36,14 @@ const SluiceOption read_file_options[] = {
 	{"skip", SLUICE_OPTION_INTEGER, "lines to skip at the start of each file", .default_json = "0"},
 	{"skip_footer", SLUICE_OPTION_INTEGER, "lines to skip at the end of each file", .default_json = "0"},
 	{"trim", SLUICE_OPTION_BOOLEAN, "remove spaces and tabs around fields", .default_json = "false"},
-	{"null", SLUICE_OPTION_LIST, .description = "what means NULL, besides an unquoted empty field"},
+	{"null", SLUICE_OPTION_JSON, .description = "what means NULL, besides an unquoted empty field: a marker, a list, or an object from columns to either"},
 	{"encoding", SLUICE_OPTION_TEXT, "the file's character encoding", .default_json = "\"UTF8\""},
 	{"decimal", SLUICE_OPTION_JSON, .description = "the decimal mark, or an object from columns to marks"},
 	{"date_order", SLUICE_OPTION_JSON, .description = "the order of day, month and year, or an object from columns to orders"},
 	{"date_format", SLUICE_OPTION_JSON, .description = "a date template, or an object from columns to templates"},
+	{"zones", SLUICE_OPTION_JSON, .description = "an object from abbreviations of time zones to their offsets"},
+	{"currency", SLUICE_OPTION_JSON, .description = "the currency sign or code that numbers may have, or an object from columns to those"},
+	{"percent", SLUICE_OPTION_JSON, .description = "whether 12% is the number 12 or the fraction 0.12, or an object from columns to either word"},
 	{"extra_columns", SLUICE_OPTION_CHOICE, "what to do with a header that matches no column", "\"error\"", .choices = extra_columns_choices},
 	MISSING_COLUMNS_OPTION,
 	{"absent_as_null", SLUICE_OPTION_BOOLEAN, "read a value that a record or file lacks as NULL, in place of keeping the old value or taking the default", .default_json = "false"},
@@ -130,10 +134,20 @@ parse_fields(SluiceNode *node)
 	return fields;
 }
 
+/* The option "null", if it gives markers to single columns. */
+static Jsonb *
+column_nulls(SluiceNode *node)
+{
+	Jsonb *json = sluice_option(node, "null")->json;
+
+	return json != NULL && doc_type(json) == jbvObject ? json : NULL;
+}
+
 void
 read_file_parse_options(SluiceNode *node, ReadOptions *options)
 {
-	List *markers = sluice_option(node, "null")->list;
+	Jsonb *nulls = examine_option(node, "null")->json;
+	List *markers = nulls != NULL && column_nulls(node) == NULL ? null_markers_from_option(nulls) : NIL;
 	ListCell *cell;
 
 	options->header = (HeaderMode) sluice_option(node, "header")->integer;
@@ -172,6 +186,10 @@ read_file_styles(SluiceNode *node)
 		.decimal = sluice_option(node, "decimal")->json,
 		.date_order = sluice_option(node, "date_order")->json,
 		.date_format = sluice_option(node, "date_format")->json,
+		.currency = sluice_option(node, "currency")->json,
+		.percent = sluice_option(node, "percent")->json,
+		.zones = sluice_option(node, "zones")->json,
+		.column_nulls = column_nulls(node),
 		.strict = sluice_option(node, "strict")->boolean,
 		.absent_as_null = sluice_option(node, "absent_as_null")->boolean,
 	};
