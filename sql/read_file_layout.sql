@@ -21,6 +21,7 @@ SELECT try(NULL, E'Sizes, in March\nItem\tWidth, mm\nA\t1,5\nB\t3,5\n');
 SELECT try(NULL, E'Name, first;Age\nSmith, J;31\nDoe, K;45\n');
 SELECT try(NULL, E'Name, first, last;City\nAnn;Ulm\n');
 SELECT try(NULL, E'name;city\nSmith, J;Ulm\nDoe, K;Au\n');
+SELECT try(NULL, E'Name, first\tCity\nSmith, J\tUlm\n');
 SELECT try(NULL, E'1,5;2,5\n3,5;4,5\n');
 SELECT try('a text, b numeric', E'A;1,5\nB;2,5\n');
 SELECT try(NULL, E'price\n1,5\n2,25\n');
@@ -43,10 +44,15 @@ SELECT try(NULL, E'sep=,\na,b;c\nd,e;f\n', '{"delimiter": ";"}');
 SELECT try(NULL, E'Stock report,,Page 1\nsku,name,qty\nA1,Bolt,3\n');
 SELECT try(NULL, E'Stock report,,,Page 1\n,,,\nsku,name,size,color\nA,Bolt,big,red\n');
 SELECT try(NULL, E'Stock, by item, in March, draft\nsku,qty\nA,3\nB,4\n');
+SELECT try(NULL, E'Stock, March\n\nsku,qty\nA,3\n');
 SELECT try(NULL, E'Account;12345\nOwner;Ann\nFrom;2026-01-01\nBalance;5,00\n\nDate;Text;Amount\n2026-01-05;Shop;-3,50\n');
 SELECT try(NULL, E'Source,Survey,\nAuthor,Bob,\nland,code,n\nAland,AAA,1\n');
 SELECT try('land text, code text, n int', E'Source,Survey,\nAuthor,Bob,\nland,code,n\nAland,AAA,1\n');
 SELECT try(NULL, E'Source,Survey\n\nland,n\nAland,1\n');
+SELECT try(NULL, E'Source,Survey\nUpdated,2026-01-28\nland,n\nAland,1\n');
+SELECT try(NULL, E'Stock,Page 1\nland,n\nAland,1\n');
+SELECT try(NULL, E'Stock,,Page 1\nland,code,city\nAland,AAA,Ulm\n');
+SELECT try(NULL, E'land,n\nAland,n/a\nBland,1\n');
 
 -- Data are not skipped as titles
 SELECT try(NULL, E'1,,\nid,a,b\n2,3,4\n');

@@ -21,6 +21,7 @@
 static const char usual_delimiters[] = ",;\t|";
 
 #define delimiter_bit(c) (1 << (strchr(usual_delimiters, c) - usual_delimiters))
+#define SPACED_COMMA (1 << lengthof(usual_delimiters))
 
 typedef struct Trial
 {
@@ -32,6 +33,7 @@ typedef struct Trial
 
 	/* For each record, a bit for each usual delimiter that it holds with no evident reason. */
 	uint8 strays[SAMPLE_RECORDS];
+	bool has_number;
 
 	Header header;
 	int width;	   /* the number of fields that a record should have */
@@ -68,16 +70,12 @@ csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk 
 	return result;
 }
 
-/*
- * Quotes account for a delimiter within a field.  So does a number for its
- * comma, and a space for the comma before it if another field is a number.
- */
-static uint8
-find_strays(const SampleRecord *record, const CsvField *fields)
+/* Note which delimiters the last record holds, other than inside quotes or as the comma of a number. */
+static void
+find_strays(Trial *trial, const CsvField *fields)
 {
+	const SampleRecord *record = &trial->sample.records[trial->sample.nrecords];
 	uint8 strays = 0;
-	bool has_number = false;
-	bool has_phrase = false;
 
 	for (int field = 0; field < record->nfields; field++)
 	{
@@ -86,17 +84,12 @@ find_strays(const SampleRecord *record, const CsvField *fields)
 		bool is_number = text[0] != '\0' && text[strspn(text, "0123456789+-.,:/()% ")] == '\0' &&
 						 (comma == NULL || (comma > text && is_digit(comma[-1]) && is_digit(comma[1]) && strchr(comma + 1, ',') == NULL));
 
-		has_number |= is_number;
+		trial->has_number |= is_number;
 		for (const char *next = text; !fields[field].quoted && !is_number && (next = strpbrk(next, usual_delimiters)) != NULL; next++)
-		{
-			if (next[0] == ',' && next[1] == ' ')
-				has_phrase = true;
-			else
-				strays |= delimiter_bit(*next);
-		}
+			strays |= next[0] == ',' && next[1] == ' ' ? SPACED_COMMA : delimiter_bit(*next);
 		pfree(text);
 	}
-	return has_phrase && !has_number ? strays | delimiter_bit(',') : strays;
+	trial->strays[trial->sample.nrecords] = strays;
 }
 
 static void
@@ -131,7 +124,7 @@ take_sample(const Body *body, int64 line, CsvChunk *chunk, Trial *trial)
 		if (record->status == CSV_OK)
 		{
 			sample->records[sample->nrecords] = csv_sample_record(input, &trial->dialect, chunk, record);
-			trial->strays[sample->nrecords] = find_strays(&sample->records[sample->nrecords], chunk->fields + record->first_field);
+			find_strays(trial, chunk->fields + record->first_field);
 			sample->records[sample->nrecords++].after_blank = after_blank;
 			nfields += record->nfields;
 		}
@@ -261,13 +254,18 @@ static bool
 accounts_for(const Trial *a, const Trial *b)
 {
 	int ntitles = 0;
+	int mask = delimiter_bit(b->dialect.delimiter[0]);
+
+	/* A comma and a space are punctuation between tabs, or where other fields are numbers. */
+	if (b->dialect.delimiter[0] == ',' && a->dialect.delimiter[0] != '\t' && !a->has_number)
+		mask |= SPACED_COMMA;
 
 	/* A single column must have a header, or "1,5" could never be two fields. */
 	if (!a->is_table && !(a->width == 1 && a->header.record == 0 && b->header.record < 0 && b->nsplit < b->nseen))
 		return false;
 	for (int i = 0; i < a->sample.nrecords; i++)
 	{
-		if (i != a->header.record && (a->strays[i] & delimiter_bit(b->dialect.delimiter[0])) != 0 &&
+		if (i != a->header.record && (a->strays[i] & mask) != 0 &&
 			(i > a->header.record || ++ntitles > a->nfitting))
 			return false;
 	}

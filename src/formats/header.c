@@ -68,6 +68,13 @@ sample_record_is_spaced(const SampleRecord *record)
 	return record->nfilled > 1;
 }
 
+/* Is it a title such as "Stock, March", whose commas are punctuation though the header's are not? */
+static bool
+is_phrase(const SampleRecord *record, const SampleRecord *header)
+{
+	return sample_record_is_spaced(record) && !sample_record_is_spaced(header);
+}
+
 static FieldKind
 kind_of(const ReadRequest *request, const SampleRecord *record, int field)
 {
@@ -305,6 +312,20 @@ judge(const ReadRequest *request, const Sample *sample, const SampleRecord *reco
 	return values ? VERDICT_DATA : (resembles ? VERDICT_EITHER : VERDICT_WORDS);
 }
 
+/* Is the line above this record a phrase, or a label with a date or page number such as no record below has? */
+static bool
+follows_label(const ReadRequest *request, const Sample *sample, const SampleRecord *record)
+{
+	const SampleRecord *above = record - 1;
+	FieldKind kind = kind_of(request, above, 1);
+
+	if (above == sample->records && is_phrase(above, record))
+		return true;
+	if (above->nfilled != 2 || record->nfilled != 2 || kind == KIND_EMPTY || !is_digit(above->fields[1].data[above->fields[1].length - 1]))
+		return false;
+	return kind == KIND_WORD ? above == sample->records : look_below(request, sample, record, 1).count[kind] == 0;
+}
+
 /*
  * A table begins with the first record, unless a later one heads records of
  * its own width and those above it are of another shape.  Words that stand
@@ -324,25 +345,29 @@ find_by_shape(const ReadRequest *request, const Sample *sample)
 	{
 		bool narrow = record - first <= end - record;
 		int nfull = 0; /* how many above it have as many values */
-		int nsame = 0; /* and as many fields too */
+		int nsame = 0; /* and no more fields */
 		int width;
+		bool label;
 		bool apart;
 		HeaderVerdict verdict;
 
 		for (const SampleRecord *above = first; above < record; above++)
 		{
+			if (above == first && is_phrase(above, record) && record->after_blank)
+				continue;
 			nfull += above->nfilled >= record->nfilled;
-			nsame += above->nfilled >= record->nfilled && above->nfields == record->nfields;
+			nsame += above->nfilled >= record->nfilled && above->nfields <= record->nfields;
 			narrow &= sample_record_ends_at(above, 1) || 2 * above->nfields <= record->nfields;
 		}
-		if (nsame > 0 ? !record->after_blank : nfull > 1)
+		label = record - first < MAX_TITLES && follows_label(request, sample, record);
+		if (nsame > 0 ? !record->after_blank && !label : nfull > 1)
 			continue;
 		width = sample_usual_width(sample, record - first + 1);
 		if (width == 0 ? !narrow : width < record->nfilled || (width > record->nfields && !sample_record_ends_at(record + 1, record->nfields)))
 			continue;
 
 		verdict = judge(request, sample, record);
-		if (nsame > 0 && verdict == VERDICT_NAMES)
+		if (nsame > 0 && (verdict == VERDICT_NAMES || (verdict == VERDICT_WORDS && label && record->after_blank)))
 		{
 			header.verdict = VERDICT_EITHER;
 			break;
@@ -355,12 +380,13 @@ find_by_shape(const ReadRequest *request, const Sample *sample)
 		}
 	}
 
-	/* What names few of the fields below it may be a title, or a record with gaps. */
-	if (top + 1 < end && header.verdict != VERDICT_DATA && 2 * top->nfilled <= top[1].nfilled)
+	/* What names only some of the fields below it may be a title, or a record with gaps. */
+	if (top + 1 < end && header.verdict != VERDICT_DATA && top->nfilled < top[1].nfilled)
 	{
 		if (top->nfields == 1)
 			header.verdict = sample_usual_width(sample, 0) > 1 ? VERDICT_DATA : header.verdict;
-		else if (header.verdict == VERDICT_WORDS || sample_record_ends_at(top, 1))
+		else if (sample_record_ends_at(top, 1) ||
+				 (header.verdict == VERDICT_WORDS && top->fields[0].length > 0 && top->nfields >= top[1].nfilled))
 			header.verdict = VERDICT_EITHER;
 	}
 	header.top = top - first;
@@ -448,7 +474,7 @@ could_be_data(const ReadRequest *request, const Sample *sample, const Header *fo
 	{
 		/* A key with its value has at most two fields, and the key is no number. */
 		if (request->columns != NULL || record->nfilled == 1 || (record->nfilled == 2 && kind_of(request, record, 0) == KIND_WORD))
-			return record->nfilled > 1 && !sample_record_is_spaced(record) && sample_record_fits(request, record, &typed);
+			return record->nfilled > 1 && !is_phrase(record, header) && sample_record_fits(request, record, &typed);
 		has_gap = true;
 	}
 	else if (request->columns != NULL && !suits_columns(request, record, &found->match, &typed))
@@ -461,17 +487,17 @@ could_be_data(const ReadRequest *request, const Sample *sample, const Header *fo
 		bool numbers = below.nfilled > 0 && below.count[KIND_WORD] == 0;
 
 		if (kind == KIND_EMPTY)
-			has_gap |= below.count[KIND_EMPTY] == 0 && (numbers || header->after_blank);
+			has_gap |= below.count[KIND_EMPTY] < below.nfilled && (numbers || header->after_blank);
 		else if (numbers && below.count[kind] > 0)
 			typed = true;
-		else if (numbers && kind == KIND_WORD && request->columns == NULL)
+		else if (numbers && (kind == KIND_WORD || kind == KIND_DATE) && request->columns == NULL)
 			return false;
 	}
 
 	/* Text takes anything.  In a file of one column, only a blank line sets a title apart. */
 	if (header->nfields == 1)
 		return typed || !header->after_blank || found->record > 1;
-	return typed || (record->nfilled > 1 && !has_gap && (!sample_record_is_spaced(record) || sample_record_is_spaced(header)));
+	return typed || (record->nfilled > 1 && !has_gap && !is_phrase(record, header));
 }
 
 /* Raise an error if the header is not valid text, or if data would be skipped as a title. */
