@@ -120,6 +120,9 @@ sql('TRUNCATE t; INSERT INTO t VALUES (1)');
 client([ qw(--mode upsert load t - --key id --delimiter \t --null NA --null), 'a,b', '--rename', '{"No": "id"}' ],
 	0, qr/3 written/, 'options', "No\tname\n1\tone\n2\tNA\n3\ta,b\n");
 is(take_rows(), '(1,one)(2,)(3,)', 'options: rows');
+client([ qw(load t - --currency $ --percent number --null), '{"name": ["-"]}', '--zones', '{"IST": "+05:30"}' ],
+	0, qr/2 written/, 'spellings', "id,name\n\$1,-\n2%,two\n");
+is(take_rows(), '(1,)(2,two)', 'spellings: rows');
 client([ qw(load t - --format fixed --widths), '2,3' ], 0, qr/1 written/, 'widths', "12abc\n");
 is(take_rows(), '(12,abc)', 'widths: rows');
 client([ qw(load public."New" --create --guess-types=false), $clean ], 0, qr/2 written/, 'create');

@@ -78,6 +78,8 @@ for my $case (
 	[ " 1a\n", q{file_format fixed, widths '[2, 1]'} ],
 	[ workbook(), q{file_name 'a.xlsx', sheet 1} ],
 	[ "junk\nid;note\n1; a\n", q{skip 1, header on, delimiter ';', trim, null ('NA', '-'), max_reject_ratio 0.5} ],
+	[ "1%,a\n", q{header off, percent number, null '{"id": "a"}'} ],
+	[ "1,a\n", q{header off, null '[NULL]'} ],
 	[ "\xFF\xFE1\0,\0a\0", q{file_name '*${odd}'} ])
 {
 	my $output = copy('t', @{$case});

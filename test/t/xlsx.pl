@@ -237,6 +237,7 @@ subtest 'rejects and replay' => sub {
 		rows([qw(a b)], [ 'twelve', 'x,"y"' ], [ '<c t="e"><v>#N/A</v></c>', 'e' ], ['<c><f>A1</f><v/></c>'], [ 4, 's', 'note' ], [5]));
 
 	is(load('a int, b text', $book, '{"null": "#N/A", "extra_columns": "ignore"}'), '(,e) (4,s) (5,)', 'options that help');
+	is(load('a int, b text', $book, '{"null": {"a": ["#N/A", "s"]}, "extra_columns": "ignore"}'), '(,e) (4,s) (5,)', 'markers for one column');
 	is(load('a int, b text', $book), '(5,)', 'the good row');
 	is(rejects() . "\n", <<~'END', 'the others');
 		2|a|invalid input syntax for type integer: "twelve"|"twelve","x,""y"""
