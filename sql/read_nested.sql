@@ -56,6 +56,7 @@ SELECT try('a.log', E'one\ntwo\nthree\n{"a":1}\n', 'a int', '{"skip": 3}');
 SELECT try('a.log', E'starting\n{"a":1}\n{"a":NaN}\n{"a":3}\n{"a":', 'a int');
 SELECT try('a.json', E'{"a":\n{"a":2}\n{"a":3}\n', 'a int');
 SELECT try('a.txt', '[{"a":1},{"a":', 'a int');
+SELECT try('a.txt', E'// made today\n[\n{"a":1}\n]\n');
 SELECT try('a.txt', '[' || repeat('{"a":1},', 30000) || '{"a":1}]', 'a int');
 SELECT try('a.txt', '<a>' || repeat('<r a="1"/>', 30000) || '</a>', 'a int');
 
@@ -109,7 +110,7 @@ SELECT try('a.xml', :'xml', 'id int, price int, cur text');
 SELECT try('a.xml', :'xml', 'id int, price int, href text', '{"extra_columns": "ignore"}');
 SELECT try('a.xml', :'xml', 'id int, cost int, cur text, href text', '{"fields": {"cost": "price"}}');
 SELECT try('a.xml', :'xml', 'id int, doc xml, href text', '{"fields": {"doc": "price"}}');
-SELECT try('a.xml', '<a><r><by id="9">A</by><t>x</t></r></a>', 'id int, t text', '{"extra_columns": "ignore"}');
+SELECT try('a.xml', '<a><r><by id="9">A</by><t>x</t></r></a>', 'id int DEFAULT 0, t text', '{"extra_columns": "ignore"}');
 RESET client_min_messages;
 SELECT try('a.xml', '<a><r><by id="9">A</by></r><r id="2"><by id="8">B</by></r></a>', 'id int, by text');
 SET client_min_messages = error;

@@ -221,6 +221,20 @@ is_json_value(const Input *input, const char *start)
 	return opens_object(start, scan.end) && (scan.fault >= line_end || json_skip_space(&scan, line_end) == scan.end);
 }
 
+/* Does a document follow a first line such as a comment?  That is better refused as JSON than read as lines of text. */
+static bool
+is_json_after_line(const Input *input, const char *start)
+{
+	JsonScan scan = {.end = input->data + input->length};
+	const char *second = json_skip_space(&scan, end_of_line(start, scan.end));
+	const char *after;
+
+	if (format_of_name(input->name) != NULL || !opens_object(second, scan.end))
+		return false;
+	after = json_skip_value(&scan, second, 0);
+	return after != NULL ? end_of_line(second, after) < after : is_cut_short(input, &scan);
+}
+
 static const Format *
 detect_json(const Input *input, const char *start, const ReadOptions *options)
 {
@@ -230,6 +244,8 @@ detect_json(const Input *input, const char *start, const ReadOptions *options)
 		return &json_format;
 	if (is_json_lines(input, start))
 		return &jsonl_format;
+	if (is_json_after_line(input, start))
+		return &json_format;
 	if (!is_json_value(input, start) || (format_of_name(input->name) == &csv_format && !opens_object(start, end)))
 		return NULL;
 

@@ -22,7 +22,6 @@
 #define HARMLESS_MB 32
 
 #define ZIP_MAGIC "PK"
-#define COMPOUND_FILE_MAGIC "\xD0\xCF\x11\xE0"
 
 struct XlsxArchive
 {
@@ -60,11 +59,6 @@ begins_with(const Input *input, const char *magic)
 static void
 check_magic(const Input *input)
 {
-	if (begins_with(input, COMPOUND_FILE_MAGIC))
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("file \"%s\" is an .xls workbook or an encrypted one", input->name),
-				errhint("Save it as .xlsx, without a password."));
 	if (!begins_with(input, ZIP_MAGIC))
 		ereport(ERROR,
 				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),

@@ -149,7 +149,7 @@ is_data_attribute(const XmlNode *node)
 static bool
 has_attributes(const XmlNode *node)
 {
-	return node->span > 1 && node[1].kind == XML_EVENT_ATTRIBUTE;
+	return node->name != NULL && node->span > 1 && node[1].kind == XML_EVENT_ATTRIBUTE;
 }
 
 static bool

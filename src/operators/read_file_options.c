@@ -25,7 +25,7 @@ const SluiceOption read_file_options[] = {
 	{"like", SLUICE_OPTION_TABLE, .description = "a table whose columns the file has"},
 	{"guess_types", SLUICE_OPTION_BOOLEAN, "where the columns come from the file, guess their types from its first records", .default_json = "false"},
 	{"strict", SLUICE_OPTION_BOOLEAN, "reject a value that its type would take only in part, such as 007 as an integer", .default_json = "false"},
-	{"format", SLUICE_OPTION_CHOICE, "the file format; by default that of the extension, else csv", .choices = format_choices},
+	{"format", SLUICE_OPTION_CHOICE, "the file format; by default that of the content or the extension, else csv", .choices = format_choices},
 	{"limit", SLUICE_OPTION_INTEGER, .description = "the most records to read, bad ones included"},
 	{"header", SLUICE_OPTION_CHOICE, "whether a record names the columns", "\"auto\"", .choices = header_choices},
 	{"rename", SLUICE_OPTION_JSON, .description = "an object from names in the header to columns"},
@@ -193,29 +193,6 @@ read_file_styles(SluiceNode *node)
 		.strict = sluice_option(node, "strict")->boolean,
 		.absent_as_null = sluice_option(node, "absent_as_null")->boolean,
 	};
-}
-
-const Format *
-read_file_format(SluiceNode *node, const char *path)
-{
-	const Format *format = format_choose(sluice_option(node, "format")->text, path);
-
-	for (const SluiceOption *option = read_file_options; option->name != NULL; option++)
-	{
-		if (!format_takes_option(format, option->name))
-			dialect_refuse_option(node, option->name, format->name);
-	}
-	return format;
-}
-
-const char *
-read_file_encoding(SluiceNode *node, const char *path)
-{
-	const SluiceValue *encoding = sluice_option(node, "encoding");
-
-	if (read_file_format(node, path)->binary)
-		return INPUT_BINARY;
-	return encoding->given ? encoding->text : NULL;
 }
 
 TupleDesc

@@ -20,12 +20,6 @@ extern const SluiceOption read_file_options[];
 extern void read_file_parse_options(SluiceNode *node, ReadOptions *options);
 extern ConverterOptions read_file_styles(SluiceNode *node);
 
-/* Raises an error if an option was given that the file's format does not take. */
-extern const Format *read_file_format(SluiceNode *node, const char *path);
-
-/* NULL leaves it to the file to declare one. */
-extern const char *read_file_encoding(SluiceNode *node, const char *path);
-
 /* The columns that the graph gives; NULL if it leaves them to the file. */
 extern TupleDesc read_file_declared_columns(SluiceNode *node);
 
