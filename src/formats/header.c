@@ -15,6 +15,7 @@
 #include "catalog/pg_type_d.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "core/columns.h"
@@ -286,7 +287,8 @@ judge(const ReadRequest *request, const Sample *sample, const SampleRecord *reco
 		FieldText text = record->fields[field];
 		FieldsBelow below = look_below(request, sample, record, field);
 
-		if (is_typed(request, field) && (kind == KIND_WORD || kind == KIND_DATE) && converter_accepts(request->converter, field, text))
+		if (kind == KIND_NUMBER || ((kind == KIND_YEAR || kind == KIND_DATE) && below.nfilled > 0 && 2 * below.count[kind] >= below.nfilled) ||
+			(is_typed(request, field) && (kind == KIND_WORD || kind == KIND_DATE) && converter_accepts(request->converter, field, text)))
 			values = true;
 		else if (is_typed(request, field) && kind == KIND_WORD)
 			names |= below.nfilled > 0 && !below.resembles && !is_digit(text.data[0]);
@@ -295,13 +297,11 @@ judge(const ReadRequest *request, const Sample *sample, const SampleRecord *reco
 			names |= below.nfilled > 0 && below.count[KIND_WORD] == 0;
 			resembles |= below.resembles;
 		}
-		else if (kind == KIND_NUMBER || (kind != KIND_EMPTY && below.nfilled > 0 && 2 * below.count[kind] >= below.nfilled))
-			values = true;
 		else if (kind != KIND_EMPTY)
 		{
 			int previous = year;
 
-			year = kind == KIND_YEAR ? atoi(pnstrdup(text.data, text.length)) : 0;
+			year = kind == KIND_YEAR ? pg_strtoint32(pnstrdup(text.data, text.length)) : 0;
 			resembles = true;
 			nperiods += below.nfilled > 0 && (previous == 0 || abs(year - previous) <= 10);
 			values |= below.nfilled == 0 && kind == KIND_DATE && nperiods == 0;
