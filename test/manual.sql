@@ -54,7 +54,7 @@ CREATE TABLE totals (order_id int, total numeric, line bigint);
 -- files.md
 CREATE TABLE payments (id int, amount numeric);
 CREATE TABLE control_totals (line bigint, text text);
-CALL make_file('/data/orders-1.csv.gz', E'order_id,quantity,remark\n1,NA,none', 'gzip');
+CALL make_file('/data/orders-1.csv.gz', E'order_id,customer_id,status,quantity,unit_price,remark\n1,1,open,NA,9.50,none', 'gzip');
 CALL make_file('/data/rates.csv', E'day,rate\n2026-03-01,1.08');
 
 -- fixed.md

@@ -34,6 +34,7 @@ const Flag load_flags[] = {
 	{"header", "WHEN", "whether a record names the columns: auto, true or false"},
 	{"rename", "JSON", "an object from names in the header to columns", .kind = AS_OBJECT},
 	{"extra-columns", "ACTION", "for a header that matches no column: error or ignore"},
+	{"missing-columns", "ACTION", "for a column that the file lacks: error or default"},
 	{"columns", "SQL", "the file's columns, as CREATE TABLE lists them"},
 	{"like", "TABLE", "a table whose columns the file has"},
 	{"guess-types", NULL, "guess types from the first records (default with --create)", .negatable = true},
