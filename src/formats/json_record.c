@@ -339,6 +339,8 @@ store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, F
 			*field = (FieldText){value.data + 1, value.length - 2};
 		if (unlikely(field->length == 0) && shape != SHAPE_TEXT)
 			field->data = NULL;
+		else if (shape == SHAPE_SCALAR && error == NULL)
+			converter_watch_string(splitter->request.converter, column, *field);
 	}
 	else if (likely(shape <= SHAPE_SCALAR))
 		*field = value;

@@ -148,6 +148,8 @@ split_row(XlsxReader *reader, int64 row, FieldText *out, bool replay)
 			return error;
 		}
 		reader->targets[i].has_text |= field.quoted;
+		if (field.quoted)
+			converter_watch_string(reader->request->converter, reader->targets[i].position, text);
 		out[i] = reader->targets[i].wants_comma && !field.quoted ? spell_with_comma(text) : text;
 	}
 	return check_not_header(&reader->header, out, replay ? NULL : reader->request->input, row);

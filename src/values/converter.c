@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "core/text.h"
 #include "values/column_input.h"
 #include "values/converter.h"
 #include "values/shape.h"
@@ -33,6 +34,8 @@ struct Converter
 	int nfields;
 	int *field_of_column; /* or -1 */
 	Settler settler;
+	char *ambiguous_string; /* for converter_watch_string(); each is NULL or an example */
+	char *comma_string;
 
 	/* Kept from batch to batch, so that it stays in the processor's cache. */
 	char *arena;
@@ -82,6 +85,7 @@ converter_begin(Converter *converter, const char *source, const int *field_of_co
 	pfree(converter->source);
 	converter->source = MemoryContextStrdup(converter->context, source);
 	converter->nfields = nfields;
+	converter->ambiguous_string = converter->comma_string = NULL;
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
 		int field = field_of_column != NULL ? field_of_column[i] : i;
@@ -98,6 +102,32 @@ Settler *
 converter_settler(Converter *converter)
 {
 	return &converter->settler;
+}
+
+void
+converter_watch_string(Converter *converter, int column, FieldText text)
+{
+	const ColumnInput *input = &converter->inputs[column];
+	char **example;
+	Fit fit;
+
+	if (!value_type_is_number(input->type) || converter->given_styles[column].decimal != DECIMAL_UNSETTLED)
+		return;
+	fit = number_fit(&converter->given_styles[column], input->type, text);
+	if (fit.readings == READING_BIT(DECIMAL_COMMA))
+		example = &converter->comma_string;
+	else if (fit.ambiguous && fit.grouping == DECIMAL_COMMA)
+		example = &converter->ambiguous_string;
+	else
+		return;
+	if (*example == NULL)
+		*example = MemoryContextStrdup(converter->context, text_excerpt(text.data, text.length));
+	if (converter->ambiguous_string != NULL && converter->comma_string != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("number \"%s\" in \"%s\" is ambiguous without the option \"decimal\"", converter->ambiguous_string, converter->source),
+				errdetail("The file also has \"%s\", with a decimal comma.", converter->comma_string),
+				errhint("Set \"decimal\" to the decimal mark of the numbers that are written as strings."));
 }
 
 bool

@@ -64,6 +64,13 @@ extern Settler *converter_settler(Converter *converter);
 /* Count a batch's values as evidence, without converting them or deciding anything. */
 extern void converter_examine(Converter *converter, const FieldText *fields, const SluiceBatch *rows, SluiceError *const *errors);
 
+/*
+ * For formats with native numbers: a string is about to be read with a decimal
+ * point.  Raises an error once the file's strings have had both a number such
+ * as 1.234 and one that only a decimal comma explains, such as 1,5.
+ */
+extern void converter_watch_string(Converter *converter, int column, FieldText text);
+
 /* Is the column a number to which the option "decimal" gives a comma? */
 extern bool converter_wants_comma(const Converter *converter, int column);
 
