@@ -29,7 +29,7 @@ const Flag load_flags[] = {
 	{"max-rejects", "N", "fail with more rejects than this"},
 	{"max-reject-ratio", "RATIO", "fail with a greater share of rejects, such as 0.01"},
 	{"reject-table", "TABLE", "keep the rejects in this table"},
-	{"format", "FORMAT", "csv, fixed, jsonl, json, xml or xlsx (default: by extension)"},
+	{"format", "FORMAT", "csv, fixed, jsonl, json, xml or xlsx (default: by content)"},
 	{"encoding", "NAME", "the file's encoding (default: UTF8)"},
 	{"header", "WHEN", "whether a record names the columns: auto, true or false"},
 	{"rename", "JSON", "an object from names in the header to columns", .kind = AS_OBJECT},
