@@ -67,6 +67,7 @@ struct JsonSplitter
 	int ncolumns;
 	Shape *shapes;
 	bool *is_integer;
+	bool has_markers;
 
 	/* For each column, the ValueKinds that a sample had and those that "strict" refuses. */
 	bool watches_kinds;
@@ -171,6 +172,7 @@ json_splitter_create(const ReadRequest *request)
 
 		splitter->shapes[column] = shape_of_column(request, column);
 		splitter->refused_kinds[column] = request->options->strict ? kinds_unlike(request, column) : 0;
+		splitter->has_markers |= request->options->nnull_markers > 0 || converter_has_null_markers(request->converter, column);
 		splitter->is_integer[column] = type == INT2OID || type == INT4OID || type == INT8OID;
 	}
 	return splitter;
@@ -266,7 +268,7 @@ spell_with_comma(JsonSplitter *splitter, FieldText number)
 	return (FieldText){copy, number.length};
 }
 
-/* JSON has one type of number, and some programs write 7 as 7.0. */
+/* The number 7.000 is seven, but the converter could not tell it from the string, which may be 7000. */
 static inline FieldText
 drop_zero_fraction(FieldText number)
 {
@@ -316,6 +318,13 @@ json_sampled_type(const JsonSplitter *splitter, int column)
 	return kinds & KIND_STRING ? TEXTOID : InvalidOid;
 }
 
+/* A marker is neither a string nor a number, so it is found before its kind is noted. */
+static bool
+is_marker(const JsonSplitter *splitter, int column, FieldText text)
+{
+	return is_null_marker(&splitter->options, text) || converter_is_null_marker(splitter->request.converter, column, text);
+}
+
 /* Make a column's field of a checked value; "escaped" if that may hold a backslash. */
 static pg_attribute_always_inline SluiceError *
 store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, FieldText *field)
@@ -351,7 +360,7 @@ store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, F
 
 	if (unlikely(error != NULL))
 		error->column_name = column_name(splitter->request.columns, column);
-	else if (unlikely(splitter->options.nnull_markers > 0) && field->data != NULL && is_null_marker(&splitter->options, shape == SHAPE_DECIMAL_COMMA && first != '"' ? value : *field))
+	else if (unlikely(splitter->has_markers) && field->data != NULL && is_marker(splitter, column, shape == SHAPE_DECIMAL_COMMA && first != '"' ? value : *field))
 		field->data = NULL;
 	else if (unlikely(splitter->watches_kinds) && field->data != NULL)
 		error = watch_kind(splitter, column, first, *field);

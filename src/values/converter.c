@@ -455,6 +455,12 @@ converter_accepts(Converter *converter, int column, FieldText field)
 }
 
 bool
+converter_has_null_markers(const Converter *converter, int column)
+{
+	return converter->given_styles[column].null_markers != NIL;
+}
+
+bool
 converter_is_null_marker(const Converter *converter, int column, FieldText field)
 {
 	ListCell *cell;
@@ -472,7 +478,7 @@ converter_apply_null_markers(const Converter *converter, FieldText *fields, int 
 {
 	for (int column = 0; column < converter->ncolumns; column++)
 	{
-		if (converter->given_styles[column].null_markers == NIL || converter->field_of_column[column] < 0)
+		if (!converter_has_null_markers(converter, column) || converter->field_of_column[column] < 0)
 			continue;
 		for (int row = 0; row < nrows; row++)
 		{

@@ -118,7 +118,8 @@ extern bool converter_checks_domains(const Converter *converter);
  */
 extern bool converter_accepts(Converter *converter, int column, FieldText field);
 
-/* Is the field one of the markers that the option "null" gives this column alone? */
+/* Does the option "null" give markers to this column alone, and is the field one of them? */
+extern bool converter_has_null_markers(const Converter *converter, int column);
 extern bool converter_is_null_marker(const Converter *converter, int column, FieldText field);
 
 /* Make all such fields of a batch NULL, except in rows that have an error. */
