@@ -498,14 +498,12 @@ match_fields(const NameSet *set, const FieldName *fields, int nfields)
 
 			if (position == NO_COLUMN)
 				continue;
-			if (position == NAME_AMBIGUOUS)
-				positions[field] = NAME_AMBIGUOUS;
-			else if (owners[position] < 0)
+			if (position >= 0 && owners[position] < 0)
 			{
 				owners[position] = field;
 				positions[field] = position;
 			}
-			else if (strcmp(fields[owners[position]].name.spelling, fields[field].name.spelling) != 0)
+			else if (position == NAME_AMBIGUOUS || strcmp(fields[owners[position]].name.spelling, fields[field].name.spelling) != 0)
 				positions[field] = NAME_AMBIGUOUS;
 		}
 	}
