@@ -3,6 +3,7 @@
 \pset tuples_only on
 \pset format unaligned
 SET DateStyle = 'ISO, MDY';
+SET client_min_messages = error;
 
 CREATE TABLE typed (id int, qty int, unit_price numeric DEFAULT 0, day date DEFAULT '2000-01-01', code varchar(3) DEFAULT '-');
 CREATE TABLE words (id serial, qty text, status varchar(4));
