@@ -16,7 +16,7 @@ BEGIN
 	DROP TABLE t;
 	RETURN result || CASE WHEN rejected > 0 THEN ', ' || rejected || ' rejected' ELSE '' END;
 EXCEPTION WHEN invalid_parameter_value THEN
-	RETURN substring(SQLERRM FROM 'cannot read column .*');
+	RETURN substring(SQLERRM FROM ': (.*)');
 END $$;
 
 -- In the text, "~" ends a line
@@ -44,6 +44,11 @@ SELECT outcome('a text, n numeric', file('a,n~x,"1,200"~y,950'));
 SELECT outcome('a text, n int', file('a,n~x,1.000~y,950'));
 SELECT outcome('a date, n numeric', file('a,n~25.12.2026,1.200'));
 SELECT outcome('a text, n numeric', file('a;n~x;1.200~y;950'), '{"decimal": ","}');
+
+-- JSON's own numbers have a point, so strings that contradict it cannot be read beside ambiguous ones
+SELECT outcome('n numeric', file('{"n": "126.329"}~{"n": "3.645.000"}', 'evidence.jsonl'));
+SELECT outcome('n numeric', file('{"n": "126.329"}~{"n": "3.645.000"}~{"n": 1.250}', 'evidence.jsonl'), '{"decimal": ","}');
+SELECT outcome('n numeric', file('{"n": 1.250}~{"n": 2.500}~{"n": "1,234"}', 'evidence.jsonl'));
 
 -- A rare contradiction is a mistake; more leave the ambiguous values in doubt, if there are any
 SELECT outcome('d date', file('d~03/04/2026~12/25/2026' || repeat('~25/12/2026', 10)));
@@ -93,6 +98,10 @@ SELECT * FROM sluice.describe(file('day;shipped;due;code;kg;price~25/12/2026;12/
 SELECT FROM file('id,day', 'glob/b/1.csv') a, file('id,day~1,2026-01-02', 'glob/b/2.csv') b;
 SELECT rows_written FROM sluice.load('t', 'glob/b/*.csv', '{"create": true}');
 SELECT pg_typeof(id), pg_typeof(day) FROM t;
+
+-- That the first file had a header lets no later one lose a record above its own
+SELECT FROM file('id,day~1,2026-01-02', 'glob/c/1.csv') a, file('2,2026-01-03~id,day~3,2026-01-04', 'glob/c/2.csv') b;
+SELECT rows_written FROM sluice.load('u', 'glob/c/*.csv', '{"create": true}');
 
 DROP TABLE t, late, alone;
 DROP FUNCTION outcome, file;

@@ -57,7 +57,7 @@ CREATE TABLE trips (path text, query text, options jsonb, read_options jsonb DEF
 INSERT INTO trips (path, query, options) VALUES
 	('1.csv', 'TABLE awkward', '{}'),
 	('2.csv.gz', 'TABLE awkward', '{"header": false}'),
-	('3.csv.zst', 'TABLE awkward', '{"delimiter": "||", "quote": "''", "escape": "\\", "null": ["NA", "-"]}'),
+	('3.csv.zst', 'TABLE awkward', '{"delimiter": "||", "quote": "''", "escape": "\\", "null": ["NA", "-"], "decimal": "."}'),
 	('4.csv', 'TABLE awkward', '{"delimiter": ";", "decimal": ",", "date_format": "DD.MM.YYYY", "encoding": "latin1"}'),
 	('5.csv', 'TABLE awkward', '{"encoding": "UTF-16"}'),
 	('6.csv', 'TABLE awkward', '{"encoding": "IBM037"}'),

@@ -38,7 +38,8 @@ typedef struct FieldPath
 typedef struct ReadOptions
 {
 	HeaderMode header;
-	List *renames; /* of HeaderRename */
+	bool header_was_found; /* the mode is that of the file that gave the columns, and not the user's */
+	List *renames;		   /* of HeaderRename */
 	bool ignore_extra_columns;
 	CsvDialect dialect; /* with a NULL delimiter, if that is to be found */
 	int64 skip;

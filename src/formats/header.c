@@ -505,6 +505,7 @@ static void
 check_header(const ReadRequest *request, const Sample *sample, const Header *found, int position)
 {
 	const SampleRecord *header = &sample->records[position];
+	bool checks_above = request->options->header == HEADER_AUTO || (request->options->header_was_found && request->header_expected);
 
 	if (header->error != NULL)
 		ereport(ERROR,
@@ -513,7 +514,7 @@ check_header(const ReadRequest *request, const Sample *sample, const Header *fou
 					   header->line, request->input->name, header->error->message),
 				header->error->hint != NULL ? errhint("%s", header->error->hint) : 0);
 
-	for (int above = found->record - 1; above >= 0 && request->options->header == HEADER_AUTO; above--)
+	for (int above = found->record - 1; above >= 0 && checks_above; above--)
 	{
 		if (could_be_data(request, sample, found, &sample->records[above]))
 			ereport(ERROR,
@@ -626,13 +627,15 @@ header_bind(const ReadRequest *request, const Sample *sample, const Header *head
 	if (header->record >= 0)
 	{
 		check_header(request, sample, header, header->record);
-		reasons_add(request->reasons, "Line " INT64_FORMAT " is the header, and names %d of the columns.", sample->records[header->record].line, header->match.nmatched);
+		if (!request->options->header_was_found)
+			reasons_add(request->reasons, "Line " INT64_FORMAT " is the header, and names %d of the columns.", sample->records[header->record].line, header->match.nmatched);
 		return bind_by_name(request, &sample->records[header->record], &header->match, field_of_column);
 	}
 
 	if (request->options->header != HEADER_ABSENT && sample->nrecords > 0)
 		check_no_header(request, sample, header, field_of_column);
-	reasons_add(request->reasons, "No line names the columns, so fields go to them by position.");
+	if (!request->options->header_was_found)
+		reasons_add(request->reasons, "No line names the columns, so fields go to them by position.");
 	for (int column = 0; column < ncolumns; column++)
 		field_of_column[column] = column;
 	return ncolumns;

@@ -61,6 +61,7 @@ survey_names(Survey *survey)
 		survey->columns = text_columns(names, request.input->name);
 
 		/* Read every file the way that these names were taken. */
+		survey->options->header_was_found |= survey->options->header == HEADER_AUTO;
 		survey->options->header = has_header ? HEADER_PRESENT : HEADER_ABSENT;
 	}
 	MemoryContextDelete(scratch);
