@@ -94,7 +94,7 @@ subtest 'administration' => sub {
 
 subtest 'reading' => sub {
 	is(ann(q{SELECT * FROM sluice.read('@inbox/a.csv') AS (id int, name text)}), '1|one', 'read');
-	is(ann(q{SELECT columns FROM sluice.describe('@inbox/sub/c.csv')}), 'id integer, name text', 'describe');
+	is(ann(q{SET client_min_messages = warning; SELECT columns FROM sluice.describe('@inbox/sub/c.csv')}), 'id integer, name text', 'describe');
 	is(ann(reading($_->[0])), $_->[1], $_->[0])
 	  for [ '@inbox/*.csv', 'one two' ], [ '@inbox/*/[c].csv', 'three' ], [ '@inbox//./sub/c.csv', 'three' ];
 	like(ann(reading($_->[0])), $_->[1], $_->[0])
