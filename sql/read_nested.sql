@@ -115,7 +115,7 @@ RESET client_min_messages;
 SELECT try('a.xml', '<a><r><by id="9">A</by></r><r id="2"><by id="8">B</by></r></a>', 'id int, by text');
 SET client_min_messages = error;
 SELECT try('a.xml', '<a><r><net cur="EUR">9</net><tax cur="USD">1</tax></r></a>', 'net int, tax int, cur text');
-SELECT try('a.xml', '<a>' || repeat('<r><t>x</t></r>', 1500) || '<r><t lang="en">x</t></r></a>');
+SELECT try('a.xml', '<a>' || repeat('<r><t>x</t></r>', 10500) || '<r><t lang="en">x</t></r></a>');
 
 -- Nested and repeated children get a type that holds them, whether or not the others are guessed.
 \set xml '<a><r><id>1</id><at k="1"><c>Ulm</c></at><tel>1</tel><tel k="work">2</tel><l><n>1</n></l><l><n>2</n></l></r><r><id>2</id><at>A &amp; B</at><tel k="home">3</tel></r></a>'
@@ -142,5 +142,30 @@ SELECT try('a.xml', $$<!DOCTYPE a [<!ENTITY % p "<!ENTITY co 'Acme'><!ATTLIST r 
 \set VERBOSITY sqlstate
 SELECT try('a.xml', '<!DOCTYPE a [<!ENTITY % e0 "<!-- ha -->">' ||
 	string_agg(format('<!ENTITY %% e%s "%s">', i, repeat(format('&#37;e%s;<!-- -->', i - 1), 10)), '') || '%e12;]><a><r t="x"/></a>') FROM generate_series(1, 12) i;
+
+-- A log that begins with a record is JSON Lines, however many other lines it has.
+SELECT try('a.log', E'{"n": 1}\nTraceback:\n  at a\n  at b\n  at c\n{"n": 2}\n');
+SELECT try('a.log', E'{"n": 1},\n{"n": 2},\n{"n": 3}\n');
+
+-- An RSS channel has the same names as its items, which must not be ignored in its favor.
+\set VERBOSITY default
+\set feed '<rss><channel><title>Feed</title><link>f</link><item><title>A</title><link>a</link></item><item><title>B</title><link>b</link></item></channel></rss>'
+SELECT try('a.xml', :'feed', 'title text, link text', '{"extra_columns": "ignore"}');
+SELECT try('a.xml', :'feed', 'title text, link text', '{"extra_columns": "ignore", "record": "item"}');
+SELECT try('a.xml', :'feed', 'title text, link text, first text', '{"extra_columns": "ignore", "fields": {"first": "item[1]/title"}}');
+SELECT try('a.xml', '<a><order><id>1</id><total>5</total><customer><id>9</id></customer></order></a>', 'id int, total int', '{"extra_columns": "ignore"}');
+
+-- A new table has the names of the whole sample.
+SELECT try('a.jsonl', repeat(E'{"id": 1}\n', 5000) || '{"id": 2, "error": {"code": 5}}');
+SELECT try('a.xml', '<a>' || repeat('<r id="1"/>', 5000) || '<r id="2"><code>5</code></r></a>');
+
+-- A JSON number is one in any spelling, and a comma may precede the fraction of a second.
+SELECT try('a.jsonl', E'{"n": 1e3, "s": "1e3", "at": "2026-03-03 10:00:00,123"}\n{"n": -2E2, "s": "2E2", "at": "2026-03-03T10:00:01,5"}\n');
+
+-- Where no columns speak for the array, a notice says that the rest of its object is skipped.
+SET client_min_messages = notice;
+SELECT try('a.json', '{"id": 7, "lines": [{"sku": "a"}, {"sku": "b"}]}');
+SELECT try('a.json', '{"order": {"lines": [{"sku": "a"}, {"sku": "b"}]}}');
+RESET client_min_messages;
 
 DROP FUNCTION try, try_bytes;

@@ -172,6 +172,16 @@ kind_of_line(const char *p, const char *end)
 	return *p == '{' && end[-1] == '}' ? LINE_OBJECT : LINE_UNCERTAIN;
 }
 
+/* Is the line an object with names, perhaps followed by a comma?  No header looks like that. */
+static bool
+is_object_line(const char *p, const char *end)
+{
+	JsonScan scan = {.end = end};
+	const char *after = *p == '{' && opens_object(p, end) ? json_skip_value(&scan, p, 0) : NULL;
+
+	return after != NULL && json_skip_space(&scan, after + (after < end && *after == ',')) == end;
+}
+
 /*
  * Are there several lines, and most of them JSON?  A log may have other lines
  * among its records, even the first.  In a file that is named as delimited text,
@@ -184,6 +194,11 @@ is_json_lines(const Input *input, const char *p)
 	int counts[LINE_OTHER + 1] = {0};
 	LineKind first = LINE_OTHER;
 	int nlines = 0;
+	const char *first_end = end_of_line(p, scan.end);
+
+	/* Stack traces may outnumber the records of a log. */
+	if (format_of_name(input->name) != &csv_format && is_object_line(p, first_end) && json_skip_space(&scan, first_end) < scan.end)
+		return true;
 
 	while (p < scan.end && nlines < SAMPLE_LINES)
 	{

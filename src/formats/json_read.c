@@ -64,7 +64,7 @@ observe_records(JsonReader *reader)
 	FrameStatus status = FRAME_RECORD;
 	int count = 0;
 
-	while (count < KEYS_SAMPLE_RECORDS && status != FRAME_STOP)
+	while (count < keys_sample_records(framer->body.request) && status != FRAME_STOP)
 	{
 		RawRecord raw;
 		bool ascii;

@@ -36,6 +36,7 @@ typedef struct Search
 	Bitmapset *object_fills;
 	Bitmapset *array_fills; /* by any of the candidates */
 	int narrays;
+	int64 nmembers; /* of the object and those within it, outside arrays */
 
 	/* The first two Candidates that fill columns, and the first two that fill none. */
 	List *fitting;
@@ -148,6 +149,7 @@ examine_object(Search *search, const char *p, int depth)
 		p = json_skip_name(scan, p, &search->names[depth]);
 		if (p == NULL)
 			return NULL;
+		search->nmembers++;
 		if (depth == 0)
 			search->object_fills = add_filled(search, search->object_fills, search->names[0]);
 		if (*p == '[')
@@ -220,6 +222,7 @@ search_object(const ReadRequest *request)
 {
 	const Input *input = request->input;
 	Search search = {.input = input, .scan.end = input->data + input->length, .keys = keys_create(request)};
+	const Candidate *chosen;
 	ListCell *cell;
 
 	foreach(cell, request->options->fields)
@@ -232,7 +235,14 @@ search_object(const ReadRequest *request)
 		search.first_steps = lappend(search.first_steps, linitial(steps));
 	}
 	examine_object(&search, input->data, 0);
-	return choose_candidate(&search, request->columns != NULL);
+	chosen = choose_candidate(&search, request->columns != NULL);
+
+	/* Without columns, nothing tells an order with its lines from a page of results with its number. */
+	if (chosen != NULL && request->columns == NULL && search.nmembers > chosen->array.depth)
+		ereport(NOTICE,
+				errmsg("reading the elements of \"%s\" in file \"%s\", and skipping the rest of the object around them", chosen->array.path, input->name),
+				errhint("Set the option \"record\" to \"$\" if the outermost object is the record."));
+	return chosen;
 }
 
 /* What lies before the array must be valid, since the reader goes straight to it. */

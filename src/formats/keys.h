@@ -19,6 +19,13 @@
 #define KEYS_SAMPLE_RECORDS 1000
 #define KEYS_SAMPLE_BYTES ((Size) 4 * 1024 * 1024)
 
+/* Where the columns come from the file, as many records give their names as give their types. */
+static inline int
+keys_sample_records(const ReadRequest *request)
+{
+	return request->columns == NULL ? 10 * KEYS_SAMPLE_RECORDS : KEYS_SAMPLE_RECORDS;
+}
+
 /* Lives in the memory context in which it was made. */
 typedef struct Keys Keys;
 

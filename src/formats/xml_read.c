@@ -14,6 +14,7 @@
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/error.h"
+#include "core/text.h"
 #include "formats/keys.h"
 #include "formats/utf8.h"
 #include "formats/xml_bytes.h"
@@ -353,19 +354,27 @@ field_of(Column *column)
 	return keep(column->reader, (FieldText){column->array.data, column->array.len});
 }
 
+static bool
+is_step_of_path(const XmlReader *reader, const XmlNode *node, int step)
+{
+	int ncolumns = reader->request->columns->natts;
+
+	for (const Column *column = reader->columns; column < reader->columns + ncolumns; column++)
+	{
+		if (column->has_path && step < column->path.nsteps && column->path.steps[step].kind == node->kind &&
+			xml_name_matches(column->path.steps[step].name, node->prefix, node->name))
+			return true;
+	}
+	return false;
+}
+
 /* Does a column, or a path at that step, take a node of this name? */
 static bool
 is_read(XmlReader *reader, const XmlNode *node, int step)
 {
 	SluiceError *error = NULL;
 
-	for (const Column *column = reader->columns; column < reader->columns + reader->base.nfields; column++)
-	{
-		if (column->has_path && step < column->path.nsteps && column->path.steps[step].kind == node->kind &&
-			xml_name_matches(column->path.steps[step].name, node->prefix, node->name))
-			return true;
-	}
-	return step == 0 && keys_column(reader->keys, key_of(node->name), &error) >= 0;
+	return is_step_of_path(reader, node, step) || (step == 0 && keys_column(reader->keys, key_of(node->name), &error) >= 0);
 }
 
 /* A path that leads to nothing in the current record, and how many of its steps are being tried. */
@@ -647,6 +656,71 @@ observe_record(XmlReader *reader, FieldText *names)
 	}
 }
 
+/* The columns that an element's attributes and children name. */
+static Bitmapset *
+named_columns(Keys *keys, const XmlNode *element)
+{
+	Bitmapset *columns = NULL;
+
+	foreach_xml_child(child, element)
+	{
+		int column = child->kind != XML_EVENT_TEXT ? keys_find_column(keys, key_of(child->name)) : -1;
+
+		CHECK_FOR_INTERRUPTS();
+		if (column >= 0)
+			columns = bms_add_member(columns, column);
+	}
+	return columns;
+}
+
+/*
+ * The name of a child that would be ignored, although it could as well be the
+ * record, like the "item" of an RSS channel; or NULL.  The record rules its
+ * children out only by filling all their columns and more.
+ */
+static const char *
+find_rival_child(const XmlReader *reader, const XmlNode *record)
+{
+	Keys *keys = keys_create(reader->request);
+	Bitmapset *own = named_columns(keys, record);
+
+	foreach_xml_child(child, record)
+	{
+		Bitmapset *named;
+
+		if (child->kind != XML_EVENT_START || !(holds_elements(child) || has_only_attributes(child)) ||
+			keys_find_column(keys, key_of(child->name)) >= 0 || is_step_of_path(reader, child, 0))
+			continue;
+		named = named_columns(keys, child);
+		if (!bms_is_empty(named) && bms_subset_compare(named, own) != BMS_SUBSET1)
+			return key_of(child->name).data;
+		bms_free(named);
+	}
+	return NULL;
+}
+
+/* Without the option "record", a file of just one record may have been taken at the wrong depth. */
+static void
+check_default_records(XmlReader *reader)
+{
+	const ReadRequest *request = reader->request;
+	XmlScanner *trial = xml_scan_begin(request->input, &reader->rule, true);
+	const XmlTree *first = xml_scan_next(trial);
+	const char *rival = NULL;
+
+	if (first != NULL && request->columns != NULL && request->options->ignore_extra_columns)
+		rival = find_rival_child(reader, first->nodes);
+	if (xml_scan_next(trial) != NULL)
+		return;
+	xml_scan_finish(trial);
+	if (rival != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("cannot tell which elements of file \"%s\" are records", request->input->name),
+				errdetail("They could be those named \"%s\", or the one element around them.", text_excerpt(rival, strlen(rival))),
+				errhint("Set the option \"record\" to the element that is one record."));
+}
+
 /* Show the first records to the keys. */
 static void
 observe_first_records(XmlReader *reader)
@@ -655,6 +729,7 @@ observe_first_records(XmlReader *reader)
 	MemoryContext caller;
 	XmlScanner *scanner;
 	FieldText *names;
+	int wanted = keys_sample_records(reader->request);
 	int count = 0;
 
 	reader->rule = xml_settle_records(input, reader->request->options->record);
@@ -664,17 +739,11 @@ observe_first_records(XmlReader *reader)
 
 	/* If the wrong elements were taken for records, say that before their names are judged. */
 	if (reader->rule.given == NULL)
-	{
-		XmlScanner *trial = xml_scan_begin(input, &reader->rule, true);
+		check_default_records(reader);
 
-		xml_scan_next(trial);
-		if (xml_scan_next(trial) == NULL)
-			xml_scan_finish(trial);
-	}
-
-	for (; count < KEYS_SAMPLE_RECORDS && (reader->tree = xml_scan_next(scanner)) != NULL; count++)
+	for (; count < wanted && (reader->tree = xml_scan_next(scanner)) != NULL; count++)
 		observe_record(reader, names);
-	if (count < KEYS_SAMPLE_RECORDS)
+	if (count < wanted)
 		xml_scan_finish(scanner);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(reader->batch_context);

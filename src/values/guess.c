@@ -74,6 +74,20 @@ could_be_code(const GuessedColumn *column, int row, const ValueStyle *style)
 		   !field_contains(text, '.') && !field_contains(text, ',');
 }
 
+/* Where the file tells numbers from strings, 1e3 is no part number. */
+static Oid
+type_of_value(const Guess *guess, int position, FieldText text)
+{
+	FieldText rest = text;
+
+	field_take_any(&rest, "-");
+	rest = field_skip(rest, field_span(rest, is_digit));
+	if (guess->numbers == NUMBERS_NATIVE && !OidIsValid(guess->columns[position].native_type) &&
+		field_take_any(&rest, "eE") && field_span(rest, is_digit) == rest.length)
+		return NUMERICOID;
+	return shape_of(&guess->styles[position], text);
+}
+
 /* Set the type that all the values look like, and count them as evidence. */
 static void
 propose_type(Guess *guess, int position)
@@ -85,7 +99,7 @@ propose_type(Guess *guess, int position)
 
 	for (int row = 0; row < column->count; row++)
 	{
-		column->type = common_type(column->type, shape_of(style, column->values[row]));
+		column->type = common_type(column->type, type_of_value(guess, position, column->values[row]));
 		if (column->type == TEXTOID)
 		{
 			take_as_text(guess, position, blame_value(column, row, row == 0 ? "fits no other type" : "does not fit the type of the values above it"));

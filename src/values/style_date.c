@@ -198,6 +198,22 @@ respell_by_format(const DateFormat *format, FieldText text, StringInfo out, Slui
 	return VERDICT_INVALID;
 }
 
+/* ISO 8601 allows a comma before the fraction of a second, and logs use it.  PostgreSQL does not. */
+static Verdict
+respell_fraction(FieldText text, StringInfo out)
+{
+	const char *comma;
+	int at;
+
+	text = field_trim(text);
+	comma = memchr(text.data, ',', text.length);
+	at = comma != NULL ? (int) (comma - text.data) : 0;
+	if (at < (int) strlen("00:00:00") || comma[-3] != ':' || comma[-6] != ':' || !is_digit(field_at(text, at + 1)) || field_span(text, is_digit) != 4)
+		return VERDICT_UNCHANGED;
+	appendStringInfo(out, "%.*s.%.*s", at, text.data, text.length - at - 1, comma + 1);
+	return VERDICT_RESPELLED;
+}
+
 Verdict
 respell_date(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out, SluiceError **error)
 {
@@ -211,7 +227,7 @@ respell_date(const ValueStyle *style, const ValueType *type, FieldText text, Str
 
 	shape = split_date(text, &parts);
 	if (shape == SHAPE_PLAIN)
-		return VERDICT_UNCHANGED;
+		return respell_fraction(text, out);
 	if (shape == SHAPE_DOUBTFUL)
 	{
 		*error = error_invalid_syntax(ERRCODE_INVALID_DATETIME_FORMAT, text, type->name);
