@@ -212,7 +212,7 @@ confirm_type(Guess *guess, int position, Decision decision)
 		return;
 	}
 	if (decision.reading != 0)
-		style_set_reading(&style, tally->type, decision.reading);
+		style_set_reading(&style, value_type_find(column->type), decision.reading);
 	misfit = find_misfit(column, column->type, style);
 	if (misfit >= 0)
 	{
