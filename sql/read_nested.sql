@@ -155,6 +155,14 @@ SELECT try('a.xml', :'feed', 'title text, link text', '{"extra_columns": "ignore
 SELECT try('a.xml', :'feed', 'title text, link text, first text', '{"extra_columns": "ignore", "fields": {"first": "item[1]/title"}}');
 SELECT try('a.xml', '<a><order><id>1</id><total>5</total><customer><id>9</id></customer></order></a>', 'id int, total int', '{"extra_columns": "ignore"}');
 
+-- A child from another namespace does not share the column of its namesake.
+\set feed '<a xmlns:i="urn:i"><r><i:title>X</i:title><title>A</title><link>a</link><i:link href="h"/><i:n>1</i:n></r><r><i:title>Y</i:title></r></a>'
+SELECT try('a.xml', :'feed');
+SELECT try('a.xml', :'feed', 'title text, i_title text, link text, n int', '{"extra_columns": "ignore"}');
+SELECT try('a.xml', :'feed', 'title text, i_title text, link text, url text, i_n int', '{"fields": {"url": "i:link/@href"}}');
+SELECT try('a.xml', :'feed', NULL, '{"fields": {"episode": "i:title"}}');
+SELECT try('a.xml', '<i:a xmlns:i="urn:i"><i:r><i:n>1</i:n><i:at><i:c>Ulm</i:c><i:z>7</i:z></i:at></i:r></i:a>', NULL, '{"fields": {"city": "i:at/i:c"}}');
+
 -- A new table has the names of the whole sample.
 SELECT try('a.jsonl', repeat(E'{"id": 1}\n', 5000) || '{"id": 2, "error": {"code": 5}}');
 SELECT try('a.xml', '<a>' || repeat('<r id="1"/>', 5000) || '<r id="2"><code>5</code></r></a>');

@@ -52,11 +52,14 @@ typedef struct XmlReader
 	Keys *keys;
 	Column *columns;
 	bool own_text_has_path;
+	List *path_names;			 /* the first steps of the paths, with their prefixes */
 	bool reads_inner_attributes; /* false only to replay a run that did not */
 	StringInfoData inner_name;
 
 	/* The current record. */
 	const XmlTree *tree;
+	const char **plain_names; /* see has_plain_namesake(); NULL until it is needed */
+	int nplain_names;
 	SluiceError *error;
 	bool attribute_has_column; /* of the child being read */
 	StringInfoData markup;
@@ -179,15 +182,67 @@ has_only_attributes(const XmlNode *element)
 	return any;
 }
 
+/* Is the node an element with a prefix that its record does not have? */
+static bool
+is_foreign(const XmlNode *record, const XmlNode *child)
+{
+	return child->kind == XML_EVENT_START && child->prefix != NULL && (record->prefix == NULL || strcmp(child->prefix, record->prefix) != 0);
+}
+
+/* Has the record a child element of this name that is not foreign? */
+static bool
+has_plain_namesake(XmlReader *reader, const char *name)
+{
+	const XmlNode *record = reader->tree->nodes;
+
+	if (reader->plain_names == NULL)
+	{
+		reader->plain_names = palloc(sizeof(char *) * record->span);
+		reader->nplain_names = 0;
+		foreach_xml_child(child, record)
+		{
+			if (child->kind == XML_EVENT_START && !is_foreign(record, child))
+				reader->plain_names[reader->nplain_names++] = child->name;
+		}
+		qsort(reader->plain_names, reader->nplain_names, sizeof(char *), pg_qsort_strcmp);
+	}
+	return bsearch(&name, reader->plain_names, reader->nplain_names, sizeof(char *), pg_qsort_strcmp) != NULL;
+}
+
+/*
+ * A foreign child keeps its prefix if a column has it too, or to tell
+ * "itunes:title" from a "title" beside it.  Where the columns come from the
+ * file, so does a child that a path names by its prefix.
+ */
+static const char *
+name_of_child(XmlReader *reader, const XmlNode *child)
+{
+	bool foreign = is_foreign(reader->tree->nodes, child);
+	const char *prefixed;
+	bool in_path;
+
+	if (child->kind != XML_EVENT_START || child->prefix == NULL || !reader->reads_inner_attributes || (!foreign && reader->path_names == NIL))
+		return child->name;
+	prefixed = psprintf("%s:%s", child->prefix, child->name);
+	in_path = text_position_in(prefixed, reader->path_names) >= 0;
+	if (!foreign && !in_path)
+		return child->name;
+	if ((in_path && reader->request->columns == NULL) || keys_find_column(reader->keys, key_of(prefixed)) >= 0)
+		return prefixed;
+	return foreign && has_plain_namesake(reader, child->name) && text_position_in(child->name, reader->path_names) < 0 ? prefixed : child->name;
+}
+
 /* The name under which a record's child offers a value, or NULL.  Its own text goes by its own name. */
 static const char *
-offered_name(const XmlReader *reader, const XmlNode *child)
+offered_name(XmlReader *reader, const XmlNode *child)
 {
+	const char *name = name_of_child(reader, child);
+
 	if (child->kind == XML_EVENT_TEXT)
 		return !reader->own_text_has_path && xml_trim(xml_node_text(reader->tree, child)).length > 0 ? reader->tree->nodes->name : NULL;
 	if (child->kind == XML_EVENT_ATTRIBUTE)
 		return is_xsi(child) ? NULL : child->name;
-	return has_only_attributes(child) && keys_find_column(reader->keys, key_of(child->name)) < 0 ? NULL : child->name;
+	return has_only_attributes(child) && keys_find_column(reader->keys, key_of(name)) < 0 ? NULL : name;
 }
 
 /* The name of a child's attribute, which lasts until the next call. */
@@ -207,7 +262,7 @@ attribute_key(XmlReader *reader, const char *element, const char *attribute)
 static bool
 attributes_need_columns(XmlReader *reader, const XmlNode *child)
 {
-	FieldText key = key_of(child->name);
+	FieldText key = key_of(name_of_child(reader, child));
 	int column = keys_find_column(reader->keys, key);
 
 	return !(column >= 0 && reader->columns[column].is_xml) && !keys_is_entered(reader->keys, key) && !holds_elements(child);
@@ -217,10 +272,11 @@ static InnerName
 name_of_attribute(XmlReader *reader, const XmlNode *child, const XmlNode *attribute, bool required)
 {
 	bool only_attributes = child[child->span - 1].kind == XML_EVENT_ATTRIBUTE;
-	InnerName inner = {.name = attribute_key(reader, child->name, attribute->name), .required = required, .is_remark = !only_attributes};
+	const char *name = name_of_child(reader, child);
+	InnerName inner = {.name = attribute_key(reader, name, attribute->name), .required = required, .is_remark = !only_attributes};
 
 	/* The attributes of a child that is passed over must not stray into the record's columns. */
-	if (!reader->request->options->ignore_extra_columns || only_attributes || keys_find_column(reader->keys, key_of(child->name)) >= 0)
+	if (!reader->request->options->ignore_extra_columns || only_attributes || keys_find_column(reader->keys, key_of(name)) >= 0)
 		inner.short_name = key_of(attribute->name);
 	return inner;
 }
@@ -460,9 +516,10 @@ static SluiceError *
 split_record(XmlReader *reader, FieldText *fields)
 {
 	const XmlNode *record = reader->tree->nodes;
-	const char *previous = NULL; /* the last element's name; the parser keeps one copy of each */
-	int position = 0;
+	const XmlNode *previous = record; /* the last element; the parser keeps one copy of each name */
+	int position = -1;
 
+	reader->plain_names = NULL;
 	reader->error = NULL;
 	for (int i = 0; i < reader->base.nfields; i++)
 		reader->columns[i].nvalues = 0;
@@ -475,8 +532,8 @@ split_record(XmlReader *reader, FieldText *fields)
 		CHECK_FOR_INTERRUPTS();
 		if (child->kind == XML_EVENT_START)
 		{
-			position = child->name == previous ? position + 1 : 0;
-			previous = child->name;
+			position = child->name == previous->name && child->prefix == previous->prefix ? position + 1 : 0;
+			previous = child;
 		}
 		reader->attribute_has_column = false;
 		if (has_attributes(child) && reader->reads_inner_attributes && reader->error == NULL)
@@ -564,15 +621,29 @@ create_columns(XmlReader *reader)
 }
 
 static void
-excuse_path(XmlReader *reader, const XmlPath *path, bool as_markup)
+excuse_name(XmlReader *reader, const XmlPath *path, const char *name, bool as_markup)
 {
 	const XmlStep *first = &path->steps[0];
 	bool takes_all = first->position == 0 && first->wanted == NULL;
 
 	/* A path that takes only an element's text leaves its attributes in need of columns. */
-	keys_excuse(reader->keys, key_of(first->name.local).data, takes_all && path->nsteps == 1 && !as_markup);
+	keys_excuse(reader->keys, key_of(name).data, takes_all && path->nsteps == 1 && !as_markup);
 	if (takes_all && path->nsteps == 2 && path->steps[1].kind == XML_EVENT_ATTRIBUTE)
-		keys_excuse(reader->keys, attribute_key(reader, first->name.local, path->steps[1].name.local).data, true);
+		keys_excuse(reader->keys, attribute_key(reader, name, path->steps[1].name.local).data, true);
+}
+
+/* Excuse each name that name_of_child() may give to the path's first step. */
+static void
+excuse_path(XmlReader *reader, const XmlPath *path, bool as_markup)
+{
+	XmlName first = path->steps[0].name;
+	bool prefixed = first.prefix != NULL && path->steps[0].kind == XML_EVENT_START;
+	char *name = prefixed ? psprintf("%s:%s", first.prefix, first.local) : pstrdup(first.local);
+
+	reader->path_names = lappend(reader->path_names, name);
+	excuse_name(reader, path, name, as_markup);
+	if (prefixed && reader->request->columns != NULL)
+		excuse_name(reader, path, first.local, as_markup);
 }
 
 static XmlReader *
@@ -634,11 +705,12 @@ observe_record(XmlReader *reader, FieldText *names)
 
 	if (xml_has_invalid_bytes(markup_of(reader, reader->tree->nodes)))
 		return;
+	reader->plain_names = NULL;
 	foreach_xml_child(child, reader->tree->nodes)
 	{
 		const char *name = offered_name(reader, child);
 
-		if (name == NULL || name == previous)
+		if (name == NULL || (previous != NULL && strcmp(name, previous) == 0))
 			continue;
 		previous = name;
 		names[count++] = key_of(name);
