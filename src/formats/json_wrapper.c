@@ -237,8 +237,8 @@ search_object(const ReadRequest *request)
 	examine_object(&search, input->data, 0);
 	chosen = choose_candidate(&search, request->columns != NULL);
 
-	/* Without columns, nothing tells an order with its lines from a page of results with its number. */
-	if (chosen != NULL && request->columns == NULL && search.nmembers > chosen->array.depth)
+	/* Under "create", which sets "strict", no columns tell an order with its lines from a page of results with its number. */
+	if (chosen != NULL && request->columns == NULL && request->options->strict && search.nmembers > chosen->array.depth)
 		ereport(NOTICE,
 				errmsg("reading the elements of \"%s\" in file \"%s\", and skipping the rest of the object around them", chosen->array.path, input->name),
 				errhint("Set the option \"record\" to \"$\" if the outermost object is the record."));
