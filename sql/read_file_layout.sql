@@ -75,6 +75,22 @@ SELECT try(NULL, E'Ann,ann@example.com\nBob,bob@example.org\n');
 SELECT try(NULL, E'name,address1\nname1,12 Main St\n');
 SELECT try('first_name text, city text', E'Vorname,Ort\nAnna,Ulm\n');
 SELECT try('first_name text, city text', E'Anna,Ulm\n', '{"header": false}');
+SELECT try(NULL, E'Name,1,2,3\nAnn,5,7,1\nBob,3,4,9\n');
+SELECT try(NULL, E'Ann,1,2,3\nBob,4,5,6\n');
+SELECT try(NULL, E'Ann,n/a\nBob,5\nCy,6\n');
+
+-- A second line that looks like a header, and some that do not
+SELECT try(NULL, E'Konto;Giro\nName;Betrag\nAnn;1,00 $\nBob;2,00 $\n');
+SELECT try(NULL, E'Konto;Giro\nName;Betrag\nAnn;1\nBob;2\n', '{"skip": 1}');
+SELECT try(NULL, E'Konto;123\nName;Betrag\nAnn;1\nBob;2\n');
+SELECT try(NULL, E'name,weight\n,kg\nAnn,1\nBob,2\nCy,NA\n');
+SELECT try(NULL, E'name,weight\n,kg\nAnn,1\nBob,2\n', '{"header": true}');
+SELECT try(NULL, E'name,weight\nAnn,n/a\nBob,1\nCy,2\n');
+SELECT try(NULL, E'name,weight\nAnn,1\nBob,heavy\nCy,2\nDi,3\n');
+SELECT try(NULL, E'size,qty\nS,1\n38,2\n40,3\n');
+
+-- A row of totals does not make text of the values above it.
+SELECT columns FROM sluice.describe(put('in.csv', E'day,qty\n2026-01-05,2\n2026-01-06,3\nTotal:,5\n'));
 
 -- Several trailing delimiters
 SELECT try(NULL, E'1;a;;\n2;b;;\n');

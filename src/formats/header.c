@@ -29,6 +29,9 @@
 /* More lines than this above a blank one are a table of their own, unless numbers show otherwise. */
 #define MAX_TITLES 20
 
+/* What numbers and dates are written with.  The last four are the euro, pound and yen signs and the no-break space. */
+#define NUMBER_BYTES "0123456789+-.,:/()%'$ \xE2\x82\xAC\xC2\xA3\xC2\xA5\xC2\xA0"
+
 /* What a field holds, as far as its characters show. */
 typedef enum FieldKind
 {
@@ -86,13 +89,28 @@ kind_of(const ReadRequest *request, const SampleRecord *record, int field)
 	if (text.length == 0 || is_null_marker(request->options, text))
 		return KIND_EMPTY;
 	memcpy(copy, text.data, Min(text.length, sizeof(copy) - 1));
-	if (copy[strspn(copy, "0123456789+-.,:/()%$ ")] != '\0' || strpbrk(copy, "0123456789") == NULL)
+	if (copy[strspn(copy, NUMBER_BYTES)] != '\0' || strpbrk(copy, "0123456789") == NULL)
 		return KIND_WORD;
 	if (text.length == 4 && strspn(copy, "0123456789") == 4 && (memcmp(copy, "19", 2) == 0 || memcmp(copy, "20", 2) == 0))
 		return KIND_YEAR;
 	if (sscanf(copy, "%*4[0-9]%*1[-/.]%*2[0-9]%*1[-/.]%c", &last) == 1 || (text.length == 7 && copy[4] == '-'))
 		return KIND_DATE;
 	return KIND_NUMBER;
+}
+
+/* Is it a word that commonly stands in place of a number? */
+static bool
+is_placeholder(FieldText text)
+{
+	static const char *const words[] = {"-", "--", ".", "..", "...", ":", "?", "*", "\\N", "NA", "N/A", "#N/A", "n.a.", "NaN", "inf", "-inf", "Infinity", "-Infinity", "null", "none", "unknown"};
+
+	text = field_trim(text);
+	for (size_t i = 0; i < lengthof(words); i++)
+	{
+		if (text.length == (int) strlen(words[i]) && pg_strncasecmp(text.data, words[i], text.length) == 0)
+			return true;
+	}
+	return false;
 }
 
 /* Is there a column whose type could refuse a value? */
@@ -260,9 +278,11 @@ look_below(const ReadRequest *request, const Sample *sample, const SampleRecord 
 
 		if (begin_alike(top, record) && fields_are_same(top->fields[top->nfields - 1], record->fields[record->nfields - 1]))
 			continue;
+		below.resembles |= kind == KIND_WORD && are_alike(top->fields[field], record->fields[field]);
+		if (kind == KIND_WORD && is_placeholder(record->fields[field]))
+			kind = KIND_EMPTY;
 		below.count[kind]++;
 		below.nfilled += kind != KIND_EMPTY;
-		below.resembles |= kind == KIND_WORD && are_alike(top->fields[field], record->fields[field]);
 	}
 	return below;
 }
@@ -294,8 +314,10 @@ judge(const ReadRequest *request, const Sample *sample, const SampleRecord *reco
 			names |= below.nfilled > 0 && !below.resembles && !is_digit(text.data[0]);
 		else if (kind == KIND_WORD)
 		{
-			names |= below.nfilled > 0 && below.count[KIND_WORD] == 0;
-			resembles |= below.resembles;
+			bool above_numbers = below.nfilled > 0 && below.count[KIND_WORD] == 0;
+
+			names |= above_numbers && !is_placeholder(text);
+			resembles |= below.resembles || (above_numbers && is_placeholder(text));
 		}
 		else if (kind != KIND_EMPTY)
 		{
@@ -525,6 +547,89 @@ check_header(const ReadRequest *request, const Sample *sample, const Header *fou
 	}
 }
 
+/* Could this field name the numbers below it, where the table has had none since its top? */
+static bool
+heads_numbers(const ReadRequest *request, const Sample *sample, const SampleRecord *top, const SampleRecord *record, int field)
+{
+	FieldText text = field_trim(record->fields[field]);
+	FieldsBelow below;
+
+	if (kind_of(request, record, field) != KIND_WORD || text.length == 0 || is_placeholder(text) || strpbrk(pnstrdup(text.data, text.length), "0123456789") != NULL)
+		return false;
+	for (const SampleRecord *above = top + 1; above < record; above++)
+	{
+		FieldKind kind = kind_of(request, above, field);
+
+		if (kind != KIND_EMPTY && (kind != KIND_WORD || fields_are_same(above->fields[field], record->fields[field])))
+			return false;
+	}
+	below = look_below(request, sample, record, field);
+	return below.nfilled > 1 && below.count[KIND_WORD] == 0;
+}
+
+/*
+ * Raise an error if a record just below the top of the table has the looks of
+ * a header too.  Either the top is a title, or that record holds units or more
+ * names.  As data it would turn the columns below it into text.
+ */
+static void
+check_second_header(const ReadRequest *request, const Sample *sample, const SampleRecord *top)
+{
+	const SampleRecord *end = top + Min(MAX_TITLES, sample->records + sample->nrecords - top);
+
+	for (const SampleRecord *record = top + 1; record < end && !begin_alike(top, record); record++)
+	{
+		bool heads = false;
+
+		for (int field = 0; field < record->nfields && !heads; field++)
+			heads = heads_numbers(request, sample, top, record, field);
+		if (heads && record->nfields >= top->nfilled && judge(request, sample, record) == VERDICT_NAMES)
+			ereport(ERROR,
+					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
+						   record->line, request->input->name, list_fields(record, record->nfields, NULL)),
+					errdetail("It has words above numbers or dates, but the table seems to begin on line " INT64_FORMAT ".", top->line),
+					errhint("If it is the header, set \"skip\" to " INT64_FORMAT ". If it is data, set \"header\" to true or false. To leave it out, set \"comment\" to what it starts with.",
+							record->line - 1));
+	}
+}
+
+/* Do three or more fields in a row count up by one, as the names of months, days or questions do? */
+static bool
+counts_up(const SampleRecord *record)
+{
+	int previous = 0;
+	int run = 0;
+
+	for (int field = 0; field < record->nfields && run < 3; field++)
+	{
+		FieldText text = field_trim(record->fields[field]);
+		int number = 0;
+
+		if (field_take_number(&text, 4, &number) == 0 || text.length > 0)
+			run = 0;
+		else
+			run = number == previous + 1 ? run + 1 : 1;
+		previous = number;
+	}
+	return run == 3;
+}
+
+/* Is it like "Name,1,2,3", above records that mostly do not count up? */
+static bool
+numbers_its_fields(const ReadRequest *request, const Sample *sample, const SampleRecord *top)
+{
+	const SampleRecord *end = sample->records + sample->nrecords;
+	FieldKind first = kind_of(request, top, 0);
+	int nalike = 0;
+
+	if ((first != KIND_WORD && first != KIND_EMPTY) || !counts_up(top))
+		return false;
+	for (const SampleRecord *record = top + 1; record < end; record++)
+		nalike += counts_up(record);
+	return 2 * nalike < end - top - 1;
+}
+
 /* No record names a column: raise an error if there may be a header nonetheless. */
 static void
 check_no_header(const ReadRequest *request, const Sample *sample, const Header *found, const int *field_of_column)
@@ -655,12 +760,13 @@ header_derive_names(const ReadRequest *request, const Sample *sample, const Head
 		check_header(request, sample, header, header->record);
 	if (request->options->header == HEADER_AUTO)
 	{
-		if (header->verdict == VERDICT_EITHER)
+		if (header->verdict == VERDICT_EITHER || (header->verdict == VERDICT_DATA && numbers_its_fields(request, sample, top)))
 			ereport(ERROR,
 					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 					errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
 						   top->line, request->input->name, list_fields(top, top->nfields, NULL)),
 					errhint("Set \"header\" to true or false. If the line is a title, set \"skip\" to the number of lines above the table."));
+		check_second_header(request, sample, top);
 		reasons_add(request->reasons, "Line " INT64_FORMAT " %s.", top->line, reasons[header->verdict]);
 	}
 	return names_derive(names_create_matcher(NULL, request->options->renames),
