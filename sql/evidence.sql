@@ -79,6 +79,8 @@ SELECT outcome('d date', 'glob/a/*.csv');
 SELECT FROM file('d~25/12/2026~07/08/2026', 'glob/a/4.csv');
 SELECT outcome('d date', 'glob/a/[24].csv');
 SELECT outcome('d date', 'glob/a/*.csv');
+SELECT FROM file('a,n~x,"1,200"', 'glob/d/1.csv') a, file('a;n~y;1,50', 'glob/d/2.csv') b;
+SELECT outcome('a text, n numeric', 'glob/d/*.csv');
 
 -- A mended reject is read as its column was, even if that was settled after it
 SET client_min_messages = error;

@@ -383,7 +383,7 @@ choose_trial(Body *body, int64 *line, CsvChunk *chunk)
 	if (best->header.record <= 0 && best->header.match.nmatched == 0 && best->misquoted.text != NULL)
 		check_misquoted_header(request, matcher, best, chunk);
 	if (list_length(trials) > 1 && best->is_table)
-		reasons_add(request->reasons, "The delimiter is \"%s\", because the first records contradict the others.", show_delimiter(best));
+		reasons_add(request->reasons, "The delimiter is \"%s\", because no other fits the first records.", show_delimiter(best));
 	return best;
 }
 

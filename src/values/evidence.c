@@ -211,6 +211,10 @@ evidence_decide(Evidence *evidence, int column, const uint8 *other_files)
 	{
 		basis = BASIS_OTHER_FILES;
 		others = other_files[column] != 0 ? other_files[column] : readings_of_kind(evidence, other_files, is_date(tally));
+
+		/* A file with commas between its fields may well come from another sender than one with decimal commas. */
+		if (evidence->usually_point && !is_date(tally) && (others & READING_BIT(DECIMAL_COMMA)))
+			others = 0;
 	}
 	if (only_reading(others) != 0 && (others & candidates.left))
 		return (Decision){only_reading(others), basis};
