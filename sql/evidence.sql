@@ -82,6 +82,20 @@ SELECT outcome('d date', 'glob/a/*.csv');
 SELECT FROM file('a,n~x,"1,200"', 'glob/d/1.csv') a, file('a;n~y;1,50', 'glob/d/2.csv') b;
 SELECT outcome('a text, n numeric', 'glob/d/*.csv');
 
+-- A space after every delimiter is no part of the values, unless it may be one of a text
+SELECT outcome('a text, b text, n int', file('a, b, n~x, "p, q", 1~y, r, 2'));
+SELECT outcome('a text, b text, n int', file('x, p, 1~y, r, 2'));
+SELECT outcome('n int, b text', file('1, p~2, r'));
+SELECT outcome('a text, b text', file('a, b~x, p'), '{"trim": false}');
+
+-- A row of totals is rejected if it is the last, wherever the batches end
+SELECT outcome('a text, b text, n int', file('a,b,n~x,p,1~y,q,2~Total:,,3'));
+SELECT outcome('a text, b text, n int', file('a,b,n~x,p,1~y,q,2~Total,,3'), '{"skip_footer": 0}');
+SELECT outcome('a text, b text, n int', file('a,b,n~Shell,p,1~Total,Ö,2'));
+SELECT outcome('a text, n int', file('a,n~Total,1~x,1~Total,2'));
+SELECT count, outcome('a text, n int', file('a,n' || repeat('~"x""",1', count) || '~Total,9')) FROM unnest('{998, 999, 1000}'::int[]) count;
+SELECT outcome('a text, n int', file('a,n' || repeat('~x,1', 999) || '~Total,9' || repeat('~"y""",1', 998) || '~z,z~Sum,9' || repeat('~w,1', 40000)));
+
 -- A mended reject is read as its column was, even if that was settled after it
 SET client_min_messages = error;
 CREATE TABLE t (id int, a date, b date);

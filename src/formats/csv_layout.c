@@ -360,6 +360,27 @@ check_misquoted_header(const ReadRequest *request, const NameMatcher *matcher, c
 				errhint("Set the option \"trim\", \"quote\" or \"escape\"."));
 }
 
+/*
+ * Does a space follow every delimiter, as people type?  Text alone may really
+ * begin with one, so it must also stand before a name or a number.
+ */
+static bool
+is_spaced(const Trial *trial)
+{
+	bool proved = trial->header.record >= 0;
+
+	for (int i = Max(trial->header.record, 0); i < trial->sample.nrecords; i++)
+	{
+		const SampleRecord *record = &trial->sample.records[i];
+
+		if (record->nfilled > 1 && !sample_record_is_spaced(record))
+			return false;
+		for (int field = 1; field < record->nfields; field++)
+			proved |= record->fields[field].length > 1 && strspn(pnstrdup(record->fields[field].data, record->fields[field].length), " 0123456789-.") == (size_t) record->fields[field].length;
+	}
+	return proved && trial->width > 1 && trial->sample.nrecords > 0 && sample_record_is_spaced(&trial->sample.records[Max(trial->header.record, 0)]);
+}
+
 /* The one trial that the sample leaves, whether or not the request has columns. */
 static const Trial *
 choose_trial(Body *body, int64 *line, CsvChunk *chunk)
@@ -367,7 +388,7 @@ choose_trial(Body *body, int64 *line, CsvChunk *chunk)
 	const ReadRequest *request = body->request;
 	NameMatcher *matcher = names_create_matcher(request->columns, request->options->renames);
 	List *trials = sample_trials(body, line, chunk);
-	const Trial *best = linitial(trials);
+	Trial *best = linitial(trials);
 	ListCell *cell;
 
 	foreach(cell, trials)
@@ -380,6 +401,14 @@ choose_trial(Body *body, int64 *line, CsvChunk *chunk)
 	}
 	foreach(cell, trials)
 		check_rival(request, best, lfirst(cell));
+	if (!request->options->trim_given && is_spaced(best))
+	{
+		*best = (Trial){.dialect = best->dialect};
+		best->dialect.trim = true;
+		take_sample(body, *line, chunk, best);
+		measure_trial(request, matcher, best, 0);
+		reasons_add(request->reasons, "Spaces around the fields are removed, because one follows every delimiter.");
+	}
 	if (best->header.record <= 0 && best->header.match.nmatched == 0 && best->misquoted.text != NULL)
 		check_misquoted_header(request, matcher, best, chunk);
 	if (list_length(trials) > 1 && best->is_table)
@@ -433,11 +462,10 @@ csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
 		layout.header_line = header->line;
 		if (trial->header.record > 0 || trial->misquoted.text != NULL)
 			header_report_title(request, header);
-		if (!trial->dialect.trim && sample_record_is_spaced(header))
+		if (!request->options->trim_given && !trial->dialect.trim && sample_record_is_spaced(header))
 			ereport(NOTICE,
-					errmsg("file \"%s\" has a space after each delimiter, which is read as part of the value",
-						   request->input->name),
-					errhint("Set \"trim\" to true to remove it."));
+					errmsg("header of file \"%s\" has a space after each delimiter, but not every record has", request->input->name),
+					errhint("Set \"trim\" to true to remove such spaces from the values."));
 	}
 
 	MemoryContextSwitchTo(caller);

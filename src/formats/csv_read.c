@@ -386,6 +386,8 @@ csv_save(const FormatReader *base)
 	const CsvLayout *layout = &reader->layout;
 	Jsonb *saved = doc_with(NULL, "delimiter", doc_string(layout->dialect.delimiter));
 
+	if (layout->dialect.trim)
+		saved = doc_with(saved, "trim", doc_parse("true"));
 	saved = doc_with(saved, "header", header_names_save(&reader->header));
 	saved = doc_with(saved, "spare_fields", doc_integer(layout->spare_fields));
 	return doc_with(saved, "trailing_delimiters", doc_integer(layout->trailing_delimiter));
@@ -404,6 +406,7 @@ csv_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
 	};
 
 	layout.dialect.delimiter = doc_text(doc_field(saved, "delimiter"));
+	layout.dialect.trim |= doc_field(saved, "trim") != NULL;
 	header_names_restore(&reader->header, doc_field(saved, "header"));
 	adopt_layout(reader, &layout);
 	return &reader->base;

@@ -44,6 +44,8 @@ typedef struct ReadOptions
 	CsvDialect dialect; /* with a NULL delimiter, if that is to be found */
 	int64 skip;
 	int64 skip_footer;
+	bool footer_given; /* so no row of totals is looked for */
+	bool trim_given;
 	FieldText *null_markers;
 	int nnull_markers;
 	bool pad_short_records;

@@ -11,11 +11,24 @@
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/document.h"
+#include "core/error.h"
 #include "core/identity.h"
 #include "formats/reader.h"
+#include "formats/total_row.h"
 
 /* Very wide files get fewer rows in a batch, so that its arrays stay small. */
 #define BATCH_FIELDS (128 * 1024)
+
+static RecordBatch
+create_records(int capacity, int nfields)
+{
+	return (RecordBatch){
+		.capacity = capacity,
+		.raw = palloc(sizeof(RawRecord) * capacity),
+		.fields = palloc(sizeof(FieldText) * capacity * nfields),
+		.errors = palloc(sizeof(SluiceError *) * capacity),
+	};
+}
 
 static Reader *
 create_reader(const Format *format, FormatReader *file, const ReadRequest *request)
@@ -29,12 +42,8 @@ create_reader(const Format *format, FormatReader *file, const ReadRequest *reque
 	reader->format_reader = file;
 	reader->request = request;
 	reader->rows = batch_create(ncolumns, capacity);
-	reader->records = (RecordBatch){
-		.capacity = capacity,
-		.raw = palloc(sizeof(RawRecord) * capacity),
-		.fields = palloc(sizeof(FieldText) * capacity * file->nfields),
-		.errors = palloc(sizeof(SluiceError *) * capacity),
-	};
+	reader->records = create_records(capacity, file->nfields);
+	reader->seeks_totals = !request->options->footer_given && format_takes_option(format, "header");
 
 	for (int column = 0; column < ncolumns; column++)
 	{
@@ -151,14 +160,79 @@ convert_records(Reader *reader)
 	reader->nerrors = converter_complete(reader->request->converter, records->fields, rows, records->errors, NULL);
 }
 
+static const char *
+copy_bytes(const char *bytes, Size length)
+{
+	return bytes != NULL ? memcpy(palloc(length + 1), bytes, length) : NULL;
+}
+
+/* Copy the texts of a batch to the current memory context, so that they outlast the next read. */
+static void
+detach_records(RecordBatch *records, int nfields)
+{
+	for (int row = 0; row < records->nrows; row++)
+	{
+		FieldText *fields = records->fields + (Size) row * nfields;
+
+		records->raw[row].text = copy_bytes(records->raw[row].text, records->raw[row].length);
+		if (records->errors[row] != NULL && records->errors[row] != RECORD_DROPPED)
+			records->errors[row] = error_copy(records->errors[row]);
+		for (int field = 0; records->errors[row] == NULL && field < nfields; field++)
+			fields[field].data = copy_bytes(fields[field].data, fields[field].length);
+	}
+}
+
+/* Only the next batch can show whether this is the last, so read that now and keep it for the next call. */
+static bool
+is_last_batch(Reader *reader)
+{
+	int nfields = reader->format_reader->nfields;
+	MemoryContext caller;
+
+	detach_records(&reader->records, nfields);
+	if (reader->next_context == NULL)
+		reader->next_context = AllocSetContextCreate(GetMemoryChunkContext(reader), "sluice next batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextReset(reader->next_context);
+	caller = MemoryContextSwitchTo(reader->next_context);
+	reader->next = palloc(sizeof(RecordBatch));
+	*reader->next = create_records(reader->records.capacity, nfields);
+	reader->format->read(reader->format_reader, reader->next);
+	MemoryContextSwitchTo(caller);
+	return reader->next->nrows == 0;
+}
+
+static void
+read_records(Reader *reader)
+{
+	RecordBatch *records = &reader->records;
+	const RecordBatch *next = reader->next;
+	int nfields = reader->format_reader->nfields;
+	SluiceError *total = NULL;
+
+	records->nrows = next != NULL ? next->nrows : 0;
+	if (next == NULL)
+		reader->format->read(reader->format_reader, records);
+	else
+	{
+		memcpy(records->raw, next->raw, sizeof(RawRecord) * next->nrows);
+		memcpy(records->fields, next->fields, sizeof(FieldText) * next->nrows * nfields);
+		memcpy(records->errors, next->errors, sizeof(SluiceError *) * next->nrows);
+		reader->next = NULL;
+	}
+
+	if (reader->seeks_totals && records->nrows > 0 && reader->record_no + records->nrows > 1)
+		total = total_row_check(records, nfields);
+	if (total != NULL && is_last_batch(reader))
+		records->errors[records->nrows - 1] = total;
+}
+
 bool
 reader_read(Reader *reader)
 {
 	RecordBatch *records = &reader->records;
 	SluiceBatch *rows = reader->rows;
 
-	records->nrows = 0;
-	reader->format->read(reader->format_reader, records);
+	read_records(reader);
 	converter_apply_null_markers(reader->request->converter, records->fields, records->nrows, records->errors);
 	rows->nrows = records->nrows;
 	for (int row = 0; row < records->nrows; row++)

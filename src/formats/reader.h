@@ -26,6 +26,9 @@ typedef struct Reader
 	FormatReader *format_reader;
 	const ReadRequest *request;
 	int64 record_no;
+	bool seeks_totals;
+	RecordBatch *next; /* the batch after this one, if it has been read already */
+	MemoryContext next_context;
 	Jsonb *saved_styles; /* of a restored reader */
 } Reader;
 

@@ -14,7 +14,6 @@
 #include "core/document.h"
 #include "formats/reader.h"
 #include "formats/survey.h"
-#include "values/ascii.h"
 #include "values/guess.h"
 
 /* The sample ends with the batch that reaches any of these. */
@@ -115,29 +114,6 @@ take_sample(Reader *reader, int ncolumns)
 	return columns;
 }
 
-/*
- * The label of a closing row of totals must not turn a column of numbers or
- * dates into text.  Left out of the sample, it gets that row rejected, as it
- * would in a table that exists.
- */
-static void
-forget_total_label(GuessedColumn *column)
-{
-	static const char *const labels[] = {"total", "totals", "grand total", "sum", "summe", "gesamt", "gesamtsumme", "insgesamt", "totaal", "totale", "totalt", "summa", "suma", "razem", "celkem"};
-	FieldText last;
-
-	if (column->count < 3)
-		return;
-	last = field_trim(column->values[column->count - 1]);
-	if (last.length > 0 && last.data[last.length - 1] == ':')
-		last.length--;
-	for (size_t i = 0; i < lengthof(labels); i++)
-	{
-		if (last.length == (int) strlen(labels[i]) && pg_strncasecmp(last.data, labels[i], last.length) == 0)
-			column->count--;
-	}
-}
-
 static Jsonb *
 dialect_of(const Reader *reader)
 {
@@ -230,8 +206,6 @@ survey_records(Survey *survey, bool guess)
 	{
 		GuessedColumn *guessed = take_sample(reader, columns->natts);
 
-		for (int i = 0; i < columns->natts && format_takes_option(survey->format, "header"); i++)
-			forget_total_label(&guessed[i]);
 		guess_types(columns, survey->styles, reader->numbers, guessed, survey->reasons);
 		for (int i = 0; i < columns->natts; i++)
 			set_type(columns, i, guessed[i].type);

@@ -35,7 +35,7 @@ const SluiceOption read_file_options[] = {
 	{"comment", SLUICE_OPTION_TEXT, .description = "what a comment line starts with"},
 	{"skip", SLUICE_OPTION_INTEGER, "lines to skip at the start of each file", .default_json = "0"},
 	{"skip_footer", SLUICE_OPTION_INTEGER, "lines to skip at the end of each file", .default_json = "0"},
-	{"trim", SLUICE_OPTION_BOOLEAN, "remove spaces and tabs around fields", .default_json = "false"},
+	{"trim", SLUICE_OPTION_BOOLEAN, "remove spaces and tabs around fields; if it is not given, a space after every delimiter turns it on", .default_json = "false"},
 	{"null", SLUICE_OPTION_JSON, .description = "what means NULL, besides an unquoted empty field: a marker, a list, or an object from columns to either"},
 	{"encoding", SLUICE_OPTION_TEXT, "the file's character encoding", .default_json = "\"UTF8\""},
 	{"decimal", SLUICE_OPTION_JSON, .description = "the decimal mark, or an object from columns to marks"},
@@ -158,6 +158,8 @@ read_file_parse_options(SluiceNode *node, ReadOptions *options)
 	options->dialect.trim = sluice_option(node, "trim")->boolean;
 	options->skip = sluice_option(node, "skip")->integer;
 	options->skip_footer = sluice_option(node, "skip_footer")->integer;
+	options->footer_given = sluice_option(node, "skip_footer")->given;
+	options->trim_given = sluice_option(node, "trim")->given;
 	options->pad_short_records = option_is(node, "ragged", "pad");
 	if (sluice_option(node, "empty_records")->text != NULL)
 		options->keep_empty_records = option_is(node, "empty_records", "keep");
