@@ -212,7 +212,9 @@ subtest 'layout' => sub {
 
 	is(load('id int, full_name text', $report, '{"skip_footer": 1}'), '(1,x) (2,)', 'title, margins, gaps and footer');
 	is(query('SELECT rows_read, rows_dropped FROM sluice.runs ORDER BY run_id DESC LIMIT 1'), '4|2', 'empty rows are counted');
-	is(load('id int, full_name text', $report, '{"skip": 2, "empty_records": "keep"}'), '(1,x) (,) (,) (2,) (3,Total)', 'or kept');
+	is(load('id int, full_name text', $report, '{"skip": 2, "skip_footer": 0, "empty_records": "keep"}'), '(1,x) (,) (,) (2,) (3,Total)', 'or kept');
+	load('id int, full_name text', $report, '{"skip": 2}');
+	like(rejects(), qr/looks like a row of totals/, 'a closing row of totals is rejected');
 
 	my $path = put_file($node, 'report.xlsx', $report);
 	my $graph = qq[{"nodes": [{"name": "r", "op": "read_file", "path": "$path", "skip_footer": 1}]}];
