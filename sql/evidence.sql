@@ -83,7 +83,7 @@ SELECT FROM file('a,n~x,"1,200"', 'glob/d/1.csv') a, file('a;n~y;1,50', 'glob/d/
 SELECT outcome('a text, n numeric', 'glob/d/*.csv');
 
 -- A space after every delimiter is no part of the values, unless it may be one of a text
-SELECT outcome('a text, b text, n int', file('a, b, n~x, "p, q", 1~y, r, 2'));
+SELECT outcome('a text, b text, n int', file('a, b, n~x, "p, q", 1~y,"r", 2'));
 SELECT outcome('a text, b text, n int', file('x, p, 1~y, r, 2'));
 SELECT outcome('n int, b text', file('1, p~2, r'));
 SELECT outcome('a text, b text', file('a, b~x, p'), '{"trim": false}');

@@ -361,24 +361,32 @@ check_misquoted_header(const ReadRequest *request, const NameMatcher *matcher, c
 }
 
 /*
- * Does a space follow every delimiter, as people type?  Text alone may really
- * begin with one, so it must also stand before a name or a number.
+ * Does a space follow the delimiters, as people type?  Some leave it out before
+ * a quote.  Text may really begin with one, so it must also stand before the
+ * header's names or, without a header, before a number.
  */
 static bool
 is_spaced(const Trial *trial)
 {
-	bool proved = trial->header.record >= 0;
+	int header = trial->header.record;
+	bool proved = header >= 0 && sample_record_is_spaced(&trial->sample.records[header]);
+	int balance = 0;
 
-	for (int i = Max(trial->header.record, 0); i < trial->sample.nrecords; i++)
+	for (int i = header + 1; i < trial->sample.nrecords; i++)
 	{
 		const SampleRecord *record = &trial->sample.records[i];
 
-		if (record->nfilled > 1 && !sample_record_is_spaced(record))
-			return false;
 		for (int field = 1; field < record->nfields; field++)
-			proved |= record->fields[field].length > 1 && strspn(pnstrdup(record->fields[field].data, record->fields[field].length), " 0123456789-.") == (size_t) record->fields[field].length;
+		{
+			FieldText text = record->fields[field];
+
+			if (text.length == 0)
+				continue;
+			balance += text.data[0] == ' ' ? 1 : -1;
+			proved |= header < 0 && text.length > 1 && text.data[0] == ' ' && field_span(field_skip(text, 1), is_digit) == text.length - 1;
+		}
 	}
-	return proved && trial->width > 1 && trial->sample.nrecords > 0 && sample_record_is_spaced(&trial->sample.records[Max(trial->header.record, 0)]);
+	return proved && balance > 0 && trial->width > 1;
 }
 
 /* The one trial that the sample leaves, whether or not the request has columns. */
@@ -407,7 +415,7 @@ choose_trial(Body *body, int64 *line, CsvChunk *chunk)
 		best->dialect.trim = true;
 		take_sample(body, *line, chunk, best);
 		measure_trial(request, matcher, best, 0);
-		reasons_add(request->reasons, "Spaces around the fields are removed, because one follows every delimiter.");
+		reasons_add(request->reasons, "Spaces around the fields are removed, because one follows the delimiters.");
 	}
 	if (best->header.record <= 0 && best->header.match.nmatched == 0 && best->misquoted.text != NULL)
 		check_misquoted_header(request, matcher, best, chunk);
@@ -464,7 +472,7 @@ csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
 			header_report_title(request, header);
 		if (!request->options->trim_given && !trial->dialect.trim && sample_record_is_spaced(header))
 			ereport(NOTICE,
-					errmsg("header of file \"%s\" has a space after each delimiter, but not every record has", request->input->name),
+					errmsg("header of file \"%s\" has a space after each delimiter, but most values have none", request->input->name),
 					errhint("Set \"trim\" to true to remove such spaces from the values."));
 	}
 

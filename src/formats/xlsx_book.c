@@ -367,6 +367,8 @@ xlsx_book_open(Input *input, Jsonb *option)
 	sheet = choose_sheet(book, sheets, relationships, option);
 	book->nsheets = list_length(sheets);
 	book->sheet_name = sheet->name;
+	for (int i = 0; i < book->nsheets; i++)
+		book->nvisible += !((const Sheet *) list_nth(sheets, i))->hidden;
 
 	part = find_part(relationships, "worksheet", sheet->id);
 	if (part == NULL)

@@ -22,6 +22,7 @@ typedef struct XlsxBook
 	const Input *input;
 	XlsxArchive *archive;
 	int nsheets;
+	int nvisible;
 	const char *sheet_name; /* of the chosen one, in the database's encoding */
 	const char *sheet_part;
 	bool epoch_1904;

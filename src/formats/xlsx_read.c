@@ -391,12 +391,33 @@ header_cells(const XlsxReader *reader, const Sample *sample)
 	return cells;
 }
 
+/* A workbook often begins with a cover sheet, whose notes must not pass for the records. */
+static void
+check_sheet_has_table(const XlsxReader *reader, const Sample *sample)
+{
+	const ReadRequest *request = reader->request;
+
+	if (request->options->sheet != NULL || reader->book->nvisible < 2 || (request->columns != NULL && request->columns->natts == 1))
+		return;
+	for (int i = 0; i < sample->nrecords; i++)
+	{
+		if (sample->records[i].nfilled > 1)
+			return;
+	}
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("cannot tell which of the %d sheets of workbook \"%s\" has the records", reader->book->nvisible, request->input->name),
+			errdetail("The first, \"%s\", begins with no row of more than one value.", reader->book->sheet_name),
+			errhint("Set the option \"sheet\"."));
+}
+
 static FormatReader *
 xlsx_open(const ReadRequest *request)
 {
 	XlsxReader *reader = open_sheet(request);
 	Sample sample = take_sample(reader);
 
+	check_sheet_has_table(reader, &sample);
 	if (request->options->sheet == NULL && reader->book->nsheets > 1)
 		ereport(NOTICE,
 				errmsg("reading only sheet \"%s\" of the %d in workbook \"%s\"",
@@ -425,8 +446,10 @@ xlsx_open(const ReadRequest *request)
 static List *
 xlsx_describe(const ReadRequest *request, bool *has_header)
 {
-	Sample sample = take_sample(open_sheet(request));
+	XlsxReader *reader = open_sheet(request);
+	Sample sample = take_sample(reader);
 
+	check_sheet_has_table(reader, &sample);
 	return xlsx_field_names(request, &sample, has_header);
 }
 

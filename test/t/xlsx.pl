@@ -25,7 +25,7 @@ sub relationships
 sub workbook
 {
 	my ($rows, @given) = @_;
-	my %with = (strings => q{}, epoch => 0, merged => [], @given);
+	my %with = (strings => q{}, epoch => 0, merged => [], first => 'hidden', @given);
 	my $merged = join q{}, map { qq{<mergeCell ref="$_"/>} } @{ $with{merged} };
 
 	$merged &&= "<mergeCells>$merged</mergeCells>";
@@ -33,7 +33,7 @@ sub workbook
 	return archive(
 		'_rels/.rels' => relationships([ 'a', 'officeDocument', 'xl/workbook.xml' ]),
 		'xl/workbook.xml' => qq{<workbook xmlns:r="urn:r"><workbookPr date1904="$with{epoch}"/><sheets>}
-		  . '<sheet name="Old" state="hidden" r:id="b"/><sheet name="Data" r:id="a"/></sheets></workbook>',
+		  . qq{<sheet name="Old" state="$with{first}" r:id="b"/><sheet name="Data" r:id="a"/></sheets></workbook>},
 		'xl/_rels/workbook.xml.rels' => relationships(
 			[ 'a', 'worksheet', '/xl/sheets/a.xml' ],
 			[ 'b', 'worksheet', '../xl/sheets/b.xml' ],
@@ -226,6 +226,7 @@ subtest 'layout' => sub {
 	is(load('a int', $one, qq[{"sheet": $_}]), '(99)', "sheet $_") for 1, '"old"';
 	like(load('a int', $one, '{"sheet": "Dta"}'), qr/no sheet "Dta".*"Data"/s, 'a misspelled sheet');
 	like(load('a int', $one, '{"sheet": 0}'), qr/number from 1/, 'sheet 0');
+	like(load('a int, b int', workbook(rows([ 1, 2 ]), first => 'visible')), qr/which of the 2 sheets.*"sheet"/s, 'a cover sheet');
 	is(load('a int', workbook(q{})), q{}, 'an empty sheet');
 	gzip(\$one, \my $packed);
 	is(load('a int', $packed, '{}', 'book.xlsx.gz'), '(1)', 'compressed');
