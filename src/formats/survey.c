@@ -144,8 +144,10 @@ with_readings(Jsonb *options, TupleDesc columns, const GuessedColumn *guessed, b
 		readings |= READING_BIT(reading);
 		if (!dates && !guessed[i].remarkable)
 			continue;
-		common = doc_string(dates ? date_order_names[reading] : reading == DECIMAL_COMMA ? ","
-																						 : ".");
+		if (dates)
+			common = doc_string(date_order_names[reading]);
+		else
+			common = doc_string(reading == DECIMAL_COMMA ? "," : ".");
 		by_column = doc_with(by_column, column_name(columns, i), common);
 	}
 	return common == NULL ? options : doc_with(options, dates ? "date_order" : "decimal", pg_popcount32(readings) == 1 ? common : by_column);
@@ -161,20 +163,30 @@ set_type(TupleDesc columns, int column, Oid type)
 	TupleDescInitEntry(columns, (AttrNumber) (column + 1), name, type, -1, 0);
 }
 
+/* A reader of the survey's columns, in the current memory context. */
+static Reader *
+open_reader(const Survey *survey, bool sampling, Reasons *reasons)
+{
+	ReadRequest *request = palloc(sizeof(ReadRequest));
+
+	*request = (ReadRequest){
+		.input = open_input(survey),
+		.options = survey->options,
+		.columns = survey->columns,
+		.converter = converter_create(survey->columns, survey->styles),
+		.sampling = sampling,
+		.reasons = reasons,
+	};
+	return reader_open_quietly(survey->format, request);
+}
+
 void
 survey_structure(Survey *survey)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice survey", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	TupleDesc columns = survey->columns;
-	ReadRequest request = {
-		.input = open_input(survey),
-		.options = survey->options,
-		.columns = columns,
-		.converter = converter_create(columns, survey->styles),
-		.sampling = true,
-	};
-	const GuessedColumn *sample = take_sample(reader_open_quietly(survey->format, &request), columns->natts);
+	const GuessedColumn *sample = take_sample(open_reader(survey, true, NULL), columns->natts);
 
 	for (int i = 0; i < columns->natts; i++)
 	{
@@ -191,15 +203,7 @@ survey_records(Survey *survey, bool guess)
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice survey", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	TupleDesc columns = survey->columns;
-	ReadRequest request = {
-		.input = open_input(survey),
-		.options = survey->options,
-		.columns = columns,
-		.converter = converter_create(columns, survey->styles),
-		.sampling = guess,
-		.reasons = survey->reasons,
-	};
-	Reader *reader = reader_open_quietly(survey->format, &request);
+	Reader *reader = open_reader(survey, guess, survey->reasons);
 	Jsonb *found = dialect_of(reader);
 
 	if (guess)
