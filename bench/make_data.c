@@ -96,9 +96,9 @@ draw(uint64_t *state, size_t limit)
 static void
 make_note(uint64_t *state, Field note)
 {
-	static const char *const words[] = {
-		"please", "knock", "side", "porch", "mind", "the", "dog", "weekdays", "only",
-		"neighbour", "at", "no", "bell", "keep", "upright", "third", "floor", "morning"};
+	static const char *const words[] = {"please", "knock",	  "side",	 "porch",	  "mind",  "the",
+										"dog",	  "weekdays", "only",	 "neighbour", "at",	   "no",
+										"bell",	  "keep",	  "upright", "third",	  "floor", "morning"};
 	int kind = draw(state, 100);
 	int more_words = 1 + draw(state, 5);
 	const char *first = PICK(state, words);
@@ -128,9 +128,8 @@ make_note(uint64_t *state, Field note)
 static void
 make_order(long row, Field *fields)
 {
-	static const char *const statuses[] = {
-		"shipped", "shipped", "shipped", "shipped", "delivered",
-		"delivered", "delivered", "pending", "returned", "cancelled"};
+	static const char *const statuses[] = {"shipped",	"shipped",	 "shipped", "shipped",	"delivered",
+										   "delivered", "delivered", "pending", "returned", "cancelled"};
 	uint64_t state = seed(ORDER_STREAM, row);
 	int day = draw(&state, ORDER_DAYS);
 	int second = draw(&state, DAY_SECONDS);
@@ -138,8 +137,8 @@ make_order(long row, Field *fields)
 
 	snprintf(fields[ORDER_ID], sizeof(Field), "%ld", row);
 	snprintf(fields[CUSTOMER_ID], sizeof(Field), "%d", 1 + draw(&state, CUSTOMERS));
-	snprintf(fields[ORDERED_AT], sizeof(Field), "%s %02d:%02d:%02d+00",
-			 days[day], second / 3600, second / 60 % 60, second % 60);
+	snprintf(fields[ORDERED_AT], sizeof(Field), "%s %02d:%02d:%02d+00", days[day], second / 3600, second / 60 % 60,
+			 second % 60);
 	snprintf(fields[SHIP_DATE], sizeof(Field), "%s", days[day + draw(&state, SHIPPING_DAYS)]);
 	snprintf(fields[STATUS], sizeof(Field), "%s", PICK(&state, statuses));
 	snprintf(fields[QUANTITY], sizeof(Field), "%d", 1 + draw(&state, 20));
@@ -180,16 +179,15 @@ write_order(long row)
 static void
 write_dirty_order(long row)
 {
-	static const Fault faults[] = {
-		{CUSTOMER_ID, "none"},
-		{CUSTOMER_ID, "12345678901"},
-		{ORDERED_AT, "2025-14-02 08:30:00+00"},
-		{SHIP_DATE, "2025-04-31"},
-		{QUANTITY, "1.5"},
-		{UNIT_PRICE, "$4.50"},
-		{UNIT_PRICE, "987654321.00"},
-		{DISCOUNT, "5%"},
-		{IS_GIFT, "perhaps"}};
+	static const Fault faults[] = {{CUSTOMER_ID, "none"},
+								   {CUSTOMER_ID, "12345678901"},
+								   {ORDERED_AT, "2025-14-02 08:30:00+00"},
+								   {SHIP_DATE, "2025-04-31"},
+								   {QUANTITY, "1.5"},
+								   {UNIT_PRICE, "$4.50"},
+								   {UNIT_PRICE, "987654321.00"},
+								   {DISCOUNT, "5%"},
+								   {IS_GIFT, "perhaps"}};
 	Field fields[ORDER_FIELDS];
 
 	make_order(row, fields);
@@ -316,14 +314,13 @@ write_file(const DataFile *file, long orders)
 int
 main(int argc, char **argv)
 {
-	static const DataFile files[] = {
-		{"orders.csv", ORDERS_HEADER, write_order, 0},
-		{"orders_type10.csv", ORDERS_HEADER, write_dirty_order, 0},
-		{"orders_dupe1.csv", ORDERS_HEADER, write_repeating_order, 0},
-		{"wide.csv", NULL, write_wide_orders, 0},
-		{"spoiled.csv", "order_id", write_spoiled_id, 0},
-		{"scores.csv", "score,band", write_score, 0},
-		{"customers.csv", "customer_id,name,country,segment", write_customer, CUSTOMERS}};
+	static const DataFile files[] = {{"orders.csv", ORDERS_HEADER, write_order, 0},
+									 {"orders_type10.csv", ORDERS_HEADER, write_dirty_order, 0},
+									 {"orders_dupe1.csv", ORDERS_HEADER, write_repeating_order, 0},
+									 {"wide.csv", NULL, write_wide_orders, 0},
+									 {"spoiled.csv", "order_id", write_spoiled_id, 0},
+									 {"scores.csv", "score,band", write_score, 0},
+									 {"customers.csv", "customer_id,name,country,segment", write_customer, CUSTOMERS}};
 
 	for (size_t i = 0; argc == 3 && i < lengthof(files); i++)
 	{

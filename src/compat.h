@@ -68,9 +68,7 @@ static inline void
 BufFileReadExact(BufFile *file, void *ptr, size_t size)
 {
 	if (BufFileRead(file, ptr, size) != size)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not read from temporary file: unexpected end of file"));
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not read from temporary file: unexpected end of file"));
 }
 #endif
 
@@ -89,7 +87,8 @@ BufFileReadExact(BufFile *file, void *ptr, size_t size)
 
 /* For an executor that runs no plan.  Since 16, privileges are in a list of their own. */
 #if PG_VERSION_NUM >= 180000
-#define executor_take_range_table(estate, parse) ExecInitRangeTable(estate, (parse)->p_rtable, (parse)->p_rteperminfos, bms_make_singleton(1))
+#define executor_take_range_table(estate, parse)                                                                       \
+	ExecInitRangeTable(estate, (parse)->p_rtable, (parse)->p_rteperminfos, bms_make_singleton(1))
 #elif PG_VERSION_NUM >= 160000
 #define executor_take_range_table(estate, parse) ExecInitRangeTable(estate, (parse)->p_rtable, (parse)->p_rteperminfos)
 #else
@@ -111,7 +110,8 @@ BufFileReadExact(BufFile *file, void *ptr, size_t size)
 /* ----------------------------------------------------------------- tables */
 
 #if PG_VERSION_NUM >= 160000
-#define insert_index_tuples(result, slot, estate) ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
+#define insert_index_tuples(result, slot, estate)                                                                      \
+	ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, false)
 #else
 #define insert_index_tuples(result, slot, estate) ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
 #endif
@@ -133,7 +133,7 @@ BufFileReadExact(BufFile *file, void *ptr, size_t size)
 #if PG_VERSION_NUM >= 180000
 #define check_is_enforced(check) ((check)->ccenforced)
 #define foreign_key_is_enforced(key) ((key)->conenforced)
-#define check_index_constraints(result, slot, estate, conflict, arbiters) \
+#define check_index_constraints(result, slot, estate, conflict, arbiters)                                              \
 	ExecCheckIndexConstraints(result, slot, estate, conflict, &(ItemPointerData){0}, arbiters)
 #else
 #define check_is_enforced(check) true

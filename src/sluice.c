@@ -35,46 +35,30 @@ bool index_fast_path = true;
 void
 _PG_init(void)
 {
-	DefineCustomIntVariable("sluice.memory_limit",
-							"Sets the memory in which a run may hold records.",
-							"Joins and buffered edges share it, and use temporary files beyond it.",
-							&memory_limit_kb, memory_limit_kb, 64, MAX_KILOBYTES,
-							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
-	DefineCustomIntVariable("sluice.edge_buffer",
-							"Sets the memory in which a direct edge may hold records.",
-							NULL,
-							&edge_buffer_kb, edge_buffer_kb, 1, MAX_KILOBYTES,
-							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
-	DefineCustomIntVariable("sluice.batch_rows",
-							"Sets the most records that an edge carries at once.",
-							"This is for testing: results do not depend on it.",
-							&max_batch_rows, max_batch_rows, 1, SLUICE_BATCH_ROWS,
-							PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
-	DefineCustomIntVariable("sluice.max_workers",
-							"Sets the most background runs that may be under way at once.",
-							"Each takes one of max_worker_processes.",
-							&max_run_workers, max_run_workers, 0, 1024,
+	DefineCustomIntVariable("sluice.memory_limit", "Sets the memory in which a run may hold records.",
+							"Joins and buffered edges share it, and use temporary files beyond it.", &memory_limit_kb,
+							memory_limit_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("sluice.edge_buffer", "Sets the memory in which a direct edge may hold records.", NULL,
+							&edge_buffer_kb, edge_buffer_kb, 1, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL,
+							NULL);
+	DefineCustomIntVariable("sluice.batch_rows", "Sets the most records that an edge carries at once.",
+							"This is for testing: results do not depend on it.", &max_batch_rows, max_batch_rows, 1,
+							SLUICE_BATCH_ROWS, PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+	DefineCustomIntVariable("sluice.max_workers", "Sets the most background runs that may be under way at once.",
+							"Each takes one of max_worker_processes.", &max_run_workers, max_run_workers, 0, 1024,
 							PGC_SIGHUP, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable("sluice.max_helpers",
-							"Sets the most helper processes that may read files ahead at once.",
-							"Each takes one of max_worker_processes.",
-							&max_helpers, max_helpers, 0, 1024,
-							PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable("sluice.helper_threshold",
-							"Sets the size of the smallest file that gets a helper process.",
+	DefineCustomIntVariable("sluice.max_helpers", "Sets the most helper processes that may read files ahead at once.",
+							"Each takes one of max_worker_processes.", &max_helpers, max_helpers, 0, 1024, PGC_SUSET, 0,
+							NULL, NULL, NULL);
+	DefineCustomIntVariable("sluice.helper_threshold", "Sets the size of the smallest file that gets a helper process.",
 							"With 0, which is for testing, a run also waits for its helpers to start.",
-							&helper_threshold_kb, helper_threshold_kb, 0, MAX_KILOBYTES,
-							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
-	DefineCustomBoolVariable("sluice.notify",
-							 "Sends NOTIFY sluice when a run ends.",
-							 NULL,
-							 &notify_enabled, notify_enabled,
-							 PGC_USERSET, 0, NULL, NULL, NULL);
-	DefineCustomBoolVariable("sluice.index_fast_path",
-							 "Lets a load read and write B-tree pages itself.",
-							 "When it is off, every key goes through the index's access method.",
-							 &index_fast_path, index_fast_path,
-							 PGC_USERSET, 0, NULL, NULL, NULL);
+							&helper_threshold_kb, helper_threshold_kb, 0, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL,
+							NULL, NULL);
+	DefineCustomBoolVariable("sluice.notify", "Sends NOTIFY sluice when a run ends.", NULL, &notify_enabled,
+							 notify_enabled, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("sluice.index_fast_path", "Lets a load read and write B-tree pages itself.",
+							 "When it is off, every key goes through the index's access method.", &index_fast_path,
+							 index_fast_path, PGC_USERSET, 0, NULL, NULL, NULL);
 	clock_define_setting();
 	MarkGUCPrefixReserved("sluice");
 	copy_install_hook();

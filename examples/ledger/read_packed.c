@@ -69,10 +69,12 @@ plan_field(Form_pg_attribute column, int offset, bool is_last)
 	if (field.type == TEXTOID && is_last)
 		return field;
 
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot read column \"%s\" of type %s", field.name, format_type_with_typemod(field.type, column->atttypmod)),
-			errhint("Use smallint, integer, bigint, numeric(p, s) with 0 <= s <= p <= %d or, for the last column, text.", MAX_DIGITS));
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("cannot read column \"%s\" of type %s", field.name,
+			   format_type_with_typemod(field.type, column->atttypmod)),
+		errhint("Use smallint, integer, bigint, numeric(p, s) with 0 <= s <= p <= %d or, for the last column, text.",
+				MAX_DIGITS));
 }
 
 static void
@@ -134,7 +136,8 @@ decode_packed(const Field *field, const uint8 *bytes, Datum *value)
 
 		if (digit > 9)
 			return fault(ERRCODE_INVALID_BINARY_REPRESENTATION, field,
-						 psprintf("invalid digit %X in packed decimal, at offset %d of the record", digit, field->offset + i / 2));
+						 psprintf("invalid digit %X in packed decimal, at offset %d of the record", digit,
+								  field->offset + i / 2));
 
 		/* An even precision leaves half a byte of padding in front. */
 		if (digit != 0 && ndigits - i > field->precision)
@@ -144,7 +147,8 @@ decode_packed(const Field *field, const uint8 *bytes, Datum *value)
 	}
 	if (sign <= 9)
 		return fault(ERRCODE_INVALID_BINARY_REPRESENTATION, field,
-					 psprintf("invalid sign %X in packed decimal, at offset %d of the record", sign, field->offset + field->size - 1));
+					 psprintf("invalid sign %X in packed decimal, at offset %d of the record", sign,
+							  field->offset + field->size - 1));
 
 	*value = NumericGetDatum(int64_div_fast_to_numeric(sign == 0xb || sign == 0xd ? -number : number, field->scale));
 	return NULL;
@@ -220,7 +224,8 @@ read_packed_begin(SluiceNode *node, SluiceMode mode)
 	reader->origin.source = sluice_add_source(node, reader->path, NIL)->id;
 
 	/* A replay needs a description, though here the options say it all. */
-	sluice_describe_source(node, reader->origin.source, DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum("{}"))));
+	sluice_describe_source(node, reader->origin.source,
+						   DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum("{}"))));
 }
 
 /* Have that many bytes at reader->next; false if the file ends first. */
@@ -233,7 +238,8 @@ require(SluiceNode *node, Size length)
 		return true;
 
 	reader->next = memmove(reader->buffer, reader->next, reader->buffered);
-	reader->buffered += sluice_file_read(node, reader->file, reader->buffer + reader->buffered, BUFFER_SIZE - reader->buffered);
+	reader->buffered +=
+		sluice_file_read(node, reader->file, reader->buffer + reader->buffered, BUFFER_SIZE - reader->buffered);
 	return reader->buffered >= length;
 }
 
@@ -248,14 +254,13 @@ frame_record(SluiceNode *node)
 	{
 		length = big_endian(reader->next, 2);
 		if (length < PREFIX_SIZE || big_endian(reader->next + 2, 2) != 0)
-			ereport(ERROR,
-					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-					errmsg("invalid record prefix %08X at offset %lld", (uint32) big_endian(reader->next, PREFIX_SIZE), (long long) reader->position),
+			ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("invalid record prefix %08X at offset %lld", (uint32) big_endian(reader->next, PREFIX_SIZE),
+						   (long long) reader->position),
 					errdetail("A record begins with its length in two bytes, and two bytes of zero."));
 	}
 	if (!require(node, length))
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("file ends within the record at offset %lld", (long long) reader->position),
 				errdetail("Only %zu of %zu bytes are there.", reader->buffered, length));
 	return length;

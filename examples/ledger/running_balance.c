@@ -38,10 +38,10 @@ find_column(SluiceNode *node, const char *option, Oid type)
 
 	node->current_option = option;
 	for (int i = 0; i < columns->natts; i++)
-		if (strcmp(NameStr(TupleDescAttr(columns, i)->attname), name) == 0 && TupleDescAttr(columns, i)->atttypid == type)
+		if (strcmp(NameStr(TupleDescAttr(columns, i)->attname), name) == 0 &&
+			TupleDescAttr(columns, i)->atttypid == type)
 			return i;
-	ereport(ERROR,
-			errcode(ERRCODE_UNDEFINED_COLUMN),
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 			errmsg("the input has no column \"%s\" of type %s", name, format_type_be(type)));
 }
 
@@ -84,9 +84,9 @@ open_account(SluiceNode *node, int64 id, Datum balance)
 	if (found)
 		return account;
 	if (hash_get_num_entries(ledger->accounts) > ledger->max_accounts)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("there are more accounts than \"max_accounts\" of %lld allows", (long long) ledger->max_accounts));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("there are more accounts than \"max_accounts\" of %lld allows", (long long) ledger->max_accounts));
 
 	caller = MemoryContextSwitchTo(node->context);
 	account->balance = datumCopy(balance, false, -1);
@@ -118,10 +118,8 @@ running_balance_begin(SluiceNode *node, SluiceMode mode)
 		else if (token == WJB_VALUE && item.type == jbvNumeric)
 			open_account(node, id, NumericGetDatum(item.val.numeric));
 		else if (token != WJB_BEGIN_OBJECT && token != WJB_END_OBJECT)
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("the saved state is not a set of balances"),
-					errhint("Run the graph with mode => 'full'."));
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("the saved state is not a set of balances"), errhint("Run the graph with mode => 'full'."));
 	}
 }
 
@@ -163,7 +161,8 @@ running_balance_process(SluiceNode *node, int input, const SluiceBatch *batch)
 			sluice_reject(node, input, batch, row, &incomplete);
 			continue;
 		}
-		values[batch->ncolumns] = post(node, DatumGetInt64(values[ledger->account_column]), values[ledger->amount_column]);
+		values[batch->ncolumns] =
+			post(node, DatumGetInt64(values[ledger->account_column]), values[ledger->amount_column]);
 		nulls[batch->ncolumns] = false;
 		sluice_emit_slot(node, 0, ExecStoreVirtualTuple(ledger->row), &batch->origins[row]);
 	}
@@ -185,8 +184,10 @@ running_balance_input_closed(SluiceNode *node, int input)
 	{
 		char *id = psprintf("%lld", (long long) account->id);
 
-		pushJsonbValue(&builder, WJB_KEY, &(JsonbValue){.type = jbvString, .val.string = {.len = strlen(id), .val = id}});
-		pushJsonbValue(&builder, WJB_VALUE, &(JsonbValue){.type = jbvNumeric, .val.numeric = DatumGetNumeric(account->balance)});
+		pushJsonbValue(&builder, WJB_KEY,
+					   &(JsonbValue){.type = jbvString, .val.string = {.len = strlen(id), .val = id}});
+		pushJsonbValue(&builder, WJB_VALUE,
+					   &(JsonbValue){.type = jbvNumeric, .val.numeric = DatumGetNumeric(account->balance)});
 	}
 	sluice_set_state(node, JsonbValueToJsonb(pushJsonbValue(&builder, WJB_END_OBJECT, NULL)));
 }

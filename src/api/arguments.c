@@ -26,18 +26,14 @@ require_superuser_write(const char *function)
 {
 	PreventCommandIfReadOnly(function);
 	if (!superuser())
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("must be superuser to call %s", function));
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("must be superuser to call %s", function));
 }
 
 Datum
 argument_datum(FunctionCallInfo fcinfo, int position, const char *name)
 {
 	if (PG_ARGISNULL(position))
-		ereport(ERROR,
-				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("argument \"%s\" must not be null", name));
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("argument \"%s\" must not be null", name));
 	return PG_GETARG_DATUM(position);
 }
 
@@ -88,8 +84,7 @@ argument_object(FunctionCallInfo fcinfo, int position, const char *name)
 	Jsonb *object = PG_ARGISNULL(position) ? doc_parse("{}") : PG_GETARG_JSONB_P(position);
 
 	if (doc_type(object) != jbvObject)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("argument \"%s\" must be a JSON object, not %s", name, doc_excerpt(object)));
 	return object;
 }
@@ -128,14 +123,10 @@ result_summary(FunctionCallInfo fcinfo, const RunRecord *record)
 {
 	Interval elapsed = {.time = record->finished_at - record->started_at};
 	Datum values[] = {
-		Int64GetDatum(record->run_id),
-		CStringGetTextDatum(record->status),
-		Int64GetDatum(record->rows_read),
-		Int64GetDatum(record->rows_written),
-		Int64GetDatum(record->rows_dropped),
-		Int64GetDatum(record->rows_rejected),
-		IntervalPGetDatum(&elapsed),
-		record->error ? CStringGetTextDatum(record->error) : 0,
+		Int64GetDatum(record->run_id),		 CStringGetTextDatum(record->status),
+		Int64GetDatum(record->rows_read),	 Int64GetDatum(record->rows_written),
+		Int64GetDatum(record->rows_dropped), Int64GetDatum(record->rows_rejected),
+		IntervalPGetDatum(&elapsed),		 record->error ? CStringGetTextDatum(record->error) : 0,
 	};
 	bool nulls[lengthof(values)] = {record->run_id == 0, [7] = record->error == NULL};
 	TupleDesc columns;

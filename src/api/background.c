@@ -40,8 +40,7 @@ sluice_submit(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("sluice.submit()");
 	if (graph_text_is_definition(name))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("only a stored graph can run in the background"),
 				errhint("Store the definition with sluice.create_graph(), and submit its name."));
 	request = request_for_graph(name);
@@ -55,7 +54,8 @@ argument_deadline(FunctionCallInfo fcinfo, int position)
 {
 	if (PG_ARGISNULL(position))
 		return DT_NOEND;
-	return DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()), PG_GETARG_DATUM(position)));
+	return DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
+												   PG_GETARG_DATUM(position)));
 }
 
 /* Allocates in the current memory context, which it resets between looks. */
@@ -73,13 +73,11 @@ await_run(int64 run_id, TimestampTz deadline)
 		if (!queued && strcmp(run.summary.status, "running") != 0)
 			return run.summary;
 		if (run.uncommitted)
-			ereport(ERROR,
-					errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+			ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 					errmsg("cannot wait for run %lld in the transaction that submitted it", (long long) run_id),
 					errhint("The run starts when this transaction commits."));
 		if (run.held && deadline == DT_NOEND)
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot wait for run %lld, which is held", (long long) run_id),
 					errdetail("The database was restored or copied after the run was submitted."),
 					errhint("Let it start with sluice.release(), or cancel it."));
@@ -110,8 +108,7 @@ sluice_wait(PG_FUNCTION_ARGS)
 	RunRecord summary;
 
 	if (IsolationUsesXactSnapshot())
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot wait for a run at an isolation level above READ COMMITTED"),
 				errdetail("The transaction's snapshot would never show the end of the run."));
 

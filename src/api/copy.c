@@ -30,24 +30,20 @@ static void
 check_form(const CopyStmt *copy, ProcessUtilityContext context)
 {
 	if (!copy->is_from)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("COPY format \"sluice\" cannot be used with COPY TO"),
 				errhint("Use another format, or a graph with a \"write_file\" node."));
 	if (copy->filename != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("COPY format \"sluice\" reads only from STDIN"),
-				copy->is_program ? errhint("Run the program on the client, as psql's \\copy does. gzip and zstd need no program.")
-								 : errhint("Use sluice.load() for a file on the server, or psql's \\copy for one on the client."));
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("COPY format \"sluice\" reads only from STDIN"),
+				copy->is_program
+					? errhint("Run the program on the client, as psql's \\copy does. gzip and zstd need no program.")
+					: errhint("Use sluice.load() for a file on the server, or psql's \\copy for one on the client."));
 	if (copy->whereClause != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("COPY format \"sluice\" cannot be used with WHERE"),
 				errhint("Load into a staging table, or use a graph with a \"filter\" node."));
 	if (context != PROCESS_UTILITY_TOPLEVEL || whereToSendOutput != DestRemote)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("COPY format \"sluice\" can only be used in a statement that a client sends"));
 }
 
@@ -59,11 +55,11 @@ check_may_load(void)
 	Oid load;
 
 	if (!OidIsValid(get_extension_oid("sluice", true)))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("COPY format \"sluice\" needs the extension \"sluice\" in this database"),
 				errhint("Run CREATE EXTENSION sluice."));
-	load = LookupFuncName(list_make2(makeString(pstrdup("sluice")), makeString(pstrdup("load"))), lengthof(arguments), arguments, false);
+	load = LookupFuncName(list_make2(makeString(pstrdup("sluice")), makeString(pstrdup("load"))), lengthof(arguments),
+						  arguments, false);
 	if (function_aclcheck(load, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, "sluice.load");
 	PreventCommandIfReadOnly("COPY FROM");
@@ -77,9 +73,9 @@ report_run(const RunRecord *run)
 
 	identity_set("client_min_messages", "notice");
 	ereport(NOTICE,
-			errmsg("run %lld %s: %lld read, %lld written, %lld dropped, %lld rejected",
-				   (long long) run->run_id, run->status, (long long) run->rows_read,
-				   (long long) run->rows_written, (long long) run->rows_dropped, (long long) run->rows_rejected),
+			errmsg("run %lld %s: %lld read, %lld written, %lld dropped, %lld rejected", (long long) run->run_id,
+				   run->status, (long long) run->rows_read, (long long) run->rows_written,
+				   (long long) run->rows_dropped, (long long) run->rows_rejected),
 			run->error ? errdetail_internal("%s", run->error) : 0);
 	AtEOXact_GUC(true, level);
 }
@@ -130,7 +126,8 @@ load_from_client(const CopyStmt *copy, const char *query)
 
 static void
 process_utility(PlannedStmt *statement, const char *query, bool read_only_tree, ProcessUtilityContext context,
-				ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination, QueryCompletion *completion)
+				ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
 {
 	const CopyStmt *copy = (const CopyStmt *) statement->utilityStmt;
 	int64 written;

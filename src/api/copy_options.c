@@ -30,7 +30,8 @@ copy_has_sluice_format(const CopyStmt *copy)
 	{
 		const DefElem *option = lfirst(cell);
 
-		if (is_named(option, "format") && option->arg != NULL && IsA(option->arg, String) && strcmp(strVal(option->arg), "sluice") == 0)
+		if (is_named(option, "format") && option->arg != NULL && IsA(option->arg, String) &&
+			strcmp(strVal(option->arg), "sluice") == 0)
 			return true;
 	}
 	return false;
@@ -89,12 +90,9 @@ static void
 add_option(LoadArguments *load, const char *name, Jsonb *value)
 {
 	if (doc_field(load->options, name) != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("option \"%s\" is given more than once", name));
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("option \"%s\" is given more than once", name));
 	if (strcmp(name, "incremental") == 0 || strcmp(name, "min_age") == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("option \"%s\" applies only to files on the server", name));
 	load->options = doc_with(load->options, name, value);
 }
@@ -105,8 +103,7 @@ add_json_options(LoadArguments *load, Jsonb *object)
 	ListCell *cell;
 
 	if (doc_type(object) != jbvObject)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"options\" must be a JSON object, not %s", doc_excerpt(object)));
 	foreach(cell, doc_keys(object))
 		add_option(load, lfirst(cell), doc_field(object, lfirst(cell)));
@@ -127,14 +124,12 @@ listed_columns(const CopyStmt *copy)
 		int column = columns_find(all, name);
 
 		if (column < 0)
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("relation \"%s\" has no column \"%s\" that can be given a value", copy->relation->relname, name),
-					errhint_nearest(name, columns_names(all)));
+			ereport(
+				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("relation \"%s\" has no column \"%s\" that can be given a value", copy->relation->relname, name),
+				errhint_nearest(name, columns_names(all)));
 		if (text_position_in(name, seen) >= 0)
-			ereport(ERROR,
-					errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("column \"%s\" specified more than once", name));
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN), errmsg("column \"%s\" specified more than once", name));
 		seen = lappend(seen, name);
 		TupleDescCopyEntry(listed, (AttrNumber) list_length(seen), all, (AttrNumber) (column + 1));
 	}
@@ -145,8 +140,7 @@ static void
 add_column_list(LoadArguments *load, const CopyStmt *copy)
 {
 	if (doc_field(load->options, "columns") != NULL || doc_field(load->options, "like") != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("a column list cannot be used with the option \"columns\" or \"like\""));
 	add_option(load, "columns", doc_string(listed_columns(copy)));
 }

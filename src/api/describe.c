@@ -34,7 +34,8 @@ describe(void *arg)
 {
 	Description *description = arg;
 	const char **current = &description->blame.option;
-	Options *options = options_fill_in(options_read(read_file_operator.options, description->given, current), doc_parse("{}"), false, current);
+	Options *options = options_fill_in(options_read(read_file_operator.options, description->given, current),
+									   doc_parse("{}"), false, current);
 
 	description->columns = read_file_describe(stand_in_create(options), &description->found, &description->reasons);
 }
@@ -49,7 +50,8 @@ merge_options(Jsonb *found, Jsonb *given)
 	{
 		const char *key = lfirst(cell);
 
-		if (strcmp(key, "columns") != 0 && strcmp(key, "like") != 0 && (strcmp(key, "header") != 0 || doc_field(found, key) == NULL))
+		if (strcmp(key, "columns") != 0 && strcmp(key, "like") != 0 &&
+			(strcmp(key, "header") != 0 || doc_field(found, key) == NULL))
 			found = doc_with(found, key, doc_field(given, key));
 	}
 	return found;
@@ -61,7 +63,8 @@ sluice_describe(PG_FUNCTION_ARGS)
 	char *path = argument_text(fcinfo, 0, "path");
 	Jsonb *options = argument_object(fcinfo, 1, "options");
 	List *valid = options_names(read_file_operator.options);
-	Description description = {.given = doc_with(options, "path", doc_string(template_escape(path))), .reasons.context = CurrentMemoryContext};
+	Description description = {.given = doc_with(options, "path", doc_string(template_escape(path))),
+							   .reasons.context = CurrentMemoryContext};
 	Datum values[2];
 	bool nulls[2] = {false, false};
 	TupleDesc result;
@@ -72,8 +75,7 @@ sluice_describe(PG_FUNCTION_ARGS)
 	with_blame(&description.blame, describe, &description);
 
 	if (description.reasons.sentences != NIL)
-		ereport(NOTICE,
-				errmsg("how \"%s\" is read", path),
+		ereport(NOTICE, errmsg("how \"%s\" is read", path),
 				errdetail("%s", text_join(description.reasons.sentences, "\n")));
 
 	values[0] = CStringGetTextDatum(columns_format(description.columns));

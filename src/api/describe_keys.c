@@ -33,7 +33,9 @@ static void
 describe(void *arg)
 {
 	Request *request = arg;
-	Target *target = target_open(makeRangeVar(get_namespace_name(get_rel_namespace(request->table)), get_rel_name(request->table), -1), WRITE_UPSERT);
+	Target *target = target_open(
+		makeRangeVar(get_namespace_name(get_rel_namespace(request->table)), get_rel_name(request->table), -1),
+		WRITE_UPSERT);
 
 	target->key = match_key_create(target, request->key);
 	if (overtaken_obstacle(target) == NULL)
@@ -52,12 +54,13 @@ Datum
 sluice_describe_keys(PG_FUNCTION_ARGS)
 {
 	Request request = {
-		.identity = {
-			.role = DatumGetObjectId(argument_datum(fcinfo, 0, "owner")),
-			.search_path = argument_text(fcinfo, 1, "search_path"),
-			.time_zone = argument_text(fcinfo, 2, "time_zone"),
-			.settings = doc_parse("{}"),
-		},
+		.identity =
+			{
+				.role = DatumGetObjectId(argument_datum(fcinfo, 0, "owner")),
+				.search_path = argument_text(fcinfo, 1, "search_path"),
+				.time_zone = argument_text(fcinfo, 2, "time_zone"),
+				.settings = doc_parse("{}"),
+			},
 		.table = DatumGetObjectId(argument_datum(fcinfo, 3, "target")),
 	};
 	Jsonb *key = PG_ARGISNULL(4) ? NULL : PG_GETARG_JSONB_P(4);

@@ -30,8 +30,7 @@ static void
 check_exists(const char *name)
 {
 	if (!directories_exists(name))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("directory \"%s\" does not exist", text_excerpt(name, strlen(name))));
 }
 
@@ -44,27 +43,23 @@ resolve_folder(const char *path)
 	char *resolved_data;
 
 	if (!is_absolute_path(path))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
-				errmsg("path of a directory must be absolute"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("path of a directory must be absolute"));
 	folder = place_find(psprintf("%s/", path), FILE_READ);
 	resolved = place_resolve(&folder);
 	if (resolved == NULL)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not open directory \"%s\": %m", path),
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not open directory \"%s\": %m", path),
 				errhint("The folder must exist on the server."));
 	pg_verifymbstr(resolved, (int) strlen(resolved), false);
 	if (strcmp(resolved, "/") == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("path of a directory must not be the root of the file system"),
-				errhint("For every file, grant the role \"%s\" or \"%s\".", "pg_read_server_files", "pg_write_server_files"));
+				errhint("For every file, grant the role \"%s\" or \"%s\".", "pg_read_server_files",
+						"pg_write_server_files"));
 
 	resolved_data = place_resolve(&data);
-	if (resolved_data != NULL && (path_is_prefix_of_path(resolved, resolved_data) || path_is_prefix_of_path(resolved_data, resolved)))
-		ereport(WARNING,
-				errmsg("directory \"%s\" overlaps the server's data directory", path),
+	if (resolved_data != NULL &&
+		(path_is_prefix_of_path(resolved, resolved_data) || path_is_prefix_of_path(resolved_data, resolved)))
+		ereport(WARNING, errmsg("directory \"%s\" overlaps the server's data directory", path),
 				errdetail("A role that can read or write the server's own files can get around every privilege."));
 	return resolved;
 }
@@ -78,14 +73,11 @@ sluice_create_directory(PG_FUNCTION_ARGS)
 
 	prepare_change("sluice.create_directory()");
 	if (length == 0 || length >= NAMEDATALEN || strspn(name, NAME_CHARACTERS) < length)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid directory name \"%s\"", text_excerpt(name, length)),
 				errdetail("A name has 1 to %d ASCII letters, digits, underscores and hyphens.", NAMEDATALEN - 1));
 	if (directories_exists(name))
-		ereport(ERROR,
-				errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("directory \"%s\" already exists", name));
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("directory \"%s\" already exists", name));
 	directories_store(name, resolve_folder(path));
 	PG_RETURN_VOID();
 }
@@ -102,7 +94,8 @@ sluice_drop_directory(PG_FUNCTION_ARGS)
 }
 
 static void
-change_grant(FunctionCallInfo fcinfo, const char *function, void (*change)(const char *name, Oid grantee, FileAccess access))
+change_grant(FunctionCallInfo fcinfo, const char *function,
+			 void (*change)(const char *name, Oid grantee, FileAccess access))
 {
 	char *name = argument_text(fcinfo, 0, "name");
 	Oid grantee = DatumGetObjectId(argument_datum(fcinfo, 1, "grantee"));
@@ -114,8 +107,7 @@ change_grant(FunctionCallInfo fcinfo, const char *function, void (*change)(const
 	prepare_change(function);
 	check_exists(name);
 	if (!reads && !writes)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unrecognized privilege \"%s\"", text_excerpt(privilege, strlen(privilege))),
 				errhint("Valid privileges are \"read\", \"write\" and \"all\"."));
 

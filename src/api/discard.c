@@ -15,6 +15,6 @@ Datum
 sluice_discard(PG_FUNCTION_ARGS)
 {
 	PreventCommandIfReadOnly("sluice.discard()");
-	PG_RETURN_INT64(discard_rejects(runs_fetch(argument_int64(fcinfo, 0, "run_id")),
-									argument_text_or_null(fcinfo, 1), argument_text_or_null(fcinfo, 2)));
+	PG_RETURN_INT64(discard_rejects(runs_fetch(argument_int64(fcinfo, 0, "run_id")), argument_text_or_null(fcinfo, 1),
+									argument_text_or_null(fcinfo, 2)));
 }

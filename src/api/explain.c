@@ -42,8 +42,7 @@ explain_run_of(const char *graph, int64 run_id)
 	const RunRecord *run = runs_fetch(run_id);
 
 	if (graph != NULL && !is_run_of(run, graph))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("run %lld is not a run of that graph", (long long) run_id),
 				errhint("Pass NULL as the graph to explain any run."));
 	return explain_run(run);
@@ -66,6 +65,7 @@ sluice_explain(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	foreach(cell, lines)
-		tuplestore_putvalues(result->setResult, result->setDesc, &(Datum){CStringGetTextDatum(lfirst(cell))}, &(bool){false});
+		tuplestore_putvalues(result->setResult, result->setDesc, &(Datum){CStringGetTextDatum(lfirst(cell))},
+							 &(bool){false});
 	return 0;
 }

@@ -20,9 +20,7 @@ PG_FUNCTION_INFO_V1(sluice_drop_graph);
 static void
 report_duplicate(const char *name)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_DUPLICATE_OBJECT),
-			errmsg("graph \"%s\" already exists", name),
+	ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("graph \"%s\" already exists", name),
 			errhint("Pass replace => true to replace it."));
 }
 
@@ -41,10 +39,10 @@ keep_states(const char *graph, Jsonb *outline)
 
 		foreach(node, unsure)
 			if (state_has_node(graph, baseline->state_id, lfirst(node)))
-				ereport(ERROR,
-						errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("cannot tell which node is to keep the state of node \"%s\"", (const char *) lfirst(node)),
-						errhint("Rename nodes in one step, and add, remove or change nodes in another."));
+				ereport(
+					ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot tell which node is to keep the state of node \"%s\"", (const char *) lfirst(node)),
+					errhint("Rename nodes in one step, and add, remove or change nodes in another."));
 		if (names != NULL)
 			state_rename_nodes(graph, baseline->state_id, names);
 	}
@@ -66,8 +64,7 @@ sluice_create_graph(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("sluice.create_graph()");
 	if (graph.name[0] == '\0' || strlen(graph.name) > MAX_GRAPH_NAME || graph_text_is_definition(graph.name))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid graph name \"%s\"", text_excerpt(graph.name, strlen(graph.name))),
 				errdetail("A name has 1 to %d bytes, and does not start with \"{\".", MAX_GRAPH_NAME));
 

@@ -75,7 +75,8 @@ with_create_defaults(Jsonb *options)
 	Jsonb *create = doc_field(options, "create");
 	bool creates;
 
-	if (create == NULL || !parse_bool(doc_text(create), &creates) || !creates || doc_field(options, "columns") != NULL || doc_field(options, "like") != NULL)
+	if (create == NULL || !parse_bool(doc_text(create), &creates) || !creates ||
+		doc_field(options, "columns") != NULL || doc_field(options, "like") != NULL)
 		return options;
 	for (Size i = 0; i < lengthof(implied); i++)
 		if (doc_field(options, implied[i]) == NULL)
@@ -101,7 +102,8 @@ request_for_file(const char *target, const char *path, Jsonb *options)
 	options_check_keys(options, valid);
 	with_blame(&own.blame, read_request_options, &own);
 
-	request = request_for_definition(with_options(doc_with(NULL, "nodes", doc_array(nodes)), graph_run_options, options));
+	request =
+		request_for_definition(with_options(doc_with(NULL, "nodes", doc_array(nodes)), graph_run_options, options));
 	request.raise = options_get(own.read, "on_failure")->integer == ON_FAILURE_RAISE;
 	request.dry_run = options_get(own.read, "dry_run")->boolean;
 	return request;

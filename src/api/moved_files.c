@@ -56,8 +56,7 @@ find_movers(const StoredGraph *stored, Jsonb *given)
 		movers = lappend(movers, mover);
 	}
 	if (movers == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("graph \"%s\" has no node with option \"move_to\"", stored->name));
 	return movers;
 }
@@ -108,7 +107,8 @@ sluice_unrecorded_files(PG_FUNCTION_ARGS)
 		const Mover *mover = lfirst(cell);
 		ListCell *listed;
 
-		foreach(listed, unrecorded_among(graph->name, mover, in_folder(mover->move_to->text, "*"), in_folder(mover->move_to->pattern, "*")))
+		foreach(listed, unrecorded_among(graph->name, mover, in_folder(mover->move_to->text, "*"),
+										 in_folder(mover->move_to->pattern, "*")))
 		{
 			const ListedFile *file = lfirst(listed);
 			Datum values[] = {
@@ -135,8 +135,7 @@ put_back(const Mover *mover, const ListedFile *file)
 	const char *folder = path_fixed_folder(mover->path->pattern, &holds_files);
 
 	if (!holds_files)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot tell which folder file \"%s\" came from", file->path),
 				errdetail("The option \"path\" of node \"%s\" has a wildcard in place of a folder.", mover->node),
 				errhint("Move the file back yourself."));
@@ -164,8 +163,7 @@ sluice_reload_file(PG_FUNCTION_ARGS)
 		if (files != NIL)
 			PG_RETURN_TEXT_P(cstring_to_text(put_back(mover, linitial(files))));
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_UNDEFINED_FILE),
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
 			errmsg("\"%s\" is not among the unrecorded files of graph \"%s\"", path, graph->name),
 			errhint("The function sluice.unrecorded_files() lists them."));
 }

@@ -33,9 +33,7 @@ prepare_change(const char *function, const char *name)
 {
 	require_superuser_write(function);
 	if (registry_find_builtin(name))
-		ereport(ERROR,
-				errcode(ERRCODE_RESERVED_NAME),
-				errmsg("operator \"%s\" is built in", name));
+		ereport(ERROR, errcode(ERRCODE_RESERVED_NAME), errmsg("operator \"%s\" is built in", name));
 	operators_lock();
 	return operators_fetch(name);
 }
@@ -51,16 +49,13 @@ sluice_register_operator(PG_FUNCTION_ARGS)
 
 	/* It is also the default name of a node. */
 	if (!graph_name_is_valid(name))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid operator name \"%s\"", text_excerpt(name, strlen(name))),
 				errdetail("A name has 1 to %d bytes, and neither \".\" nor \"->\".", NAMEDATALEN - 1));
 
 	/* A dropped extension leaves its registration behind, which must not keep it from coming back. */
 	if (OidIsValid(rival) && rival != handler)
-		ereport(ERROR,
-				errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("operator \"%s\" already exists", name),
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("operator \"%s\" already exists", name),
 				errdetail("Its handler is %s.", quote_qualified_identifier(existing->schema, existing->function)),
 				errhint("Choose another name, or call sluice.unregister_operator() first."));
 
@@ -78,9 +73,7 @@ sluice_unregister_operator(PG_FUNCTION_ARGS)
 	char *name = argument_text(fcinfo, 0, "name");
 
 	if (prepare_change("sluice.unregister_operator()", name) == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("operator \"%s\" is not registered", name));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("operator \"%s\" is not registered", name));
 	operators_delete(name);
 	PG_RETURN_VOID();
 }
@@ -117,7 +110,8 @@ describe_from(const SluiceOperator *op)
 {
 	if (op->optional_input)
 		return "its edge, if it has one";
-	return op->many_inputs ? "its edges; by default, one from the node above" : "its edge; by default, from the node above";
+	return op->many_inputs ? "its edges; by default, one from the node above"
+						   : "its edge; by default, from the node above";
 }
 
 static void
@@ -126,15 +120,21 @@ add_operator(ReturnSetInfo *result, const SluiceOperator *op)
 	int64 before = tuplestore_tuple_count(result->setResult);
 
 	if (op->side_input)
-		add_option(result, op, &(SluiceOption){.name = op->side_input, .type = SLUICE_OPTION_JSON, .description = "the edge that is read first, as input 0", .required = true});
+		add_option(result, op,
+				   &(SluiceOption){.name = op->side_input,
+								   .type = SLUICE_OPTION_JSON,
+								   .description = "the edge that is read first, as input 0",
+								   .required = true});
 	if (graph_needs_input(op) || op->optional_input)
-		add_option(result, op, &(SluiceOption){.name = "from", .type = SLUICE_OPTION_JSON, .description = describe_from(op)});
+		add_option(result, op,
+				   &(SluiceOption){.name = "from", .type = SLUICE_OPTION_JSON, .description = describe_from(op)});
 	for (const SluiceOption *option = op->options; option && option->name; option++)
 		add_option(result, op, option);
 
 	/* One with no options shows all the same. */
 	if (tuplestore_tuple_count(result->setResult) == before)
-		add_option(result, op, &(SluiceOption){.name = "name", .type = SLUICE_OPTION_TEXT, .description = "the node's name"});
+		add_option(result, op,
+				   &(SluiceOption){.name = "name", .type = SLUICE_OPTION_TEXT, .description = "the node's name"});
 }
 
 static void
@@ -161,8 +161,7 @@ add_registered(ReturnSetInfo *result, const Registration *registration)
 	else if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	else
-		ereport(WARNING,
-				errcode(error->sqlerrcode),
+		ereport(WARNING, errcode(error->sqlerrcode),
 				errmsg("skipping operator \"%s\": %s", registration->name, error->message));
 }
 

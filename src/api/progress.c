@@ -32,20 +32,16 @@ sluice_runs_under_way(PG_FUNCTION_ARGS)
 	{
 		const RunProgress *run = lfirst(cell);
 		Datum values[] = {
-			Int64GetDatum(run->run_id),
-			Int32GetDatum(run->pid),
-			CStringGetTextDatum(run->graph),
-			CStringGetTextDatum(text_from_bytes(run->source, strlen(run->source))),
-			Int64GetDatum(run->bytes_done),
-			Int64GetDatum(run->bytes_total),
-			Int64GetDatum(run->rows_read),
-			Int64GetDatum(run->rows_rejected),
-			Int64GetDatum(run->rows_written),
-			TimestampTzGetDatum(run->started_at),
+			Int64GetDatum(run->run_id),		  Int32GetDatum(run->pid),
+			CStringGetTextDatum(run->graph),  CStringGetTextDatum(text_from_bytes(run->source, strlen(run->source))),
+			Int64GetDatum(run->bytes_done),	  Int64GetDatum(run->bytes_total),
+			Int64GetDatum(run->rows_read),	  Int64GetDatum(run->rows_rejected),
+			Int64GetDatum(run->rows_written), TimestampTzGetDatum(run->started_at),
 			ObjectIdGetDatum(run->owner),
 		};
-		bool nulls[lengthof(values)] = {run->run_id == 0, false, run->graph[0] == '\0', run->source[0] == '\0',
-										run->bytes_done < 0, run->bytes_total < 0};
+		bool nulls[lengthof(values)] = {run->run_id == 0,	   false,
+										run->graph[0] == '\0', run->source[0] == '\0',
+										run->bytes_done < 0,   run->bytes_total < 0};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

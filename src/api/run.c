@@ -49,8 +49,7 @@ sluice_param(PG_FUNCTION_ARGS)
 	char *value;
 
 	if (run_current_params() == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("sluice.param() can only be called during a run"));
 	value = run_read_param(name);
 	if (value == NULL)

@@ -30,22 +30,18 @@ static void
 check_arguments(const StoredSchedule *schedule)
 {
 	if (schedule->name[0] == '\0' || strlen(schedule->name) > MAX_SCHEDULE_NAME)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid schedule name \"%s\"", text_excerpt(schedule->name, strlen(schedule->name))),
 				errdetail("A name has 1 to %d bytes.", MAX_SCHEDULE_NAME));
 	if (graph_text_is_definition(schedule->graph))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("only a stored graph can be scheduled"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("only a stored graph can be scheduled"),
 				errhint("Store the definition with sluice.create_graph(), and pass its name."));
 	if (schedule->retries < 0 || schedule->retries > MAX_RETRIES)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("argument \"retries\" must be from 0 to %d", MAX_RETRIES));
-	if (schedule->timeout && (interval_seconds(schedule->timeout) <= 0 || interval_seconds(schedule->timeout) > MAX_TIMEOUT_DAYS * SECS_PER_DAY))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	if (schedule->timeout && (interval_seconds(schedule->timeout) <= 0 ||
+							  interval_seconds(schedule->timeout) > MAX_TIMEOUT_DAYS * SECS_PER_DAY))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("argument \"timeout\" must be more than zero, and at most %d days", MAX_TIMEOUT_DAYS));
 }
 
@@ -56,8 +52,7 @@ choose_time_zone(const char *name)
 	if (name == NULL)
 		return identity_current().time_zone;
 	if (!schedules_zone_exists(name))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("time zone \"%s\" not recognized", text_excerpt(name, strlen(name))),
 				errhint("Use a name from pg_timezone_names, such as \"Europe/Berlin\"."));
 	return name;
@@ -69,8 +64,7 @@ wake_launcher(const StoredSchedule *schedule)
 	if (launcher_is_preloaded())
 		launcher_wake_at_commit();
 	else
-		ereport(WARNING,
-				errmsg("schedule \"%s\" will not fire, because sluice is not preloaded", schedule->name),
+		ereport(WARNING, errmsg("schedule \"%s\" will not fire, because sluice is not preloaded", schedule->name),
 				errhint("Add sluice to \"shared_preload_libraries\" and restart the server."));
 }
 

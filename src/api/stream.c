@@ -53,10 +53,10 @@ return_port(FunctionCallInfo fcinfo, RunRequest *request, const char *port)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	if (get_call_result_type(fcinfo, NULL, NULL) != TYPEFUNC_COMPOSITE)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("the columns of the result are not known"),
-				errhint("Call it in FROM with a column list, such as AS t(id int, name text), or give sluice.read_as() a table's type, such as NULL::orders."));
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("the columns of the result are not known"),
+			errhint(
+				"Call it in FROM with a column list, such as AS t(id int, name text), or give sluice.read_as() a table's type, such as NULL::orders."));
 
 	/* This makes a copy: the executor frees the descriptor, and may call again. */
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);

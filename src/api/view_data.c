@@ -54,10 +54,11 @@ find_edge(const char *name, const int64 *run_id)
 		names = lappend(names, pstrdup(((DebugEdge *) lfirst(cell))->name));
 	if (edges != NIL)
 		graph_refuse_ambiguous_edge(name, names);
-	ereport(ERROR,
-			errcode(ERRCODE_UNDEFINED_OBJECT),
-			run_id ? errmsg("the run did not debug an edge \"%s\"", name) : errmsg("no run has debugged an edge \"%s\"", name),
-			names != NIL ? errhint_nearest(name, names) : errhint("Set \"debug\" on the edge, on the graph or in sluice.run()."));
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			run_id ? errmsg("the run did not debug an edge \"%s\"", name)
+				   : errmsg("no run has debugged an edge \"%s\"", name),
+			names != NIL ? errhint_nearest(name, names)
+						 : errhint("Set \"debug\" on the edge, on the graph or in sluice.run()."));
 }
 
 static const SluiceSource *
@@ -78,7 +79,8 @@ compile_filter(void *arg)
 	filter->columns = input.columns;
 	filter->codec = record_codec_create(input.columns);
 	filter->program = program_create(&filter->node);
-	filter->condition = program_add_condition(filter->program, analyze_condition(namespace_create(&input, 1, 0), filter->sql));
+	filter->condition =
+		program_add_condition(filter->program, analyze_condition(namespace_create(&input, 1, 0), filter->sql));
 	program_finish(filter->program);
 }
 
@@ -92,12 +94,13 @@ decode_page(void *arg)
 	for (int row = 0; row < filter->page->nrows; row++)
 	{
 		Jsonb *record = DatumGetJsonbP(sluice_row_values(filter->page, row)[DEBUG_RECORD]);
-		SluiceError *error = record_from_jsonb(filter->codec, record, sluice_row_values(filter->typed, row), sluice_row_nulls(filter->typed, row));
+		SluiceError *error = record_from_jsonb(filter->codec, record, sluice_row_values(filter->typed, row),
+											   sluice_row_nulls(filter->typed, row));
 
 		if (error)
-			ereport(ERROR,
-					errcode(error->sqlerrcode),
-					errmsg("a record no longer fits the columns of edge \"%s\": %s", filter->edge->name, error->message));
+			ereport(
+				ERROR, errcode(error->sqlerrcode),
+				errmsg("a record no longer fits the columns of edge \"%s\": %s", filter->edge->name, error->message));
 	}
 }
 
@@ -106,10 +109,12 @@ passes(Filter *filter, int row)
 {
 	const Datum *values = sluice_row_values(filter->page, row);
 	const bool *nulls = sluice_row_nulls(filter->page, row);
-	SluiceOrigin origin = {.line = nulls[DEBUG_LINE] ? 0 : DatumGetInt64(values[DEBUG_LINE]), .source = !nulls[DEBUG_SOURCE]};
+	SluiceOrigin origin = {.line = nulls[DEBUG_LINE] ? 0 : DatumGetInt64(values[DEBUG_LINE]),
+						   .source = !nulls[DEBUG_SOURCE]};
 
 	filter->source.name = nulls[DEBUG_SOURCE] ? NULL : TextDatumGetCString(values[DEBUG_SOURCE]);
-	program_load(filter->program, &(EvalRow){sluice_row_values(filter->typed, row), sluice_row_nulls(filter->typed, row), &origin});
+	program_load(filter->program,
+				 &(EvalRow){sluice_row_values(filter->typed, row), sluice_row_nulls(filter->typed, row), &origin});
 	return ExecQual(filter->condition, filter->program->context);
 }
 
@@ -138,7 +143,8 @@ put_records(ReturnSetInfo *result, const DebugEdge *edge, int64 wanted, Filter *
 			seq = DatumGetInt64(sluice_row_values(page, row)[DEBUG_SEQ]);
 			if (filter && !passes(filter, row))
 				continue;
-			tuplestore_putvalues(result->setResult, result->setDesc, sluice_row_values(page, row), sluice_row_nulls(page, row));
+			tuplestore_putvalues(result->setResult, result->setDesc, sluice_row_values(page, row),
+								 sluice_row_nulls(page, row));
 			wanted--;
 		}
 		MemoryContextReset(scratch);
@@ -157,9 +163,7 @@ sluice_view_data(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	if (max_rows < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("argument \"max_rows\" must not be negative"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("argument \"max_rows\" must not be negative"),
 				errhint("NULL gives all rows."));
 
 	InitMaterializedSRF(fcinfo, 0);

@@ -67,13 +67,16 @@ check_version(Oid schema)
 	tuple = systable_getnext(scan);
 	if (HeapTupleIsValid(tuple))
 	{
-		char *version = TextDatumGetCString(heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(extensions), &isnull));
+		char *version = TextDatumGetCString(
+			heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(extensions), &isnull));
 
 		if (strcmp(version, SLUICE_VERSION) != 0)
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("extension \"sluice\" has version %s in this database, but its library has version %s", version, SLUICE_VERSION),
-					errhint("Run \"ALTER EXTENSION sluice UPDATE\" in this database. If that is done, restart the server to load the new library."));
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("extension \"sluice\" has version %s in this database, but its library has version %s", version,
+					   SLUICE_VERSION),
+				errhint(
+					"Run \"ALTER EXTENSION sluice UPDATE\" in this database. If that is done, restart the server to load the new library."));
 
 		/* An update by this transaction may yet be rolled back. */
 		if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
@@ -91,9 +94,7 @@ catalog_relid(const char *name)
 
 	check_version(schema);
 	if (!OidIsValid(relid))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation \"sluice.%s\" does not exist", name));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("relation \"sluice.%s\" does not exist", name));
 	return relid;
 }
 
@@ -141,7 +142,8 @@ make_params(const CatalogArg *args)
 		count++;
 	params = makeParamList(count);
 	for (int i = 0; i < count; i++)
-		params->params[i] = (ParamExternData){.value = args[i].value, .isnull = args[i].isnull, .pflags = PARAM_FLAG_CONST, .ptype = args[i].type};
+		params->params[i] = (ParamExternData){
+			.value = args[i].value, .isnull = args[i].isnull, .pflags = PARAM_FLAG_CONST, .ptype = args[i].type};
 	return params;
 }
 
@@ -158,7 +160,8 @@ prepare(const char *sql, ParamListInfo params)
 
 	for (int i = 0; i < params->numParams; i++)
 		types[i] = params->params[i].ptype;
-	plan = SPI_prepare_cursor(sql, params->numParams, types, inserts_values ? CURSOR_OPT_GENERIC_PLAN : CURSOR_OPT_CUSTOM_PLAN);
+	plan = SPI_prepare_cursor(sql, params->numParams, types,
+							  inserts_values ? CURSOR_OPT_GENERIC_PLAN : CURSOR_OPT_CUSTOM_PLAN);
 	if (plan == NULL)
 		elog(ERROR, "could not prepare \"%s\": %s", sql, SPI_result_code_string(SPI_result));
 	return plan;
@@ -255,8 +258,9 @@ catalog_execute(const char *sql, const CatalogArg *args)
 List *
 catalog_visible_names(const char *table)
 {
-	SluiceBatch *rows = catalog_query(psprintf("SELECT name FROM sluice.%s WHERE pg_has_role($1, owner, 'USAGE') ORDER BY name", table),
-									  arg_role(GetUserId()));
+	SluiceBatch *rows =
+		catalog_query(psprintf("SELECT name FROM sluice.%s WHERE pg_has_role($1, owner, 'USAGE') ORDER BY name", table),
+					  arg_role(GetUserId()));
 	List *names = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)

@@ -31,7 +31,8 @@ extern SluiceBatch *catalog_execute(const char *sql, const CatalogArg *args);
 #define NO_ARGS ((const CatalogArg[]){{0}})
 
 /* The same for any text: as a graph's owner, if one is given, and with the rows sent to "dest", if that is. */
-extern SluiceBatch *catalog_execute_as(const Identity *identity, const char *sql, const CatalogArg *args, DestReceiver *dest);
+extern SluiceBatch *catalog_execute_as(const Identity *identity, const char *sql, const CatalogArg *args,
+									   DestReceiver *dest);
 
 /* Add a row to a spool, with a value for each of its columns. */
 extern void catalog_spool_row(Spool *spool, const CatalogArg *args);

@@ -32,7 +32,8 @@ TimestampTz
 activity_oldest_transaction(void)
 {
 	return oldest("SELECT min(CASE state WHEN 'disabled' THEN backend_start "
-				  "WHEN 'active' THEN least(xact_start, query_start) ELSE xact_start END) " SESSIONS " AND pid <> pg_backend_pid()");
+				  "WHEN 'active' THEN least(xact_start, query_start) ELSE xact_start END) " SESSIONS
+				  " AND pid <> pg_backend_pid()");
 }
 
 TimestampTz
@@ -79,8 +80,7 @@ activity_sequence_position(Oid sequence)
 	const char *name = catalog_table_name(sequence);
 
 	if (name == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("the sequence of a watermark's column was dropped during the run"));
 	return DatumGetInt64(catalog_execute_as(NULL, psprintf(SEQUENCE_POSITION_SQL, name), NO_ARGS, NULL)->values[0]);
 }

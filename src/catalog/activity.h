@@ -25,18 +25,19 @@ typedef struct OpenTransactions
  * These suit any role on any server.  pg_stat_activity hides from other roles when a
  * transaction began, but pg_locks shows its virtual id.  Autovacuum has no user.
  */
-#define OTHER_SESSIONS_SQL                                                                                        \
-	"SELECT pid FROM pg_catalog.pg_stat_activity WHERE datname = pg_catalog.current_database() "                  \
-	"AND usesysid IS NOT NULL AND pid <> pg_catalog.pg_backend_pid() EXCEPT SELECT pid FROM pg_catalog.pg_locks " \
+#define OTHER_SESSIONS_SQL                                                                                             \
+	"SELECT pid FROM pg_catalog.pg_stat_activity WHERE datname = pg_catalog.current_database() "                       \
+	"AND usesysid IS NOT NULL AND pid <> pg_catalog.pg_backend_pid() EXCEPT SELECT pid FROM pg_catalog.pg_locks "      \
 	"WHERE locktype = 'advisory' AND classid = " READER_LOCK_CLASS " AND objid = " READER_LOCK_ID
-#define RUNNING_TRANSACTIONS_SQL                                                                           \
-	"SELECT virtualxid FROM pg_catalog.pg_locks WHERE locktype = 'virtualxid' AND mode = 'ExclusiveLock' " \
+#define RUNNING_TRANSACTIONS_SQL                                                                                       \
+	"SELECT virtualxid FROM pg_catalog.pg_locks WHERE locktype = 'virtualxid' AND mode = 'ExclusiveLock' "             \
 	"AND pid IN (" OTHER_SESSIONS_SQL ")"
-#define PREPARED_TRANSACTIONS_SQL \
+#define PREPARED_TRANSACTIONS_SQL                                                                                      \
 	"SELECT transaction::pg_catalog.text FROM pg_catalog.pg_prepared_xacts WHERE database = pg_catalog.current_database()"
 
 /* The highest value that the sequence %s will not give out. */
-#define SEQUENCE_POSITION_SQL "SELECT CASE WHEN is_called THEN last_value ELSE greatest(last_value, -9223372036854775807) - 1 END AS position FROM %s"
+#define SEQUENCE_POSITION_SQL                                                                                          \
+	"SELECT CASE WHEN is_called THEN last_value ELSE greatest(last_value, -9223372036854775807) - 1 END AS position FROM %s"
 
 /* For the active snapshot. */
 extern OpenTransactions *activity_open_transactions(void);

@@ -44,7 +44,8 @@ index_rows(Relation relation, const Tuples *tuples, EState *estate)
 	SluiceBatch *keys = NULL;
 	Ascent ascent = {0};
 
-	if (indexes->ri_NumIndices == 1 && ascent_is_possible(indexes->ri_IndexRelationDescs[0], indexes->ri_IndexRelationInfo[0]))
+	if (indexes->ri_NumIndices == 1 &&
+		ascent_is_possible(indexes->ri_IndexRelationDescs[0], indexes->ri_IndexRelationInfo[0]))
 		keys = key_columns(indexes->ri_IndexRelationInfo[0], tuples);
 
 	for (int row = 0; row < tuples->count; row++)

@@ -31,7 +31,10 @@ merge_layouts(List *layouts)
 		{
 			Oid oid = TupleDescAttr(layout, column)->atttypid;
 			char kind = get_typtype(oid);
-			const char *type = kind == '\0' || kind == TYPTYPE_PSEUDO ? "text" : format_type_extended(oid, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+			const char *type =
+				kind == '\0' || kind == TYPTYPE_PSEUDO
+					? "text"
+					: format_type_extended(oid, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
 			Jsonb *known = doc_field(types, column_name(layout, column));
 
 			if (known == NULL || strcmp(doc_text(known), type) != 0)
@@ -41,7 +44,8 @@ merge_layouts(List *layouts)
 
 	initStringInfo(&columns);
 	foreach(cell, doc_keys(types))
-		appendStringInfo(&columns, "%s%s %s", columns.len > 0 ? ", " : "", quote_identifier(lfirst(cell)), doc_text(doc_field(types, lfirst(cell))));
+		appendStringInfo(&columns, "%s%s %s", columns.len > 0 ? ", " : "", quote_identifier(lfirst(cell)),
+						 doc_text(doc_field(types, lfirst(cell))));
 	return columns.data;
 }
 
@@ -60,12 +64,13 @@ debug_edges_store(int64 run_id, const char *edge, List *names, List *layouts)
 List *
 debug_edges_fetch(const char *name, const int64 *run_id)
 {
-	SluiceBatch *rows = catalog_query("WITH named AS NOT MATERIALIZED ("
-									  " SELECT run_id, edge, columns FROM sluice.debug_edge_data JOIN sluice.run_data USING (run_id)"
-									  " WHERE ($1 IS NULL OR names ? $1) AND ($2 OR run_id = $3) AND pg_has_role($4::oid, owner, 'USAGE'))"
-									  " SELECT * FROM named WHERE run_id = (SELECT run_id FROM named ORDER BY run_id DESC LIMIT 1)"
-									  " ORDER BY edge COLLATE \"C\"",
-									  arg_text(name), arg_bool(run_id == NULL), arg_int(run_id ? *run_id : 0), arg_role(GetUserId()));
+	SluiceBatch *rows = catalog_query(
+		"WITH named AS NOT MATERIALIZED ("
+		" SELECT run_id, edge, columns FROM sluice.debug_edge_data JOIN sluice.run_data USING (run_id)"
+		" WHERE ($1 IS NULL OR names ? $1) AND ($2 OR run_id = $3) AND pg_has_role($4::oid, owner, 'USAGE'))"
+		" SELECT * FROM named WHERE run_id = (SELECT run_id FROM named ORDER BY run_id DESC LIMIT 1)"
+		" ORDER BY edge COLLATE \"C\"",
+		arg_text(name), arg_bool(run_id == NULL), arg_int(run_id ? *run_id : 0), arg_role(GetUserId()));
 	List *edges = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)
@@ -88,7 +93,9 @@ debug_records_add(Spool *spool, int64 run_id, const char *edge, const char *sour
 	for (int row = 0; row < records->nrows; row++)
 	{
 		const SluiceOrigin *origin = &records->origins[row];
-		Datum values[] = {Int64GetDatum(run_id), edge_name, Int64GetDatum(origin->record_no), source_name, Int64GetDatum(origin->line), records->values[row]};
+		Datum values[] = {
+			Int64GetDatum(run_id),		 edge_name,			  Int64GetDatum(origin->record_no), source_name,
+			Int64GetDatum(origin->line), records->values[row]};
 		bool nulls[] = {false, false, false, source == NULL, origin->line == 0, false};
 
 		if (spool_columns(spool)->natts != lengthof(values))
@@ -102,6 +109,7 @@ debug_records_add(Spool *spool, int64 run_id, const char *edge, const char *sour
 SluiceBatch *
 debug_records_fetch(const DebugEdge *edge, int64 after_seq, int limit)
 {
-	return catalog_query("SELECT seq, source, line, record FROM sluice.debug_data WHERE run_id = $1 AND edge = $2 AND seq > $3 ORDER BY seq LIMIT $4",
-						 arg_int(edge->run_id), arg_text(edge->name), arg_int(after_seq), arg_int(limit));
+	return catalog_query(
+		"SELECT seq, source, line, record FROM sluice.debug_data WHERE run_id = $1 AND edge = $2 AND seq > $3 ORDER BY seq LIMIT $4",
+		arg_int(edge->run_id), arg_text(edge->name), arg_int(after_seq), arg_int(limit));
 }

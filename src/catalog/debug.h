@@ -34,7 +34,8 @@ extern void debug_edges_store(int64 run_id, const char *edge, List *names, List 
 extern List *debug_edges_fetch(const char *name, const int64 *run_id);
 
 /* The spool is for the table debug_data.  The batch's one column is the record; an origin's record_no is its "seq". */
-extern void debug_records_add(Spool *spool, int64 run_id, const char *edge, const char *source, const SluiceBatch *records);
+extern void debug_records_add(Spool *spool, int64 run_id, const char *edge, const char *source,
+							  const SluiceBatch *records);
 
 /* Rows of DebugColumns, in order. */
 extern SluiceBatch *debug_records_fetch(const DebugEdge *edge, int64 after_seq, int limit);

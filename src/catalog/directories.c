@@ -115,8 +115,9 @@ directories_delete(const char *name)
 void
 directories_grant(const char *name, Oid grantee, FileAccess access)
 {
-	catalog_query("INSERT INTO sluice.directory_grant_data (directory, grantee, writes) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-				  arg_text(name), arg_role(grantee), arg_bool(access == FILE_WRITE));
+	catalog_query(
+		"INSERT INTO sluice.directory_grant_data (directory, grantee, writes) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+		arg_text(name), arg_role(grantee), arg_bool(access == FILE_WRITE));
 }
 
 void

@@ -33,7 +33,8 @@ collect(const RunRecord *run, const char *sql, const CatalogArg *args)
 	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
 	DestReceiver *dest = CreateTuplestoreDestReceiver();
 
-	SetTuplestoreDestReceiverParams(dest, rows, CurrentMemoryContext, false, rejects_columns(), "the reject table has the wrong columns");
+	SetTuplestoreDestReceiverParams(dest, rows, CurrentMemoryContext, false, rejects_columns(),
+									"the reject table has the wrong columns");
 	catalog_execute_as(OidIsValid(run->reject_table) ? &run->graph->identity : NULL, sql, args, dest);
 	dest->rDestroy(dest);
 	return rows;
@@ -45,8 +46,9 @@ copy_reject_table(const RunRecord *run)
 {
 	EphemeralNamedRelation copy = palloc0(sizeof(EphemeralNamedRelationData));
 
-	copy->reldata = collect(run, psprintf("SELECT %s FROM %s WHERE " OPEN_IN_RUN, rejects_column_list(), rejects_table_name(run)),
-							(const CatalogArg[]){arg_int(run->run_id), {0}});
+	copy->reldata =
+		collect(run, psprintf("SELECT %s FROM %s WHERE " OPEN_IN_RUN, rejects_column_list(), rejects_table_name(run)),
+				(const CatalogArg[]){arg_int(run->run_id), {0}});
 	copy->md.name = pstrdup("sluice_open_rejects");
 	copy->md.tupdesc = rejects_columns();
 	copy->md.enrtype = ENR_NAMED_TUPLESTORE;
@@ -66,9 +68,10 @@ choose_rejects(const RunRecord *run, const char *filter)
 
 	/* OFFSET keeps the filter from the rejects of other runs, on which it might raise an error. */
 	(void) fragment_parse_expression(filter);
-	sql = psprintf("SELECT ARRAY(SELECT reject_id FROM"
-				   " (SELECT * FROM %s WHERE run_id OPERATOR(pg_catalog.=) $1 AND replayed_by IS NULL OFFSET 0) AS rejects WHERE (%s\n))",
-				   copy ? copy->md.name : "sluice.rejects", filter);
+	sql = psprintf(
+		"SELECT ARRAY(SELECT reject_id FROM"
+		" (SELECT * FROM %s WHERE run_id OPERATOR(pg_catalog.=) $1 AND replayed_by IS NULL OFFSET 0) AS rejects WHERE (%s\n))",
+		copy ? copy->md.name : "sluice.rejects", filter);
 
 	SPI_connect();
 	if (copy)
@@ -110,8 +113,8 @@ add_to_history(const RunRecord *run, Tuplestorestate *rejects, const char *reaso
 
 		CHECK_FOR_INTERRUPTS();
 		catalog_spool(history, arg_int(run->run_id), column_of(reject, REJECT_ID), column_of(reject, REJECT_NODE),
-					  column_of(reject, REJECT_SOURCE), column_of(reject, REJECT_LINE), column_of(reject, REJECT_RECORD_NO),
-					  action, who, when, why);
+					  column_of(reject, REJECT_SOURCE), column_of(reject, REJECT_LINE),
+					  column_of(reject, REJECT_RECORD_NO), action, who, when, why);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
@@ -130,12 +133,14 @@ discard_rejects(const RunRecord *run, const char *filter, const char *reason)
 	char *sql;
 
 	/* This keeps a purge from taking the run before the history refers to it, and does not hold up its worker. */
-	if (catalog_query("SELECT 1 FROM sluice.run_data WHERE run_id = $1 FOR KEY SHARE", arg_int(run->run_id))->nrows == 0)
+	if (catalog_query("SELECT 1 FROM sluice.run_data WHERE run_id = $1 FOR KEY SHARE", arg_int(run->run_id))->nrows ==
+		0)
 		runs_report_missing(run->run_id);
 
 	/* A reject that a concurrent replay takes is no longer open when this has waited for it. */
-	sql = psprintf("DELETE FROM %s WHERE " OPEN_IN_RUN " AND ($2 IS NULL OR reject_id = ANY ($2)) RETURNING %s",
-				   OidIsValid(run->reject_table) ? rejects_table_name(run) : "sluice.reject_data", rejects_column_list());
+	sql =
+		psprintf("DELETE FROM %s WHERE " OPEN_IN_RUN " AND ($2 IS NULL OR reject_id = ANY ($2)) RETURNING %s",
+				 OidIsValid(run->reject_table) ? rejects_table_name(run) : "sluice.reject_data", rejects_column_list());
 	deleted = collect(run, sql, (const CatalogArg[]){arg_int(run->run_id), ids, {0}});
 	count = tuplestore_tuple_count(deleted);
 	add_to_history(run, deleted, reason);

@@ -116,16 +116,18 @@ find_tables(Oid role, MemoryContext context)
 	MemoryContext caller;
 	List *tables = NIL;
 
-	execute(psprintf("WITH owned AS (SELECT attrelid FROM pg_attribute WHERE attname = 'owner' AND atttypid = 'sluice.owner'::regtype)"
-					 " SELECT relname, (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute"
-					 " WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),"
-					 " has_table_privilege(%u::oid, c.oid, 'SELECT'), c.oid IN (TABLE owned),"
-					 " EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND confrelid IN (TABLE owned))"
-					 " FROM pg_class c JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'"
-					 " JOIN pg_extension e ON e.oid = refobjid"
-					 " WHERE relnamespace = 'sluice'::regnamespace AND relkind = 'r' AND c.oid <> ALL (extconfig) ORDER BY relname",
-					 role),
-			0);
+	execute(
+		psprintf(
+			"WITH owned AS (SELECT attrelid FROM pg_attribute WHERE attname = 'owner' AND atttypid = 'sluice.owner'::regtype)"
+			" SELECT relname, (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute"
+			" WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),"
+			" has_table_privilege(%u::oid, c.oid, 'SELECT'), c.oid IN (TABLE owned),"
+			" EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND confrelid IN (TABLE owned))"
+			" FROM pg_class c JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'"
+			" JOIN pg_extension e ON e.oid = refobjid"
+			" WHERE relnamespace = 'sluice'::regnamespace AND relkind = 'r' AND c.oid <> ALL (extconfig) ORDER BY relname",
+			role),
+		0);
 
 	caller = MemoryContextSwitchTo(context);
 	for (uint64 row = 0; row < SPI_processed; row++)
@@ -149,7 +151,8 @@ find_tables(Oid role, MemoryContext context)
 static char *
 select_rows(const DumpedTable *table)
 {
-	return psprintf("SELECT %s FROM sluice.%s WHERE (%s)", table->columns, quote_identifier(table->name), table->rule.condition);
+	return psprintf("SELECT %s FROM sluice.%s WHERE (%s)", table->columns, quote_identifier(table->name),
+					table->rule.condition);
 }
 
 /* Rows that have a parent are judged by it, and those of a table that says nothing of their owner are all hidden. */
@@ -181,13 +184,15 @@ check_privileges(List *tables, Oid role)
 		const DumpedTable *table = lfirst(cell);
 
 		if (has_hidden_rows(table, role))
-			ereport(ERROR,
-					errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					errmsg("permission denied to dump table \"sluice.%s\"", table->name),
-					table->rule.is_setup
-						? errdetail("Its rows are for the database's owner to dump.")
-						: errdetail("Some of its rows belong to another role, and a dump without them would be incomplete."),
-					errhint("Dump as a member of \"pg_read_all_data\" or of every role that uses sluice here, or leave sluice's data out with --exclude-schema=sluice."));
+			ereport(
+				ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to dump table \"sluice.%s\"", table->name),
+				table->rule.is_setup
+					? errdetail("Its rows are for the database's owner to dump.")
+					: errdetail(
+						  "Some of its rows belong to another role, and a dump without them would be incomplete."),
+				errhint(
+					"Dump as a member of \"pg_read_all_data\" or of every role that uses sluice here, or leave sluice's data out with --exclude-schema=sluice."));
 	}
 }
 
@@ -220,7 +225,8 @@ open_tables(Oid catalog_owner)
 	foreach(cell, tables)
 	{
 		DumpedTable *table = lfirst(cell);
-		Portal cursor = SPI_cursor_open_with_args(NULL, select_rows(table), 0, NULL, NULL, NULL, true, CURSOR_OPT_NO_SCROLL);
+		Portal cursor =
+			SPI_cursor_open_with_args(NULL, select_rows(table), 0, NULL, NULL, NULL, true, CURSOR_OPT_NO_SCROLL);
 
 		table->cursor = MemoryContextStrdup(context, cursor->name);
 	}
@@ -314,9 +320,7 @@ read_lines(const DumpedTable *table, StringInfo lines)
 
 	/* The calling query can do anything between two of its rows. */
 	if (cursor == NULL || cursor->tupDesc == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_CURSOR),
-				errmsg("cursor \"%s\" does not exist", table->cursor));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_CURSOR), errmsg("cursor \"%s\" does not exist", table->cursor));
 
 	SPI_connect();
 	more = fetch_lines(cursor, lines);
@@ -338,7 +342,8 @@ sluice_dump_rows(PG_FUNCTION_ARGS)
 
 		call = SRF_FIRSTCALL_INIT();
 		caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
-		if (get_call_result_type(fcinfo, NULL, &call->tuple_desc) != TYPEFUNC_COMPOSITE || call->tuple_desc->natts != DUMP_COLUMNS)
+		if (get_call_result_type(fcinfo, NULL, &call->tuple_desc) != TYPEFUNC_COMPOSITE ||
+			call->tuple_desc->natts != DUMP_COLUMNS)
 			elog(ERROR, "function \"dump_rows\" does not match the library");
 		call->user_fctx = open_tables(function_owner(fcinfo->flinfo->fn_oid));
 		MemoryContextSwitchTo(caller);
@@ -360,7 +365,8 @@ sluice_dump_rows(PG_FUNCTION_ARGS)
 				[DUMP_LINES] = PointerGetDatum(cstring_to_text_with_len(lines->data, lines->len)),
 			};
 
-			SRF_RETURN_NEXT(call, HeapTupleGetDatum(heap_form_tuple(call->tuple_desc, values, (bool[DUMP_COLUMNS]){0})));
+			SRF_RETURN_NEXT(call,
+							HeapTupleGetDatum(heap_form_tuple(call->tuple_desc, values, (bool[DUMP_COLUMNS]){0})));
 		}
 	}
 	SRF_RETURN_DONE(call);
@@ -390,9 +396,7 @@ parse_column_names(char *columns)
 	ListCell *cell;
 
 	if (!SplitIdentifierString(columns, ',', &names))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
-				errmsg("invalid list of column names in a dump"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("invalid list of column names in a dump"));
 	foreach(cell, names)
 		lfirst(cell) = makeString(lfirst(cell));
 	return names;
@@ -420,8 +424,7 @@ dumped_value(const TriggerData *trigger, DumpColumn column)
 	char *value = SPI_getvalue(trigger->tg_trigtuple, RelationGetDescr(trigger->tg_relation), (int) column + 1);
 
 	if (value == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("a row of table \"sluice.dump_data\" cannot hold a null value"));
 	return value;
 }
@@ -436,23 +439,21 @@ sluice_restore_rows(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_BEFORE(trigger->tg_event) ||
 		!TRIGGER_FIRED_FOR_ROW(trigger->tg_event) || !TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
-		ereport(ERROR,
-				errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function \"restore_rows\" must be fired before insert, for each row"));
 	if (!superuser())
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be superuser to restore the tables of sluice"));
 
 	table = table_open(catalog_relid(dumped_value(trigger, DUMP_RELATION)), RowExclusiveLock);
 	if (table == trigger->tg_relation)
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot restore rows into table \"sluice.dump_data\" itself"));
 
 	/* The foreign keys held in the dump's snapshot, so they need no check, and the tables no order. */
 	settings = NewGUCNestLevel();
-	(void) set_config_option("session_replication_role", "replica", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	(void) set_config_option("session_replication_role", "replica", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							 false);
 	copy_lines(table, parse_column_names(dumped_value(trigger, DUMP_COLUMN_NAMES)), dumped_value(trigger, DUMP_LINES));
 	AtEOXact_GUC(false, settings);
 

@@ -16,7 +16,8 @@
 #include "core/text.h"
 #include "io/move.h"
 
-static const char *const status_names[] = {[FILE_LOADED] = "loaded", [FILE_DUPLICATE] = "duplicate", [FILE_FAILED] = "failed"};
+static const char *const status_names[] = {
+	[FILE_LOADED] = "loaded", [FILE_DUPLICATE] = "duplicate", [FILE_FAILED] = "failed"};
 
 static CatalogArg
 arg_fingerprint(const Fingerprint *fingerprint)
@@ -26,8 +27,9 @@ arg_fingerprint(const Fingerprint *fingerprint)
 
 /* A node's history, for a query whose first arguments are HISTORY_ARGS(). */
 #define OF_HISTORY "graph = $1 AND node = $2 AND state_id IN ($3, $4)"
-#define HISTORY_ARGS(node) \
-	arg_text((node)->graph), arg_text((node)->name), arg_int((node)->state_id), arg_int((node)->inherits_state ? FIRST_STATE : NO_STATE)
+#define HISTORY_ARGS(node)                                                                                             \
+	arg_text((node)->graph), arg_text((node)->name), arg_int((node)->state_id),                                        \
+		arg_int((node)->inherits_state ? FIRST_STATE : NO_STATE)
 
 static CatalogArg
 arg_array(Datum *elements, int count, Oid type)
@@ -37,7 +39,8 @@ arg_array(Datum *elements, int count, Oid type)
 	char align;
 
 	get_typlenbyvalalign(type, &length, &by_value, &align);
-	return (CatalogArg){get_array_type(type), PointerGetDatum(construct_array(elements, count, type, length, by_value, align)), false};
+	return (CatalogArg){get_array_type(type),
+						PointerGetDatum(construct_array(elements, count, type, length, by_value, align)), false};
 }
 
 /* A name that is not valid in the database's encoding is stored with escapes. */
@@ -63,9 +66,10 @@ files_recall(const SluiceNode *node, const List *files)
 		versions[i] = fingerprint_version(list_nth(files, i), node->graph, node->name);
 		elements[i] = PointerGetDatum(&versions[i]);
 	}
-	rows = catalog_query("SELECT position, status = 'failed'"
-						 " FROM unnest($5) WITH ORDINALITY AS listed (version, position) JOIN sluice.file_data USING (version) WHERE " OF_HISTORY,
-						 HISTORY_ARGS(node), arg_array(elements, count, UUIDOID));
+	rows = catalog_query(
+		"SELECT position, status = 'failed'"
+		" FROM unnest($5) WITH ORDINALITY AS listed (version, position) JOIN sluice.file_data USING (version) WHERE " OF_HISTORY,
+		HISTORY_ARGS(node), arg_array(elements, count, UUIDOID));
 	for (int row = 0; row < rows->nrows; row++)
 	{
 		const Datum *values = sluice_row_values(rows, row);
@@ -78,8 +82,9 @@ files_recall(const SluiceNode *node, const List *files)
 char *
 files_find_content(const SluiceNode *node, const Fingerprint *content)
 {
-	SluiceBatch *rows = catalog_query("SELECT path FROM sluice.file_data WHERE content = $5 AND status = 'loaded' AND " OF_HISTORY " LIMIT 1",
-									  HISTORY_ARGS(node), arg_fingerprint(content));
+	SluiceBatch *rows = catalog_query(
+		"SELECT path FROM sluice.file_data WHERE content = $5 AND status = 'loaded' AND " OF_HISTORY " LIMIT 1",
+		HISTORY_ARGS(node), arg_fingerprint(content));
 
 	return rows->nrows > 0 ? TextDatumGetCString(rows->values[0]) : NULL;
 }
@@ -87,18 +92,20 @@ files_find_content(const SluiceNode *node, const Fingerprint *content)
 bool
 files_loaded_other_since(const SluiceNode *node, const Fingerprint *content)
 {
-	SluiceBatch *rows = catalog_query("SELECT 1 FROM sluice.file_data WHERE content <> $5 AND status = 'loaded' AND " OF_HISTORY
-									  " AND run_id >= (SELECT max(run_id) FROM sluice.file_data WHERE content = $5 AND status = 'loaded' AND " OF_HISTORY ") LIMIT 1",
-									  HISTORY_ARGS(node), arg_fingerprint(content));
+	SluiceBatch *rows = catalog_query(
+		"SELECT 1 FROM sluice.file_data WHERE content <> $5 AND status = 'loaded' AND " OF_HISTORY
+		" AND run_id >= (SELECT max(run_id) FROM sluice.file_data WHERE content = $5 AND status = 'loaded' AND " OF_HISTORY
+		") LIMIT 1",
+		HISTORY_ARGS(node), arg_fingerprint(content));
 
 	return rows->nrows > 0;
 }
 
 /* A file that was renamed and has grown has several rows.  All that 0.1.0 recorded count as latest, and go by their runs. */
-#define SELECT_EARLIER(condition)                                                                    \
-	"SELECT path, size, modified_at, content, inode, EXISTS (SELECT FROM sluice.move_data m"         \
-	" WHERE (m.modified_at, m.size, m.path, m.graph) = (f.modified_at, f.size, f.path, f.graph))"    \
-	" FROM sluice.file_data f WHERE " condition " AND latest AND status <> 'failed' AND " OF_HISTORY \
+#define SELECT_EARLIER(condition)                                                                                      \
+	"SELECT path, size, modified_at, content, inode, EXISTS (SELECT FROM sluice.move_data m"                           \
+	" WHERE (m.modified_at, m.size, m.path, m.graph) = (f.modified_at, f.size, f.path, f.graph))"                      \
+	" FROM sluice.file_data f WHERE " condition " AND latest AND status <> 'failed' AND " OF_HISTORY                   \
 	" ORDER BY state_id DESC, CASE WHEN inode IS NOT NULL THEN size END DESC, run_id DESC LIMIT 1"
 
 static EarlierFile *
@@ -138,35 +145,39 @@ files_find_inode(const SluiceNode *node, const char *inode)
  * a duplicate of itself was only touched, and keeps the run that loaded it.
  */
 void
-files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, const char *inode, FileStatus status, const char *error)
+files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, const char *inode,
+			 FileStatus status, const char *error)
 {
 	static const Fingerprint unknown = {{0}};
 	Fingerprint version = fingerprint_version(file, node->graph, node->name);
 
-	catalog_query("WITH mended AS (DELETE FROM sluice.file_data WHERE path = $3 AND graph = $1 AND node = $2 AND state_id = $12 AND content = $11 AND $4 <> $11),"
-				  " superseded AS (UPDATE sluice.file_data SET latest = false"
-				  " WHERE path = $3 AND latest AND graph = $1 AND node = $2 AND state_id = $12 AND content NOT IN ($4, $11) AND $9 <> 'failed')"
-				  " INSERT INTO sluice.file_data AS f (graph, node, path, content, version, size, modified_at, run_id, status, error, state_id, inode)"
-				  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $12, $13)"
-				  " ON CONFLICT (path, content, graph, node, state_id) DO UPDATE SET version = $5, size = $6, modified_at = $7, error = $10, inode = $13, latest = true,"
-				  " run_id = CASE $9 WHEN 'duplicate' THEN f.run_id ELSE $8 END, status = CASE $9 WHEN 'duplicate' THEN f.status ELSE $9 END",
-				  arg_text(node->graph), arg_text(node->name), arg_path(file->path),
-				  arg_fingerprint(content ? content : &unknown), arg_fingerprint(&version),
-				  arg_int(file->size), arg_time(file->modified_at), arg_int(node->run_id),
-				  arg_text(status_names[status]), arg_text(error), arg_fingerprint(&unknown), arg_int(node->state_id), arg_text(inode));
+	catalog_query(
+		"WITH mended AS (DELETE FROM sluice.file_data WHERE path = $3 AND graph = $1 AND node = $2 AND state_id = $12 AND content = $11 AND $4 <> $11),"
+		" superseded AS (UPDATE sluice.file_data SET latest = false"
+		" WHERE path = $3 AND latest AND graph = $1 AND node = $2 AND state_id = $12 AND content NOT IN ($4, $11) AND $9 <> 'failed')"
+		" INSERT INTO sluice.file_data AS f (graph, node, path, content, version, size, modified_at, run_id, status, error, state_id, inode)"
+		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $12, $13)"
+		" ON CONFLICT (path, content, graph, node, state_id) DO UPDATE SET version = $5, size = $6, modified_at = $7, error = $10, inode = $13, latest = true,"
+		" run_id = CASE $9 WHEN 'duplicate' THEN f.run_id ELSE $8 END, status = CASE $9 WHEN 'duplicate' THEN f.status ELSE $9 END",
+		arg_text(node->graph), arg_text(node->name), arg_path(file->path),
+		arg_fingerprint(content ? content : &unknown), arg_fingerprint(&version), arg_int(file->size),
+		arg_time(file->modified_at), arg_int(node->run_id), arg_text(status_names[status]), arg_text(error),
+		arg_fingerprint(&unknown), arg_int(node->state_id), arg_text(inode));
 }
 
 void
 files_forget(const char *graph, int64 state_id)
 {
-	catalog_query("DELETE FROM sluice.file_data WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
+	catalog_query("DELETE FROM sluice.file_data WHERE graph = $1 AND state_id = $2", arg_text(graph),
+				  arg_int(state_id));
 }
 
 bool
 files_were_loaded(const char *graph, int64 state_id)
 {
-	SluiceBatch *rows = catalog_query("SELECT 1 FROM sluice.file_data WHERE graph = $1 AND state_id = $2 AND status = 'loaded' LIMIT 1",
-									  arg_text(graph), arg_int(state_id));
+	SluiceBatch *rows =
+		catalog_query("SELECT 1 FROM sluice.file_data WHERE graph = $1 AND state_id = $2 AND status = 'loaded' LIMIT 1",
+					  arg_text(graph), arg_int(state_id));
 
 	return rows->nrows > 0;
 }
@@ -176,18 +187,20 @@ files_were_loaded(const char *graph, int64 state_id)
 void
 files_record_move(const SluiceNode *node, const ListedFile *file)
 {
-	catalog_query("INSERT INTO sluice.move_data (modified_at, size, path, graph, state_id, run_id) VALUES ($1, $2, $3, $4, $5, $6)"
-				  " ON CONFLICT (modified_at, size, path, graph) DO UPDATE SET state_id = $5, run_id = $6",
-				  arg_time(file->modified_at), arg_int(file->size), arg_path(file->path),
-				  arg_text(node->graph), arg_int(node->state_id), arg_int(node->run_id));
+	catalog_query(
+		"INSERT INTO sluice.move_data (modified_at, size, path, graph, state_id, run_id) VALUES ($1, $2, $3, $4, $5, $6)"
+		" ON CONFLICT (modified_at, size, path, graph) DO UPDATE SET state_id = $5, run_id = $6",
+		arg_time(file->modified_at), arg_int(file->size), arg_path(file->path), arg_text(node->graph),
+		arg_int(node->state_id), arg_int(node->run_id));
 }
 
 bool
 files_were_moved(const char *graph, int64 state_id, bool ever)
 {
-	SluiceBatch *rows = catalog_query("SELECT 1 FROM sluice.move_data WHERE graph = $1 AND state_id = $2"
-									  " AND ($3 OR run_id >= (SELECT max(run_id) FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2)) LIMIT 1",
-									  arg_text(graph), arg_int(state_id), arg_bool(ever));
+	SluiceBatch *rows = catalog_query(
+		"SELECT 1 FROM sluice.move_data WHERE graph = $1 AND state_id = $2"
+		" AND ($3 OR run_id >= (SELECT max(run_id) FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2)) LIMIT 1",
+		arg_text(graph), arg_int(state_id), arg_bool(ever));
 
 	return rows->nrows > 0;
 }
@@ -216,13 +229,14 @@ files_not_recorded(const char *graph, const List *files)
 		names[i] = arg_path(path_name(file->path)).value;
 		unnumbered[i] = arg_path(move_name_without_number(path_name(file->path))).value;
 	}
-	rows = catalog_query("WITH listed (modified_at, size, name, unnumbered, position) AS (SELECT * FROM unnest($2, $3, $4, $5) WITH ORDINALITY),"
-						 " recorded AS (SELECT modified_at, size, path FROM sluice.move_data"
-						 " UNION ALL SELECT modified_at, size, path FROM sluice.file_data WHERE graph = $1 AND inode IS NULL AND status <> 'failed')"
-						 " SELECT position FROM listed EXCEPT SELECT position FROM listed, unnest(ARRAY[name, unnumbered]) original, recorded r"
-						 " WHERE (r.modified_at, r.size, split_part(r.path, '/', -1)) = (listed.modified_at, listed.size, original) ORDER BY 1",
-						 arg_text(graph), arg_array(times, count, TIMESTAMPTZOID), arg_array(sizes, count, INT8OID),
-						 arg_array(names, count, TEXTOID), arg_array(unnumbered, count, TEXTOID));
+	rows = catalog_query(
+		"WITH listed (modified_at, size, name, unnumbered, position) AS (SELECT * FROM unnest($2, $3, $4, $5) WITH ORDINALITY),"
+		" recorded AS (SELECT modified_at, size, path FROM sluice.move_data"
+		" UNION ALL SELECT modified_at, size, path FROM sluice.file_data WHERE graph = $1 AND inode IS NULL AND status <> 'failed')"
+		" SELECT position FROM listed EXCEPT SELECT position FROM listed, unnest(ARRAY[name, unnumbered]) original, recorded r"
+		" WHERE (r.modified_at, r.size, split_part(r.path, '/', -1)) = (listed.modified_at, listed.size, original) ORDER BY 1",
+		arg_text(graph), arg_array(times, count, TIMESTAMPTZOID), arg_array(sizes, count, INT8OID),
+		arg_array(names, count, TEXTOID), arg_array(unnumbered, count, TEXTOID));
 	for (int row = 0; row < rows->nrows; row++)
 		lacking = lappend(lacking, list_nth(files, (int) DatumGetInt64(rows->values[row]) - 1));
 	return lacking;

@@ -41,7 +41,8 @@ extern EarlierFile *files_find_path(const SluiceNode *node, const char *path);
 extern EarlierFile *files_find_inode(const SluiceNode *node, const char *inode);
 
 /* Content and inode may be NULL, if they are not known.  Only a failure has an error. */
-extern void files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, const char *inode, FileStatus status, const char *error);
+extern void files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, const char *inode,
+						 FileStatus status, const char *error);
 
 /* This leaves the record of moves. */
 extern void files_forget(const char *graph, int64 state_id);

@@ -15,8 +15,9 @@
 StoredGraph *
 graphs_fetch(const char *name, bool missing_ok)
 {
-	SluiceBatch *rows = catalog_query("SELECT definition, owner, search_path, time_zone, settings FROM sluice.graph_data WHERE name = $1",
-									  arg_text(name));
+	SluiceBatch *rows = catalog_query(
+		"SELECT definition, owner, search_path, time_zone, settings FROM sluice.graph_data WHERE name = $1",
+		arg_text(name));
 	StoredGraph *graph;
 
 	if (rows->nrows == 0)
@@ -26,9 +27,7 @@ graphs_fetch(const char *name, bool missing_ok)
 		if (missing_ok)
 			return NULL;
 		names = catalog_visible_names("graph_data");
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("graph \"%s\" does not exist", name),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("graph \"%s\" does not exist", name),
 				errhint_nearest(name, names));
 	}
 
@@ -40,9 +39,7 @@ graphs_fetch(const char *name, bool missing_ok)
 	graph->identity.time_zone = TextDatumGetCString(rows->values[3]);
 
 	if (!has_privs_of_role(GetUserId(), graph->identity.role))
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for graph \"%s\"", name),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("permission denied for graph \"%s\"", name),
 				errdetail("It belongs to another role."));
 	graph->identity.settings = graph_settings_complete(DatumGetJsonbPCopy(rows->values[4]), graph->identity.role);
 	return graph;
@@ -51,14 +48,15 @@ graphs_fetch(const char *name, bool missing_ok)
 bool
 graphs_store(const StoredGraph *graph, bool replace)
 {
-	SluiceBatch *stored = catalog_query("INSERT INTO sluice.graph_data AS g (name, owner, definition, search_path, time_zone, settings)"
-										" VALUES ($1, $2, $3, $4, $5, $7)"
-										" ON CONFLICT (name) DO UPDATE SET definition = $3, search_path = $4, time_zone = $5, settings = $7"
-										" WHERE $6 AND g.owner = $2"
-										" RETURNING true",
-										arg_text(graph->name), arg_role(graph->identity.role), arg_jsonb(graph->definition),
-										arg_text(graph->identity.search_path), arg_text(graph->identity.time_zone), arg_bool(replace),
-										arg_jsonb(graph->identity.settings));
+	SluiceBatch *stored = catalog_query(
+		"INSERT INTO sluice.graph_data AS g (name, owner, definition, search_path, time_zone, settings)"
+		" VALUES ($1, $2, $3, $4, $5, $7)"
+		" ON CONFLICT (name) DO UPDATE SET definition = $3, search_path = $4, time_zone = $5, settings = $7"
+		" WHERE $6 AND g.owner = $2"
+		" RETURNING true",
+		arg_text(graph->name), arg_role(graph->identity.role), arg_jsonb(graph->definition),
+		arg_text(graph->identity.search_path), arg_text(graph->identity.time_zone), arg_bool(replace),
+		arg_jsonb(graph->identity.settings));
 
 	return stored->nrows == 1;
 }
@@ -66,6 +64,6 @@ graphs_store(const StoredGraph *graph, bool replace)
 void
 graphs_delete(const StoredGraph *graph)
 {
-	catalog_query("DELETE FROM sluice.graph_data WHERE name = $1 AND owner = $2",
-				  arg_text(graph->name), arg_role(graph->identity.role));
+	catalog_query("DELETE FROM sluice.graph_data WHERE name = $1 AND owner = $2", arg_text(graph->name),
+				  arg_role(graph->identity.role));
 }

@@ -9,16 +9,19 @@
 #include "catalog/access.h"
 #include "catalog/held.h"
 
-#define RELEASE(table, condition) \
-	"UPDATE sluice." table " SET home = " THIS_HOME " WHERE home IS DISTINCT FROM " THIS_HOME " AND " condition " RETURNING true"
+#define RELEASE(table, condition)                                                                                      \
+	"UPDATE sluice." table " SET home = " THIS_HOME " WHERE home IS DISTINCT FROM " THIS_HOME " AND " condition        \
+	" RETURNING true"
 
 int64
 held_release_all(void)
 {
 	CatalogArg role = arg_role(GetUserId());
-	int64 schedules = catalog_query(RELEASE("schedule_data", "reason IS NULL AND pg_has_role($1, owner, 'USAGE')"), role)->nrows;
+	int64 schedules =
+		catalog_query(RELEASE("schedule_data", "reason IS NULL AND pg_has_role($1, owner, 'USAGE')"), role)->nrows;
 
-	return schedules + catalog_query(RELEASE("run_data", "status = 'queued' AND pg_has_role($1, owner, 'USAGE')"), role)->nrows;
+	return schedules +
+		   catalog_query(RELEASE("run_data", "status = 'queued' AND pg_has_role($1, owner, 'USAGE')"), role)->nrows;
 }
 
 bool

@@ -29,13 +29,13 @@ sluice_clear_stale_raw(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_BEFORE(trigger->tg_event) ||
 		!TRIGGER_FIRED_FOR_ROW(trigger->tg_event) || !TRIGGER_FIRED_BY_UPDATE(trigger->tg_event))
-		ereport(ERROR,
-				errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function \"clear_stale_raw\" must be fired before update, for each row"));
 
 	columns = trigger->tg_relation->rd_att;
 	raw = SPI_fnumber(columns, "raw");
-	return PointerGetDatum(heap_modify_tuple_by_cols(trigger->tg_newtuple, columns, 1, &raw, &(Datum){0}, &(bool){true}));
+	return PointerGetDatum(
+		heap_modify_tuple_by_cols(trigger->tg_newtuple, columns, 1, &raw, &(Datum){0}, &(bool){true}));
 }
 
 /* The byte that a \xNN at "from" stands for, if it is one that text may be unable to hold; otherwise -1. */
@@ -44,7 +44,8 @@ escaped_byte(const char *from, const char *end)
 {
 	char byte;
 
-	if (end - from < 4 || from[0] != '\\' || from[1] != 'x' || !isxdigit((unsigned char) from[2]) || !isxdigit((unsigned char) from[3]))
+	if (end - from < 4 || from[0] != '\\' || from[1] != 'x' || !isxdigit((unsigned char) from[2]) ||
+		!isxdigit((unsigned char) from[3]))
 		return -1;
 	hex_decode(from + 2, 2, &byte);
 	return byte == 0 || IS_HIGHBIT_SET(byte) ? (unsigned char) byte : -1;

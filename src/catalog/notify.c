@@ -26,5 +26,6 @@ void
 notify_run_ended(int64 run_id)
 {
 	if (notify_enabled)
-		before_commit(send_notification, MemoryContextStrdup(TopTransactionContext, psprintf("%lld", (long long) run_id)));
+		before_commit(send_notification,
+					  MemoryContextStrdup(TopTransactionContext, psprintf("%lld", (long long) run_id)));
 }

@@ -22,13 +22,15 @@ struct RejectScan
 };
 
 static SluiceBatch *
-execute_on_rejects(const RunRecord *run, const char *before_table, const char *after_table, const CatalogArg *args, DestReceiver *dest)
+execute_on_rejects(const RunRecord *run, const char *before_table, const char *after_table, const CatalogArg *args,
+				   DestReceiver *dest)
 {
 	bool is_users = OidIsValid(run->reject_table);
 
-	return catalog_execute_as(is_users ? &run->graph->identity : NULL,
-							  psprintf("%s %s %s", before_table, is_users ? rejects_table_name(run) : "sluice.reject_data", after_table),
-							  args, dest);
+	return catalog_execute_as(
+		is_users ? &run->graph->identity : NULL,
+		psprintf("%s %s %s", before_table, is_users ? rejects_table_name(run) : "sluice.reject_data", after_table),
+		args, dest);
 }
 
 void
@@ -40,14 +42,16 @@ rejects_lock(const RunRecord *run)
 List *
 rejects_find_open(const RunRecord *run, const SavedIteration *iteration)
 {
-	const CatalogArg args[] = {arg_int(run->run_id), arg_int(iteration->first_reject), arg_int(iteration->last_reject), {0}};
+	const CatalogArg args[] = {
+		arg_int(run->run_id), arg_int(iteration->first_reject), arg_int(iteration->last_reject), {0}};
 	SluiceBatch *rows;
 	List *inputs = NIL;
 
-	rows = execute_on_rejects(run, "SELECT node::pg_catalog.text, port::integer FROM",
-							  "WHERE run_id = $1 AND reject_id BETWEEN $2 AND $3 AND replayed_by IS NULL AND (node, port) IS NOT NULL"
-							  " GROUP BY node, port ORDER BY pg_catalog.min(reject_id)",
-							  args, NULL);
+	rows = execute_on_rejects(
+		run, "SELECT node::pg_catalog.text, port::integer FROM",
+		"WHERE run_id = $1 AND reject_id BETWEEN $2 AND $3 AND replayed_by IS NULL AND (node, port) IS NOT NULL"
+		" GROUP BY node, port ORDER BY pg_catalog.min(reject_id)",
+		args, NULL);
 	for (int row = 0; row < rows->nrows; row++)
 	{
 		Datum *values = sluice_row_values(rows, row);
@@ -68,7 +72,8 @@ rejects_take(const RunRecord *run, const SavedIteration *iteration, const char *
 
 	scan->rows = tuplestore_begin_heap(false, false, SCAN_MEMORY_KB);
 	scan->slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
-	SetTuplestoreDestReceiverParams(dest, scan->rows, CurrentMemoryContext, false, columns, "the reject table has the wrong columns");
+	SetTuplestoreDestReceiverParams(dest, scan->rows, CurrentMemoryContext, false, columns,
+									"the reject table has the wrong columns");
 
 	/* One statement, so that exactly those are marked that are read. */
 	execute_on_rejects(run, "WITH taken AS (UPDATE",
@@ -76,7 +81,14 @@ rejects_take(const RunRecord *run, const SavedIteration *iteration, const char *
 								" AND reject_id BETWEEN $5 AND $6 AND replayed_by IS NULL RETURNING %s)"
 								" SELECT * FROM taken ORDER BY reject_id",
 								rejects_column_list()),
-					   (const CatalogArg[]){arg_int(run->run_id), arg_text(node), arg_int(input), arg_int(replayed_by), arg_int(iteration->first_reject), arg_int(iteration->last_reject), {0}}, dest);
+					   (const CatalogArg[]){arg_int(run->run_id),
+											arg_text(node),
+											arg_int(input),
+											arg_int(replayed_by),
+											arg_int(iteration->first_reject),
+											arg_int(iteration->last_reject),
+											{0}},
+					   dest);
 	dest->rDestroy(dest);
 	return scan;
 }
@@ -100,7 +112,8 @@ rejects_next(RejectScan *scan, OpenReject *reject)
 		.line = nulls[REJECT_LINE] ? 0 : DatumGetInt64(values[REJECT_LINE]),
 		.record_no = nulls[REJECT_RECORD_NO] ? 0 : DatumGetInt64(values[REJECT_RECORD_NO]),
 		.record = nulls[REJECT_RECORD] ? NULL : DatumGetJsonbPCopy(values[REJECT_RECORD]),
-		.found_no_row = !nulls[REJECT_SQLSTATE] && strcmp(TextDatumGetCString(values[REJECT_SQLSTATE]), unpack_sql_state(ERRCODE_NO_DATA_FOUND)) == 0,
+		.found_no_row = !nulls[REJECT_SQLSTATE] && strcmp(TextDatumGetCString(values[REJECT_SQLSTATE]),
+														  unpack_sql_state(ERRCODE_NO_DATA_FOUND)) == 0,
 	};
 	raw = mended_raw(nulls[REJECT_RAW] ? NULL : DatumGetTextPP(values[REJECT_RAW]),
 					 nulls[REJECT_RAW_BYTES] ? NULL : DatumGetByteaPP(values[REJECT_RAW_BYTES]));

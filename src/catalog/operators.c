@@ -13,9 +13,10 @@
 static List *
 select_registrations(const char *name)
 {
-	SluiceBatch *rows = catalog_query("SELECT DISTINCT ON (name) name, handler_schema, handler_name, by_extension"
-									  " FROM sluice.operator_data WHERE $1 IS NULL OR name = $1 ORDER BY name, by_extension",
-									  arg_text(name));
+	SluiceBatch *rows =
+		catalog_query("SELECT DISTINCT ON (name) name, handler_schema, handler_name, by_extension"
+					  " FROM sluice.operator_data WHERE $1 IS NULL OR name = $1 ORDER BY name, by_extension",
+					  arg_text(name));
 	List *registrations = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)
@@ -56,9 +57,10 @@ void
 operators_store(const Registration *registration)
 {
 	operators_delete(registration->name);
-	catalog_query("INSERT INTO sluice.operator_data (name, handler_schema, handler_name, by_extension) VALUES ($1, $2, $3, $4)",
-				  arg_text(registration->name), arg_text(registration->schema), arg_text(registration->function),
-				  arg_bool(registration->by_extension));
+	catalog_query(
+		"INSERT INTO sluice.operator_data (name, handler_schema, handler_name, by_extension) VALUES ($1, $2, $3, $4)",
+		arg_text(registration->name), arg_text(registration->schema), arg_text(registration->function),
+		arg_bool(registration->by_extension));
 }
 
 void

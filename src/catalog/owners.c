@@ -32,11 +32,13 @@ owners_forget_dropped(void)
 	static const char *const tables[] = {"graph_data", "schedule_data", "run_data"};
 
 	for (int i = 0; i < (int) lengthof(tables); i++)
-		catalog_query(psprintf("UPDATE sluice.%s SET owner = $1 WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.%s"
-							   " WHERE owner <> $1 AND owner NOT IN (SELECT oid FROM pg_roles) FOR NO KEY UPDATE SKIP LOCKED))",
-							   tables[i], tables[i]),
-					  arg_role(InvalidOid));
-	catalog_execute("DELETE FROM sluice.directory_grant_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.directory_grant_data"
-					" WHERE grantee NOT IN (SELECT oid FROM pg_roles) FOR UPDATE SKIP LOCKED))",
-					NO_ARGS);
+		catalog_query(
+			psprintf("UPDATE sluice.%s SET owner = $1 WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.%s"
+					 " WHERE owner <> $1 AND owner NOT IN (SELECT oid FROM pg_roles) FOR NO KEY UPDATE SKIP LOCKED))",
+					 tables[i], tables[i]),
+			arg_role(InvalidOid));
+	catalog_execute(
+		"DELETE FROM sluice.directory_grant_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.directory_grant_data"
+		" WHERE grantee NOT IN (SELECT oid FROM pg_roles) FOR UPDATE SKIP LOCKED))",
+		NO_ARGS);
 }

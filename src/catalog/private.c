@@ -25,8 +25,7 @@ sluice_require_owner(PG_FUNCTION_ARGS)
 
 	table = ((TriggerData *) fcinfo->context)->tg_relation;
 	if (!has_privs_of_role(GetUserId(), table->rd_rel->relowner))
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for table %s", RelationGetRelationName(table)),
 				errhint("Use the functions of sluice to change what it has stored."));
 	return PointerGetDatum(NULL);

@@ -39,15 +39,18 @@
 static Datum
 add_settled_in_user_tables(Datum runs, TimestampTz before)
 {
-	SluiceBatch *tables = catalog_query("SELECT reject_table, owner, min(search_path), min(time_zone), array_agg(run_id) " OLD_RUNS
-										" AND owner <> 0 AND has_table_privilege(owner, reject_table, 'SELECT') GROUP BY reject_table, owner",
-										arg_role(GetUserId()), arg_time(before));
+	SluiceBatch *tables = catalog_query(
+		"SELECT reject_table, owner, min(search_path), min(time_zone), array_agg(run_id) " OLD_RUNS
+		" AND owner <> 0 AND has_table_privilege(owner, reject_table, 'SELECT') GROUP BY reject_table, owner",
+		arg_role(GetUserId()), arg_time(before));
 
 	for (int row = 0; row < tables->nrows; row++)
 	{
 		Datum *values = sluice_row_values(tables, row);
 		char *table = catalog_table_name(DatumGetObjectId(values[0]));
-		Identity owner = {.role = DatumGetObjectId(values[1]), .search_path = TextDatumGetCString(values[2]), .time_zone = TextDatumGetCString(values[3])};
+		Identity owner = {.role = DatumGetObjectId(values[1]),
+						  .search_path = TextDatumGetCString(values[2]),
+						  .time_zone = TextDatumGetCString(values[3])};
 		SluiceBatch *settled;
 
 		if (table == NULL)
@@ -66,12 +69,13 @@ add_settled_in_user_tables(Datum runs, TimestampTz before)
 static void
 forget_needless_writers(void)
 {
-	catalog_execute("DELETE FROM sluice.node_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.node_data n WHERE run_id IS NULL"
-					" AND (NOT EXISTS (SELECT FROM pg_class WHERE oid = n.target)"
-					" OR (purged_run > (SELECT min(first_run) FROM sluice.run_data)) IS NOT TRUE"
-					" OR EXISTS (SELECT FROM sluice.node_data WHERE target = n.target AND run_id IS NULL AND purged_run > n.purged_run))"
-					" FOR UPDATE SKIP LOCKED))",
-					NO_ARGS);
+	catalog_execute(
+		"DELETE FROM sluice.node_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.node_data n WHERE run_id IS NULL"
+		" AND (NOT EXISTS (SELECT FROM pg_class WHERE oid = n.target)"
+		" OR (purged_run > (SELECT min(first_run) FROM sluice.run_data)) IS NOT TRUE"
+		" OR EXISTS (SELECT FROM sluice.node_data WHERE target = n.target AND run_id IS NULL AND purged_run > n.purged_run))"
+		" FOR UPDATE SKIP LOCKED))",
+		NO_ARGS);
 }
 
 int64
@@ -83,10 +87,11 @@ purge_runs(TimestampTz before, bool open_rejects)
 	owners_forget_dropped();
 	if (!open_rejects)
 		settled = add_settled_in_user_tables(settled, before);
-	count = catalog_query("WITH " SETTLED_RUNS ", gone AS (DELETE FROM sluice.run_data WHERE run_id IN"
-						  " (SELECT run_id FROM settled s WHERE NOT EXISTS (SELECT FROM needed WHERE first_run = s.first_run))"
-						  " RETURNING run_id, first_run), " KEEP_WRITES " SELECT count(*) FROM gone",
-						  arg_role(GetUserId()), arg_time(before), arg_bool(open_rejects), {INT8ARRAYOID, settled, false});
+	count = catalog_query(
+		"WITH " SETTLED_RUNS ", gone AS (DELETE FROM sluice.run_data WHERE run_id IN"
+		" (SELECT run_id FROM settled s WHERE NOT EXISTS (SELECT FROM needed WHERE first_run = s.first_run))"
+		" RETURNING run_id, first_run), " KEEP_WRITES " SELECT count(*) FROM gone",
+		arg_role(GetUserId()), arg_time(before), arg_bool(open_rejects), {INT8ARRAYOID, settled, false});
 	forget_needless_writers();
 	return DatumGetInt64(count->values[0]);
 }

@@ -21,9 +21,9 @@ run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode)
 	catalog_query("INSERT INTO sluice.run_data (run_id, status, graph, definition, params, mode, dry_run,"
 				  " owner, search_path, time_zone, first_run, first_xid, settings, home)"
 				  " VALUES ($1, 'queued', $2, $3, $4, $5, false, $6, $7, $8, $1, 0, $9, " THIS_HOME ")",
-				  arg_int(run_id), arg_text(graph->name), arg_jsonb(graph->definition), arg_jsonb(params), arg_text(run_mode_names[mode]),
-				  arg_role(graph->identity.role), arg_text(graph->identity.search_path), arg_text(graph->identity.time_zone),
-				  arg_jsonb(graph->identity.settings));
+				  arg_int(run_id), arg_text(graph->name), arg_jsonb(graph->definition), arg_jsonb(params),
+				  arg_text(run_mode_names[mode]), arg_role(graph->identity.role), arg_text(graph->identity.search_path),
+				  arg_text(graph->identity.time_zone), arg_jsonb(graph->identity.settings));
 	return run_id;
 }
 
@@ -37,10 +37,11 @@ run_queue_is_empty(void)
 RunRecord *
 run_queue_take(void)
 {
-	SluiceBatch *rows = catalog_query("UPDATE sluice.run_data SET status = 'running', pid = $1, started_at = clock_timestamp()"
-									  " WHERE run_id = (SELECT run_id FROM sluice.run_data WHERE " MAY_START
-									  " ORDER BY run_id LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING run_id",
-									  arg_int(MyProcPid));
+	SluiceBatch *rows =
+		catalog_query("UPDATE sluice.run_data SET status = 'running', pid = $1, started_at = clock_timestamp()"
+					  " WHERE run_id = (SELECT run_id FROM sluice.run_data WHERE " MAY_START
+					  " ORDER BY run_id LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING run_id",
+					  arg_int(MyProcPid));
 
 	return rows->nrows > 0 ? runs_fetch(DatumGetInt64(rows->values[0])) : NULL;
 }
@@ -59,10 +60,11 @@ run_queue_running_pids(void)
 int64
 run_queue_fail_running(int pid, const char *error)
 {
-	SluiceBatch *rows = catalog_query("UPDATE sluice.run_data SET status = 'failed', error = $2, finished_at = $3, elapsed = $3 - started_at"
-									  " WHERE status = 'running' AND"
-									  " run_id = (SELECT min(run_id) FROM sluice.run_data WHERE status = 'running' AND pid = $1) RETURNING run_id",
-									  arg_int(pid), arg_text(error), arg_time(GetCurrentTimestamp()));
+	SluiceBatch *rows = catalog_query(
+		"UPDATE sluice.run_data SET status = 'failed', error = $2, finished_at = $3, elapsed = $3 - started_at"
+		" WHERE status = 'running' AND"
+		" run_id = (SELECT min(run_id) FROM sluice.run_data WHERE status = 'running' AND pid = $1) RETURNING run_id",
+		arg_int(pid), arg_text(error), arg_time(GetCurrentTimestamp()));
 
 	return rows->nrows > 0 ? DatumGetInt64(rows->values[0]) : 0;
 }
@@ -80,17 +82,18 @@ run_queue_look_up(int64 run_id)
 	if (rows->nrows == 0)
 		runs_report_missing(run_id);
 	return (AwaitedRun){
-		.summary = {
-			.run_id = run_id,
-			.status = TextDatumGetCString(values[0]),
-			.error = rows->nulls[1] ? NULL : TextDatumGetCString(values[1]),
-			.rows_read = DatumGetInt64(values[2]),
-			.rows_written = DatumGetInt64(values[3]),
-			.rows_dropped = DatumGetInt64(values[4]),
-			.rows_rejected = DatumGetInt64(values[5]),
-			.started_at = DatumGetTimestampTz(values[6]),
-			.finished_at = DatumGetTimestampTz(values[7]),
-		},
+		.summary =
+			{
+				.run_id = run_id,
+				.status = TextDatumGetCString(values[0]),
+				.error = rows->nulls[1] ? NULL : TextDatumGetCString(values[1]),
+				.rows_read = DatumGetInt64(values[2]),
+				.rows_written = DatumGetInt64(values[3]),
+				.rows_dropped = DatumGetInt64(values[4]),
+				.rows_rejected = DatumGetInt64(values[5]),
+				.started_at = DatumGetTimestampTz(values[6]),
+				.finished_at = DatumGetTimestampTz(values[7]),
+			},
 		.pid = DatumGetInt32(values[8]),
 		.uncommitted = TransactionIdIsCurrentTransactionId(DatumGetTransactionId(values[9])),
 		.held = DatumGetBool(values[10]),

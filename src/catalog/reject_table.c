@@ -43,7 +43,8 @@ insert_statement(Oid relid, const char *source)
 {
 	char *columns = rejects_column_list();
 
-	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s", catalog_table_name(relid), columns, columns, source);
+	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s", catalog_table_name(relid), columns,
+					columns, source);
 }
 
 static Oid
@@ -53,7 +54,8 @@ create_table(const RangeVar *name)
 	Oid relid;
 
 	/* Of two runs that both find it missing, the second waits and uses the first's. */
-	LockDatabaseObject(NamespaceRelationId, schema, (uint16) (string_hash(name->relname, NAMEDATALEN) | 1), ExclusiveLock);
+	LockDatabaseObject(NamespaceRelationId, schema, (uint16) (string_hash(name->relname, NAMEDATALEN) | 1),
+					   ExclusiveLock);
 	relid = RangeVarGetRelid(name, RowExclusiveLock, true);
 	if (OidIsValid(relid))
 		return relid;
@@ -75,10 +77,10 @@ check_columns(Oid relid)
 		Oid type = TupleDescAttr(columns, column)->atttypid;
 
 		if (get_atttype(relid, get_attnum(relid, name)) != type)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-					errmsg("table \"%s\" has no column \"%s\" of type %s", get_rel_name(relid), name, format_type_be(type)),
-					errhint("Create it with (LIKE sluice.rejects), or name a table that does not exist yet."));
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("table \"%s\" has no column \"%s\" of type %s", get_rel_name(relid), name, format_type_be(type)),
+				errhint("Create it with (LIKE sluice.rejects), or name a table that does not exist yet."));
 	}
 }
 
@@ -113,9 +115,7 @@ insert_rejects(void *arg)
 	RejectTable *table = arg;
 
 	if (catalog_table_name(table->relid) == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("the table was dropped during the run"));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("the table was dropped during the run"));
 	execute(insert_statement(table->relid, "sluice_spool"), table->rejects);
 }
 

@@ -49,8 +49,7 @@ rejects_table_name(const RunRecord *run)
 	char *name = OidIsValid(run->reject_table) ? catalog_table_name(run->reject_table) : pstrdup("sluice.rejects");
 
 	if (name == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("the reject table of run %lld no longer exists", (long long) run->run_id));
 	return name;
 }
@@ -80,7 +79,8 @@ set_text(RejectRow *row, RejectColumn column, const char *text)
 	int length = text ? strlen(text) : 0;
 
 	if (text)
-		set(row, column, CStringGetTextDatum(pg_verifymbstr(text, length, true) ? text : text_from_bytes(text, length)));
+		set(row, column,
+			CStringGetTextDatum(pg_verifymbstr(text, length, true) ? text : text_from_bytes(text, length)));
 }
 
 /* A message may quote the whole of a value that the reject holds anyway. */

@@ -107,7 +107,8 @@ extern List *rejects_find_open(const RunRecord *run, const SavedIteration *itera
  * of reject_id.  Call it inside the new run, whose failure then opens them
  * again.  The scan belongs to the current memory context and resource owner.
  */
-extern RejectScan *rejects_take(const RunRecord *run, const SavedIteration *iteration, const char *node, int input, int64 replayed_by);
+extern RejectScan *rejects_take(const RunRecord *run, const SavedIteration *iteration, const char *node, int input,
+								int64 replayed_by);
 
 /* The reject's parts are allocated in the current memory context. */
 extern bool rejects_next(RejectScan *scan, OpenReject *reject);

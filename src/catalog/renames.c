@@ -61,8 +61,8 @@ renames_add(const HiddenFile *file)
 {
 	catalog_query("INSERT INTO sluice.rename_data VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
 				  arg_text(file->name), arg_int((int64) file->writer), arg_int(MyDatabaseId), arg_int(GetUserId()),
-				  arg_time(GetCurrentTimestamp()), arg_bool(file->replaces),
-				  arg_bytes(file->folder.path), arg_bytes(file->folder.root), arg_bytes(file->folder.rest), arg_bytes(file->final));
+				  arg_time(GetCurrentTimestamp()), arg_bool(file->replaces), arg_bytes(file->folder.path),
+				  arg_bytes(file->folder.root), arg_bytes(file->folder.rest), arg_bytes(file->final));
 }
 
 static char *
@@ -77,13 +77,14 @@ rename_of_row(const TupleTableSlot *slot)
 	Rename *rename = palloc(sizeof(Rename));
 
 	*rename = (Rename){
-		.file = {
-			.folder = {string_at(slot, COLUMN_PATH), string_at(slot, COLUMN_ROOT), string_at(slot, COLUMN_REST)},
-			.name = string_at(slot, COLUMN_NAME),
-			.final = string_at(slot, COLUMN_FINAL),
-			.replaces = DatumGetBool(slot->tts_values[COLUMN_REPLACES]),
-			.writer = DatumGetUInt64(slot->tts_values[COLUMN_WRITER]),
-		},
+		.file =
+			{
+				.folder = {string_at(slot, COLUMN_PATH), string_at(slot, COLUMN_ROOT), string_at(slot, COLUMN_REST)},
+				.name = string_at(slot, COLUMN_NAME),
+				.final = string_at(slot, COLUMN_FINAL),
+				.replaces = DatumGetBool(slot->tts_values[COLUMN_REPLACES]),
+				.writer = DatumGetUInt64(slot->tts_values[COLUMN_WRITER]),
+			},
 		.database = (Oid) DatumGetInt64(slot->tts_values[COLUMN_DATABASE]),
 		.role = (Oid) DatumGetInt64(slot->tts_values[COLUMN_ROLE]),
 		.written_at = DatumGetTimestampTz(slot->tts_values[COLUMN_WRITTEN_AT]),
@@ -127,7 +128,8 @@ finish_rename(const Rename *rename)
 
 	if (hidden_file_rename(file))
 	{
-		ereport(LOG_SERVER_ONLY, errmsg("renamed file \"%s\" to \"%s\", as a committed run had left undone", file->name, file->folder.path));
+		ereport(LOG_SERVER_ONLY, errmsg("renamed file \"%s\" to \"%s\", as a committed run had left undone", file->name,
+										file->folder.path));
 		return hidden_file_sync_folder(file);
 	}
 	failure = errno;
@@ -147,7 +149,8 @@ delete_row(Relation table, Rename *rename)
 	TM_FailureData failure;
 
 	if (!XactReadOnly && !IsInParallelMode())
-		(void) table_tuple_delete(table, &rename->row, GetCurrentCommandId(true), SnapshotSelf, InvalidSnapshot, false, &failure, false);
+		(void) table_tuple_delete(table, &rename->row, GetCurrentCommandId(true), SnapshotSelf, InvalidSnapshot, false,
+								  &failure, false);
 }
 
 /* Returns those of the writers that have no rename left. */

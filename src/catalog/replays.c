@@ -21,9 +21,10 @@ replays_add_source(Spool *spool, int64 run_id, int64 iteration, const SavedSourc
 SavedSource *
 replays_fetch_source(int64 run_id, int64 iteration, const char *node, const char *name)
 {
-	SluiceBatch *rows = catalog_query("SELECT description FROM sluice.source_data"
-									  " WHERE run_id = $1 AND iteration = $4 AND name = $3 AND node = $2 AND description IS NOT NULL",
-									  arg_int(run_id), arg_text(node), arg_text(name), arg_int(iteration));
+	SluiceBatch *rows =
+		catalog_query("SELECT description FROM sluice.source_data"
+					  " WHERE run_id = $1 AND iteration = $4 AND name = $3 AND node = $2 AND description IS NOT NULL",
+					  arg_int(run_id), arg_text(node), arg_text(name), arg_int(iteration));
 	SavedSource *source;
 
 	if (rows->nrows == 0)
@@ -34,11 +35,13 @@ replays_fetch_source(int64 run_id, int64 iteration, const char *node, const char
 }
 
 static void
-add_node(Spool *spool, int64 run_id, int64 iteration, const char *node, const char *columns, const SavedTarget *target, Oid described, Jsonb *description)
+add_node(Spool *spool, int64 run_id, int64 iteration, const char *node, const char *columns, const SavedTarget *target,
+		 Oid described, Jsonb *description)
 {
-	catalog_spool(spool, arg_int(run_id), arg_int(iteration), arg_text(node), arg_text(columns), arg_table(target->relid),
-				  arg_bool(target->deleted), arg_int(U64FromFullTransactionId(ReadNextFullTransactionId())),
-				  arg_table(described), arg_jsonb(description), {INT8OID, 0, true});
+	catalog_spool(spool, arg_int(run_id), arg_int(iteration), arg_text(node), arg_text(columns),
+				  arg_table(target->relid), arg_bool(target->deleted),
+				  arg_int(U64FromFullTransactionId(ReadNextFullTransactionId())), arg_table(described),
+				  arg_jsonb(description), {INT8OID, 0, true});
 }
 
 void
@@ -72,9 +75,10 @@ replays_forget_descriptions(int64 first_run, Oid table)
 List *
 replays_fetch_descriptions(int64 first_run, Oid table, bool of_first_run)
 {
-	SluiceBatch *rows = catalog_query("SELECT description FROM sluice.node_data JOIN sluice.run_data USING (run_id)"
-									  " WHERE described = $2 AND run_id >= $1 AND first_run = $1 AND (run_id = $1) = $3",
-									  arg_int(first_run), arg_table(table), arg_bool(of_first_run));
+	SluiceBatch *rows =
+		catalog_query("SELECT description FROM sluice.node_data JOIN sluice.run_data USING (run_id)"
+					  " WHERE described = $2 AND run_id >= $1 AND first_run = $1 AND (run_id = $1) = $3",
+					  arg_int(first_run), arg_table(table), arg_bool(of_first_run));
 	List *descriptions = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)
@@ -85,8 +89,9 @@ replays_fetch_descriptions(int64 first_run, Oid table, bool of_first_run)
 char *
 replays_fetch_columns(int64 run_id, int64 iteration, const char *node)
 {
-	SluiceBatch *rows = catalog_query("SELECT columns FROM sluice.node_data WHERE run_id = $1 AND iteration = $3 AND node = $2 AND columns IS NOT NULL",
-									  arg_int(run_id), arg_text(node), arg_int(iteration));
+	SluiceBatch *rows = catalog_query(
+		"SELECT columns FROM sluice.node_data WHERE run_id = $1 AND iteration = $3 AND node = $2 AND columns IS NOT NULL",
+		arg_int(run_id), arg_text(node), arg_int(iteration));
 
 	return rows->nrows > 0 ? TextDatumGetCString(rows->values[0]) : NULL;
 }
@@ -94,17 +99,19 @@ replays_fetch_columns(int64 run_id, int64 iteration, const char *node)
 void
 replays_store_definition(int64 run_id, Jsonb *definition)
 {
-	catalog_query("UPDATE sluice.run_data SET definition = $2 WHERE run_id = $1", arg_int(run_id), arg_jsonb(definition));
+	catalog_query("UPDATE sluice.run_data SET definition = $2 WHERE run_id = $1", arg_int(run_id),
+				  arg_jsonb(definition));
 }
 
 int64
 replays_later_writer(int64 first_run, Oid target)
 {
-	SluiceBatch *rows = catalog_query("(SELECT run_id FROM sluice.node_data JOIN sluice.run_data USING (run_id)"
-									  " WHERE target = $2 AND run_id > $1 AND first_run > $1 ORDER BY run_id LIMIT 1)"
-									  " UNION ALL SELECT purged_run FROM sluice.node_data WHERE target = $2 AND run_id IS NULL AND purged_run > $1"
-									  " LIMIT 1",
-									  arg_int(first_run), arg_table(target));
+	SluiceBatch *rows = catalog_query(
+		"(SELECT run_id FROM sluice.node_data JOIN sluice.run_data USING (run_id)"
+		" WHERE target = $2 AND run_id > $1 AND first_run > $1 ORDER BY run_id LIMIT 1)"
+		" UNION ALL SELECT purged_run FROM sluice.node_data WHERE target = $2 AND run_id IS NULL AND purged_run > $1"
+		" LIMIT 1",
+		arg_int(first_run), arg_table(target));
 
 	return rows->nrows > 0 ? DatumGetInt64(rows->values[0]) : 0;
 }

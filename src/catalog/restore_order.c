@@ -32,7 +32,8 @@ sluice_notice_restore(PG_FUNCTION_ARGS)
 	/* If someone else has switched the keys off, they stay so. */
 	before = TRIGGER_FIRED_BEFORE(((TriggerData *) fcinfo->context)->tg_event);
 	if (before || switched_off)
-		(void) set_config_option("session_replication_role", before ? "replica" : "origin", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+		(void) set_config_option("session_replication_role", before ? "replica" : "origin", PGC_SUSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
 	switched_off = before;
 	return PointerGetDatum(NULL);
 }

@@ -11,8 +11,8 @@
 #include "catalog/schedules.h"
 #include "core/text.h"
 
-#define SELECT_SCHEDULE                                                             \
-	"SELECT name, owner, graph, spec, params, time_zone, retries, timeout, origin," \
+#define SELECT_SCHEDULE                                                                                                \
+	"SELECT name, owner, graph, spec, params, time_zone, retries, timeout, origin,"                                    \
 	" next_run_at, reason, attempt, last_run_id, run_floor FROM sluice.schedule_data WHERE name = $1"
 
 static StoredSchedule *
@@ -46,15 +46,14 @@ schedule_from(const SluiceBatch *rows)
 StoredSchedule *
 schedules_fetch(const char *name, bool missing_ok)
 {
-	StoredSchedule *schedule = schedule_from(catalog_query(SELECT_SCHEDULE " AND pg_has_role($2, owner, 'USAGE') FOR UPDATE",
-														   arg_text(name), arg_role(GetUserId())));
+	StoredSchedule *schedule = schedule_from(catalog_query(
+		SELECT_SCHEDULE " AND pg_has_role($2, owner, 'USAGE') FOR UPDATE", arg_text(name), arg_role(GetUserId())));
 
 	if (schedule == NULL && !missing_ok)
 	{
 		List *names = catalog_visible_names("schedule_data");
 
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("schedule \"%s\" does not exist", text_excerpt(name, strlen(name))),
 				errhint_nearest(name, names));
 	}
@@ -70,9 +69,10 @@ schedules_fetch_unless_locked(const char *name)
 List *
 schedules_starts(void)
 {
-	SluiceBatch *rows = catalog_query("SELECT name, CASE run_floor WHEN 0 THEN next_run_at ELSE '-infinity' END"
-									  " FROM sluice.schedule_data WHERE (next_run_at < $1 OR run_floor <> 0) AND home = " THIS_HOME " ORDER BY 2, 1",
-									  arg_time(DT_NOEND));
+	SluiceBatch *rows = catalog_query(
+		"SELECT name, CASE run_floor WHEN 0 THEN next_run_at ELSE '-infinity' END"
+		" FROM sluice.schedule_data WHERE (next_run_at < $1 OR run_floor <> 0) AND home = " THIS_HOME " ORDER BY 2, 1",
+		arg_time(DT_NOEND));
 	List *starts = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)
@@ -89,30 +89,30 @@ schedules_starts(void)
 void
 schedules_store(const StoredSchedule *schedule, Oid replaces)
 {
-	SluiceBatch *stored = catalog_query("INSERT INTO sluice.schedule_data AS s"
-										" (name, owner, graph, spec, params, time_zone, retries, timeout, origin, next_run_at, home)"
-										" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, " THIS_HOME ")"
-										" ON CONFLICT (name) DO UPDATE SET owner = $2, graph = $3, spec = $4, params = $5, time_zone = $6,"
-										" retries = $7, timeout = $8, origin = $9, next_run_at = $10, reason = NULL, attempt = 1, home = excluded.home"
-										" WHERE s.owner = $11 RETURNING true",
-										arg_text(schedule->name), arg_role(schedule->owner), arg_text(schedule->graph),
-										arg_text(schedule->spec), arg_jsonb(schedule->params), arg_text(schedule->time_zone),
-										arg_int(schedule->retries), {INTERVALOID, PointerGetDatum(schedule->timeout), schedule->timeout == NULL},
-										arg_time(schedule->origin), arg_time(schedule->next_run_at), arg_role(replaces));
+	SluiceBatch *stored = catalog_query(
+		"INSERT INTO sluice.schedule_data AS s"
+		" (name, owner, graph, spec, params, time_zone, retries, timeout, origin, next_run_at, home)"
+		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, " THIS_HOME ")"
+		" ON CONFLICT (name) DO UPDATE SET owner = $2, graph = $3, spec = $4, params = $5, time_zone = $6,"
+		" retries = $7, timeout = $8, origin = $9, next_run_at = $10, reason = NULL, attempt = 1, home = excluded.home"
+		" WHERE s.owner = $11 RETURNING true",
+		arg_text(schedule->name), arg_role(schedule->owner), arg_text(schedule->graph), arg_text(schedule->spec),
+		arg_jsonb(schedule->params), arg_text(schedule->time_zone), arg_int(schedule->retries),
+		{INTERVALOID, PointerGetDatum(schedule->timeout), schedule->timeout == NULL}, arg_time(schedule->origin),
+		arg_time(schedule->next_run_at), arg_role(replaces));
 
 	if (stored->nrows == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("schedule \"%s\" already exists", schedule->name),
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("schedule \"%s\" already exists", schedule->name),
 				errdetail("It belongs to another role."));
 }
 
 void
 schedules_store_state(const StoredSchedule *schedule)
 {
-	catalog_query("UPDATE sluice.schedule_data SET next_run_at = $2, reason = $3, attempt = $4, last_run_id = $5, run_floor = $6 WHERE name = $1",
-				  arg_text(schedule->name), arg_time(schedule->next_run_at), arg_text(schedule->reason),
-				  arg_int(schedule->attempt), arg_int(schedule->last_run_id), arg_int(schedule->run_floor));
+	catalog_query(
+		"UPDATE sluice.schedule_data SET next_run_at = $2, reason = $3, attempt = $4, last_run_id = $5, run_floor = $6 WHERE name = $1",
+		arg_text(schedule->name), arg_time(schedule->next_run_at), arg_text(schedule->reason),
+		arg_int(schedule->attempt), arg_int(schedule->last_run_id), arg_int(schedule->run_floor));
 }
 
 void
@@ -124,21 +124,25 @@ schedules_delete(const char *name)
 bool
 schedules_zone_exists(const char *name)
 {
-	return catalog_query("SELECT true FROM pg_timezone_names WHERE lower(name COLLATE \"C\") = lower($1 COLLATE \"C\")", arg_text(name))->nrows > 0;
+	return catalog_query("SELECT true FROM pg_timezone_names WHERE lower(name COLLATE \"C\") = lower($1 COLLATE \"C\")",
+						 arg_text(name))
+			   ->nrows > 0;
 }
 
 int64
 schedules_run_floor(void)
 {
-	return DatumGetInt64(catalog_execute("SELECT coalesce(max(run_id), 0) + 1 FROM sluice.run_data", NO_ARGS)->values[0]);
+	return DatumGetInt64(
+		catalog_execute("SELECT coalesce(max(run_id), 0) + 1 FROM sluice.run_data", NO_ARGS)->values[0]);
 }
 
 int64
 schedules_find_run(const StoredSchedule *schedule)
 {
-	return DatumGetInt64(catalog_query("SELECT coalesce(max(run_id), 0) FROM sluice.run_data WHERE run_id >= $1 AND schedule = $2",
-									   arg_int(schedule->run_floor), arg_text(schedule->name))
-							 ->values[0]);
+	return DatumGetInt64(
+		catalog_query("SELECT coalesce(max(run_id), 0) FROM sluice.run_data WHERE run_id >= $1 AND schedule = $2",
+					  arg_int(schedule->run_floor), arg_text(schedule->name))
+			->values[0]);
 }
 
 void
@@ -152,17 +156,19 @@ schedules_fail_run(int64 run_id, const char *error)
 void
 schedules_add_repeated_node(int64 run_id, const char *node)
 {
-	catalog_query("UPDATE sluice.run_data SET repeated_nodes = repeated_nodes || $2 WHERE run_id = $1", arg_int(run_id), arg_text(node));
+	catalog_query("UPDATE sluice.run_data SET repeated_nodes = repeated_nodes || $2 WHERE run_id = $1", arg_int(run_id),
+				  arg_text(node));
 }
 
 bool
 schedules_refuse_retry(int64 run_id)
 {
-	SluiceBatch *rows = catalog_query("UPDATE sluice.run_data r SET reason = format($2, node) FROM sluice.node_stat_data n"
-									  " WHERE r.run_id = $1 AND n.run_id = $1 AND node = ANY (repeated_nodes) AND rows_passed > 0 RETURNING true",
-									  arg_int(run_id),
-									  arg_text("not retried, because node \"%s\" would write the records of the committed iterations again;"
-											   " make its source incremental, or give it the mode \"upsert\" or \"skip\""));
+	SluiceBatch *rows = catalog_query(
+		"UPDATE sluice.run_data r SET reason = format($2, node) FROM sluice.node_stat_data n"
+		" WHERE r.run_id = $1 AND n.run_id = $1 AND node = ANY (repeated_nodes) AND rows_passed > 0 RETURNING true",
+		arg_int(run_id),
+		arg_text("not retried, because node \"%s\" would write the records of the committed iterations again;"
+				 " make its source incremental, or give it the mode \"upsert\" or \"skip\""));
 
 	return rows->nrows > 0;
 }

@@ -38,7 +38,9 @@ spool_create(Oid relid, TupleDesc columns)
 {
 	Spool *spool = palloc(sizeof(Spool));
 
-	*spool = (Spool){.relid = relid, .columns = columns, .rows = tuplestore_begin_heap(false, is_lasting(CurrentResourceOwner), SPOOL_MEMORY_KB)};
+	*spool = (Spool){.relid = relid,
+					 .columns = columns,
+					 .rows = tuplestore_begin_heap(false, is_lasting(CurrentResourceOwner), SPOOL_MEMORY_KB)};
 	return spool;
 }
 
@@ -160,7 +162,8 @@ read_rows(Spool *spool, TupleTableSlot *spooled)
 	Size bytes = 0;
 	int count = 0;
 
-	while (count < SLUICE_BATCH_ROWS && bytes < SLUICE_BATCH_BYTES && tuplestore_gettupleslot(spool->rows, true, false, spooled))
+	while (count < SLUICE_BATCH_ROWS && bytes < SLUICE_BATCH_BYTES &&
+		   tuplestore_gettupleslot(spool->rows, true, false, spooled))
 	{
 		HeapTuple tuple = ExecCopySlotHeapTuple(spooled);
 

@@ -28,12 +28,12 @@ state_unlock_graph(const char *graph)
 void
 state_touch_graph(const StoredGraph *graph)
 {
-	SluiceBatch *rows = catalog_query("UPDATE sluice.graph_data SET owner = owner WHERE name = $1 AND owner = $2 AND definition = $3 RETURNING true",
-									  arg_text(graph->name), arg_role(graph->identity.role), arg_jsonb(graph->definition));
+	SluiceBatch *rows = catalog_query(
+		"UPDATE sluice.graph_data SET owner = owner WHERE name = $1 AND owner = $2 AND definition = $3 RETURNING true",
+		arg_text(graph->name), arg_role(graph->identity.role), arg_jsonb(graph->definition));
 
 	if (rows->nrows == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("graph \"%s\" was replaced or dropped after the run started", graph->name),
 				errhint("Run it again."));
 }
@@ -43,11 +43,12 @@ state_touch_graph(const StoredGraph *graph)
 List *
 state_fetch_baselines(const char *graph, Jsonb *values)
 {
-	SluiceBatch *rows = catalog_query("SELECT state_id, params, outline, unfinished, delivered, inherits, outdated, spares"
-									  " FROM (SELECT DISTINCT ON (state_id) * FROM sluice.baseline_data WHERE graph = $1"
-									  " AND NOT EXISTS (SELECT FROM jsonb_each(params) p WHERE $2 -> p.key <> p.value)"
-									  " ORDER BY state_id, run_id DESC) latest ORDER BY run_id DESC",
-									  arg_text(graph), arg_jsonb(values));
+	SluiceBatch *rows =
+		catalog_query("SELECT state_id, params, outline, unfinished, delivered, inherits, outdated, spares"
+					  " FROM (SELECT DISTINCT ON (state_id) * FROM sluice.baseline_data WHERE graph = $1"
+					  " AND NOT EXISTS (SELECT FROM jsonb_each(params) p WHERE $2 -> p.key <> p.value)"
+					  " ORDER BY state_id, run_id DESC) latest ORDER BY run_id DESC",
+					  arg_text(graph), arg_jsonb(values));
 	List *baselines = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)
@@ -74,21 +75,24 @@ state_fetch_baselines(const char *graph, Jsonb *values)
 void
 state_store_baseline(const char *graph, int64 run_id, const Baseline *baseline)
 {
-	catalog_query("DELETE FROM sluice.baseline_data WHERE graph = $1"
-				  " AND run_id IN (SELECT run_id FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2 FOR UPDATE SKIP LOCKED)",
-				  arg_text(graph), arg_int(baseline->state_id));
-	catalog_query("INSERT INTO sluice.baseline_data (graph, run_id, state_id, params, outline, unfinished, delivered, inherits, outdated, spares)"
-				  " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-				  arg_text(graph), arg_int(run_id), arg_int(baseline->state_id), arg_jsonb(baseline->params), arg_jsonb(baseline->outline),
-				  arg_bool(baseline->unfinished), arg_bool(baseline->delivered), arg_bool(baseline->inherits),
-				  arg_bool(baseline->outdated), arg_bool(baseline->spares));
+	catalog_query(
+		"DELETE FROM sluice.baseline_data WHERE graph = $1"
+		" AND run_id IN (SELECT run_id FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2 FOR UPDATE SKIP LOCKED)",
+		arg_text(graph), arg_int(baseline->state_id));
+	catalog_query(
+		"INSERT INTO sluice.baseline_data (graph, run_id, state_id, params, outline, unfinished, delivered, inherits, outdated, spares)"
+		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+		arg_text(graph), arg_int(run_id), arg_int(baseline->state_id), arg_jsonb(baseline->params),
+		arg_jsonb(baseline->outline), arg_bool(baseline->unfinished), arg_bool(baseline->delivered),
+		arg_bool(baseline->inherits), arg_bool(baseline->outdated), arg_bool(baseline->spares));
 }
 
 List *
 state_param_names(const char *graph, bool *has_states)
 {
-	SluiceBatch *rows = catalog_query("SELECT DISTINCT name FROM sluice.baseline_data LEFT JOIN jsonb_object_keys(params) name ON true WHERE graph = $1",
-									  arg_text(graph));
+	SluiceBatch *rows = catalog_query(
+		"SELECT DISTINCT name FROM sluice.baseline_data LEFT JOIN jsonb_object_keys(params) name ON true WHERE graph = $1",
+		arg_text(graph));
 	List *names = NIL;
 
 	*has_states = rows->nrows > 0;
@@ -114,11 +118,12 @@ state_add_params(const char *graph, int64 state_id, Jsonb *values)
 bool
 state_may_have_served(const char *graph, Jsonb *values)
 {
-	SluiceBatch *rows = catalog_query("SELECT NOT EXISTS (SELECT FROM sluice.baseline_data b JOIN sluice.run_data r USING (graph, run_id)"
-									  " WHERE graph = $1 AND b.params IS NULL AND r.rows_rejected = 0)"
-									  " OR EXISTS (SELECT FROM sluice.run_data r WHERE graph = $1 AND NOT dry_run AND rows_read + rows_written > 0"
-									  " AND NOT EXISTS (SELECT FROM jsonb_each_text($2) p WHERE r.params ->> p.key <> p.value))",
-									  arg_text(graph), arg_jsonb(values));
+	SluiceBatch *rows = catalog_query(
+		"SELECT NOT EXISTS (SELECT FROM sluice.baseline_data b JOIN sluice.run_data r USING (graph, run_id)"
+		" WHERE graph = $1 AND b.params IS NULL AND r.rows_rejected = 0)"
+		" OR EXISTS (SELECT FROM sluice.run_data r WHERE graph = $1 AND NOT dry_run AND rows_read + rows_written > 0"
+		" AND NOT EXISTS (SELECT FROM jsonb_each_text($2) p WHERE r.params ->> p.key <> p.value))",
+		arg_text(graph), arg_jsonb(values));
 
 	return DatumGetBool(rows->values[0]);
 }
@@ -142,8 +147,9 @@ state_keep(const char *graph, Jsonb *outline)
 void
 state_note_delivery(const char *graph, int64 state_id)
 {
-	catalog_query("UPDATE sluice.baseline_data SET delivered = true WHERE graph = $1 AND state_id = $2 AND NOT delivered",
-				  arg_text(graph), arg_int(state_id));
+	catalog_query(
+		"UPDATE sluice.baseline_data SET delivered = true WHERE graph = $1 AND state_id = $2 AND NOT delivered",
+		arg_text(graph), arg_int(state_id));
 }
 
 void
@@ -158,20 +164,23 @@ state_note_outdated(const char *graph, int64 state_id)
 static void
 forget_claims(const char *graph, int64 state_id)
 {
-	catalog_query("DELETE FROM sluice.claim_data WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
+	catalog_query("DELETE FROM sluice.claim_data WHERE graph = $1 AND state_id = $2", arg_text(graph),
+				  arg_int(state_id));
 }
 
 void
 state_finish_full(const char *graph, int64 state_id)
 {
-	catalog_query("UPDATE sluice.baseline_data SET unfinished = false WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
+	catalog_query("UPDATE sluice.baseline_data SET unfinished = false WHERE graph = $1 AND state_id = $2",
+				  arg_text(graph), arg_int(state_id));
 	forget_claims(graph, state_id);
 }
 
 void
 state_forget(const char *graph, int64 state_id)
 {
-	catalog_query("DELETE FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
+	catalog_query("DELETE FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2", arg_text(graph),
+				  arg_int(state_id));
 	files_forget(graph, state_id);
 	forget_claims(graph, state_id);
 }
@@ -180,14 +189,16 @@ void
 state_drop(const char *graph, int64 state_id)
 {
 	state_forget(graph, state_id);
-	catalog_query("DELETE FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2", arg_text(graph), arg_int(state_id));
+	catalog_query("DELETE FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2", arg_text(graph),
+				  arg_int(state_id));
 }
 
 bool
 state_claim(const char *graph, int64 state_id, Oid table, int64 run_id)
 {
-	SluiceBatch *rows = catalog_query("SELECT run_id FROM sluice.claim_data WHERE graph = $1 AND state_id = $2 AND target = $3",
-									  arg_text(graph), arg_int(state_id), arg_table(table));
+	SluiceBatch *rows =
+		catalog_query("SELECT run_id FROM sluice.claim_data WHERE graph = $1 AND state_id = $2 AND target = $3",
+					  arg_text(graph), arg_int(state_id), arg_table(table));
 
 	if (rows->nrows > 0)
 		return DatumGetInt64(rows->values[0]) == run_id;
@@ -201,8 +212,9 @@ state_claim(const char *graph, int64 state_id, Oid table, int64 run_id)
 Jsonb *
 state_fetch_node(const char *graph, int64 state_id, const char *node)
 {
-	SluiceBatch *rows = catalog_query("SELECT state FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2 AND node = $3",
-									  arg_text(graph), arg_int(state_id), arg_text(node));
+	SluiceBatch *rows =
+		catalog_query("SELECT state FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2 AND node = $3",
+					  arg_text(graph), arg_int(state_id), arg_text(node));
 
 	return rows->nrows == 0 ? NULL : DatumGetJsonbPCopy(rows->values[0]);
 }
@@ -222,9 +234,10 @@ state_store_node(const char *graph, int64 state_id, const char *node, Jsonb *sta
 bool
 state_has_node(const char *graph, int64 state_id, const char *node)
 {
-	SluiceBatch *rows = catalog_query("SELECT EXISTS (SELECT FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2 AND node = $3)"
-									  " OR EXISTS (SELECT FROM sluice.file_data WHERE graph = $1 AND state_id = $2 AND node = $3)",
-									  arg_text(graph), arg_int(state_id), arg_text(node));
+	SluiceBatch *rows = catalog_query(
+		"SELECT EXISTS (SELECT FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2 AND node = $3)"
+		" OR EXISTS (SELECT FROM sluice.file_data WHERE graph = $1 AND state_id = $2 AND node = $3)",
+		arg_text(graph), arg_int(state_id), arg_text(node));
 
 	return DatumGetBool(rows->values[0]);
 }
@@ -234,12 +247,17 @@ state_has_node(const char *graph, int64 state_id, const char *node)
  * each name first gets a dot in front, which no node's name can have.  Rows that
  * then still have one of the new names are those of a node that is gone.
  */
-#define RENAME_NODES(table, ...)                                                                                                                    \
-	do                                                                                                                                              \
-	{                                                                                                                                               \
-		catalog_query("UPDATE " table " SET node = '.' || node WHERE graph = $1 AND state_id = $2 AND $3 ? node", __VA_ARGS__);                     \
-		catalog_query("DELETE FROM " table " WHERE graph = $1 AND state_id = $2 AND node IN (SELECT value FROM jsonb_each_text($3))", __VA_ARGS__); \
-		catalog_query("UPDATE " table " SET node = $3 ->> substr(node, 2) WHERE graph = $1 AND state_id = $2 AND node LIKE '.%'", __VA_ARGS__);     \
+#define RENAME_NODES(table, ...)                                                                                       \
+	do                                                                                                                 \
+	{                                                                                                                  \
+		catalog_query("UPDATE " table " SET node = '.' || node WHERE graph = $1 AND state_id = $2 AND $3 ? node",      \
+					  __VA_ARGS__);                                                                                    \
+		catalog_query("DELETE FROM " table                                                                             \
+					  " WHERE graph = $1 AND state_id = $2 AND node IN (SELECT value FROM jsonb_each_text($3))",       \
+					  __VA_ARGS__);                                                                                    \
+		catalog_query("UPDATE " table                                                                                  \
+					  " SET node = $3 ->> substr(node, 2) WHERE graph = $1 AND state_id = $2 AND node LIKE '.%'",      \
+					  __VA_ARGS__);                                                                                    \
 	} while (0)
 
 void

@@ -29,7 +29,8 @@ sluice_table_ref_in(PG_FUNCTION_ARGS)
 	Oid relid = InvalidOid;
 
 	if (strcmp(name, GONE_NAME) != 0)
-		relid = RangeVarGetRelid(makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))), NoLock, true);
+		relid =
+			RangeVarGetRelid(makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))), NoLock, true);
 	PG_RETURN_OID(OidIsValid(relid) ? relid : GONE_OID);
 }
 

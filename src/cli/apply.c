@@ -86,7 +86,8 @@ apply(const Arguments *arguments)
 	PGconn *conn = connect_to_server(arguments);
 
 	check_json(conn, path, definition);
-	PQclear(query(conn, "SELECT sluice.create_graph($1, $2, replace => true, keep_state => $3)", lengthof(values), values));
+	PQclear(
+		query(conn, "SELECT sluice.create_graph($1, $2, replace => true, keep_state => $3)", lengthof(values), values));
 	PQfinish(conn);
 	return EXIT_SUCCESS;
 }
@@ -100,9 +101,10 @@ const Command apply_command = {
 	.examples = "  sluice apply daily daily.json\n"
 				"  sluice apply --keep-state daily daily.json\n"
 				"  ./make_graph | sluice apply daily -\n",
-	.flags = (const Flag[]){
-		{"keep-state", NULL, "stay incremental, even if the change affects data", 0},
-		{0},
-	},
+	.flags =
+		(const Flag[]){
+			{"keep-state", NULL, "stay incremental, even if the change affects data", 0},
+			{0},
+		},
 	.run = apply,
 };

@@ -71,7 +71,8 @@ consider(Nearest *nearest, const char *name)
 static char *
 help_hint(const Command *command)
 {
-	return psprintf("Try \"sluice %s%s--help\" for more information.", command ? command->name : "", command ? " " : "");
+	return psprintf("Try \"sluice %s%s--help\" for more information.", command ? command->name : "",
+					command ? " " : "");
 }
 
 static const Command *

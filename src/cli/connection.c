@@ -64,8 +64,9 @@ check_connection_string(const char *dbname)
 		return;
 	options = PQconninfoParse(dbname, NULL);
 	if (options == NULL)
-		fail("invalid connection string in --dbname\n"
-			 "HINT:  Check the names of its options, quote values that hold spaces, and percent-encode those of a URI.");
+		fail(
+			"invalid connection string in --dbname\n"
+			"HINT:  Check the names of its options, quote values that hold spaces, and percent-encode those of a URI.");
 	PQconninfoFree(options);
 }
 
@@ -73,9 +74,16 @@ static PGconn *
 try_connecting(const Arguments *arguments, const char *password)
 {
 	/* A connection string in dbname overrides what stands before it. */
-	const char *const keywords[] = {"host", "port", "user", "password", "fallback_application_name", "dbname", "client_encoding", NULL};
-	const char *const values[] = {flag_value(arguments, "host"), flag_value(arguments, "port"), flag_value(arguments, "username"),
-								  password, "sluice", flag_value(arguments, "dbname"), "UTF8", NULL};
+	const char *const keywords[] = {
+		"host", "port", "user", "password", "fallback_application_name", "dbname", "client_encoding", NULL};
+	const char *const values[] = {flag_value(arguments, "host"),
+								  flag_value(arguments, "port"),
+								  flag_value(arguments, "username"),
+								  password,
+								  "sluice",
+								  flag_value(arguments, "dbname"),
+								  "UTF8",
+								  NULL};
 
 	return PQconnectdbParams(keywords, values, true);
 }

@@ -62,7 +62,8 @@ check_files(const char *const *paths)
 		if (is_stdin(*paths) && stdin_seen)
 			fail("standard input can be read only once");
 		stdin_seen |= is_stdin(*paths);
-		if (is_stdin(*paths) ? fstat(STDIN_FILENO, &status) != 0 : stat(*paths, &status) != 0 || access(*paths, R_OK) != 0)
+		if (is_stdin(*paths) ? fstat(STDIN_FILENO, &status) != 0
+							 : stat(*paths, &status) != 0 || access(*paths, R_OK) != 0)
 		{
 			const char *reason = strerror(errno);
 
@@ -120,8 +121,9 @@ receive_notice(void *arg, const PGresult *notice)
 static PGresult *
 load_from_here(Load *load, const char *path, int *read_error)
 {
-	char *statement = psprintf("COPY %s FROM STDIN WITH (FORMAT sluice, on_failure 'return', stop_notice, file_name %s, options %s)",
-							   load->table, literal(load->conn, file_name(path)), literal(load->conn, load->options));
+	char *statement =
+		psprintf("COPY %s FROM STDIN WITH (FORMAT sluice, on_failure 'return', stop_notice, file_name %s, options %s)",
+				 load->table, literal(load->conn, file_name(path)), literal(load->conn, load->options));
 	int input = is_stdin(path) ? STDIN_FILENO : open(path, O_RDONLY, 0);
 	PGresult *result = NULL;
 
@@ -143,7 +145,8 @@ load_on_server(Load *load, const char *path)
 
 	if (interrupted)
 		return NULL;
-	send_query(load->conn, "SELECT run_id FROM sluice.load($1, $2, $3::jsonb || '{\"on_failure\": \"return\"}')", lengthof(values), values);
+	send_query(load->conn, "SELECT run_id FROM sluice.load($1, $2, $3::jsonb || '{\"on_failure\": \"return\"}')",
+			   lengthof(values), values);
 	result = progress_bar_await(load->conn);
 	load->run_id = PQresultStatus(result) == PGRES_TUPLES_OK ? pstrdup(PQgetvalue(result, 0, 0)) : NULL;
 	return result;

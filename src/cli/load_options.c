@@ -157,8 +157,7 @@ append_value(StringInfo json, PGconn *conn, const Flag *flag, const char *value)
 	if (flag->kind == AS_DELIMITER && strcmp(value, "\\t") == 0)
 		value = "\t";
 
-	if (flag->kind == AS_WIDTHS ||
-		(flag->kind == AS_OBJECT && value[strspn(value, " \n")] == '{') ||
+	if (flag->kind == AS_WIDTHS || (flag->kind == AS_OBJECT && value[strspn(value, " \n")] == '{') ||
 		(flag->kind == AS_SHEET && (number || value[0] == '"')))
 		appendStringInfoString(json, checked_json(conn, flag, value));
 	else

@@ -7,14 +7,8 @@
 #include "cli/print.h"
 
 static const Command *const commands[] = {
-	&load_command,
-	&apply_command,
-	&run_command,
-	&runs_command,
-	&rejects_command,
-	&replay_command,
-	&explain_command,
-	NULL,
+	&load_command,	  &apply_command,  &run_command,	 &runs_command,
+	&rejects_command, &replay_command, &explain_command, NULL,
 };
 
 static void
@@ -34,12 +28,14 @@ print_help(const Command *command)
 {
 	if (command)
 	{
-		printf("sluice %s: %s\n\nUsage:\n  sluice %s [OPTION]... %s\n", command->name, command->summary, command->name, command->operands);
+		printf("sluice %s: %s\n\nUsage:\n  sluice %s [OPTION]... %s\n", command->name, command->summary, command->name,
+			   command->operands);
 		print_flags("Options", command->flags);
 	}
 	else
 	{
-		printf("sluice loads files into PostgreSQL and runs load graphs.\n\nUsage:\n  sluice COMMAND [OPTION]...\n\nCommands:\n");
+		printf(
+			"sluice loads files into PostgreSQL and runs load graphs.\n\nUsage:\n  sluice COMMAND [OPTION]...\n\nCommands:\n");
 		for (const Command *const *each = commands; *each; each++)
 			printf("  %-28s %s\n", psprintf("%s %s", (*each)->name, (*each)->operands), (*each)->summary);
 	}

@@ -239,8 +239,7 @@ print_json(Rows *rows, bool as_array)
 		print_json_text(PQgetvalue(row, 0, 0));
 		is_empty = false;
 	}
-	puts(!as_array ? "" : is_empty ? "[]"
-								   : "\n]");
+	puts(!as_array ? "" : is_empty ? "[]" : "\n]");
 }
 
 static void
@@ -258,8 +257,7 @@ chosen_format(const Arguments *arguments)
 
 	if (json && csv)
 		fail("options \"--json\" and \"--csv\" cannot be used together");
-	return json ? PRINT_JSON : csv ? PRINT_CSV
-								   : PRINT_TABLE;
+	return json ? PRINT_JSON : csv ? PRINT_CSV : PRINT_TABLE;
 }
 
 void

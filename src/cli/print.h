@@ -17,10 +17,10 @@ typedef enum PrintFormat
 } PrintFormat;
 
 /* The flags that chosen_format() reads. */
-#define FORMAT_FLAGS                 \
-	{"json", NULL, "print JSON", 0}, \
-	{                                \
-		"csv", NULL, "print CSV", 0  \
+#define FORMAT_FLAGS                                                                                                   \
+	{"json", NULL, "print JSON", 0},                                                                                   \
+	{                                                                                                                  \
+		"csv", NULL, "print CSV", 0                                                                                    \
 	}
 
 extern PrintFormat chosen_format(const Arguments *arguments);

@@ -73,7 +73,9 @@ poll_server(ProgressBar *bar)
 
 		if (result == NULL)
 		{
-			snprintf(sql, sizeof(sql), "SELECT rows_rejected, rows_read, bytes_done, bytes_total FROM sluice.progress WHERE pid = %d", PQbackendPID(bar->loader));
+			snprintf(sql, sizeof(sql),
+					 "SELECT rows_rejected, rows_read, bytes_done, bytes_total FROM sluice.progress WHERE pid = %d",
+					 PQbackendPID(bar->loader));
 			PQsendQuery(bar->watcher, sql);
 			return;
 		}

@@ -98,14 +98,15 @@ const Command run_command = {
 	.examples = "  sluice run daily --param day=2026-03-01\n"
 				"  sluice run daily --full --dry-run\n"
 				"  id=$(sluice run daily --background)\n",
-	.flags = (const Flag[]){
-		{"param", "NAME=VALUE", "set a parameter; may be repeated", 0},
-		{"full", NULL, "also read what earlier runs have taken", 0},
-		{"dry-run", NULL, "undo the writes, and keep the rejects", 0},
-		{"background", NULL, "queue the run and print its number", 0},
-		FORMAT_FLAGS,
-		{0},
-	},
+	.flags =
+		(const Flag[]){
+			{"param", "NAME=VALUE", "set a parameter; may be repeated", 0},
+			{"full", NULL, "also read what earlier runs have taken", 0},
+			{"dry-run", NULL, "undo the writes, and keep the rejects", 0},
+			{"background", NULL, "queue the run and print its number", 0},
+			FORMAT_FLAGS,
+			{0},
+		},
 	.run = run,
 };
 

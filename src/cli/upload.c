@@ -78,8 +78,9 @@ send_input(Upload *state, int input, const bool *enough)
 	}
 
 	/* Ctrl-C also ends the program that writes a pipe, which looks like the end of the file. */
-	PQputCopyEnd(state->conn, interrupted ? "cancelled by the user" : complete ? NULL
-																			   : "the client could not read the file");
+	PQputCopyEnd(state->conn, interrupted ? "cancelled by the user"
+							  : complete  ? NULL
+										  : "the client could not read the file");
 }
 
 PGresult *

@@ -35,8 +35,7 @@ at_transaction_event(XactEvent event, void *unused)
 		if (event == entry->due_at)
 			entry->work(entry->arg);
 		else if (event == XACT_EVENT_PRE_PREPARE && entry->due_at == XACT_EVENT_COMMIT)
-			ereport(ERROR,
-					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot PREPARE a transaction in which a run has left work for after the commit"));
 	}
 }

@@ -100,7 +100,8 @@ value_size(Datum value, int16 length)
 }
 
 Size
-batch_append_copy(SluiceBatch *batch, TupleDesc columns, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
+batch_append_copy(SluiceBatch *batch, TupleDesc columns, const Datum *values, const bool *nulls,
+				  const SluiceOrigin *origin)
 {
 	Datum *copies = sluice_row_values(batch, batch->nrows);
 	Size bytes = 0;
@@ -135,7 +136,8 @@ Size
 batch_packed_size(const SluiceBatch *batch, TupleDesc columns)
 {
 	Size cells = (Size) batch->ncolumns * batch->nrows;
-	Size size = MAXALIGN(sizeof(PackedBatch) + batch->nrows * sizeof(SluiceOrigin) + cells * (sizeof(Datum) + sizeof(bool)));
+	Size size =
+		MAXALIGN(sizeof(PackedBatch) + batch->nrows * sizeof(SluiceOrigin) + cells * (sizeof(Datum) + sizeof(bool)));
 
 	for (int column = 0; column < batch->ncolumns; column++)
 	{

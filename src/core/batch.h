@@ -21,7 +21,8 @@ extern void batch_append_gap(SluiceBatch *batch, const SluiceOrigin *origin);
  * Add a row with its own copy of each value, in the current memory context.
  * Returns the bytes copied.
  */
-extern Size batch_append_copy(SluiceBatch *batch, TupleDesc columns, const Datum *values, const bool *nulls, const SluiceOrigin *origin);
+extern Size batch_append_copy(SluiceBatch *batch, TupleDesc columns, const Datum *values, const bool *nulls,
+							  const SluiceOrigin *origin);
 
 /* Of a type that is not by value: a copy that outlives its slot, and does not point into a TOAST table. */
 extern Datum batch_copy_value(Datum value, int16 length);
@@ -58,7 +59,8 @@ typedef struct PackedBatch
 
 extern PackedBatch *batch_pack(const SluiceBatch *batch, TupleDesc columns);
 extern Size batch_packed_size(const SluiceBatch *batch, TupleDesc columns);
-extern void batch_pack_into(PackedBatch *packed, const SluiceBatch *batch, TupleDesc columns); /* aligned, and of that size */
+extern void batch_pack_into(PackedBatch *packed, const SluiceBatch *batch,
+							TupleDesc columns); /* aligned, and of that size */
 extern void batch_rebase(PackedBatch *packed, TupleDesc columns);
 
 #endif /* SLUICE_CORE_BATCH_H */

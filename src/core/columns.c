@@ -36,18 +36,18 @@ columns_parse(const char *definition)
 
 	/* This statement takes no constraint, and nothing after its list. */
 	statements = raw_parser(psprintf("CREATE TYPE t AS (%s\n)", definition), RAW_PARSE_DEFAULT);
-	definitions = list_length(statements) == 1 ? castNode(CompositeTypeStmt, linitial_node(RawStmt, statements)->stmt)->coldeflist : NIL;
+	definitions = list_length(statements) == 1
+					  ? castNode(CompositeTypeStmt, linitial_node(RawStmt, statements)->stmt)->coldeflist
+					  : NIL;
 	if (definitions == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("\"%s\" is not a list of columns", definition),
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("\"%s\" is not a list of columns", definition),
 				errhint("Give each column a name and a type, as in \"id int, name text\"."));
 
 	/* BuildDescForRelation() counts them in 16 bits. */
 	if (list_length(definitions) > MaxHeapAttributeNumber)
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("the list has %d columns, but the limit is %d", list_length(definitions), MaxHeapAttributeNumber));
+		ereport(
+			ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+			errmsg("the list has %d columns, but the limit is %d", list_length(definitions), MaxHeapAttributeNumber));
 
 	columns = BuildDescForRelation(definitions);
 	CheckAttributeNamesTypes(columns, RELKIND_COMPOSITE_TYPE, 0);
@@ -108,9 +108,7 @@ void
 columns_require(TupleDesc columns, const char *name)
 {
 	if (columns_find(columns, name) < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" does not exist", name),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("column \"%s\" does not exist", name),
 				errhint_nearest(name, columns_names(columns)));
 }
 
@@ -134,9 +132,7 @@ columns_format(TupleDesc columns)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(columns, column);
 
-		appendStringInfo(&text, "%s%s %s",
-						 column > 0 ? ", " : "",
-						 quote_identifier(NameStr(attribute->attname)),
+		appendStringInfo(&text, "%s%s %s", column > 0 ? ", " : "", quote_identifier(NameStr(attribute->attname)),
 						 format_type_with_typemod(attribute->atttypid, attribute->atttypmod));
 	}
 	return text.data;

@@ -118,7 +118,8 @@ conceal_statement(Concealed *concealed)
 {
 	debug_query_string = STAND_IN_STATEMENT;
 	if (MyBEEntry == NULL || superuser_arg(concealed->role) ||
-		!(has_privs_of_role(concealed->role, ROLE_PG_READ_ALL_STATS) || has_privs_of_role(concealed->role, MyBEEntry->st_userid)))
+		!(has_privs_of_role(concealed->role, ROLE_PG_READ_ALL_STATS) ||
+		  has_privs_of_role(concealed->role, MyBEEntry->st_userid)))
 		return;
 	concealed->activity = pstrdup(MyBEEntry->st_activity_raw);
 	pgstat_report_activity(MyBEEntry->st_state, STAND_IN_STATEMENT);
@@ -166,7 +167,8 @@ conceal_session(Oid role, GuardedWork work, void *arg)
 	Concealed *concealed = palloc(sizeof(Concealed));
 	int level = NewGUCNestLevel();
 
-	*concealed = (Concealed){.role = role, .users = session_users(GetSessionUserId(), GetCurrentRoleId()), .statement = debug_query_string};
+	*concealed = (Concealed){
+		.role = role, .users = session_users(GetSessionUserId(), GetCurrentRoleId()), .statement = debug_query_string};
 	PG_TRY();
 	{
 		/* The context of an error quotes the statements that led here.  The end of this block puts it back. */

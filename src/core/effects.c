@@ -56,7 +56,8 @@ find_effects(Node *node, void *context)
 		return query_tree_walker(castNode(Query, node), find_effects, context, 0);
 	if ((IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO)) && type_has_effects(exprType(node)))
 		return true;
-	return check_functions_in_node(node, function_has_effects, context) || expression_tree_walker(node, find_effects, context);
+	return check_functions_in_node(node, function_has_effects, context) ||
+		   expression_tree_walker(node, find_effects, context);
 }
 
 bool

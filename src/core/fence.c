@@ -55,9 +55,9 @@ refuse_pending_triggers(void)
 		Oid table = ((Form_pg_trigger) GETSTRUCT(tuple))->tgrelid;
 
 		if (AfterTriggerPendingOnRel(table))
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("cannot act as the graph's owner while table \"%s\" has pending trigger events", get_rel_name(table)),
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("cannot act as the graph's owner while table \"%s\" has pending trigger events",
+						   get_rel_name(table)),
 					errhint("Execute SET CONSTRAINTS ALL IMMEDIATE first, or use sluice.submit()."));
 	}
 	systable_endscan(scan);
@@ -108,7 +108,8 @@ temporary_objects(void)
 
 	CommandCounterIncrement();
 	catalog = table_open(DependRelationId, AccessShareLock);
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(NamespaceRelationId));
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(NamespaceRelationId));
 	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(schema));
 	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
@@ -124,7 +125,8 @@ temporary_objects(void)
 static List *
 open_cursors(void)
 {
-	ReturnSetInfo result = {.type = T_ReturnSetInfo, .econtext = CreateStandaloneExprContext(), .allowedModes = SFRM_Materialize};
+	ReturnSetInfo result = {
+		.type = T_ReturnSetInfo, .econtext = CreateStandaloneExprContext(), .allowedModes = SFRM_Materialize};
 	LOCAL_FCINFO(call, 0);
 	FmgrInfo function;
 	TupleTableSlot *row;
@@ -184,8 +186,7 @@ work_within_fence(void *arg)
 	foreach(cell, list_difference_ptr(open_cursors(), cursors))
 		PortalDrop(lfirst(cell), false);
 	if (list_difference_oid(temporary_objects(), objects) != NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot create a temporary object in another role's session"));
 }
 

@@ -92,13 +92,11 @@ check_access(ObjectAccessType access, Oid catalog, Oid object, int column, void 
 	const char *alternative = fenced && access == OAT_FUNCTION_EXECUTE ? alternative_to(object) : NULL;
 
 	if (alternative != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot call %s() in another role's session", get_func_name(object)),
 				errhint("%s", alternative));
 	if (keeps_locks && access == OAT_FUNCTION_EXECUTE && object == F_PG_ADVISORY_UNLOCK_ALL)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot call pg_advisory_unlock_all() in a background run"),
 				errdetail("That would release the locks that keep other runs of the graph from starting."),
 				errhint("Use pg_advisory_unlock()."));
@@ -127,11 +125,11 @@ executes_prepared_statement(const Node *statement)
 /* The code cannot PREPARE, so any prepared statement is the session's. */
 static void
 check_utility(PlannedStmt *statement, const char *query, bool read_only_tree, ProcessUtilityContext context,
-			  ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination, QueryCompletion *completion)
+			  ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
+			  QueryCompletion *completion)
 {
 	if (fenced && executes_prepared_statement(statement->utilityStmt))
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot execute a prepared statement in another role's session"));
 	next_utility_hook(statement, query, read_only_tree, context, params, environment, destination, completion);
 }

@@ -42,7 +42,8 @@ static const char *const names[] = {
 static void
 push_string(JsonbParseState **state, JsonbIteratorToken token, const char *text)
 {
-	pushJsonbValue(state, token, &(JsonbValue){.type = jbvString, .val.string = {.len = (int) strlen(text), .val = pstrdup(text)}});
+	pushJsonbValue(state, token,
+				   &(JsonbValue){.type = jbvString, .val.string = {.len = (int) strlen(text), .val = pstrdup(text)}});
 }
 
 Jsonb *
@@ -62,7 +63,9 @@ graph_settings_current(void)
 static const JsonbValue *
 stored_value(Jsonb *settings, const char *name, JsonbValue *room)
 {
-	const JsonbValue *value = JB_ROOT_IS_OBJECT(settings) ? getKeyJsonValueFromContainer(&settings->root, name, (int) strlen(name), room) : NULL;
+	const JsonbValue *value = JB_ROOT_IS_OBJECT(settings)
+								  ? getKeyJsonValueFromContainer(&settings->root, name, (int) strlen(name), room)
+								  : NULL;
 
 	return value != NULL && value->type == jbvString ? value : NULL;
 }
@@ -110,10 +113,11 @@ graph_settings_apply(Jsonb *settings)
 		/* Some are costly to set, and most are as they should be. */
 		if (strcmp(value, GetConfigOption(names[i], false, false)) != 0 &&
 			set_config_option(names[i], value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, DEBUG2, false) == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("the graph was created with %s = \"%s\", which is not available here", names[i], value),
-					errhint("Install what is missing, or create the graph again with replace => true in a session that has another value."));
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the graph was created with %s = \"%s\", which is not available here", names[i], value),
+				errhint(
+					"Install what is missing, or create the graph again with replace => true in a session that has another value."));
 		pfree(value);
 	}
 }

@@ -125,7 +125,8 @@ note_stop(void *unused)
 {
 	int code = geterrcode();
 
-	if (code == ERRCODE_QUERY_CANCELED || code == ERRCODE_SLUICE_STOP || code == ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED)
+	if (code == ERRCODE_QUERY_CANCELED || code == ERRCODE_SLUICE_STOP ||
+		code == ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED)
 		noted_stop = code;
 }
 
@@ -199,7 +200,8 @@ release_subtransaction(Size used_when_empty)
 {
 	MemoryContext memory = CurTransactionContext;
 
-	if (!memory->isReset && memory->firstchild == NULL && memory->reset_cbs == NULL && bytes_in_use(memory) == used_when_empty)
+	if (!memory->isReset && memory->firstchild == NULL && memory->reset_cbs == NULL &&
+		bytes_in_use(memory) == used_when_empty)
 		MemoryContextReset(memory);
 	ReleaseCurrentSubTransaction();
 }

@@ -199,7 +199,8 @@ helper_await(Helper *helper)
 {
 	pid_t pid;
 
-	while (pg_atomic_read_u64(&helper->shared->claimed) != TAKEN_OVER && GetBackgroundWorkerPid(helper->process, &pid) != BGWH_STOPPED)
+	while (pg_atomic_read_u64(&helper->shared->claimed) != TAKEN_OVER &&
+		   GetBackgroundWorkerPid(helper->process, &pid) != BGWH_STOPPED)
 	{
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
@@ -210,9 +211,7 @@ helper_await(Helper *helper)
 static void
 report_loss(const char *reason)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_CONNECTION_FAILURE),
-			errmsg("lost the helper process that was reading ahead"),
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg("lost the helper process that was reading ahead"),
 			reason != NULL ? errdetail("It reported: %s.", reason) : 0,
 			errhint("Set \"parallel\" to 0 to read without one."));
 }

@@ -71,9 +71,7 @@ static void
 check_role_exists(const Identity *identity)
 {
 	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(identity->role)))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("the graph's owner no longer exists"));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the graph's owner no longer exists"));
 }
 
 IdentitySwitch
@@ -91,13 +89,17 @@ identity_enter(const Identity *identity)
 		 * leave nothing behind for the host to run: no temporary object, no
 		 * holdable cursor and no deferred trigger.
 		 */
-		bool trusted = has_privs_of_role(identity->role, entered.caller) && has_privs_of_role(identity->role, GetAuthenticatedUserId());
+		bool trusted = has_privs_of_role(identity->role, entered.caller) &&
+					   has_privs_of_role(identity->role, GetAuthenticatedUserId());
 
-		entered.needs_fence = !trusted && identity->role != transaction_session_role() && !(identity->role == entered.caller && InSecurityRestrictedOperation());
-		SetUserIdAndSecContext(identity->role, entered.security | SECURITY_LOCAL_USERID_CHANGE | (trusted ? 0 : SECURITY_RESTRICTED_OPERATION));
+		entered.needs_fence = !trusted && identity->role != transaction_session_role() &&
+							  !(identity->role == entered.caller && InSecurityRestrictedOperation());
+		SetUserIdAndSecContext(identity->role, entered.security | SECURITY_LOCAL_USERID_CHANGE |
+												   (trusted ? 0 : SECURITY_RESTRICTED_OPERATION));
 	}
 	entered.settings = NewGUCNestLevel();
-	identity_set("search_path", entered.as_guest ? with_temporary_schema_last(identity->search_path) : identity->search_path);
+	identity_set("search_path",
+				 entered.as_guest ? with_temporary_schema_last(identity->search_path) : identity->search_path);
 	identity_set("TimeZone", identity->time_zone);
 	if (identity->settings != NULL)
 		graph_settings_apply(identity->settings);
@@ -143,7 +145,8 @@ as_identity(const Identity *identity, GuardedWork work, void *arg)
 	Oid caller = GetUserId();
 
 	/* A worker's session is the role's own, and so are the settings within the role's other work. */
-	if (!is_guest(identity, caller) || (identity->role == caller && caller == (OidIsValid(outer) ? outer : transaction_session_role())))
+	if (!is_guest(identity, caller) ||
+		(identity->role == caller && caller == (OidIsValid(outer) ? outer : transaction_session_role())))
 	{
 		switch_and_work(&task);
 		return;

@@ -67,7 +67,8 @@ turn_page(Pile *pile)
 	SET_VARSIZE(pile->page.data, pile->page.len);
 	pile->torn = true;
 	lasting_write_begin(&write);
-	tuplestore_putvalues(pile->full_pages, pile->page_columns, (Datum[]){PointerGetDatum(pile->page.data)}, (bool[]){false});
+	tuplestore_putvalues(pile->full_pages, pile->page_columns, (Datum[]){PointerGetDatum(pile->page.data)},
+						 (bool[]){false});
 	lasting_write_end(&write);
 	pile->torn = false;
 	pile->page.len = PAGE_HEADER;

@@ -69,9 +69,7 @@ static void
 seek(Queue *queue, FilePosition position)
 {
 	if (BufFileSeek(queue->file, position.segment, position.offset, SEEK_SET) != 0)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not seek in temporary file"));
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not seek in temporary file"));
 }
 
 static void

@@ -74,7 +74,8 @@ prepare_polymorphic(FmgrInfo *info, Oid function, Oid argument, Oid result)
 	List *arguments = list_make1(makeNullConst(argument, -1, InvalidOid));
 
 	fmgr_info(function, info);
-	fmgr_info_set_expr((Node *) makeFuncExpr(function, result, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL), info);
+	fmgr_info_set_expr((Node *) makeFuncExpr(function, result, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+					   info);
 }
 
 static void
@@ -149,8 +150,7 @@ check_keys(Jsonb *object, TupleDesc columns)
 		char *key = lfirst(cell);
 
 		if (columns_find(columns, key) < 0)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("key \"%s\" of the record names no column", text_excerpt(key, strlen(key))),
 					errhint_nearest(key, columns_names(columns)));
 	}
@@ -179,7 +179,8 @@ check_nested_keys(Jsonb *json, Oid type)
 
 		check_keys(json, fields);
 		foreach(cell, doc_keys(json))
-			check_nested_keys(doc_field(json, lfirst(cell)), TupleDescAttr(fields, columns_find(fields, lfirst(cell)))->atttypid);
+			check_nested_keys(doc_field(json, lfirst(cell)),
+							  TupleDescAttr(fields, columns_find(fields, lfirst(cell)))->atttypid);
 	}
 }
 
@@ -230,7 +231,8 @@ nest_if_exact(void *arg)
 		JsonbToJsonbValue(jsonb, &json);
 	if (json.type == jbvNull || json.type == jbvString)
 		return;
-	if (codec->base_type == JSONBOID || strcmp(OutputFunctionCall(&codec->output, decode_value(codec, &json)), nesting->text) == 0)
+	if (codec->base_type == JSONBOID ||
+		strcmp(OutputFunctionCall(&codec->output, decode_value(codec, &json)), nesting->text) == 0)
 		nesting->result = json;
 }
 
@@ -352,7 +354,8 @@ record_from_jsonb(RecordCodec *codec, Jsonb *record, Datum *values, bool *nulls)
 	memset(values, 0, codec->columns->natts * sizeof(Datum));
 	memset(nulls, true, codec->columns->natts * sizeof(bool));
 	if (record == NULL || !JB_ROOT_IS_OBJECT(record))
-		return error_make(ERRCODE_INVALID_PARAMETER_VALUE, "the record must be a JSON object, not %s", record ? doc_excerpt(record) : "NULL");
+		return error_make(ERRCODE_INVALID_PARAMETER_VALUE, "the record must be a JSON object, not %s",
+						  record ? doc_excerpt(record) : "NULL");
 
 	error = guard(decode_record, &decoding);
 	if (error)

@@ -44,7 +44,8 @@ append_row(List *settings, Relation catalog, Oid database, Oid role, GucSource s
 	Datum array = 0;
 	bool isnull = true;
 
-	ScanKeyInit(&keys[0], Anum_pg_db_role_setting_setdatabase, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(database));
+	ScanKeyInit(&keys[0], Anum_pg_db_role_setting_setdatabase, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(database));
 	ScanKeyInit(&keys[1], Anum_pg_db_role_setting_setrole, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(role));
 	scan = systable_beginscan(catalog, DbRoleSettingDatidRolidIndexId, true, NULL, lengthof(keys), keys);
 	if (HeapTupleIsValid(tuple = systable_getnext(scan)))
@@ -170,7 +171,8 @@ role_settings_note_server(void)
 
 	for (int i = 0; i < count; i++)
 	{
-		const char *value = all[i]->context >= PGC_SUSET && all[i]->source != PGC_S_DEFAULT ? default_text(all[i], false) : NULL;
+		const char *value =
+			all[i]->context >= PGC_SUSET && all[i]->source != PGC_S_DEFAULT ? default_text(all[i], false) : NULL;
 
 		if (value != NULL)
 			server_settings = append_setting(server_settings, pstrdup(all[i]->name), pstrdup(value), all[i]->source);

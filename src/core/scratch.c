@@ -70,12 +70,11 @@ scratch_read(Scratch *scratch, int64 offset, void *data, Size size)
 		memcpy(data, scratch->front + offset, done);
 	while (done < size && scratch->file >= 0)
 	{
-		ssize_t count = FileRead(scratch->file, (char *) data + done, Min(size - done, MaxAllocSize), (off_t) (offset + done - scratch->budget), WAIT_EVENT_BUFFILE_READ);
+		ssize_t count = FileRead(scratch->file, (char *) data + done, Min(size - done, MaxAllocSize),
+								 (off_t) (offset + done - scratch->budget), WAIT_EVENT_BUFFILE_READ);
 
 		if (count < 0)
-			ereport(ERROR,
-					errcode_for_file_access(),
-					errmsg("could not read from temporary file: %m"));
+			ereport(ERROR, errcode_for_file_access(), errmsg("could not read from temporary file: %m"));
 		if (count == 0)
 			break;
 		done += count;
@@ -101,12 +100,11 @@ scratch_write(Scratch *scratch, int64 offset, void *data, Size size)
 	}
 	while (done < size)
 	{
-		ssize_t count = FileWrite(scratch->file, (char *) data + done, Min(size - done, MaxAllocSize), (off_t) (offset + done - scratch->budget), WAIT_EVENT_BUFFILE_WRITE);
+		ssize_t count = FileWrite(scratch->file, (char *) data + done, Min(size - done, MaxAllocSize),
+								  (off_t) (offset + done - scratch->budget), WAIT_EVENT_BUFFILE_WRITE);
 
 		if (count <= 0)
-			ereport(ERROR,
-					errcode_for_file_access(),
-					errmsg("could not write to temporary file: %m"));
+			ereport(ERROR, errcode_for_file_access(), errmsg("could not write to temporary file: %m"));
 		done += count;
 	}
 }

@@ -24,9 +24,7 @@ template_expand(const char *template, Substitute substitute, void *arg)
 			const char *end = strchr(next, '}');
 
 			if (end == NULL)
-				ereport(ERROR,
-						errcode(ERRCODE_SYNTAX_ERROR),
-						errmsg("\"${\" has no closing brace in \"%s\"", template),
+				ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("\"${\" has no closing brace in \"%s\"", template),
 						errhint("Write \"$${\" for a literal \"${\"."));
 			substitute(&result, pnstrdup(next + 2, end - next - 2), arg);
 			next = end + 1;

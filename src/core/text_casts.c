@@ -59,7 +59,8 @@ reads_text(const FmgrInfo *function)
 	const FuncExpr *call = (const FuncExpr *) function->fn_expr;
 
 	if (call == NULL || !IsA(call, FuncExpr) || call->args == NIL ||
-		TypeCategory(exprType(linitial(call->args))) != TYPCATEGORY_STRING || TypeCategory(call->funcresulttype) == TYPCATEGORY_STRING)
+		TypeCategory(exprType(linitial(call->args))) != TYPCATEGORY_STRING ||
+		TypeCategory(call->funcresulttype) == TYPCATEGORY_STRING)
 		return false;
 	return call->funcformat == COERCE_EXPLICIT_CAST || call->funcformat == COERCE_IMPLICIT_CAST ||
 		   (call->funcresulttype >= FirstNormalObjectId && func_volatile(call->funcid) == PROVOLATILE_IMMUTABLE);
@@ -77,7 +78,8 @@ text_casts_mark(ExprState *expression)
 			wrap(step->d.iocoerce.fcinfo_data_in);
 		else if (operation == EEOP_ARRAYCOERCE)
 			text_casts_mark(step->d.arraycoerce.elemexprstate);
-		else if (operation >= EEOP_FUNCEXPR && operation <= EEOP_FUNCEXPR_STRICT_FUSAGE && reads_text(step->d.func.finfo))
+		else if (operation >= EEOP_FUNCEXPR && operation <= EEOP_FUNCEXPR_STRICT_FUSAGE &&
+				 reads_text(step->d.func.finfo))
 		{
 			wrap(step->d.func.fcinfo_data);
 			step->d.func.fn_addr = call_as_input;

@@ -83,7 +83,8 @@ run_in_background(const RunRequest *request)
 	{
 		/* There is nothing left to cancel. */
 		QueryCancelPending = false;
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && request->deadline != 0 && GetCurrentTimestamp() >= request->deadline)
+		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && request->deadline != 0 &&
+			GetCurrentTimestamp() >= request->deadline)
 		{
 			error->sqlerrcode = ERRCODE_PROGRAM_LIMIT_EXCEEDED;
 			error->message = psprintf("the run exceeded the timeout of schedule \"%s\"", request->schedule);

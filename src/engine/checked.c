@@ -15,13 +15,12 @@
 #include "engine/engine.h"
 
 /* The complaint continues a sentence about the operator.  No guard takes this code for a record's fault. */
-#define require(node, condition, complaint, ...)                                                                    \
-	do                                                                                                              \
-	{                                                                                                               \
-		if (unlikely(!(condition)))                                                                                 \
-			ereport(ERROR,                                                                                          \
-					errcode(ERRCODE_SLUICE_STOP),                                                                   \
-					errmsg("operator \"%s\" %s", instance_of(node)->op->name, psprintf(complaint, ##__VA_ARGS__))); \
+#define require(node, condition, complaint, ...)                                                                       \
+	do                                                                                                                 \
+	{                                                                                                                  \
+		if (unlikely(!(condition)))                                                                                    \
+			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),                                                               \
+					errmsg("operator \"%s\" %s", instance_of(node)->op->name, psprintf(complaint, ##__VA_ARGS__)));    \
 	} while (0)
 
 static const SluiceOrigin unknown_origin = {0};
@@ -32,7 +31,8 @@ check_flowing(SluiceNode *node)
 	const Instance *instance = instance_of(node);
 	bool reparsing = instance->op->kind == SLUICE_PRODUCER && instance->plan->replays && instance->finished;
 
-	require(node, (instance->begun && !instance->finished) || reparsing, "passed a record before begin() or after its records had ended");
+	require(node, (instance->begun && !instance->finished) || reparsing,
+			"passed a record before begin() or after its records had ended");
 	require(node, instance->guards == 0, "passed a record inside sluice_try_rows()");
 }
 
@@ -46,7 +46,8 @@ check_port(SluiceNode *node, int port)
 static void
 check_source(SluiceNode *node, int32 id, int32 lowest)
 {
-	require(node, id >= lowest && id <= list_length(instance_of(node)->flow->sources), "named source %d, which has not been added", id);
+	require(node, id >= lowest && id <= list_length(instance_of(node)->flow->sources),
+			"named source %d, which has not been added", id);
 }
 
 static const SluiceOrigin *
@@ -69,8 +70,10 @@ check_values(SluiceNode *node, TupleDesc columns, const Datum *values, const boo
 static void
 check_rows(SluiceNode *node, TupleDesc columns, const SluiceBatch *batch, int first, int count)
 {
-	require(node, batch && batch->values && batch->nulls && batch->origins, "passed a batch without values, nulls or origins");
-	require(node, batch->ncolumns == columns->natts, "passed a batch of %d columns instead of %d", batch->ncolumns, columns->natts);
+	require(node, batch && batch->values && batch->nulls && batch->origins,
+			"passed a batch without values, nulls or origins");
+	require(node, batch->ncolumns == columns->natts, "passed a batch of %d columns instead of %d", batch->ncolumns,
+			columns->natts);
 	require(node, first >= 0 && count >= 0 && (int64) first + count <= batch->nrows,
 			"passed rows %d to %lld of a batch of %d", first, (long long) first + count - 1, batch->nrows);
 	for (int row = first; row < first + count; row++)
@@ -84,13 +87,15 @@ check_rows(SluiceNode *node, TupleDesc columns, const SluiceBatch *batch, int fi
 static void
 check_error(SluiceNode *node, const SluiceError *error)
 {
-	require(node, error && error->sqlerrcode != 0 && error->message, "rejected a record without an SQLSTATE and a message");
+	require(node, error && error->sqlerrcode != 0 && error->message,
+			"rejected a record without an SQLSTATE and a message");
 }
 
 static const SluiceValue *
 get_option(SluiceNode *node, const char *name)
 {
-	require(node, name && options_include(instance_of(node)->op->options, name), "asked for option \"%s\", which it does not declare", name ? name : "");
+	require(node, name && options_include(instance_of(node)->op->options, name),
+			"asked for option \"%s\", which it does not declare", name ? name : "");
 	return instance_engine.option(node, name);
 }
 
@@ -145,7 +150,8 @@ names_lacked(SluiceNode *node, const SluiceOrigin *origin)
 	for (int column = 0; column < batch->ncolumns; column++)
 	{
 		if (null_kind(sluice_row_values(batch, row)[column], sluice_row_nulls(batch, row)[column]) == NULL_ABSENT)
-			names = lappend(names, NameStr(TupleDescAttr(node->inputs[instance->current_input].columns, column)->attname));
+			names =
+				lappend(names, NameStr(TupleDescAttr(node->inputs[instance->current_input].columns, column)->attname));
 	}
 	return names;
 }
@@ -194,20 +200,23 @@ checked_room(SluiceNode *node, int port, int room)
 {
 	TupleDesc columns = port >= 0 && port < node->noutputs ? instance_of(node)->ports[port].columns : NULL;
 
-	require(node, columns == NULL || room >= columns->natts, "emitted arrays for only %d of %d columns", room, columns->natts);
+	require(node, columns == NULL || room >= columns->natts, "emitted arrays for only %d of %d columns", room,
+			columns->natts);
 }
 
 static void
 check_shape(SluiceNode *node, TupleDesc columns, TupleDesc given)
 {
-	require(node, given->natts == columns->natts, "emitted a row of %d columns instead of %d", given->natts, columns->natts);
+	require(node, given->natts == columns->natts, "emitted a row of %d columns instead of %d", given->natts,
+			columns->natts);
 	for (int column = 0; column < columns->natts; column++)
 	{
 		Oid type = TupleDescAttr(given, column)->atttypid;
 		Oid expected = TupleDescAttr(columns, column)->atttypid;
 
 		require(node, type == expected, "emitted type %s instead of %s for column \"%s\"",
-				format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID), format_type_be(expected), column_name(columns, column));
+				format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID), format_type_be(expected),
+				column_name(columns, column));
 	}
 }
 
@@ -261,7 +270,8 @@ may_lack_marks(SluiceNode *node, const SluiceBatch *batch, int first, int count)
 {
 	const SluiceBatch *input = instance_of(node)->current_batch;
 
-	return (input == NULL || input->values != batch->values) && memchr(sluice_row_nulls(batch, first), true, (Size) count * batch->ncolumns) != NULL;
+	return (input == NULL || input->values != batch->values) &&
+		   memchr(sluice_row_nulls(batch, first), true, (Size) count * batch->ncolumns) != NULL;
 }
 
 static void
@@ -279,7 +289,8 @@ emit_rows(SluiceNode *node, int port, const SluiceBatch *batch, int first, int c
 		if (batch->origins[row].gap)
 			port_emit_rows(node, port, batch, row, 1);
 		else
-			emit_with_lacks(node, port, sluice_row_values(batch, row), sluice_row_nulls(batch, row), &batch->origins[row]);
+			emit_with_lacks(node, port, sluice_row_values(batch, row), sluice_row_nulls(batch, row),
+							&batch->origins[row]);
 	}
 }
 
@@ -350,7 +361,8 @@ call_after_commit(SluiceNode *node, SluiceFinish callback, void *arg)
 static void
 set_state(SluiceNode *node, Jsonb *state)
 {
-	require(node, !node->saves_state || instance_of(node)->flow->run->locked, "saved state without declaring \"keeps_state\"");
+	require(node, !node->saves_state || instance_of(node)->flow->run->locked,
+			"saved state without declaring \"keeps_state\"");
 	state_set(node, state);
 }
 
@@ -425,9 +437,11 @@ checked_columns(SluiceNode *node, TupleDesc columns)
 		char kind = get_typtype(attribute->atttypid);
 
 		require(node, !attribute->attisdropped && kind != '\0', "gave column %d no type", column + 1);
-		require(node, kind != TYPTYPE_PSEUDO || attribute->atttypid == RECORDOID || attribute->atttypid == RECORDARRAYOID,
+		require(node,
+				kind != TYPTYPE_PSEUDO || attribute->atttypid == RECORDOID || attribute->atttypid == RECORDARRAYOID,
 				"gave column %d the pseudo-type %s", column + 1, format_type_be(attribute->atttypid));
 		require(node, column_name(columns, column)[0] != '\0', "gave column %d no name", column + 1);
-		require(node, columns_find(columns, column_name(columns, column)) == column, "gave two columns the name \"%s\"", column_name(columns, column));
+		require(node, columns_find(columns, column_name(columns, column)) == column, "gave two columns the name \"%s\"",
+				column_name(columns, column));
 	}
 }

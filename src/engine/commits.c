@@ -71,9 +71,8 @@ commits_are_free(const Instance *iterator)
 	Flow *flow = iterator->flow;
 	Run *run = flow->run;
 
-	return run->commits != NULL && flow->outer == NULL &&
-		   run->graph->before == NIL && run->rejects_forbidden == NULL && limits_ratios_hold(run) &&
-		   !has_records_between_phases(flow) && !has_items_already_taken(flow);
+	return run->commits != NULL && flow->outer == NULL && run->graph->before == NIL && run->rejects_forbidden == NULL &&
+		   limits_ratios_hold(run) && !has_records_between_phases(flow) && !has_items_already_taken(flow);
 }
 
 /* ----------------------------------------------------------------- the run */

@@ -166,7 +166,8 @@ counts_store(const Run *run)
 		GraphNode *node = lfirst(cell);
 
 		for (int input = 0; is_counted(run, node) && input < graph_counted_inputs(node); input++)
-			stats_store_input(run->record.run_id, node->name, node->op->name, input, &run->input_counts[node->id][input]);
+			stats_store_input(run->record.run_id, node->name, node->op->name, input,
+							  &run->input_counts[node->id][input]);
 	}
 	foreach(cell, run->graph->edges)
 	{

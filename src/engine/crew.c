@@ -76,7 +76,8 @@ passes_on_reject_ids(const GraphNode *node)
 static bool
 links_iterations(Run *run, const GraphNode *node)
 {
-	if (node->registered || node->op->keeps_state || graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES))
+	if (node->registered || node->op->keeps_state || graph_option_with(node, TRAIT_INCREMENTAL) ||
+		graph_option_with(node, TRAIT_REMOVES))
 		return true;
 	if (node->op->writing)
 		return mode_may_replace(run, node);
@@ -94,7 +95,8 @@ crew_is_possible(const Instance *iterator)
 	if (iterator->op->item_done && (iterator->op->pack_item == NULL || iterator->node.ninputs > 0))
 		return false;
 	foreach(cell, run->graph->nodes)
-		if (is_inside(lfirst(cell), iterator->plan) && (passes_on_reject_ids(lfirst(cell)) || links_iterations(run, lfirst(cell))))
+		if (is_inside(lfirst(cell), iterator->plan) &&
+			(passes_on_reject_ids(lfirst(cell)) || links_iterations(run, lfirst(cell))))
 			return false;
 	return true;
 }
@@ -155,7 +157,8 @@ part(const Crew *crew, CrewPart key)
 
 /* Leaves the crew without a segment if the server has none to spare. */
 static void
-create_segment(Crew *crew, const Instance *iterator, int nseats, const Ticket *tickets, int nitems, const StringInfoData *packed)
+create_segment(Crew *crew, const Instance *iterator, int nseats, const Ticket *tickets, int nitems,
+			   const StringInfoData *packed)
 {
 	Run *run = crew->run;
 	const Size sizes[] = {
@@ -203,7 +206,8 @@ hire(Crew *crew, int nseats)
 	for (; crew->size < nseats; crew->size++)
 	{
 		Hand *hand = &crew->hands[crew->size];
-		shm_mq *queue = shm_mq_create((char *) part(crew, CREW_QUEUES) + crew->size * CREW_QUEUE_BYTES, CREW_QUEUE_BYTES);
+		shm_mq *queue =
+			shm_mq_create((char *) part(crew, CREW_QUEUES) + crew->size * CREW_QUEUE_BYTES, CREW_QUEUE_BYTES);
 
 		shm_mq_set_receiver(queue, MyProc);
 		hand->queue = shm_mq_attach(queue, crew->segment, NULL);
@@ -246,13 +250,9 @@ attend(Crew *crew, int number)
 
 	seat = ((Seat *) part(crew, CREW_SEATS))[number];
 	if (seat == SEAT_CANCELLED)
-		ereport(ERROR,
-				errcode(ERRCODE_QUERY_CANCELED),
-				errmsg("canceling statement due to user request"));
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("canceling statement due to user request"));
 	if (seat == SEAT_AT_WORK)
-		ereport(ERROR,
-				errcode(ERRCODE_ADMIN_SHUTDOWN),
-				errmsg("one of the run's workers was terminated"),
+		ereport(ERROR, errcode(ERRCODE_ADMIN_SHUTDOWN), errmsg("one of the run's workers was terminated"),
 				errhint("The server log may say why."));
 	return false;
 }
@@ -273,7 +273,8 @@ wait_for_blocked_member(const Crew *crew)
 	for (int number = 0; number < crew->size; number++)
 	{
 		pid_t pid;
-		const PGPROC *process = GetBackgroundWorkerPid(crew->hands[number].worker, &pid) == BGWH_STARTED ? BackendPidGetProc(pid) : NULL;
+		const PGPROC *process =
+			GetBackgroundWorkerPid(crew->hands[number].worker, &pid) == BGWH_STARTED ? BackendPidGetProc(pid) : NULL;
 
 		if (process != NULL && process->waitLock != NULL)
 		{
@@ -304,7 +305,8 @@ supervise(Crew *crew)
 
 		/* A snapshot would keep vacuum from all that the members replace. */
 		InvalidateCatalogSnapshot();
-		if (WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, DeadlockTimeout, PG_WAIT_EXTENSION) & WL_TIMEOUT)
+		if (WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, DeadlockTimeout, PG_WAIT_EXTENSION) &
+			WL_TIMEOUT)
 			wait_for_blocked_member(crew);
 	}
 }
@@ -331,7 +333,8 @@ dismiss(int code, Datum arg)
 }
 
 static void
-employ(Crew *crew, const Instance *iterator, int wanted, const Ticket *tickets, int nitems, const StringInfoData *packed)
+employ(Crew *crew, const Instance *iterator, int wanted, const Ticket *tickets, int nitems,
+	   const StringInfoData *packed)
 {
 	crew->run = iterator->flow->run;
 	crew->totals = palloc(counts_packed_length(crew->run) * sizeof(int64));

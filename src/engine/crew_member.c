@@ -48,8 +48,8 @@ crew_error_is_conflict(const ErrorData *error)
 {
 	int code = error->sqlerrcode;
 
-	return ERRCODE_TO_CATEGORY(code) == ERRCODE_TRANSACTION_ROLLBACK ||
-		   code == ERRCODE_UNIQUE_VIOLATION || code == ERRCODE_DUPLICATE_TABLE || code == ERRCODE_DUPLICATE_OBJECT;
+	return ERRCODE_TO_CATEGORY(code) == ERRCODE_TRANSACTION_ROLLBACK || code == ERRCODE_UNIQUE_VIOLATION ||
+		   code == ERRCODE_DUPLICATE_TABLE || code == ERRCODE_DUPLICATE_OBJECT;
 }
 
 /* Once as the owner, since its options may name what only the owner can see. */
@@ -58,7 +58,8 @@ open_iterator(void *arg)
 {
 	Member *member = arg;
 	Call call;
-	Instance *iterator = instance_of(flow_enter_alone(member->run, list_nth(member->run->graph->nodes, member->board->iterator), &call));
+	Instance *iterator =
+		instance_of(flow_enter_alone(member->run, list_nth(member->run->graph->nodes, member->board->iterator), &call));
 
 	if (iterator->op->item_done)
 		iterator->op->resolve(&iterator->node);
@@ -176,16 +177,17 @@ commit_item(void *arg)
 	as_identity(&run->record.graph->identity, iterate_as_owner, member);
 	catch_up(member);
 	if (!limits_ratios_hold(run) || !limits_counts_hold(run))
-		ereport(ERROR,
-				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("the iteration would take the run past a limit on rejects"));
 
 	renumber_after(run, standing->niterations, standing->last_reject);
 	standing->niterations = run->niterations;
 	standing->last_reject = run->rejects->last_id;
 	if (run->first_failure && standing->first_failure[0] == '\0')
-		strlcpy(standing->first_failure, run->first_failure,
-				pg_mbcliplen(run->first_failure, (int) strlen(run->first_failure), sizeof(standing->first_failure) - 1) + 1);
+		strlcpy(
+			standing->first_failure, run->first_failure,
+			pg_mbcliplen(run->first_failure, (int) strlen(run->first_failure), sizeof(standing->first_failure) - 1) +
+				1);
 
 	state_settle(run);
 	commits_store(run);
@@ -216,8 +218,8 @@ attempt_item(Member *member)
 			transaction_commit();
 			return false;
 		}
-		ereport(LOG,
-				errmsg("leaving an item of node \"%s\" to run %lld: %s", member->iterator->node.name, (long long) run->record.run_id, error->message));
+		ereport(LOG, errmsg("leaving an item of node \"%s\" to run %lld: %s", member->iterator->node.name,
+							(long long) run->record.run_id, error->message));
 
 		/* The run will most likely fail with this item, so no later one should start. */
 		if (!member->iterator->plan->continues && !crew_error_is_conflict(error))
@@ -279,7 +281,12 @@ crew_serve(dsm_handle handle, int number, void (*connect)(Oid database))
 
 	transaction_become(record->graph->identity.role);
 	transaction_begin();
-	run = member.run = run_open(&(RunRequest){.stored = record->graph, .graph = graph, .params = record->params, .mode = record->mode, .run_id = record->run_id}, true);
+	run = member.run = run_open(&(RunRequest){.stored = record->graph,
+											  .graph = graph,
+											  .params = record->params,
+											  .mode = record->mode,
+											  .run_id = record->run_id},
+								true);
 	run->in_crew = true;
 	run->rebuilding = member.board->rebuilding;
 	run->locked = member.board->locked;

@@ -71,15 +71,15 @@ work_read_only(void *arg)
 static bool
 do_harmlessly(Capture *capture, GuardedWork work, void *arg)
 {
-	ErrorData *error = guard_all_and_undo(work_read_only, &(Harmless){&capture->run->record.graph->identity, work, arg});
+	ErrorData *error =
+		guard_all_and_undo(work_read_only, &(Harmless){&capture->run->record.graph->identity, work, arg});
 
 	if (error == NULL)
 		return true;
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	if (!capture->warned)
-		ereport(WARNING,
-				errcode(error->sqlerrcode),
+		ereport(WARNING, errcode(error->sqlerrcode),
 				errmsg("edge \"%s\", option \"debug\": %s", capture->plan->name, error->message),
 				errdetail("Records that raise an error are not captured. The run is not affected."));
 	capture->warned = true;
@@ -127,7 +127,8 @@ capture_layout(Capture *capture, TupleDesc columns)
 	{
 		int32 typmod = -1;
 
-		TupleDescInitEntry(layout, column + 1, column_name(columns, column), getBaseTypeAndTypmod(TupleDescAttr(columns, column)->atttypid, &typmod), -1, 0);
+		TupleDescInitEntry(layout, column + 1, column_name(columns, column),
+						   getBaseTypeAndTypmod(TupleDescAttr(columns, column)->atttypid, &typmod), -1, 0);
 	}
 	foreach(cell, capture->layouts)
 		if (equalTupleDescs(lfirst(cell), layout))
@@ -149,7 +150,8 @@ may_hold_rows(TupleDesc layout)
 		Oid element = get_element_type(type);
 		char kind = get_typtype(OidIsValid(element) ? element : type);
 
-		if (kind == TYPTYPE_PSEUDO || kind == TYPTYPE_COMPOSITE || (type >= FirstNormalObjectId && kind != TYPTYPE_BASE && kind != TYPTYPE_ENUM))
+		if (kind == TYPTYPE_PSEUDO || kind == TYPTYPE_COMPOSITE ||
+			(type >= FirstNormalObjectId && kind != TYPTYPE_BASE && kind != TYPTYPE_ENUM))
 			return true;
 	}
 	return false;
@@ -178,7 +180,8 @@ analyze_probe(void *arg)
 static bool
 is_strict(const Run *run, const GraphEdge *plan)
 {
-	return run->checking || (plan->to->iterator == NULL && !run->original && (plan->debug->requested || run->record.graph->name == NULL));
+	return run->checking || (plan->to->iterator == NULL && !run->original &&
+							 (plan->debug->requested || run->record.graph->name == NULL));
 }
 
 /* Once the edge's columns are known. */
@@ -190,7 +193,8 @@ debug_attach(Edge *edge)
 	Capture *capture = flow->run->captures[plan->id];
 	Probe *probe;
 
-	if (edge->columns && plan->debug && plan->debug->where && (capture || flow->run->checking) && is_strict(flow->run, plan))
+	if (edge->columns && plan->debug && plan->debug->where && (capture || flow->run->checking) &&
+		is_strict(flow->run, plan))
 	{
 		flow->current_edge = plan;
 		analyze_where(edge, plan->debug->where);
@@ -243,7 +247,8 @@ matching_records(const Probe *probe, const SluiceBatch *batch)
 
 	while (probe->condition && test.next < batch->nrows)
 	{
-		MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice debug condition", ALLOCSET_DEFAULT_SIZES);
+		MemoryContext scratch =
+			AllocSetContextCreate(CurrentMemoryContext, "sluice debug condition", ALLOCSET_DEFAULT_SIZES);
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 		do_harmlessly(probe->capture, test_rows, &test);
@@ -265,7 +270,8 @@ encode_rows(void *arg)
 
 	for (int row = 0; row < batch->nrows; row++)
 	{
-		Datum record = JsonbPGetDatum(record_to_jsonb(codec, sluice_row_values(batch, row), sluice_row_nulls(batch, row)));
+		Datum record =
+			JsonbPGetDatum(record_to_jsonb(codec, sluice_row_values(batch, row), sluice_row_nulls(batch, row)));
 
 		batch_append(encoding->records, &record, (bool[]){false}, &batch->origins[row]);
 	}
@@ -312,7 +318,8 @@ debug_capture(const Probe *probe, const SluiceBatch *batch)
 	if (keeper_is_full(capture->keeper))
 		return;
 
-	numbered.origins = memcpy(palloc(batch->nrows * sizeof(SluiceOrigin)), batch->origins, batch->nrows * sizeof(SluiceOrigin));
+	numbered.origins =
+		memcpy(palloc(batch->nrows * sizeof(SluiceOrigin)), batch->origins, batch->nrows * sizeof(SluiceOrigin));
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		position += !batch->origins[row].gap;

@@ -54,7 +54,8 @@ send_sheaf(const Sheaf *sheaf, void *arg)
 		const SluiceOrigin *origin = &records.batch.origins[row];
 		Jsonb *record = DatumGetJsonbP(records.batch.values[row]);
 
-		send_note(sending, (Note){.kind = NOTE_RECORD, .position = origin->record_no, .line = origin->line}, record, VARSIZE(record), records.source);
+		send_note(sending, (Note){.kind = NOTE_RECORD, .position = origin->record_no, .line = origin->line}, record,
+				  VARSIZE(record), records.source);
 	}
 }
 
@@ -70,7 +71,8 @@ debug_send(const Run *run, shm_mq_handle *queue)
 			continue;
 		send_note(&sending, (Note){.kind = NOTE_COUNT, .position = sending.capture->position}, NULL, 0, NULL);
 		foreach(cell, sending.capture->layouts)
-			send_note(&sending, (Note){.kind = NOTE_LAYOUT}, lfirst(cell), TupleDescSize((TupleDesc) lfirst(cell)), NULL);
+			send_note(&sending, (Note){.kind = NOTE_LAYOUT}, lfirst(cell), TupleDescSize((TupleDesc) lfirst(cell)),
+					  NULL);
 		keeper_finish(sending.capture->keeper, send_sheaf, &sending);
 	}
 }
@@ -103,9 +105,11 @@ debug_receive(const Run *run, void *message, Size length, int64 *offset)
 		capture_layout(capture, (TupleDesc) body);
 	else
 	{
-		Sheaf sheaf = {capture->encoded_columns, sizeof(Note) + VARSIZE(body) < length ? body + VARSIZE(body) : NULL, *batch_create(1, 1)};
+		Sheaf sheaf = {capture->encoded_columns, sizeof(Note) + VARSIZE(body) < length ? body + VARSIZE(body) : NULL,
+					   *batch_create(1, 1)};
 
-		batch_append(&sheaf.batch, &(Datum){PointerGetDatum(body)}, (bool[]){false}, &(SluiceOrigin){.line = note->line, .record_no = *offset + note->position});
+		batch_append(&sheaf.batch, &(Datum){PointerGetDatum(body)}, (bool[]){false},
+					 &(SluiceOrigin){.line = note->line, .record_no = *offset + note->position});
 		keeper_offer(capture->keeper, &sheaf);
 	}
 	MemoryContextSwitchTo(caller);

@@ -132,7 +132,8 @@ sort_ranks(const Sheaf *sheaf, void *arg)
 static void
 thin_out(Keeper *keeper)
 {
-	Ranking ranking = {keeper, tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false, RANK_SORT_KB, NULL, TUPLESORT_NONE)};
+	Ranking ranking = {keeper, tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false, RANK_SORT_KB, NULL,
+													 TUPLESORT_NONE)};
 	Datum first_loser;
 	bool isnull;
 
@@ -181,7 +182,8 @@ keeper_offer(Keeper *keeper, const Sheaf *sheaf)
 			pile_add(keeper->newer, &part);
 			break;
 		case KEEP_LAST:
-			part = nrows > keeper->limit ? sheaf_slice(sheaf, nrows - (int) keeper->limit, (int) keeper->limit) : *sheaf;
+			part =
+				nrows > keeper->limit ? sheaf_slice(sheaf, nrows - (int) keeper->limit, (int) keeper->limit) : *sheaf;
 			if (pile_rows(keeper->newer) >= keeper->limit)
 				start_new_pile(keeper);
 			pile_add(keeper->newer, &part);

@@ -26,8 +26,7 @@ wanted_edge(Instance *instance)
 		instance->flow->current = instance;
 		input = instance->op->wanted_input(node);
 		if (input < 0 || input >= node->ninputs || node->inputs[input].closed)
-			ereport(ERROR,
-					errcode(ERRCODE_SLUICE_STOP),
+			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
 					errmsg("operator \"%s\" wants input %d, which is not open", instance->op->name, input));
 		instance->flow->current = outer;
 		return instance->inputs[input];
@@ -60,12 +59,11 @@ produce(Instance *instance)
 	SluiceProgress progress = instance->op->produce(&instance->node);
 
 	if (progress == SLUICE_FAILED)
-		ereport(ERROR,
-				errcode(ERRCODE_SLUICE_STOP),
-				instance->node.failure ? errmsg("%s", instance->node.failure) : errmsg("operator \"%s\" failed", instance->op->name));
+		ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
+				instance->node.failure ? errmsg("%s", instance->node.failure)
+									   : errmsg("operator \"%s\" failed", instance->op->name));
 	if (progress != SLUICE_MORE && progress != SLUICE_END_OF_DATA)
-		ereport(ERROR,
-				errcode(ERRCODE_SLUICE_STOP),
+		ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
 				errmsg("operator \"%s\" returned %d from produce()", instance->op->name, (int) progress));
 	instance_leave(instance, &call);
 	instance->finished = progress == SLUICE_END_OF_DATA;

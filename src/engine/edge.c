@@ -32,8 +32,7 @@ process(Edge *edge, SluiceBatch *batch)
 	taken = instance->op->process(&instance->node, input, batch);
 	instance->current_batch = NULL;
 	if (taken < 1 || taken > batch->nrows)
-		ereport(ERROR,
-				errcode(ERRCODE_SLUICE_STOP),
+		ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
 				errmsg("operator \"%s\" took %d of %d records", instance->op->name, taken, batch->nrows),
 				errdetail("process() must return how many records it has taken, at least one."));
 

@@ -342,7 +342,8 @@ extern List *service_list_files(SluiceNode *node, const SluiceValue *path);
 extern SluiceFile *service_open_file(SluiceNode *node, const char *path, bool decompress);
 extern Size service_read_file(SluiceNode *node, SluiceFile *file, void *buffer, Size size);
 extern void service_close_file(SluiceNode *node, SluiceFile *file);
-extern int service_try_rows(SluiceNode *node, SluiceRowWork work, void *arg, int nrows, bool writes, SluiceError **errors);
+extern int service_try_rows(SluiceNode *node, SluiceRowWork work, void *arg, int nrows, bool writes,
+							SluiceError **errors);
 
 /* checked.c */
 extern const SluiceEngine *checked_engine(void);
@@ -389,8 +390,10 @@ extern void debug_receive(const Run *run, void *message, Size length, int64 *off
 /* reject.c */
 extern TupleDesc reject_raw_columns(void);
 extern void reject_record(SluiceNode *node, int input, const SluiceBatch *batch, int row, const SluiceError *error);
-extern void reject_raw(SluiceNode *node, const SluiceOrigin *origin, const char *raw, Size length, const SluiceError *error);
-extern void reject_uncast(Edge *edge, const SluiceBatch *before, const SluiceBatch *after, int row, const SluiceError *error);
+extern void reject_raw(SluiceNode *node, const SluiceOrigin *origin, const char *raw, Size length,
+					   const SluiceError *error);
+extern void reject_uncast(Edge *edge, const SluiceBatch *before, const SluiceBatch *after, int row,
+						  const SluiceError *error);
 extern void reject_unreadable(Edge *edge, Jsonb *record, const SluiceOrigin *origin, const SluiceError *error);
 extern char *origin_describe(const Flow *flow, const SluiceOrigin *origin);
 

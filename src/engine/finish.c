@@ -45,8 +45,8 @@ finish_nodes(Run *run)
 	{
 		const GraphNode *node = lfirst(cell);
 
-		if (node->op->no_items && !node->skipped && !run->took_part[node->id] &&
-			run->original == NULL && run->nfailed == 0 && !node_needs_item(run, node))
+		if (node->op->no_items && !node->skipped && !run->took_part[node->id] && run->original == NULL &&
+			run->nfailed == 0 && !node_needs_item(run, node))
 			tell_idle(run, node);
 	}
 	foreach(cell, run->finishers)

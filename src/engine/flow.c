@@ -40,7 +40,8 @@ fill_in_options(Instance *instance)
 	Flow *flow = instance->flow;
 	Call call = instance_enter(instance, instance->node.context);
 
-	instance->options = options_fill_in(instance->plan->options, flow->params, flow->run->checking, &instance->node.current_option);
+	instance->options =
+		options_fill_in(instance->plan->options, flow->params, flow->run->checking, &instance->node.current_option);
 	instance_leave(instance, &call);
 }
 
@@ -392,14 +393,14 @@ flow_abandon(Flow *flow, SluiceOutcome outcome)
 
 		/* The rollback is over, so it would not undo what is written now. */
 		farewell.instance->node.saves_state = false;
-		error = flow->run->record.dry_run ? guard_all_and_undo(call_end_as_owner, &farewell) : guard_all(call_end_as_owner, &farewell);
+		error = flow->run->record.dry_run ? guard_all_and_undo(call_end_as_owner, &farewell)
+										  : guard_all(call_end_as_owner, &farewell);
 
 		/* The first error is the one that the user needs. */
 		if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 			cancel = error;
 		else if (error)
-			ereport(WARNING,
-					errcode(error->sqlerrcode),
+			ereport(WARNING, errcode(error->sqlerrcode),
 					errmsg("could not end node \"%s\": %s", farewell.instance->node.name, error->message));
 	}
 	return cancel;

@@ -49,7 +49,8 @@ describe_source(SluiceNode *node, int32 id, Jsonb *description)
 	Flow *flow = instance_of(node)->flow;
 	Source *source = list_nth(flow->sources, id - 1);
 
-	source->saved.description = memcpy(MemoryContextAlloc(flow->context, VARSIZE(description)), description, VARSIZE(description));
+	source->saved.description =
+		memcpy(MemoryContextAlloc(flow->context, VARSIZE(description)), description, VARSIZE(description));
 }
 
 static const SluiceSource *

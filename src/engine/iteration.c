@@ -32,10 +32,13 @@ iteration_params(const Instance *iterator, const SluiceBatch *item)
 
 	/* Each flow adds the run's id, which need not be stored with every iteration. */
 	if (!iterator->node.declares_run_id)
-		params = DatumGetJsonbP(DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(params), CStringGetTextDatum(RUN_ID_PARAM)));
+		params = DatumGetJsonbP(
+			DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(params), CStringGetTextDatum(RUN_ID_PARAM)));
 	for (int column = 0; column < columns->natts; column++)
 		params = doc_with(params, psprintf("%s.%s", iterator->node.name, column_name(columns, column)),
-						  item == NULL || item->nulls[column] ? doc_parse("null") : param_value(TupleDescAttr(columns, column)->atttypid, item->values[column]));
+						  item == NULL || item->nulls[column]
+							  ? doc_parse("null")
+							  : param_value(TupleDescAttr(columns, column)->atttypid, item->values[column]));
 	return params;
 }
 
@@ -53,14 +56,15 @@ iteration_open(Instance *iterator, const SluiceBatch *item, const SavedIteration
 		.item = item,
 		.replayed = replayed,
 		.before = run->record,
-		.record = {
-			.number = ++run->niterations,
-			.parent = run->iteration ? run->iteration->record.number : 0,
-			.node = iterator->plan->name,
-			.params = replayed ? replayed->params : iteration_params(iterator, item),
-			.first_reject = renumber_last_reject(run) + 1,
-			.started_at = GetCurrentTimestamp(),
-		},
+		.record =
+			{
+				.number = ++run->niterations,
+				.parent = run->iteration ? run->iteration->record.number : 0,
+				.node = iterator->plan->name,
+				.params = replayed ? replayed->params : iteration_params(iterator, item),
+				.first_reject = renumber_last_reject(run) + 1,
+				.started_at = GetCurrentTimestamp(),
+			},
 	};
 	run->iteration = iteration;
 	return iteration;

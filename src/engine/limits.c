@@ -22,7 +22,8 @@
 static bool
 has_default_limits(const Run *run, const GraphNode *node)
 {
-	return run->original == NULL && node->max_rejects == NO_LIMIT && run->graph->max_rejects == NO_LIMIT && run->graph->max_reject_ratio < 0;
+	return run->original == NULL && node->max_rejects == NO_LIMIT && run->graph->max_rejects == NO_LIMIT &&
+		   run->graph->max_reject_ratio < 0;
 }
 
 /* What a failed iteration rejected is not held against the others. */
@@ -61,11 +62,8 @@ check_forbidden(Instance *instance, const SluiceOrigin *origin)
 
 	instance->node.current_option = NULL;
 	instance->node.current_origin = *origin;
-	ereport(ERROR,
-			errcode(ERRCODE_TOO_MANY_REJECTS),
-			errmsg("a record was rejected, and no \"max_rejects\" allows it"),
-			errdetail_internal("%s", run->rejects_forbidden),
-			errhint_default_limit());
+	ereport(ERROR, errcode(ERRCODE_TOO_MANY_REJECTS), errmsg("a record was rejected, and no \"max_rejects\" allows it"),
+			errdetail_internal("%s", run->rejects_forbidden), errhint_default_limit());
 }
 
 static bool
@@ -102,11 +100,10 @@ limits_check_reject(Instance *instance, const SluiceOrigin *origin)
 	instance->node.current_option = NULL;
 	instance->node.current_origin = *origin;
 	if (node_exceeded)
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_REJECTS),
-				errmsg("more records were rejected than the node's \"max_rejects\" of %lld allows", (long long) of_node));
-	ereport(ERROR,
-			errcode(ERRCODE_TOO_MANY_REJECTS),
+		ereport(
+			ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
+			errmsg("more records were rejected than the node's \"max_rejects\" of %lld allows", (long long) of_node));
+	ereport(ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
 			errmsg("more records were rejected than \"max_rejects\" of %lld allows", (long long) of_graph));
 }
 
@@ -124,10 +121,11 @@ limits_check_start(Instance *instance, int input)
 {
 	InputCounts counts = standing(&instance->counts[input]);
 
-	if (counts.in >= HOPELESS_START && counts.rejected == counts.in && has_default_limits(instance->flow->run, instance->plan))
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_REJECTS),
-				errmsg("all of the first %d records were rejected, which passes the default for \"max_rejects\"", HOPELESS_START),
+	if (counts.in >= HOPELESS_START && counts.rejected == counts.in &&
+		has_default_limits(instance->flow->run, instance->plan))
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
+				errmsg("all of the first %d records were rejected, which passes the default for \"max_rejects\"",
+					   HOPELESS_START),
 				errhint_default_limit());
 }
 
@@ -244,7 +242,8 @@ edge_is_rejected(Descent *descent, const Edge *edge)
 		return false;
 	for (int input = graph_main_input(to->plan); input < graph_counted_inputs(to->plan); input++)
 	{
-		if (to->inputs[input] == edge && records_arrived(edge, descent->source) == records_rejected(to, input, descent->source))
+		if (to->inputs[input] == edge &&
+			records_arrived(edge, descent->source) == records_rejected(to, input, descent->source))
 			return true;
 		left += records_arrived(to->inputs[input], descent->source) - records_rejected(to, input, descent->source);
 	}
@@ -296,13 +295,16 @@ report_rejected_source(Instance *instance, const SourceFate *fate)
 	long long count = fate->read;
 
 	instance_enter(instance, instance->node.batch_context);
-	ereport(ERROR,
-			errcode(ERRCODE_TOO_MANY_REJECTS),
-			name ? errmsg_plural("%lld record was read from \"%s\", and it was rejected", "%lld records were read from \"%s\", and all were rejected", count, count, name)
-				 : errmsg_plural("there was %lld record, and it was rejected", "there were %lld records, and all were rejected", count, count),
-			flow->run->incremental_sources[instance->plan->id]
-				? errhint("Mend the source, or give the graph \"max_rejects\" to keep the rejects and go on. That change does not make the next run full.")
-				: errhint_default_limit());
+	ereport(
+		ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
+		name ? errmsg_plural("%lld record was read from \"%s\", and it was rejected",
+							 "%lld records were read from \"%s\", and all were rejected", count, count, name)
+			 : errmsg_plural("there was %lld record, and it was rejected",
+							 "there were %lld records, and all were rejected", count, count),
+		flow->run->incremental_sources[instance->plan->id]
+			? errhint(
+				  "Mend the source, or give the graph \"max_rejects\" to keep the rejects and go on. That change does not make the next run full.")
+			: errhint_default_limit());
 }
 
 static void
@@ -313,7 +315,8 @@ check_source(Instance *instance, int input, int32 source)
 
 	if (rejected == 0)
 		return;
-	if (graph_is_source(instance->plan) ? port_records_of(&instance->ports[0], source) > 0 : records_arrived(instance->inputs[input], source) > rejected)
+	if (graph_is_source(instance->plan) ? port_records_of(&instance->ports[0], source) > 0
+										: records_arrived(instance->inputs[input], source) > rejected)
 		return;
 
 	fate.starved = instance->flow->iteration == 0 && instance->counts[input].rejected == instance->counts[input].in;
@@ -342,7 +345,8 @@ limits_check_sources(Flow *flow)
 		for (int input = 0; input < graph_counted_inputs(instance->plan); input++)
 		{
 			CHECK_FOR_INTERRUPTS();
-			for (int32 source = 0; instance->counts[input].rejected > 0 && source <= list_length(flow->sources); source++)
+			for (int32 source = 0; instance->counts[input].rejected > 0 && source <= list_length(flow->sources);
+				 source++)
 				check_source(instance, input, source);
 		}
 	}
@@ -415,15 +419,15 @@ limits_check_end(Run *run)
 	if (node)
 	{
 		run->blame.node = node->name;
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_REJECTS),
-				errmsg("%lld of %lld records were rejected, more than half, which passes the default for \"max_reject_ratio\"",
-					   (long long) counts.rejected, (long long) counts.in),
-				errhint_default_limit());
+		ereport(
+			ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
+			errmsg(
+				"%lld of %lld records were rejected, more than half, which passes the default for \"max_reject_ratio\"",
+				(long long) counts.rejected, (long long) counts.in),
+			errhint_default_limit());
 	}
 	if (exceeds_ratio(run, &counts))
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_REJECTS),
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
 				errmsg("%lld of %lld records were rejected, more than \"max_reject_ratio\" of %g allows",
 					   (long long) counts.rejected, (long long) counts.in, run->graph->max_reject_ratio));
 }
@@ -452,8 +456,9 @@ limits_check_iterations(Run *run)
 		has_writers = true;
 	}
 	if (has_writers)
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_REJECTS),
-				errmsg("%lld of %lld iterations failed, and none wrote a record", (long long) run->nfailed, (long long) run->niterations),
-				errdetail("A graph with \"before\" or \"after\" then fails as a whole. The first failure was: %s", run->first_failure));
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
+				errmsg("%lld of %lld iterations failed, and none wrote a record", (long long) run->nfailed,
+					   (long long) run->niterations),
+				errdetail("A graph with \"before\" or \"after\" then fails as a whole. The first failure was: %s",
+						  run->first_failure));
 }

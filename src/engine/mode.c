@@ -58,21 +58,20 @@ survey_node(Run *run, const GraphNode *node, Survey *survey)
 	SluiceWriting writing = run->state->nodes[node->id].writing;
 
 	if (option && run->record.graph->name == NULL && !run->checking)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("option \"%s\" needs a stored graph", option),
 				errdetail("What earlier runs took is remembered under the graph's name."),
 				errhint("Store the graph with sluice.create_graph(), and run it by that name."));
 	if (source && writing == SLUICE_REPLACES)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("mode \"replace\" cannot take the records of incremental node \"%s\"", source->name),
 				errdetail("Each run would leave only the new records in the table."),
 				errhint("Set \"on_full\" to \"replace\" instead."));
-	if (repeater && graph_option_with(repeater, TRAIT_INCREMENTAL) && (writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot append the records of node \"%s\", which has option \"%s\"", repeater->name, graph_option_with(repeater, TRAIT_REPEATS)),
+	if (repeater && graph_option_with(repeater, TRAIT_INCREMENTAL) &&
+		(writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot append the records of node \"%s\", which has option \"%s\"", repeater->name,
+					   graph_option_with(repeater, TRAIT_REPEATS)),
 				errdetail("Each run would append some of them again."),
 				errhint("Set \"mode\" to \"upsert\" or \"skip\"."));
 
@@ -191,7 +190,8 @@ reason_for_full(Run *run, const Baseline *baseline)
 	ListCell *cell;
 
 	if (baseline == NULL)
-		return run->state->is_first ? "the graph has never succeeded" : "the graph has never succeeded with these parameters";
+		return run->state->is_first ? "the graph has never succeeded"
+									: "the graph has never succeeded with these parameters";
 	if (baseline->outdated)
 		return "a full run with other parameters replaced its rows";
 	if (run->state->rivals != NIL)
@@ -203,7 +203,8 @@ reason_for_full(Run *run, const Baseline *baseline)
 		const GraphNode *node = lfirst(cell);
 
 		if (node->op->needs_full && !node->skipped && ask_needs_full(run, node))
-			return MemoryContextStrdup(MemoryContextGetParent(run->context), psprintf("node \"%s\" needs a full run", node->name));
+			return MemoryContextStrdup(MemoryContextGetParent(run->context),
+									   psprintf("node \"%s\" needs a full run", node->name));
 	}
 	return NULL;
 }
@@ -212,11 +213,13 @@ static void
 refuse_to_append_again(Run *run, const GraphNode *appender)
 {
 	run->blame.node = appender->name;
-	ereport(ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("a full run would append again what node \"%s\" has already delivered", run->incremental_sources[appender->id]->name),
-			errdetail("The run is full because %s.", run->record.mode_reason),
-			errhint("Set \"on_full\" to \"replace\", store the graph with keep_state => true, or run it with mode => 'full'."));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("a full run would append again what node \"%s\" has already delivered",
+			   run->incremental_sources[appender->id]->name),
+		errdetail("The run is full because %s.", run->record.mode_reason),
+		errhint(
+			"Set \"on_full\" to \"replace\", store the graph with keep_state => true, or run it with mode => 'full'."));
 }
 
 static bool
@@ -252,14 +255,20 @@ refuse_to_lose_rows(Run *run, const GraphNode *replacer, const GraphNode *source
 	const char *reason = run->record.mode_reason;
 
 	run->blame.node = replacer->name;
-	ereport(ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			source ? errmsg("a full run would delete rows that node \"%s\" cannot read again, because of its option \"%s\"", source->name, option)
-				   : errmsg("a full run would delete the rows of files that earlier runs moved away"),
-			reason ? errdetail("The run is full because %s.", reason) : 0,
-			source == NULL ? errhint("Store the graph with keep_state => true, or let it read all the files and run it with mode => 'full'.")
-			: reason	   ? errhint("Store the graph with keep_state => true, or put all the input back, store it without \"%s\" and run it with mode => 'full'.", option)
-						   : errhint("Put all the input back, and store the graph without \"%s\" for the full run.", option));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		source ? errmsg("a full run would delete rows that node \"%s\" cannot read again, because of its option \"%s\"",
+						source->name, option)
+			   : errmsg("a full run would delete the rows of files that earlier runs moved away"),
+		reason ? errdetail("The run is full because %s.", reason) : 0,
+		source == NULL
+			? errhint(
+				  "Store the graph with keep_state => true, or let it read all the files and run it with mode => 'full'.")
+		: reason
+			? errhint(
+				  "Store the graph with keep_state => true, or put all the input back, store it without \"%s\" and run it with mode => 'full'.",
+				  option)
+			: errhint("Put all the input back, and store the graph without \"%s\" for the full run.", option));
 }
 
 static void

@@ -143,7 +143,8 @@ port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batch, int first
 	SluiceBatch rows = batch_slice(batch, first, count);
 
 	count_by_source(port, rows.origins, count);
-	if (count == 0 || !count_emitted(instance, number, node->outputs[number].paired ? batch_count_records(&rows) : count))
+	if (count == 0 ||
+		!count_emitted(instance, number, node->outputs[number].paired ? batch_count_records(&rows) : count))
 		return;
 
 	/* Any other node may have changed the values of the batch that it got. */

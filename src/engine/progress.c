@@ -77,9 +77,7 @@ copy_name(char *field, const char *name)
 static void
 raise_cancel(void)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_QUERY_CANCELED),
-			errmsg("canceling statement due to user request"));
+	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("canceling statement due to user request"));
 }
 
 /* Returns whether the run was cancelled; after this it cannot be. */
@@ -133,7 +131,8 @@ progress_begin(const Run *run)
 
 	/* A session's run shows as its caller's statement. */
 	if (run->commits)
-		pgstat_report_activity(STATE_RUNNING, psprintf("sluice run %lld of graph \"%s\"", (long long) run->record.run_id, my_slot->progress.graph));
+		pgstat_report_activity(STATE_RUNNING, psprintf("sluice run %lld of graph \"%s\"",
+													   (long long) run->record.run_id, my_slot->progress.graph));
 }
 
 /*

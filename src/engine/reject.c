@@ -32,7 +32,9 @@ source_of(const Flow *flow, const SluiceOrigin *origin)
 {
 	static const SluiceSource unknown = {0};
 
-	return origin->source > 0 && origin->source <= list_length(flow->sources) ? list_nth(flow->sources, origin->source - 1) : &unknown;
+	return origin->source > 0 && origin->source <= list_length(flow->sources)
+			   ? list_nth(flow->sources, origin->source - 1)
+			   : &unknown;
 }
 
 /* Where a record came from, for a message; NULL if that is not known. */
@@ -57,8 +59,7 @@ reject_describe(const Flow *flow, const Reject *reject)
 	const SluiceError *error = reject->error;
 	char *place = origin_describe(flow, reject->origin);
 
-	return psprintf("node \"%s\"%s%s%s: %s%s%s",
-					reject->node, place ? ", " : "", place ? place : "",
+	return psprintf("node \"%s\"%s%s%s: %s%s%s", reject->node, place ? ", " : "", place ? place : "",
 					error->column_name ? psprintf(", column \"%s\"", error->column_name) : "",
 					text_clip(error->message), error->hint ? ". " : "", error->hint ? text_clip(error->hint) : "");
 }
@@ -71,11 +72,9 @@ refuse_unrecorded(Instance *instance, const Reject *reject)
 
 	instance->node.current_origin = *reject->origin;
 	instance->node.current_option = NULL;
-	ereport(ERROR,
-			errcode(error->sqlerrcode),
+	ereport(ERROR, errcode(error->sqlerrcode),
 			error->column_name ? errmsg("column \"%s\": %s", error->column_name, message) : errmsg("%s", message),
-			errdetail("A read-only transaction cannot record a reject."),
-			error->hint ? errhint("%s", error->hint) : 0);
+			errdetail("A read-only transaction cannot record a reject."), error->hint ? errhint("%s", error->hint) : 0);
 }
 
 /* The values are those for the reject port; a producer has none. */
@@ -108,8 +107,7 @@ record_reject(Instance *instance, Reject *reject, const Datum *values, const boo
 	if (values)
 		port_emit_copy(&ports[0], values, nulls, reject->origin);
 	else
-		port_emit_copy(&ports[0],
-					   (Datum[]){row.values[REJECT_SOURCE], row.values[REJECT_LINE], row.values[REJECT_RAW]},
+		port_emit_copy(&ports[0], (Datum[]){row.values[REJECT_SOURCE], row.values[REJECT_LINE], row.values[REJECT_RAW]},
 					   (bool[]){row.nulls[REJECT_SOURCE], row.nulls[REJECT_LINE], row.nulls[REJECT_RAW]},
 					   reject->origin);
 	port_emit_copy(&ports[1], row.values, row.nulls, reject->origin);
@@ -125,7 +123,8 @@ static MemoryContext
 begin_reject(Instance *instance)
 {
 	if (instance->reject_context == NULL)
-		instance->reject_context = AllocSetContextCreate(instance->flow->context, "sluice reject", ALLOCSET_DEFAULT_SIZES);
+		instance->reject_context =
+			AllocSetContextCreate(instance->flow->context, "sluice reject", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(instance->reject_context);
 	return MemoryContextSwitchTo(instance->reject_context);
 }

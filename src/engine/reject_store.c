@@ -20,10 +20,13 @@ open_table(void *arg)
 {
 	Run *run = arg;
 	const char *option;
-	Options *options = options_fill_in(run->graph->options, params_with_run_id(run->record.params, run->record.lineage.first_run), run->checking, &option);
+	Options *options =
+		options_fill_in(run->graph->options, params_with_run_id(run->record.params, run->record.lineage.first_run),
+						run->checking, &option);
 
 	if (options)
-		run->record.reject_table = reject_table_open(&run->record.graph->identity, options_get(options, "reject_table")->table, !run->checking);
+		run->record.reject_table = reject_table_open(&run->record.graph->identity,
+													 options_get(options, "reject_table")->table, !run->checking);
 }
 
 static void
@@ -100,8 +103,7 @@ reject_store_after_run(Run *run, bool undone)
 	{
 		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 			ReThrowError(error);
-		ereport(WARNING,
-				errmsg_internal("%s", error->message),
+		ereport(WARNING, errmsg_internal("%s", error->message),
 				errdetail("The rejects are in sluice.rejects instead."));
 		run->record.reject_table = InvalidOid;
 	}

@@ -99,7 +99,8 @@ renumber_row(Datum *values, void *arg)
 
 	for (int column = 0; column < rewrite->ncolumns; column++)
 		if (rewrite->by_column[column])
-			values[column] = Int64GetDatum(rewrite->by_column[column](rewrite->numbering, DatumGetInt64(values[column])));
+			values[column] =
+				Int64GetDatum(rewrite->by_column[column](rewrite->numbering, DatumGetInt64(values[column])));
 }
 
 static void
@@ -127,12 +128,8 @@ renumber_after(Run *run, int64 last_iteration, int64 last_reject)
 	static const Rule for_rejects[] = {{"reject_id", next_id}, {NULL}};
 	static const Rule for_saved[] = {{"iteration", shift_iteration}, {NULL}};
 	static const Rule for_iterations[] = {
-		{"iteration", shift_iteration},
-		{"parent", shift_iteration},
-		{"last_nested", shift_iteration},
-		{"first_reject_id", id_after_previous},
-		{"last_reject_id", id_at},
-		{NULL},
+		{"iteration", shift_iteration},			{"parent", shift_iteration}, {"last_nested", shift_iteration},
+		{"first_reject_id", id_after_previous}, {"last_reject_id", id_at},	 {NULL},
 	};
 	Numbering numbering = {.run = run, .last_iteration = last_iteration, .last_reject = last_reject};
 

@@ -14,11 +14,8 @@
 static void
 refuse_run(const RunRecord *run, const char *reason, const char *hint)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("cannot replay run %lld", (long long) run->run_id),
-			errdetail("%s", reason),
-			errhint("%s", hint));
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot replay run %lld", (long long) run->run_id), errdetail("%s", reason), errhint("%s", hint));
 }
 
 RunRequest
@@ -27,13 +24,15 @@ replay_request(int64 run_id)
 	RunRecord *original = runs_fetch(run_id);
 
 	if (original->dry_run)
-		refuse_run(original, "It was a dry run, which loaded none of its records.", "Run it again without \"dry_run\".");
+		refuse_run(original, "It was a dry run, which loaded none of its records.",
+				   "Run it again without \"dry_run\".");
 	if (strcmp(original->status, "queued") == 0 || strcmp(original->status, "running") == 0)
 		refuse_run(original, "It has not ended.", "Wait for it with sluice.wait().");
 	if (strcmp(original->status, "succeeded") == 0 || strcmp(original->status, "partial") == 0)
 		original->committed_iteration = original->committed_reject = PG_INT64_MAX;
 	else if (original->committed_iteration == 0 && original->committed_reject == 0)
-		refuse_run(original, "It did not succeed, and so loaded none of its records.", "Remove the cause and run it again.");
+		refuse_run(original, "It did not succeed, and so loaded none of its records.",
+				   "Remove the cause and run it again.");
 
 	return (RunRequest){
 		.stored = original->graph,
@@ -79,10 +78,12 @@ replay_choose_statements(Run *run, List **before, List **after)
 	if (rejects_find_open(run->original, replay_whole_run(run)) == NIL)
 		*before = *after = NIL;
 	else if (!chosen)
-		refuse_run(run->original, "Its graph does not say whether a replay runs \"before\" and \"after\".",
-				   psprintf("Choose \"neither\", \"before\", \"after\" or \"both\" with sluice.set_replay_options(%lld, '{\"replay_runs\": ...}'), "
-							"and give the graph the same key for its later runs.",
-							(long long) run->original->run_id));
+		refuse_run(
+			run->original, "Its graph does not say whether a replay runs \"before\" and \"after\".",
+			psprintf(
+				"Choose \"neither\", \"before\", \"after\" or \"both\" with sluice.set_replay_options(%lld, '{\"replay_runs\": ...}'), "
+				"and give the graph the same key for its later runs.",
+				(long long) run->original->run_id));
 }
 
 /* Before the flow has instances: cut its nodes down to what its own rejects need. */
@@ -100,9 +101,9 @@ replay_slice(Flow *flow, const GraphNode *iterator, List *members)
 
 		/* A reject table of the user's can hold anything. */
 		if (node == NULL || rejecting->input < 0 || rejecting->input >= graph_counted_inputs(node))
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_OBJECT),
-					errmsg("a reject names port %d of node \"%s\", which the run did not have", rejecting->input, rejecting->node));
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("a reject names port %d of node \"%s\", which the run did not have", rejecting->input,
+						   rejecting->node));
 		if (node->iterator != iterator)
 			continue;
 		graph_add_rejects(node, rejecting->input);
@@ -153,14 +154,17 @@ replay_check(Flow *flow)
 		if (node->replay == NULL)
 			continue;
 		if (node->replay_obstacle)
-			graph_refuse_replay(instance->plan->replays, psprintf("They cannot pass node \"%s\". %s", node->name, node->replay_obstacle));
+			graph_refuse_replay(instance->plan->replays,
+								psprintf("They cannot pass node \"%s\". %s", node->name, node->replay_obstacle));
 		if (!node->overwrites)
 			continue;
 		later = replays_later_writer(node->replay->first_run, node->target);
 		if (later != 0)
-			graph_refuse_replay(instance->plan->replays,
-								psprintf("Run %lld has since written to the table of node \"%s\", and older records must not undo that.",
-										 (long long) later, node->name));
+			graph_refuse_replay(
+				instance->plan->replays,
+				psprintf(
+					"Run %lld has since written to the table of node \"%s\", and older records must not undo that.",
+					(long long) later, node->name));
 		caller = MemoryContextSwitchTo(node->context);
 		replay = replays_own_writes(node->replay, node->target);
 		replay->first_descriptions = replays_fetch_descriptions(replay->first_run, node->target, true);

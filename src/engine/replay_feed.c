@@ -108,7 +108,8 @@ take_stretch(List *feeds, Feed *feed, OpenReject *rejects)
 			reject->record = copy_bytes(reject->record, record_size);
 		bytes += reject->raw_length + record_size;
 		advance(feed);
-	} while (count < SLUICE_BATCH_ROWS && bytes < SLUICE_BATCH_BYTES && earliest(feeds) == feed && strcmp(feed->next.source, source) == 0);
+	} while (count < SLUICE_BATCH_ROWS && bytes < SLUICE_BATCH_BYTES && earliest(feeds) == feed &&
+			 strcmp(feed->next.source, source) == 0);
 	return count;
 }
 
@@ -170,7 +171,8 @@ source_named(Feed *feed, const char *name)
 static bool
 is_uncast(const Edge *edge, Jsonb *record)
 {
-	return edge->cast && record && doc_type(record) == jbvObject && !all_among(doc_keys(record), columns_names(edge->columns));
+	return edge->cast && record && doc_type(record) == jbvObject &&
+		   !all_among(doc_keys(record), columns_names(edge->columns));
 }
 
 /* Feed the first records, all cast or all not, and return how many. */
@@ -190,7 +192,8 @@ feed_records(Feed *feed, const OpenReject *rejects, int count)
 		if (reject->record == NULL)
 			error = error_make(ERRCODE_NULL_VALUE_NOT_ALLOWED, "\"record\" is null");
 		else
-			error = record_from_jsonb(edge_codec(edge, uncast), reject->record, sluice_row_values(batch, done), sluice_row_nulls(batch, done));
+			error = record_from_jsonb(edge_codec(edge, uncast), reject->record, sluice_row_values(batch, done),
+									  sluice_row_nulls(batch, done));
 		batch->origins[done] = (SluiceOrigin){
 			.line = reject->line,
 			.record_no = reject->record_no,

@@ -36,7 +36,8 @@ describe_target(Run *run, SluiceNode *node, int64 records)
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	description = instance_of(node)->op->describe_target(node, Max(DESCRIBED_ROWS_MIN, Min(records * DESCRIBED_ROWS_PER_RECORD, affordable)));
+	description = instance_of(node)->op->describe_target(
+		node, Max(DESCRIBED_ROWS_MIN, Min(records * DESCRIBED_ROWS_PER_RECORD, affordable)));
 	PopActiveSnapshot();
 	if (description)
 		replays_add_description(run->saved_nodes, run->record.run_id, node->name, node->target, description);
@@ -60,7 +61,8 @@ replay_describe_targets(Run *run)
 		SluiceNode *node;
 		Call call;
 
-		if (!needs_description(run, plan) || node_needs_item(run, plan) || (run->original ? !run->took_part[plan->id] : plan->skipped))
+		if (!needs_description(run, plan) || node_needs_item(run, plan) ||
+			(run->original ? !run->took_part[plan->id] : plan->skipped))
 			continue;
 		node = flow_enter_alone(run, plan, &call);
 		describe_target(run, node, run->record.rows_read);
@@ -116,9 +118,11 @@ replay_save(const Flow *flow)
 		TupleDesc columns = instance->ports[0].columns;
 
 		if (has_rejects && instance->op->kind == SLUICE_PRODUCER && columns != NULL && columns->natts > 0)
-			replays_add_columns(run->saved_nodes, run->record.run_id, flow->iteration, instance->node.name, columns_format(columns));
+			replays_add_columns(run->saved_nodes, run->record.run_id, flow->iteration, instance->node.name,
+								columns_format(columns));
 		note_target(instance);
-		if (has_rejects && OidIsValid(instance->node.target) && needs_description(run, instance->plan) && node_needs_item(run, instance->plan))
+		if (has_rejects && OidIsValid(instance->node.target) && needs_description(run, instance->plan) &&
+			node_needs_item(run, instance->plan))
 		{
 			Call call = instance_enter(instance, instance->node.batch_context);
 

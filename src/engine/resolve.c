@@ -178,9 +178,9 @@ resolve_node(void *arg)
 		known &= node->inputs[input].columns != NULL;
 		ncolumns += known ? node->inputs[input].columns->natts : 0;
 		if (ncolumns > MAX_INPUT_COLUMNS)
-			ereport(ERROR,
-					errcode(ERRCODE_TOO_MANY_COLUMNS),
-					errmsg("the inputs of node \"%s\" have more than %d columns in all", node->name, MAX_INPUT_COLUMNS));
+			ereport(
+				ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("the inputs of node \"%s\" have more than %d columns in all", node->name, MAX_INPUT_COLUMNS));
 	}
 
 	/* A check has to stop where only the data can tell the columns. */
@@ -197,15 +197,16 @@ resolve_node(void *arg)
 	for (int port = 0; port < node->noutputs; port++)
 	{
 		/* A later phase needs them when the node's memory is gone. */
-		instance->ports[port].columns = node->outputs[port].columns ? CreateTupleDescCopy(node->outputs[port].columns) : NULL;
+		instance->ports[port].columns =
+			node->outputs[port].columns ? CreateTupleDescCopy(node->outputs[port].columns) : NULL;
 		if (node->outputs[port].columns == NULL && !node->checking)
-			ereport(ERROR,
-					errcode(ERRCODE_SLUICE_STOP),
+			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
 					errmsg("operator \"%s\" set no columns for port %d", instance->op->name, port));
 	}
 	for (int input = 0; input < graph_counted_inputs(instance->plan); input++)
 	{
-		instance->ports[graph_reject_port(instance->plan, input)].columns = node->ninputs > 0 ? node->inputs[input].columns : reject_raw_columns();
+		instance->ports[graph_reject_port(instance->plan, input)].columns =
+			node->ninputs > 0 ? node->inputs[input].columns : reject_raw_columns();
 		instance->ports[graph_error_port(instance->plan, input)].columns = spool_columns(flow->run->rejects->spool);
 	}
 }

@@ -233,10 +233,11 @@ run_describe_failure(const ErrorData *error)
 static void
 warn_of_rejects(const RunRecord *record)
 {
-	ereport(WARNING,
-			errmsg_plural("%lld record was rejected", "%lld records were rejected",
-						  record->rows_rejected, (long long) record->rows_rejected),
-			errhint("See SELECT * FROM %s WHERE run_id = %lld;", rejects_table_name(record), (long long) record->run_id));
+	ereport(
+		WARNING,
+		errmsg_plural("%lld record was rejected", "%lld records were rejected", record->rows_rejected,
+					  (long long) record->rows_rejected),
+		errhint("See SELECT * FROM %s WHERE run_id = %lld;", rejects_table_name(record), (long long) record->run_id));
 }
 
 /* Leaves the run's memory context current, until run_close(). */
@@ -283,8 +284,8 @@ run_open(const RunRequest *request, bool in_background)
 bool
 run_is_torn(const Run *run)
 {
-	return spool_is_torn(run->rejects->spool) || spool_is_torn(run->iterations) ||
-		   spool_is_torn(run->saved_sources) || spool_is_torn(run->saved_nodes) || debug_is_torn(run);
+	return spool_is_torn(run->rejects->spool) || spool_is_torn(run->iterations) || spool_is_torn(run->saved_sources) ||
+		   spool_is_torn(run->saved_nodes) || debug_is_torn(run);
 }
 
 /* Settle the outcome and store it.  If that is rolled back, it can be done again with the error. */
@@ -308,7 +309,8 @@ run_conclude(Run *run, const ErrorData *error)
 	}
 	else if (run->nfailed > 0)
 		record->error = MemoryContextStrdup(caller, psprintf("%lld of %lld iterations failed; the first: %s",
-															 (long long) run->nfailed, (long long) run->niterations, run->first_failure));
+															 (long long) run->nfailed, (long long) run->niterations,
+															 run->first_failure));
 
 	record->finished_at = GetCurrentTimestamp();
 	if (record->run_id == 0)
@@ -345,8 +347,7 @@ run_execute(const RunRequest *request)
 		notify_run_ended(record.run_id);
 
 	if (error == NULL && record.error)
-		ereport(WARNING,
-				errmsg_internal("%s", record.error),
+		ereport(WARNING, errmsg_internal("%s", record.error),
 				errhint("See SELECT * FROM sluice.iterations WHERE run_id = %lld;", (long long) record.run_id));
 	if (error == NULL && record.rows_rejected > 0)
 		warn_of_rejects(&record);

@@ -68,7 +68,8 @@ attempt_item(Run *run, Iteration *iteration)
 		iteration_close(run);
 		return;
 	}
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED || run_is_torn(run) || (run->in_crew && crew_error_is_conflict(error)))
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED || run_is_torn(run) ||
+		(run->in_crew && crew_error_is_conflict(error)))
 		ReThrowError(error);
 
 	error = scope_unwind(run, iteration->iterator->flow, error);
@@ -168,7 +169,8 @@ static void
 iterate_to_check(Instance *iterator)
 {
 	if (iterator->ports[0].columns)
-		run_flow(iterator->flow->run, &(Iteration){.iterator = iterator, .record.params = iteration_params(iterator, NULL)});
+		run_flow(iterator->flow->run,
+				 &(Iteration){.iterator = iterator, .record.params = iteration_params(iterator, NULL)});
 }
 
 /* ----------------------------------------------------------------- phases */

@@ -113,7 +113,8 @@ service_read_file(SluiceNode *node, SluiceFile *file, void *buffer, Size size)
 
 	MemoryContextSwitchTo(caller);
 	if (stream_file_position(file->stored) != before)
-		progress_report_source(node, file->stored->name, stream_file_position(file->stored), stream_file_size(file->stored));
+		progress_report_source(node, file->stored->name, stream_file_position(file->stored),
+							   stream_file_size(file->stored));
 	return length;
 }
 

@@ -153,7 +153,8 @@ state_get(SluiceNode *node)
 	const Run *run = instance_of(node)->flow->run;
 
 	/* A full run that saves none has not forgotten it either.  Old rejects go on from what their run left. */
-	if (node->graph == NULL || run->checking || (run->record.mode == SLUICE_FULL && !node->saves_state && node->replay == NULL))
+	if (node->graph == NULL || run->checking ||
+		(run->record.mode == SLUICE_FULL && !node->saves_state && node->replay == NULL))
 		return NULL;
 	return state_fetch_node(node->graph, node->state_id, node->name);
 }
@@ -291,7 +292,8 @@ state_end_phase(const Flow *flow)
 	{
 		const Instance *instance = lfirst(cell);
 
-		if (instance->op->kind == SLUICE_CONSUMER && run->incremental_sources[instance->plan->id] && counts_passed(instance->counts) > 0)
+		if (instance->op->kind == SLUICE_CONSUMER && run->incremental_sources[instance->plan->id] &&
+			counts_passed(instance->counts) > 0)
 		{
 			if (run->in_crew)
 				run->owed.delivery = true;

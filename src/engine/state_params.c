@@ -53,7 +53,8 @@ state_params_in_templates(const GraphNode *node)
 		const SluiceValue *value = &node->options->values[i];
 
 		if (value->json != NULL && !option->neutral &&
-			(option->type == SLUICE_OPTION_TABLE || (option->type == SLUICE_OPTION_PATH && node->op->kind != SLUICE_CONSUMER)))
+			(option->type == SLUICE_OPTION_TABLE ||
+			 (option->type == SLUICE_OPTION_PATH && node->op->kind != SLUICE_CONSUMER)))
 			names = list_concat(names, params_mentioned(value->text));
 	}
 	return names;
@@ -90,7 +91,8 @@ spread_marks(const Graph *graph, NodeTraits *traits, bool downstream)
 				found |= downstream ? spread_mark(traits, input, node) : spread_mark(traits, node, input);
 			}
 			if (node->iterator)
-				found |= downstream ? spread_mark(traits, node->iterator, node) : spread_mark(traits, node, node->iterator);
+				found |=
+					downstream ? spread_mark(traits, node->iterator, node) : spread_mark(traits, node, node->iterator);
 		}
 	} while (found);
 }
@@ -155,7 +157,8 @@ mentions_any(const char *sql, List *words)
 static SelectStmt *
 query_of(const GraphNode *node)
 {
-	List *statements = node->op->kind == SLUICE_TRANSFORM ? raw_parser(option_sql(node, "query"), RAW_PARSE_DEFAULT) : NIL;
+	List *statements =
+		node->op->kind == SLUICE_TRANSFORM ? raw_parser(option_sql(node, "query"), RAW_PARSE_DEFAULT) : NIL;
 	Node *statement = statements ? linitial_node(RawStmt, statements)->stmt : NULL;
 
 	return statement && IsA(statement, SelectStmt) ? (SelectStmt *) statement : NULL;
@@ -180,7 +183,8 @@ tree_chooses_by(Node *tree, void *words)
 {
 	if (tree == NULL)
 		return false;
-	if (IsA(tree, SelectStmt) && (tree_mentions(((SelectStmt *) tree)->whereClause, words) || tree_mentions(((SelectStmt *) tree)->havingClause, words)))
+	if (IsA(tree, SelectStmt) && (tree_mentions(((SelectStmt *) tree)->whereClause, words) ||
+								  tree_mentions(((SelectStmt *) tree)->havingClause, words)))
 		return true;
 	if (IsA(tree, JoinExpr) && tree_mentions(((JoinExpr *) tree)->quals, words))
 		return true;
@@ -298,7 +302,8 @@ other_value_has_delivered(const Run *run, const NodeTraits *traits)
 			used_elsewhere = list_concat(used_elsewhere, other->params_seen);
 	}
 	foreach(cell, others)
-		if (text_position_in(lfirst(cell), traits->params_seen) >= 0 && text_position_in(lfirst(cell), used_elsewhere) < 0)
+		if (text_position_in(lfirst(cell), traits->params_seen) >= 0 &&
+			text_position_in(lfirst(cell), used_elsewhere) < 0)
 			others = foreach_delete_current(others, cell);
 	if (list_length(others) == (int) JB_ROOT_COUNT(run->state->params))
 		return false;
@@ -338,15 +343,17 @@ state_params_check_new_value(const Flow *flow)
 		const Instance *instance = lfirst(cell);
 		const NodeTraits *traits = &run->state->nodes[instance->plan->id];
 
-		if (!instance->op->keeps_state || instance->op->kind != SLUICE_TRANSFORM || !traits->feeds_append || traits->params_seen == NIL ||
-			instance->counts->in == 0 || !other_value_has_delivered(run, traits))
+		if (!instance->op->keeps_state || instance->op->kind != SLUICE_TRANSFORM || !traits->feeds_append ||
+			traits->params_seen == NIL || instance->counts->in == 0 || !other_value_has_delivered(run, traits))
 			continue;
 		run->blame.node = instance->plan->name;
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("a new value of a parameter would append again what node \"%s\" has already delivered", run->incremental_sources[instance->plan->id]->name),
-				errdetail("The function reads the parameter, so each of its values has a state of its own."),
-				errhint("If the value is only a label, add it as a column in a \"map\", or use \"run_id\". If each value is to get all records, make its first run with mode => 'full'."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a new value of a parameter would append again what node \"%s\" has already delivered",
+				   run->incremental_sources[instance->plan->id]->name),
+			errdetail("The function reads the parameter, so each of its values has a state of its own."),
+			errhint(
+				"If the value is only a label, add it as a column in a \"map\", or use \"run_id\". If each value is to get all records, make its first run with mode => 'full'."));
 	}
 }
 
@@ -376,7 +383,8 @@ state_note_param(Run *run, const char *name)
 		return;
 
 	caller = MemoryContextSwitchTo(run->context);
-	if (doc_field(run->graph->params, name) != NULL && doc_field(state->params, name) == NULL && !is_label(run->graph, instance->plan, name))
+	if (doc_field(run->graph->params, name) != NULL && doc_field(state->params, name) == NULL &&
+		!is_label(run->graph, instance->plan, name))
 	{
 		state->params = state_params_values(run, lappend(doc_keys(state->params), pstrdup(name)));
 		state->params_grew = true;

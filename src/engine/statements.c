@@ -22,8 +22,7 @@ check_statements(Run *run, const char *sql)
 		Node *statement = lfirst_node(RawStmt, cell)->stmt;
 
 		if (IsA(statement, TransactionStmt))
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+			ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
 					errmsg("a statement inside a run cannot control the transaction"));
 		if (!IsA(statement, InsertStmt) && !IsA(statement, UpdateStmt) && !IsA(statement, DeleteStmt) &&
 			!IsA(statement, MergeStmt) && !IsA(statement, TruncateStmt) && !IsA(statement, LockStmt))
@@ -39,8 +38,7 @@ execute_statements(const char *sql)
 	SPI_connect();
 	result = SPI_execute_extended(sql, &(SPIExecuteOptions){.dest = None_Receiver});
 	if (result < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a statement inside a run cannot control the transaction or copy to the client"));
 	SPI_finish();
 }

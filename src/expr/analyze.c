@@ -29,14 +29,11 @@ static void
 refuse_set_functions(const ParseState *pstate)
 {
 	if (pstate->p_hasAggs || pstate->p_hasWindowFuncs)
-		ereport(ERROR,
-				errcode(pstate->p_hasWindowFuncs ? ERRCODE_WINDOWING_ERROR : ERRCODE_GROUPING_ERROR),
+		ereport(ERROR, errcode(pstate->p_hasWindowFuncs ? ERRCODE_WINDOWING_ERROR : ERRCODE_GROUPING_ERROR),
 				errmsg("%s functions are not allowed here", pstate->p_hasWindowFuncs ? "window" : "aggregate"),
 				errdetail("The expression sees one record at a time."));
 	if (pstate->p_hasTargetSRFs)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("set-returning functions are not allowed here"),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("set-returning functions are not allowed here"),
 				errdetail("The expression gives one value for each record."),
 				errhint("Collect the rows with ARRAY(SELECT ...), or test them with EXISTS."));
 }
@@ -65,12 +62,12 @@ analyze_fragment(const Namespace *names, const char *sql, Node *raw, Transform t
 static Node *
 require_boolean(ParseState *pstate, Node *value, const char *expected)
 {
-	Node *condition = coerce_to_target_type(pstate, value, exprType(value), BOOLOID, -1, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	Node *condition = coerce_to_target_type(pstate, value, exprType(value), BOOLOID, -1, COERCION_ASSIGNMENT,
+											COERCE_IMPLICIT_CAST, -1);
 
 	refuse_set_functions(pstate);
 	if (condition == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_DATATYPE_MISMATCH),
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("condition must be %s, not type %s", expected, format_type_be(exprType(value))),
 				parser_errposition(pstate, exprLocation(value)));
 	return condition;
@@ -118,13 +115,11 @@ transform_select(ParseState *pstate, Node *raw)
 	List *targets = transformTargetList(pstate, (List *) raw, EXPR_KIND_SELECT_TARGET);
 
 	if (targets == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("select list yields no columns"));
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("select list yields no columns"));
 	if (list_length(targets) > MaxHeapAttributeNumber)
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("select list yields %d columns, but the limit is %d", list_length(targets), MaxHeapAttributeNumber));
+		ereport(
+			ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+			errmsg("select list yields %d columns, but the limit is %d", list_length(targets), MaxHeapAttributeNumber));
 	resolveTargetListUnknowns(pstate, targets);
 	return (Node *) targets;
 }
@@ -138,14 +133,12 @@ check_target(List *targets, int position)
 	for (int earlier = 0; earlier < position; earlier++)
 	{
 		if (strcmp(list_nth_node(TargetEntry, targets, earlier)->resname, target->resname) == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_DUPLICATE_COLUMN),
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 					errmsg("two output columns are named \"%s\"", target->resname),
 					errhint("In \"select\", leave one out or rename it with AS."));
 	}
 	if (!OidIsValid(exprCollation(value)) && type_is_collatable(exprType(value)))
-		ereport(ERROR,
-				errcode(ERRCODE_INDETERMINATE_COLLATION),
+		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_COLLATION),
 				errmsg("could not determine the collation of output column \"%s\"", target->resname),
 				errhint("Use the COLLATE clause to set the collation explicitly."));
 }

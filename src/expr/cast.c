@@ -53,9 +53,7 @@ match_columns(RecordCast *cast, TupleDesc from)
 
 	/* Going by position must not give a column the values of one of another name. */
 	if (!in_place)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("the records have no column \"%s\"", missing),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("the records have no column \"%s\"", missing),
 				errdetail("Their columns are (%s).", columns_format(from)),
 				errhint_nearest(missing, columns_names(from)));
 	for (int column = 0; column < to->natts; column++)
@@ -83,10 +81,9 @@ cast_expression(TupleDesc columns, int source, Form_pg_attribute to)
 	if (value)
 		value = coerce(value, to->atttypid, to->atttypmod, COERCION_ASSIGNMENT);
 	if (value == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_CANNOT_COERCE),
-				errmsg("cannot cast column \"%s\" from %s to %s",
-					   NameStr(from->attname), format_type_be(from->atttypid), format_type_be(to->atttypid)));
+		ereport(ERROR, errcode(ERRCODE_CANNOT_COERCE),
+				errmsg("cannot cast column \"%s\" from %s to %s", NameStr(from->attname),
+					   format_type_be(from->atttypid), format_type_be(to->atttypid)));
 	assign_expr_collations(NULL, value);
 	return (Expr *) value;
 }

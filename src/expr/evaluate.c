@@ -289,8 +289,8 @@ evaluate_within(Evaluator *evaluator, const EvalRow *rows, int nsteps, Size room
 		}
 		else if (result->passed[step])
 		{
-			copy_columns(evaluator, rows + (Size) step * evaluator->ninputs,
-						 sluice_row_values(&result->batch, step), sluice_row_nulls(&result->batch, step));
+			copy_columns(evaluator, rows + (Size) step * evaluator->ninputs, sluice_row_values(&result->batch, step),
+						 sluice_row_nulls(&result->batch, step));
 			result->npassed++;
 		}
 	}

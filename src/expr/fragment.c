@@ -29,7 +29,8 @@ locate_error(void *sql)
 void
 fragment_push_context(ErrorContextCallback *context, const char *sql)
 {
-	*context = (ErrorContextCallback){.previous = error_context_stack, .callback = locate_error, .arg = unconstify(char *, sql)};
+	*context = (ErrorContextCallback){
+		.previous = error_context_stack, .callback = locate_error, .arg = unconstify(char *, sql)};
 	error_context_stack = context;
 }
 
@@ -79,14 +80,10 @@ parse_fragment(const char *sql, const char *kind, bool sorts)
 	const char *clause = extra_clause(select, sorts);
 
 	if (clause != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("%s cannot contain %s", kind, clause),
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("%s cannot contain %s", kind, clause),
 				errhint("Leave the clause out, or put it in a subquery."));
 	if (select->targetList == NIL && !sorts)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("%s cannot be empty", kind));
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("%s cannot be empty", kind));
 	return select;
 }
 
@@ -97,18 +94,13 @@ fragment_parse_expression(const char *sql)
 	ResTarget *item = linitial_node(ResTarget, items);
 
 	if (list_length(items) > 1)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("expected one expression, but found a list of %d", list_length(items)),
 				errhint("Combine conditions with AND or OR."));
 	if (item->name != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("unexpected \"%s\" after the expression", item->name));
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("unexpected \"%s\" after the expression", item->name));
 	if (IsA(item->val, ColumnRef) && IsA(linitial(castNode(ColumnRef, item->val)->fields), A_Star))
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("expected one expression, but found \"*\""));
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("expected one expression, but found \"*\""));
 	return item->val;
 }
 

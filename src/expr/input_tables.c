@@ -64,7 +64,8 @@ with_hidden_columns(TupleDesc visible, bool dropped)
 		TupleDescCopyEntry(columns, (AttrNumber) column, visible, (AttrNumber) column);
 	for (int hidden = 0; hidden < NHIDDEN; hidden++)
 	{
-		TupleDescInitEntry(columns, (AttrNumber) (visible->natts + hidden + 1), hidden_names[hidden], hidden_types[hidden], -1, 0);
+		TupleDescInitEntry(columns, (AttrNumber) (visible->natts + hidden + 1), hidden_names[hidden],
+						   hidden_types[hidden], -1, 0);
 		TupleDescAttr(columns, visible->natts + hidden)->attisdropped = dropped;
 	}
 	return columns;
@@ -86,9 +87,7 @@ input_tables_create(SluiceNode *node)
 
 		truncate_identifier(name, (int) strlen(name), false);
 		if (get_ENR(tables->for_parser, name) != NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_AMBIGUOUS_ALIAS),
-					errmsg("more than one input is named \"%s\"", name),
+			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS), errmsg("more than one input is named \"%s\"", name),
 					errhint("Give each edge its own name with \"as\"."));
 
 		table->nvisible = columns->natts;
@@ -134,8 +133,7 @@ default_item(const InputTables *tables, ParseState *level, ColumnRef *reference)
 	if (list_length(mains) == 1)
 		return linitial(mains);
 	if (list_length(all) > 1)
-		ereport(ERROR,
-				errcode(ERRCODE_AMBIGUOUS_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 				errmsg("column reference \"%s\" is ambiguous", strVal(llast(reference->fields))),
 				parser_errposition(level, reference->location));
 	return all != NIL ? linitial(all) : NULL;
@@ -163,7 +161,8 @@ make_column(const InputTable *table, int varno, int column, int levels_up)
 {
 	Form_pg_attribute attribute = TupleDescAttr(table->executed.md.tupdesc, column);
 
-	return makeVar(varno, (AttrNumber) (column + 1), attribute->atttypid, attribute->atttypmod, attribute->attcollation, levels_up);
+	return makeVar(varno, (AttrNumber) (column + 1), attribute->atttypid, attribute->atttypmod, attribute->attcollation,
+				   levels_up);
 }
 
 static Node *
@@ -214,7 +213,8 @@ static Node *
 visible_row(const InputTable *table, const RangeTblEntry *entry, const Var *whole)
 {
 	RowExpr row = {.xpr.type = T_RowExpr, .row_typeid = RECORDOID, .row_format = COERCE_IMPLICIT_CAST, .location = -1};
-	NullTest exists = {.xpr.type = T_NullTest, .arg = (Expr *) unconstify(Var *, whole), .nulltesttype = IS_NOT_NULL, .location = -1};
+	NullTest exists = {
+		.xpr.type = T_NullTest, .arg = (Expr *) unconstify(Var *, whole), .nulltesttype = IS_NOT_NULL, .location = -1};
 	CaseWhen when = {.xpr.type = T_CaseWhen, .expr = &exists.xpr, .result = &row.xpr, .location = -1};
 	CaseExpr choice = {.xpr.type = T_CaseExpr, .casetype = RECORDOID, .args = list_make1(&when), .location = -1};
 
@@ -246,7 +246,8 @@ count_memory_users(const Query *query)
 	foreach(cell, query->rtable)
 		sources += lfirst_node(RangeTblEntry, cell)->inFromCl || query->setOperations != NULL;
 	return Max(sources - 1, 0) + list_length(query->cteList) + 2 * list_length(query->windowClause) +
-		   (query->hasAggs || query->groupClause != NIL) + (query->distinctClause != NIL) + (query->sortClause != NIL) + query->hasSubLinks;
+		   (query->hasAggs || query->groupClause != NIL) + (query->distinctClause != NIL) + (query->sortClause != NIL) +
+		   query->hasSubLinks;
 }
 
 /* Note what the query needs, and keep the hidden columns out of whole rows. */
@@ -278,7 +279,8 @@ finish_query(Node *node, void *context)
 	if (IsA(node, Var) && ((Var *) node)->varattno == InvalidAttrNumber)
 	{
 		const Var *var = (Var *) node;
-		const RangeTblEntry *entry = rt_fetch(var->varno, list_nth_node(Query, tables->levels, var->varlevelsup)->rtable);
+		const RangeTblEntry *entry =
+			rt_fetch(var->varno, list_nth_node(Query, tables->levels, var->varlevelsup)->rtable);
 		const InputTable *table = table_of(tables, entry);
 
 		if (table != NULL)
@@ -310,7 +312,8 @@ input_tables_begin(InputTables *tables, Size budget)
 	int ninputs = tables->node->ninputs;
 
 	for (int input = 0; input < ninputs; input++)
-		tables->inputs[input].executed.reldata = tuplestore_begin_heap(false, false, (int) Max(budget / 1024 / ninputs, 1));
+		tables->inputs[input].executed.reldata =
+			tuplestore_begin_heap(false, false, (int) Max(budget / 1024 / ninputs, 1));
 }
 
 void
@@ -397,7 +400,8 @@ Expr *
 input_tables_null_kind(const InputTables *tables, const RangeTblEntry *entry, const Var *column)
 {
 	const InputTable *table = (InputTable *) get_ENR(tables->for_parser, entry->enrname);
-	Const *position = makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(column->varattno - 1), false, true);
+	Const *position =
+		makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(column->varattno - 1), false, true);
 	Var *kinds = copyObjectImpl(column);
 
 	kinds->varattno = kinds->varattnosyn = (AttrNumber) (table->nvisible + NULL_KINDS + 1);
@@ -405,7 +409,8 @@ input_tables_null_kind(const InputTables *tables, const RangeTblEntry *entry, co
 	kinds->vartype = BYTEAOID;
 	kinds->vartypmod = -1;
 	kinds->varcollid = InvalidOid;
-	return (Expr *) makeFuncExpr(F_GET_BYTE, INT4OID, list_make2(kinds, position), InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return (Expr *) makeFuncExpr(F_GET_BYTE, INT4OID, list_make2(kinds, position), InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
 }
 
 QueryEnvironment *

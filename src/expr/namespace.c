@@ -46,7 +46,8 @@ namespace_column(const Namespace *names, int input, int column)
 {
 	Form_pg_attribute attribute = TupleDescAttr(names->inputs[input].columns, column);
 
-	return (Expr *) makeVar(input + 1, column + 1, attribute->atttypid, attribute->atttypmod, attribute->attcollation, 0);
+	return (Expr *) makeVar(input + 1, column + 1, attribute->atttypid, attribute->atttypmod, attribute->attcollation,
+							0);
 }
 
 /* The Var for the hidden column of that name, or NULL if there is none. */
@@ -77,7 +78,8 @@ input_columns(const Namespace *names, int input)
 	List *entries = NIL;
 
 	for (int column = 0; column < columns->natts; column++)
-		entries = lappend(entries, makeTargetEntry(namespace_column(names, input, column), 0, pstrdup(column_name(columns, column)), false));
+		entries = lappend(entries, makeTargetEntry(namespace_column(names, input, column), 0,
+												   pstrdup(column_name(columns, column)), false));
 	return entries;
 }
 
@@ -175,17 +177,11 @@ check_bare_name(ParseState *pstate, const Namespace *names, const char *name, in
 	int count = count_name(columns, name, &position);
 
 	if (count > 1)
-		ereport(ERROR,
-				errcode(ERRCODE_AMBIGUOUS_COLUMN),
-				errmsg("column reference \"%s\" is ambiguous", name),
-				errhint("Write %s.", qualified_choices(names, name)),
-				parser_errposition(pstate, location));
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN), errmsg("column reference \"%s\" is ambiguous", name),
+				errhint("Write %s.", qualified_choices(names, name)), parser_errposition(pstate, location));
 	if (count == 0 && hidden_column(0, name) == NULL && count_name(names->input_names, name, &position) == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" does not exist", name),
-				errhint_nearest(name, columns),
-				parser_errposition(pstate, location));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("column \"%s\" does not exist", name),
+				errhint_nearest(name, columns), parser_errposition(pstate, location));
 }
 
 static int
@@ -195,17 +191,11 @@ find_input(ParseState *pstate, const Namespace *names, const char *name, int loc
 	int count = count_name(names->input_names, name, &input);
 
 	if (count == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("input \"%s\" does not exist", name),
-				errhint_nearest(name, names->input_names),
-				parser_errposition(pstate, location));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("input \"%s\" does not exist", name),
+				errhint_nearest(name, names->input_names), parser_errposition(pstate, location));
 	if (count > 1)
-		ereport(ERROR,
-				errcode(ERRCODE_AMBIGUOUS_ALIAS),
-				errmsg("more than one input is named \"%s\"", name),
-				errhint("Give each edge its own name with \"as\"."),
-				parser_errposition(pstate, location));
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS), errmsg("more than one input is named \"%s\"", name),
+				errhint("Give each edge its own name with \"as\"."), parser_errposition(pstate, location));
 	return input;
 }
 
@@ -229,17 +219,13 @@ check_reference(ParseState *pstate, ColumnRef *reference)
 
 	columns = names->inputs[find_input(pstate, names, strVal(first), reference->location)].columns;
 	if (list_length(reference->fields) > 2)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("column reference has too many dotted names"),
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("column reference has too many dotted names"),
 				errhint("Write a field of a composite column as (input.column).field."),
 				parser_errposition(pstate, reference->location));
 	if (IsA(last, String) && columns_find(columns, strVal(last)) < 0 && hidden_column(0, strVal(last)) == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("input \"%s\" has no column \"%s\"", strVal(first), strVal(last)),
-				errhint_nearest(strVal(last), columns_names(columns)),
-				parser_errposition(pstate, reference->location));
+				errhint_nearest(strVal(last), columns_names(columns)), parser_errposition(pstate, reference->location));
 	return NULL;
 }
 
@@ -262,7 +248,8 @@ resolve_hidden(ParseState *pstate, ColumnRef *reference, Node *found)
 	if (list_length(reference->fields) == 2)
 	{
 		int levels_up;
-		ParseNamespaceItem *item = refnameNamespaceItem(pstate, NULL, strVal(linitial(reference->fields)), reference->location, &levels_up);
+		ParseNamespaceItem *item =
+			refnameNamespaceItem(pstate, NULL, strVal(linitial(reference->fields)), reference->location, &levels_up);
 
 		if (item == NULL || levels_up != depth)
 			return NULL;
@@ -300,7 +287,8 @@ make_item(ParseState *pstate, const char *name, List *entries)
 		typmods = lappend_int(typmods, exprTypmod(value));
 		collations = lappend_oid(collations, exprCollation(value));
 	}
-	item = addRangeTableEntryForValues(pstate, list_make1(values), types, typmods, collations, makeAlias(name, column_names), false, true);
+	item = addRangeTableEntryForValues(pstate, list_make1(values), types, typmods, collations,
+									   makeAlias(name, column_names), false, true);
 
 	/* With names of its own, an item's whole row is a ROW() of its columns, not a Var. */
 	item->p_names = copyObject(item->p_names);
@@ -320,7 +308,8 @@ namespace_begin_parse(const Namespace *names, const char *sql)
 	pstate->p_ref_hook_state = binding;
 
 	for (int input = 0; input < names->ninputs; input++)
-		addNSItemToQuery(pstate, make_item(pstate, list_nth(names->input_names, input), input_columns(names, input)), false, true, false);
+		addNSItemToQuery(pstate, make_item(pstate, list_nth(names->input_names, input), input_columns(names, input)),
+						 false, true, false);
 	addNSItemToQuery(pstate, make_item(pstate, "inputs", names->merged), false, false, true);
 	return pstate;
 }

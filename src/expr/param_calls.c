@@ -76,7 +76,8 @@ check_calls(Node *node, void *collected)
 		{
 			const char *value = param_call(call->funcid, name->constvalue);
 
-			if (values != NULL && (values->except == NULL || strcmp(TextDatumGetCString(name->constvalue), values->except) != 0))
+			if (values != NULL &&
+				(values->except == NULL || strcmp(TextDatumGetCString(name->constvalue), values->except) != 0))
 				appendStringInfo(values->text, " %s", value ? quote_literal_cstr(value) : "NULL");
 		}
 	}

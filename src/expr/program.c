@@ -122,7 +122,8 @@ plan_expression(Program *program, Expr *expression)
 	Expr *planned = expression_planner((Expr *) bind_references((Node *) expression, program));
 
 	program->can_raise |= can_raise((Node *) planned, NULL);
-	program->writes |= contain_volatile_functions_not_nextval((Node *) planned) || expression_has_effects((Node *) expression);
+	program->writes |=
+		contain_volatile_functions_not_nextval((Node *) planned) || expression_has_effects((Node *) expression);
 	return planned;
 }
 

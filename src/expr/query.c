@@ -44,13 +44,11 @@ parse_select(const char *sql)
 	RawStmt *statement;
 
 	if (list_length(statements) != 1)
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("query must be one statement, not %d", list_length(statements)));
 	statement = linitial(statements);
 	if (!IsA(statement->stmt, SelectStmt))
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("query must be a SELECT, not %s", CreateCommandName(statement->stmt)));
 	return statement;
 }
@@ -59,15 +57,14 @@ static Query *
 analyze_query(InputTables *tables, const char *sql, ParamListInfo params)
 {
 	RawStmt *statement = parse_select(sql);
-	Query *query = tables ? input_tables_analyze(tables, statement, sql) : linitial(pg_analyze_and_rewrite_withcb(statement, sql, params->parserSetup, params->parserSetupArg, NULL));
+	Query *query = tables ? input_tables_analyze(tables, statement, sql)
+						  : linitial(pg_analyze_and_rewrite_withcb(statement, sql, params->parserSetup,
+																   params->parserSetupArg, NULL));
 
 	if (query->commandType != CMD_SELECT)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("query must not use SELECT INTO"));
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("query must not use SELECT INTO"));
 	if (query->hasModifyingCTE)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("query must not have a data-modifying statement in WITH"));
 	param_calls_check((Node *) query);
 	return query;
@@ -95,8 +92,7 @@ result_columns(List *targets)
 
 	for (int column = 0; column < columns->natts; column++)
 		if (columns_find(columns, column_name(columns, column)) != column)
-			ereport(ERROR,
-					errcode(ERRCODE_DUPLICATE_COLUMN),
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 					errmsg("column \"%s\" appears more than once", column_name(columns, column)),
 					errhint("Give one of them another name with AS."));
 	return columns;
@@ -125,9 +121,7 @@ static void
 check_same_columns(TupleDesc expected, TupleDesc found)
 {
 	if (strcmp(columns_format(expected), columns_format(found)) != 0)
-		ereport(ERROR,
-				errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("columns changed while the graph was running"),
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("columns changed while the graph was running"),
 				errdetail("They were (%s), and are now (%s).", columns_format(expected), columns_format(found)));
 }
 
@@ -157,7 +151,8 @@ kind_of_null(const QueryReader *reader, const TupleTableSlot *slot, int column)
 
 	if (source < 0)
 		return NULL_UNSURE;
-	return source == 0 || slot->tts_isnull[source - 1] ? NULL_GIVEN : (NullKind) DatumGetInt32(slot->tts_values[source - 1]);
+	return source == 0 || slot->tts_isnull[source - 1] ? NULL_GIVEN
+													   : (NullKind) DatumGetInt32(slot->tts_values[source - 1]);
 }
 
 /* Returns false to pause the executor. */
@@ -190,7 +185,8 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 }
 
 static QueryReader *
-open_reader(InputTables *tables, SluiceNode *node, const char *sql, ParamListInfo params, TupleDesc columns, const char *source_name)
+open_reader(InputTables *tables, SluiceNode *node, const char *sql, ParamListInfo params, TupleDesc columns,
+			const char *source_name)
 {
 	QueryReader *reader = palloc0(sizeof(QueryReader));
 	PlannedStmt *plan = plan_query(reader, tables, sql, params, columns);

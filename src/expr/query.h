@@ -34,7 +34,8 @@ extern TupleDesc query_columns_over(InputTables *tables, const char *sql);
 extern QueryReader *query_open_over(InputTables *tables, SluiceNode *node, const char *sql, const char *source_name);
 
 /* query_open() for a query with parameters, whose columns need not be the node's. */
-extern QueryReader *query_open_with(SluiceNode *node, const char *sql, ParamListInfo params, TupleDesc columns, const char *source_name);
+extern QueryReader *query_open_with(SluiceNode *node, const char *sql, ParamListInfo params, TupleDesc columns,
+									const char *source_name);
 extern void query_close(QueryReader *reader, SluiceOutcome outcome);
 
 /* The values are in the node's batch context.  After the last batch the reader is closed. */

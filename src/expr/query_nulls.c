@@ -85,7 +85,8 @@ result_may_be_absent(Level *level, AttrNumber column)
 	ListCell *cell;
 
 	if (query->setOperations == NULL)
-		return may_be_absent(column == 0 ? (Node *) query->targetList : (Node *) get_tle_by_resno(query->targetList, column), level);
+		return may_be_absent(
+			column == 0 ? (Node *) query->targetList : (Node *) get_tle_by_resno(query->targetList, column), level);
 	foreach(cell, query->rtable)
 	{
 		const RangeTblEntry *entry = lfirst(cell);
@@ -107,14 +108,16 @@ entry_may_be_absent(Level *level, RangeTblEntry *entry, AttrNumber column)
 		case RTE_NAMEDTUPLESTORE:
 			return input_tables_lack(level->tables, entry, column);
 		case RTE_JOIN:
-			return may_be_absent(column == 0 ? (Node *) entry->joinaliasvars : list_nth(entry->joinaliasvars, column - 1), level);
+			return may_be_absent(
+				column == 0 ? (Node *) entry->joinaliasvars : list_nth(entry->joinaliasvars, column - 1), level);
 		case RTE_CTE:
 		case RTE_SUBQUERY:
 			/* The caller is looking at that query already. */
 			if (entry->self_reference)
 				return false;
 			inner = level_behind(level, entry);
-			return result_may_be_absent(&inner, entry->rtekind == RTE_CTE && find_cte(level, entry)->cterecursive ? 0 : column);
+			return result_may_be_absent(&inner,
+										entry->rtekind == RTE_CTE && find_cte(level, entry)->cterecursive ? 0 : column);
 		default:
 			return range_table_entry_walker(entry, may_be_absent, level, 0);
 	}
@@ -196,7 +199,8 @@ may_be_absent(Node *node, void *context)
 		const Var *var = (Var *) node;
 		Level own = *level_above(level, var->varlevelsup);
 
-		return (var->varattno >= 0 && entry_may_be_absent(&own, rt_fetch(var->varno, own.query->rtable), var->varattno)) ||
+		return (var->varattno >= 0 &&
+				entry_may_be_absent(&own, rt_fetch(var->varno, own.query->rtable), var->varattno)) ||
 			   match_may_be_absent(&own, var->varno);
 	}
 	if (IsA(node, Query))
@@ -223,9 +227,11 @@ add_result(Query *query, Expr *kind)
 	int position = 0;
 	ListCell *cell;
 
-	while (position < list_length(query->targetList) && !list_nth_node(TargetEntry, query->targetList, position)->resjunk)
+	while (position < list_length(query->targetList) &&
+		   !list_nth_node(TargetEntry, query->targetList, position)->resjunk)
 		position++;
-	query->targetList = list_insert_nth(query->targetList, position, makeTargetEntry(kind, 0, pstrdup(NULL_KINDS_NAME), false));
+	query->targetList =
+		list_insert_nth(query->targetList, position, makeTargetEntry(kind, 0, pstrdup(NULL_KINDS_NAME), false));
 	foreach(cell, query->targetList)
 		lfirst_node(TargetEntry, cell)->resno = (AttrNumber) (foreach_current_index(cell) + 1);
 	return (AttrNumber) (position + 1);
@@ -251,7 +257,8 @@ can_widen(const Level *level, const RangeTblEntry *entry)
 {
 	const CommonTableExpr *cte = entry->rtekind == RTE_CTE ? find_cte(level, entry) : NULL;
 
-	return level->can_widen && (entry->rtekind == RTE_SUBQUERY || (cte != NULL && cte->cterefcount == 1 && !cte->cterecursive));
+	return level->can_widen &&
+		   (entry->rtekind == RTE_SUBQUERY || (cte != NULL && cte->cterefcount == 1 && !cte->cterecursive));
 }
 
 static Expr *

@@ -68,7 +68,8 @@ static Node *
 add_argument(Extraction *extraction, Node *value)
 {
 	extraction->arguments = lappend(extraction->arguments, value);
-	return (Node *) makeVar(1, list_length(extraction->arguments), exprType(value), exprTypmod(value), exprCollation(value), extraction->depth);
+	return (Node *) makeVar(1, list_length(extraction->arguments), exprType(value), exprTypmod(value),
+							exprCollation(value), extraction->depth);
 }
 
 static Node *
@@ -131,7 +132,8 @@ make_select(List *values)
 	query->canSetTag = true;
 	query->jointree = makeFromExpr(NIL, NULL);
 	foreach(cell, values)
-		query->targetList = lappend(query->targetList, makeTargetEntry(lfirst(cell), foreach_current_index(cell) + 1, pstrdup("value"), false));
+		query->targetList = lappend(
+			query->targetList, makeTargetEntry(lfirst(cell), foreach_current_index(cell) + 1, pstrdup("value"), false));
 	return query;
 }
 
@@ -150,7 +152,8 @@ make_query(SubLink *sublink, List *arguments)
 	inner = make_select(parameters);
 
 	/* Pulled up, the parameters would pass for constants, and results be kept. */
-	inner->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	inner->limitOffset =
+		(Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, FLOAT8PASSBYVAL);
 	inner->limitOption = LIMIT_OPTION_COUNT;
 	from->rtindex = addRangeTableEntryForSubquery(pstate, inner, makeAlias("arguments", NIL), false, true)->p_rtindex;
 
@@ -200,7 +203,8 @@ subquery_create(const SubLink *sublink, List **arguments)
 
 	subquery->arguments = makeParamList(list_length(*arguments));
 	foreach(cell, *arguments)
-		subquery->arguments->params[foreach_current_index(cell)] = (ParamExternData){.isnull = true, .ptype = exprType(lfirst(cell))};
+		subquery->arguments->params[foreach_current_index(cell)] =
+			(ParamExternData){.isnull = true, .ptype = exprType(lfirst(cell))};
 	get_typlenbyval(exprType((const Node *) sublink), &subquery->type_length, &subquery->type_by_value);
 	subquery->parent = CurrentResourceOwner;
 	subquery->context = AllocSetContextCreate(CurrentMemoryContext, "sluice subquery", ALLOCSET_SMALL_SIZES);
@@ -235,7 +239,8 @@ start_executor(Subquery *subquery)
 	}
 	subquery->owner = ResourceOwnerCreate(subquery->parent, "sluice subquery");
 	CurrentResourceOwner = subquery->owner;
-	subquery->query = CreateQueryDesc(subquery->plan, SUBQUERY_TEXT, subquery->snapshot, InvalidSnapshot, None_Receiver, subquery->arguments, NULL, 0);
+	subquery->query = CreateQueryDesc(subquery->plan, SUBQUERY_TEXT, subquery->snapshot, InvalidSnapshot, None_Receiver,
+									  subquery->arguments, NULL, 0);
 	ExecutorStart(subquery->query, 0);
 	MemoryContextSwitchTo(caller);
 }

@@ -83,7 +83,8 @@ body_measure_line(const Body *body, Size offset, Size available, uint32 *text_le
 	Size rest;
 
 	if (record_length == 0)
-		return csv_measure_line(&body->request->options->dialect, text, available, input->at_end, text_length, full_length);
+		return csv_measure_line(&body->request->options->dialect, text, available, input->at_end, text_length,
+								full_length);
 
 	span = input_span(input, text, available, record_length);
 	*text_length = *full_length = span >= 0 ? (Size) span : available;
@@ -92,8 +93,8 @@ body_measure_line(const Body *body, Size offset, Size available, uint32 *text_le
 		return span >= 0 && rest > strlen("\r\n");
 
 	/* An editor or a transfer may have added a line end to the file. */
-	if (rest > 0 && rest <= strlen("\r\n") && rest < (Size) record_length &&
-		is_line_break(text[*text_length]) && is_line_break(input->data[input->length - 1]))
+	if (rest > 0 && rest <= strlen("\r\n") && rest < (Size) record_length && is_line_break(text[*text_length]) &&
+		is_line_break(input->data[input->length - 1]))
 		*full_length += rest;
 	return available > 0;
 }
@@ -106,7 +107,8 @@ is_blank_byte(const Body *body, char c)
 
 	if (is_space(c))
 		return true;
-	return body->input->has_quotes && c != '\0' && (c == dialect->quote || strchr(dialect->delimiter != NULL ? dialect->delimiter : ",;|", c) != NULL);
+	return body->input->has_quotes && c != '\0' &&
+		   (c == dialect->quote || strchr(dialect->delimiter != NULL ? dialect->delimiter : ",;|", c) != NULL);
 }
 
 /* The offset of the window at which only blanks are left. */
@@ -129,7 +131,9 @@ pass_lines(const Body *body, Size end, int64 *count)
 	uint32 text_length;
 	uint32 full_length;
 
-	for (; passed < *count && offset < end && body_measure_line(body, offset, body->input->length - offset, &text_length, &full_length); passed++)
+	for (; passed < *count && offset < end &&
+		   body_measure_line(body, offset, body->input->length - offset, &text_length, &full_length);
+		 passed++)
 		offset += full_length;
 	*count = passed;
 	return offset;
@@ -241,8 +245,7 @@ body_refill(Body *body, int64 line)
 	/* The lines held back are no part of the record, and have their own limit. */
 	input_check_length(input, body_length(body), line);
 	if (body->held > max_footer_size(input))
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("lines to hold back as the footer of file \"%s\" are too long, after line " INT64_FORMAT,
 					   input->name, line - 1),
 				errhint("Lower \"skip_footer\", or raise \"max_record_size\"."));
@@ -274,7 +277,9 @@ report_uncounted_blanks(const Body *body, int64 line, int64 nlines, int64 nblank
 		if (blanks == text_length)
 			continue;
 		ereport(nblanks < wanted ? WARNING : NOTICE,
-				errmsg("footer of file \"%s\" includes line " INT64_FORMAT ", because the blank lines at its end do not count", body->input->name, line + i),
+				errmsg("footer of file \"%s\" includes line " INT64_FORMAT
+					   ", because the blank lines at its end do not count",
+					   body->input->name, line + i),
 				errhint("If that line is a record, lower \"skip_footer\"."));
 		return;
 	}

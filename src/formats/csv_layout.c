@@ -82,10 +82,12 @@ find_strays(Trial *trial, const CsvField *fields)
 		char *text = pnstrdup(record->fields[field].data, record->fields[field].length);
 		char *comma = strchr(text, ',');
 		bool is_number = text[0] != '\0' && text[strspn(text, "0123456789+-.,:/()% ")] == '\0' &&
-						 (comma == NULL || (comma > text && is_digit(comma[-1]) && is_digit(comma[1]) && strchr(comma + 1, ',') == NULL));
+						 (comma == NULL || (comma > text && is_digit(comma[-1]) && is_digit(comma[1]) &&
+											strchr(comma + 1, ',') == NULL));
 
 		trial->has_number |= is_number;
-		for (const char *next = text; !fields[field].quoted && !is_number && (next = strpbrk(next, usual_delimiters)) != NULL; next++)
+		for (const char *next = text;
+			 !fields[field].quoted && !is_number && (next = strpbrk(next, usual_delimiters)) != NULL; next++)
 			strays |= next[0] == ',' && next[1] == ' ' ? SPACED_COMMA : delimiter_bit(*next);
 		pfree(text);
 	}
@@ -152,8 +154,9 @@ take_sep_line(Body *body, int64 *line)
 	if (sep[0] == '"' && strlen(sep) >= strlen("\"sep=;\"") && sep[6] == '"')
 		memmove(sep + 6, sep + 7, strlen(sep + 6));
 	sep += sep[0] == '"';
-	if (pg_strncasecmp(sep, "sep=", 4) != 0 || sep[4] == '\0' || IS_HIGHBIT_SET(sep[4]) || isalnum((unsigned char) sep[4]) ||
-		sep[4] == body->request->options->dialect.quote || sep[5 + strspn(sep + 5, usual_delimiters)] != '\0')
+	if (pg_strncasecmp(sep, "sep=", 4) != 0 || sep[4] == '\0' || IS_HIGHBIT_SET(sep[4]) ||
+		isalnum((unsigned char) sep[4]) || sep[4] == body->request->options->dialect.quote ||
+		sep[5 + strspn(sep + 5, usual_delimiters)] != '\0')
 		return NULL;
 	*line = body_skip_lines(body, *line, 1);
 	return pnstrdup(sep + 4, 1);
@@ -265,8 +268,7 @@ accounts_for(const Trial *a, const Trial *b)
 		return false;
 	for (int i = 0; i < a->sample.nrecords; i++)
 	{
-		if (i != a->header.record && (a->strays[i] & mask) != 0 &&
-			(i > a->header.record || ++ntitles > a->nfitting))
+		if (i != a->header.record && (a->strays[i] & mask) != 0 && (i > a->header.record || ++ntitles > a->nfitting))
 			return false;
 	}
 	return b->nsplit > 0 && a->nfitting > 0 && a->nseen <= a->sample.nrecords + a->nfitting / 2;
@@ -320,9 +322,9 @@ check_rival(const ReadRequest *request, const Trial *best, const Trial *rival)
 
 	/* A file that is too wide must not pass for one of a single field, under a delimiter that it does not have. */
 	if (rival->crowded_line != 0 && rival->sample.nrecords == 0 && !best->is_table && header->match.nmatched == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("record at line " INT64_FORMAT " of file \"%s\" has more than %d fields", rival->crowded_line, request->input->name, CSV_MAX_FIELDS),
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("record at line " INT64_FORMAT " of file \"%s\" has more than %d fields", rival->crowded_line,
+					   request->input->name, CSV_MAX_FIELDS),
 				errhint("If the delimiter is not \"%s\", give the option \"delimiter\".", rival->dialect.delimiter));
 	if (rival == best || !best->is_table || rival->sample.nrecords == 0)
 		return;
@@ -330,13 +332,14 @@ check_rival(const ReadRequest *request, const Trial *best, const Trial *rival)
 	/* What seems a title above "Smith, John" may be the header of a single column. */
 	if (compare_trials(request, best, rival) <= 0 ||
 		(rival->width == 1 && header->record > 0 && header->verdict != VERDICT_NAMES && header->match.nmatched == 0 &&
-		 !best->sample.records[header->record].after_blank && sample_record_is_spaced(&best->sample.records[header->record])))
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("cannot tell whether the delimiter of file \"%s\" is \"%s\" or \"%s\"",
-					   request->input->name, show_delimiter(best), show_delimiter(rival)),
+		 !best->sample.records[header->record].after_blank &&
+		 sample_record_is_spaced(&best->sample.records[header->record])))
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("cannot tell whether the delimiter of file \"%s\" is \"%s\" or \"%s\"", request->input->name,
+					   show_delimiter(best), show_delimiter(rival)),
 				errdetail("Line " INT64_FORMAT " would begin with the value \"%s\" or \"%s\".",
-						  best->sample.records[best->sample.nrecords - 1].line, show_first_field(best), show_first_field(rival)),
+						  best->sample.records[best->sample.nrecords - 1].line, show_first_field(best),
+						  show_first_field(rival)),
 				errhint("Set the option \"delimiter\"."));
 }
 
@@ -352,11 +355,11 @@ check_misquoted_header(const ReadRequest *request, const NameMatcher *matcher, c
 	csv_scanner_init(&scanner, &unquoted, raw->line);
 	csv_scan(&scanner, raw->text, raw->length, true, 1, chunk);
 	record = csv_sample_record(request->input, &unquoted, chunk, &chunk->records[0]);
-	if ((request->columns != NULL || record.nfields >= trial->width) && header_find(request, matcher, &(Sample){&record, 1}, 0).record >= 0)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("text follows a closing quote in the header on line " INT64_FORMAT " of file \"%s\"",
-					   raw->line, request->input->name),
+	if ((request->columns != NULL || record.nfields >= trial->width) &&
+		header_find(request, matcher, &(Sample){&record, 1}, 0).record >= 0)
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("text follows a closing quote in the header on line " INT64_FORMAT " of file \"%s\"", raw->line,
+					   request->input->name),
 				errhint("Set the option \"trim\", \"quote\" or \"escape\"."));
 }
 
@@ -383,7 +386,8 @@ is_spaced(const Trial *trial)
 			if (text.length == 0)
 				continue;
 			balance += text.data[0] == ' ' ? 1 : -1;
-			proved |= header < 0 && text.length > 1 && text.data[0] == ' ' && field_span(field_skip(text, 1), is_digit) == text.length - 1;
+			proved |= header < 0 && text.length > 1 && text.data[0] == ' ' &&
+					  field_span(field_skip(text, 1), is_digit) == text.length - 1;
 		}
 	}
 	return proved && balance > 0 && trial->width > 1;
@@ -420,7 +424,8 @@ choose_trial(Body *body, int64 *line, CsvChunk *chunk)
 	if (best->header.record <= 0 && best->header.match.nmatched == 0 && best->misquoted.text != NULL)
 		check_misquoted_header(request, matcher, best, chunk);
 	if (list_length(trials) > 1 && best->is_table)
-		reasons_add(request->reasons, "The delimiter is \"%s\", because no other fits the first records.", show_delimiter(best));
+		reasons_add(request->reasons, "The delimiter is \"%s\", because no other fits the first records.",
+					show_delimiter(best));
 	return best;
 }
 
@@ -472,7 +477,8 @@ csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
 			header_report_title(request, header);
 		if (!request->options->trim_given && !trial->dialect.trim && sample_record_is_spaced(header))
 			ereport(NOTICE,
-					errmsg("header of file \"%s\" has a space after each delimiter, but most values have none", request->input->name),
+					errmsg("header of file \"%s\" has a space after each delimiter, but most values have none",
+						   request->input->name),
 					errhint("Set \"trim\" to true to remove such spaces from the values."));
 	}
 

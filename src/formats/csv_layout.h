@@ -26,7 +26,8 @@ typedef struct CsvLayout
 extern CsvLayout csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk);
 extern List *csv_field_names(Body *body, int64 line, CsvChunk *chunk, bool *has_header);
 
-extern SampleRecord csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk *chunk, const CsvRecord *record);
+extern SampleRecord csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk *chunk,
+									  const CsvRecord *record);
 
 /* A field's value; one that has escapes is copied to the current memory context. */
 static inline FieldText

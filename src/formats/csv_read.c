@@ -90,8 +90,8 @@ static SluiceError *
 field_count_error(const CsvReader *reader, const CsvRecord *record, int nfields)
 {
 	int expected = reader->layout.nfields;
-	SluiceError *error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record has %d %s instead of %d",
-									nfields, nfields == 1 ? "field" : "fields", expected);
+	SluiceError *error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record has %d %s instead of %d", nfields,
+									nfields == 1 ? "field" : "fields", expected);
 
 	if (nfields > expected && memchr(reader->chunk->data + record->start, '\r', record->length) != NULL)
 		error->hint = "A carriage return ends a record only in a file whose lines all end that way.";
@@ -167,7 +167,8 @@ split_record(const CsvReader *reader, const CsvRecord *record, FieldText *out)
 	}
 	if (unlikely(record->status != CSV_OK))
 		return malformed_record_error(record);
-	if (unlikely(fields[0].length == 0) && nfields > 1 && !options->keep_empty_records && csv_fields_are_empty(fields, nfields))
+	if (unlikely(fields[0].length == 0) && nfields > 1 && !options->keep_empty_records &&
+		csv_fields_are_empty(fields, nfields))
 		return RECORD_DROPPED;
 
 	if (unlikely(nfields != expected || reader->layout.trailing_delimiter))
@@ -205,10 +206,10 @@ static void
 check_record_ends(const Input *input, const CsvRecord *record)
 {
 	if (record->status == CSV_OPEN_QUOTE)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("quote opened on line " INT64_FORMAT " of file \"%s\" is never closed", record->line, input->name),
-				errhint("If quotes are ordinary characters in this file, set \"quote\" to an empty string."));
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("quote opened on line " INT64_FORMAT " of file \"%s\" is never closed", record->line, input->name),
+			errhint("If quotes are ordinary characters in this file, set \"quote\" to an empty string."));
 	input_check_length(input, record->length, record->line);
 }
 
@@ -338,7 +339,8 @@ scan_header(CsvReader *reader)
 	if (!scan_chunk(reader, 1) || chunk->records[0].nfields < reader->layout.nfields)
 		elog(ERROR, "the header is not where it was found");
 	for (int i = 0; i < reader->layout.nfields; i++)
-		names[i] = csv_field_text(&reader->layout.dialect, chunk->data, chunk->fields[chunk->records[0].first_field + i]);
+		names[i] =
+			csv_field_text(&reader->layout.dialect, chunk->data, chunk->fields[chunk->records[0].first_field + i]);
 	return names;
 }
 

@@ -41,7 +41,8 @@ starts_with(const char *text, const char *end, const char *prefix, uint32 length
 static inline bool
 at_delimiter(const Cursor *cursor)
 {
-	return starts_with(cursor->next, cursor->end, cursor->scanner->dialect.delimiter, cursor->scanner->delimiter_length);
+	return starts_with(cursor->next, cursor->end, cursor->scanner->dialect.delimiter,
+					   cursor->scanner->delimiter_length);
 }
 
 /* Does an escape begin here, so that the second byte stands for itself? */
@@ -238,7 +239,8 @@ scan_record(CsvScanner *scanner, uint32 length, bool at_end, CsvChunk *chunk)
 	uint32 rest = 0;
 	uint32 rest_with_line_end = 0;
 
-	if (scanner->comment_length > 0 && starts_with(start, cursor.end, scanner->dialect.comment, scanner->comment_length))
+	if (scanner->comment_length > 0 &&
+		starts_with(start, cursor.end, scanner->dialect.comment, scanner->comment_length))
 		record.status = CSV_COMMENT;
 	else
 	{
@@ -270,7 +272,8 @@ scan_record(CsvScanner *scanner, uint32 length, bool at_end, CsvChunk *chunk)
 	}
 
 	/* Whatever it is, it runs to the end of the cursor's line. */
-	if (cursor.next < cursor.end && !csv_measure_line(&scanner->dialect, cursor.next, cursor.end - cursor.next, at_end, &rest, &rest_with_line_end))
+	if (cursor.next < cursor.end &&
+		!csv_measure_line(&scanner->dialect, cursor.next, cursor.end - cursor.next, at_end, &rest, &rest_with_line_end))
 		return false;
 	record.length = cursor.next - start + rest;
 	record.ascii = is_plain_ascii(start, record.length);
@@ -320,7 +323,8 @@ csv_scan(CsvScanner *scanner, const char *data, Size length, bool at_end, int ma
 }
 
 bool
-csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool at_end, uint32 *text_length, uint32 *full_length)
+csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool at_end, uint32 *text_length,
+				 uint32 *full_length)
 {
 	Size i = 0;
 

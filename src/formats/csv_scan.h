@@ -119,7 +119,8 @@ extern void csv_scan(CsvScanner *scanner, const char *data, Size length, bool at
  * An LF always ends a line, as does the end of the input.  The CRs directly
  * before either belong to the line end.
  */
-extern bool csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool at_end, uint32 *text_length, uint32 *full_length);
+extern bool csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool at_end, uint32 *text_length,
+							 uint32 *full_length);
 
 /* Copy an escaped field's value to "out", and return its length: at most "length". */
 extern Size csv_unescape(const CsvDialect *dialect, const char *text, Size length, char *out);

@@ -79,9 +79,11 @@ classify_avx2(const char *bytes, char delimiter, char quote)
 	for (int i = 0; i < BLOCK_SIZE; i += sizeof(__m256i))
 	{
 		__m256i v = _mm256_loadu_si256((const __m256i *) (bytes + i));
-		__m256i breaks = _mm256_or_si256(_mm256_cmpeq_epi8(v, _mm256_set1_epi8('\n')), _mm256_cmpeq_epi8(v, _mm256_set1_epi8('\r')));
+		__m256i breaks =
+			_mm256_or_si256(_mm256_cmpeq_epi8(v, _mm256_set1_epi8('\n')), _mm256_cmpeq_epi8(v, _mm256_set1_epi8('\r')));
 
-		block.delimiters |= (uint64) (uint32) _mm256_movemask_epi8(_mm256_cmpeq_epi8(v, _mm256_set1_epi8(delimiter))) << i;
+		block.delimiters |= (uint64) (uint32) _mm256_movemask_epi8(_mm256_cmpeq_epi8(v, _mm256_set1_epi8(delimiter)))
+							<< i;
 		block.quotes |= (uint64) (uint32) _mm256_movemask_epi8(_mm256_cmpeq_epi8(v, _mm256_set1_epi8(quote))) << i;
 		block.line_breaks |= (uint64) (uint32) _mm256_movemask_epi8(breaks) << i;
 		block.not_ascii |= (uint64) (uint32) _mm256_movemask_epi8(_mm256_cmpgt_epi8(_mm256_set1_epi8(1), v)) << i;
@@ -120,7 +122,8 @@ apply_quotes(Quoting *quoting, uint64 quotes, uint64 line_end, bool starts_field
 	quoting->seen = true;
 	quoting->doubled |= (opening & after_closing) != 0;
 
-	return ((opening & ~(field_starts | after_closing)) | (after_closing & ~(*stops | opening)) | (line_end & inside)) == 0;
+	return ((opening & ~(field_starts | after_closing)) | (after_closing & ~(*stops | opening)) |
+			(line_end & inside)) == 0;
 }
 
 /* Store the fields that end in a block, the first of which began at "start". */
@@ -184,7 +187,8 @@ trim_fields(const char *data, CsvField *fields, int nfields)
  * and "ascii".  Returns false if it is not an ordinary one.
  */
 static pg_attribute_always_inline bool
-split_record(Classifier classify, const CsvDialect *dialect, char delimiter, const char *data, uint32 start, uint32 length, CsvField *fields, CsvRecord *record)
+split_record(Classifier classify, const CsvDialect *dialect, char delimiter, const char *data, uint32 start,
+			 uint32 length, CsvField *fields, CsvRecord *record)
 {
 	Quoting quoting = {0};
 	uint64 not_ascii = 0;

@@ -26,7 +26,8 @@ typedef struct CsvWriter
 static inline bool
 looks_like_mark(FieldText field)
 {
-	return (field.length >= 3 && memcmp(field.data, "\xEF\xBB\xBF", 3) == 0) || fields_are_same(field, (FieldText){"\\.", 2});
+	return (field.length >= 3 && memcmp(field.data, "\xEF\xBB\xBF", 3) == 0) ||
+		   fields_are_same(field, (FieldText){"\\.", 2});
 }
 
 static FieldText
@@ -61,7 +62,8 @@ has_special_byte(const bool *special, FieldText field)
 static inline bool
 needs_quotes(const CsvWriter *writer, FieldText field)
 {
-	if (has_special_byte(writer->may_force_quotes, field) && (has_special_byte(writer->forces_quotes, field) || has_inner_formula(field)))
+	if (has_special_byte(writer->may_force_quotes, field) &&
+		(has_special_byte(writer->forces_quotes, field) || has_inner_formula(field)))
 		return true;
 	return field.length == 0 || fields_are_same(field, writer->request->null_marker) || looks_like_mark(field);
 }
@@ -73,11 +75,11 @@ check_quotable(const CsvWriter *writer, FieldText field, int column, PrintedKind
 	const WriteRequest *request = writer->request;
 
 	if (kind != PRINTED_TEXT && field.length > 0 && fields_are_same(field, request->null_marker))
-		return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"),
-						   request, column, "Choose another marker for the option \"null\".");
+		return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, column,
+						   "Choose another marker for the option \"null\".");
 	if (request->dialect.quote == '\0')
-		return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value cannot be written without quotes"),
-						   request, column, "Set the option \"quote\".");
+		return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value cannot be written without quotes"), request,
+						   column, "Set the option \"quote\".");
 	return NULL;
 }
 
@@ -111,7 +113,8 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 			out = stpcpy(out, request->null_marker.data);
 			continue;
 		}
-		if (field.length > 0 && unlikely(writer->may_start_formula[(unsigned char) field.data[0]]) && (is_header || writer->guarded[i]) && is_formula(field))
+		if (field.length > 0 && unlikely(writer->may_start_formula[(unsigned char) field.data[0]]) &&
+			(is_header || writer->guarded[i]) && is_formula(field))
 		{
 			field = with_apostrophe(field);
 			++*request->nguarded;
@@ -152,8 +155,7 @@ tell_of_empty_record(CsvWriter *writer)
 	const WriteRequest *request = writer->request;
 
 	if (!writer->told_of_empty_record)
-		ereport(NOTICE,
-				errmsg("file \"%s\" has an empty record, which a reader may pass over", request->path),
+		ereport(NOTICE, errmsg("file \"%s\" has an empty record, which a reader may pass over", request->path),
 				errhint("Read it with \"empty_records\" set to \"keep\"."));
 	writer->told_of_empty_record = true;
 }
@@ -208,8 +210,7 @@ check_null_marker(const WriteRequest *request)
 	const char *marker = request->null_marker.data;
 
 	if (strpbrk(marker, psprintf("\r\n%s%c", request->dialect.delimiter, request->dialect.quote)) != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"null\" cannot contain the delimiter, the quote or a line break"));
 }
 
@@ -254,7 +255,8 @@ csv_open(const WriteRequest *request, StringInfo out)
 
 const OutputFormat csv_output = {
 	.name = "csv",
-	.options = (const char *const[]){"header", "delimiter", "quote", "escape", "null", "encoding", "decimal", "date_format", "spreadsheet", NULL},
+	.options = (const char *const[]){"header", "delimiter", "quote", "escape", "null", "encoding", "decimal",
+									 "date_format", "spreadsheet", NULL},
 	.notation = NOTATION_PLAIN,
 	.header_by_default = true,
 	.open = csv_open,

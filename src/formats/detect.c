@@ -76,8 +76,7 @@ detect_workbook(Stream **source)
 	for (const Signature *signature = unreadable; signature < unreadable + lengthof(unreadable); signature++)
 	{
 		if ((!signature->binary || strlen(head) < length) && begins_with(head + signature->offset, signature->magic))
-			ereport(ERROR,
-					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("file \"%s\" is %s", (*source)->name, signature->kind),
 					signature->hint != NULL ? errhint("%s", signature->hint) : 0);
 	}
@@ -197,7 +196,8 @@ is_json_lines(const Input *input, const char *p)
 	const char *first_end = end_of_line(p, scan.end);
 
 	/* Stack traces may outnumber the records of a log. */
-	if (format_of_name(input->name) != &csv_format && is_object_line(p, first_end) && json_skip_space(&scan, first_end) < scan.end)
+	if (format_of_name(input->name) != &csv_format && is_object_line(p, first_end) &&
+		json_skip_space(&scan, first_end) < scan.end)
 		return true;
 
 	while (p < scan.end && nlines < SAMPLE_LINES)
@@ -212,7 +212,8 @@ is_json_lines(const Input *input, const char *p)
 	}
 	if (first == LINE_OTHER)
 		return format_of_name(input->name) != &csv_format && counts[LINE_OBJECT] > counts[LINE_OTHER];
-	return nlines > 1 && counts[LINE_OBJECT] + counts[LINE_ARRAY] + (first == LINE_OBJECT) > counts[LINE_OTHER] + (first == LINE_UNCERTAIN);
+	return nlines > 1 && counts[LINE_OBJECT] + counts[LINE_ARRAY] + (first == LINE_OBJECT) >
+							 counts[LINE_OTHER] + (first == LINE_UNCERTAIN);
 }
 
 /* Is it one value, or a document that is broken or longer than the window? */
@@ -265,7 +266,8 @@ detect_json(const Input *input, const char *start, const ReadOptions *options)
 		return NULL;
 
 	/* A single line could be either, so the name decides.  But an array of objects is hardly one record. */
-	if (format_of_name(input->name) == &jsonl_format && (*start == '{' || options->fields != NIL || !opens_object(start, end)))
+	if (format_of_name(input->name) == &jsonl_format &&
+		(*start == '{' || options->fields != NIL || !opens_object(start, end)))
 		return &jsonl_format;
 	return &json_format;
 }
@@ -292,7 +294,8 @@ static bool
 is_web_page(const char *start)
 {
 	return pg_strncasecmp(start, "<!DOCTYPE html", strlen("<!DOCTYPE html")) == 0 ||
-		   (pg_strncasecmp(start, "<html", strlen("<html")) == 0 && (start[strlen("<html")] == ' ' || start[strlen("<html")] == '>'));
+		   (pg_strncasecmp(start, "<html", strlen("<html")) == 0 &&
+			(start[strlen("<html")] == ' ' || start[strlen("<html")] == '>'));
 }
 
 const Format *
@@ -304,10 +307,10 @@ detect_text_format(Input *input, const ReadOptions *options)
 		return detect_json(input, start, options);
 
 	/* A download that failed often leaves one under the name of the data. */
-	if (is_web_page(start) && options->record == NULL && options->dialect.delimiter == NULL && format_of_name(input->name) != &xml_format)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("file \"%s\" is an HTML page", input->name),
+	if (is_web_page(start) && options->record == NULL && options->dialect.delimiter == NULL &&
+		format_of_name(input->name) != &xml_format)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("file \"%s\" is an HTML page", input->name),
 				errhint("To read it all the same, set the option \"format\"."));
-	return begins_with(start, "<?xml") || begins_with(start, "<!DOCTYPE") || xml_begins_document(input) ? &xml_format : NULL;
+	return begins_with(start, "<?xml") || begins_with(start, "<!DOCTYPE") || xml_begins_document(input) ? &xml_format
+																										: NULL;
 }

@@ -90,7 +90,8 @@ cut_fields(const FixedReader *reader, const RawRecord *raw, bool ascii, FieldTex
 	for (int i = 0; i < reader->widths.count; i++)
 	{
 		FixedSlot slot = reader->widths.slots[i];
-		Size start = slot.start >= position ? advance(reader, raw, ascii, offset, slot.start - position) : advance(reader, raw, ascii, 0, slot.start);
+		Size start = slot.start >= position ? advance(reader, raw, ascii, offset, slot.start - position)
+											: advance(reader, raw, ascii, 0, slot.start);
 
 		offset = advance(reader, raw, ascii, start, slot.width);
 		position = slot.start + slot.width;
@@ -113,8 +114,9 @@ static SluiceError *
 short_record_error(const FixedReader *reader, const RawRecord *raw, bool ascii)
 {
 	TupleDesc columns = reader->request->columns;
-	SluiceError *error = layout_error(psprintf("record ends before its last field, which starts at character %d", reader->widths.last_start + 1),
-									  "Set \"ragged\" to \"pad\" to fill short records with NULL, or check the option \"widths\".");
+	SluiceError *error = layout_error(
+		psprintf("record ends before its last field, which starts at character %d", reader->widths.last_start + 1),
+		"Set \"ragged\" to \"pad\" to fill short records with NULL, or check the option \"widths\".");
 
 	for (int column = 0; column < columns->natts && error->column_name == NULL; column++)
 	{
@@ -142,11 +144,13 @@ check_extent(const FixedReader *reader, const RawRecord *raw, bool ascii)
 							"Pad the fields by characters, or check the option \"encoding\".");
 	if (last == raw->length && widths->last_start > 0 && !options->pad_short_records)
 		return short_record_error(reader, raw, ascii);
-	if (unlikely(end < raw->length) && options->record_length == 0 && memchr(raw->text + last, '\r', raw->length - last) != NULL &&
+	if (unlikely(end < raw->length) && options->record_length == 0 &&
+		memchr(raw->text + last, '\r', raw->length - last) != NULL &&
 		trim(raw->text + end, raw->text + raw->length).length > 0)
 		return layout_error("record has a carriage return, and text after its last field",
 							"A carriage return ends a record only in a file whose lines all end that way.");
-	if (!widths->has_starts && !options->ignore_extra_columns && trim(raw->text + end, raw->text + raw->length).length > 0)
+	if (!widths->has_starts && !options->ignore_extra_columns &&
+		trim(raw->text + end, raw->text + raw->length).length > 0)
 		return layout_error(psprintf("record has text after its last field, which ends at character %d", widths->end),
 							"Check the option \"widths\", or set \"extra_columns\" to \"ignore\".");
 	return NULL;
@@ -159,7 +163,8 @@ check_one_line(const RawRecord *raw)
 	FieldText content = trim(raw->text, raw->text + raw->length);
 
 	if (content.length > 0 && has_line_break(raw->text, content.data + content.length - raw->text))
-		return layout_error("record holds a line break", "If the file has line ends, leave out the option \"record_length\".");
+		return layout_error("record holds a line break",
+							"If the file has line ends, leave out the option \"record_length\".");
 	return NULL;
 }
 
@@ -238,8 +243,7 @@ report_endless_record(const FixedReader *reader, const RawRecord *raw)
 	const Input *input = reader->body.input;
 
 	input_check_length(input, raw->length, raw->line);
-	ereport(ERROR,
-			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 			errmsg("file \"%s\" ends in the middle of record " INT64_FORMAT, input->name, raw->line),
 			errdetail("Its size is not a multiple of " INT64_FORMAT " bytes.", reader->request->options->record_length),
 			errhint("Check the option \"record_length\", and that the file is complete."));
@@ -308,9 +312,7 @@ create_reader(const ReadRequest *request)
 	reader->widths = fixed_parse_widths(request->options->widths);
 	reader->text_encoding = encoding_of_decoded(input_encoding(request->input));
 	if (reader->widths.count == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("format \"fixed\" needs the option \"widths\""),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("format \"fixed\" needs the option \"widths\""),
 				errhint("Give an array with a width, or [start, width], for each column."));
 	return reader;
 }
@@ -417,9 +419,12 @@ fixed_open(const ReadRequest *request)
 	Sample sample = open_body(reader);
 	Header header = header_find(request, names_create_matcher(request->columns, request->options->renames), &sample, 0);
 
-	reader->base = (FormatReader){.has_header = header.record >= 0, .nfields = reader->widths.count, .field_of_column = palloc(sizeof(int) * request->columns->natts)};
+	reader->base = (FormatReader){.has_header = header.record >= 0,
+								  .nfields = reader->widths.count,
+								  .field_of_column = palloc(sizeof(int) * request->columns->natts)};
 	header_bind(request, &sample, &header, reader->base.field_of_column);
-	header_names_init(&reader->header, request, reader->base.has_header ? sample.records[header.record].fields : NULL, reader->widths.count);
+	header_names_init(&reader->header, request, reader->base.has_header ? sample.records[header.record].fields : NULL,
+					  reader->widths.count);
 	if (reader->base.has_header)
 		skip_header(reader, &sample, header.record);
 	else if (sample.nrecords > 0)

@@ -18,10 +18,10 @@ parse_position(Jsonb *json)
 	long number = strtol(doc_text(json), &end, 10);
 
 	if (doc_type(json) != jbvNumeric || *end != '\0' || number < 1 || number > MAX_LINE_WIDTH)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option \"widths\" has %s where an integer from 1 to %d belongs", doc_excerpt(json), MAX_LINE_WIDTH),
-				errhint("Give a width, or [start, width], for each column."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("option \"widths\" has %s where an integer from 1 to %d belongs", doc_excerpt(json), MAX_LINE_WIDTH),
+			errhint("Give a width, or [start, width], for each column."));
 	return (int) number;
 }
 
@@ -34,8 +34,7 @@ fixed_parse_widths(Jsonb *json)
 	ListCell *cell;
 
 	if (list_length(items) > CSV_MAX_FIELDS)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("option \"widths\" has more than %d items", CSV_MAX_FIELDS));
 	foreach(cell, items)
 	{
@@ -52,8 +51,7 @@ fixed_parse_widths(Jsonb *json)
 
 		next = slot.start + slot.width;
 		if (next > MAX_LINE_WIDTH)
-			ereport(ERROR,
-					errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 					errmsg("option \"widths\" makes a line of more than %d characters", MAX_LINE_WIDTH));
 		widths.slots[widths.count++] = slot;
 		widths.last_start = Max(widths.last_start, slot.start);
@@ -66,7 +64,6 @@ void
 fixed_check_count(const FixedWidths *widths, int ncolumns)
 {
 	if (widths->count != ncolumns)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"widths\" must have an item for each column: %d, not %d", ncolumns, widths->count));
 }

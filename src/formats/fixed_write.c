@@ -36,9 +36,9 @@ parse_widths(Jsonb *json, int ncolumns)
 	{
 		slots[i] = (Slot){widths.slots[i].start - used, widths.slots[i].width};
 		if (slots[i].gap < 0)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("in option \"widths\", %s starts before the previous field ends", doc_excerpt(list_nth(doc_elements(json), i))));
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("in option \"widths\", %s starts before the previous field ends",
+						   doc_excerpt(list_nth(doc_elements(json), i))));
 		used += slots[i].gap + slots[i].width;
 	}
 	return slots;
@@ -59,15 +59,19 @@ fixed_write(void *state, const FieldText *fields, bool first, StringInfo out)
 
 		while (field.length > 0 && field.data[field.length - 1] == ' ')
 			field.length--;
-		if (fields[i].data != NULL && request->null_marker.length > 0 && fields_are_same(field_trim(field), request->null_marker))
-			return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, i, "Choose another marker for the option \"null\".");
+		if (fields[i].data != NULL && request->null_marker.length > 0 &&
+			fields_are_same(field_trim(field), request->null_marker))
+			return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, i,
+							   "Choose another marker for the option \"null\".");
 		padding = slot.width - pg_mbstrlen_with_len(field.data, field.length);
 		if (padding < 0)
-			return blame_field(error_make(ERRCODE_STRING_DATA_RIGHT_TRUNCATION, "value of %d characters does not fit a width of %d",
-										  slot.width - padding, slot.width),
+			return blame_field(error_make(ERRCODE_STRING_DATA_RIGHT_TRUNCATION,
+										  "value of %d characters does not fit a width of %d", slot.width - padding,
+										  slot.width),
 							   request, i, "Check the option \"widths\".");
 		if (memchr(field.data, '\n', field.length) != NULL || memchr(field.data, '\r', field.length) != NULL)
-			return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "a field of fixed width cannot hold a line break"), request, i, NULL);
+			return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "a field of fixed width cannot hold a line break"),
+							   request, i, NULL);
 
 		appendStringInfoSpaces(out, slot.gap + (to_right ? padding : 0));
 		appendBinaryStringInfo(out, field.data, field.length);

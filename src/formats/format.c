@@ -9,7 +9,8 @@
 
 SluiceError dropped_record_mark;
 
-static const Format *const formats[] = {&csv_format, &fixed_format, &json_format, &jsonl_format, &xml_format, &xlsx_format};
+static const Format *const formats[] = {&csv_format,   &fixed_format, &json_format,
+										&jsonl_format, &xml_format,	  &xlsx_format};
 
 const char *
 path_extension(const char *path)
@@ -87,14 +88,8 @@ format_of_name(const char *path)
 		const char *extension;
 		const Format *format;
 	} others[] = {
-		{"tsv", &csv_format},
-		{"geojson", &json_format},
-		{"gpx", &xml_format},
-		{"kml", &xml_format},
-		{"xlsm", &xlsx_format},
-		{"xls", &xlsx_format},
-		{"xlsb", &xlsx_format},
-		{"ods", &xlsx_format},
+		{"tsv", &csv_format},	{"geojson", &json_format}, {"gpx", &xml_format},   {"kml", &xml_format},
+		{"xlsm", &xlsx_format}, {"xls", &xlsx_format},	   {"xlsb", &xlsx_format}, {"ods", &xlsx_format},
 	};
 	const char *extension = path_extension(path);
 

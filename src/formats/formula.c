@@ -88,8 +88,8 @@ bool
 is_formula(FieldText text)
 {
 	text = field_trim(text);
-	return text.length > 1 && starts_with_sign(text) &&
-		   field_span(text, is_dash) < text.length && !is_signed_number(text) && !is_phone_number(text);
+	return text.length > 1 && starts_with_sign(text) && field_span(text, is_dash) < text.length &&
+		   !is_signed_number(text) && !is_phone_number(text);
 }
 
 bool

@@ -91,7 +91,8 @@ kind_of(const ReadRequest *request, const SampleRecord *record, int field)
 	memcpy(copy, text.data, Min(text.length, sizeof(copy) - 1));
 	if (copy[strspn(copy, NUMBER_BYTES)] != '\0' || strpbrk(copy, "0123456789") == NULL)
 		return KIND_WORD;
-	if (text.length == 4 && strspn(copy, "0123456789") == 4 && (memcmp(copy, "19", 2) == 0 || memcmp(copy, "20", 2) == 0))
+	if (text.length == 4 && strspn(copy, "0123456789") == 4 &&
+		(memcmp(copy, "19", 2) == 0 || memcmp(copy, "20", 2) == 0))
 		return KIND_YEAR;
 	if (sscanf(copy, "%*4[0-9]%*1[-/.]%*2[0-9]%*1[-/.]%c", &last) == 1 || (text.length == 7 && copy[4] == '-'))
 		return KIND_DATE;
@@ -102,7 +103,9 @@ kind_of(const ReadRequest *request, const SampleRecord *record, int field)
 static bool
 is_placeholder(FieldText text)
 {
-	static const char *const words[] = {"-", "--", ".", "..", "...", ":", "?", "*", "\\N", "NA", "N/A", "#N/A", "n.a.", "NaN", "inf", "-inf", "Infinity", "-Infinity", "null", "none", "unknown"};
+	static const char *const words[] = {"-",   "--",   ".",		   "..",		"...",	":",	"?",
+										"*",   "\\N",  "NA",	   "N/A",		"#N/A", "n.a.", "NaN",
+										"inf", "-inf", "Infinity", "-Infinity", "null", "none", "unknown"};
 
 	text = field_trim(text);
 	for (size_t i = 0; i < lengthof(words); i++)
@@ -117,7 +120,8 @@ is_placeholder(FieldText text)
 static bool
 is_typed(const ReadRequest *request, int column)
 {
-	return request->columns != NULL && column >= 0 && column < request->columns->natts && !converter_is_text(request->converter, column);
+	return request->columns != NULL && column >= 0 && column < request->columns->natts &&
+		   !converter_is_text(request->converter, column);
 }
 
 /* Does each value suit its column, by position or under a match?  Sets *typed if a type vouches for one. */
@@ -193,7 +197,8 @@ is_convincing(const ReadRequest *request, const Sample *sample, int position, in
 
 	for (const SampleRecord *title = sample->records; title < record; title++)
 	{
-		if (title->nfilled > 1 && (title->nfields == record->nfields || (title->nfields >= ncolumns && sample_record_ends_at(title, ncolumns))))
+		if (title->nfilled > 1 && (title->nfields == record->nfields ||
+								   (title->nfields >= ncolumns && sample_record_ends_at(title, ncolumns))))
 			return false;
 	}
 	return true;
@@ -276,7 +281,8 @@ look_below(const ReadRequest *request, const Sample *sample, const SampleRecord 
 	{
 		FieldKind kind = kind_of(request, record, field);
 
-		if (begin_alike(top, record) && fields_are_same(top->fields[top->nfields - 1], record->fields[record->nfields - 1]))
+		if (begin_alike(top, record) &&
+			fields_are_same(top->fields[top->nfields - 1], record->fields[record->nfields - 1]))
 			continue;
 		below.resembles |= kind == KIND_WORD && are_alike(top->fields[field], record->fields[field]);
 		if (kind == KIND_WORD && is_placeholder(record->fields[field]))
@@ -307,8 +313,10 @@ judge(const ReadRequest *request, const Sample *sample, const SampleRecord *reco
 		FieldText text = record->fields[field];
 		FieldsBelow below = look_below(request, sample, record, field);
 
-		if (kind == KIND_NUMBER || ((kind == KIND_YEAR || kind == KIND_DATE) && below.nfilled > 0 && 2 * below.count[kind] >= below.nfilled) ||
-			(is_typed(request, field) && (kind == KIND_WORD || kind == KIND_DATE) && converter_accepts(request->converter, field, text)))
+		if (kind == KIND_NUMBER ||
+			((kind == KIND_YEAR || kind == KIND_DATE) && below.nfilled > 0 && 2 * below.count[kind] >= below.nfilled) ||
+			(is_typed(request, field) && (kind == KIND_WORD || kind == KIND_DATE) &&
+			 converter_accepts(request->converter, field, text)))
 			values = true;
 		else if (is_typed(request, field) && kind == KIND_WORD)
 			names |= below.nfilled > 0 && !below.resembles && !is_digit(text.data[0]);
@@ -343,7 +351,8 @@ follows_label(const ReadRequest *request, const Sample *sample, const SampleReco
 
 	if (above == sample->records && is_phrase(above, record))
 		return true;
-	if (above->nfilled != 2 || record->nfilled != 2 || kind == KIND_EMPTY || !is_digit(above->fields[1].data[above->fields[1].length - 1]))
+	if (above->nfilled != 2 || record->nfilled != 2 || kind == KIND_EMPTY ||
+		!is_digit(above->fields[1].data[above->fields[1].length - 1]))
 		return false;
 	return kind == KIND_WORD ? above == sample->records : look_below(request, sample, record, 1).count[kind] == 0;
 }
@@ -385,7 +394,9 @@ find_by_shape(const ReadRequest *request, const Sample *sample)
 		if (nsame > 0 ? !record->after_blank && !label : nfull > 1)
 			continue;
 		width = sample_usual_width(sample, record - first + 1);
-		if (width == 0 ? !narrow : width < record->nfilled || (width > record->nfields && !sample_record_ends_at(record + 1, record->nfields)))
+		if (width == 0 ? !narrow
+					   : width < record->nfilled ||
+							 (width > record->nfields && !sample_record_ends_at(record + 1, record->nfields)))
 			continue;
 
 		verdict = judge(request, sample, record);
@@ -395,7 +406,8 @@ find_by_shape(const ReadRequest *request, const Sample *sample)
 			break;
 		}
 		apart = record->nfilled > 1 && (narrow || (record->after_blank && record - first < MAX_TITLES));
-		if (nsame == 0 && (verdict == VERDICT_NAMES || (apart && verdict != VERDICT_DATA) || (apart && narrow && top == first && required)))
+		if (nsame == 0 && (verdict == VERDICT_NAMES || (apart && verdict != VERDICT_DATA) ||
+						   (apart && narrow && top == first && required)))
 		{
 			top = record;
 			header.verdict = verdict;
@@ -477,9 +489,8 @@ list_unbound_columns(TupleDesc columns, const int *field_of_column)
 void
 header_report_title(const ReadRequest *request, const SampleRecord *header)
 {
-	ereport(NOTICE,
-			errmsg("skipping the title above the header on line " INT64_FORMAT " of file \"%s\"",
-				   header->line, request->input->name));
+	ereport(NOTICE, errmsg("skipping the title above the header on line " INT64_FORMAT " of file \"%s\"", header->line,
+						   request->input->name));
 }
 
 /* Could a record above the header be one of the table, rather than a title? */
@@ -495,7 +506,8 @@ could_be_data(const ReadRequest *request, const Sample *sample, const Header *fo
 	if (record->nfields != header->nfields)
 	{
 		/* A key with its value has at most two fields, and the key is no number. */
-		if (request->columns != NULL || record->nfilled == 1 || (record->nfilled == 2 && kind_of(request, record, 0) == KIND_WORD))
+		if (request->columns != NULL || record->nfilled == 1 ||
+			(record->nfilled == 2 && kind_of(request, record, 0) == KIND_WORD))
 			return record->nfilled > 1 && !is_phrase(record, header) && sample_record_fits(request, record, &typed);
 		has_gap = true;
 	}
@@ -527,34 +539,37 @@ static void
 check_header(const ReadRequest *request, const Sample *sample, const Header *found, int position)
 {
 	const SampleRecord *header = &sample->records[position];
-	bool checks_above = request->options->header == HEADER_AUTO || (request->options->header_was_found && request->header_expected);
+	bool checks_above =
+		request->options->header == HEADER_AUTO || (request->options->header_was_found && request->header_expected);
 
 	if (header->error != NULL)
-		ereport(ERROR,
-				errcode(header->error->sqlerrcode),
-				errmsg("cannot read the header on line " INT64_FORMAT " of file \"%s\": %s",
-					   header->line, request->input->name, header->error->message),
+		ereport(ERROR, errcode(header->error->sqlerrcode),
+				errmsg("cannot read the header on line " INT64_FORMAT " of file \"%s\": %s", header->line,
+					   request->input->name, header->error->message),
 				header->error->hint != NULL ? errhint("%s", header->error->hint) : 0);
 
 	for (int above = found->record - 1; above >= 0 && checks_above; above--)
 	{
 		if (could_be_data(request, sample, found, &sample->records[above]))
-			ereport(ERROR,
-					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-					errmsg("line " INT64_FORMAT " of file \"%s\" looks like a header, but line " INT64_FORMAT " above it looks like data",
-						   header->line, request->input->name, sample->records[above].line),
-					errhint("Set \"header\" to true to skip the lines above it, or to false to read every line as data."));
+			ereport(
+				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("line " INT64_FORMAT " of file \"%s\" looks like a header, but line " INT64_FORMAT
+					   " above it looks like data",
+					   header->line, request->input->name, sample->records[above].line),
+				errhint("Set \"header\" to true to skip the lines above it, or to false to read every line as data."));
 	}
 }
 
 /* Could this field name the numbers below it, where the table has had none since its top? */
 static bool
-heads_numbers(const ReadRequest *request, const Sample *sample, const SampleRecord *top, const SampleRecord *record, int field)
+heads_numbers(const ReadRequest *request, const Sample *sample, const SampleRecord *top, const SampleRecord *record,
+			  int field)
 {
 	FieldText text = field_trim(record->fields[field]);
 	FieldsBelow below;
 
-	if (kind_of(request, record, field) != KIND_WORD || text.length == 0 || is_placeholder(text) || strpbrk(pnstrdup(text.data, text.length), "0123456789") != NULL)
+	if (kind_of(request, record, field) != KIND_WORD || text.length == 0 || is_placeholder(text) ||
+		strpbrk(pnstrdup(text.data, text.length), "0123456789") != NULL)
 		return false;
 	for (const SampleRecord *above = top + 1; above < record; above++)
 	{
@@ -584,13 +599,16 @@ check_second_header(const ReadRequest *request, const Sample *sample, const Samp
 		for (int field = 0; field < record->nfields && !heads; field++)
 			heads = heads_numbers(request, sample, top, record, field);
 		if (heads && record->nfields >= top->nfilled && judge(request, sample, record) == VERDICT_NAMES)
-			ereport(ERROR,
-					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-					errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
-						   record->line, request->input->name, list_fields(record, record->nfields, NULL)),
-					errdetail("It has words above numbers or dates, but the table seems to begin on line " INT64_FORMAT ".", top->line),
-					errhint("If it is the header, set \"skip\" to " INT64_FORMAT ". If it is data, set \"header\" to true or false. To leave it out, set \"comment\" to what it starts with.",
-							record->line - 1));
+			ereport(
+				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s", record->line,
+					   request->input->name, list_fields(record, record->nfields, NULL)),
+				errdetail("It has words above numbers or dates, but the table seems to begin on line " INT64_FORMAT ".",
+						  top->line),
+				errhint(
+					"If it is the header, set \"skip\" to " INT64_FORMAT
+					". If it is data, set \"header\" to true or false. To leave it out, set \"comment\" to what it starts with.",
+					record->line - 1));
 	}
 }
 
@@ -646,15 +664,17 @@ check_no_header(const ReadRequest *request, const Sample *sample, const Header *
 
 	if (has_header)
 		check_header(request, sample, found, found->top);
-	ereport(ERROR,
-			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			has_header ? errmsg("header on line " INT64_FORMAT " of file \"%s\" names none of the columns: %s",
-								record->line, request->input->name, list_fields(record, record->nfields, NULL))
-					   : errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
-								record->line, request->input->name, list_fields(record, record->nfields, NULL)),
-			errdetail("The columns are %s.", list_unbound_columns(request->columns, field_of_column)),
-			errhint("Map the names to columns with \"rename\". To read by position, set \"header\" to false, and \"skip\" to " INT64_FORMAT " if that line is not data.",
-					record->line));
+	ereport(
+		ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		has_header ? errmsg("header on line " INT64_FORMAT " of file \"%s\" names none of the columns: %s",
+							record->line, request->input->name, list_fields(record, record->nfields, NULL))
+				   : errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
+							record->line, request->input->name, list_fields(record, record->nfields, NULL)),
+		errdetail("The columns are %s.", list_unbound_columns(request->columns, field_of_column)),
+		errhint(
+			"Map the names to columns with \"rename\". To read by position, set \"header\" to false, and \"skip\" to " INT64_FORMAT
+			" if that line is not data.",
+			record->line));
 }
 
 /* ----------------------------------------------------------------- columns */
@@ -676,10 +696,9 @@ refuse_withheld(const ReadRequest *request, const SampleRecord *record, int widt
 		for (int field = 0; field < width; field++)
 		{
 			if (named.column_of_field[field] >= 0 && match->column_of_field[field] < 0)
-				ereport(ERROR,
-						errcode(why->sqlerrcode),
-						errmsg("%s", why->message),
-						errdetail("The header on line " INT64_FORMAT " of file \"%s\" names it.", record->line, request->input->name),
+				ereport(ERROR, errcode(why->sqlerrcode), errmsg("%s", why->message),
+						errdetail("The header on line " INT64_FORMAT " of file \"%s\" names it.", record->line,
+								  request->input->name),
 						errhint("Leave it out, or set \"extra_columns\" to \"ignore\"."));
 		}
 	}
@@ -706,19 +725,22 @@ bind_by_name(const ReadRequest *request, const SampleRecord *record, const NameM
 		else if (match->column_of_field[field] == NAME_AMBIGUOUS)
 			names_refuse_ambiguous(request, record->fields[field], record->line);
 		else
-			names_note_ignored(request, record->fields[field].length > 0 ? record->fields[field] : field_of_string(psprintf("column_%d", field + 1)));
+			names_note_ignored(request, record->fields[field].length > 0
+											? record->fields[field]
+											: field_of_string(psprintf("column_%d", field + 1)));
 	}
 	if (nbound == width || request->options->ignore_extra_columns)
 		return width;
 
 	refuse_withheld(request, record, width, match);
 	unbound = list_unbound_columns(request->columns, field_of_column);
-	ereport(ERROR,
-			errcode(ERRCODE_UNDEFINED_COLUMN),
-			errmsg("header on line " INT64_FORMAT " of file \"%s\" has names that match no column: %s",
-				   record->line, request->input->name, list_fields(record, width, match)),
-			unbound[0] != '\0' ? errdetail("The columns that it does not name are %s.", unbound) : 0,
-			errhint("Map a name to a column with \"rename\", or set \"extra_columns\" to \"ignore\". If the line is data, set \"header\" to false."));
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+		errmsg("header on line " INT64_FORMAT " of file \"%s\" has names that match no column: %s", record->line,
+			   request->input->name, list_fields(record, width, match)),
+		unbound[0] != '\0' ? errdetail("The columns that it does not name are %s.", unbound) : 0,
+		errhint(
+			"Map a name to a column with \"rename\", or set \"extra_columns\" to \"ignore\". If the line is data, set \"header\" to false."));
 }
 
 int
@@ -733,7 +755,8 @@ header_bind(const ReadRequest *request, const Sample *sample, const Header *head
 	{
 		check_header(request, sample, header, header->record);
 		if (!request->options->header_was_found)
-			reasons_add(request->reasons, "Line " INT64_FORMAT " is the header, and names %d of the columns.", sample->records[header->record].line, header->match.nmatched);
+			reasons_add(request->reasons, "Line " INT64_FORMAT " is the header, and names %d of the columns.",
+						sample->records[header->record].line, header->match.nmatched);
 		return bind_by_name(request, &sample->records[header->record], &header->match, field_of_column);
 	}
 
@@ -760,12 +783,14 @@ header_derive_names(const ReadRequest *request, const Sample *sample, const Head
 		check_header(request, sample, header, header->record);
 	if (request->options->header == HEADER_AUTO)
 	{
-		if (header->verdict == VERDICT_EITHER || (header->verdict == VERDICT_DATA && numbers_its_fields(request, sample, top)))
-			ereport(ERROR,
-					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-					errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
-						   top->line, request->input->name, list_fields(top, top->nfields, NULL)),
-					errhint("Set \"header\" to true or false. If the line is a title, set \"skip\" to the number of lines above the table."));
+		if (header->verdict == VERDICT_EITHER ||
+			(header->verdict == VERDICT_DATA && numbers_its_fields(request, sample, top)))
+			ereport(
+				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s", top->line,
+					   request->input->name, list_fields(top, top->nfields, NULL)),
+				errhint(
+					"Set \"header\" to true or false. If the line is a title, set \"skip\" to the number of lines above the table."));
 		check_second_header(request, sample, top);
 		reasons_add(request->reasons, "Line " INT64_FORMAT " %s.", top->line, reasons[header->verdict]);
 	}

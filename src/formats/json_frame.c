@@ -75,7 +75,8 @@ is_cut_short(const JsonFramer *framer, const char *after)
 {
 	const JsonScan *scan = &framer->scan;
 
-	return !framer->body.input->at_end && (after != NULL ? after == scan->end : scan->end - scan->fault <= JSON_LONGEST_TOKEN);
+	return !framer->body.input->at_end &&
+		   (after != NULL ? after == scan->end : scan->end - scan->fault <= JSON_LONGEST_TOKEN);
 }
 
 /* ----------------------------------------------------------------- records */
@@ -94,7 +95,9 @@ next_line(JsonFramer *framer, RawRecord *raw, bool *ascii)
 		JsonScan scan;
 
 		*ascii = *stop == '\n' || (*stop == '\r' && stop[1] == '\n');
-		if (unlikely(!*ascii) && !body_measure_line(&framer->body, framer->cursor.position, body_length(&framer->body) - framer->cursor.position, &length, &full_length))
+		if (unlikely(!*ascii) &&
+			!body_measure_line(&framer->body, framer->cursor.position,
+							   body_length(&framer->body) - framer->cursor.position, &length, &full_length))
 			return FRAME_NEEDS_MORE;
 		if (unlikely(length > input->max_record_size))
 		{
@@ -165,11 +168,12 @@ raise_fault(JsonFramer *framer)
 	const JsonScan *scan = &framer->scan;
 
 	advance(framer, scan->fault);
-	ereport(ERROR,
-			errcode(scan->expected != NULL ? ERRCODE_BAD_COPY_FILE_FORMAT : ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+	ereport(ERROR, errcode(scan->expected != NULL ? ERRCODE_BAD_COPY_FILE_FORMAT : ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			errmsg("invalid JSON on line " INT64_FORMAT " of file \"%s\", at byte " INT64_FORMAT ": %s",
-				   framer->cursor.line, framer->body.input->name, framer->consumed + (int64) framer->cursor.position + 1, json_fault_message(scan)),
-			framer->framing == FRAMING_SEQUENCE ? errhint("If each line is one record, set \"format\" to \"jsonl\".") : 0);
+				   framer->cursor.line, framer->body.input->name,
+				   framer->consumed + (int64) framer->cursor.position + 1, json_fault_message(scan)),
+			framer->framing == FRAMING_SEQUENCE ? errhint("If each line is one record, set \"format\" to \"jsonl\".")
+												: 0);
 }
 
 static void
@@ -197,7 +201,8 @@ pass_token(JsonFramer *framer, FieldText *name)
 		const char *after;
 
 		peek(framer);
-		after = name != NULL ? json_skip_name(&framer->scan, here(framer), name) : json_skip_value(&framer->scan, here(framer), 0);
+		after = name != NULL ? json_skip_name(&framer->scan, here(framer), name)
+							 : json_skip_value(&framer->scan, here(framer), 0);
 		if (is_cut_short(framer, after))
 			json_frame_refill(framer);
 		else if (after == NULL)
@@ -277,9 +282,9 @@ take_step(JsonFramer *framer, const JsonStep *step)
 			others = lappend(others, text_excerpt(name.data + 1, name.length - 2));
 		pass_value(framer);
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("file \"%s\" has nothing at path \"%s\" of option \"record\"", framer->body.input->name, framer->body.request->options->record),
+	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("file \"%s\" has nothing at path \"%s\" of option \"record\"", framer->body.input->name,
+				   framer->body.request->options->record),
 			others != NIL && step->name != NULL ? errhint_nearest(step->name, others) : 0);
 }
 
@@ -315,7 +320,8 @@ pass_unseen_value(JsonFramer *framer)
 		else if (peek(framer) != '{')
 			pass_value(framer);
 		else
-			json_ask_for_record(framer->body.input, framer->found->path, psprintf("those of the array on line " INT64_FORMAT, framer->cursor.line));
+			json_ask_for_record(framer->body.input, framer->found->path,
+								psprintf("those of the array on line " INT64_FORMAT, framer->cursor.line));
 	}
 }
 
@@ -340,9 +346,9 @@ json_frame_open(JsonFramer *framer, const ReadRequest *request, bool lines)
 	else if (steps == NIL)
 		framer->framing = FRAMING_SEQUENCE;
 	else
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("value at path \"%s\", on line " INT64_FORMAT " of file \"%s\", is not an array", record, framer->cursor.line, request->input->name),
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("value at path \"%s\", on line " INT64_FORMAT " of file \"%s\", is not an array", record,
+					   framer->cursor.line, request->input->name),
 				errhint("Set the option \"record\" to the path of the array of records."));
 	consume(framer);
 }
@@ -367,7 +373,8 @@ json_frame_finish(JsonFramer *framer)
 	if (framer->framing == FRAMING_ARRAY)
 		peek(framer);
 	if (framer->found != NULL && *here(framer) == '{')
-		json_ask_for_record(framer->body.input, framer->found->path, "the outermost objects, of which the file has several");
+		json_ask_for_record(framer->body.input, framer->found->path,
+							"the outermost objects, of which the file has several");
 	if (!window_is_spent(framer))
 		refuse_token(framer, "the end of the file");
 	consume(framer);

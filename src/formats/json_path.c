@@ -46,8 +46,7 @@ json_path_parse(const char *path, const char *option)
 
 		p = parse_step(p, p == path, step);
 		if (p == NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("invalid path \"%s\" in option \"%s\"", path, option),
 					errhint("Write names with dots between them and positions in brackets, as in data.items[0].id."));
 		steps = lappend(steps, step);

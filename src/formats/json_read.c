@@ -42,17 +42,19 @@ check_not_document(const JsonReader *reader, const RawRecord *first)
 	bool holds_records = *opener == '[' && *next == '{' && reader->framer.body.request->options->fields == NIL;
 
 	if (spans_lines || holds_records)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("file \"%s\" does not begin with one JSON record on one line", reader->input->name),
-				errhint("Set \"format\" to \"json\" or, if each line is an array, give each column its position in \"fields\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("file \"%s\" does not begin with one JSON record on one line", reader->input->name),
+			errhint(
+				"Set \"format\" to \"json\" or, if each line is an array, give each column its position in \"fields\"."));
 }
 
 static void
 suggest_record_option(void *arg)
 {
 	if (geterrcode() == ERRCODE_UNDEFINED_COLUMN || geterrcode() == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
-		errdetail("The file is an object, which is one record unless the option \"record\" gives the path to an array in it.");
+		errdetail(
+			"The file is an object, which is one record unless the option \"record\" gives the path to an array in it.");
 }
 
 /* Show the keys the first records, and return to the start. */
@@ -163,7 +165,8 @@ json_read(FormatReader *base, RecordBatch *batch)
 
 		if (likely(status == FRAME_RECORD))
 		{
-			batch->errors[row] = split_record(reader, &batch->raw[row], ascii, batch->fields + (Size) row * base->nfields);
+			batch->errors[row] =
+				split_record(reader, &batch->raw[row], ascii, batch->fields + (Size) row * base->nfields);
 			bytes += batch->raw[row].length;
 			batch->nrows++;
 		}

@@ -172,7 +172,8 @@ json_splitter_create(const ReadRequest *request)
 
 		splitter->shapes[column] = shape_of_column(request, column);
 		splitter->refused_kinds[column] = request->options->strict ? kinds_unlike(request, column) : 0;
-		splitter->has_markers |= request->options->nnull_markers > 0 || converter_has_null_markers(request->converter, column);
+		splitter->has_markers |=
+			request->options->nnull_markers > 0 || converter_has_null_markers(request->converter, column);
 		splitter->is_integer[column] = type == INT2OID || type == INT4OID || type == INT8OID;
 	}
 	return splitter;
@@ -301,8 +302,9 @@ watch_kind(JsonSplitter *splitter, int column, char first, FieldText field)
 	if ((splitter->refused_kinds[column] & kind) == 0)
 		return NULL;
 
-	error = error_make(ERRCODE_DATATYPE_MISMATCH, "value \"%s\" is a JSON %s, but the column is of type %s", text_excerpt(field.data, field.length),
-					   kind == KIND_STRING ? "string" : "number", format_type_be(TupleDescAttr(splitter->request.columns, column)->atttypid));
+	error = error_make(ERRCODE_DATATYPE_MISMATCH, "value \"%s\" is a JSON %s, but the column is of type %s",
+					   text_excerpt(field.data, field.length), kind == KIND_STRING ? "string" : "number",
+					   format_type_be(TupleDescAttr(splitter->request.columns, column)->atttypid));
 	error->column_name = column_name(splitter->request.columns, column);
 	error->hint = "Change the column's type to text, or set \"strict\" to false.";
 	return error;
@@ -322,7 +324,8 @@ json_sampled_type(const JsonSplitter *splitter, int column)
 static bool
 is_marker(const JsonSplitter *splitter, int column, FieldText text)
 {
-	return is_null_marker(&splitter->options, text) || converter_is_null_marker(splitter->request.converter, column, text);
+	return is_null_marker(&splitter->options, text) ||
+		   converter_is_null_marker(splitter->request.converter, column, text);
 }
 
 /* Make a column's field of a checked value; "escaped" if that may hold a backslash. */
@@ -360,7 +363,8 @@ store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, F
 
 	if (unlikely(error != NULL))
 		error->column_name = column_name(splitter->request.columns, column);
-	else if (unlikely(splitter->has_markers) && field->data != NULL && is_marker(splitter, column, shape == SHAPE_DECIMAL_COMMA && first != '"' ? value : *field))
+	else if (unlikely(splitter->has_markers) && field->data != NULL &&
+			 is_marker(splitter, column, shape == SHAPE_DECIMAL_COMMA && first != '"' ? value : *field))
 		field->data = NULL;
 	else if (unlikely(splitter->watches_kinds) && field->data != NULL)
 		error = watch_kind(splitter, column, first, *field);
@@ -373,7 +377,8 @@ static SluiceError *
 syntax_error(const JsonScan *scan, const RawRecord *raw)
 {
 	return error_make(scan->expected != NULL ? ERRCODE_INVALID_TEXT_REPRESENTATION : ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-					  "invalid JSON at byte %zu of the record: %s", (Size) (scan->fault - raw->text) + 1, json_fault_message(scan));
+					  "invalid JSON at byte %zu of the record: %s", (Size) (scan->fault - raw->text) + 1,
+					  json_fault_message(scan));
 }
 
 /* Check the whole record, and find its value. */
@@ -456,7 +461,10 @@ split_object(JsonSplitter *splitter, JsonScan *scan, const char *p, FieldText *f
 			return NULL;
 		if (likely(column >= 0))
 		{
-			*error = !field_is_absent(fields[column]) ? repeated_name_error(splitter, column) : store_value(splitter, column, (FieldText){value, (int) (p - value)}, scan->escaped, &fields[column]);
+			*error = !field_is_absent(fields[column])
+						 ? repeated_name_error(splitter, column)
+						 : store_value(splitter, column, (FieldText){value, (int) (p - value)}, scan->escaped,
+									   &fields[column]);
 			if (unlikely(*error != NULL))
 				return NULL;
 		}
@@ -492,7 +500,8 @@ seek_unread(JsonSplitter *splitter, ColumnPath *path, int step, FieldText value,
 	if (value.data[0] != '{')
 	{
 		/* An array may be too short, and any value may be empty. */
-		if (value.data[0] == '[' ? *p != ']' && ((const JsonStep *) list_nth(path->steps, step))->index < 0 : !fields_are_same(value, field_of_string("\"\"")))
+		if (value.data[0] == '[' ? *p != ']' && ((const JsonStep *) list_nth(path->steps, step))->index < 0
+								 : !fields_are_same(value, field_of_string("\"\"")))
 			keys_note_unread(splitter->keys, &path->evidence, value, line);
 		return;
 	}
@@ -572,7 +581,9 @@ json_split(JsonSplitter *splitter, const RawRecord *raw, FieldText *fields)
 	if (likely(*start == '{'))
 		p = split_object(splitter, &scan, start, fields, &error);
 	if (likely(p != NULL && json_skip_space(&scan, p) == scan.end))
-		return splitter->paths == NIL ? NULL : store_paths(splitter, (FieldText){start, (int) (p - start)}, raw->line, fields, NULL);
+		return splitter->paths == NIL
+				   ? NULL
+				   : store_paths(splitter, (FieldText){start, (int) (p - start)}, raw->line, fields, NULL);
 
 	/* Bad syntax explains more than whatever else was met before it. */
 	malformed = check_record(raw, &record);
@@ -632,9 +643,10 @@ void
 json_check_observed(const JsonSplitter *splitter)
 {
 	if (splitter->array_line > 0 && !splitter->saw_object && !splitter->takes_any_type)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("records of file \"%s\" are JSON arrays, whose values have no names", splitter->request.input->name),
-				errdetail("The first is on line " INT64_FORMAT ".", splitter->array_line),
-				errhint("Give each column its position in the option \"fields\", as in {\"id\": \"[0]\", \"name\": \"[1]\"}."));
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("records of file \"%s\" are JSON arrays, whose values have no names", splitter->request.input->name),
+			errdetail("The first is on line " INT64_FORMAT ".", splitter->array_line),
+			errhint(
+				"Give each column its position in the option \"fields\", as in {\"id\": \"[0]\", \"name\": \"[1]\"}."));
 }

@@ -145,7 +145,8 @@ decode_unicode(Decoding *decoding, const char *escape)
 	if (code == 0)
 		decoding->error = error_make(ERRCODE_UNTRANSLATABLE_CHARACTER, "\\u0000 cannot be converted to text");
 	else if (is_utf16_surrogate_first(code) || is_utf16_surrogate_second(code))
-		decoding->error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "%.*s is half of a surrogate pair", UNICODE_ESCAPE_LENGTH, escape);
+		decoding->error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "%.*s is half of a surrogate pair",
+									 UNICODE_ESCAPE_LENGTH, escape);
 	else
 	{
 		pg_unicode_to_server(code, (unsigned char *) decoding->out);

@@ -70,7 +70,8 @@ json_find_special(const char *p)
 	for (;; p += sizeof(__m128i))
 	{
 		__m128i bytes = _mm_loadu_si128((const __m128i *) p);
-		__m128i marks = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')), _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
+		__m128i marks =
+			_mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')), _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
 		__m128i controls = _mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(' ' - 1)), bytes);
 		int found = _mm_movemask_epi8(_mm_or_si128(marks, controls));
 

@@ -54,7 +54,8 @@ add_filled(Search *search, Bitmapset *fills, FieldText name)
 	ListCell *cell;
 
 	CHECK_FOR_INTERRUPTS();
-	if (input_check_text(search->input, name.data, name.length) == NULL && json_decode_string(name, room, &text) == NULL)
+	if (input_check_text(search->input, name.data, name.length) == NULL &&
+		json_decode_string(name, room, &text) == NULL)
 		column = keys_find_column(search->keys, text);
 	pfree(room);
 	foreach(cell, search->first_steps)
@@ -77,7 +78,8 @@ create_candidate(const Search *search, const char *bracket, int depth, Bitmapset
 
 		steps = lappend(steps, strpbrk(name, ".[") != NULL ? psprintf("\"%s\"", name) : name);
 	}
-	*candidate = (Candidate){{.path = text_join(steps, "."), .offset = bracket - search->input->data, .depth = depth}, fills};
+	*candidate =
+		(Candidate){{.path = text_join(steps, "."), .offset = bracket - search->input->data, .depth = depth}, fills};
 	return candidate;
 }
 
@@ -154,7 +156,8 @@ examine_object(Search *search, const char *p, int depth)
 			search->object_fills = add_filled(search, search->object_fills, search->names[0]);
 		if (*p == '[')
 			examine_array(search, p, depth + 1);
-		p = *p == '{' && depth + 1 < JSON_MAX_WRAPPERS ? examine_object(search, p, depth + 1) : json_skip_value(scan, p, depth + 1);
+		p = *p == '{' && depth + 1 < JSON_MAX_WRAPPERS ? examine_object(search, p, depth + 1)
+													   : json_skip_value(scan, p, depth + 1);
 		if (p == NULL)
 			return NULL;
 	}
@@ -164,11 +167,12 @@ examine_object(Search *search, const char *p, int depth)
 void
 json_ask_for_record(const Input *input, const char *path, const char *other)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("cannot tell which objects of file \"%s\" are records", input->name),
-			errdetail("They could be the elements of \"%s\", or %s.", path, other),
-			errhint("Set the option \"record\" to the path of the array of records, or to \"$\" if the outermost object is a record."));
+	ereport(
+		ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		errmsg("cannot tell which objects of file \"%s\" are records", input->name),
+		errdetail("They could be the elements of \"%s\", or %s.", path, other),
+		errhint(
+			"Set the option \"record\" to the path of the array of records, or to \"$\" if the outermost object is a record."));
 }
 
 /*
@@ -191,7 +195,8 @@ choose_candidate(const Search *search, bool has_columns)
 
 	first = linitial(left);
 	if (list_length(left) > 1)
-		json_ask_for_record(search->input, first->array.path, psprintf("those of \"%s\"", ((const Candidate *) lsecond(left))->array.path));
+		json_ask_for_record(search->input, first->array.path,
+							psprintf("those of \"%s\"", ((const Candidate *) lsecond(left))->array.path));
 	if (object_fills && arrays != BMS_SUBSET2)
 		json_ask_for_record(search->input, first->array.path, "the object around it, which also names columns");
 	return first;
@@ -240,7 +245,8 @@ search_object(const ReadRequest *request)
 	/* Under "create", which sets "strict", no columns tell an order with its lines from a page of results with its number. */
 	if (chosen != NULL && request->columns == NULL && request->options->strict && search.nmembers > chosen->array.depth)
 		ereport(NOTICE,
-				errmsg("reading the elements of \"%s\" in file \"%s\", and skipping the rest of the object around them", chosen->array.path, input->name),
+				errmsg("reading the elements of \"%s\" in file \"%s\", and skipping the rest of the object around them",
+					   chosen->array.path, input->name),
 				errhint("Set the option \"record\" to \"$\" if the outermost object is the record."));
 	return chosen;
 }
@@ -276,7 +282,9 @@ json_find_record_array(Body *body)
 		*array = chosen->array;
 		array->path = pstrdup(array->path);
 		array->proven = whole;
-		reasons_add(body->request->reasons, "The records are the elements of \"%s\", because the file is one object around that array.", array->path);
+		reasons_add(body->request->reasons,
+					"The records are the elements of \"%s\", because the file is one object around that array.",
+					array->path);
 	}
 	MemoryContextDelete(scratch);
 	return array;

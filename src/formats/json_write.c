@@ -59,7 +59,8 @@ append_value(JsonWriter *writer, PrintedKind kind, FieldText field, StringInfo o
 		appendStringInfoString(out, "null");
 	else if (kind == PRINTED_JSON)
 		append_on_one_line(out, field);
-	else if (kind == PRINTED_BOOLEAN || (kind == PRINTED_NUMBER && isdigit((unsigned char) field.data[field.length - 1])))
+	else if (kind == PRINTED_BOOLEAN ||
+			 (kind == PRINTED_NUMBER && isdigit((unsigned char) field.data[field.length - 1])))
 		appendBinaryStringInfo(out, field.data, field.length);
 	else
 		append_string(writer, field, out); /* NaN and Infinity are strings too. */

@@ -78,7 +78,11 @@ Keys *
 keys_create(const ReadRequest *request)
 {
 	Keys *keys = palloc0(sizeof(Keys));
-	HASHCTL control = {.keysize = sizeof(FieldText), .entrysize = sizeof(Key), .hash = hash_name, .match = compare_names, .hcxt = CurrentMemoryContext};
+	HASHCTL control = {.keysize = sizeof(FieldText),
+					   .entrysize = sizeof(Key),
+					   .hash = hash_name,
+					   .match = compare_names,
+					   .hcxt = CurrentMemoryContext};
 	TupleDesc columns = request->columns;
 	ListCell *cell;
 
@@ -172,7 +176,8 @@ keys_is_entered(const Keys *keys, FieldText name)
 static bool
 is_extra(const Keys *keys, const Key *key)
 {
-	return key->column < 0 && !key->excused && keys->request->columns != NULL && !keys->request->options->ignore_extra_columns;
+	return key->column < 0 && !key->excused && keys->request->columns != NULL &&
+		   !keys->request->options->ignore_extra_columns;
 }
 
 static void
@@ -187,15 +192,14 @@ refuse_extra(const Keys *keys, const Key *key, int64 line)
 		const SluiceError *why = lfirst(cell);
 
 		if (pg_strcasecmp(why->column_name, name) == 0)
-			ereport(ERROR,
-					errcode(why->sqlerrcode),
-					errmsg("%s", why->message),
-					errdetail("The record on line " INT64_FORMAT " of file \"%s\" names it.", line, request->input->name),
-					errhint("Leave it out, or set \"extra_columns\" to \"ignore\"."));
+			ereport(
+				ERROR, errcode(why->sqlerrcode), errmsg("%s", why->message),
+				errdetail("The record on line " INT64_FORMAT " of file \"%s\" names it.", line, request->input->name),
+				errhint("Leave it out, or set \"extra_columns\" to \"ignore\"."));
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_UNDEFINED_COLUMN),
-			errmsg("record on line " INT64_FORMAT " of file \"%s\" has a name that matches no column: \"%s\"", line, request->input->name, name),
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("record on line " INT64_FORMAT " of file \"%s\" has a name that matches no column: \"%s\"", line,
+				   request->input->name, name),
 			errhint(EXTRA_HINT));
 }
 
@@ -333,10 +337,10 @@ require_key(Keys *keys, FieldText name, Key *spare)
 	/* Earlier records have been stored under the other name. */
 	loser = contest_column(keys, spare);
 	if (loser != NULL && loser != spare)
-		ereport(ERROR,
-				errcode(ERRCODE_AMBIGUOUS_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 				errmsg("names \"%s\" and \"%s\" in file \"%s\" match the same column",
-					   text_excerpt(loser->name.data, loser->name.length), text_excerpt(name.data, name.length), keys->request->input->name),
+					   text_excerpt(loser->name.data, loser->name.length), text_excerpt(name.data, name.length),
+					   keys->request->input->name),
 				errhint("Map the names to columns with \"rename\"."));
 	if (keys->remembered >= MAX_REMEMBERED)
 		return spare;
@@ -379,7 +383,8 @@ is_every_column_claimed(const Keys *keys)
 {
 	for (int column = 0; column < keys->request->columns->natts; column++)
 	{
-		if (!keys->has_path[column] && (keys->claims[column] == NULL || strcmp(keys->claims[column], CLAIM_CONTESTED) == 0))
+		if (!keys->has_path[column] &&
+			(keys->claims[column] == NULL || strcmp(keys->claims[column], CLAIM_CONTESTED) == 0))
 			return false;
 	}
 	return true;
@@ -471,8 +476,7 @@ keys_settle(Keys *keys)
 	foreach(cell, keys->observed)
 		any |= ((const Key *) lfirst(cell))->column >= 0;
 	if (!any && keys->observed != NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("first records of file \"%s\" name none of the columns", keys->request->input->name),
 				errhint("Map their names to columns with \"rename\" or \"fields\", or check the option \"record\"."));
 
@@ -481,7 +485,10 @@ keys_settle(Keys *keys)
 		if (keys->claims[column] == NULL)
 			unnamed = bms_add_member(unnamed, column);
 	}
-	return (FormatReader){.has_header = true, .nfields = keys->request->columns->natts, .field_of_column = keys->field_of_column, .unnamed = unnamed};
+	return (FormatReader){.has_header = true,
+						  .nfields = keys->request->columns->natts,
+						  .field_of_column = keys->field_of_column,
+						  .unnamed = unnamed};
 }
 
 int
@@ -501,13 +508,15 @@ keys_column(Keys *keys, FieldText name, SluiceError **error)
 
 	if (key->column == NAME_AMBIGUOUS)
 	{
-		*error = error_make(ERRCODE_AMBIGUOUS_COLUMN, "cannot tell which column the name \"%s\" stands for", text_excerpt(name.data, name.length));
+		*error = error_make(ERRCODE_AMBIGUOUS_COLUMN, "cannot tell which column the name \"%s\" stands for",
+							text_excerpt(name.data, name.length));
 		(*error)->hint = "Map it to a column with \"rename\".";
 		return -1;
 	}
 	if (is_extra(keys, key))
 	{
-		*error = error_make(ERRCODE_UNDEFINED_COLUMN, "name \"%s\" matches no column", text_excerpt(name.data, name.length));
+		*error =
+			error_make(ERRCODE_UNDEFINED_COLUMN, "name \"%s\" matches no column", text_excerpt(name.data, name.length));
 		(*error)->hint = EXTRA_HINT;
 	}
 	else if (key->column < 0 && !key->excused)
@@ -524,7 +533,8 @@ keys_inner_column(Keys *keys, const InnerName *inner, SluiceError **error)
 	if (column >= 0 || !inner->required)
 		return column;
 	column = column_of_short_name(keys, inner);
-	if (column >= 0 && (keys->claims[column] == NULL || fields_are_same(field_of_string(keys->claims[column]), inner->name)))
+	if (column >= 0 &&
+		(keys->claims[column] == NULL || fields_are_same(field_of_string(keys->claims[column]), inner->name)))
 		return column;
 	if (!inner->is_remark || !keys->fills_every_column || keys->request->options->strict)
 		return keys_column(keys, inner->name, error);
@@ -534,7 +544,8 @@ keys_inner_column(Keys *keys, const InnerName *inner, SluiceError **error)
 	{
 		key->reported = true;
 		ereport(NOTICE,
-				errmsg("\"%s\" in file \"%s\" is not loaded, because it has no column", text_excerpt(key->name.data, key->name.length), keys->request->input->name),
+				errmsg("\"%s\" in file \"%s\" is not loaded, because it has no column",
+					   text_excerpt(key->name.data, key->name.length), keys->request->input->name),
 				errhint("Add a column for it, or set \"extra_columns\" to \"ignore\"."));
 	}
 	return -1;
@@ -551,11 +562,15 @@ void
 keys_check_path(const Keys *keys, const PathEvidence *path)
 {
 	if (!path->found && path->unread != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("no record of file \"%s\" has anything at path \"%s\"", keys->request->input->name, path->field->path),
-				errdetail("In its place, the record on line " INT64_FORMAT " has \"%s\", which nothing reads.", path->line, path->unread),
-				errhint("Correct the path of column \"%s\" in the option \"fields\", or end it with \"?\" if a file may lack it.", path->field->column));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("no record of file \"%s\" has anything at path \"%s\"", keys->request->input->name,
+				   path->field->path),
+			errdetail("In its place, the record on line " INT64_FORMAT " has \"%s\", which nothing reads.", path->line,
+					  path->unread),
+			errhint(
+				"Correct the path of column \"%s\" in the option \"fields\", or end it with \"?\" if a file may lack it.",
+				path->field->column));
 }
 
 /* Only the names that lost their column to a closer one cannot be matched again alone. */
@@ -600,7 +615,8 @@ keys_save_claims(const Keys *keys)
 	for (int column = 0; column < columns->natts; column++)
 	{
 		if (keys->claims[column] != NULL)
-			claims = lappend(claims, doc_array(list_make2(doc_string(column_name(columns, column)), doc_string(keys->claims[column]))));
+			claims = lappend(claims, doc_array(list_make2(doc_string(column_name(columns, column)),
+														  doc_string(keys->claims[column]))));
 	}
 	return doc_array(claims);
 }

@@ -451,14 +451,16 @@ find_position(const NameSet *set, const int *owners, const FieldName *field, Clo
 			/* Where the columns are numbered too, repeats keep their order. */
 			if (field->repeated && field->keeps_order && find_name(set->exact, field->numbered) != NO_COLUMN)
 				return NO_COLUMN;
-			return closeness == AS_WRITTEN ? find_name(set->exact, name->spelling) : find_name(set->folded, name->folded);
+			return closeness == AS_WRITTEN ? find_name(set->exact, name->spelling)
+										   : find_name(set->folded, name->folded);
 		case BY_NUMBER:
 			if (!by_position)
 				return NO_COLUMN;
 
 			/* A repeat of "Change %" was named after that. */
 			position = find_name(set->exact, field->derived);
-			if (position != NO_COLUMN && strcmp(field->derived, name->words) != 0 && strcmp(field->derived, field->numbered) != 0)
+			if (position != NO_COLUMN && strcmp(field->derived, name->words) != 0 &&
+				strcmp(field->derived, field->numbered) != 0)
 				return position;
 			position = find_loosely(set, owners, without_underscores(field->numbered), "");
 			if (position == NAME_AMBIGUOUS)
@@ -470,7 +472,8 @@ find_position(const NameSet *set, const int *owners, const FieldName *field, Clo
 			return find_name(set->with_signs, words_and_signs(name));
 		case LOOSELY:
 			position = find_loosely(set, owners, name->loose, name->signs);
-			return position != NO_COLUMN ? position : find_loosely(set, owners, without_underscores(name->words), name->signs);
+			return position != NO_COLUMN ? position
+										 : find_loosely(set, owners, without_underscores(name->words), name->signs);
 	}
 	pg_unreachable();
 }
@@ -488,7 +491,8 @@ match_fields(const NameSet *set, const FieldName *fields, int nfields)
 		/* All fields choose before any takes, so that their order does not count. */
 		for (int field = 0; field < nfields; field++)
 		{
-			int position = positions[field] == NO_COLUMN ? find_position(set, owners, &fields[field], closeness) : NO_COLUMN;
+			int position =
+				positions[field] == NO_COLUMN ? find_position(set, owners, &fields[field], closeness) : NO_COLUMN;
 
 			wanted[field] = position >= 0 && owners[position] >= 0 ? NO_COLUMN : position;
 		}
@@ -503,7 +507,8 @@ match_fields(const NameSet *set, const FieldName *fields, int nfields)
 				owners[position] = field;
 				positions[field] = position;
 			}
-			else if (position == NAME_AMBIGUOUS || strcmp(fields[owners[position]].name.spelling, fields[field].name.spelling) != 0)
+			else if (position == NAME_AMBIGUOUS ||
+					 strcmp(fields[owners[position]].name.spelling, fields[field].name.spelling) != 0)
 				positions[field] = NAME_AMBIGUOUS;
 		}
 	}
@@ -543,7 +548,8 @@ names_derive(const NameMatcher *matcher, const FieldText *fields, int nfields)
 
 	rename_fields(matcher, names, nfields);
 	for (int field = 0; field < nfields; field++)
-		result = lappend(result, claim_name(taken, names[field].renamed != NULL ? names[field].renamed : names[field].derived));
+		result = lappend(result,
+						 claim_name(taken, names[field].renamed != NULL ? names[field].renamed : names[field].derived));
 	hash_destroy(taken);
 	return result;
 }
@@ -587,10 +593,12 @@ names_note_ignored(const ReadRequest *request, FieldText name)
 void
 names_refuse_ambiguous(const ReadRequest *request, FieldText name, int64 line)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_AMBIGUOUS_COLUMN),
-			errmsg("cannot tell which column the name \"%s\" on line " INT64_FORMAT " of file \"%s\" stands for",
-				   text_excerpt(name.data, name.length), line, request->input->name),
-			errdetail("Several columns, or several of the file's names, differ only in case, in punctuation or after %d bytes.", NAMEDATALEN - 1),
-			errhint("Map the names to columns with \"rename\"."));
+	ereport(
+		ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+		errmsg("cannot tell which column the name \"%s\" on line " INT64_FORMAT " of file \"%s\" stands for",
+			   text_excerpt(name.data, name.length), line, request->input->name),
+		errdetail(
+			"Several columns, or several of the file's names, differ only in case, in punctuation or after %d bytes.",
+			NAMEDATALEN - 1),
+		errhint("Map the names to columns with \"rename\"."));
 }

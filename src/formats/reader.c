@@ -191,7 +191,8 @@ is_last_batch(Reader *reader)
 
 	detach_records(&reader->records, nfields);
 	if (reader->next_context == NULL)
-		reader->next_context = AllocSetContextCreate(GetMemoryChunkContext(reader), "sluice next batch", ALLOCSET_DEFAULT_SIZES);
+		reader->next_context =
+			AllocSetContextCreate(GetMemoryChunkContext(reader), "sluice next batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(reader->next_context);
 	caller = MemoryContextSwitchTo(reader->next_context);
 	reader->next = palloc(sizeof(RecordBatch));
@@ -269,11 +270,15 @@ reader_save(const Reader *reader)
 		int field = file->field_of_column[column];
 
 		if (field >= 0)
-			fields = lappend(fields, doc_with(doc_with(NULL, "column", doc_string(column_name(request->columns, column))), "field", doc_integer(field)));
+			fields =
+				lappend(fields, doc_with(doc_with(NULL, "column", doc_string(column_name(request->columns, column))),
+										 "field", doc_integer(field)));
 	}
 	saved = doc_with(saved, "encoding", doc_string(input_encoding(request->input)));
 	saved = doc_with(saved, "layout", reader->format->save(file));
-	saved = doc_with(saved, "styles", reader->saved_styles != NULL ? reader->saved_styles : settler_save(converter_settler(request->converter)));
+	saved = doc_with(saved, "styles",
+					 reader->saved_styles != NULL ? reader->saved_styles
+												  : settler_save(converter_settler(request->converter)));
 	saved = doc_with(saved, "nfields", doc_integer(file->nfields));
 	return doc_with(saved, "fields", doc_array(fields));
 }
@@ -300,8 +305,7 @@ restore_fields(TupleDesc columns, const char *source, Jsonb *fields)
 		int column = columns_find(columns, name);
 
 		if (column < 0)
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_COLUMN),
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("column \"%s\", which file \"%s\" supplied, no longer exists", name, source));
 		field_of_column[column] = doc_integer_field(lfirst(cell), "field");
 	}
@@ -338,7 +342,8 @@ reader_reparse(Reader *reader, const SluiceRawRecord *records, int count)
 
 		batch->raw[row] = (RawRecord){record->line, record->text, record->length};
 		batch->errors[row] = reader->format->split(file, &batch->raw[row], batch->fields + (Size) row * file->nfields);
-		reader->rows->origins[row] = (SluiceOrigin){.line = record->line, .record_no = record->record_no, .source = reader->source};
+		reader->rows->origins[row] =
+			(SluiceOrigin){.line = record->line, .record_no = record->record_no, .source = reader->source};
 	}
 	converter_apply_null_markers(reader->request->converter, batch->fields, batch->nrows, batch->errors);
 	convert_records(reader);

@@ -125,9 +125,9 @@ header_names_compare(const HeaderNames *names, const FieldText *fields, const In
 	for (int i = 0; input != NULL && i < names->count; i++)
 	{
 		if (!same_name(fields[i], names->names[i]))
-			ereport(ERROR,
-					errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-					errmsg("line " INT64_FORMAT " of file \"%s\" is a header with the columns in another order", line, input->name),
+			ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("line " INT64_FORMAT " of file \"%s\" is a header with the columns in another order", line,
+						   input->name),
 					errhint("Split the file at that line. " NOT_DATA_HINT));
 	}
 	error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record repeats the header");

@@ -23,7 +23,8 @@ extern Jsonb *header_names_save(const HeaderNames *names);
 extern void header_names_restore(HeaderNames *names, Jsonb *saved);
 
 /* Use check_not_header(), which is quicker. */
-extern SluiceError *header_names_compare(const HeaderNames *names, const FieldText *fields, const Input *input, int64 line);
+extern SluiceError *header_names_compare(const HeaderNames *names, const FieldText *fields, const Input *input,
+										 int64 line);
 
 /*
  * The reject for a record that repeats the header; or NULL.  Names in another

@@ -34,10 +34,9 @@ text_columns(List *names, const char *path)
 	ListCell *cell;
 
 	if (list_length(names) > MaxHeapAttributeNumber)
-		ereport(ERROR,
-				errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("file \"%s\" has %d fields, but a row can have at most %d columns",
-					   path, list_length(names), MaxHeapAttributeNumber),
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("file \"%s\" has %d fields, but a row can have at most %d columns", path, list_length(names),
+					   MaxHeapAttributeNumber),
 				errhint("Choose some with \"columns\", and set \"extra_columns\" to \"ignore\"."));
 
 	columns = CreateTemplateTupleDesc(list_length(names));
@@ -81,7 +80,8 @@ keep_values(const Reader *reader, int column, GuessedColumn *kept)
 	{
 		FieldText text = records->fields[(Size) row * file->nfields + field];
 
-		if (records->errors[row] != NULL || text.data == NULL || text.length == 0 || is_null_marker(reader->request->options, text))
+		if (records->errors[row] != NULL || text.data == NULL || text.length == 0 ||
+			is_null_marker(reader->request->options, text))
 			continue;
 		kept->lines[kept->count] = records->raw[row].line;
 		kept->values[kept->count++] = (FieldText){pnstrdup(text.data, text.length), text.length};
@@ -150,7 +150,9 @@ with_readings(Jsonb *options, TupleDesc columns, const GuessedColumn *guessed, b
 			common = doc_string(reading == DECIMAL_COMMA ? "," : ".");
 		by_column = doc_with(by_column, column_name(columns, i), common);
 	}
-	return common == NULL ? options : doc_with(options, dates ? "date_order" : "decimal", pg_popcount32(readings) == 1 ? common : by_column);
+	return common == NULL
+			   ? options
+			   : doc_with(options, dates ? "date_order" : "decimal", pg_popcount32(readings) == 1 ? common : by_column);
 }
 
 static void

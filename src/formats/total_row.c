@@ -14,8 +14,10 @@
 static bool
 is_label(FieldText text)
 {
-	static const char *const labels[] = {"total", "totals", "grand total", "total general", "sum", "summe", "gesamt", "gesamtsumme", "gesamtergebnis",
-										 "insgesamt", "totaal", "totale", "totalt", "totaux", "summa", "suma", "razem", "celkem"};
+	static const char *const labels[] = {"total",  "totals", "grand total", "total general",  "sum",
+										 "summe",  "gesamt", "gesamtsumme", "gesamtergebnis", "insgesamt",
+										 "totaal", "totale", "totalt",		"totaux",		  "summa",
+										 "suma",   "razem",	 "celkem"};
 
 	text = field_trim(text);
 	if (text.length > 0 && text.data[text.length - 1] == ':')

@@ -53,16 +53,16 @@ utf8_to_database(FieldText text, Unconverted unconverted, bool *exact)
 
 	function = FindDefaultConversionProc(PG_UTF8, database);
 	if (!OidIsValid(function))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_FUNCTION),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
 				errmsg("cannot convert from encoding \"UTF8\" to \"%s\"", GetDatabaseEncodingName()));
 
 	initStringInfo(&out);
 	while (text.length > 0)
 	{
 		unsigned char converted[1024];
-		int used = pg_do_encoding_conversion_buf(function, PG_UTF8, database, (unsigned char *) unconstify(char *, text.data), text.length,
-												 converted, sizeof(converted), true);
+		int used =
+			pg_do_encoding_conversion_buf(function, PG_UTF8, database, (unsigned char *) unconstify(char *, text.data),
+										  text.length, converted, sizeof(converted), true);
 
 		CHECK_FOR_INTERRUPTS();
 		if (used > 0)

@@ -14,15 +14,16 @@ static const OutputFormat *const formats[] = {&csv_output, &fixed_output, &json_
 static void
 refuse_misleading_extension(const char *extension)
 {
-	static const char *const misleading[] = {"7z", "avro", "bz2", "gzip", "lz4", "ods", "orc", "parquet", "tar", "tgz", "xls", "xz", "zip", "zstd"};
+	static const char *const misleading[] = {"7z",		"avro", "bz2", "gzip", "lz4", "ods", "orc",
+											 "parquet", "tar",	"tgz", "xls",  "xz",  "zip", "zstd"};
 
 	for (Size i = 0; i < lengthof(misleading); i++)
 	{
 		if (pg_strcasecmp(misleading[i], extension) == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("cannot write a \".%s\" file", extension),
-					errhint("To compress, end the path with \".gz\" or \".zst\". To write text under this name, set \"format\"."));
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot write a \".%s\" file", extension),
+				errhint(
+					"To compress, end the path with \".gz\" or \".zst\". To write text under this name, set \"format\"."));
 	}
 }
 
@@ -35,9 +36,7 @@ output_format_choose(const char *name, const char *path)
 		refuse_misleading_extension(name);
 	}
 	if (pg_strcasecmp(name, "xlsx") == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot write a workbook"),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot write a workbook"),
 				errhint("Write a CSV file, which a spreadsheet can open."));
 	for (Size i = 0; i < lengthof(formats); i++)
 	{
@@ -61,8 +60,7 @@ void
 check_header_written(const SluiceError *error)
 {
 	if (error != NULL)
-		ereport(ERROR,
-				errcode(error->sqlerrcode),
+		ereport(ERROR, errcode(error->sqlerrcode),
 				errmsg("cannot write the name of column \"%s\": %s", error->column_name, error->message),
 				errhint("Rename the column, or set \"header\" to false."));
 }

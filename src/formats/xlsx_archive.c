@@ -44,9 +44,7 @@ typedef struct PartStream
 void
 xlsx_corrupt(const char *name, const char *detail)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("workbook \"%s\" is corrupt or truncated", name),
+	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT), errmsg("workbook \"%s\" is corrupt or truncated", name),
 			errdetail("%s", detail));
 }
 
@@ -60,8 +58,7 @@ static void
 check_magic(const Input *input)
 {
 	if (!begins_with(input, ZIP_MAGIC))
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("file \"%s\" is not an xlsx workbook", input->name),
 				errhint("If it holds text, set the option \"format\"."));
 }
@@ -78,8 +75,7 @@ spool(Input *input, off_t *size)
 		ssize_t written = FileWrite(file, input->data, (int) input->length, *size, WAIT_EVENT_BUFFILE_WRITE);
 
 		if (written <= 0)
-			ereport(ERROR,
-					errcode_for_file_access(),
+			ereport(ERROR, errcode_for_file_access(),
 					errmsg("could not copy workbook \"%s\" to a temporary file: %m", input->name));
 		*size += written;
 		input_consume(input, written);
@@ -112,8 +108,7 @@ xlsx_archive_open(Input *input)
 	/* A descriptor of its own keeps the copy for libzip, whatever becomes of the transaction. */
 	fd = BasicOpenFile(FilePathName(copy), O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
-		ereport(ERROR,
-				errcode_for_file_access(),
+		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not open the temporary copy of workbook \"%s\": %m", input->name));
 	archive->zip = zip_fdopen(fd, 0, &code);
 	if (archive->zip == NULL)
@@ -158,13 +153,11 @@ static void
 check_part(const XlsxArchive *archive, const zip_stat_t *entry)
 {
 	if (entry->encryption_method != ZIP_EM_NONE)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("workbook \"%s\" is encrypted", archive->name),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("workbook \"%s\" is encrypted", archive->name),
 				errhint("Save it without a password."));
-	if (entry->size > (uint64) HARMLESS_MB * 1024 * 1024 && entry->size / MAX_RATIO > Min(entry->comp_size, (uint64) archive->size))
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+	if (entry->size > (uint64) HARMLESS_MB * 1024 * 1024 &&
+		entry->size / MAX_RATIO > Min(entry->comp_size, (uint64) archive->size))
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("workbook \"%s\" looks like a zip bomb", archive->name),
 				errdetail("A part over %d MB may expand at most %d times.", HARMLESS_MB, MAX_RATIO));
 }
@@ -176,8 +169,7 @@ xlsx_archive_part(XlsxArchive *archive, const char *part)
 	zip_stat_t entry;
 
 	if (zip_stat(archive->zip, part, ZIP_FL_NOCASE, &entry) < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("file \"%s\" is not an xlsx workbook", archive->name),
 				errdetail("The zip archive has no part \"%s\".", part));
 	check_part(archive, &entry);

@@ -69,7 +69,8 @@ xlsx_parse_column(const char *reference)
 static pg_wchar
 escaped_unit(const char *text)
 {
-	if (text[0] != '_' || text[1] != 'x' || strspn(text + 2, "0123456789abcdefABCDEF") != 4 || text[ESCAPE_LENGTH - 1] != '_')
+	if (text[0] != '_' || text[1] != 'x' || strspn(text + 2, "0123456789abcdefABCDEF") != 4 ||
+		text[ESCAPE_LENGTH - 1] != '_')
 		return 0;
 	return (pg_wchar) strtol(text + 2, NULL, 16);
 }
@@ -130,10 +131,9 @@ xlsx_read_text(const XlsxBook *book, XlsxPart *xml, StringInfo out)
 			appendBinaryStringInfo(out, event->text, event->length);
 
 		if ((Size) (out->len - start) > book->input->max_record_size)
-			ereport(ERROR,
-					errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("a cell of workbook \"%s\" is longer than max_record_size (%zu bytes)",
-						   book->input->name, book->input->max_record_size));
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("a cell of workbook \"%s\" is longer than max_record_size (%zu bytes)", book->input->name,
+						   book->input->max_record_size));
 	}
 }
 
@@ -149,8 +149,7 @@ read_strings(XlsxBook *book, XlsxPart *xml)
 		xlsx_read_text(book, xml, &book->strings);
 		appendBinaryStringInfo(&book->ends, (const char *) &book->strings.len, sizeof(int));
 		if (book->strings.len + book->ends.len > MAX_SHARED_MB * 1024 * 1024)
-			ereport(ERROR,
-					errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 					errmsg("workbook \"%s\" has more than %d MB of shared strings", book->input->name, MAX_SHARED_MB),
 					errhint("Save the sheet as CSV."));
 	}
@@ -239,7 +238,8 @@ read_relationships(const XlsxBook *book, XlsxArchive *archive, const char *owner
 			canonicalize_path(path);
 			current.part = path + 1;
 		}
-		else if (xlsx_event_is(event, XML_EVENT_END, "Relationship") && current.id != NULL && current.type != NULL && current.part != NULL)
+		else if (xlsx_event_is(event, XML_EVENT_END, "Relationship") && current.id != NULL && current.type != NULL &&
+				 current.part != NULL)
 			relationships = lappend(relationships, memcpy(palloc(sizeof(current)), &current, sizeof(current)));
 	}
 	return relationships;
@@ -306,9 +306,9 @@ choose_sheet(const XlsxBook *book, List *sheets, List *relationships, Jsonb *opt
 	List *names = NIL;
 	ListCell *cell;
 
-	if (option != NULL && doc_type(option) != jbvString && (doc_type(option) != jbvNumeric || xlsx_parse_index(wanted) < 1))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	if (option != NULL && doc_type(option) != jbvString &&
+		(doc_type(option) != jbvNumeric || xlsx_parse_index(wanted) < 1))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"sheet\" must be a name or a number from 1, not %s", doc_excerpt(option)));
 
 	foreach(cell, sheets)
@@ -325,8 +325,7 @@ choose_sheet(const XlsxBook *book, List *sheets, List *relationships, Jsonb *opt
 			return sheet;
 		names = lappend(names, sheet->name);
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			option != NULL ? errmsg("workbook \"%s\" has no sheet %s", book->input->name, doc_excerpt(option))
 						   : errmsg("workbook \"%s\" has no visible sheet of cells", book->input->name),
 			names != NIL ? errhint_nearest(option != NULL ? wanted : "", names) : 0);
@@ -338,10 +337,8 @@ find_workbook(const XlsxBook *book, XlsxArchive *archive)
 	const char *part = find_part(read_relationships(book, archive, ""), "officeDocument", NULL);
 
 	if (part == NULL || pg_strcasecmp(path_name(part), "workbook.bin") == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("file \"%s\" is not an xlsx workbook", book->input->name),
-				errhint("Save it as .xlsx."));
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("file \"%s\" is not an xlsx workbook", book->input->name), errhint("Save it as .xlsx."));
 	return part;
 }
 
@@ -372,8 +369,7 @@ xlsx_book_open(Input *input, Jsonb *option)
 
 	part = find_part(relationships, "worksheet", sheet->id);
 	if (part == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("sheet \"%s\" of workbook \"%s\" is not a sheet of cells", sheet->name, input->name));
 	book->sheet_part = part;
 

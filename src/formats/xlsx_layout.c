@@ -73,7 +73,8 @@ select_columns(const Sample *sample, Selection selection)
 		FieldText *fields = palloc(sizeof(FieldText) * selection.count);
 
 		for (int field = 0; field < selection.count; field++)
-			fields[field] = has_cell(record, selection.columns[field]) ? record->fields[selection.columns[field]] : (FieldText){"", 0};
+			fields[field] = has_cell(record, selection.columns[field]) ? record->fields[selection.columns[field]]
+																	   : (FieldText){"", 0};
 		result.records[i] = *record;
 		result.records[i].fields = fields;
 		result.records[i].nfields = selection.count;

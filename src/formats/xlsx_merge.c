@@ -184,7 +184,8 @@ begin_range(XlsxMerges *merges, int64 row, int column, FieldText cell)
 		return;
 	clear_cover(cover);
 	cover->range = &merges->ranges[merges->next];
-	cover->cell = (FieldText){memcpy(MemoryContextAlloc(GetMemoryChunkContext(merges), cell.length), cell.data, cell.length), cell.length};
+	cover->cell = (FieldText){
+		memcpy(MemoryContextAlloc(GetMemoryChunkContext(merges), cell.length), cell.data, cell.length), cell.length};
 	merges->ncovers = Max(merges->ncovers, column + 1);
 }
 

@@ -61,9 +61,9 @@ append_copy(const XlsxPart *part, List *events, const XmlEvent *event)
 	XmlEvent *copy = palloc(sizeof(XmlEvent));
 
 	if (MemoryContextMemAllocated(part->context, false) > (Size) MAX_CHOICE_MB * 1024 * 1024)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("alternative content in workbook \"%s\" takes more than %d MB", part->input->name, MAX_CHOICE_MB));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("alternative content in workbook \"%s\" takes more than %d MB", part->input->name, MAX_CHOICE_MB));
 	*copy = *event;
 	copy->text = pnstrdup(event->text, event->length);
 	events = lappend(events, copy);

@@ -104,7 +104,8 @@ error_cell_error(FieldText text, const char *cell)
 static SluiceError *
 stray_cell_error(const XlsxReader *reader, const char *cell)
 {
-	SluiceError *error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "cell %s has a value, but belongs to no column", cell);
+	SluiceError *error =
+		error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "cell %s has a value, but belongs to no column", cell);
 
 	error->hint = reader->base.has_header ? "Set \"extra_columns\" to \"ignore\" to skip such cells."
 										  : "Without a header, columns are counted from A.";
@@ -200,8 +201,7 @@ enqueue(XlsxReader *reader, int64 number, FieldText line)
 	QueuedRow *row;
 
 	if ((Size) (queue->len - reader->held) > max_footer_size(reader->request->input))
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("rows to hold back as the footer of file \"%s\" are too long", reader->request->input->name),
 				errhint("Lower \"skip_footer\", or raise \"max_record_size\"."));
 
@@ -229,7 +229,8 @@ fill_queue(XlsxReader *reader, int nrows)
 		reader->front = 0;
 	}
 
-	while (!reader->ended && reader->nready < nrows && (reader->nready < 2 || reader->held - reader->front < SLUICE_BATCH_BYTES))
+	while (!reader->ended && reader->nready < nrows &&
+		   (reader->nready < 2 || reader->held - reader->front < SLUICE_BATCH_BYTES))
 	{
 		FieldText line;
 		int64 number = xlsx_sheet_next(reader->sheet, &line);
@@ -241,7 +242,8 @@ fill_queue(XlsxReader *reader, int nrows)
 		else if (!reader->rewound)
 			report_margin(reader, MARGIN_PREAMBLE, number, line.data, line.length);
 
-		while (reader->held < queue->len && reader->last_read - row_at(reader, reader->held)->number >= options->skip_footer)
+		while (reader->held < queue->len &&
+			   reader->last_read - row_at(reader, reader->held)->number >= options->skip_footer)
 		{
 			reader->held += row_size(row_at(reader, reader->held)->length);
 			reader->nready++;
@@ -326,7 +328,8 @@ take_sample(XlsxReader *reader)
 		const QueuedRow *row = row_at(reader, offset);
 		SampleRecord *record = &sample.records[i];
 
-		*record = csv_sample_record(reader->request->input, &line_dialect, reader->chunk, scan_line(reader, row->text, row->length));
+		*record = csv_sample_record(reader->request->input, &line_dialect, reader->chunk,
+									scan_line(reader, row->text, row->length));
 		record->line = row->number;
 		record->after_blank = i > 0 && record[-1].line < row->number - 1;
 		offset += row_size(row->length);
@@ -345,7 +348,9 @@ find_targets(XlsxReader *reader)
 		int field = reader->base.field_of_column[column];
 
 		if (field >= 0)
-			reader->targets[field] = (Target){.column = column_name(columns, column), .position = column, .wants_comma = converter_wants_comma(reader->request->converter, column)};
+			reader->targets[field] = (Target){.column = column_name(columns, column),
+											  .position = column,
+											  .wants_comma = converter_wants_comma(reader->request->converter, column)};
 	}
 }
 
@@ -397,16 +402,17 @@ check_sheet_has_table(const XlsxReader *reader, const Sample *sample)
 {
 	const ReadRequest *request = reader->request;
 
-	if (request->options->sheet != NULL || reader->book->nvisible < 2 || (request->columns != NULL && request->columns->natts == 1))
+	if (request->options->sheet != NULL || reader->book->nvisible < 2 ||
+		(request->columns != NULL && request->columns->natts == 1))
 		return;
 	for (int i = 0; i < sample->nrecords; i++)
 	{
 		if (sample->records[i].nfilled > 1)
 			return;
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("cannot tell which of the %d sheets of workbook \"%s\" has the records", reader->book->nvisible, request->input->name),
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("cannot tell which of the %d sheets of workbook \"%s\" has the records", reader->book->nvisible,
+				   request->input->name),
 			errdetail("The first, \"%s\", begins with no row of more than one value.", reader->book->sheet_name),
 			errhint("Set the option \"sheet\"."));
 }
@@ -420,8 +426,8 @@ xlsx_open(const ReadRequest *request)
 	check_sheet_has_table(reader, &sample);
 	if (request->options->sheet == NULL && reader->book->nsheets > 1)
 		ereport(NOTICE,
-				errmsg("reading only sheet \"%s\" of the %d in workbook \"%s\"",
-					   reader->book->sheet_name, reader->book->nsheets, request->input->name),
+				errmsg("reading only sheet \"%s\" of the %d in workbook \"%s\"", reader->book->sheet_name,
+					   reader->book->nsheets, request->input->name),
 				errhint("The option \"sheet\" chooses one."));
 
 	reader->base.field_of_column = palloc(sizeof(int) * request->columns->natts);
@@ -483,7 +489,8 @@ xlsx_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 	SluiceError *error;
 
 	csv_scanner_init(&reader->scanner, &line_dialect, raw->line);
-	if (raw->length > 0 && scan_line(reader, text, raw->length)->status == CSV_OK && reader->chunk->consumed == raw->length)
+	if (raw->length > 0 && scan_line(reader, text, raw->length)->status == CSV_OK &&
+		reader->chunk->consumed == raw->length)
 		return split_row(reader, raw->line, fields, true);
 
 	error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "\"raw\" does not hold exactly one row");

@@ -147,7 +147,8 @@ append_cell(XlsxSheet *sheet, const Cell *cell)
 static CellType
 parse_type(const char *type)
 {
-	static const char *const names[] = {[CELL_NUMBER] = "n", [CELL_SHARED] = "s", [CELL_BOOLEAN] = "b", [CELL_ERROR] = "e"};
+	static const char *const names[] = {
+		[CELL_NUMBER] = "n", [CELL_SHARED] = "s", [CELL_BOOLEAN] = "b", [CELL_ERROR] = "e"};
 	CellType result = CELL_NUMBER;
 
 	while (result < CELL_TEXT && strcmp(type, names[result]) != 0)
@@ -200,7 +201,8 @@ read_cell(XlsxSheet *sheet, int depth)
 	}
 
 	if (column <= sheet->column || column >= CSV_MAX_FIELDS)
-		xlsx_corrupt(book->input->name, psprintf("A cell of row " INT64_FORMAT " is out of order or out of range.", sheet->row));
+		xlsx_corrupt(book->input->name,
+					 psprintf("A cell of row " INT64_FORMAT " is out of order or out of range.", sheet->row));
 	sheet->column = column;
 	append_cell(sheet, &cell);
 }
@@ -221,7 +223,8 @@ read_row(XlsxSheet *sheet, int depth)
 			read_cell(sheet, event->depth);
 	}
 	if (sheet->row <= previous || sheet->row > XLSX_MAX_ROWS)
-		xlsx_corrupt(sheet->book->input->name, psprintf("The row after row " INT64_FORMAT " is out of order or out of range.", previous));
+		xlsx_corrupt(sheet->book->input->name,
+					 psprintf("The row after row " INT64_FORMAT " is out of order or out of range.", previous));
 }
 
 XlsxSheet *

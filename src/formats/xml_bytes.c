@@ -112,7 +112,8 @@ find_escape(FieldText text)
 
 	for (const char *p = text.data; (p = memchr(p, ESCAPE[0], end - p)) != NULL && end - p >= ESCAPED_BYTE_LENGTH; p++)
 	{
-		if (memcmp(p, ESCAPE, ESCAPE_LENGTH) == 0 && isxdigit((unsigned char) p[ESCAPE_LENGTH]) && isxdigit((unsigned char) p[ESCAPE_LENGTH + 1]))
+		if (memcmp(p, ESCAPE, ESCAPE_LENGTH) == 0 && isxdigit((unsigned char) p[ESCAPE_LENGTH]) &&
+			isxdigit((unsigned char) p[ESCAPE_LENGTH + 1]))
 			return p;
 	}
 	return NULL;
@@ -165,5 +166,7 @@ xml_restore_bytes(const Input *input, FieldText markup, FieldText *raw)
 
 	*raw = (FieldText){out.data, out.len};
 	error = input_check_text(input, out.data, out.len);
-	return error != NULL ? error : error_make(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, "byte 0x%02x is not allowed in XML", (unsigned char) first);
+	return error != NULL ? error
+						 : error_make(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, "byte 0x%02x is not allowed in XML",
+									  (unsigned char) first);
 }

@@ -91,8 +91,7 @@ xml_path_of_record(const char *text)
 	XmlPath path = {.absolute = !skip(&next, "//") && skip(&next, "/")};
 
 	if (strpbrk(next, "@[") != NULL || !parse_steps(next, &path))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"record\" must name an XML element, not \"%s\"", text),
 				errhint("Write it as \"order\", \"orders/order\" or \"/export/orders/order\"."));
 	return path;
@@ -106,10 +105,11 @@ xml_path_of_field(const FieldPath *field)
 
 	skip(&next, "./");
 	if (strcmp(next, ".") != 0 && !parse_steps(next, &path))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option \"fields\" has an invalid path for column \"%s\": \"%s\"", field->column, field->path),
-				errhint("A path leads down from the record, such as \"address/city\", \"price/@currency\", \"phone[2]\" or \"phone[@type='home']\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("option \"fields\" has an invalid path for column \"%s\": \"%s\"", field->column, field->path),
+			errhint(
+				"A path leads down from the record, such as \"address/city\", \"price/@currency\", \"phone[2]\" or \"phone[@type='home']\"."));
 	return path;
 }
 
@@ -125,7 +125,8 @@ passes_test(const XmlStep *step, const XmlTree *tree, const XmlNode *element)
 		if (child->kind != XML_EVENT_ATTRIBUTE)
 			break;
 		value = xml_node_text(tree, child);
-		if (xml_name_matches(step->test, child->prefix, child->name) && fields_are_same(field_of_string(step->wanted), value))
+		if (xml_name_matches(step->test, child->prefix, child->name) &&
+			fields_are_same(field_of_string(step->wanted), value))
 			return true;
 	}
 	return false;

@@ -36,12 +36,14 @@ extern XmlPath xml_path_of_field(const FieldPath *field);
 
 /* Call back with each node that the path leads to from an element. */
 typedef void (*XmlVisitor)(void *arg, const XmlNode *node);
-extern void xml_path_visit(const XmlPath *path, const XmlTree *tree, const XmlNode *element, XmlVisitor visit, void *arg);
+extern void xml_path_visit(const XmlPath *path, const XmlTree *tree, const XmlNode *element, XmlVisitor visit,
+						   void *arg);
 
 static inline bool
 xml_name_matches(XmlName name, const char *prefix, const char *local)
 {
-	return strcmp(name.local, local) == 0 && (name.prefix == NULL || (prefix != NULL && strcmp(name.prefix, prefix) == 0));
+	return strcmp(name.local, local) == 0 &&
+		   (name.prefix == NULL || (prefix != NULL && strcmp(name.prefix, prefix) == 0));
 }
 
 #endif /* SLUICE_FORMATS_XML_PATH_H */

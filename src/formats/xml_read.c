@@ -107,7 +107,8 @@ has_invalid_escape(const char *name)
 		char *end;
 		pg_wchar code = (pg_wchar) strtoul(escape + 2, &end, 16);
 
-		if (end == escape + strlen("_x0000") && *end == '_' && (code == 0 || is_utf16_surrogate_first(code) || is_utf16_surrogate_second(code)))
+		if (end == escape + strlen("_x0000") && *end == '_' &&
+			(code == 0 || is_utf16_surrogate_first(code) || is_utf16_surrogate_second(code)))
 			return true;
 	}
 	return false;
@@ -186,7 +187,8 @@ has_only_attributes(const XmlNode *element)
 static bool
 is_foreign(const XmlNode *record, const XmlNode *child)
 {
-	return child->kind == XML_EVENT_START && child->prefix != NULL && (record->prefix == NULL || strcmp(child->prefix, record->prefix) != 0);
+	return child->kind == XML_EVENT_START && child->prefix != NULL &&
+		   (record->prefix == NULL || strcmp(child->prefix, record->prefix) != 0);
 }
 
 /* Has the record a child element of this name that is not foreign? */
@@ -221,7 +223,8 @@ name_of_child(XmlReader *reader, const XmlNode *child)
 	const char *prefixed;
 	bool in_path;
 
-	if (child->kind != XML_EVENT_START || child->prefix == NULL || !reader->reads_inner_attributes || (!foreign && reader->path_names == NIL))
+	if (child->kind != XML_EVENT_START || child->prefix == NULL || !reader->reads_inner_attributes ||
+		(!foreign && reader->path_names == NIL))
 		return child->name;
 	prefixed = psprintf("%s:%s", child->prefix, child->name);
 	in_path = text_position_in(prefixed, reader->path_names) >= 0;
@@ -229,7 +232,9 @@ name_of_child(XmlReader *reader, const XmlNode *child)
 		return child->name;
 	if ((in_path && reader->request->columns == NULL) || keys_find_column(reader->keys, key_of(prefixed)) >= 0)
 		return prefixed;
-	return foreign && has_plain_namesake(reader, child->name) && text_position_in(child->name, reader->path_names) < 0 ? prefixed : child->name;
+	return foreign && has_plain_namesake(reader, child->name) && text_position_in(child->name, reader->path_names) < 0
+			   ? prefixed
+			   : child->name;
 }
 
 /* The name under which a record's child offers a value, or NULL.  Its own text goes by its own name. */
@@ -239,7 +244,9 @@ offered_name(XmlReader *reader, const XmlNode *child)
 	const char *name = name_of_child(reader, child);
 
 	if (child->kind == XML_EVENT_TEXT)
-		return !reader->own_text_has_path && xml_trim(xml_node_text(reader->tree, child)).length > 0 ? reader->tree->nodes->name : NULL;
+		return !reader->own_text_has_path && xml_trim(xml_node_text(reader->tree, child)).length > 0
+				   ? reader->tree->nodes->name
+				   : NULL;
 	if (child->kind == XML_EVENT_ATTRIBUTE)
 		return is_xsi(child) ? NULL : child->name;
 	return has_only_attributes(child) && keys_find_column(reader->keys, key_of(name)) < 0 ? NULL : name;
@@ -265,7 +272,8 @@ attributes_need_columns(XmlReader *reader, const XmlNode *child)
 	FieldText key = key_of(name_of_child(reader, child));
 	int column = keys_find_column(reader->keys, key);
 
-	return !(column >= 0 && reader->columns[column].is_xml) && !keys_is_entered(reader->keys, key) && !holds_elements(child);
+	return !(column >= 0 && reader->columns[column].is_xml) && !keys_is_entered(reader->keys, key) &&
+		   !holds_elements(child);
 }
 
 static InnerName
@@ -273,10 +281,12 @@ name_of_attribute(XmlReader *reader, const XmlNode *child, const XmlNode *attrib
 {
 	bool only_attributes = child[child->span - 1].kind == XML_EVENT_ATTRIBUTE;
 	const char *name = name_of_child(reader, child);
-	InnerName inner = {.name = attribute_key(reader, name, attribute->name), .required = required, .is_remark = !only_attributes};
+	InnerName inner = {
+		.name = attribute_key(reader, name, attribute->name), .required = required, .is_remark = !only_attributes};
 
 	/* The attributes of a child that is passed over must not stray into the record's columns. */
-	if (!reader->request->options->ignore_extra_columns || only_attributes || keys_find_column(reader->keys, key_of(name)) >= 0)
+	if (!reader->request->options->ignore_extra_columns || only_attributes ||
+		keys_find_column(reader->keys, key_of(name)) >= 0)
 		inner.short_name = key_of(attribute->name);
 	return inner;
 }
@@ -354,7 +364,8 @@ value_of(Column *column, const XmlNode *node)
 		text = xml_trim(text);
 	text = utf8_to_database(text, UNCONVERTED_REFERENCE, &exact);
 	if (!exact)
-		refuse(column, ERRCODE_UNTRANSLATABLE_CHARACTER, "value has a character that the database's encoding lacks", NULL);
+		refuse(column, ERRCODE_UNTRANSLATABLE_CHARACTER, "value has a character that the database's encoding lacks",
+			   NULL);
 	if ((text.length == 0 && !column->is_text) || is_null_marker(options, text))
 		return (FieldText){0};
 	return text;
@@ -430,7 +441,8 @@ is_read(XmlReader *reader, const XmlNode *node, int step)
 {
 	SluiceError *error = NULL;
 
-	return is_step_of_path(reader, node, step) || (step == 0 && keys_column(reader->keys, key_of(node->name), &error) >= 0);
+	return is_step_of_path(reader, node, step) ||
+		   (step == 0 && keys_column(reader->keys, key_of(node->name), &error) >= 0);
 }
 
 /* A path that leads to nothing in the current record, and how many of its steps are being tried. */
@@ -461,7 +473,8 @@ examine_break(void *arg, const XmlNode *element)
 				column->nvalues = 1;
 			}
 		}
-		else if (child->kind != XML_EVENT_TEXT && keys_path_is_undecided(&column->evidence) && !is_read(reader, child, broken->nsteps))
+		else if (child->kind != XML_EVENT_TEXT && keys_path_is_undecided(&column->evidence) &&
+				 !is_read(reader, child, broken->nsteps))
 			keys_note_unread(reader->keys, &column->evidence, key_of(child->name), reader->tree->line);
 	}
 }
@@ -479,7 +492,8 @@ follow_path(Column *column)
 		return;
 	}
 	while (!broken.reached)
-		xml_path_visit(&(XmlPath){.nsteps = --broken.nsteps, .steps = column->path.steps}, tree, tree->nodes, examine_break, &broken);
+		xml_path_visit(&(XmlPath){.nsteps = --broken.nsteps, .steps = column->path.steps}, tree, tree->nodes,
+					   examine_break, &broken);
 }
 
 /*
@@ -566,7 +580,8 @@ xml_read(FormatReader *base, RecordBatch *batch)
 
 	MemoryContextReset(reader->batch_context);
 	reader->block_left = 0;
-	while (batch->nrows < batch->capacity && size < SLUICE_BATCH_BYTES && (reader->tree = xml_scan_next(reader->scanner)) != NULL)
+	while (batch->nrows < batch->capacity && size < SLUICE_BATCH_BYTES &&
+		   (reader->tree = xml_scan_next(reader->scanner)) != NULL)
 	{
 		int row = batch->nrows++;
 		FieldText raw;
@@ -665,7 +680,8 @@ create_reader(const ReadRequest *request)
 	{
 		const FieldPath *field = lfirst(cell);
 		XmlPath path = xml_path_of_field(field);
-		Column *column = request->columns != NULL ? &reader->columns[columns_find(request->columns, field->column)] : NULL;
+		Column *column =
+			request->columns != NULL ? &reader->columns[columns_find(request->columns, field->column)] : NULL;
 
 		if (path.nsteps == 0)
 			reader->own_text_has_path = true;
@@ -786,10 +802,10 @@ check_default_records(XmlReader *reader)
 		return;
 	xml_scan_finish(trial);
 	if (rival != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell which elements of file \"%s\" are records", request->input->name),
-				errdetail("They could be those named \"%s\", or the one element around them.", text_excerpt(rival, strlen(rival))),
+				errdetail("They could be those named \"%s\", or the one element around them.",
+						  text_excerpt(rival, strlen(rival))),
 				errhint("Set the option \"record\" to the element that is one record."));
 }
 

@@ -166,7 +166,8 @@ xml_begins_document(Input *input)
 	while ((event = xml_stream_try_next(stream)) != NULL)
 	{
 		has_content |= event->kind == XML_EVENT_ATTRIBUTE || event->kind == XML_EVENT_END;
-		has_text |= event->kind == XML_EVENT_TEXT && event->depth == 1 && xml_trim((FieldText){event->text, event->length}).length > 0;
+		has_text |= event->kind == XML_EVENT_TEXT && event->depth == 1 &&
+					xml_trim((FieldText){event->text, event->length}).length > 0;
 		has_ended |= event->kind == XML_EVENT_END && event->depth == 1;
 	}
 	result = has_content && !has_text && !(has_ended && xml_stream_error(stream) != NULL);
@@ -203,7 +204,8 @@ choose_depth(const Level *levels)
 
 	while (depth < MAX_DEFAULT_DEPTH && levels[depth].nelements == 1 && !levels[depth].has_attributes)
 		depth++;
-	if (levels[depth].nelements > 1 && !levels[depth].mixed && (levels[depth].has_attributes || levels[depth + 1].nelements > 0))
+	if (levels[depth].nelements > 1 && !levels[depth].mixed &&
+		(levels[depth].has_attributes || levels[depth + 1].nelements > 0))
 		return depth;
 	return 2;
 }
@@ -213,8 +215,7 @@ static void
 check_decoded(const Input *input)
 {
 	if (input->length >= 4 && (memchr(input->data, '\0', 4) != NULL || memcmp(input->data, EBCDIC_DECLARATION, 4) == 0))
-		ereport(ERROR,
-				errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+		ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 				errmsg("file \"%s\" is not XML in encoding \"%s\"", input->name, input_encoding(input)),
 				errhint("Set the option \"encoding\" to the file's encoding, such as \"UTF-16LE\" or \"IBM037\"."));
 }
@@ -297,7 +298,8 @@ begins_record(XmlScanner *scanner, const XmlEvent *event)
 		scanner->ancestors[event->depth - 1] = (XmlName){event->prefix, event->name};
 		if (is_record(scanner, event->depth))
 			return true;
-		if (rule->given == NULL && !xml_name_matches(rule->path.steps[event->depth - 1].name, event->prefix, event->name))
+		if (rule->given == NULL &&
+			!xml_name_matches(rule->path.steps[event->depth - 1].name, event->prefix, event->name))
 		{
 			scanner->fault = FAULT_STRAY_ELEMENT;
 			scanner->stray = *event;
@@ -337,25 +339,25 @@ xml_scan_finish(const XmlScanner *scanner)
 	const XmlRecordRule *rule = scanner->rule;
 
 	if (scanner->fault == FAULT_TOO_LARGE)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("record at line " INT64_FORMAT " of file \"%s\" is larger than max_record_size (%zu bytes) allows",
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("record at line " INT64_FORMAT
+					   " of file \"%s\" is larger than max_record_size (%zu bytes) allows",
 					   scanner->tree.line, input->name, input->max_record_size),
 				errhint("Check the option \"record\", or raise the option \"max_record_size\"."));
 	if (scanner->fault == FAULT_STRAY_ELEMENT)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell which elements of file \"%s\" are records", input->name),
-				errdetail("Element \"%s\" on line " INT64_FORMAT " differs from those before it.", name_for_message(scanner->stray.name), scanner->stray.line),
+				errdetail("Element \"%s\" on line " INT64_FORMAT " differs from those before it.",
+						  name_for_message(scanner->stray.name), scanner->stray.line),
 				errhint("Set the option \"record\" to the element that is one record."));
 	if (scanner->source.cut_short)
 		return false;
 	xml_stream_check(scanner->stream);
 	if (!scanner->found_record && scanner->passed_data && rule->given != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("file \"%s\" has no element \"%s\", which the option \"record\" names", input->name, rule->given),
-				errhint_nearest(rule->given, scanner->passed_names));
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("file \"%s\" has no element \"%s\", which the option \"record\" names", input->name, rule->given),
+			errhint_nearest(rule->given, scanner->passed_names));
 	return true;
 }
 

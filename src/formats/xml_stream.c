@@ -97,8 +97,8 @@ on_error(void *arg, const xmlError *error)
 		message = "the document is incomplete";
 	else if (error->code == XML_ERR_DOCUMENT_EMPTY)
 		message = "the document does not begin with a tag";
-	fail(stream, error->code == XML_ERR_NO_MEMORY ? ERRCODE_OUT_OF_MEMORY : ERRCODE_INVALID_XML_DOCUMENT,
-		 "%.*s", (int) strcspn(message, "\n"), message);
+	fail(stream, error->code == XML_ERR_NO_MEMORY ? ERRCODE_OUT_OF_MEMORY : ERRCODE_INVALID_XML_DOCUMENT, "%.*s",
+		 (int) strcspn(message, "\n"), message);
 }
 
 static Size
@@ -110,7 +110,8 @@ event_size(int length)
 static bool
 grow_queue(XmlStream *stream, Size needed)
 {
-	char *queue = MemoryContextAllocExtended(GetMemoryChunkContext(stream), 2 * needed, MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM);
+	char *queue =
+		MemoryContextAllocExtended(GetMemoryChunkContext(stream), 2 * needed, MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM);
 
 	if (queue == NULL)
 	{
@@ -145,7 +146,8 @@ enqueue(XmlStream *stream, XmlEvent event, const xmlChar *text)
 static XmlEvent
 named_event(XmlEventKind kind, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri)
 {
-	return (XmlEvent){.kind = kind, .name = (const char *) name, .prefix = (const char *) prefix, .uri = (const char *) uri};
+	return (XmlEvent){
+		.kind = kind, .name = (const char *) name, .prefix = (const char *) prefix, .uri = (const char *) uri};
 }
 
 static void
@@ -169,8 +171,8 @@ line_of_start_tag(const xmlParserCtxt *parser)
 }
 
 static void
-on_start(void *arg, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri,
-		 int nnamespaces, const xmlChar **namespaces, int nattributes, int ndefaulted, const xmlChar **attributes)
+on_start(void *arg, const xmlChar *name, const xmlChar *prefix, const xmlChar *uri, int nnamespaces,
+		 const xmlChar **namespaces, int nattributes, int ndefaulted, const xmlChar **attributes)
 {
 	XmlStream *stream = arg;
 	XmlEvent event = named_event(XML_EVENT_START, name, prefix, uri);
@@ -215,7 +217,8 @@ on_comment(void *arg, const xmlChar *text)
 }
 
 static void
-on_entity_declaration(void *arg, const xmlChar *name, int type, const xmlChar *public_id, const xmlChar *system_id, xmlChar *content)
+on_entity_declaration(void *arg, const xmlChar *name, int type, const xmlChar *public_id, const xmlChar *system_id,
+					  xmlChar *content)
 {
 	XmlStream *stream = arg;
 
@@ -291,10 +294,9 @@ xml_stream_open(Stream *source, Size max_token)
 	xmlInitParser();
 	stream->parser = xmlCreatePushParserCtxt(&handler, stream, NULL, 0, NULL);
 	stream->entities = xmlNewDoc(NULL);
-	if (stream->parser == NULL || stream->entities == NULL || xmlCreateIntSubset(stream->entities, NULL, NULL, NULL) == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OUT_OF_MEMORY),
-				errmsg("out of memory"));
+	if (stream->parser == NULL || stream->entities == NULL ||
+		xmlCreateIntSubset(stream->entities, NULL, NULL, NULL) == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 
 	/* This file's limits take the place of libxml2's, which valid records would pass. */
 	xmlCtxtUseOptions(stream->parser, XML_PARSE_NOENT | XML_PARSE_NONET | XML_PARSE_HUGE | XML_PARSE_IGNORE_ENC);
@@ -345,9 +347,11 @@ parse_chunk(XmlStream *stream)
 	if (stream->code == 0 && count_pending_attributes(stream->parser) > MAX_ATTRIBUTES)
 		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED, "an element has more than %d attributes", MAX_ATTRIBUTES);
 	if (xmlDictSize(stream->parser->dict) > MAX_NAMES)
-		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED, "the document has more than %d different names of elements and attributes", MAX_NAMES);
+		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+			 "the document has more than %d different names of elements and attributes", MAX_NAMES);
 	if (stream->pending > stream->max_token + CHUNK_SIZE)
-		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED, "a tag, comment or CDATA section is longer than \"max_record_size\"");
+		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+			 "a tag, comment or CDATA section is longer than \"max_record_size\"");
 }
 
 const XmlEvent *
@@ -389,16 +393,16 @@ xml_stream_error(const XmlStream *stream)
 static bool
 blames_encoding(const char *problem)
 {
-	return strstr(problem, "UTF-8") != NULL || strstr(problem, "character encoding") != NULL || strstr(problem, "Char 0x0 ") != NULL;
+	return strstr(problem, "UTF-8") != NULL || strstr(problem, "character encoding") != NULL ||
+		   strstr(problem, "Char 0x0 ") != NULL;
 }
 
 void
 xml_stream_check(const XmlStream *stream)
 {
 	if (stream->code != 0)
-		ereport(ERROR,
-				errcode(stream->code),
-				errmsg("cannot read the XML of file \"%s\" at line %u, column %d: %s",
-					   stream->source->name, (uint32) stream->line, stream->column, xml_stream_error(stream)->message),
+		ereport(ERROR, errcode(stream->code),
+				errmsg("cannot read the XML of file \"%s\" at line %u, column %d: %s", stream->source->name,
+					   (uint32) stream->line, stream->column, xml_stream_error(stream)->message),
 				blames_encoding(stream->problem) ? errhint("Set the option \"encoding\" to the file's encoding.") : 0);
 }

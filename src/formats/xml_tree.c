@@ -180,7 +180,8 @@ declare_namespace(StringInfo out, const XmlNode *node, const Scope *scope)
 
 	while (binding != NULL && binding->node->prefix != node->prefix)
 		binding = binding->outer;
-	if (node->uri == (binding != NULL ? binding->node->uri : NULL) || (node->prefix != NULL && strcmp(node->prefix, "xml") == 0))
+	if (node->uri == (binding != NULL ? binding->node->uri : NULL) ||
+		(node->prefix != NULL && strcmp(node->prefix, "xml") == 0))
 		return scope;
 
 	appendStringInfoString(out, " xmlns");

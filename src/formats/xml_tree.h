@@ -37,7 +37,7 @@ typedef struct XmlTree
 	StringInfoData text;
 } XmlTree;
 
-#define foreach_xml_child(child, element) \
+#define foreach_xml_child(child, element)                                                                              \
 	for (const XmlNode *(child) = (element) + 1; (child) < (element) + (element)->span; (child) += (child)->span)
 
 extern void xml_tree_init(XmlTree *tree, Size max_size);

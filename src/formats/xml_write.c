@@ -40,9 +40,7 @@ static void
 check(int result)
 {
 	if (result < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_OUT_OF_MEMORY),
-				errmsg("out of memory"));
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 }
 
 static void
@@ -82,7 +80,8 @@ prepare_value(XmlWriter *writer, FieldText field, xmlChar **value)
 	}
 	*value = (xmlChar *) pnstrdup(field.data, field.length);
 	forbidden = find_forbidden(*value);
-	return forbidden != 0 ? error_make(ERRCODE_INVALID_XML_CONTENT, "XML cannot hold the character U+%04X", forbidden) : NULL;
+	return forbidden != 0 ? error_make(ERRCODE_INVALID_XML_CONTENT, "XML cannot hold the character U+%04X", forbidden)
+						  : NULL;
 }
 
 /* libxml2 cannot be interrupted, so it gets a long value in pieces. */
@@ -151,8 +150,7 @@ static const xmlChar *
 name_from_option(const char *option, const char *name)
 {
 	if (xmlValidateNCName(utf8_name(name), 0) != 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"%s\" must be an XML name, not \"%s\"", option, name));
 	return utf8_name(name);
 }

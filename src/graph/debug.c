@@ -43,14 +43,14 @@ debug_settings_parse(Jsonb *json, Blame *blame)
 	else if (doc_type(json) == jbvObject)
 		settings->on = true;
 	else
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("must be true, false or an object, not %s", doc_excerpt(json)),
 				errhint("To keep the last 100 records, give {\"max_records\": 100}."));
 
 	options_check_keys(json, options_names(debug_options));
 	options = options_read(debug_options, json, &blame->option);
-	settings->max_records = options_get(options, "max_records")->given ? options_get(options, "max_records")->integer : NO_LIMIT;
+	settings->max_records =
+		options_get(options, "max_records")->given ? options_get(options, "max_records")->integer : NO_LIMIT;
 	settings->last = options_get(options, "last")->boolean;
 	settings->sample = options_get(options, "sample")->boolean;
 	settings->where = options_get(options, "where")->text;
@@ -62,9 +62,7 @@ request_for_edge(Request *request, GraphEdge *edge, Jsonb *json)
 {
 	request->blame.edge = edge->name;
 	if (edge->debug && edge->debug->requested)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("it is named twice"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("it is named twice"));
 	edge->debug = debug_settings_parse(json, &request->blame);
 	edge->debug->requested = true;
 	request->blame = (Blame){.option = "debug"};
@@ -93,9 +91,9 @@ read_request(void *arg)
 		}
 	}
 	else if (doc_type(request->settings) != jbvNull)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("must be true, false or an object of edges and their settings, not %s", doc_excerpt(request->settings)));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("must be true, false or an object of edges and their settings, not %s",
+					   doc_excerpt(request->settings)));
 }
 
 void

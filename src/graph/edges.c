@@ -53,8 +53,7 @@ find_port(const GraphNode *node, const char *name)
 	if (name == NULL)
 	{
 		if (node->noutputs == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("node \"%s\" is a consumer, and has no output", node->name),
 					errhint("Name the node before it, or \"%s.reject\" for the records that it refuses.", node->name));
 		return 0;
@@ -62,15 +61,12 @@ find_port(const GraphNode *node, const char *name)
 
 	for (int port = 0; port < graph_port_count(node); port++)
 	{
-		if (strcmp(name, graph_port_name(node, port)) == 0 ||
-			strcmp(name, numbered_port_name(node, port)) == 0 ||
+		if (strcmp(name, graph_port_name(node, port)) == 0 || strcmp(name, numbered_port_name(node, port)) == 0 ||
 			(port < node->noutputs && strcmp(name, psprintf("%d", port)) == 0))
 			return port;
 		names = lappend(names, pstrdup(graph_port_name(node, port)));
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("node \"%s\" has no port \"%s\"", node->name, name),
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("node \"%s\" has no port \"%s\"", node->name, name),
 			errhint_nearest(name, names));
 }
 
@@ -88,9 +84,7 @@ graph_find_port(const Graph *graph, const char *reference, int *port)
 
 		foreach(cell, graph->nodes)
 			names = lappend(names, pstrdup(((GraphNode *) lfirst(cell))->name));
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("there is no node \"%s\"", name),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("there is no node \"%s\"", name),
 				errhint_nearest(name, names));
 	}
 	*port = find_port(node, dot ? dot + 1 : NULL);
@@ -102,8 +96,7 @@ graph_edge_names(const GraphEdge *edge)
 {
 	const char *from = edge->from->name;
 	const char *consumer = strstr(edge->name, "->");
-	List *starts = list_make3(pstrdup(from),
-							  psprintf("%s.%s", from, graph_port_name(edge->from, edge->port)),
+	List *starts = list_make3(pstrdup(from), psprintf("%s.%s", from, graph_port_name(edge->from, edge->port)),
 							  psprintf("%s.%s", from, numbered_port_name(edge->from, edge->port)));
 	List *names = NIL;
 	ListCell *cell;
@@ -118,9 +111,7 @@ graph_edge_names(const GraphEdge *edge)
 void
 graph_refuse_ambiguous_edge(const char *reference, List *names)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_AMBIGUOUS_ALIAS),
-			errmsg("\"%s\" fits %d edges", reference, list_length(names)),
+	ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS), errmsg("\"%s\" fits %d edges", reference, list_length(names)),
 			errhint("Give a whole name, such as \"%s\" or \"%s\".", (char *) linitial(names), (char *) lsecond(names)));
 }
 
@@ -140,16 +131,15 @@ graph_find_edge(const Graph *graph, const char *reference)
 		if (strcmp(reference, edge->name) == 0)
 			return edge;
 		all = lappend(all, unconstify(char *, edge->name));
-		if (strncmp(reference, edge->from->name, strlen(edge->from->name)) == 0 && text_position_in(reference, graph_edge_names(edge)) >= 0)
+		if (strncmp(reference, edge->from->name, strlen(edge->from->name)) == 0 &&
+			text_position_in(reference, graph_edge_names(edge)) >= 0)
 		{
 			found = edge;
 			fitting = lappend(fitting, llast(all));
 		}
 	}
 	if (found == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("there is no edge \"%s\"", reference),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("there is no edge \"%s\"", reference),
 				errhint_nearest(reference, all));
 	if (list_length(fitting) > 1)
 		graph_refuse_ambiguous_edge(reference, fitting);
@@ -244,8 +234,7 @@ parse_edge(Graph *graph, GraphEdge *edge, Jsonb *definition, Blame *blame)
 	if (doc_type(definition) == jbvString)
 		definition = doc_with(NULL, "node", definition);
 	else if (doc_type(definition) != jbvObject)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("an edge is \"node\", \"node.port\" or an object, not %s", doc_excerpt(definition)));
 
 	/* From here on an error can name the edge, if only by its ends. */
@@ -266,8 +255,7 @@ parse_edge(Graph *graph, GraphEdge *edge, Jsonb *definition, Blame *blame)
 	if (options_get(options, "as")->given)
 		edge->alias = options_get(options, "as")->text;
 	if (edge->alias[0] == '\0' || strlen(edge->alias) >= NAMEDATALEN)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("\"as\" must be a name of 1 to %d bytes", NAMEDATALEN - 1));
 
 	if (options_get(options, "type")->given)
@@ -291,12 +279,10 @@ edges_under(const GraphNode *node, const char *key, bool many)
 
 	edges = doc_elements(given);
 	if (edges == NIL || (list_length(edges) > 1 && !many))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"%s\" must give %s edge", key, many ? "at least one" : "exactly one"));
 	if (list_length(edges) > GRAPH_MAX_INPUTS)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("a node can have at most %d inputs", GRAPH_MAX_INPUTS));
 	return edges;
 }
@@ -310,16 +296,12 @@ input_definitions(const Graph *graph, const GraphNode *node)
 	List *from = edges_under(node, "from", op->many_inputs);
 
 	if (op->side_input && side == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option \"%s\" is required", op->side_input));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("option \"%s\" is required", op->side_input));
 
 	if (from == NIL && graph_needs_input(op))
 	{
 		if (node->id == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("there is no node above it to read from"),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("there is no node above it to read from"),
 					errhint("Put a producer first, or name one in \"from\"."));
 		from = list_make1(doc_string(((GraphNode *) list_nth(graph->nodes, node->id - 1))->name));
 	}
@@ -345,8 +327,7 @@ graph_connect(Graph *graph, Blame *blame)
 			definitions = lappend(definitions, lfirst(definition));
 		}
 		if (list_length(definitions) > GRAPH_MAX_EDGES)
-			ereport(ERROR,
-					errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 					errmsg("a graph can have at most %d edges", GRAPH_MAX_EDGES));
 	}
 

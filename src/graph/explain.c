@@ -87,11 +87,12 @@ explain_node_counts(const Explanation *explanation, const GraphNode *node)
 	{
 		const InputCounts *counts = &explanation->inputs[node->id][input];
 
-		lines = lappend(lines, psprintf("%lld in%s, %lld passed, %lld dropped, %lld rejected, %.3f ms",
-										(long long) counts->in,
-										ninputs > 1 ? psprintf(" from %s", ((GraphEdge *) list_nth(node->inputs, input))->alias) : "",
-										(long long) counts_passed(counts), (long long) counts->dropped, (long long) counts->rejected,
-										(double) counts->nanoseconds / 1e6));
+		lines = lappend(
+			lines,
+			psprintf("%lld in%s, %lld passed, %lld dropped, %lld rejected, %.3f ms", (long long) counts->in,
+					 ninputs > 1 ? psprintf(" from %s", ((GraphEdge *) list_nth(node->inputs, input))->alias) : "",
+					 (long long) counts_passed(counts), (long long) counts->dropped, (long long) counts->rejected,
+					 (double) counts->nanoseconds / 1e6));
 	}
 	return lines;
 }
@@ -103,8 +104,9 @@ explain_edge_counts(const Explanation *explanation, const GraphEdge *edge)
 
 	if (counts == NULL)
 		return NIL;
-	return list_make1(psprintf("%lld %s%s", (long long) counts->rows, counts->rows == 1 ? "row" : "rows",
-							   counts->spilled_bytes > 0 ? psprintf(", %lld bytes spilled", (long long) counts->spilled_bytes) : ""));
+	return list_make1(
+		psprintf("%lld %s%s", (long long) counts->rows, counts->rows == 1 ? "row" : "rows",
+				 counts->spilled_bytes > 0 ? psprintf(", %lld bytes spilled", (long long) counts->spilled_bytes) : ""));
 }
 
 char *

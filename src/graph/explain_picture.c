@@ -56,7 +56,8 @@ mermaid_escape(StringInfo label, const char *text)
 	{
 		bool inside_word = next > text && is_word_byte(next[-1]) && is_word_byte(next[1]);
 
-		if (is_word_byte(*next) || strchr(" ,(", *next) || (inside_word && strchr("_.", *next)) || (*next == ')' && strchr(text, '(')))
+		if (is_word_byte(*next) || strchr(" ,(", *next) || (inside_word && strchr("_.", *next)) ||
+			(*next == ')' && strchr(text, '(')))
 			appendStringInfoChar(label, *next);
 		else
 			appendStringInfo(label, "#%d;", *next);
@@ -160,7 +161,8 @@ draw(Picture *picture, int depth, Element element, int id, int to, List *label_l
 static void
 draw_node(Picture *picture, int depth, const GraphNode *node)
 {
-	char *title = strcmp(node->name, node->op->name) == 0 ? pstrdup(node->name) : psprintf("%s (%s)", node->name, node->op->name);
+	char *title =
+		strcmp(node->name, node->op->name) == 0 ? pstrdup(node->name) : psprintf("%s (%s)", node->name, node->op->name);
 
 	draw(picture, depth, NODE, node->id, 0, lcons(title, explain_node_counts(picture->explanation, node)));
 }
@@ -180,7 +182,8 @@ draw_phases(Picture *picture, int depth, List *phases)
 		List *nodes = lfirst(phase);
 
 		if (boxed)
-			draw(picture, depth, BOX, picture->nboxes++, 0, list_make1(psprintf("phase %d", ((GraphNode *) linitial(nodes))->phase)));
+			draw(picture, depth, BOX, picture->nboxes++, 0,
+				 list_make1(psprintf("phase %d", ((GraphNode *) linitial(nodes))->phase)));
 		foreach(cell, nodes)
 		{
 			const GraphNode *node = lfirst(cell);

@@ -40,7 +40,8 @@ add_order(Outline *outline, int depth, const char *label, List *nodes, bool back
 	initStringInfo(&line);
 	appendStringInfo(&line, "%s:", label);
 	for (int i = 0; i < count; i++)
-		appendStringInfo(&line, "%s %s", i > 0 ? "," : "", ((GraphNode *) list_nth(nodes, backward ? count - 1 - i : i))->name);
+		appendStringInfo(&line, "%s %s", i > 0 ? "," : "",
+						 ((GraphNode *) list_nth(nodes, backward ? count - 1 - i : i))->name);
 	add_line(outline, depth, line.data);
 }
 
@@ -87,7 +88,8 @@ add_phases(Outline *outline, int depth, List *phases)
 
 			if (inner == NIL)
 				continue;
-			add_line(outline, depth + 1, psprintf("for each item of %s%s", node->name, node->continues ? " (on error continue)" : ""));
+			add_line(outline, depth + 1,
+					 psprintf("for each item of %s%s", node->name, node->continues ? " (on error continue)" : ""));
 			add_phases(outline, depth + 2, inner);
 		}
 	}

@@ -121,7 +121,8 @@ extern const char *graph_port_name(const GraphNode *node, int port);
 extern List *graph_edge_names(const GraphEdge *edge); /* all that a user may call it */
 extern GraphEdge *graph_find_edge(const Graph *graph, const char *reference);
 extern void graph_refuse_ambiguous_edge(const char *reference, List *names);
-extern const GraphEdge *graph_declaring_edge(const GraphNode *producer); /* the nearest whose "columns" it can take, or NULL */
+extern const GraphEdge *
+graph_declaring_edge(const GraphNode *producer); /* the nearest whose "columns" it can take, or NULL */
 
 /* nesting.c */
 extern void graph_nest(const Graph *graph, Blame *blame);

@@ -18,9 +18,7 @@ find_iterator(const Graph *graph, const char *name)
 	if (node == NULL)
 		graph_find_port(graph, name, &port);
 	if (node == NULL || node->op->kind != SLUICE_ITERATOR)
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not an iterator", name));
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not an iterator", name));
 	return node;
 }
 
@@ -34,8 +32,7 @@ spread_iterator(GraphNode *node, GraphNode *iterator)
 	if (node->iterator == iterator)
 		return;
 	if (node->iterator)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("its edges connect it to a node that iterates over \"%s\"", node->iterator->name),
 				errhint("To nest two iterators, give \"iterate\" to the inner iterator itself."));
 
@@ -54,13 +51,11 @@ check_depth(const GraphNode *node)
 	for (const GraphNode *outer = node->iterator; outer; outer = outer->iterator)
 	{
 		if (outer == node || outer == outer->iterator)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_RECURSION),
+			ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION),
 					errmsg("iterator \"%s\" would run inside its own iterations", outer->name),
 					errhint("No edge may connect an iterator to the nodes that iterate over it."));
 		if (++depth > GRAPH_MAX_NESTING)
-			ereport(ERROR,
-					errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 					errmsg("iterators can nest at most %d deep", GRAPH_MAX_NESTING));
 	}
 }
@@ -111,8 +106,7 @@ assign_phases(const Graph *graph, const GraphNode *iterator, Blame *blame)
 
 			*blame = (Blame){.edge = edge->name};
 			if (edge->from->phase > node->phase)
-				ereport(ERROR,
-						errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("it leads from phase %d into the earlier phase %d", edge->from->phase, node->phase));
 			if (edge->from->phase < node->phase)
 				edge->type = EDGE_PHASE;
@@ -134,9 +128,9 @@ check_interleaving(const Graph *graph, const GraphNode *node)
 			const GraphNode *other = lfirst(cell);
 
 			if (other->iterator == iterator->iterator && other->phase > iterator->phase && other->phase < node->phase)
-				ereport(ERROR,
-						errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("it is in phase %d, but would run before node \"%s\" of phase %d", node->phase, other->name, other->phase),
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("it is in phase %d, but would run before node \"%s\" of phase %d", node->phase,
+							   other->name, other->phase),
 						errdetail("All the iterations of \"%s\" run in phase %d.", iterator->name, iterator->phase),
 						errhint("Give the iterator a \"phase\"."));
 		}

@@ -56,8 +56,7 @@ static void
 expect(bool holds, const char *expected, Jsonb *json)
 {
 	if (!holds)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("expected %s, not %s", expected, doc_excerpt(json)));
 }
 
@@ -69,10 +68,8 @@ options_check_keys(Jsonb *object, List *valid)
 	expect(doc_type(object) == jbvObject, "a JSON object", object);
 	foreach(cell, doc_keys(object))
 		if (text_position_in(lfirst(cell), valid) < 0)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("unknown option \"%s\"", (char *) lfirst(cell)),
-					errhint_nearest(lfirst(cell), valid));
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unknown option \"%s\"", (char *) lfirst(cell)), errhint_nearest(lfirst(cell), valid));
 }
 
 int
@@ -86,10 +83,8 @@ options_choose(const char *word, const char *const *choices)
 			return i;
 		words = lappend(words, pstrdup(choices[i]));
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("unknown value \"%s\"", text_excerpt(word, strlen(word))),
-			errhint_nearest(word, words));
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown value \"%s\"", text_excerpt(word, strlen(word))), errhint_nearest(word, words));
 }
 
 static char *
@@ -221,9 +216,7 @@ options_read(const SluiceOption *table, Jsonb *object, const char **current)
 		else if (option->default_json)
 			value->json = doc_parse(option->default_json);
 		else if (option->required)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("option \"%s\" is required", option->name));
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("option \"%s\" is required", option->name));
 		else
 			continue;
 
@@ -313,18 +306,10 @@ const char *
 options_type_name(SluiceOptionType type)
 {
 	static const char *const names[] = {
-		[SLUICE_OPTION_TEXT] = "text",
-		[SLUICE_OPTION_CHOICE] = "choice",
-		[SLUICE_OPTION_BOOLEAN] = "boolean",
-		[SLUICE_OPTION_INTEGER] = "integer",
-		[SLUICE_OPTION_NUMBER] = "number",
-		[SLUICE_OPTION_SIZE] = "size",
-		[SLUICE_OPTION_LIST] = "list",
-		[SLUICE_OPTION_SQL] = "sql",
-		[SLUICE_OPTION_SQL_LIST] = "sql list",
-		[SLUICE_OPTION_PATH] = "path",
-		[SLUICE_OPTION_TABLE] = "table",
-		[SLUICE_OPTION_JSON] = "json",
+		[SLUICE_OPTION_TEXT] = "text",		 [SLUICE_OPTION_CHOICE] = "choice", [SLUICE_OPTION_BOOLEAN] = "boolean",
+		[SLUICE_OPTION_INTEGER] = "integer", [SLUICE_OPTION_NUMBER] = "number", [SLUICE_OPTION_SIZE] = "size",
+		[SLUICE_OPTION_LIST] = "list",		 [SLUICE_OPTION_SQL] = "sql",		[SLUICE_OPTION_SQL_LIST] = "sql list",
+		[SLUICE_OPTION_PATH] = "path",		 [SLUICE_OPTION_TABLE] = "table",	[SLUICE_OPTION_JSON] = "json",
 	};
 
 	return names[type];

@@ -10,7 +10,8 @@
 static Jsonb *
 outline_edge(const GraphEdge *edge)
 {
-	return doc_array(list_make3(doc_string(edge->name), doc_string(edge->alias), doc_string(edge->columns ? edge->columns : "")));
+	return doc_array(
+		list_make3(doc_string(edge->name), doc_string(edge->alias), doc_string(edge->columns ? edge->columns : "")));
 }
 
 /* Defaults are left out, so that neither spelling one out nor a new option is a change. */
@@ -26,7 +27,8 @@ outline_options(const Options *options)
 
 		if (!value->given || value->json == NULL || option->neutral)
 			continue;
-		if (option->default_json == NULL || compareJsonbContainers(&value->json->root, &doc_parse(option->default_json)->root) != 0)
+		if (option->default_json == NULL ||
+			compareJsonbContainers(&value->json->root, &doc_parse(option->default_json)->root) != 0)
 			outline = doc_with(outline, option->name, value->json);
 	}
 	return outline;

@@ -24,10 +24,10 @@ find_param(Jsonb *params, const char *name)
 	Jsonb *value = doc_field(params, name);
 
 	if (value == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_PARAMETER),
-				errmsg("unknown parameter \"%s\"", name),
-				JB_ROOT_COUNT(params) > (doc_field(params, RUN_ID_PARAM) != NULL) ? errhint_nearest(name, doc_keys(params)) : errhint("Declare it in the graph's \"params\"."));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_PARAMETER), errmsg("unknown parameter \"%s\"", name),
+				JB_ROOT_COUNT(params) > (doc_field(params, RUN_ID_PARAM) != NULL)
+					? errhint_nearest(name, doc_keys(params))
+					: errhint("Declare it in the graph's \"params\"."));
 	return value;
 }
 
@@ -38,8 +38,7 @@ params_bind(Jsonb *declared, Jsonb *given)
 	ListCell *cell;
 
 	if (doc_type(given) != jbvObject)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("parameters must be a JSON object, not %s", doc_excerpt(given)));
 	foreach(cell, doc_keys(given))
 		find_param(declared, lfirst(cell));
@@ -50,9 +49,7 @@ params_bind(Jsonb *declared, Jsonb *given)
 		const char *name = lfirst(cell);
 
 		if (params_get(declared, name) == NULL && params_get(params, name) == NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_PARAMETER),
-					errmsg("parameter \"%s\" is required", name),
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_PARAMETER), errmsg("parameter \"%s\" is required", name),
 					errhint("Give it a value in the argument \"params\"."));
 	}
 	return params;
@@ -80,9 +77,7 @@ get_not_null(Jsonb *params, const char *name)
 	char *value = params_get(params, name);
 
 	if (value == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("parameter \"%s\" is null", name));
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("parameter \"%s\" is null", name));
 	return value;
 }
 
@@ -153,8 +148,7 @@ fill_identifier(const char *identifier, List **names, Jsonb *params)
 
 	/* Cut short, it could name the table of another value. */
 	if (result.len >= NAMEDATALEN)
-		ereport(ERROR,
-				errcode(ERRCODE_NAME_TOO_LONG),
+		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
 				errmsg("name \"%s\" is longer than %d bytes", text_excerpt(result.data, result.len), NAMEDATALEN - 1));
 	return result.data;
 }
@@ -174,8 +168,7 @@ params_fill_table(const char *template, Jsonb *params)
 	foreach(cell, parts)
 		strVal(lfirst(cell)) = fill_identifier(strVal(lfirst(cell)), &names, params);
 	if (names != NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_NAME_TOO_LONG),
+		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
 				errmsg("name \"%s\" is longer than %d bytes", template, NAMEDATALEN - 1));
 	return makeRangeVarFromNameList(parts);
 }

@@ -134,14 +134,10 @@ static void
 check_name(const Graph *graph, const char *name)
 {
 	if (!graph_name_is_valid(name))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
-				errmsg("invalid name"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("invalid name"),
 				errdetail("A name has 1 to %d bytes, and neither \".\" nor \"->\".", NAMEDATALEN - 1));
 	if (graph_find_node(graph, name))
-		ereport(ERROR,
-				errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("another node has the same name"),
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("another node has the same name"),
 				errhint("Give each its own \"name\"."));
 }
 
@@ -177,7 +173,8 @@ graph_check_operator(const SluiceOperator *op)
 
 	foreach(cell, keys)
 		if (text_position_in(lfirst(cell), keys) != foreach_current_index(cell))
-			registry_report_invalid(op, psprintf("Option \"%s\" is declared twice, or is one of sluice's own.", (char *) lfirst(cell)));
+			registry_report_invalid(
+				op, psprintf("Option \"%s\" is declared twice, or is one of sluice's own.", (char *) lfirst(cell)));
 	if (options_include(op->options, "from"))
 		registry_report_invalid(op, "Option \"from\" is one of sluice's own.");
 
@@ -187,7 +184,8 @@ graph_check_operator(const SluiceOperator *op)
 		SluiceError *error = option.default_json ? guard(check_default, &option) : NULL;
 
 		if (error)
-			registry_report_invalid(op, psprintf("The default of option \"%s\" is wrong: %s.", option.name, error->message));
+			registry_report_invalid(
+				op, psprintf("The default of option \"%s\" is wrong: %s.", option.name, error->message));
 	}
 }
 
@@ -210,8 +208,7 @@ parse_iterator(Parser *parser, GraphNode *node)
 	int64 workers = options_get(options, "workers")->integer;
 
 	if (workers < 1 || workers > GRAPH_MAX_WORKERS)
-		ereport(ERROR,
-				errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 				errmsg("\"workers\" must be between 1 and %d", GRAPH_MAX_WORKERS));
 	node->workers = (int) workers;
 	node->continues = options_get(options, "on_error")->integer != 0;
@@ -223,8 +220,7 @@ parse_scope(Parser *parser, GraphNode *node, const Options *common)
 	const SluiceValue *phase = options_get(common, "phase");
 
 	if (phase->integer > PG_INT32_MAX)
-		ereport(ERROR,
-				errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 				errmsg("\"phase\" can be at most %d", PG_INT32_MAX));
 	node->phase = (int) phase->integer;
 	node->phase_given = phase->given;
@@ -241,8 +237,7 @@ parse_node(Parser *parser, Jsonb *definition)
 	const SluiceValue *name;
 
 	if (doc_type(definition) != jbvObject)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a node must be a JSON object, not %s", doc_excerpt(definition)));
 
 	common = options_read(node_options, definition, &parser->blame.option);
@@ -268,12 +263,10 @@ parse_nodes(Parser *parser, Jsonb *nodes)
 	ListCell *cell;
 
 	if (doc_type(nodes) != jbvArray || JB_ROOT_COUNT(nodes) == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"nodes\" must be an array of at least one node"));
 	if (JB_ROOT_COUNT(nodes) > GRAPH_MAX_NODES)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("a graph can have at most %d nodes", GRAPH_MAX_NODES));
 
 	foreach(cell, doc_elements(nodes))
@@ -300,9 +293,7 @@ parse_run_options(Parser *parser)
 	graph->max_rejects = read_limit(options);
 	graph->max_reject_ratio = ratio->given ? ratio->number : NO_LIMIT;
 	if (graph->max_reject_ratio > 1)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("\"max_reject_ratio\" must be between 0 and 1"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("\"max_reject_ratio\" must be between 0 and 1"),
 				errhint("Five percent is 0.05."));
 }
 
@@ -317,8 +308,7 @@ parse_graph(void *arg)
 	shape = options_read(shape_options, graph->definition, &parser->blame.option);
 	graph->params = options_get(shape, "params")->json;
 	if (doc_type(graph->params) != jbvObject)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"params\" must be an object of names and their defaults"));
 
 	parse_run_options(parser);

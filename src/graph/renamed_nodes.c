@@ -34,7 +34,8 @@ nodes_like(Jsonb *node, List *others, Likeness likeness)
 	{
 		Jsonb *other = lfirst(cell);
 
-		if ((!needs_name || same_field(node, other, "name")) && same_field(node, other, "op") && (!needs_options || same_field(node, other, "options")))
+		if ((!needs_name || same_field(node, other, "name")) && same_field(node, other, "op") &&
+			(!needs_options || same_field(node, other, "options")))
 			found = lappend(found, other);
 	}
 	return found;

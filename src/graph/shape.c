@@ -34,9 +34,7 @@ visit_node(GraphNode *node, List *order, Visit *visits, Blame *blame)
 		if (visits[edge->from->id] == VISITING)
 		{
 			blame->edge = edge->name;
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_RECURSION),
-					errmsg("it closes a cycle"),
+			ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION), errmsg("it closes a cycle"),
 					errdetail("Node \"%s\" would depend on its own output.", node->name));
 		}
 		order = visit_node(edge->from, order, visits, blame);

@@ -19,11 +19,11 @@ carries_records(const GraphEdge *edge)
 void
 graph_refuse_replay(const GraphNode *entry, const char *reason)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("cannot replay the rejects of node \"%s\"", entry->name),
-			errdetail("%s", reason),
-			errhint("Mend the source and run the graph again, or give these rejects up with sluice.discard() to replay the others."));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("cannot replay the rejects of node \"%s\"", entry->name), errdetail("%s", reason),
+		errhint(
+			"Mend the source and run the graph again, or give these rejects up with sluice.discard() to replay the others."));
 }
 
 /* Let the rejects of "entry" come to an input of a node, and go on from there. */
@@ -33,9 +33,11 @@ reach(GraphNode *node, int input, const GraphNode *entry)
 	ListCell *cell;
 
 	if (graph_is_side_input(node, input))
-		graph_refuse_replay(entry, psprintf("They belong in the %s of node \"%s\", whose other records have already passed.",
-											node->op->side_input, node->name));
-	if (node->op->kind == SLUICE_ITERATOR || (node->op->kind == SLUICE_PRODUCER ? node->op->reparse == NULL : !node->op->replayable))
+		graph_refuse_replay(entry,
+							psprintf("They belong in the %s of node \"%s\", whose other records have already passed.",
+									 node->op->side_input, node->name));
+	if (node->op->kind == SLUICE_ITERATOR ||
+		(node->op->kind == SLUICE_PRODUCER ? node->op->reparse == NULL : !node->op->replayable))
 		graph_refuse_replay(entry, psprintf("Node \"%s\" (%s) cannot take a record apart from the rest of its input.",
 											node->name, node->op->name));
 	if (node->replays)
@@ -87,7 +89,9 @@ graph_slice(List *members)
 			bool for_lookup = !to->skipped && (to->replays == NULL || graph_is_side_input(to, edge->input));
 
 			if (for_lookup && node->replays)
-				graph_refuse_replay(node->replays, psprintf("Node \"%s\" would have to read its source again for a lookup.", node->name));
+				graph_refuse_replay(
+					node->replays,
+					psprintf("Node \"%s\" would have to read its source again for a lookup.", node->name));
 			edge->cut = !for_lookup && node->replays == NULL;
 			node->skipped &= !for_lookup;
 			node->lends_columns |= !to->skipped || to->lends_columns;

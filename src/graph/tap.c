@@ -49,11 +49,12 @@ graph_tap(Graph *graph, const char *reference, TupleDesc columns, const SluiceOp
 		((GraphNode *) lfirst(cell))->skipped = true;
 	keep(from);
 	if (!graph_choose_statements(graph, "stream_runs", &graph->before, &graph->after))
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot stream a graph that does not say whether its \"before\" and \"after\" run"),
-				errdetail("Its records may depend on those statements, but the statements may also depend on its writers, which a stream skips."),
-				errhint("Set the graph's \"stream_runs\" to \"neither\", \"before\", \"after\" or \"both\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot stream a graph that does not say whether its \"before\" and \"after\" run"),
+			errdetail(
+				"Its records may depend on those statements, but the statements may also depend on its writers, which a stream skips."),
+			errhint("Set the graph's \"stream_runs\" to \"neither\", \"before\", \"after\" or \"both\"."));
 	graph->nodes = lappend(graph->nodes, tap);
 	graph->tapped = true;
 }

@@ -77,10 +77,10 @@ report_unwritable(const Place *place)
 	bool misplaced = errno == ENOENT && place->root == NULL;
 
 	place_check_escape(place);
-	ereport(ERROR,
-			errcode_for_file_access(),
-			errmsg("could not write file \"%s\": %m", place->path),
-			misplaced ? errhint("The folder must exist on the server, where a relative path starts at the data directory.") : 0);
+	ereport(ERROR, errcode_for_file_access(), errmsg("could not write file \"%s\": %m", place->path),
+			misplaced
+				? errhint("The folder must exist on the server, where a relative path starts at the data directory.")
+				: 0);
 }
 
 /* One spelling for each file.  A link is followed, as opening it would. */
@@ -101,18 +101,17 @@ resolve_target(const Place *place)
 static void
 refuse_to_replace(const Place *place)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_DUPLICATE_FILE),
-			errmsg("file \"%s\" already exists", place->path),
-			errdetail("An incremental run exports only new records, so its file may neither replace another nor be replaced."),
-			errhint("Put \"${run_id}\" in \"path\", so that each run has a file of its own, or move the file away."));
+	ereport(
+		ERROR, errcode(ERRCODE_DUPLICATE_FILE), errmsg("file \"%s\" already exists", place->path),
+		errdetail(
+			"An incremental run exports only new records, so its file may neither replace another nor be replaced."),
+		errhint("Put \"${run_id}\" in \"path\", so that each run has a file of its own, or move the file away."));
 }
 
 static void
 refuse_to_write_twice(const Place *place)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_DUPLICATE_FILE),
+	ereport(ERROR, errcode(ERRCODE_DUPLICATE_FILE),
 			errmsg("file \"%s\" would be written twice in one run", place->path),
 			errhint("Merge the flows with \"union\", or put one of the iterator's parameters in \"path\"."));
 }
@@ -148,9 +147,7 @@ check_target(const Place *folder, const char *target, uint64 author, bool replac
 	if (place_stat(&place, &status) == 0)
 	{
 		if (!S_ISREG(status.st_mode))
-			ereport(ERROR,
-					errcode(ERRCODE_WRONG_OBJECT_TYPE),
-					errmsg("\"%s\" is not a regular file", place.path));
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a regular file", place.path));
 		if (read_mark(&place, AUTHOR_MARK) == author)
 			refuse_to_write_twice(&place);
 		if (!replaces || read_mark(&place, INCREMENT_MARK) != 0)
@@ -173,7 +170,8 @@ share_folder(const AsideFile *a, const AsideFile *b)
 {
 	Size length = path_name(a->claim.target) - a->claim.target;
 
-	return path_name(b->claim.target) == b->claim.target + length && strncmp(a->claim.target, b->claim.target, length) == 0;
+	return path_name(b->claim.target) == b->claim.target + length &&
+		   strncmp(a->claim.target, b->claim.target, length) == 0;
 }
 
 static int
@@ -232,7 +230,8 @@ prepare_commit(void)
 		const AsideFile *file = lfirst(cell);
 		const HiddenFile *hidden = &file->hidden;
 
-		if (!place_has_access(&hidden->folder, hidden->name, F_OK) || (ends_folder(cell) && !hidden_file_sync_folder(hidden)))
+		if (!place_has_access(&hidden->folder, hidden->name, F_OK) ||
+			(ends_folder(cell) && !hidden_file_sync_folder(hidden)))
 			report_unwritable(&hidden->folder);
 		check_target(&hidden->folder, file->claim.target, file->claim.author, hidden->replaces);
 	}
@@ -253,13 +252,11 @@ rename_all(void)
 
 		release_descriptor(file);
 		if (!hidden_file_rename(hidden))
-			ereport(WARNING,
-					errcode_for_file_access(),
+			ereport(WARNING, errcode_for_file_access(),
 					errmsg("could not rename file \"%s\" to \"%s\": %m", hidden->name, hidden->folder.path),
 					errdetail("The transaction has committed, and the file is complete."));
 		if (ends_folder(cell) && !hidden_file_sync_folder(hidden))
-			ereport(WARNING,
-					errcode_for_file_access(),
+			ereport(WARNING, errcode_for_file_access(),
 					errmsg("could not fsync the folder of file \"%s\": %m", hidden->folder.path));
 	}
 }
@@ -275,7 +272,8 @@ remember_claims(void)
 	{
 		const Claim *claim = &((AsideFile *) lfirst(cell))->claim;
 
-		hash_search(committed_claims, &(Claim){claim->author, MemoryContextStrdup(TopMemoryContext, claim->target)}, HASH_ENTER, NULL);
+		hash_search(committed_claims, &(Claim){claim->author, MemoryContextStrdup(TopMemoryContext, claim->target)},
+					HASH_ENTER, NULL);
 	}
 }
 
@@ -284,8 +282,7 @@ remove_temporary(AsideFile *file)
 {
 	release_descriptor(file);
 	if (!hidden_file_remove(&file->hidden) && errno != ENOENT)
-		ereport(WARNING,
-				errcode_for_file_access(),
+		ereport(WARNING, errcode_for_file_access(),
 				errmsg("could not remove file \"%s\" beside \"%s\": %m", file->hidden.name, file->hidden.folder.path));
 }
 
@@ -316,10 +313,10 @@ at_transaction_event(XactEvent event, void *arg)
 	{
 		case XACT_EVENT_PRE_PREPARE:
 			if (files != NIL)
-				ereport(ERROR,
-						errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot PREPARE a transaction that has written a file"),
-						errdetail("File \"%s\" can be renamed only by this session.", ((AsideFile *) linitial(files))->hidden.folder.path));
+						errdetail("File \"%s\" can be renamed only by this session.",
+								  ((AsideFile *) linitial(files))->hidden.folder.path));
 			return;
 		case XACT_EVENT_PRE_COMMIT:
 		case XACT_EVENT_PARALLEL_PRE_COMMIT:
@@ -355,7 +352,8 @@ hash_claim(const void *key, Size size)
 {
 	const Claim *claim = key;
 
-	return hash_combine((uint32) claim->author, hash_bytes((const unsigned char *) claim->target, (int) strlen(claim->target)));
+	return hash_combine((uint32) claim->author,
+						hash_bytes((const unsigned char *) claim->target, (int) strlen(claim->target)));
 }
 
 static int
@@ -390,7 +388,8 @@ join_transaction(void)
 
 	control.entrysize = sizeof(Claim);
 	if (committed_claims == NULL && MyBackendType == B_BG_WORKER)
-		committed_claims = hash_create("sluice committed files", 16, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE);
+		committed_claims =
+			hash_create("sluice committed files", 16, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE);
 }
 
 static AsideFile *
@@ -429,7 +428,8 @@ create_temporary(AsideFile *file, mode_t mode)
 		report_unwritable(&file->hidden.folder);
 	folder = place_open_folder(&file->hidden.folder);
 	if (folder >= 0)
-		file->descriptor = openat(folder, file->hidden.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+		file->descriptor =
+			openat(folder, file->hidden.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	close_quietly(folder);
 	if (file->descriptor < 0)
 		ReleaseExternalFD();
@@ -525,8 +525,7 @@ aside_check_not_stale(const Place *place)
 	const char *resolved = files != NIL ? place_resolve(place) : NULL;
 
 	if (resolved != NULL && hash_search(claims, &(Claim){FINISHED, resolved}, HASH_FIND, NULL) != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot read file \"%s\", which this transaction has written", place->path),
 				errdetail("The file keeps its old content until the transaction commits."),
 				errhint("Pass the records along an edge, or commit first."));

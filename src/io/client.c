@@ -85,13 +85,11 @@ receive_some(char *buffer, Size size)
 		if (length > 0)
 			return length;
 		if (length == 0 || (errno != EWOULDBLOCK && errno != EINTR))
-			ereport(FATAL,
-					errcode(ERRCODE_CONNECTION_FAILURE),
-					errmsg("connection to client lost during COPY from stdin"),
-					length < 0 ? errdetail("%m.") : 0);
+			ereport(FATAL, errcode(ERRCODE_CONNECTION_FAILURE),
+					errmsg("connection to client lost during COPY from stdin"), length < 0 ? errdetail("%m.") : 0);
 
-		(void) WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH,
-								 MyProcPort->sock, -1, WAIT_EVENT_CLIENT_READ);
+		(void) WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH, MyProcPort->sock, -1,
+								 WAIT_EVENT_CLIENT_READ);
 		ResetLatch(MyLatch);
 	}
 }
@@ -116,8 +114,8 @@ end_of_waiting_data(ClientStream *client)
 	if (client->length >= SMALL_MESSAGE || MyProcPort->ssl_in_use || MyProcPort->gss != NULL || pq_buffer_has_data())
 		return offset;
 	waiting = recv(MyProcPort->sock, client->buffer + client->end, BUFFER_SIZE - client->end, MSG_PEEK);
-	while (waiting > 0 && offset + HEADER_SIZE <= client->end + waiting &&
-		   client->buffer[offset] == PqMsg_CopyData && body_length(client->buffer + offset) >= 0)
+	while (waiting > 0 && offset + HEADER_SIZE <= client->end + waiting && client->buffer[offset] == PqMsg_CopyData &&
+		   body_length(client->buffer + offset) >= 0)
 		offset += HEADER_SIZE + body_length(client->buffer + offset);
 	return offset;
 }
@@ -163,14 +161,11 @@ take_header(ClientStream *client)
 		case PqMsg_Sync:
 			break;
 		default:
-			ereport(FATAL,
-					errcode(ERRCODE_PROTOCOL_VIOLATION),
+			ereport(FATAL, errcode(ERRCODE_PROTOCOL_VIOLATION),
 					errmsg("unexpected message type 0x%02X during COPY from stdin", (unsigned char) header[0]));
 	}
 	if (length < 0 || length > limit)
-		ereport(FATAL,
-				errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("invalid message length during COPY from stdin"));
+		ereport(FATAL, errcode(ERRCODE_PROTOCOL_VIOLATION), errmsg("invalid message length during COPY from stdin"));
 
 	client->type = header[0];
 	client->length = client->remaining = length;
@@ -204,9 +199,7 @@ raise_copy_fail(ClientStream *client)
 		reason.len += (int) take_body(client, reason.data + reason.len, client->remaining);
 	}
 	reason.data[reason.len] = '\0';
-	ereport(ERROR,
-			errcode(ERRCODE_QUERY_CANCELED),
-			errmsg("COPY from stdin failed: %s", pq_getmsgstring(&reason)));
+	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("COPY from stdin failed: %s", pq_getmsgstring(&reason)));
 }
 
 /*

@@ -41,29 +41,25 @@ static const struct
 	const char *magic;
 	int offset;
 } unsupported[] = {
-	{"zip", "PK\x03\x04", 0},
-	{"xz", "\xFD\x37zXZ", 0},
-	{"lz4", "\x04\x22\x4D\x18", 0},
-	{"7z", "7z\xBC\xAF\x27\x1C", 0},
-	{"bzip2", "1AY&SY", 4},
+	{"zip", "PK\x03\x04", 0},		 {"xz", "\xFD\x37zXZ", 0}, {"lz4", "\x04\x22\x4D\x18", 0},
+	{"7z", "7z\xBC\xAF\x27\x1C", 0}, {"bzip2", "1AY&SY", 4},
 };
 
 static void
 report_truncated(const Filter *filter, const char *method)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("%s file \"%s\" is truncated after byte " INT64_FORMAT, method, filter->stream.name, filter_position(filter)),
+	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("%s file \"%s\" is truncated after byte " INT64_FORMAT, method, filter->stream.name,
+				   filter_position(filter)),
 			errhint("It may still be being written, or its transfer may have been cut off."));
 }
 
 static void
 report_failure(const Filter *filter, const char *method, const char *reason)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("could not decompress %s file \"%s\" beyond byte " INT64_FORMAT ": %s",
-				   method, filter->stream.name, filter_position(filter), reason));
+	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("could not decompress %s file \"%s\" beyond byte " INT64_FORMAT ": %s", method, filter->stream.name,
+				   filter_position(filter), reason));
 }
 
 /* Inflate, or given a header read that, from the bytes at hand. */
@@ -183,9 +179,7 @@ zstd_open(Stream *source)
 
 	zstd->decoder = ZSTD_createDCtx();
 	if (zstd->decoder == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OUT_OF_MEMORY),
-				errmsg("out of memory"));
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 	zstd->cleanup = (MemoryContextCallback){.func = zstd_close, .arg = zstd->decoder};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &zstd->cleanup);
 	return &zstd->filter.stream;
@@ -213,8 +207,7 @@ stream_decompress(Stream *source, bool binary)
 	for (Size i = 0; !binary && i < lengthof(unsupported); i++)
 	{
 		if (has_magic(head + unsupported[i].offset, unsupported[i].magic))
-			ereport(ERROR,
-					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot read %s file \"%s\"", unsupported[i].name, source->name),
 					errhint("Unpack it first, or compress it with gzip or zstd."));
 	}

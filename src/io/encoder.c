@@ -43,9 +43,9 @@ prepare_conversion(Conversion *conversion, int from, int to)
 		return;
 	*conversion = (Conversion){.function = FindDefaultConversionProc(from, to), .from = from, .to = to};
 	if (!OidIsValid(conversion->function))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("cannot convert from encoding \"%s\" to \"%s\"", pg_encoding_to_char(from), pg_encoding_to_char(to)));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("cannot convert from encoding \"%s\" to \"%s\"", pg_encoding_to_char(from),
+					   pg_encoding_to_char(to)));
 	initStringInfo(&conversion->result);
 }
 
@@ -60,8 +60,7 @@ prepare_iconv(Conversion *conversion, const char *from, const char *to)
 {
 	conversion->handle = iconv_open(to, from);
 	if (conversion->handle == (iconv_t) -1)
-		ereport(ERROR,
-				errcode(ERRCODE_SYSTEM_ERROR),
+		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
 				errmsg("could not convert from encoding \"%s\" to \"%s\": %m", from, to));
 	conversion->cleanup = (MemoryContextCallback){.func = close_iconv, .arg = conversion->handle};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &conversion->cleanup);
@@ -105,7 +104,8 @@ static void
 make_room(StringInfo buffer, int length)
 {
 	resetStringInfo(buffer);
-	enlargeStringInfo(buffer, (int) Min(((Size) length + MAX_CONVERSION_INPUT_LENGTH) * MAX_CONVERSION_GROWTH, PG_INT32_MAX));
+	enlargeStringInfo(buffer,
+					  (int) Min(((Size) length + MAX_CONVERSION_INPUT_LENGTH) * MAX_CONVERSION_GROWTH, PG_INT32_MAX));
 }
 
 /* Text that stands alone begins and ends in the encoding's initial state. */
@@ -139,8 +139,8 @@ apply_conversion(Conversion *conversion, char **text, int *length, bool alone)
 	make_room(result, *length);
 	if (conversion->handle != NULL)
 		return apply_iconv(conversion, text, length, alone);
-	if (pg_do_encoding_conversion_buf(conversion->function, conversion->from, conversion->to, (unsigned char *) *text, *length,
-									  (unsigned char *) result->data, result->maxlen, true) < *length)
+	if (pg_do_encoding_conversion_buf(conversion->function, conversion->from, conversion->to, (unsigned char *) *text,
+									  *length, (unsigned char *) result->data, result->maxlen, true) < *length)
 		return false;
 	*text = result->data;
 	*length = (int) strlen(result->data);
@@ -163,8 +163,8 @@ encoder_keeps(Encoder *encoder, const char *text, int length)
 		return false;
 	return apply_conversion(&encoder->to_file, &converted, &size, true) &&
 		   apply_conversion(&encoder->back_to_utf8, &converted, &size, true) &&
-		   apply_conversion(&encoder->back_to_database, &converted, &size, true) &&
-		   size == length && memcmp(converted, text, length) == 0;
+		   apply_conversion(&encoder->back_to_database, &converted, &size, true) && size == length &&
+		   memcmp(converted, text, length) == 0;
 }
 
 StringInfo
@@ -172,7 +172,8 @@ encoder_convert(Encoder *encoder, const char *text, int length)
 {
 	char *converted = unconstify(char *, text);
 
-	if (!apply_conversion(&encoder->to_utf8, &converted, &length, false) || !apply_conversion(&encoder->to_file, &converted, &length, false))
+	if (!apply_conversion(&encoder->to_utf8, &converted, &length, false) ||
+		!apply_conversion(&encoder->to_file, &converted, &length, false))
 		return NULL;
 	resetStringInfo(&encoder->result);
 	appendBinaryStringInfo(&encoder->result, converted, length);

@@ -25,11 +25,8 @@ typedef struct ByteOrderMark
 
 /* UTF-32LE's mark begins with UTF-16LE's, and so comes first. */
 static const ByteOrderMark marks[] = {
-	{"UTF8", "\xEF\xBB\xBF", 3, 1},
-	{"UTF-32LE", "\xFF\xFE\0\0", 4, 4},
-	{"UTF-32BE", "\0\0\xFE\xFF", 4, 4},
-	{"UTF-16LE", "\xFF\xFE", 2, 2},
-	{"UTF-16BE", "\xFE\xFF", 2, 2},
+	{"UTF8", "\xEF\xBB\xBF", 3, 1}, {"UTF-32LE", "\xFF\xFE\0\0", 4, 4}, {"UTF-32BE", "\0\0\xFE\xFF", 4, 4},
+	{"UTF-16LE", "\xFF\xFE", 2, 2}, {"UTF-16BE", "\xFE\xFF", 2, 2},
 };
 
 void
@@ -39,12 +36,12 @@ encoding_check_name(const char *encoding)
 		return;
 
 	/* To iconv, no name means the locale's, and "//IGNORE" to lose bytes in silence. */
-	if (strlen(encoding) >= NAMEDATALEN || strpbrk(encoding, "/,") != NULL ||
-		!isalnum((unsigned char) encoding[0]) || iconv_unit_size(encoding) == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown encoding \"%s\"", encoding),
-				errhint("Give a name that PostgreSQL or iconv knows, such as \"windows-1252\", \"UTF-16LE\" or \"IBM037\"."));
+	if (strlen(encoding) >= NAMEDATALEN || strpbrk(encoding, "/,") != NULL || !isalnum((unsigned char) encoding[0]) ||
+		iconv_unit_size(encoding) == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown encoding \"%s\"", encoding),
+			errhint(
+				"Give a name that PostgreSQL or iconv knows, such as \"windows-1252\", \"UTF-16LE\" or \"IBM037\"."));
 }
 
 /* Drop the stream's byte-order mark and return it; NULL if there is none. */
@@ -99,8 +96,7 @@ declared_encoding(Stream **stream)
 	if (attribute == NULL || sscanf(attribute, "encoding = %*1[\"']%63[A-Za-z0-9._-]", name) != 1)
 		return "UTF8";
 	if (pg_char_to_encoding(name) < 0 && iconv_unit_size(name) == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+		ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 				errmsg("file \"%s\" declares the unknown encoding \"%s\"", (*stream)->name, name),
 				errhint("Set the option \"encoding\" to the file's encoding."));
 
@@ -122,8 +118,7 @@ stream_decode(Stream *source, const char **encoding)
 	if (mark != NULL)
 	{
 		if (!mark_fits(mark, *encoding))
-			ereport(ERROR,
-					errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+			ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 					errmsg("file \"%s\" is not in encoding \"%s\"", source->name, *encoding),
 					errdetail("It begins with the byte-order mark of %s.", mark->encoding),
 					errhint("Leave out the option \"encoding\"."));

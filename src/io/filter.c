@@ -32,7 +32,8 @@ filter_require(Filter *filter, Size wanted)
 
 		memmove(filter->buffer, filter->next, filter->available);
 		filter->next = filter->buffer;
-		filter->available += stream_read(filter->source, filter->buffer + filter->available, FILTER_BUFFER_SIZE - filter->available);
+		filter->available +=
+			stream_read(filter->source, filter->buffer + filter->available, FILTER_BUFFER_SIZE - filter->available);
 		filter->fetched = position + (int64) filter->available;
 		filter->source_ended = filter->available < FILTER_BUFFER_SIZE;
 	}

@@ -58,7 +58,8 @@ fingerprint_content(const char *path, int64 size)
 		Size length;
 
 		XXH3_128bits_reset(&state);
-		for (int64 left = size; left > 0 && (length = stream_read(stream, chunk, Min(CHUNK_SIZE, (Size) left))) > 0; left -= (int64) length)
+		for (int64 left = size; left > 0 && (length = stream_read(stream, chunk, Min(CHUNK_SIZE, (Size) left))) > 0;
+			 left -= (int64) length)
 			XXH3_128bits_update(&state, chunk, length);
 	}
 	PG_FINALLY();

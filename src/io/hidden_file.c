@@ -31,7 +31,8 @@ bool
 hidden_file_rename(const HiddenFile *file)
 {
 	int folder = place_open_folder(&file->folder);
-	bool renamed = folder >= 0 && (file->replaces ? renameat(folder, file->name, folder, file->final) == 0 : rename_unless_taken(folder, file));
+	bool renamed = folder >= 0 && (file->replaces ? renameat(folder, file->name, folder, file->final) == 0
+												  : rename_unless_taken(folder, file));
 
 	close_quietly(folder);
 	return renamed;

@@ -47,10 +47,9 @@ server_prefix(void)
 	uint64 hash;
 
 	if (stat(LISTS_FOLDER, &status) < 0)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not stat directory \"%s\": %m", LISTS_FOLDER));
-	hash = hash_bytes_extended((const unsigned char *) DataDir, (int) strlen(DataDir), (uint64) status.st_ino * 2 + RecoveryInProgress());
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not stat directory \"%s\": %m", LISTS_FOLDER));
+	hash = hash_bytes_extended((const unsigned char *) DataDir, (int) strlen(DataDir),
+							   (uint64) status.st_ino * 2 + RecoveryInProgress());
 	return psprintf("%s%016llx-", database_prefix(), (unsigned long long) hash);
 }
 
@@ -71,9 +70,7 @@ begin_list(void)
 	ResourceOwner owner = CurrentResourceOwner;
 
 	if (MakePGDirectory(LISTS_FOLDER) < 0 && errno != EEXIST)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not create directory \"%s\": %m", LISTS_FOLDER));
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not create directory \"%s\": %m", LISTS_FOLDER));
 	CurrentResourceOwner = TopTransactionResourceOwner;
 	(void) LockAcquire(&tag, ExclusiveLock, false, false);
 	CurrentResourceOwner = owner;
@@ -96,19 +93,16 @@ hidden_list_add(HiddenFile *file)
 	file->name = psprintf(".sluice-%016llx.tmp", (unsigned long long) pg_prng_uint64(&pg_global_prng_state));
 
 	list = AllocateFile(own_path, PG_BINARY_A);
-	if (list == NULL || fprintf(list, "%s%c%s%c%s%c", root, '\0', file->folder.rest, '\0', file->name, '\0') < 0 || FreeFile(list) != 0)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not write file \"%s\": %m", own_path));
+	if (list == NULL || fprintf(list, "%s%c%s%c%s%c", root, '\0', file->folder.rest, '\0', file->name, '\0') < 0 ||
+		FreeFile(list) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not write file \"%s\": %m", own_path));
 }
 
 static void
 remove_list(const char *path)
 {
 	if (unlink(path) < 0 && errno != ENOENT)
-		ereport(LOG,
-				errcode_for_file_access(),
-				errmsg("could not remove file \"%s\": %m", path));
+		ereport(LOG, errcode_for_file_access(), errmsg("could not remove file \"%s\": %m", path));
 }
 
 void
@@ -188,13 +182,13 @@ hidden_list_sweep(uint64 writer)
 	/* Another run may have swept it meanwhile. */
 	if (list == NULL)
 		return;
-	while ((root = read_string(list)) != NULL && (file.folder.rest = read_string(list)) != NULL && (file.name = read_string(list)) != NULL)
+	while ((root = read_string(list)) != NULL && (file.folder.rest = read_string(list)) != NULL &&
+		   (file.name = read_string(list)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
 		file.folder.root = root[0] != '\0' ? root : NULL;
 		if (!hidden_file_remove(&file) && errno != ENOENT)
-			ereport(LOG_SERVER_ONLY,
-					errcode_for_file_access(),
+			ereport(LOG_SERVER_ONLY, errcode_for_file_access(),
 					errmsg("could not remove file \"%s\" from \"%s/%s\": %m", file.name, root, file.folder.rest));
 	}
 	FreeFile(list);

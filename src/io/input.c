@@ -121,8 +121,7 @@ input_require(Input *input, Size length)
 	while (input->length < length && !input->at_end)
 	{
 		if (input->length == MAX_WINDOW_SIZE)
-			ereport(ERROR,
-					errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 					errmsg("cannot look more than 1 GB ahead in file \"%s\"", input->name));
 		fill_window(input, Max(WINDOW_SIZE, Min(2 * input->length, MAX_WINDOW_SIZE)));
 	}
@@ -133,19 +132,20 @@ input_count_bytes(Input *input)
 {
 	input->ruler = encoding_ruler(input->encoding);
 	if (input->ruler.measure == MEASURE_UNKNOWN)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot use \"record_length\" for file \"%s\" in encoding \"%s\"", input->name, input->encoding),
-				errhint("The file must be in the database's encoding, in one with a byte for each character or, for a UTF8 database, in UTF-16."));
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot use \"record_length\" for file \"%s\" in encoding \"%s\"", input->name, input->encoding),
+			errhint(
+				"The file must be in the database's encoding, in one with a byte for each character or, for a UTF8 database, in UTF-16."));
 }
 
 void
 input_record_too_long(const Input *input, int64 line)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			errmsg("record at line %lld of file \"%s\" is longer than max_record_size (%zu bytes)",
-				   (long long) line, input->name, input->max_record_size),
-			input->has_quotes ? errhint("Look for a quote that is never closed, or raise the option \"max_record_size\".")
-							  : errhint("Raise the option \"max_record_size\"."));
+	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("record at line %lld of file \"%s\" is longer than max_record_size (%zu bytes)", (long long) line,
+				   input->name, input->max_record_size),
+			input->has_quotes
+				? errhint("Look for a quote that is never closed, or raise the option \"max_record_size\".")
+				: errhint("Raise the option \"max_record_size\"."));
 }

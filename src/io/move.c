@@ -46,26 +46,21 @@ check_folders(const Move *move)
 	if (!is_writable_folder(&move->to, &to))
 	{
 		place_check_escape(&move->to);
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not move files to \"%s\": %m", move->to.path),
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not move files to \"%s\": %m", move->to.path),
 				errhint("The option \"move_to\" must name a folder that the server can write to."));
 	}
 	if (!is_writable_folder(&move->from, &from))
 	{
 		place_check_escape(&move->from);
-		ereport(ERROR,
-				errcode_for_file_access(),
+		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not move file \"%s\" out of its folder: %m", file->path));
 	}
 	if (from.st_dev != to.st_dev)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot move file \"%s\" to another file system", file->path),
 				errhint("Set the option \"move_to\" to a folder on the same one."));
 	if (from.st_ino == to.st_ino)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot move file \"%s\" to the folder that it is in", file->path),
 				errhint("Set the option \"move_to\" to a folder that \"path\" does not reach."));
 }
@@ -166,7 +161,8 @@ make_move(void *arg)
 	if (!commit_is_on_standbys())
 	{
 		ereport(WARNING,
-				errmsg("not moving file \"%s\", because the synchronous standbys have not confirmed the commit", move->file.path),
+				errmsg("not moving file \"%s\", because the synchronous standbys have not confirmed the commit",
+					   move->file.path),
 				errhint("The next run of a stored graph moves the file, and does not load it again."));
 		return;
 	}
@@ -174,8 +170,7 @@ make_move(void *arg)
 	from = place_open_folder(&move->from);
 	to = from < 0 ? -1 : place_open_folder(&move->to);
 	if (to < 0 || !rename_to_free_name(&move->file, from, to))
-		ereport(WARNING,
-				errcode_for_file_access(),
+		ereport(WARNING, errcode_for_file_access(),
 				errmsg("could not move file \"%s\" to \"%s\": %m", move->file.path, move->to.path));
 	close_quietly(from);
 	close_quietly(to);
@@ -207,7 +202,6 @@ move_now(const ListedFile *file, const char *folder, const char *name)
 	close_quietly(from);
 	close_quietly(to);
 	if (!moved)
-		ereport(ERROR,
-				errcode_for_file_access(),
+		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not move file \"%s\" to \"%s/%s\": %m", file->path, folder, name));
 }

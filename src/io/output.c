@@ -32,9 +32,7 @@ struct Output
 static void
 report_failure(const Output *output, const char *reason)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_SYSTEM_ERROR),
-			errmsg("could not compress file \"%s\": %s", output->path, reason));
+	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not compress file \"%s\": %s", output->path, reason));
 }
 
 static void
@@ -114,7 +112,8 @@ output_open(AsideFile *file, const char *path)
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &output->cleanup);
 	if (pg_strcasecmp(extension, ".gz") == 0)
 	{
-		int result = deflateInit2(&output->gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
+		int result = deflateInit2(&output->gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
+								  Z_DEFAULT_STRATEGY);
 
 		if (result != Z_OK)
 			report_failure(output, zError(result));

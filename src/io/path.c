@@ -30,7 +30,8 @@ errhint_server_path(const char *path)
 {
 	if (path[0] == DIRECTORY_MARK)
 		return 0;
-	return errhint("The server reads files on its own machine, as its own user, and a relative path starts at its data directory.");
+	return errhint(
+		"The server reads files on its own machine, as its own user, and a relative path starts at its data directory.");
 }
 
 static bool
@@ -111,9 +112,7 @@ static void
 report_inaccessible(const Place *place)
 {
 	place_check_escape(place);
-	ereport(ERROR,
-			errcode_for_file_access(),
-			errmsg("could not access \"%s\": %m", place->path));
+	ereport(ERROR, errcode_for_file_access(), errmsg("could not access \"%s\": %m", place->path));
 }
 
 /* The path by which a user would name what glob() has found. */
@@ -146,9 +145,7 @@ matching_files(const Place *place, const char *pattern)
 
 		CHECK_FOR_INTERRUPTS();
 		if (result == GLOB_NOSPACE)
-			ereport(ERROR,
-					errcode(ERRCODE_OUT_OF_MEMORY),
-					errmsg("out of memory"));
+			ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 		if (unreadable_errno != 0)
 		{
 			Place unreadable = place_beside(place, path_of_match(place, unreadable_path));
@@ -183,9 +180,7 @@ candidates(const Place *place, const char *pattern)
 
 	/* glob() recurses for each part of a pattern. */
 	if (strlen(path) >= MAXPGPATH)
-		ereport(ERROR,
-				errcode(ERRCODE_NAME_TOO_LONG),
-				errmsg("path is longer than %d bytes", MAXPGPATH - 1));
+		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("path is longer than %d bytes", MAXPGPATH - 1));
 
 	/*
 	 * A file that is really called "report[1].csv" is the one meant, but one
@@ -206,9 +201,7 @@ path_expand(const char *path, const char *pattern)
 	List *files = candidates(&place, pattern);
 
 	if (files == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_FILE),
-				errmsg("no file matches \"%s\"", path),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE), errmsg("no file matches \"%s\"", path),
 				errhint_server_path(path));
 	return files;
 }
@@ -267,9 +260,7 @@ path_list(const char *path, const char *pattern)
 			report_inaccessible(&place);
 		}
 		if (S_ISDIR(status.st_mode))
-			ereport(ERROR,
-					errcode(ERRCODE_WRONG_OBJECT_TYPE),
-					errmsg("\"%s\" is a directory", name),
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is a directory", name),
 					errhint("Add \"/*\" to mean the files in it."));
 
 		file = palloc(sizeof(ListedFile));
@@ -317,9 +308,7 @@ path_require_folder(const char *pattern)
 		errno = ENOTDIR;
 	}
 	place_check_escape(&place);
-	ereport(ERROR,
-			errcode_for_file_access(),
-			errmsg("could not open folder \"%s\": %m", folder),
+	ereport(ERROR, errcode_for_file_access(), errmsg("could not open folder \"%s\": %m", folder),
 			errhint_server_path(folder));
 }
 
@@ -337,5 +326,6 @@ path_inode(const char *path)
 		return NULL;
 	if ((status.stx_mask & STATX_BTIME) == 0)
 		status.stx_btime = (struct statx_timestamp){0};
-	return psprintf("%llu %lld.%09u", (unsigned long long) status.stx_ino, (long long) status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
+	return psprintf("%llu %lld.%09u", (unsigned long long) status.stx_ino, (long long) status.stx_btime.tv_sec,
+					status.stx_btime.tv_nsec);
 }

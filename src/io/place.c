@@ -117,8 +117,7 @@ void
 place_check_escape(const Place *place)
 {
 	if (place->root != NULL && errno == EXDEV)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("path \"%s\" leads out of its directory", place->path),
 				errdetail("A symbolic link is followed only if it is relative and stays inside the directory."));
 }
@@ -134,7 +133,8 @@ may_access_any_file(FileAccess access)
 static int
 errmsg_denied(const char *path, FileAccess access)
 {
-	return access == FILE_READ ? errmsg("permission denied to read file \"%s\"", path) : errmsg("permission denied to write file \"%s\"", path);
+	return access == FILE_READ ? errmsg("permission denied to read file \"%s\"", path)
+							   : errmsg("permission denied to write file \"%s\"", path);
 }
 
 static char *
@@ -145,14 +145,10 @@ find_root(const char *path, const char *name, FileAccess access)
 	int descriptor;
 
 	if (root == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("directory \"%s\" does not exist", name),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("directory \"%s\" does not exist", name),
 				errhint("The view sluice.directories lists those that you may use."));
 	if (!granted && !may_access_any_file(access))
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg_denied(path, access),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg_denied(path, access),
 				errdetail("Role \"%s\" lacks the privilege \"%s\" on directory \"%s\".",
 						  GetUserNameFromId(GetUserId(), false), access == FILE_READ ? "read" : "write", name),
 				errhint("A superuser can give it with sluice.grant_directory()."));
@@ -163,9 +159,7 @@ find_root(const char *path, const char *name, FileAccess access)
 	{
 		bool is_link = errno == ELOOP;
 
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not open directory \"%s\": %m", name),
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not open directory \"%s\": %m", name),
 				is_link ? errdetail("A part of its path has become a symbolic link.") : 0,
 				errhint("A superuser can find its path in the view sluice.directories."));
 	}
@@ -182,21 +176,22 @@ place_find(const char *path, FileAccess access)
 	if (path[0] != DIRECTORY_MARK)
 	{
 		if (!may_access_any_file(access))
-			ereport(ERROR,
-					errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					errmsg_denied(path, access),
-					access == FILE_READ ? errdetail("Only roles with privileges of the \"%s\" role may read files on the server.", "pg_read_server_files")
-										: errdetail("Only roles with privileges of the \"%s\" role may write files on the server.", "pg_write_server_files"),
-					errhint("Any role may use a directory that it was granted, as \"@name/file\"; see the view sluice.directories."));
+			ereport(
+				ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg_denied(path, access),
+				access == FILE_READ
+					? errdetail("Only roles with privileges of the \"%s\" role may read files on the server.",
+								"pg_read_server_files")
+					: errdetail("Only roles with privileges of the \"%s\" role may write files on the server.",
+								"pg_write_server_files"),
+				errhint(
+					"Any role may use a directory that it was granted, as \"@name/file\"; see the view sluice.directories."));
 		return (Place){path, NULL, path};
 	}
 
 	rest = path + strcspn(path, "/");
 	root = find_root(path, pnstrdup(path + 1, rest - path - 1), access);
 	if (strstr(psprintf("%s/", rest), "/../") != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("path \"%s\" must not contain \"..\"", path),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("path \"%s\" must not contain \"..\"", path),
 				errdetail("A path that begins with a directory's name stays inside that directory."));
 	return place_beside(&(Place){.root = root}, path);
 }
@@ -242,7 +237,8 @@ place_resolve(const Place *place)
 	if (descriptor < 0)
 		return NULL;
 	close(descriptor);
-	if (realpath(psprintf("%s/%s", place->root, place->rest), resolved) && path_is_prefix_of_path(place->root, resolved))
+	if (realpath(psprintf("%s/%s", place->root, place->rest), resolved) &&
+		path_is_prefix_of_path(place->root, resolved))
 		return pstrdup(resolved);
 	errno = EXDEV;
 	return NULL;

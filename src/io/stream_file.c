@@ -38,9 +38,7 @@ file_read(Stream *stream, char *buffer, Size size)
 	length = read(file->fd, buffer, size);
 	pgstat_report_wait_end();
 	if (length < 0)
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not read file \"%s\": %m", stream->name));
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not read file \"%s\": %m", stream->name));
 	file->ended = length == 0;
 	file->position += length;
 	return length;
@@ -83,16 +81,14 @@ stream_open_file(const char *path)
 		bool misplaced = errno == ENOENT || errno == EACCES;
 
 		place_check_escape(&place);
-		ereport(ERROR,
-				errcode_for_file_access(),
-				errmsg("could not open file \"%s\" for reading: %m", path),
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not open file \"%s\" for reading: %m", path),
 				misplaced ? errhint_server_path(path) : 0);
 	}
 	if (!S_ISREG(file->status.st_mode))
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a regular file", path),
-				S_ISDIR(file->status.st_mode) ? errhint("To read the files in a directory, end the path with a pattern such as \"/*.csv\".") : 0);
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a regular file", path),
+				S_ISDIR(file->status.st_mode)
+					? errhint("To read the files in a directory, end the path with a pattern such as \"/*.csv\".")
+					: 0);
 	return &file->stream;
 }
 

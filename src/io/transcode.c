@@ -136,10 +136,9 @@ transcode_builtin(Stream *source, int from, int to)
 	transcoder->to = to;
 	transcoder->function = FindDefaultConversionProc(from, to);
 	if (!OidIsValid(transcoder->function))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("cannot convert file \"%s\" from encoding \"%s\" to \"%s\"",
-					   source->name, pg_encoding_to_char(from), pg_encoding_to_char(to)));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("cannot convert file \"%s\" from encoding \"%s\" to \"%s\"", source->name,
+					   pg_encoding_to_char(from), pg_encoding_to_char(to)));
 	return &transcoder->filter.stream;
 }
 
@@ -271,8 +270,7 @@ transcode_iconv(Stream *source, const char *from)
 	transcoder->ebcdic = iconv_is_ebcdic(from);
 	transcoder->handle = transcoder->unit_size > 0 ? iconv_open("UTF-8", from) : NO_ICONV;
 	if (transcoder->handle == NO_ICONV)
-		ereport(ERROR,
-				errcode(ERRCODE_SYSTEM_ERROR),
+		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
 				errmsg("could not convert file \"%s\" from encoding \"%s\": %m", source->name, from));
 	transcoder->cleanup = (MemoryContextCallback){.func = iconv_cleanup, .arg = transcoder->handle};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &transcoder->cleanup);

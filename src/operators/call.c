@@ -97,7 +97,8 @@ evaluate_hook(void *arg)
 	Hook *hook = arg;
 	ExprContext *context = CreateStandaloneExprContext();
 
-	hook->result = ExecEvalExprSwitchContext(ExecInitExpr(callee_plan(hook->callee, hook->argument), NULL), context, &hook->isnull);
+	hook->result = ExecEvalExprSwitchContext(ExecInitExpr(callee_plan(hook->callee, hook->argument), NULL), context,
+											 &hook->isnull);
 	FreeExprContext(context, true);
 }
 
@@ -111,7 +112,8 @@ run_hook(SluiceNode *node, const Callee *callee, CallState *state, const char *w
 		return false;
 	node->current_option = callee->option;
 	if (word)
-		hook.argument = (Expr *) makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1, CStringGetTextDatum(word), false, false);
+		hook.argument =
+			(Expr *) makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1, CStringGetTextDatum(word), false, false);
 
 	/* Two of them may run outside any phase, and so without a snapshot. */
 	CommandCounterIncrement();
@@ -137,7 +139,8 @@ call_begin(SluiceNode *node, SluiceMode mode)
 	caller->rows = call_rows_create(node, caller->callees[CALL_FUNCTION], node->inputs[0].columns);
 
 	/* A replay only adds to what its run left, even if that was full. */
-	run_hook(node, caller->callees[CALL_BEGIN], caller->state, mode == SLUICE_FULL && node->replay == NULL ? "full" : "incremental");
+	run_hook(node, caller->callees[CALL_BEGIN], caller->state,
+			 mode == SLUICE_FULL && node->replay == NULL ? "full" : "incremental");
 }
 
 static void
@@ -152,7 +155,8 @@ call_end(SluiceNode *node, SluiceOutcome outcome)
 		call_state_save(caller->state);
 	}
 	else
-		run_hook(node, end, call_state_create(node, true), outcome == SLUICE_OUTCOME_CANCELLED ? "cancelled" : "failed");
+		run_hook(node, end, call_state_create(node, true),
+				 outcome == SLUICE_OUTCOME_CANCELLED ? "cancelled" : "failed");
 }
 
 /* ---------------------------------------------------------------- records */

@@ -101,7 +101,8 @@ call_rows_create(SluiceNode *node, const Callee *callee, TupleDesc input)
 	if (input)
 		rows->slot = ExecStoreAllNullTuple(MakeSingleTupleTableSlot(input, &TTSOpsVirtual));
 
-	rows->argument_context = AllocSetContextCreate(CurrentMemoryContext, "sluice call argument", ALLOCSET_DEFAULT_SIZES);
+	rows->argument_context =
+		AllocSetContextCreate(CurrentMemoryContext, "sluice call argument", ALLOCSET_DEFAULT_SIZES);
 	rows->call_context = AllocSetContextCreate(CurrentMemoryContext, "sluice call", ALLOCSET_DEFAULT_SIZES);
 	rows->newest_context = AllocSetContextCreate(CurrentMemoryContext, "sluice call rows", ALLOCSET_DEFAULT_SIZES);
 	rows->values = palloc(width * sizeof(Datum));
@@ -153,8 +154,7 @@ check_row_type(CallRows *rows, HeapTupleHeader row)
 	}
 	ReleaseTupleDesc(actual);
 	if (!same)
-		ereport(ERROR,
-				errcode(ERRCODE_SLUICE_STOP),
+		ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
 				errmsg("function %s returned a row of the wrong shape", format_procedure(rows->callee->oid)));
 	rows->checked_type = HeapTupleHeaderGetTypeId(row);
 	rows->checked_typmod = HeapTupleHeaderGetTypMod(row);
@@ -212,7 +212,8 @@ mark_absent_results(CallRows *rows)
 		int namesake = rows->namesakes[column];
 
 		if (nulls[column])
-			values[column] = namesake >= 0 && rows->record_nulls[namesake] ? rows->record_values[namesake] : null_datum(NULL_UNSURE);
+			values[column] =
+				namesake >= 0 && rows->record_nulls[namesake] ? rows->record_values[namesake] : null_datum(NULL_UNSURE);
 	}
 }
 
@@ -269,7 +270,8 @@ note_record(CallRows *rows, const SluiceBatch *batch, int record)
 	rows->record_nulls = sluice_row_nulls(batch, record);
 	rows->record_lacks = false;
 	for (int column = 0; column < batch->ncolumns; column++)
-		rows->record_lacks |= rows->passed[column] && null_kind(rows->record_values[column], rows->record_nulls[column]) != NULL_GIVEN;
+		rows->record_lacks |=
+			rows->passed[column] && null_kind(rows->record_values[column], rows->record_nulls[column]) != NULL_GIVEN;
 }
 
 static void
@@ -312,7 +314,8 @@ call_for_set(CallRows *rows, int record)
 	while (done == ExprMultipleResult)
 	{
 		bool isnull;
-		Datum value = ExecMakeFunctionResultSet(rows->set, rows->expression_context, rows->argument_context, &isnull, &done);
+		Datum value =
+			ExecMakeFunctionResultSet(rows->set, rows->expression_context, rows->argument_context, &isnull, &done);
 
 		if (done == ExprEndResult)
 			break;

@@ -34,10 +34,13 @@ static const struct
 	int nargs;
 	const char *hint;
 } roles[CALL_ROLES] = {
-	[CALL_FUNCTION] = {"function", 1, "It must take one argument, of a composite type, record or jsonb, and return a value, a row or a set of either."},
+	[CALL_FUNCTION] =
+		{"function", 1,
+		 "It must take one argument, of a composite type, record or jsonb, and return a value, a row or a set of either."},
 	[CALL_NEEDS_FULL] = {"needs_full", 0, "It must take no argument and return boolean."},
 	[CALL_BEGIN] = {"begin", 1, "It must take one argument, of type text, and not return a set."},
-	[CALL_INPUT_CLOSED] = {"input_closed", 0, "It must take no argument and return the same rows as the node's \"function\"."},
+	[CALL_INPUT_CLOSED] = {"input_closed", 0,
+						   "It must take no argument and return the same rows as the node's \"function\"."},
 	[CALL_END] = {"end", 1, "It must take one argument, of type text, and not return a set."},
 };
 
@@ -78,7 +81,9 @@ fault_of_result(Form_pg_proc proc, CallRole role)
 	if (!gives_rows(role) && proc->proretset)
 		return "It returns a set.";
 	if (gives_rows(role) && type == RECORDOID)
-		return get_func_result_type(proc->oid, NULL, NULL) == TYPEFUNC_COMPOSITE ? NULL : "It returns record, and has no OUT parameters to name the columns.";
+		return get_func_result_type(proc->oid, NULL, NULL) == TYPEFUNC_COMPOSITE
+				   ? NULL
+				   : "It returns record, and has no OUT parameters to name the columns.";
 
 	if (role == CALL_NEEDS_FULL)
 		suits = getBaseType(type) == BOOLOID;
@@ -99,7 +104,8 @@ examine(Oid function, CallRole role, Callee *callee)
 		elog(ERROR, "cache lookup failed for function %u", function);
 	proc = (Form_pg_proc) GETSTRUCT(tuple);
 
-	fault = proc->prokind == PROKIND_FUNCTION ? fault_of_arguments(proc, role) : "It is a procedure, an aggregate or a window function.";
+	fault = proc->prokind == PROKIND_FUNCTION ? fault_of_arguments(proc, role)
+											  : "It is a procedure, an aggregate or a window function.";
 	if (fault == NULL)
 		fault = fault_of_result(proc, role);
 	if (fault == NULL)
@@ -125,12 +131,12 @@ candidates(const char *name)
 	if (length > 0 && name[length - 1] == ')')
 		return list_make1_oid(DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(name))));
 
-	for (FuncCandidateList each = FuncnameGetCandidates(textToQualifiedNameList(cstring_to_text(name)), -1, NIL, false, false, false, false); each; each = each->next)
+	for (FuncCandidateList each =
+			 FuncnameGetCandidates(textToQualifiedNameList(cstring_to_text(name)), -1, NIL, false, false, false, false);
+		 each; each = each->next)
 		functions = lappend_oid(functions, each->oid);
 	if (functions == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("function \"%s\" does not exist", name));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION), errmsg("function \"%s\" does not exist", name));
 	return functions;
 }
 
@@ -148,15 +154,11 @@ choose(const char *name, CallRole role, Callee *callee)
 		suitable += fault == NULL;
 	}
 	if (suitable == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
+		ereport(ERROR, errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
 				errmsg("function %s has the wrong signature", format_procedure(llast_oid(functions))),
-				errdetail_internal("%s", fault),
-				errhint("%s", roles[role].hint));
+				errdetail_internal("%s", fault), errhint("%s", roles[role].hint));
 	if (suitable > 1)
-		ereport(ERROR,
-				errcode(ERRCODE_AMBIGUOUS_FUNCTION),
-				errmsg("more than one function is named \"%s\"", name),
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION), errmsg("more than one function is named \"%s\"", name),
 				errhint("Add the argument types, as in \"%s\".", format_procedure(callee->oid)));
 }
 
@@ -180,10 +182,9 @@ describe_result(Callee *callee)
 		Oid type = TupleDescAttr(callee->columns, column)->atttypid;
 
 		if (get_typtype(type) == TYPTYPE_PSEUDO)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
-					errmsg("column \"%s\" of function %s has pseudo-type %s",
-						   column_name(callee->columns, column), format_procedure(callee->oid), format_type_be(type)));
+			ereport(ERROR, errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
+					errmsg("column \"%s\" of function %s has pseudo-type %s", column_name(callee->columns, column),
+						   format_procedure(callee->oid), format_type_be(type)));
 	}
 }
 
@@ -221,10 +222,11 @@ callee_check_same_rows(const Callee *callee, const Callee *model)
 			   (model->columns->natts == 1 || strcmp(NameStr(given->attname), NameStr(wanted->attname)) == 0);
 	}
 	if (!same)
-		ereport(ERROR,
-				errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("function %s must return the same rows as %s", format_procedure(callee->oid), format_procedure(model->oid)),
-				errdetail("It returns (%s), not (%s).", columns_format(callee->columns), columns_format(model->columns)));
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("function %s must return the same rows as %s", format_procedure(callee->oid),
+				   format_procedure(model->oid)),
+			errdetail("It returns (%s), not (%s).", columns_format(callee->columns), columns_format(model->columns)));
 }
 
 /* NULL unless it is a named composite type, or a domain over one. */
@@ -257,9 +259,9 @@ field_value(const Callee *callee, Form_pg_attribute field, TupleDesc input)
 	if (source < 0 && field->attgenerated)
 		return (Expr *) makeNullConst(field->atttypid, field->atttypmod, field->attcollation);
 	if (source < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("the records have no column \"%s\", which function %s takes", NameStr(field->attname), format_procedure(callee->oid)),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("the records have no column \"%s\", which function %s takes", NameStr(field->attname),
+					   format_procedure(callee->oid)),
 				errdetail("Their columns are (%s).", columns_format(input)),
 				errhint_nearest(NameStr(field->attname), columns_names(input)));
 
@@ -288,14 +290,16 @@ callee_record_argument(const Callee *callee, TupleDesc input)
 		if (row->row_typeid == RECORDOID)
 			row->colnames = lappend(row->colnames, makeString(pstrdup(column_name(fields, field))));
 	}
-	return (Expr *) coerce_to_domain((Node *) row, row->row_typeid, -1, callee->argument_type, COERCION_IMPLICIT, COERCE_IMPLICIT_CAST, -1, false);
+	return (Expr *) coerce_to_domain((Node *) row, row->row_typeid, -1, callee->argument_type, COERCION_IMPLICIT,
+									 COERCE_IMPLICIT_CAST, -1, false);
 }
 
 /* The planner fills in default arguments, and inlines a simple SQL function. */
 Expr *
 callee_plan(const Callee *callee, Expr *argument)
 {
-	FuncExpr *call = makeFuncExpr(callee->oid, callee->result_type, argument ? list_make1(argument) : NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	FuncExpr *call = makeFuncExpr(callee->oid, callee->result_type, argument ? list_make1(argument) : NIL, InvalidOid,
+								  InvalidOid, COERCE_EXPLICIT_CALL);
 
 	call->funcretset = callee->returns_set;
 	assign_expr_collations(NULL, (Node *) call);

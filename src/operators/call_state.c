@@ -115,8 +115,7 @@ static CallState *
 exposed_state(const char *function)
 {
 	if (exposed == NULL || exposed->owner != identity_acting())
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("sluice.%s() can only be used by the functions of a \"call\" node", function),
 				errhint("The view sluice.state shows what is saved."));
 	return exposed;
@@ -142,8 +141,7 @@ call_state_set(const Jsonb *value)
 	Version *version;
 
 	if (!state->writable)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("sluice.set_state() cannot be used before the node has begun"),
 				errhint("Set the state in the function of option \"begin\"."));
 

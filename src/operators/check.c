@@ -34,8 +34,7 @@ rule_sql(Jsonb *definition)
 	foreach(cell, doc_elements(definition))
 	{
 		if (doc_type(lfirst(cell)) != jbvString)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("a rule must be a string or an array of lines, not %s", doc_excerpt(definition)));
 		lines = lappend(lines, doc_text(lfirst(cell)));
 	}
@@ -70,8 +69,7 @@ check_resolve(SluiceNode *node)
 
 	node->current_option = "rules";
 	if (names == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("expected an object with at least one rule, not %s", doc_excerpt(definitions)),
 				errhint("Give each condition a name, as in {\"positive\": \"amount > 0\"}."));
 

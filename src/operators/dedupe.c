@@ -120,9 +120,7 @@ dedupe_resolve(SluiceNode *node)
 	node->current_option = "key";
 	dedupe->key = analyze_key(node, key->list);
 	if (key->given && key->list == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the key is empty"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the key is empty"),
 				errhint("Leave the option out to compare whole records."));
 	if (key->given)
 		missing_columns_note_reads(node, (Node *) dedupe->key);
@@ -209,7 +207,8 @@ hold_records(SluiceNode *node, const SluiceBatch *batch, const EvalResult *keys)
 			continue;
 		}
 		batch_append_rows(held, batch, row, 1);
-		row_sorter_put(dedupe->waiting_keys, key_set_hash(dedupe->seen, &key), dedupe->keep == KEEP_LAST ? -number : number, 0, &key);
+		row_sorter_put(dedupe->waiting_keys, key_set_hash(dedupe->seen, &key),
+					   dedupe->keep == KEEP_LAST ? -number : number, 0, &key);
 	}
 	queue_put(dedupe->waiting, held);
 }
@@ -236,7 +235,8 @@ find_duplicates(SluiceNode *node)
 	Dedupe *dedupe = node->state;
 	TupleDesc no_columns = CreateTemplateTupleDesc(0);
 	RowSorter *duplicates = row_sorter_create(&no_columns, 1, dedupe->share, node->context);
-	MemoryContext row_context = AllocSetContextCreate(CurrentMemoryContext, "sluice dedupe row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "sluice dedupe row", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(row_context);
 
 	row_sorter_sort(dedupe->waiting_keys);
@@ -250,7 +250,8 @@ find_duplicates(SluiceNode *node)
 			key->ncolumns = 0; /* only its number matters now */
 			row_sorter_put(duplicates, dedupe->keep == KEEP_LAST ? -sorted.tiebreak : sorted.tiebreak, 0, 0, key);
 		}
-		if (!row_sorter_has(dedupe->waiting_keys, sorted.key) && key_set_exceeds(dedupe->seen, Min(dedupe->share, RANGE_BYTES)))
+		if (!row_sorter_has(dedupe->waiting_keys, sorted.key) &&
+			key_set_exceeds(dedupe->seen, Min(dedupe->share, RANGE_BYTES)))
 			key_set_clear(dedupe->seen);
 		MemoryContextReset(row_context);
 	}

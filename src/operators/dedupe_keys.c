@@ -60,7 +60,8 @@ keys_equal(const KeySet *set, const SluiceBatch *a, const SluiceBatch *b)
 
 		if (a->nulls[i] != b->nulls[i] || kind_of(set, a, i) != kind_of(set, b, i))
 			return false;
-		if (!a->nulls[i] && !DatumGetBool(FunctionCall2Coll(&column->equal, column->collation, a->values[i], b->values[i])))
+		if (!a->nulls[i] &&
+			!DatumGetBool(FunctionCall2Coll(&column->equal, column->collation, a->values[i], b->values[i])))
 			return false;
 	}
 	return true;
@@ -85,19 +86,20 @@ has_equal_images(const TypeCacheEntry *type, Oid collation)
 {
 	Oid function = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype, BTEQUALIMAGE_PROC);
 
-	return OidIsValid(function) && DatumGetBool(OidFunctionCall1Coll(function, collation, ObjectIdGetDatum(type->btree_opintype)));
+	return OidIsValid(function) &&
+		   DatumGetBool(OidFunctionCall1Coll(function, collation, ObjectIdGetDatum(type->btree_opintype)));
 }
 
 static void
 find_functions(KeyColumn *column, Form_pg_attribute attribute)
 {
-	TypeCacheEntry *type = lookup_type_cache(attribute->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC | TYPECACHE_BTREE_OPFAMILY);
+	TypeCacheEntry *type =
+		lookup_type_cache(attribute->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC | TYPECACHE_BTREE_OPFAMILY);
 
 	if (!OidIsValid(type->eq_opr) || !(OidIsValid(type->hash_proc) || has_equal_images(type, attribute->attcollation)))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("\"%s\" cannot be part of a key, because type %s has no %s",
-					   NameStr(attribute->attname), format_type_be(attribute->atttypid),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("\"%s\" cannot be part of a key, because type %s has no %s", NameStr(attribute->attname),
+					   format_type_be(attribute->atttypid),
 					   OidIsValid(type->eq_opr) ? "hash function" : "equality operator"),
 				errhint("Leave it out of \"key\", or cast it there, for example to text."));
 
@@ -119,7 +121,8 @@ key_set_create(TupleDesc columns, bool whole_records)
 	for (int i = 0; i < columns->natts; i++)
 		find_functions(&set->functions[i], TupleDescAttr(columns, i));
 	set->table_context = AllocSetContextCreate(CurrentMemoryContext, "sluice key table", ALLOCSET_SMALL_SIZES);
-	set->key_context = GenerationContextCreate(CurrentMemoryContext, "sluice keys", 0, ALLOCSET_DEFAULT_INITSIZE, SLUICE_BATCH_BYTES);
+	set->key_context =
+		GenerationContextCreate(CurrentMemoryContext, "sluice keys", 0, ALLOCSET_DEFAULT_INITSIZE, SLUICE_BATCH_BYTES);
 	return set;
 }
 
@@ -137,7 +140,8 @@ key_set_hash(const KeySet *set, const SluiceBatch *key)
 	uint32 hash = 0;
 
 	for (int i = 0; i < key->ncolumns; i++)
-		hash = hash_combine(hash, key->nulls[i] ? (uint32) kind_of(set, key, i) : hash_value(&set->functions[i], key->values[i]));
+		hash = hash_combine(hash, key->nulls[i] ? (uint32) kind_of(set, key, i)
+												: hash_value(&set->functions[i], key->values[i]));
 	return murmurhash32(hash);
 }
 

@@ -50,7 +50,8 @@ emit_files(SluiceNode *node, bool needs_folder)
 	foreach(cell, state->files)
 	{
 		const ListedFile *file = &((const NewFile *) lfirst(cell))->listed;
-		const Datum values[] = {CStringGetTextDatum(file->path), CStringGetTextDatum(path_name(file->path)), Int64GetDatum(file->size)};
+		const Datum values[] = {CStringGetTextDatum(file->path), CStringGetTextDatum(path_name(file->path)),
+								Int64GetDatum(file->size)};
 		const bool nulls[lengthof(values)] = {false};
 
 		sluice_emit(node, 0, values, nulls, &(SluiceOrigin){.record_no = foreach_current_index(cell) + 1});
@@ -80,12 +81,14 @@ each_file_current(const SluiceNode *node, const char *path)
 		const char *listed_inode;
 		NewFile *file;
 
-		if (node->item == NULL || (node->iterator->op != &each_file_operator && node->iterator->op != &wait_for_file_operator))
+		if (node->item == NULL ||
+			(node->iterator->op != &each_file_operator && node->iterator->op != &wait_for_file_operator))
 			continue;
 		file = file_of(node->iterator->state, node->item);
 		if (strcmp(file->listed.path, path) == 0)
 			return file;
-		if (file->loaded_size > 0 && (inode = path_inode(path)) != NULL && (listed_inode = path_inode(file->listed.path)) != NULL && strcmp(inode, listed_inode) == 0)
+		if (file->loaded_size > 0 && (inode = path_inode(path)) != NULL &&
+			(listed_inode = path_inode(file->listed.path)) != NULL && strcmp(inode, listed_inode) == 0)
 			return file;
 	}
 	return NULL;

@@ -27,21 +27,18 @@ range_query(Jsonb *range)
 	ListCell *cell;
 
 	if (list_length(given) != 2 && list_length(given) != 3)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("expected [first, last] or [first, last, step], not %s", doc_excerpt(range)));
 	foreach(cell, given)
 		numbers[foreach_current_index(cell)] = pg_strtoint64(doc_text(lfirst(cell)));
 
 	if (numbers[2] == 0 || (numbers[2] > 0 ? numbers[0] > numbers[1] : numbers[0] < numbers[1]))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a step of %lld does not lead from %lld to %lld", (long long) numbers[2], (long long) numbers[0], (long long) numbers[1]),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a step of %lld does not lead from %lld to %lld", (long long) numbers[2], (long long) numbers[0],
+					   (long long) numbers[1]),
 				errhint("The step is the third number, and is negative to count down."));
 	return psprintf("SELECT pg_catalog.generate_series('%lld'::bigint, '%lld'::bigint, '%lld'::bigint) AS value",
-					(long long) numbers[0],
-					(long long) numbers[1],
-					(long long) numbers[2]);
+					(long long) numbers[0], (long long) numbers[1], (long long) numbers[2]);
 }
 
 /* The query that gives the items, or NULL if they come another way. */
@@ -60,8 +57,7 @@ each_row_resolve(SluiceNode *node)
 	bool has_range = sluice_option(node, "range")->given;
 
 	if (node->ninputs + sluice_option(node, "query")->given + values->given + has_range != 1)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("exactly one of \"from\", \"query\", \"values\" and \"range\" is required"));
 
 	if (node->ninputs > 0)
@@ -70,8 +66,7 @@ each_row_resolve(SluiceNode *node)
 	{
 		node->current_option = "values";
 		if (doc_type(values->json) != jbvArray)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("expected an array, not %s", doc_excerpt(values->json)));
 		node->outputs[0].columns = columns_parse("value text");
 	}

@@ -24,8 +24,13 @@
 
 static const SluiceOption each_table_options[] = {
 	{.name = "schema", .type = SLUICE_OPTION_TABLE, .description = "the schema, if not the current one"},
-	{.name = "pattern", .type = SLUICE_OPTION_TEXT, .description = "the tables' names, with * and ?, or as for LIKE", .default_json = "\"*\""},
-	{.name = "server", .type = SLUICE_OPTION_TABLE, .description = "the foreign server that has the schema, if not this one"},
+	{.name = "pattern",
+	 .type = SLUICE_OPTION_TEXT,
+	 .description = "the tables' names, with * and ?, or as for LIKE",
+	 .default_json = "\"*\""},
+	{.name = "server",
+	 .type = SLUICE_OPTION_TABLE,
+	 .description = "the foreign server that has the schema, if not this one"},
 	REMOTE_TIMEOUT_OPTION,
 	{NULL},
 };
@@ -41,9 +46,7 @@ find_schema(SluiceNode *node)
 
 	search_path = fetch_search_path(false);
 	if (search_path == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_SCHEMA),
-				errmsg("there is no current schema"),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA), errmsg("there is no current schema"),
 				errhint("Name one with the option \"schema\"."));
 	return linitial_oid(search_path);
 }
@@ -79,7 +82,8 @@ like_pattern(const char *pattern)
 static bool
 name_matches(const char *name, text *like)
 {
-	return DatumGetBool(DirectFunctionCall2Coll(textlike, C_COLLATION_OID, CStringGetTextDatum(name), PointerGetDatum(like)));
+	return DatumGetBool(
+		DirectFunctionCall2Coll(textlike, C_COLLATION_OID, CStringGetTextDatum(name), PointerGetDatum(like)));
 }
 
 /* Such a partition's rows would otherwise come twice. */
@@ -114,7 +118,8 @@ table_names(Oid schema, text *like)
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
 		Form_pg_class table = (Form_pg_class) GETSTRUCT(tuple);
-		bool is_table = table->relkind == RELKIND_RELATION || table->relkind == RELKIND_PARTITIONED_TABLE || table->relkind == RELKIND_FOREIGN_TABLE;
+		bool is_table = table->relkind == RELKIND_RELATION || table->relkind == RELKIND_PARTITIONED_TABLE ||
+						table->relkind == RELKIND_FOREIGN_TABLE;
 
 		CHECK_FOR_INTERRUPTS();
 		if (is_table && name_matches(NameStr(table->relname), like) && !has_matching_ancestor(table, like))
@@ -136,10 +141,11 @@ remote_table_names(SluiceNode *node, char **schema, text *like)
 	const PGresult *result;
 	List *names = NIL;
 
-	result = remote_query(remote, "SELECT nspname FROM pg_catalog.pg_namespace WHERE nspname = coalesce($1, pg_catalog.current_schema())", list_make1(wanted));
+	result = remote_query(
+		remote, "SELECT nspname FROM pg_catalog.pg_namespace WHERE nspname = coalesce($1, pg_catalog.current_schema())",
+		list_make1(wanted));
 	if (PQntuples(result) == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_SCHEMA),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
 				wanted ? errmsg("schema \"%s\" does not exist on server \"%s\"", wanted, remote->server)
 					   : errmsg("there is no current schema on server \"%s\"", remote->server));
 	*schema = pstrdup(PQgetvalue(result, 0, 0));

@@ -58,7 +58,8 @@ file_history_create(SluiceNode *node, const char *move_to)
 	/* A stream of a stored graph shows what a run would take, and leaves that to the run. */
 	history->move_to = node->graph == NULL || node->saves_state ? move_to : NULL;
 	history->incremental = sluice_option(node, "incremental")->boolean;
-	history->recorded = (history->incremental || move_to != NULL) && node->graph != NULL && (node->saves_state || !node->rebuilding);
+	history->recorded =
+		(history->incremental || move_to != NULL) && node->graph != NULL && (node->saves_state || !node->rebuilding);
 	if (sluice_option(node, "min_age")->text != NULL)
 		history->min_age = option_seconds(node, "min_age");
 	else if (history->incremental)
@@ -82,7 +83,8 @@ static void
 record(const FileHistory *history, const NewFile *file, FileStatus status)
 {
 	if (history->recorded && history->node->saves_state)
-		files_record(history->node, &file->listed, file->has_content ? &file->content : NULL, path_inode(file->listed.path), status, NULL);
+		files_record(history->node, &file->listed, file->has_content ? &file->content : NULL,
+					 path_inode(file->listed.path), status, NULL);
 	move_away(history, &file->listed);
 }
 
@@ -108,17 +110,20 @@ void
 new_file_check(const NewFile *file)
 {
 	if (file->conflict == CONFLICT_CHANGED)
-		ereport(ERROR,
-				errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("file \"%s\" has changed since its records were appended", file->listed.path),
-				errdetail("Loading it again could append some of them twice."),
-				errhint("If all its records are new, give it a new name, or use \"move_to\". Otherwise write with \"mode\": \"upsert\", or make a full run with \"on_full\": \"replace\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("file \"%s\" has changed since its records were appended", file->listed.path),
+			errdetail("Loading it again could append some of them twice."),
+			errhint(
+				"If all its records are new, give it a new name, or use \"move_to\". Otherwise write with \"mode\": \"upsert\", or make a full run with \"on_full\": \"replace\"."));
 	if (file->conflict == CONFLICT_COPY)
-		ereport(ERROR,
-				errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("file \"%s\" has the same content as an earlier file, and other files were loaded in between", file->listed.path),
-				errdetail("The graph both appends its records, which would double them, and updates rows with them, which may have changed since."),
-				errhint("Remove the file if it was sent twice. Otherwise give each writer a reader of its own."));
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("file \"%s\" has the same content as an earlier file, and other files were loaded in between",
+				   file->listed.path),
+			errdetail(
+				"The graph both appends its records, which would double them, and updates rows with them, which may have changed since."),
+			errhint("Remove the file if it was sent twice. Otherwise give each writer a reader of its own."));
 }
 
 void
@@ -132,10 +137,10 @@ file_history_loaded(FileHistory *history, NewFile *file)
 	if (history->incremental && !file->has_content)
 		hash_file(file);
 	if (!path_is_unchanged(&file->listed))
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("file \"%s\" changed while it was being loaded", path),
-				errhint("Have the sender write under another name and then rename the file, or raise the option \"min_age\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("file \"%s\" changed while it was being loaded", path),
+			errhint(
+				"Have the sender write under another name and then rename the file, or raise the option \"min_age\"."));
 
 	/* Something other than read_file may have read all of a file that has grown. */
 	if (file->loaded_size > 0 && (file->whole_taken || !file->tail_taken) && history->node->feeds_append)
@@ -153,7 +158,8 @@ file_history_failed(FileHistory *history, const NewFile *file, const ErrorData *
 	bool unreadable = !file->has_content && error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
 
 	if (history->incremental && history->node->saves_state && (unreadable || !error_may_pass(error)))
-		files_record(history->node, &file->listed, NULL, NULL, FILE_FAILED, text_from_bytes(error->message, strlen(error->message)));
+		files_record(history->node, &file->listed, NULL, NULL, FILE_FAILED,
+					 text_from_bytes(error->message, strlen(error->message)));
 }
 
 /* ---------------------------------------------------------------- choosing */
@@ -168,10 +174,12 @@ has_valid_name(const FileHistory *history, const ListedFile *file)
 		return true;
 	ereport(history->incremental || history->move_to != NULL ? WARNING : ERROR,
 			errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
-			errmsg("cannot load file \"%s\", whose name is not valid in encoding \"%s\"", text_from_bytes(file->path, length), GetDatabaseEncodingName()),
+			errmsg("cannot load file \"%s\", whose name is not valid in encoding \"%s\"",
+				   text_from_bytes(file->path, length), GetDatabaseEncodingName()),
 			errhint("Rename the file."));
 	if (history->recorded && history->node->saves_state)
-		files_record(history->node, file, NULL, NULL, FILE_FAILED, psprintf("file name is not valid in encoding \"%s\"", GetDatabaseEncodingName()));
+		files_record(history->node, file, NULL, NULL, FILE_FAILED,
+					 psprintf("file name is not valid in encoding \"%s\"", GetDatabaseEncodingName()));
 	return false;
 }
 
@@ -200,7 +208,8 @@ drop_known(const FileHistory *history, List *files)
 static bool
 is_of_age(const FileHistory *history, const ListedFile *file, bool patient)
 {
-	double lacking = history->min_age - seconds_since(history->incremental ? Min(file->modified_at, file->changed_at) : file->modified_at);
+	double lacking = history->min_age -
+					 seconds_since(history->incremental ? Min(file->modified_at, file->changed_at) : file->modified_at);
 
 	if (history->min_age == 0 || lacking <= 0)
 		return true;
@@ -275,7 +284,8 @@ skip_if_copy(const FileHistory *history, NewFile *file, HTAB *originals, const L
 		original->file = file;
 		return false;
 	}
-	if (node->feeds_overwrite && (loaded ? chosen != NIL || files_loaded_other_since(node, &file->content) : chosen != NIL && original->file != llast(chosen)))
+	if (node->feeds_overwrite && (loaded ? chosen != NIL || files_loaded_other_since(node, &file->content)
+										 : chosen != NIL && original->file != llast(chosen)))
 	{
 		file->conflict = CONFLICT_COPY;
 		return false;
@@ -321,7 +331,8 @@ has_new_content(const FileHistory *history, NewFile *file, HTAB *originals, cons
 
 	if (comparison.has_grown && !node->needs_whole_items)
 		file->loaded_size = earlier->size;
-	else if (node->feeds_append && earlier->size > 0 && (comparison.has_grown || strcmp(earlier->path, file->listed.path) == 0))
+	else if (node->feeds_append && earlier->size > 0 &&
+			 (comparison.has_grown || strcmp(earlier->path, file->listed.path) == 0))
 		file->conflict = CONFLICT_CHANGED;
 	return true;
 }

@@ -66,7 +66,8 @@ static const SluiceOption filter_options[] = {
 	{
 		.name = "where",
 		.type = SLUICE_OPTION_SQL,
-		.description = "the condition; a record leaves by \"out\" if it is true, and by \"else\" if it is false or NULL",
+		.description =
+			"the condition; a record leaves by \"out\" if it is true, and by \"else\" if it is false or NULL",
 		.required = true,
 	},
 	{0},

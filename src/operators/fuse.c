@@ -103,7 +103,8 @@ reject_partners(SluiceNode *node, const EvalRow *step, int gap_input)
 {
 	const SluiceOrigin *gap = step[gap_input].origin;
 	const SluiceSource *source = sluice_source(node, gap->source);
-	SluiceError *error = error_make(ERRCODE_DATA_EXCEPTION, "its partner in input \"%s\" was rejected", node->inputs[gap_input].name);
+	SluiceError *error =
+		error_make(ERRCODE_DATA_EXCEPTION, "its partner in input \"%s\" was rejected", node->inputs[gap_input].name);
 
 	if (source != NULL && gap->line != 0)
 		error->detail = psprintf("The partner began on line " INT64_FORMAT " of \"%s\".", gap->line, source->name);
@@ -258,9 +259,7 @@ refuse_uneven(SluiceNode *node, int short_input)
 	while (step[long_input].origin == NULL)
 		long_input++;
 	node->current_origin = *step[long_input].origin;
-	ereport(ERROR,
-			errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("inputs are of unequal length"),
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("inputs are of unequal length"),
 			errdetail("Input \"%s\" goes on after input \"%s\" has ended, at length " INT64_FORMAT ".",
 					  node->inputs[long_input].name, node->inputs[short_input].name, fuse->lanes[short_input].length),
 			errhint("With \"on_uneven\": \"notice\", an input that has ended gives NULLs."));
@@ -345,11 +344,11 @@ report_uneven(const SluiceNode *node)
 	for (int input = 0; input < node->ninputs; input++)
 	{
 		even &= fuse->lanes[input].length == fuse->lanes[0].length;
-		appendStringInfo(&lengths, "%s" INT64_FORMAT " for \"%s\"", input > 0 ? ", " : "", fuse->lanes[input].length, node->inputs[input].name);
+		appendStringInfo(&lengths, "%s" INT64_FORMAT " for \"%s\"", input > 0 ? ", " : "", fuse->lanes[input].length,
+						 node->inputs[input].name);
 	}
 	if (!even)
-		ereport(NOTICE,
-				errmsg("inputs of node \"%s\" are of unequal length", node->name),
+		ereport(NOTICE, errmsg("inputs of node \"%s\" are of unequal length", node->name),
 				errdetail("The lengths are %s.", lengths.data),
 				errhint("An input that has ended gives NULLs; \"on_uneven\": \"fail\" fails the run instead."));
 }
@@ -397,7 +396,8 @@ fuse_wanted_input(SluiceNode *node)
 	{
 		const Lane *lane = &fuse->lanes[input];
 
-		if (input != fuse->driver && !lane->closed && lane->nheld < fuse->driver_batch && lane->bytes < SLUICE_BATCH_BYTES)
+		if (input != fuse->driver && !lane->closed && lane->nheld < fuse->driver_batch &&
+			lane->bytes < SLUICE_BATCH_BYTES)
 			return input;
 	}
 	return fuse->driver;

@@ -111,20 +111,21 @@ grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request)
 static void
 refuse_other_records(const GrownFile *grown)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("file \"%s\" has grown, and no longer begins with the records that were loaded from it", grown->path),
-			errhint("Set the options \"header\" and \"delimiter\", so that they do not depend on the file's length."));
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg("file \"%s\" has grown, and no longer begins with the records that were loaded from it", grown->path),
+		errhint("Set the options \"header\" and \"delimiter\", so that they do not depend on the file's length."));
 }
 
 static void
 refuse_longer_record(const GrownFile *grown, int64 line)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("record at line %lld of file \"%s\" has grown since it was loaded", (long long) line, grown->path),
-			errdetail("The file then ended in the middle of that record."),
-			errhint("Have the sender write whole lines. To load the file again, make a full run with \"on_full\": \"replace\"."));
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg("record at line %lld of file \"%s\" has grown since it was loaded", (long long) line, grown->path),
+		errdetail("The file then ended in the middle of that record."),
+		errhint(
+			"Have the sender write whole lines. To load the file again, make a full run with \"on_full\": \"replace\"."));
 }
 
 int

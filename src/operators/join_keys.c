@@ -126,7 +126,8 @@ hash_keys(JoinKeys *keys, int input, const Datum *values, const bool *nulls)
 
 		if (nulls[key])
 			return NO_HASH;
-		hash = hash_combine(hash, DatumGetUInt32(FunctionCall1Coll(&functions->hash[input], functions->collation, values[key])));
+		hash = hash_combine(
+			hash, DatumGetUInt32(FunctionCall1Coll(&functions->hash[input], functions->collation, values[key])));
 	}
 	return hash;
 }
@@ -145,7 +146,8 @@ join_keys_compute(JoinKeys *keys, int input, const SluiceBatch *batch)
 	{
 		keys->numbers[row] = side->records++;
 		if (result->passed[row] && !batch->origins[row].gap)
-			keys->hashes[row] = hash_keys(keys, input, sluice_row_values(&result->batch, row), sluice_row_nulls(&result->batch, row));
+			keys->hashes[row] =
+				hash_keys(keys, input, sluice_row_values(&result->batch, row), sluice_row_nulls(&result->batch, row));
 		else
 			keys->hashes[row] = NO_HASH;
 	}
@@ -202,7 +204,8 @@ join_keys_equal(JoinKeys *keys, const Datum *main_keys, const Datum *lookup_keys
 static const char *
 key_column_name(const JoinKeys *keys, int key)
 {
-	Node *expression = strip_implicit_coercions((Node *) join_key_expression(list_nth(keys->plan->keys, key), MAIN_INPUT));
+	Node *expression =
+		strip_implicit_coercions((Node *) join_key_expression(list_nth(keys->plan->keys, key), MAIN_INPUT));
 
 	if (!IsA(expression, Var) || ((Var *) expression)->varattno <= 0)
 		return NULL;

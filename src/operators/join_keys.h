@@ -45,7 +45,8 @@ extern SluiceError *join_keys_describe(const JoinKeys *keys, const KeyedBatch *k
 static inline SluiceBatch
 join_stored_record(const SluiceBatch *stored, int nkeys)
 {
-	return (SluiceBatch){1, stored->ncolumns - nkeys, stored->values + nkeys, stored->nulls + nkeys, stored->origins, NULL};
+	return (SluiceBatch){1,	  stored->ncolumns - nkeys, stored->values + nkeys, stored->nulls + nkeys, stored->origins,
+						 NULL};
 }
 
 #endif /* SLUICE_OPERATORS_JOIN_KEYS_H */

@@ -94,7 +94,8 @@ delay_error(JoinOutput *output, int64 number, const SluiceError *error)
 {
 	StringInfoData bytes;
 	Datum value;
-	SluiceBatch row = {.nrows = 1, .ncolumns = 1, .values = &value, .nulls = &(bool){false}, .origins = &(SluiceOrigin){0}};
+	SluiceBatch row = {
+		.nrows = 1, .ncolumns = 1, .values = &value, .nulls = &(bool){false}, .origins = &(SluiceOrigin){0}};
 
 	pq_begintypsend(&bytes);
 	wire_put_error(&bytes, error);
@@ -190,7 +191,8 @@ release_result(JoinOutput *output, RowSorter *results)
 	}
 	row = &result.row->batch;
 	if (result.shape == SHAPE_OUT || result.shape == SHAPE_UNMATCHED)
-		sluice_emit(output->node, result.shape == SHAPE_OUT ? OUT_PORT : UNMATCHED_PORT, row->values, row->nulls, row->origins);
+		sluice_emit(output->node, result.shape == SHAPE_OUT ? OUT_PORT : UNMATCHED_PORT, row->values, row->nulls,
+					row->origins);
 	else
 		join_reject(output, result.key, result.shape == SHAPE_MAIN_REJECT ? MAIN_INPUT : LOOKUP_INPUT, row, 0, error);
 	return bytes;

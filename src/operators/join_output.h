@@ -26,7 +26,8 @@ extern void join_send(JoinOutput *output);
 extern void join_flush(JoinOutput *output);
 
 /* Reject a record and leave a gap; or, if that row is a gap, pass it on. */
-extern void join_reject(JoinOutput *output, int64 number, int input, const SluiceBatch *batch, int row, const SluiceError *error);
+extern void join_reject(JoinOutput *output, int64 number, int input, const SluiceBatch *batch, int row,
+						const SluiceError *error);
 
 /* From now on results come in any order; keep them until they are released. */
 extern void join_output_delay(JoinOutput *output, Size budget);

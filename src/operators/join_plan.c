@@ -113,8 +113,7 @@ make_key(Expr *clause)
 		return NULL;
 
 	if (!OidIsValid(equality->inputcollid) && type_is_collatable(exprType(linitial(equality->args))))
-		ereport(ERROR,
-				errcode(ERRCODE_INDETERMINATE_COLLATION),
+		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_COLLATION),
 				errmsg("the two sides of a key have different collations"),
 				errhint("Write \"on\" as a condition, and choose one with COLLATE."));
 
@@ -155,10 +154,9 @@ split_condition(SluiceNode *node, JoinPlan *plan, Expr *condition)
 			residual = lappend(residual, lfirst(cell));
 	}
 	if (plan->keys == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("condition needs an equality between \"%s\" and \"%s\"",
-					   node->inputs[MAIN_INPUT].name, node->inputs[LOOKUP_INPUT].name),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("condition needs an equality between \"%s\" and \"%s\"", node->inputs[MAIN_INPUT].name,
+					   node->inputs[LOOKUP_INPUT].name),
 				errdetail("The equality must not be inside an OR, and its type must support hashing."));
 	plan->residual = residual == NIL ? NULL : make_ands_explicit(residual);
 }
@@ -195,8 +193,7 @@ shared_column(SluiceNode *node, const Namespace *names, int input, const char *n
 	int column = columns_find(columns, name);
 
 	if (column < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" does not exist in \"%s\"", name, node->inputs[input].name),
 				errhint_nearest(name, columns_names(columns)));
 	return namespace_column(names, input, column);
@@ -217,9 +214,7 @@ share_columns(SluiceNode *node, JoinKind kind, Namespace *names, List *shared)
 		Expr *equality = make_equality(main_column, lookup_column);
 
 		if (list_member(equalities, equality))
-			ereport(ERROR,
-					errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("column \"%s\" appears more than once", name));
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN), errmsg("column \"%s\" appears more than once", name));
 		equalities = lappend(equalities, equality);
 		namespace_share(names, name, kind == JOIN_KIND_FULL ? make_coalesce(main_column, lookup_column) : main_column);
 	}

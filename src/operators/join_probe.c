@@ -247,7 +247,8 @@ several_matches_error(Prober *prober, int row)
 static inline bool
 is_decided(const Prober *prober, int row)
 {
-	return prober->errors[row] != NULL || (prober->enough_matches > 0 && prober->matches[row] == prober->enough_matches);
+	return prober->errors[row] != NULL ||
+		   (prober->enough_matches > 0 && prober->matches[row] == prober->enough_matches);
 }
 
 /* Take note of one gathered pair.  "tested" is NULL without a residual condition. */
@@ -303,8 +304,8 @@ choose(Prober *prober)
 
 		if (prober->errors[row] != NULL)
 			prober->chosen.count = chosen_before;
-		else if (prober->matches[row] == 0 && row < prober->searching &&
-				 prober->plan->miss == MISS_OUT && !records->origins[row].gap)
+		else if (prober->matches[row] == 0 && row < prober->searching && prober->plan->miss == MISS_OUT &&
+				 !records->origins[row].gap)
 			add_pair(&prober->chosen, row, NO_PARTNER, eval_row(records, row), missing_partner(prober, row));
 	}
 }
@@ -351,7 +352,8 @@ release_held_rows(Prober *prober, int row)
 static SluiceError *
 no_match_error(Prober *prober, int row)
 {
-	SluiceError *error = error_make(ERRCODE_NO_DATA_FOUND, "no match in \"%s\"", prober->node->inputs[LOOKUP_INPUT].name);
+	SluiceError *error =
+		error_make(ERRCODE_NO_DATA_FOUND, "no match in \"%s\"", prober->node->inputs[LOOKUP_INPUT].name);
 
 	error->hint = "Wire the port \"unmatched\", set \"on_miss\" to \"drop\", or use a left join.";
 	return join_keys_describe(prober->keys, prober->batch, row, error);
@@ -436,7 +438,8 @@ evaluate_select(Prober *prober, int first)
 		join_flush(prober->output);
 		MemoryContextReset(prober->select_context);
 	}
-	result = evaluate_some(prober->select, &chosen->steps[first * JOIN_INPUTS], Min(chosen->count - first, SLUICE_BATCH_ROWS));
+	result = evaluate_some(prober->select, &chosen->steps[first * JOIN_INPUTS],
+						   Min(chosen->count - first, SLUICE_BATCH_ROWS));
 	MemoryContextSwitchTo(caller);
 	return result;
 }

@@ -154,7 +154,8 @@ join_range(JoinSpill *spill, Prober *prober, MemoryContext batch_context)
 void
 join_spill_finish(JoinSpill *spill, Prober *prober)
 {
-	MemoryContext batch_context = AllocSetContextCreate(CurrentMemoryContext, "sluice join batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext batch_context =
+		AllocSetContextCreate(CurrentMemoryContext, "sluice join batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(batch_context);
 
 	for (int input = 0; input < JOIN_INPUTS; input++)

@@ -10,7 +10,8 @@
 typedef struct JoinSpill JoinSpill;
 
 /* Take over, and destroy, a table that has outgrown the node's memory limit. */
-extern JoinSpill *join_spill_begin(SluiceNode *node, const JoinPlan *plan, JoinKeys *keys, JoinOutput *output, JoinTable *table);
+extern JoinSpill *join_spill_begin(SluiceNode *node, const JoinPlan *plan, JoinKeys *keys, JoinOutput *output,
+								   JoinTable *table);
 
 /* Keep a copy of a record, as join_stored_row() gives it. */
 extern void join_spill_add(JoinSpill *spill, int input, const SluiceBatch *stored, int64 hash, int64 number);

@@ -80,7 +80,8 @@ join_table_create(TupleDesc columns, MemoryContext parent)
 	JoinTable *table = MemoryContextAllocZero(context, sizeof(JoinTable));
 
 	table->context = context;
-	table->row_context = GenerationContextCreate(context, "sluice join rows", 0, ALLOCSET_DEFAULT_INITSIZE, SLUICE_BATCH_BYTES);
+	table->row_context =
+		GenerationContextCreate(context, "sluice join rows", 0, ALLOCSET_DEFAULT_INITSIZE, SLUICE_BATCH_BYTES);
 	table->columns = columns;
 	table->capacity = 64;
 	table->entries = MemoryContextAlloc(context, table->capacity * sizeof(TableEntry));
@@ -248,9 +249,7 @@ read_overflow(JoinTable *table, int64 index)
 	if (index < table->overflow_next)
 	{
 		if (BufFileSeek(table->overflow, 0, 0, SEEK_SET) != 0)
-			ereport(ERROR,
-					errcode_for_file_access(),
-					errmsg("could not rewind temporary file"));
+			ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind temporary file"));
 		table->overflow_next = 0;
 	}
 	for (;;)

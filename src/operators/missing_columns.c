@@ -50,16 +50,16 @@ missing_columns_is_read(SluiceNode *node, const char *column)
 }
 
 void
-missing_columns_check(MissingColumns option, const char *source, const char *column, bool expendable, const char *ignored)
+missing_columns_check(MissingColumns option, const char *source, const char *column, bool expendable,
+					  const char *ignored)
 {
 	if (option == MISSING_COLUMNS_ERROR)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
-				source != NULL ? errmsg("file \"%s\" lacks column \"%s\"", source, column) : errmsg("the incoming records lack column \"%s\"", column),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				source != NULL ? errmsg("file \"%s\" lacks column \"%s\"", source, column)
+							   : errmsg("the incoming records lack column \"%s\"", column),
 				errhint("Map a name to the column with \"rename\", or set \"missing_columns\" to \"default\"."));
 	if (option == MISSING_COLUMNS_UNSET && ignored != NULL && !expendable)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("file \"%s\" lacks column \"%s\", while its field \"%s\" is ignored", source, column, ignored),
 				errdetail("The column has no default, so its values would be lost if it has been renamed."),
 				errhint("Map the field to the column with \"rename\", or set \"missing_columns\" to \"default\"."));

@@ -17,9 +17,10 @@ typedef enum MissingColumns
 
 extern const char *const missing_columns_choices[];
 
-#define MISSING_COLUMNS_OPTION                                                                                                                          \
-	{                                                                                                                                                   \
-		"missing_columns", SLUICE_OPTION_CHOICE, "what to do about a column that the source lacks", .choices = missing_columns_choices, .neutral = true \
+#define MISSING_COLUMNS_OPTION                                                                                         \
+	{                                                                                                                  \
+		"missing_columns", SLUICE_OPTION_CHOICE, "what to do about a column that the source lacks",                    \
+			.choices = missing_columns_choices, .neutral = true                                                        \
 	}
 
 extern MissingColumns missing_columns_option(SluiceNode *node);
@@ -33,6 +34,7 @@ extern bool missing_columns_is_read(SluiceNode *node, const char *column);
  * a field of the source that goes nowhere, or NULL.  The source's name may be
  * NULL too.  A column is expendable if it has a default or keeps its value.
  */
-extern void missing_columns_check(MissingColumns option, const char *source, const char *column, bool expendable, const char *ignored);
+extern void missing_columns_check(MissingColumns option, const char *source, const char *column, bool expendable,
+								  const char *ignored);
 
 #endif /* SLUICE_OPERATORS_MISSING_COLUMNS_H */

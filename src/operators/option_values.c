@@ -23,8 +23,7 @@ option_seconds(SluiceNode *node, const char *name)
 	interval = DirectFunctionCall3(interval_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 	seconds = DatumGetFloat8(DirectFunctionCall2(interval_part, CStringGetTextDatum("epoch"), interval));
 	if (seconds < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("expected a time that is not negative, not \"%s\"", text));
 	node->current_option = NULL;
 	return seconds;
@@ -39,9 +38,7 @@ option_name(SluiceNode *node, const char *name)
 		return NULL;
 	node->current_option = name;
 	if (option->table->schemaname != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_NAME),
-				errmsg("expected one name, not \"%s\"", option->text),
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("expected one name, not \"%s\"", option->text),
 				errhint("Put a name that has a dot in double quotes."));
 	return option->table->relname;
 }

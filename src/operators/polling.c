@@ -51,8 +51,7 @@ polling_start(SluiceNode *node)
 	if (polling.pause < 0.001)
 	{
 		node->current_option = "poll";
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("expected at least a millisecond, not \"%s\"", sluice_option(node, "poll")->text));
 	}
 	return polling;
@@ -66,9 +65,7 @@ polling_pause(SluiceNode *node, const Polling *polling, const char *awaited)
 
 	/* Not "query_canceled", which would pass for a cancel rather than a failure. */
 	if (waited >= polling->timeout)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("timed out waiting for %s", awaited),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("timed out waiting for %s", awaited),
 				errdetail("The option \"timeout\" is \"%s\".", sluice_option(node, "timeout")->text));
 
 	sleep_seconds(due - waited);

@@ -126,7 +126,8 @@ parcel_send(Packer *packer, int64 file_position)
 	SluiceBatch *rows = reader->rows;
 	ParcelHeader header = {.kind = PARCEL_MESSAGE, .nrows = rows->nrows, .file_position = file_position};
 
-	converter_convert_directly(reader->request->converter, reader->records.fields, rows, reader->records.errors, &packer->left);
+	converter_convert_directly(reader->request->converter, reader->records.fields, rows, reader->records.errors,
+							   &packer->left);
 	tuples_pack(packer->former, rows, &packer->tuples);
 
 	resetStringInfo(&packer->texts);
@@ -225,10 +226,10 @@ parcel_open(Reader *reader, StringInfo message)
 	get_suspects(&reader->records, message, header->nsuspects);
 
 	if (rows->origins[0].record_no != reader->record_no + 1)
-		ereport(ERROR,
-				errcode(ERRCODE_IO_ERROR),
+		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
 				errmsg("file \"%s\" changed while it was being read", reader->request->input->name));
 	reader->record_no += rows->nrows;
-	reader->nerrors = converter_complete(reader->request->converter, reader->records.fields, rows, reader->records.errors, &left);
+	reader->nerrors =
+		converter_complete(reader->request->converter, reader->records.fields, rows, reader->records.errors, &left);
 	return header->file_position;
 }

@@ -123,7 +123,9 @@ reopen_input(void *arg, int file, const Format **format)
 	if (file >= 0 && (file >= list_length(state->paths) || list_length(state->paths) == 1))
 		return NULL;
 	if (state->client)
-		return tape_is_stopped(state->tape) ? NULL : read_file_open(node, &state->options, tape_rewind(state->tape), format, NULL);
+		return tape_is_stopped(state->tape)
+				   ? NULL
+				   : read_file_open(node, &state->options, tape_rewind(state->tape), format, NULL);
 
 	path = file < 0 ? state->file->name : list_nth(state->paths, file);
 	stream = stream_open_file(path);
@@ -191,8 +193,7 @@ require_survey(SluiceNode *node, ReadFile *state, TupleDesc columns, bool guess,
 	Survey found = survey_files(node, state, columns, guess, reasons);
 
 	if (found.columns == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("file \"%s\" has no record to take columns from", sluice_option(node, "path")->text),
 				errhint("Set the option \"columns\" or \"like\"."));
 	return found;
@@ -263,8 +264,7 @@ read_file_resolve(SluiceNode *node)
 
 	state->history = file_history_create(node, NULL);
 	if (sluice_option(node, "incremental")->boolean && sluice_option(node, "limit")->given)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("options \"incremental\" and \"limit\" cannot be used together"),
 				errdetail("A file is taken whole, or not at all."));
 
@@ -341,7 +341,8 @@ static void
 open_next_file(SluiceNode *node, ReadFile *state)
 {
 	const char *path = list_nth(state->paths, state->nopened++);
-	NewFile *file = state->chosen != NIL && sluice_option(node, "incremental")->boolean ? linitial(state->chosen) : each_file_current(node, path);
+	NewFile *file = state->chosen != NIL && sluice_option(node, "incremental")->boolean ? linitial(state->chosen)
+																						: each_file_current(node, path);
 	MemoryContext caller = MemoryContextSwitchTo(state->file_context);
 	const Format *format;
 	SluiceSource *source;
@@ -418,7 +419,8 @@ report_progress(SluiceNode *node, const ReadFile *state)
 		sluice_report_progress(node, state->file->name, client_stream_position(state->file), -1);
 	else
 		sluice_report_progress(node, state->file->name,
-							   state->ahead ? read_ahead_position(state->ahead) : stream_file_position(state->file), stream_file_size(state->file));
+							   state->ahead ? read_ahead_position(state->ahead) : stream_file_position(state->file),
+							   stream_file_size(state->file));
 }
 
 /* A file's first batch settles how it is read, so a helper can start only after that. */
@@ -504,7 +506,8 @@ restore_file(SluiceNode *node, ReadFile *state, const char *path, Jsonb *descrip
 
 	close_file(state);
 	caller = MemoryContextSwitchTo(state->file_context);
-	state->request = (ReadRequest){.options = &state->options, .columns = node->outputs[PORT_OUT].columns, .converter = state->converter};
+	state->request = (ReadRequest){
+		.options = &state->options, .columns = node->outputs[PORT_OUT].columns, .converter = state->converter};
 	state->reader = reader_restore(&state->request, path, description);
 	state->reader->source = sluice_add_source(node, path, state->reader->lacks)->id;
 	state->restored_from = description;

@@ -43,7 +43,8 @@ destination_renames(const Destination *destination, List *renames)
 		bool spoken_for = false;
 
 		foreach(cell, renames)
-			spoken_for |= names_are_alike(field_of_string(((const HeaderRename *) lfirst(cell))->header), field_of_string(name));
+			spoken_for |=
+				names_are_alike(field_of_string(((const HeaderRename *) lfirst(cell))->header), field_of_string(name));
 		*own = (HeaderRename){.header = name, .column = name};
 		if (!spoken_for)
 			result = lappend(result, own);
@@ -147,12 +148,13 @@ find_ignored(const ColumnWatch *watch)
 
 	if (request->ignored->len > 0 && ignores_extra(watch->node))
 		return request->ignored->data;
-	for (int column = 0; destination != NULL && destination->ignores_extra && column < request->columns->natts; column++)
+	for (int column = 0; destination != NULL && destination->ignores_extra && column < request->columns->natts;
+		 column++)
 	{
 		const char *name = column_name(request->columns, column);
 
-		if (!bms_is_member(column, watch->unseen) && columns_find(destination->columns, name) < 0 && text_position_in(name, destination->unwanted) < 0 &&
-			!missing_columns_is_read(watch->node, name))
+		if (!bms_is_member(column, watch->unseen) && columns_find(destination->columns, name) < 0 &&
+			text_position_in(name, destination->unwanted) < 0 && !missing_columns_is_read(watch->node, name))
 			return name;
 	}
 	return NULL;

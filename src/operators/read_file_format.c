@@ -75,7 +75,8 @@ read_file_open(SluiceNode *node, const ReadOptions *options, Stream *source, con
 	Input *input;
 
 	*format = shown != NULL ? shown : named;
-	input = input_open(source, read_file_input_encoding(node, *format), sluice_option(node, "max_record_size")->integer);
+	input =
+		input_open(source, read_file_input_encoding(node, *format), sluice_option(node, "max_record_size")->integer);
 	if (given == NULL && !(*format)->binary && *format != &fixed_format)
 		shown = fit_to_options(node, detect_text_format(input, options));
 

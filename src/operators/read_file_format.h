@@ -15,7 +15,8 @@ extern void read_file_check_format(SluiceNode *node, const char *path);
  * Open a file's stream from its start, and set *format.  Raises an error if an
  * option was given which that format does not take.  "reasons" may be NULL.
  */
-extern Input *read_file_open(SluiceNode *node, const ReadOptions *options, Stream *source, const Format **format, Reasons *reasons);
+extern Input *read_file_open(SluiceNode *node, const ReadOptions *options, Stream *source, const Format **format,
+							 Reasons *reasons);
 
 /* What input_open() gets for a file of that format.  NULL leaves it to the file to declare one. */
 extern const char *read_file_input_encoding(SluiceNode *node, const Format *format);

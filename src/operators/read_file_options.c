@@ -23,37 +23,57 @@ const SluiceOption read_file_options[] = {
 	{"path", SLUICE_OPTION_PATH, "the file, or a glob whose files are read in name order", .required = true},
 	{"columns", SLUICE_OPTION_SQL_LIST, .description = "the columns, as CREATE TABLE lists them"},
 	{"like", SLUICE_OPTION_TABLE, .description = "a table whose columns the file has"},
-	{"guess_types", SLUICE_OPTION_BOOLEAN, "where the columns come from the file, guess their types from its first records", .default_json = "false"},
-	{"strict", SLUICE_OPTION_BOOLEAN, "reject a value that its type would take only in part, such as 007 as an integer", .default_json = "false"},
-	{"format", SLUICE_OPTION_CHOICE, "the file format; by default that of the content or the extension, else csv", .choices = format_choices},
+	{"guess_types", SLUICE_OPTION_BOOLEAN,
+	 "where the columns come from the file, guess their types from its first records", .default_json = "false"},
+	{"strict", SLUICE_OPTION_BOOLEAN, "reject a value that its type would take only in part, such as 007 as an integer",
+	 .default_json = "false"},
+	{"format", SLUICE_OPTION_CHOICE, "the file format; by default that of the content or the extension, else csv",
+	 .choices = format_choices},
 	{"limit", SLUICE_OPTION_INTEGER, .description = "the most records to read, bad ones included"},
 	{"header", SLUICE_OPTION_CHOICE, "whether a record names the columns", "\"auto\"", .choices = header_choices},
 	{"rename", SLUICE_OPTION_JSON, .description = "an object from names in the header to columns"},
-	{"delimiter", SLUICE_OPTION_TEXT, .description = "what separates fields; by default a comma, semicolon, tab or bar, whichever fits"},
+	{"delimiter", SLUICE_OPTION_TEXT,
+	 .description = "what separates fields; by default a comma, semicolon, tab or bar, whichever fits"},
 	{"quote", SLUICE_OPTION_TEXT, "the character around a quoted field; empty for none", .default_json = "\"\\\"\""},
 	{"escape", SLUICE_OPTION_TEXT, .description = "the character before a quote inside quotes; by default the quote"},
 	{"comment", SLUICE_OPTION_TEXT, .description = "what a comment line starts with"},
 	{"skip", SLUICE_OPTION_INTEGER, "lines to skip at the start of each file", .default_json = "0"},
 	{"skip_footer", SLUICE_OPTION_INTEGER, "lines to skip at the end of each file", .default_json = "0"},
-	{"trim", SLUICE_OPTION_BOOLEAN, "remove spaces and tabs around fields; if it is not given, a space after every delimiter turns it on", .default_json = "false"},
-	{"null", SLUICE_OPTION_JSON, .description = "what means NULL, besides an unquoted empty field: a marker, a list, or an object from columns to either"},
+	{"trim", SLUICE_OPTION_BOOLEAN,
+	 "remove spaces and tabs around fields; if it is not given, a space after every delimiter turns it on",
+	 .default_json = "false"},
+	{"null", SLUICE_OPTION_JSON,
+	 .description =
+		 "what means NULL, besides an unquoted empty field: a marker, a list, or an object from columns to either"},
 	{"encoding", SLUICE_OPTION_TEXT, "the file's character encoding", .default_json = "\"UTF8\""},
 	{"decimal", SLUICE_OPTION_JSON, .description = "the decimal mark, or an object from columns to marks"},
-	{"date_order", SLUICE_OPTION_JSON, .description = "the order of day, month and year, or an object from columns to orders"},
+	{"date_order", SLUICE_OPTION_JSON,
+	 .description = "the order of day, month and year, or an object from columns to orders"},
 	{"date_format", SLUICE_OPTION_JSON, .description = "a date template, or an object from columns to templates"},
 	{"zones", SLUICE_OPTION_JSON, .description = "an object from abbreviations of time zones to their offsets"},
-	{"currency", SLUICE_OPTION_JSON, .description = "the currency sign or code that numbers may have, or an object from columns to those"},
-	{"percent", SLUICE_OPTION_JSON, .description = "whether 12% is the number 12 or the fraction 0.12, or an object from columns to either word"},
-	{"extra_columns", SLUICE_OPTION_CHOICE, "what to do with a header that matches no column", "\"error\"", .choices = extra_columns_choices},
+	{"currency", SLUICE_OPTION_JSON,
+	 .description = "the currency sign or code that numbers may have, or an object from columns to those"},
+	{"percent", SLUICE_OPTION_JSON,
+	 .description = "whether 12% is the number 12 or the fraction 0.12, or an object from columns to either word"},
+	{"extra_columns", SLUICE_OPTION_CHOICE, "what to do with a header that matches no column", "\"error\"",
+	 .choices = extra_columns_choices},
 	MISSING_COLUMNS_OPTION,
-	{"absent_as_null", SLUICE_OPTION_BOOLEAN, "read a value that a record or file lacks as NULL, in place of keeping the old value or taking the default", .default_json = "false"},
-	{"ragged", SLUICE_OPTION_CHOICE, "what to do with a record that has too few fields", "\"reject\"", .choices = ragged_choices},
-	{"empty_records", SLUICE_OPTION_CHOICE, "what to do with a record whose fields are all empty; by default drop it, unless it leads to a fuse", .choices = empty_records_choices},
-	{"record", SLUICE_OPTION_TEXT, .description = "the XML element that is one record, or the JSON path to the array of them"},
+	{"absent_as_null", SLUICE_OPTION_BOOLEAN,
+	 "read a value that a record or file lacks as NULL, in place of keeping the old value or taking the default",
+	 .default_json = "false"},
+	{"ragged", SLUICE_OPTION_CHOICE, "what to do with a record that has too few fields", "\"reject\"",
+	 .choices = ragged_choices},
+	{"empty_records", SLUICE_OPTION_CHOICE,
+	 "what to do with a record whose fields are all empty; by default drop it, unless it leads to a fuse",
+	 .choices = empty_records_choices},
+	{"record", SLUICE_OPTION_TEXT,
+	 .description = "the XML element that is one record, or the JSON path to the array of them"},
 	{"fields", SLUICE_OPTION_JSON, .description = "an object from columns to the paths of nested values"},
-	{"sheet", SLUICE_OPTION_JSON, .description = "the workbook's sheet, by name or number; by default the first that is visible"},
+	{"sheet", SLUICE_OPTION_JSON,
+	 .description = "the workbook's sheet, by name or number; by default the first that is visible"},
 	{"widths", SLUICE_OPTION_JSON, .description = "for each column of a fixed file, a width or [start, width]"},
-	{"record_length", SLUICE_OPTION_INTEGER, .description = "the bytes in each record of a fixed file that has no line ends"},
+	{"record_length", SLUICE_OPTION_INTEGER,
+	 .description = "the bytes in each record of a fixed file that has no line ends"},
 	{"max_record_size", SLUICE_OPTION_SIZE, "a longer record fails the run", .default_json = "\"64MB\""},
 	FILE_HISTORY_OPTIONS,
 	{0},
@@ -80,9 +100,7 @@ object_keys(Jsonb *object, const char *meaning)
 	if (object == NULL)
 		return NIL;
 	if (doc_type(object) != jbvObject)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("value must be an object from %s", meaning));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("value must be an object from %s", meaning));
 	return doc_keys(object);
 }
 
@@ -101,8 +119,7 @@ parse_renames(SluiceNode *node)
 		rename->header = lfirst(cell);
 		rename->column = doc_text(column);
 		if (doc_type(column) != jbvString || rename->column[0] == '\0')
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("\"%s\" must be renamed to a column name, not %s", rename->header, doc_excerpt(column)));
 		renames = lappend(renames, rename);
 	}
@@ -123,8 +140,7 @@ parse_fields(SluiceNode *node)
 
 		*field = (FieldPath){.column = lfirst(cell), .path = doc_text(path)};
 		if (doc_type(path) != jbvString || field->path[0] == '\0')
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("column \"%s\" needs a path, not %s", field->column, doc_excerpt(path)));
 		field->optional = field->path[1] != '\0' && field->path[strlen(field->path) - 1] == '?';
 		if (field->optional)
@@ -204,14 +220,14 @@ read_file_declared_columns(SluiceNode *node)
 	const RangeVar *table = sluice_option(node, "like")->table;
 
 	if (definition != NULL && table != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("options \"columns\" and \"like\" cannot be used together"));
 	if (definition == NULL && table == NULL)
 		return node->outputs[PORT_OUT].suggested;
 
 	node->outputs[PORT_OUT].withheld = NIL;
-	return definition != NULL ? columns_parse(examine_option(node, "columns")->text) : columns_of_table(examine_option(node, "like")->table);
+	return definition != NULL ? columns_parse(examine_option(node, "columns")->text)
+							  : columns_of_table(examine_option(node, "like")->table);
 }
 
 void
@@ -220,9 +236,7 @@ read_file_check_columns(SluiceNode *node, TupleDesc columns, const ReadOptions *
 	ListCell *cell;
 
 	if (columns->natts == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot read a file into no columns"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("cannot read a file into no columns"));
 
 	node->current_option = "rename";
 	foreach(cell, options->renames)

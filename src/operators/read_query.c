@@ -21,7 +21,8 @@ read_query_resolve(SluiceNode *node)
 
 	node->current_option = "query";
 	node->outputs[0].columns = query_columns(sql);
-	watermark_query_resolve(node, &(WatermarkSelect){.select = "*", .from = psprintf("%s AS query", query_as_subquery(sql))});
+	watermark_query_resolve(node,
+							&(WatermarkSelect){.select = "*", .from = psprintf("%s AS query", query_as_subquery(sql))});
 }
 
 static void

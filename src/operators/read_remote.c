@@ -26,7 +26,9 @@ static const SluiceOption read_remote_options[] = {
 	{.name = "query", .type = SLUICE_OPTION_SQL, .description = "one SELECT, to run there"},
 	{.name = "table", .type = SLUICE_OPTION_TABLE, .description = "the table or view to read there"},
 	{.name = "args", .type = SLUICE_OPTION_JSON, .description = "the values of the query's $1, $2 and so on"},
-	{.name = "columns", .type = SLUICE_OPTION_SQL_LIST, .description = "the columns' names and types, if not as on the server"},
+	{.name = "columns",
+	 .type = SLUICE_OPTION_SQL_LIST,
+	 .description = "the columns' names and types, if not as on the server"},
 	REMOTE_TIMEOUT_OPTION,
 	WATERMARK_OPTIONS,
 	{NULL},
@@ -128,10 +130,12 @@ receive_rows(ReadRemote *self, bool *more)
 	int nrows = 0;
 
 	resetStringInfo(&self->text);
-	while (nrows < SLUICE_BATCH_ROWS && self->text.len < SLUICE_BATCH_BYTES && (row = remote_next_row(self->remote)) != NULL)
+	while (nrows < SLUICE_BATCH_ROWS && self->text.len < SLUICE_BATCH_BYTES &&
+		   (row = remote_next_row(self->remote)) != NULL)
 	{
 		if (PQnfields(row) != self->nfields)
-			elog(ERROR, "server \"%s\" sent %d columns instead of %d", self->remote->server, PQnfields(row), self->nfields);
+			elog(ERROR, "server \"%s\" sent %d columns instead of %d", self->remote->server, PQnfields(row),
+				 self->nfields);
 		for (int i = 0; i < self->nfields; i++, field++)
 		{
 			field->length = PQgetlength(row, 0, i);
@@ -173,7 +177,8 @@ transcode_rows(SluiceNode *node, ReadRemote *self, int nrows)
 				fields[at] = utf8_to_database(self->fields[at], UNCONVERTED_JSON, &exact);
 			if (!exact)
 			{
-				self->errors[row] = error_make(ERRCODE_UNTRANSLATABLE_CHARACTER, "value has a character that the database's encoding lacks");
+				self->errors[row] = error_make(ERRCODE_UNTRANSLATABLE_CHARACTER,
+											   "value has a character that the database's encoding lacks");
 				self->errors[row]->column_name = column_name(columns, column);
 			}
 		}
@@ -304,8 +309,7 @@ split_record(void *arg, int row)
 	pg_verifymbstr(record->text, (int) record->length, false);
 	object = doc_parse(pnstrdup(record->text, record->length));
 	if (doc_type(object) != jbvObject || list_length(doc_keys(object)) > columns->natts)
-		ereport(ERROR,
-				errcode(ERRCODE_DATA_EXCEPTION),
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("record is not a JSON object with one key for each column"));
 	for (int column = 0; column < columns->natts; column++)
 	{
@@ -313,8 +317,7 @@ split_record(void *arg, int row)
 		const char *text;
 
 		if (value == NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_DATA_EXCEPTION),
+			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 					errmsg("record has no key \"%s\"", column_name(columns, column)));
 		text = doc_type(value) == jbvNull ? NULL : doc_text(value);
 		self->fields[(Size) row * self->nfields + column] = (FieldText){text, text ? (int) strlen(text) : 0};

@@ -19,8 +19,8 @@
 #include "operators/read_remote.h"
 
 /* A built-in function that is stable and has arguments, such as to_char(), depends only on them and on settings. */
-#define IS_CHANGING_FUNCTION                                                       \
-	"SELECT FROM pg_catalog.pg_proc WHERE proname = $1 AND (provolatile = 'v' OR " \
+#define IS_CHANGING_FUNCTION                                                                                           \
+	"SELECT FROM pg_catalog.pg_proc WHERE proname = $1 AND (provolatile = 'v' OR "                                     \
 	"provolatile = 's' AND (pronargs = 0 OR oid >= 16384 OR proname = 'age'))"
 
 typedef struct Search
@@ -121,8 +121,10 @@ remote_changing_columns(const RemoteSelect *select, Remote *remote)
 	/* The list grows as views name other relations. */
 	for (int i = 0; i < list_length(search.relations); i++)
 	{
-		const PGresult *view = remote_query(remote, "SELECT pg_catalog.pg_get_viewdef(oid) FROM pg_catalog.pg_class WHERE oid = pg_catalog.to_regclass($1) AND relkind = 'v'",
-											list_make1(list_nth(search.relations, i)));
+		const PGresult *view = remote_query(
+			remote,
+			"SELECT pg_catalog.pg_get_viewdef(oid) FROM pg_catalog.pg_class WHERE oid = pg_catalog.to_regclass($1) AND relkind = 'v'",
+			list_make1(list_nth(search.relations, i)));
 
 		if (PQntuples(view) > 0)
 			collect_from(&search, pstrdup(PQgetvalue(view, 0, 0)));
@@ -140,7 +142,8 @@ remote_changing_columns(const RemoteSelect *select, Remote *remote)
 
 			CHECK_FOR_INTERRUPTS();
 			if (is_changing(target->val, &search))
-				search.changing_columns = add_name(search.changing_columns, target->name ? target->name : FigureColname(target->val));
+				search.changing_columns =
+					add_name(search.changing_columns, target->name ? target->name : FigureColname(target->val));
 		}
 	} while (list_length(search.changing_columns) > known);
 	return search.changing_columns;

@@ -57,9 +57,9 @@ static const struct
 	"SELECT n - 1, type, typtype FROM part JOIN pg_catalog.pg_type t ON t.oid = type WHERE typcategory <> 'A'"
 
 /* A view, a policy and a foreign partition all evaluate something. */
-#define IS_PLAIN_TABLE                                                                                    \
-	"SELECT FROM pg_catalog.pg_class WHERE oid = $1::pg_catalog.regclass AND relkind IN ('r', 'p', 'm') " \
-	"AND NOT relrowsecurity AND NOT (relhassubclass AND EXISTS ("                                         \
+#define IS_PLAIN_TABLE                                                                                                 \
+	"SELECT FROM pg_catalog.pg_class WHERE oid = $1::pg_catalog.regclass AND relkind IN ('r', 'p', 'm') "              \
+	"AND NOT relrowsecurity AND NOT (relhassubclass AND EXISTS ("                                                      \
 	"  SELECT FROM pg_catalog.pg_foreign_table JOIN pg_catalog.pg_inherits ON inhrelid = ftrelid))"
 
 /* One bit for each setting that the type's output function may consult. */
@@ -105,13 +105,14 @@ settings_of_type(Oid type, char kind)
 static void
 check_money(const RemoteSelect *select, Remote *remote, int position)
 {
-	int there = pg_strtoint32(PQgetvalue(remote_script(remote, "SELECT pg_catalog.scale(0::pg_catalog.money::pg_catalog.numeric)"), 0, 0));
+	int there = pg_strtoint32(
+		PQgetvalue(remote_script(remote, "SELECT pg_catalog.scale(0::pg_catalog.money::pg_catalog.numeric)"), 0, 0));
 	int here = DatumGetInt32(DirectFunctionCall1(numeric_scale, DirectFunctionCall1(cash_numeric, Int64GetDatum(0))));
 
 	if (there != here)
-		ereport(ERROR,
-				errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("cannot read money from column \"%s\" of \"%s\"", column_name(select->offered, position), select->name),
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot read money from column \"%s\" of \"%s\"", column_name(select->offered, position),
+					   select->name),
 				errdetail("Under lc_monetary, money has %d decimal places there and %d here.", there, here),
 				errhint("Cast the column to numeric in \"query\"."));
 }
@@ -153,7 +154,8 @@ fetch_own_values(Remote *remote, char **own)
 	const PGresult *result;
 
 	for (int i = 0; i < NUM_OUTPUT_SETTINGS; i++)
-		tests = lappend(tests, psprintf("(SELECT s FROM pg_catalog.current_setting('%s') s WHERE s !~ '%s')", settings[i].name, settings[i].equivalent));
+		tests = lappend(tests, psprintf("(SELECT s FROM pg_catalog.current_setting('%s') s WHERE s !~ '%s')",
+										settings[i].name, settings[i].equivalent));
 	result = remote_script(remote, psprintf("SELECT %s", text_join(tests, ", ")));
 	for (int i = 0; i < NUM_OUTPUT_SETTINGS; i++)
 		own[i] = PQgetisnull(result, 0, i) ? NULL : pstrdup(PQgetvalue(result, 0, i));

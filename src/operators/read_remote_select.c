@@ -31,7 +31,8 @@ typedef struct Filling
 static char *
 param_value(const char *name, bool omits_run_id)
 {
-	Oid function = LookupFuncName(list_make2(makeString(pstrdup("sluice")), makeString(pstrdup("param"))), 1, (Oid[]){TEXTOID}, false);
+	Oid function = LookupFuncName(list_make2(makeString(pstrdup("sluice")), makeString(pstrdup("param"))), 1,
+								  (Oid[]){TEXTOID}, false);
 
 	if (omits_run_id && strcmp(name, "run_id") == 0)
 		return pstrdup("");
@@ -98,8 +99,7 @@ remote_select_create(SluiceNode *node)
 	const char *query = sluice_option(node, "query")->text;
 
 	if ((table == NULL) == (query == NULL))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("exactly one of the options \"query\" and \"table\" is required"));
 	if (table != NULL)
 		select->from = select->table = text_table_name(table);
@@ -166,10 +166,10 @@ remote_select_describe(RemoteSelect *select, SluiceNode *node, Remote *remote)
 	int32 *typmods = palloc(count * sizeof(int32));
 
 	if (PQnparams(result) != list_length(select->args))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg_plural("the query takes %d argument, but \"args\" gives %d", "the query takes %d arguments, but \"args\" gives %d",
-							  PQnparams(result), PQnparams(result), list_length(select->args)));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg_plural("the query takes %d argument, but \"args\" gives %d",
+							  "the query takes %d arguments, but \"args\" gives %d", PQnparams(result),
+							  PQnparams(result), list_length(select->args)));
 
 	/* Looking up a type replaces the result. */
 	select->columns = palloc(count * sizeof(RemoteColumn));
@@ -201,15 +201,12 @@ remote_select_find(const RemoteSelect *select, const char *name)
 	int position = columns_find(select->offered, name);
 
 	if (position < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" does not exist in \"%s\"", name, select->name),
 				errhint_nearest(name, columns_names(select->offered)));
 	for (int other = position + 1; other < select->offered->natts; other++)
 		if (strcmp(column_name(select->offered, other), name) == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("column \"%s\" appears more than once", name),
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN), errmsg("column \"%s\" appears more than once", name),
 					errhint("Give one of them another name with AS."));
 	return position;
 }
@@ -227,7 +224,8 @@ remote_select_columns(RemoteSelect *select, TupleDesc columns)
 		by_position = position < 0 || position == i;
 	}
 	for (int i = 0; i < columns->natts; i++)
-		select->fields = lappend_int(select->fields, by_position ? i : remote_select_find(select, column_name(columns, i)));
+		select->fields =
+			lappend_int(select->fields, by_position ? i : remote_select_find(select, column_name(columns, i)));
 }
 
 /* --------------------------------------------------------------- the query */
@@ -246,10 +244,12 @@ remote_select_sql(const RemoteSelect *select)
 
 	appendStringInfoString(sql, "SELECT");
 	foreach(cell, select->fields)
-		appendStringInfo(sql, "%s %s", foreach_current_index(cell) > 0 ? "," : "", remote_select_alias(lfirst_int(cell)));
+		appendStringInfo(sql, "%s %s", foreach_current_index(cell) > 0 ? "," : "",
+						 remote_select_alias(lfirst_int(cell)));
 	appendStringInfo(sql, " FROM %s AS query", select->from);
 	for (int i = 0; i < select->offered->natts; i++)
-		appendStringInfo(sql, "%s%s%s", i == 0 ? " (" : ", ", remote_select_alias(i), i == select->offered->natts - 1 ? ")" : "");
+		appendStringInfo(sql, "%s%s%s", i == 0 ? " (" : ", ", remote_select_alias(i),
+						 i == select->offered->natts - 1 ? ")" : "");
 	if (select->where != NULL)
 		appendStringInfo(sql, " WHERE %s", select->where);
 	return sql->data;

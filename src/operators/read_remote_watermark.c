@@ -144,9 +144,11 @@ push_bound(RemoteSelect *select, int position, const Scale *scale, Mark bound)
 	if (!bound.set)
 		return;
 	select->args = lappend(select->args, scale_text(scale, bound));
-	select->where = psprintf("%s OPERATOR(pg_catalog.>=) $%d::%s OR %s IS NULL", column, list_length(select->args), type, column);
+	select->where =
+		psprintf("%s OPERATOR(pg_catalog.>=) $%d::%s OR %s IS NULL", column, list_length(select->args), type, column);
 	if (scale->type != INT8OID)
-		select->where = psprintf("%s OR %s OPERATOR(pg_catalog.=) '-infinity'::%s", select->where, column, scale->type == NUMERICOID ? "pg_catalog.float8" : type);
+		select->where = psprintf("%s OR %s OPERATOR(pg_catalog.=) '-infinity'::%s", select->where, column,
+								 scale->type == NUMERICOID ? "pg_catalog.float8" : type);
 }
 
 static uint64
@@ -230,7 +232,8 @@ remote_watermark_begin(SluiceNode *node, RemoteSelect *select, Remote *remote)
 	TupleDescInitEntry(source.columns, 1, "watermark: value", scale.column_type, -1, 0);
 	source.table = source_table_read(remote, select->columns[position].table, select->columns[position].number);
 	if (node->saves_state)
-		source.open = remote_pool_open_transactions(node, remote, source.table != NULL && source_table_caches(source.table));
+		source.open =
+			remote_pool_open_transactions(node, remote, source.table != NULL && source_table_caches(source.table));
 	field = fetch_column(select, position);
 	self->nfields = list_length(select->fields);
 	self->watermark = watermark_begin(node, &source);
@@ -261,8 +264,7 @@ remote_watermark_filter(RemoteWatermark *self, FieldText *fields, int nrows)
 		ListCell *cell;
 
 		if (errors[row] != NULL)
-			ereport(ERROR,
-					errcode(errors[row]->sqlerrcode),
+			ereport(ERROR, errcode(errors[row]->sqlerrcode),
 					errmsg("could not read the watermark: %s", errors[row]->message));
 		values[0] = marks[row];
 		nulls[0] = unmarked[row];
@@ -279,7 +281,8 @@ remote_watermark_filter(RemoteWatermark *self, FieldText *fields, int nrows)
 	watermark_end_batch(self->watermark);
 	for (int row = 0; row < nrows; row++)
 		if (admitted[row])
-			memmove(fields + (Size) kept++ * self->nfields, fields + (Size) row * self->nfields, self->nfields * sizeof(FieldText));
+			memmove(fields + (Size) kept++ * self->nfields, fields + (Size) row * self->nfields,
+					self->nfields * sizeof(FieldText));
 	return kept;
 }
 

@@ -18,7 +18,10 @@
 
 static const SluiceOption read_table_options[] = {
 	{.name = "table", .type = SLUICE_OPTION_TABLE, .description = "the table or view to read", .required = true},
-	{.name = "select", .type = SLUICE_OPTION_SQL_LIST, .description = "the columns to read, as a select list", .default_json = "\"*\""},
+	{.name = "select",
+	 .type = SLUICE_OPTION_SQL_LIST,
+	 .description = "the columns to read, as a select list",
+	 .default_json = "\"*\""},
 	{.name = "where", .type = SLUICE_OPTION_SQL, .description = "the condition that a row must meet"},
 	{.name = "order_by", .type = SLUICE_OPTION_SQL_LIST, .description = "the order of the rows"},
 	WATERMARK_OPTIONS,

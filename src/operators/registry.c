@@ -78,8 +78,6 @@ registry_find(const char *name)
 			return registry_load(registration);
 		names = lappend(names, pstrdup(registration->name));
 	}
-	ereport(ERROR,
-			errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("unknown operator \"%s\"", name),
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("unknown operator \"%s\"", name),
 			errhint_nearest(name, names));
 }

@@ -10,9 +10,7 @@
 void
 registry_report_invalid(const SluiceOperator *op, const char *detail)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-			errmsg("operator \"%s\" is not valid", op->name),
+	ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg("operator \"%s\" is not valid", op->name),
 			errdetail_internal("%s", detail));
 }
 
@@ -36,7 +34,8 @@ check_inputs(const SluiceOperator *op)
 
 	require(op, needs_input || op->produce, "A producer or an iterator needs produce().");
 	require(op, !(needs_input || op->optional_input) || op->process, "An operator with an input needs process().");
-	require(op, op->intake != SLUICE_INTAKE_LOCKSTEP || op->wanted_input, "An operator that takes its inputs in lockstep needs wanted_input().");
+	require(op, op->intake != SLUICE_INTAKE_LOCKSTEP || op->wanted_input,
+			"An operator that takes its inputs in lockstep needs wanted_input().");
 }
 
 static void
@@ -48,10 +47,12 @@ check_outputs(const SluiceOperator *op)
 	{
 		const char *name = op->ports[port];
 		Size letters = strcspn(name, "0123456789");
-		char *stem = name[letters + strspn(name + letters, "0123456789")] == '\0' ? pnstrdup(name, letters) : pstrdup(name);
+		char *stem =
+			name[letters + strspn(name + letters, "0123456789")] == '\0' ? pnstrdup(name, letters) : pstrdup(name);
 
 		/* Numbers, "reject1" and the like already name ports. */
-		if (stem[0] == '\0' || strcmp(stem, "reject") == 0 || strcmp(stem, "error") == 0 || strchr(name, '.') || strstr(name, "->"))
+		if (stem[0] == '\0' || strcmp(stem, "reject") == 0 || strcmp(stem, "error") == 0 || strchr(name, '.') ||
+			strstr(name, "->"))
 			registry_report_invalid(op, psprintf("A port cannot be called \"%s\".", name));
 		if (text_position_in(name, names) >= 0)
 			registry_report_invalid(op, psprintf("It has two ports called \"%s\".", name));

@@ -45,24 +45,21 @@ handler_layout(Oid handler)
 	LayoutFunction layout;
 
 	if (!HeapTupleIsValid(tuple))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("function with OID %u does not exist", handler));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION), errmsg("function with OID %u does not exist", handler));
 	function = (Form_pg_proc) GETSTRUCT(tuple);
 	if (function->prolang != ClanguageId || function->prokind != PROKIND_FUNCTION || function->proretset ||
-		function->prorettype != INTERNALOID || function->pronargs != 1 || function->proargtypes.values[0] != INTERNALOID)
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		function->prorettype != INTERNALOID || function->pronargs != 1 ||
+		function->proargtypes.values[0] != INTERNALOID)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("function %s is not an operator handler", format_procedure(handler)),
 				errdetail("A handler is written in C, takes one argument of type internal, and returns internal."));
 
-	layout = (LayoutFunction) load_external_function(function_text(tuple, Anum_pg_proc_probin),
-													 psprintf("sluice_layout_%s", function_text(tuple, Anum_pg_proc_prosrc)),
-													 false, NULL);
+	layout = (LayoutFunction) load_external_function(
+		function_text(tuple, Anum_pg_proc_probin),
+		psprintf("sluice_layout_%s", function_text(tuple, Anum_pg_proc_prosrc)), false, NULL);
 	ReleaseSysCache(tuple);
 	if (layout == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("function %s is not an operator handler", format_procedure(handler)),
 				errhint("Define it with SLUICE_OPERATOR_HANDLER()."));
 	return layout();
@@ -72,10 +69,12 @@ static void
 check_version(const char *name, int version)
 {
 	if (version < 1 || version > SLUICE_OPERATOR_VERSION)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("operator \"%s\" has interface version %d, but sluice has version %d", name, version, SLUICE_OPERATOR_VERSION),
-				errhint("Set its \"version\" to SLUICE_OPERATOR_VERSION, and compile it with the installed sluice/operator.h."));
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("operator \"%s\" has interface version %d, but sluice has version %d", name, version,
+				   SLUICE_OPERATOR_VERSION),
+			errhint(
+				"Set its \"version\" to SLUICE_OPERATOR_VERSION, and compile it with the installed sluice/operator.h."));
 }
 
 /* The fields that an older library does not know stay zero. */
@@ -102,8 +101,7 @@ registry_call_handler(const char *name, Oid handler)
 
 	check_version(name, layout->version);
 	if (layout->operator_size > sizeof(SluiceOperator) || layout->option_size > sizeof(SluiceOption))
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("operator \"%s\" has fields that this version of sluice does not know", name),
 				errhint("Compile it with the installed sluice/operator.h."));
 
@@ -121,8 +119,7 @@ registry_load(const Registration *registration)
 	Oid handler = registry_handler(registration);
 
 	if (!OidIsValid(handler))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_FUNCTION),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
 				errmsg("handler %s of operator \"%s\" does not exist",
 					   quote_qualified_identifier(registration->schema, registration->function), registration->name),
 				errhint("Create it or its extension again, or call sluice.register_operator() with its new name."));

@@ -21,8 +21,8 @@
 #define BEGIN_READING "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; "
 
 /* Rows come in a repeatable order, and waiting for this side is no fault.  Neither changes what a query means. */
-#define SETTINGS                             \
-	"SET LOCAL synchronize_seqscans = off; " \
+#define SETTINGS                                                                                                       \
+	"SET LOCAL synchronize_seqscans = off; "                                                                           \
 	"SET LOCAL idle_in_transaction_session_timeout = 0; "
 
 #define MARK_AS_READER "SELECT pg_catalog.pg_try_advisory_xact_lock_shared(" READER_LOCK_CLASS ", " READER_LOCK_ID "); "
@@ -30,9 +30,9 @@
 #define CURRENT_SNAPSHOT "SELECT pg_catalog.txid_current_snapshot()"
 
 /* Of its primary's transactions, a standby knows only the ids of those that have written. */
-#define PRIMARY_TRANSACTIONS                                                                                 \
-	"SELECT id::pg_catalog.text FROM pg_catalog.txid_current_snapshot() s, "                                 \
-	"pg_catalog.generate_series(pg_catalog.txid_snapshot_xmin(s), pg_catalog.txid_snapshot_xmax(s) - 1) id " \
+#define PRIMARY_TRANSACTIONS                                                                                           \
+	"SELECT id::pg_catalog.text FROM pg_catalog.txid_current_snapshot() s, "                                           \
+	"pg_catalog.generate_series(pg_catalog.txid_snapshot_xmin(s), pg_catalog.txid_snapshot_xmax(s) - 1) id "           \
 	"WHERE pg_catalog.pg_is_in_recovery() AND pg_catalog.txid_status(id) = 'in progress'"
 
 /*
@@ -89,7 +89,8 @@ find_pool(SluiceNode *node, const char *server)
 static Remote *
 open_for(SluiceNode *node, const RemoteServer *server)
 {
-	MemoryContext caller = MemoryContextSwitchTo(AllocSetContextCreate(node->context, "sluice remote", ALLOCSET_SMALL_SIZES));
+	MemoryContext caller =
+		MemoryContextSwitchTo(AllocSetContextCreate(node->context, "sluice remote", ALLOCSET_SMALL_SIZES));
 	Remote *remote = remote_connect(server, timeout_of(node));
 
 	MemoryContextSwitchTo(caller);
@@ -100,11 +101,13 @@ static void
 take_snapshot(Pool *pool, SluiceNode *node, const RemoteServer *server)
 {
 	Remote *keeper = open_for(node, server);
-	const PGresult *result = remote_script(keeper, BEGIN_READING SETTINGS MARK_AS_READER "SELECT pg_catalog.pg_export_snapshot()");
+	const PGresult *result =
+		remote_script(keeper, BEGIN_READING SETTINGS MARK_AS_READER "SELECT pg_catalog.pg_export_snapshot()");
 	const char *snapshot = PQgetvalue(result, 0, 0);
 
 	pool->begin = MemoryContextStrdup(pool->context,
-									  psprintf(BEGIN_READING "SET TRANSACTION SNAPSHOT %s; " SETTINGS MARK_AS_READER "SELECT pg_catalog.pg_backend_pid()",
+									  psprintf(BEGIN_READING "SET TRANSACTION SNAPSHOT %s; " SETTINGS MARK_AS_READER
+															 "SELECT pg_catalog.pg_backend_pid()",
 											   quote_literal_cstr(snapshot ? snapshot : "")));
 
 	/* The readers may need it as they close.  A context's children go before its own callbacks. */
@@ -203,10 +206,11 @@ remote_pool_check_tables(Remote *remote)
 	{
 		const char *table = list_nth(tables, i);
 
-		if (!list_nth_int(readable, i) || PQntuples(remote_script(remote, psprintf("SELECT FROM ONLY %s LIMIT 1", table))) == 0)
-			ereport(ERROR,
-					errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("table %s on server \"%s\" was truncated, rewritten or replaced during the run", table, remote->server),
+		if (!list_nth_int(readable, i) ||
+			PQntuples(remote_script(remote, psprintf("SELECT FROM ONLY %s LIMIT 1", table))) == 0)
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("table %s on server \"%s\" was truncated, rewritten or replaced during the run", table,
+						   remote->server),
 					errdetail("The run's snapshot can no longer see the rows that it had."),
 					errhint("Run the graph again."));
 	}

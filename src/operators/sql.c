@@ -26,7 +26,10 @@ typedef struct Sql
 } Sql;
 
 static const SluiceOption sql_options[] = {
-	{.name = "query", .type = SLUICE_OPTION_SQL, .description = "one SELECT, in which each input is a table", .required = true},
+	{.name = "query",
+	 .type = SLUICE_OPTION_SQL,
+	 .description = "one SELECT, in which each input is a table",
+	 .required = true},
 	{NULL},
 };
 

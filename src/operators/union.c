@@ -23,8 +23,7 @@ require_columns_of(const SluiceInput *model, const SluiceInput *input)
 		const char *name = column_name(model->columns, column);
 
 		if (columns_find(input->columns, name) < 0)
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_COLUMN),
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("input \"%s\" has no column \"%s\", which input \"%s\" has", input->name, name, model->name),
 					errdetail("Its columns are (%s).", columns_format(input->columns)),
 					errhint("Add or rename the column with a \"map\", or leave it out of an edge's \"columns\"."));
@@ -42,7 +41,8 @@ columns_named(const SluiceNode *node, const char *name)
 		TupleDesc all = node->inputs[input].columns;
 		Form_pg_attribute column = TupleDescAttr(all, columns_find(all, name));
 
-		columns = lappend(columns, makeVar(input + 1, column->attnum, column->atttypid, column->atttypmod, column->attcollation, 0));
+		columns = lappend(
+			columns, makeVar(input + 1, column->attnum, column->atttypid, column->atttypmod, column->attcollation, 0));
 	}
 	return columns;
 }
@@ -63,8 +63,7 @@ common_type(const SluiceNode *node, const char *name, List *columns)
 		compared = lappend(compared, list_nth(columns, list_length(compared)));
 		type = select_common_type(NULL, compared, NULL, NULL);
 	} while (OidIsValid(type) && verify_common_type(type, compared));
-	ereport(ERROR,
-			errcode(ERRCODE_DATATYPE_MISMATCH),
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("column \"%s\" is %s in input \"%s\", but %s in input \"%s\"", name,
 				   format_type_be(linitial_node(Var, compared)->vartype), node->inputs[0].name,
 				   format_type_be(llast_node(Var, compared)->vartype), node->inputs[list_length(compared) - 1].name),

@@ -78,14 +78,12 @@ check_can_wait(SluiceNode *node)
 	ListCell *cell;
 
 	if (IsolationUsesXactSnapshot())
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
 				errmsg("cannot wait for a query above isolation level READ COMMITTED"),
 				errdetail("It has no rows, and this transaction would never see what others commit."));
 	foreach(cell, foreign_tables_in(query_analyze(sluice_option(node, "query")->text)))
 		if (foreign_table_has_handler(lfirst_oid(cell), "postgres_fdw_handler"))
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot wait for a query that reads foreign table \"%s\"", get_rel_name(lfirst_oid(cell))),
 					errdetail("It has no rows, and postgres_fdw keeps one remote snapshot for the whole transaction."),
 					errhint("Read the other server with dblink(), or run the graph on a schedule."));

@@ -75,9 +75,7 @@ watermark_column(SluiceNode *node)
 	if (column == NULL && sluice_option(node, "lookback")->given)
 	{
 		node->current_option = "lookback";
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("lookback needs a watermark"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("lookback needs a watermark"));
 	}
 	return column;
 }
@@ -100,17 +98,16 @@ watermark_check_type(SluiceNode *node, Oid type)
 static void
 refuse_state(const char *reason)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the saved watermark no longer fits its source"),
-			errdetail_internal("%s", reason),
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the saved watermark no longer fits its source"), errdetail_internal("%s", reason),
 			errhint("Run the graph with mode => 'full'."));
 }
 
 static char *
 describe_column(const Watermark *watermark)
 {
-	return psprintf("%s %s", quote_identifier(sluice_option(watermark->node, "watermark")->text), format_type_be(watermark->scale.type));
+	return psprintf("%s %s", quote_identifier(sluice_option(watermark->node, "watermark")->text),
+					format_type_be(watermark->scale.type));
 }
 
 /* "sign" may be NULL. */
@@ -118,11 +115,10 @@ static void
 refuse_restart(const Watermark *watermark, const char *sign)
 {
 	if (sign != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("watermark column \"%s\" has started again from a lower value", sluice_option(watermark->node, "watermark")->text),
-				errdetail_internal("%s", sign),
-				errhint("Run the graph with mode => 'full'."));
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("watermark column \"%s\" has started again from a lower value",
+					   sluice_option(watermark->node, "watermark")->text),
+				errdetail_internal("%s", sign), errhint("Run the graph with mode => 'full'."));
 }
 
 static int64
@@ -196,7 +192,8 @@ load_state(Watermark *watermark, Jsonb *state)
 	watermark->floor = scale_load(&watermark->scale, state, "floor");
 	watermark->horizon_memory = doc_field(state, "horizon");
 	watermark->pending = doc_field(state, "pending");
-	watermark->old_top = (TopRow){scale_load(&watermark->scale, top, "value"), load_integer(top, "hash"), load_integer(top, "rows")};
+	watermark->old_top =
+		(TopRow){scale_load(&watermark->scale, top, "value"), load_integer(top, "hash"), load_integer(top, "rows")};
 	watermark->old_table = doc_field(state, "table");
 	if (!watermark->looks_back)
 		load_rows(watermark, state);
@@ -254,7 +251,8 @@ watermark_begin(SluiceNode *node, const WatermarkSource *source)
 	if (state != NULL)
 		load_state(watermark, state);
 	watermark->identity = positions_of(watermark, watermark->source.identity);
-	watermark->bound = lookback ? scale_subtract(scale, watermark->floor, scale_parse_margin(scale, lookback)) : watermark->floor;
+	watermark->bound =
+		lookback ? scale_subtract(scale, watermark->floor, scale_parse_margin(scale, lookback)) : watermark->floor;
 	check_sequence(watermark);
 	find_horizon(watermark);
 	watermark->ties = seen_create(watermark->source.serial);
@@ -271,7 +269,8 @@ watermark_bound(const Watermark *watermark)
 static uint64
 hash_column(const Watermark *watermark, int column, const Datum *values, const bool *nulls, uint64 seed)
 {
-	return watermark_hash(TupleDescAttr(watermark->source.columns, column)->atttypid, values[column], nulls[column], seed);
+	return watermark_hash(TupleDescAttr(watermark->source.columns, column)->atttypid, values[column], nulls[column],
+						  seed);
 }
 
 static int64
@@ -326,11 +325,12 @@ was_delivered(Watermark *watermark, Mark mark, int64 key, const Datum *values, c
 	if (watermark->has_forgotten && mark.set && scale_rank(&watermark->scale, mark) < watermark->forgotten.cut)
 	{
 		if (--watermark->forgotten.rows < 0)
-			ereport(ERROR,
-					errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("a row has arrived among more than the %d rows that a watermark can remember", SEEN_LIMIT),
-					errdetail("The last run could only count the lowest of its rows, and there are now more of them."),
-					errhint("Run the graph with mode => 'full'. To prevent this, end long transactions, choose a column with fewer ties, or give \"lookback\"."));
+			ereport(
+				ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("a row has arrived among more than the %d rows that a watermark can remember", SEEN_LIMIT),
+				errdetail("The last run could only count the lowest of its rows, and there are now more of them."),
+				errhint(
+					"Run the graph with mode => 'full'. To prevent this, end long transactions, choose a column with fewer ties, or give \"lookback\"."));
 		return true;
 	}
 	if (!equal(watermark->identity, watermark->delivered_identity))
@@ -385,11 +385,12 @@ watermark_end_batch(Watermark *watermark)
 static void
 refuse_changed_row(const char *detail, const char *remedy)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("a row has changed since it was appended, and cannot be told from a new one"),
-			errdetail_internal("%s", detail),
-			errhint("Write with \"mode\": \"upsert\" or \"skip\", or %s and make a full run with \"on_full\": \"replace\".", remedy));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("a row has changed since it was appended, and cannot be told from a new one"),
+		errdetail_internal("%s", detail),
+		errhint("Write with \"mode\": \"upsert\" or \"skip\", or %s and make a full run with \"on_full\": \"replace\".",
+				remedy));
 }
 
 /*
@@ -405,10 +406,13 @@ check_updates(const Watermark *watermark, const RestartEvidence *evidence)
 		watermark->delivered == NULL || !seen_has_untaken(watermark->delivered))
 		return;
 	if (source->is_key && watermark->unknown_top_rows > Max(0, watermark->old_top_rows - watermark->old_top.rows))
-		refuse_changed_row("The query gives other values for the highest row of the last run.", "join and compute in later nodes");
-	if (!source->keyed && (source->table == NULL || watermark->old_table == NULL ||
-						   !source_table_inserted(source->table, watermark->old_table, evidence, watermark->unknown_rows)))
-		refuse_changed_row("The source has no key, and the row's watermark has not risen.", "give the source a primary key");
+		refuse_changed_row("The query gives other values for the highest row of the last run.",
+						   "join and compute in later nodes");
+	if (!source->keyed &&
+		(source->table == NULL || watermark->old_table == NULL ||
+		 !source_table_inserted(source->table, watermark->old_table, evidence, watermark->unknown_rows)))
+		refuse_changed_row("The source has no key, and the row's watermark has not risen.",
+						   "give the source a primary key");
 }
 
 static void
@@ -436,13 +440,17 @@ static Jsonb *
 save_table(const Watermark *watermark, Jsonb *state)
 {
 	const Scale *scale = &watermark->scale;
-	const TopRow *top = scale_compare(scale, watermark->top.value, watermark->old_top.value) >= 0 ? &watermark->top : &watermark->old_top;
+	const TopRow *top = scale_compare(scale, watermark->top.value, watermark->old_top.value) >= 0 ? &watermark->top
+																								  : &watermark->old_top;
 
 	if (watermark->source.table == NULL)
 		return state;
 	if (top->value.set)
-		state = doc_with(state, "top", save_integer(save_integer(scale_save(scale, NULL, "value", top->value), "hash", top->hash), "rows", top->rows));
-	return doc_with(state, "table", source_table_save(watermark->source.table, watermark->old_table, watermark->top.value.set));
+		state = doc_with(state, "top",
+						 save_integer(save_integer(scale_save(scale, NULL, "value", top->value), "hash", top->hash),
+									  "rows", top->rows));
+	return doc_with(state, "table",
+					source_table_save(watermark->source.table, watermark->old_table, watermark->top.value.set));
 }
 
 static Jsonb *
@@ -456,15 +464,16 @@ save_rows(Watermark *watermark, Jsonb *state)
 	seen_add_all(watermark->unsettled, watermark->ties);
 	seen = seen_save(watermark->unsettled);
 	if (seen == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a watermark cannot remember more than %d rows", SEEN_LIMIT),
-				errdetail("It remembers the rows that have the highest value or none."),
-				errhint("Choose a column with fewer ties, or give \"lookback\" and write with \"upsert\" or \"skip\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("a watermark cannot remember more than %d rows", SEEN_LIMIT),
+			errdetail("It remembers the rows that have the highest value or none."),
+			errhint("Choose a column with fewer ties, or give \"lookback\" and write with \"upsert\" or \"skip\"."));
 	state = doc_with(state, "seen", doc_string(seen));
 	forgotten = seen_forgotten(watermark->unsettled);
 	if (forgotten.rows > 0)
-		state = doc_with(state, "forgotten", save_integer(save_integer(NULL, "cut", forgotten.cut), "rows", forgotten.rows));
+		state = doc_with(state, "forgotten",
+						 save_integer(save_integer(NULL, "cut", forgotten.cut), "rows", forgotten.rows));
 	if (watermark->source.serial)
 		return state;
 	foreach(cell, watermark->source.identity)
@@ -487,7 +496,8 @@ watermark_save(Watermark *watermark)
 		return;
 
 	/* Below the horizon of a default no more ties can come, so too many need not be remembered. */
-	if (is_unsettled(watermark, highest) || (source->horizon != NULL && horizon_is_default(source->horizon) && seen_overflowed(watermark->ties)))
+	if (is_unsettled(watermark, highest) ||
+		(source->horizon != NULL && horizon_is_default(source->horizon) && seen_overflowed(watermark->ties)))
 	{
 		floor = watermark->horizon;
 		seen_clear(watermark->ties);
@@ -500,7 +510,9 @@ watermark_save(Watermark *watermark)
 
 	/* A transaction that is open now may be in a zone whose clock is behind the highest value. */
 	if (source->open != NULL && !pending_is_quiet(source->open))
-		state = doc_with(state, "pending", pending_add(scale, source->open, watermark->pending, source->horizon ? scale_lower(scale, highest, watermark->ceiling) : highest));
+		state = doc_with(state, "pending",
+						 pending_add(scale, source->open, watermark->pending,
+									 source->horizon ? scale_lower(scale, highest, watermark->ceiling) : highest));
 	state = save_table(watermark, state);
 	if (!watermark->looks_back)
 		state = save_rows(watermark, state);

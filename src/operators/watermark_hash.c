@@ -28,9 +28,10 @@ hash_plain(const TypeCacheEntry *type, Datum value, uint64 seed)
 	if (type->typbyval)
 	{
 		/* Only the type's own bytes of a Datum are sure to be the same each time. */
-		int64 bits = type->typlen == 8 ? DatumGetInt64(value) : type->typlen == 4 ? DatumGetInt32(value)
-															: type->typlen == 2	  ? DatumGetInt16(value)
-																				  : DatumGetChar(value);
+		int64 bits = type->typlen == 8	 ? DatumGetInt64(value)
+					 : type->typlen == 4 ? DatumGetInt32(value)
+					 : type->typlen == 2 ? DatumGetInt16(value)
+										 : DatumGetChar(value);
 
 		return hash_bytes_extended((unsigned char *) &bits, sizeof(bits), seed);
 	}
@@ -40,7 +41,8 @@ hash_plain(const TypeCacheEntry *type, Datum value, uint64 seed)
 
 		return hash_bytes_extended((unsigned char *) VARDATA_ANY(plain), (int) VARSIZE_ANY_EXHDR(plain), seed);
 	}
-	return hash_bytes_extended((unsigned char *) DatumGetPointer(value), (int) datumGetSize(value, false, type->typlen), seed);
+	return hash_bytes_extended((unsigned char *) DatumGetPointer(value), (int) datumGetSize(value, false, type->typlen),
+							   seed);
 }
 
 static bool

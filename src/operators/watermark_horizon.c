@@ -101,7 +101,8 @@ reads_clock(Node *node)
 	{
 		Oid function = castNode(FuncExpr, node)->funcid;
 
-		return function == F_NOW || function == F_TRANSACTION_TIMESTAMP || function == F_STATEMENT_TIMESTAMP || function == F_CLOCK_TIMESTAMP;
+		return function == F_NOW || function == F_TRANSACTION_TIMESTAMP || function == F_STATEMENT_TIMESTAMP ||
+			   function == F_CLOCK_TIMESTAMP;
 	}
 	return false;
 }
@@ -113,8 +114,11 @@ stop_clock(Node *node, void *time)
 		return NULL;
 	if (!reads_clock(node))
 		return expression_tree_mutator(node, stop_clock, time);
-	return coerce_to_target_type(NULL, (Node *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz), TimestampTzGetDatum(*(TimestampTz *) time), false, FLOAT8PASSBYVAL),
-								 TIMESTAMPTZOID, exprType(node), exprTypmod(node), COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	return coerce_to_target_type(NULL,
+								 (Node *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
+													TimestampTzGetDatum(*(TimestampTz *) time), false, FLOAT8PASSBYVAL),
+								 TIMESTAMPTZOID, exprType(node), exprTypmod(node), COERCION_EXPLICIT,
+								 COERCE_EXPLICIT_CAST, -1);
 }
 
 static Horizon *
@@ -125,7 +129,10 @@ sequence_horizon(const Scale *scale, Oid sequence)
 
 	if (!HeapTupleIsValid(tuple))
 		return NULL;
-	*horizon = (Horizon){.scale = *scale, .sequence = sequence, .cached = ((Form_pg_sequence) GETSTRUCT(tuple))->seqcache > 1, .is_default = true};
+	*horizon = (Horizon){.scale = *scale,
+						 .sequence = sequence,
+						 .cached = ((Form_pg_sequence) GETSTRUCT(tuple))->seqcache > 1,
+						 .is_default = true};
 	ReleaseSysCache(tuple);
 	return horizon;
 }
@@ -136,7 +143,8 @@ is_clock_default(const Scale *scale, Node *expression)
 	TimestampTz any_time = 0;
 	Node *stopped = stop_clock(expression, &any_time);
 
-	return !equal(stopped, expression) && !contain_volatile_functions(stopped) && scale_of(exprType(expression)).column_type == scale->column_type;
+	return !equal(stopped, expression) && !contain_volatile_functions(stopped) &&
+		   scale_of(exprType(expression)).column_type == scale->column_type;
 }
 
 /* "expression" is the column's default, or NULL for now(). */
@@ -147,8 +155,9 @@ clock_horizon(const Scale *scale, Node *expression, bool any_zone)
 
 	*horizon = (Horizon){.scale = *scale, .clock = expression, .is_default = expression != NULL, .any_zone = any_zone};
 	if (expression == NULL)
-		horizon->clock = coerce_to_target_type(NULL, (Node *) makeFuncExpr(F_NOW, TIMESTAMPTZOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
-											   TIMESTAMPTZOID, scale->type, -1, COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+		horizon->clock = coerce_to_target_type(
+			NULL, (Node *) makeFuncExpr(F_NOW, TIMESTAMPTZOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+			TIMESTAMPTZOID, scale->type, -1, COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
 	return horizon;
 }
 
@@ -185,7 +194,8 @@ users_finish(Oid sequence)
 	int waited = 0;
 
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, sequence);
-	for (VirtualTransactionId *user = GetLockConflicts(&tag, ShareLock, NULL); VirtualTransactionIdIsValid(*user); user++)
+	for (VirtualTransactionId *user = GetLockConflicts(&tag, ShareLock, NULL); VirtualTransactionIdIsValid(*user);
+		 user++)
 		while (!VirtualXactLock(*user, false))
 		{
 			if (waited++ == PATIENCE_MS)
@@ -202,7 +212,8 @@ observe_sequence(Horizon *horizon)
 	int64 value;
 
 	if (activity_sequence_value(horizon->sequence, &value))
-		horizon->reached = (Mark){true, horizon->scale.type == NUMERICOID ? NumericGetDatum(int64_to_numeric(value)) : Int64GetDatum(value)};
+		horizon->reached = (Mark){true, horizon->scale.type == NUMERICOID ? NumericGetDatum(int64_to_numeric(value))
+																		  : Int64GetDatum(value)};
 	horizon->when = GetCurrentTimestamp();
 	horizon->quiet = !horizon->cached && users_finish(horizon->sequence);
 
@@ -278,7 +289,8 @@ load_sighting(const Scale *scale, Jsonb *memory, const char *key)
 {
 	Scale clock = scale_of(TIMESTAMPTZOID);
 
-	return (Sighting){scale_load(scale, memory, key), DatumGetTimestampTz(scale_load(&clock, memory, psprintf("%s_at", key)).value)};
+	return (Sighting){scale_load(scale, memory, key),
+					  DatumGetTimestampTz(scale_load(&clock, memory, psprintf("%s_at", key)).value)};
 }
 
 static Jsonb *
@@ -287,7 +299,8 @@ save_sighting(const Scale *scale, Jsonb *memory, const char *key, Sighting sight
 	Scale clock = scale_of(TIMESTAMPTZOID);
 
 	memory = scale_save(scale, memory, key, sighting.mark);
-	return scale_save(&clock, memory, psprintf("%s_at", key), (Mark){sighting.mark.set, TimestampTzGetDatum(sighting.when)});
+	return scale_save(&clock, memory, psprintf("%s_at", key),
+					  (Mark){sighting.mark.set, TimestampTzGetDatum(sighting.when)});
 }
 
 Mark

@@ -92,8 +92,8 @@ pending_settle(const Scale *scale, const OpenTransactions *open, Jsonb **pending
 			prepared = list_copy(open->prepared);
 
 		/* Otherwise one may have committed since the snapshot, and only a later snapshot will show its rows. */
-		ended_before_snapshot = open->none_ended ||
-								(count_names(entry, "running") + count_names(entry, "prepared") == 0 &&
+		ended_before_snapshot =
+			open->none_ended || (count_names(entry, "running") + count_names(entry, "prepared") == 0 &&
 								 strcmp(doc_text(doc_field(entry, "snapshot")), open->snapshot) != 0);
 		if (running == NIL && prepared == NIL && ended_before_snapshot)
 			settled = scale_higher(scale, settled, mark);
@@ -110,6 +110,7 @@ pending_add(const Scale *scale, const OpenTransactions *open, Jsonb *pending, Ma
 	List *entries = pending ? doc_elements(pending) : NIL;
 
 	if (mark.set)
-		entries = append_entry(scale, entries, mark, list_copy(open->running), list_copy(open->prepared), open->snapshot);
+		entries =
+			append_entry(scale, entries, mark, list_copy(open->running), list_copy(open->prepared), open->snapshot);
 	return doc_array(entries);
 }

@@ -146,14 +146,16 @@ choose_identity(WatermarkQuery *self, Query *query, bool key_was_added)
 	for (int column = 0; column < source->columns->natts; column++)
 	{
 		bool repeatable = column != source->column && is_repeatable(query, (AttrNumber) (column + 1));
-		bool follows_from_key = key != NIL && !list_member_int(key, column) && origin_of_column(query, (AttrNumber) (column + 1)).table == self->origin.table;
+		bool follows_from_key = key != NIL && !list_member_int(key, column) &&
+								origin_of_column(query, (AttrNumber) (column + 1)).table == self->origin.table;
 
 		if (repeatable)
 			self->repeatable = lappend_int(self->repeatable, column);
 		if (key_was_added ? column > source->column : repeatable && !follows_from_key)
 			source->identity = lappend(source->identity, pstrdup(column_name(source->columns, column)));
 	}
-	source->is_key = list_length(key) == 1 && origin_of_column(query, (AttrNumber) (linitial_int(key) + 1)).column == self->origin.column;
+	source->is_key = list_length(key) == 1 &&
+					 origin_of_column(query, (AttrNumber) (linitial_int(key) + 1)).column == self->origin.column;
 	return key_was_added || key != NIL;
 }
 
@@ -168,7 +170,9 @@ hash_row(void *arg, int row)
 	{
 		int column = lfirst_int(cell);
 
-		hash = watermark_hash(TupleDescAttr(self->source.columns, column)->atttypid, sluice_row_values(self->batch, row)[column], sluice_row_nulls(self->batch, row)[column], hash);
+		hash = watermark_hash(TupleDescAttr(self->source.columns, column)->atttypid,
+							  sluice_row_values(self->batch, row)[column], sluice_row_nulls(self->batch, row)[column],
+							  hash);
 	}
 	return hash;
 }
@@ -183,18 +187,22 @@ check_no_foreign_table(SluiceNode *node, Query *query, ColumnOrigin origin)
 		return;
 	foreach(cell, origin.sole ? foreign_tables_under(origin.table) : foreign_tables_in(query))
 		if (!foreign_table_has_handler(lfirst_oid(cell), "file_fdw_handler"))
-			ereport(ERROR,
-					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("a watermark on foreign table \"%s\" needs a lookback", get_rel_name(lfirst_oid(cell))),
-					errdetail("A row that commits late on the other server would be missed."),
-					errhint("Read a PostgreSQL server with read_remote, or give \"lookback\" and write with \"upsert\" or \"skip\"."));
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a watermark on foreign table \"%s\" needs a lookback", get_rel_name(lfirst_oid(cell))),
+				errdetail("A row that commits late on the other server would be missed."),
+				errhint(
+					"Read a PostgreSQL server with read_remote, or give \"lookback\" and write with \"upsert\" or \"skip\"."));
 }
 
 /* A table, and each value of a parameter that the query names, has a watermark of its own.  The run's id does not count. */
 static char *
 source_name(const SluiceNode *node, Oid table, Query *query)
 {
-	const char *name = OidIsValid(table) ? quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(table)), get_rel_name(table)) : "query";
+	const char *name =
+		OidIsValid(table)
+			? quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(table)), get_rel_name(table))
+			: "query";
 
 	return psprintf("%s%s", name, param_calls_values((Node *) query, node->declares_run_id ? NULL : "run_id"));
 }
@@ -222,7 +230,8 @@ watermark_query_resolve(SluiceNode *node, const WatermarkSelect *select)
 
 	key = OidIsValid(select->table) ? primary_key(select->table) : NIL;
 	foreach(cell, key)
-		self->clauses.select = psprintf("%s, %s AS \"key: %d\"", self->clauses.select, quote_identifier(lfirst(cell)), foreach_current_index(cell) + 1);
+		self->clauses.select = psprintf("%s, %s AS \"key: %d\"", self->clauses.select, quote_identifier(lfirst(cell)),
+										foreach_current_index(cell) + 1);
 	query = query_analyze(watermark_select_sql(&self->clauses));
 	source->name = source_name(node, select->table, query);
 	source->columns = query_columns(watermark_select_sql(&self->clauses));
@@ -277,14 +286,17 @@ watermark_query_begin(SluiceNode *node, const char *sql, const char *source_name
 	{
 		const char *condition = psprintf("%s OPERATOR(pg_catalog.>=) $1", self->column);
 
-		params->params[0] = (ParamExternData){.value = bound.value, .pflags = PARAM_FLAG_CONST, .ptype = self->scale.type};
+		params->params[0] =
+			(ParamExternData){.value = bound.value, .pflags = PARAM_FLAG_CONST, .ptype = self->scale.type};
 		if (!self->source.serial)
 			condition = psprintf("%s OR %s IS NULL", condition, self->column);
 		if (self->scale.type != INT8OID)
-			condition = psprintf("%s OR %s OPERATOR(pg_catalog.=) '-infinity'::%s", condition, self->column, format_type_be(self->scale.type));
+			condition = psprintf("%s OR %s OPERATOR(pg_catalog.=) '-infinity'::%s", condition, self->column,
+								 format_type_be(self->scale.type));
 		self->clauses.where = both_conditions(self->clauses.where, condition);
 	}
-	self->reader = query_open_with(node, watermark_select_sql(&self->clauses), params, self->source.columns, source_name);
+	self->reader =
+		query_open_with(node, watermark_select_sql(&self->clauses), params, self->source.columns, source_name);
 }
 
 SluiceProgress

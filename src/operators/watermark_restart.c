@@ -57,13 +57,13 @@ struct SourceTable
 	"  ) linked (id, rank) ON id = seqrelid WHERE seqincrement > 0 ORDER BY rank LIMIT 1) s ON true "                                         \
 	"WHERE c.oid = $1::pg_catalog.oid AND a.attnum = $2::pg_catalog.int2 AND c.relkind IN ('r', 'p')"
 
-#define DESCRIBE_REMOTE_ACTIVITY                                                                             \
-	"SELECT pg_catalog.sum(pg_catalog.pg_stat_get_tuples_updated(id)) AS updates, "                          \
-	"  pg_catalog.sum(pg_catalog.pg_stat_get_tuples_deleted(id)) AS deletes, "                               \
-	"  pg_catalog.sum(pg_catalog.pg_relation_filenode(id)::pg_catalog.int8) AS files, "                      \
-	"  pg_catalog.txid_snapshot_xmax(pg_catalog.txid_current_snapshot()) % 4294967296 AS next_xid, "         \
-	"  (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database()) AS database, " \
-	"  pg_catalog.has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE') AS identifiable "      \
+#define DESCRIBE_REMOTE_ACTIVITY                                                                                       \
+	"SELECT pg_catalog.sum(pg_catalog.pg_stat_get_tuples_updated(id)) AS updates, "                                    \
+	"  pg_catalog.sum(pg_catalog.pg_stat_get_tuples_deleted(id)) AS deletes, "                                         \
+	"  pg_catalog.sum(pg_catalog.pg_relation_filenode(id)::pg_catalog.int8) AS files, "                                \
+	"  pg_catalog.txid_snapshot_xmax(pg_catalog.txid_current_snapshot()) % 4294967296 AS next_xid, "                   \
+	"  (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database()) AS database, "           \
+	"  pg_catalog.has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE') AS identifiable "                \
 	"FROM (SELECT $1::pg_catalog.oid UNION SELECT relid FROM pg_catalog.pg_partition_tree($1::pg_catalog.oid)) tree (id)"
 
 /* The primary key comes first.  A column that numbers the rows is as good as a key, though nothing enforces that. */
@@ -155,7 +155,8 @@ add_local_facts(SourceTable *table)
 {
 	Oid sequence = atooid(fact(table->now, "sequence"));
 
-	add_fact(table, "installation", psprintf(UINT64_FORMAT " %u %u", GetSystemIdentifier(), MyDatabaseId, get_extension_oid("sluice", false)));
+	add_fact(table, "installation",
+			 psprintf(UINT64_FORMAT " %u %u", GetSystemIdentifier(), MyDatabaseId, get_extension_oid("sluice", false)));
 	add_fact(table, "next_xid", psprintf("%u", ReadNextTransactionId()));
 	if (OidIsValid(sequence))
 		add_fact(table, "position", psprintf(INT64_FORMAT, activity_sequence_position(sequence)));
@@ -168,14 +169,17 @@ add_remote_facts(SourceTable *table)
 	const char *system = "";
 
 	if (holds(activity, "identifiable"))
-		system = fact(fetch_row(table->remote, "SELECT system_identifier FROM pg_catalog.pg_control_system()", NIL), "system_identifier");
+		system = fact(fetch_row(table->remote, "SELECT system_identifier FROM pg_catalog.pg_control_system()", NIL),
+					  "system_identifier");
 	add_fact(table, "installation", psprintf("%s %s", system, fact(activity, "database")));
 	add_fact(table, "next_xid", fact(activity, "next_xid"));
 	add_fact(table, "updates", fact(activity, "updates"));
 	add_fact(table, "deletes", fact(activity, "deletes"));
 	add_fact(table, "files", fact(activity, "files"));
 	if (holds(table->now, "sequence_readable"))
-		add_fact(table, "position", fact(fetch_row(table->remote, psprintf(SEQUENCE_POSITION_SQL, fact(table->now, "sequence_name")), NIL), "position"));
+		add_fact(table, "position",
+				 fact(fetch_row(table->remote, psprintf(SEQUENCE_POSITION_SQL, fact(table->now, "sequence_name")), NIL),
+					  "position"));
 }
 
 SourceTable *
@@ -183,7 +187,8 @@ source_table_read(Remote *remote, Oid table, int column)
 {
 	SourceTable *source = palloc(sizeof(SourceTable));
 
-	*source = (SourceTable){remote, fetch_row(remote, DESCRIBE_TABLE, list_make2(psprintf("%u", table), psprintf("%d", column)))};
+	*source = (SourceTable){
+		remote, fetch_row(remote, DESCRIBE_TABLE, list_make2(psprintf("%u", table), psprintf("%d", column)))};
 	if (source->now == NULL)
 		return NULL;
 	if (remote == NULL)
@@ -196,7 +201,9 @@ source_table_read(Remote *remote, Oid table, int column)
 List *
 source_table_keys(Remote *remote, Oid table)
 {
-	Jsonb *found = OidIsValid(table) ? doc_field(fetch_row(remote, DESCRIBE_KEYS, list_make1(psprintf("%u", table))), "keys") : NULL;
+	Jsonb *found = OidIsValid(table)
+					   ? doc_field(fetch_row(remote, DESCRIBE_KEYS, list_make1(psprintf("%u", table))), "keys")
+					   : NULL;
 	List *elements = found ? doc_elements(found) : NIL;
 	List *keys = NIL;
 	ListCell *cell;
@@ -222,7 +229,8 @@ source_table_caches(const SourceTable *table)
 Jsonb *
 source_table_save(const SourceTable *table, Jsonb *saved, bool read_rows)
 {
-	static const char *const keys[] = {"installation", "table", "shape", "sequence_file", "position", "next_xid", "updates", "deletes", "files"};
+	static const char *const keys[] = {"installation", "table",	  "shape",	 "sequence_file", "position",
+									   "next_xid",	   "updates", "deletes", "files"};
 	Jsonb *facts = NULL;
 
 	/* A run between a restart and the first new row sees nothing wrong, and must leave the evidence to the next. */
@@ -245,9 +253,11 @@ restart_of_sequence(const SourceTable *table, Jsonb *saved, const Scale *scale, 
 	if (!scale_is_number(scale) || doc_field(table->now, "position") == NULL)
 		return NULL;
 	position = scale_load(scale, table->now, "position");
-	if (scale_compare(scale, position, scale_load(scale, saved, "position")) >= 0 || scale_compare(scale, position, reached) >= 0)
+	if (scale_compare(scale, position, scale_load(scale, saved, "position")) >= 0 ||
+		scale_compare(scale, position, reached) >= 0)
 		return NULL;
-	return psprintf("The sequence %s has been set back from %s to %s.", fact(table->now, "sequence_name"), fact(saved, "position"), fact(table->now, "position"));
+	return psprintf("The sequence %s has been set back from %s to %s.", fact(table->now, "sequence_name"),
+					fact(saved, "position"), fact(table->now, "position"));
 }
 
 /*
@@ -264,14 +274,16 @@ find_recent_row(const SourceTable *table, Jsonb *saved, const RestartEvidence *e
 
 	if (!limit.set || !holds(table->now, "readable"))
 		return NULL;
-	return fetch_row(table->remote,
-					 psprintf("SELECT leaf, place, value, pg_catalog.age(c.xmin) <= last_run AND NOT EXISTS ("
-							  "  SELECT FROM %s o WHERE o.tableoid = leaf AND pg_catalog.age(o.xmin) > pg_catalog.age(c.xmin)) AS emptied "
-							  "FROM (SELECT t.tableoid, t.ctid, t.%s, pg_catalog.age(t.xmin) FROM %s t WHERE t.%s %s $1::%s ORDER BY 3 DESC, 4 LIMIT 1) "
-							  "  highest (leaf, place, value, written), pg_catalog.pg_class c, pg_catalog.age($2::pg_catalog.xid) last_run "
-							  "WHERE c.oid = leaf AND written <= last_run",
-							  name, column, name, column, from_top ? "<=" : "<", type),
-					 list_make2(scale_text(evidence->scale, limit), fact(saved, "next_xid")));
+	return fetch_row(
+		table->remote,
+		psprintf(
+			"SELECT leaf, place, value, pg_catalog.age(c.xmin) <= last_run AND NOT EXISTS ("
+			"  SELECT FROM %s o WHERE o.tableoid = leaf AND pg_catalog.age(o.xmin) > pg_catalog.age(c.xmin)) AS emptied "
+			"FROM (SELECT t.tableoid, t.ctid, t.%s, pg_catalog.age(t.xmin) FROM %s t WHERE t.%s %s $1::%s ORDER BY 3 DESC, 4 LIMIT 1) "
+			"  highest (leaf, place, value, written), pg_catalog.pg_class c, pg_catalog.age($2::pg_catalog.xid) last_run "
+			"WHERE c.oid = leaf AND written <= last_run",
+			name, column, name, column, from_top ? "<=" : "<", type),
+		list_make2(scale_text(evidence->scale, limit), fact(saved, "next_xid")));
 }
 
 /* Might an UPDATE have written the row?  Here its header says so; of another server only the statistics can be seen. */
@@ -316,7 +328,8 @@ is_new_row(const SourceTable *table, Jsonb *saved, const RestartEvidence *eviden
 		return is_number || scale_compare(evidence->scale, evidence->highest, evidence->top) < 0;
 
 	/* Numbers that are not unique may be counted apart for each customer, of whom the source reads one. */
-	return is_number && holds(table->now, "unique") && (table->remote == NULL || sequence_altered || has_changed(table, saved, "deletes"));
+	return is_number && holds(table->now, "unique") &&
+		   (table->remote == NULL || sequence_altered || has_changed(table, saved, "deletes"));
 }
 
 const char *
@@ -337,15 +350,18 @@ restart_of_rows(const SourceTable *table, Jsonb *saved, const RestartEvidence *e
 		return NULL;
 
 	/* Between the bound and the top, it may just be a row that committed late.  Only a cached value outlasts a TRUNCATE. */
-	if (from_top && evidence->fate == TOP_ROW_GONE && scale_compare(evidence->scale, scale_load(evidence->scale, row, "value"), evidence->bound) >= 0 &&
+	if (from_top && evidence->fate == TOP_ROW_GONE &&
+		scale_compare(evidence->scale, scale_load(evidence->scale, row, "value"), evidence->bound) >= 0 &&
 		(source_table_caches(table) || !(replaced || sequence_altered || holds(row, "emptied"))))
 		return NULL;
 
 	if (replaced)
-		return psprintf("The table %s has been replaced by one that has other rows below the watermark.", fact(table->now, "name"));
+		return psprintf("The table %s has been replaced by one that has other rows below the watermark.",
+						fact(table->now, "name"));
 	if (is_new_row(table, saved, evidence, row))
 		return psprintf("The table %s has a new row with %s = %s, and the watermark had reached %s.",
-						fact(table->now, "name"), fact(table->now, "column"), fact(row, "value"), scale_text(evidence->scale, evidence->top));
+						fact(table->now, "name"), fact(table->now, "column"), fact(row, "value"),
+						scale_text(evidence->scale, evidence->top));
 	return NULL;
 }
 
@@ -355,7 +371,8 @@ rows_among_remembered(const SourceTable *table, Jsonb *saved, const RestartEvide
 {
 	const char *column = fact(table->now, "column");
 	const char *type = format_type_be(evidence->scale->type);
-	const char *where = psprintf("t.%s IS NULL OR pg_catalog.lower(t.%s::pg_catalog.text) IN ('infinity', '-infinity', 'nan')", column, column);
+	const char *where = psprintf(
+		"t.%s IS NULL OR pg_catalog.lower(t.%s::pg_catalog.text) IN ('infinity', '-infinity', 'nan')", column, column);
 	List *args = list_make1(fact(saved, "next_xid"));
 	Jsonb *rows;
 
@@ -369,12 +386,14 @@ rows_among_remembered(const SourceTable *table, Jsonb *saved, const RestartEvide
 		args = lappend(args, scale_text(evidence->scale, evidence->bound));
 		where = psprintf("%s AND t.%s >= $3::%s", where, column, type);
 	}
-	rows = doc_field(fetch_row(NULL,
-							   psprintf("SELECT pg_catalog.jsonb_agg(r) AS rows FROM (SELECT t.tableoid AS leaf, t.ctid AS place, "
-										"pg_catalog.age(t.xmin) <= pg_catalog.age($1::pg_catalog.xid) AS recent FROM %s t WHERE %s) r",
-										fact(table->now, "name"), where),
-							   args),
-					 "rows");
+	rows = doc_field(
+		fetch_row(
+			NULL,
+			psprintf("SELECT pg_catalog.jsonb_agg(r) AS rows FROM (SELECT t.tableoid AS leaf, t.ctid AS place, "
+					 "pg_catalog.age(t.xmin) <= pg_catalog.age($1::pg_catalog.xid) AS recent FROM %s t WHERE %s) r",
+					 fact(table->now, "name"), where),
+			args),
+		"rows");
 	return rows ? doc_elements(rows) : NIL;
 }
 
@@ -393,7 +412,8 @@ source_table_inserted(const SourceTable *table, Jsonb *saved, const RestartEvide
 
 	/* Statistics lag, so it is not enough that they show no update. */
 	if (table->remote != NULL)
-		return !has_changed(table, saved, "updates") && (has_changed(table, saved, "deletes") || has_changed(table, saved, "files"));
+		return !has_changed(table, saved, "updates") &&
+			   (has_changed(table, saved, "deletes") || has_changed(table, saved, "files"));
 	if (!holds(table->now, "readable"))
 		return false;
 	foreach(cell, rows_among_remembered(table, saved, evidence))

@@ -37,8 +37,7 @@ scale_of(Oid type)
 		case TIMESTAMPTZOID:
 			return (Scale){base, base, timestamp_cmp};
 		default:
-			ereport(ERROR,
-					errcode(ERRCODE_DATATYPE_MISMATCH),
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 					errmsg("a column of type %s cannot be a watermark", format_type_be(type)),
 					errhint("Choose an integer, numeric, date or timestamp column."));
 	}
@@ -134,7 +133,8 @@ scale_text(const Scale *scale, Mark mark)
 {
 	const int utc = 0;
 
-	return scale_is_number(scale) ? text_from_value(scale->type, mark.value) : JsonEncodeDateTime(NULL, mark.value, scale->type, &utc);
+	return scale_is_number(scale) ? text_from_value(scale->type, mark.value)
+								  : JsonEncodeDateTime(NULL, mark.value, scale->type, &utc);
 }
 
 Jsonb *
@@ -169,8 +169,7 @@ scale_parse_margin(const Scale *scale, const char *text)
 
 		/* As an interval, a bare number would be seconds. */
 		if (text[strspn(text, "0123456789. ")] == '\0' && strcmp(text, "0") != 0)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("lookback for a column of type %s needs a unit", format_type_be(scale->type)),
 					errhint("Give an interval, such as \"10 minutes\" or \"2 days\"."));
 		margin = parse(INTERVALOID, text);
@@ -178,9 +177,7 @@ scale_parse_margin(const Scale *scale, const char *text)
 		valid = interval->time >= 0 && interval->day >= 0 && interval->month >= 0 && interval->month < PG_INT32_MAX;
 	}
 	if (!valid)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("lookback must be finite and not negative"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("lookback must be finite and not negative"));
 	return margin;
 }
 
@@ -200,7 +197,8 @@ scale_subtract(const Scale *scale, Mark mark, Datum margin)
 		case NUMERICOID:
 			return (Mark){true, DirectFunctionCall2(numeric_sub, mark.value, margin)};
 		case DATEOID:
-			return (Mark){true, DirectFunctionCall1(timestamp_date, DirectFunctionCall2(date_mi_interval, mark.value, margin))};
+			return (Mark){
+				true, DirectFunctionCall1(timestamp_date, DirectFunctionCall2(date_mi_interval, mark.value, margin))};
 		case TIMESTAMPOID:
 			return (Mark){true, DirectFunctionCall2(timestamp_mi_interval, mark.value, margin)};
 		default:

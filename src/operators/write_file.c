@@ -57,16 +57,21 @@ static const char *const format_choices[] = {"csv", "fixed", "json", "jsonl", "x
 
 static const SluiceOption write_file_options[] = {
 	{"path", SLUICE_OPTION_PATH, "the file; a name that ends in .gz or .zst is compressed", .required = true},
-	{"format", SLUICE_OPTION_CHOICE, "the file format; by default that of the extension, else csv", .choices = format_choices},
-	{"header", SLUICE_OPTION_BOOLEAN, .description = "whether a first record names the columns; by default only in csv"},
-	{"delimiter", SLUICE_OPTION_TEXT, .description = "what separates fields; by default a comma, or a tab in a .tsv file"},
-	{"quote", SLUICE_OPTION_TEXT, "the character around a field that needs it; empty for none", .default_json = "\"\\\"\""},
+	{"format", SLUICE_OPTION_CHOICE, "the file format; by default that of the extension, else csv",
+	 .choices = format_choices},
+	{"header", SLUICE_OPTION_BOOLEAN,
+	 .description = "whether a first record names the columns; by default only in csv"},
+	{"delimiter", SLUICE_OPTION_TEXT,
+	 .description = "what separates fields; by default a comma, or a tab in a .tsv file"},
+	{"quote", SLUICE_OPTION_TEXT, "the character around a field that needs it; empty for none",
+	 .default_json = "\"\\\"\""},
 	{"escape", SLUICE_OPTION_TEXT, .description = "the character before a quote inside quotes; by default the quote"},
 	{"null", SLUICE_OPTION_LIST, .description = "what stands for NULL; of a list, the first; by default nothing"},
 	{"encoding", SLUICE_OPTION_TEXT, "the file's character encoding", .default_json = "\"UTF8\""},
 	{"decimal", SLUICE_OPTION_JSON, .description = "the decimal mark, or an object from columns to marks"},
 	{"date_format", SLUICE_OPTION_JSON, .description = "a date template, or an object from columns to templates"},
-	{"spreadsheet", SLUICE_OPTION_BOOLEAN, "put an apostrophe before text that a spreadsheet would evaluate", .default_json = "true", .neutral = true},
+	{"spreadsheet", SLUICE_OPTION_BOOLEAN, "put an apostrophe before text that a spreadsheet would evaluate",
+	 .default_json = "true", .neutral = true},
 	{"widths", SLUICE_OPTION_JSON, .description = "for each column of a fixed file, a width or [start, width]"},
 	{"root", SLUICE_OPTION_TEXT, "the XML element around all records", .default_json = "\"records\""},
 	{"record", SLUICE_OPTION_TEXT, "the XML element that is one record", .default_json = "\"record\""},
@@ -128,7 +133,8 @@ replay_path(const char *path, int64 run_id)
 static bool
 is_encodable(const WriteFile *state, int start)
 {
-	return state->encoder == NULL || encoder_keeps(state->trial_encoder, state->text.data + start, state->text.len - start);
+	return state->encoder == NULL ||
+		   encoder_keeps(state->trial_encoder, state->text.data + start, state->text.len - start);
 }
 
 static void
@@ -141,9 +147,7 @@ prepare_writer(SluiceNode *node, WriteFile *state)
 	};
 
 	if (request->columns->natts == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot write a file of no columns"));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("cannot write a file of no columns"));
 	if (!state->format->makes_utf8)
 	{
 		state->encoder = encoder_create(state->encoding);
@@ -155,8 +159,7 @@ prepare_writer(SluiceNode *node, WriteFile *state)
 	state->writer = state->format->open(request, &state->text);
 	state->null_is_blank = state->format->null_is_blank != NULL && state->format->null_is_blank(state->writer);
 	if (!is_encodable(state, 0))
-		ereport(ERROR,
-				errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
+		ereport(ERROR, errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
 				errmsg("header has a character that encoding \"%s\" lacks", state->encoding));
 }
 
@@ -188,7 +191,8 @@ author_of(SluiceNode *node)
 
 	/* A read-only transaction gives its run no id. */
 	if (*author == 0)
-		*author = node->run_id != 0 ? hash_bytes_extended((const unsigned char *) run, sizeof(run), 0) : pg_prng_uint64(&pg_global_prng_state);
+		*author = node->run_id != 0 ? hash_bytes_extended((const unsigned char *) run, sizeof(run), 0)
+									: pg_prng_uint64(&pg_global_prng_state);
 	return *author;
 }
 
@@ -240,7 +244,8 @@ flush_text(SluiceNode *node, WriteFile *state)
 static SluiceError *
 encoding_error(const WriteFile *state, const FieldText *fields)
 {
-	SluiceError *error = error_make(ERRCODE_UNTRANSLATABLE_CHARACTER, "value has a character that encoding \"%s\" lacks", state->encoding);
+	SluiceError *error = error_make(ERRCODE_UNTRANSLATABLE_CHARACTER,
+									"value has a character that encoding \"%s\" lacks", state->encoding);
 
 	for (int i = 0; i < state->request.columns->natts; i++)
 	{
@@ -253,7 +258,8 @@ encoding_error(const WriteFile *state, const FieldText *fields)
 static SluiceError *
 blank_line_error(const WriteFile *state)
 {
-	return blame_field(error_make(ERRCODE_NULL_VALUE_NOT_ALLOWED, "NULL would be a blank line at the start or end of the file, which is not a record"),
+	return blame_field(error_make(ERRCODE_NULL_VALUE_NOT_ALLOWED,
+								  "NULL would be a blank line at the start or end of the file, which is not a record"),
 					   &state->request, 0, "Set the option \"null\".");
 }
 
@@ -337,7 +343,9 @@ write_rows(SluiceNode *node, WriteFile *state, const SluiceBatch *batch, int fir
 		const SluiceError *error = errors[row];
 
 		if (error == NULL)
-			error = unlikely(state->null_is_blank) && fields[0].data == NULL ? hold_blank(node, state, batch, first + row) : append_record(state, fields);
+			error = unlikely(state->null_is_blank) && fields[0].data == NULL
+						? hold_blank(node, state, batch, first + row)
+						: append_record(state, fields);
 		if (error != NULL)
 			sluice_reject(node, 0, batch, first + row, error);
 		if (state->text.len >= FLUSH_BYTES)

@@ -72,14 +72,20 @@ static const char *const extra_columns_choices[] = {"error", "ignore", NULL};
 
 static const SluiceOption options[] = {
 	{"table", SLUICE_OPTION_TABLE, "the table, view or foreign table to write to", .required = true},
-	{"mode", SLUICE_OPTION_CHOICE, "how records are written; \"append\" rejects one whose key exists", "\"append\"", .choices = modes},
+	{"mode", SLUICE_OPTION_CHOICE, "how records are written; \"append\" rejects one whose key exists", "\"append\"",
+	 .choices = modes},
 	{"key", SLUICE_OPTION_LIST, .description = "the columns that identify a row; by default the primary key"},
 	{"delete_when", SLUICE_OPTION_SQL, .description = "for \"upsert\": the condition that makes a record a delete"},
-	{"on_full", SLUICE_OPTION_CHOICE, "what a full run does with the rows that the table has", "\"keep\"", .choices = on_full_choices, .neutral = true},
-	{"allow_empty", SLUICE_OPTION_BOOLEAN, "for \"replace\": let an input without records empty the table", .default_json = "false", .neutral = true},
-	{"truncate", SLUICE_OPTION_BOOLEAN, "for \"replace\": use TRUNCATE, which is faster and blocks readers", .default_json = "false", .neutral = true},
-	{"create", SLUICE_OPTION_BOOLEAN, "make a missing table from the incoming columns", .default_json = "false", .neutral = true},
-	{"extra_columns", SLUICE_OPTION_CHOICE, "what to do about an incoming column that the table lacks", "\"error\"", .choices = extra_columns_choices},
+	{"on_full", SLUICE_OPTION_CHOICE, "what a full run does with the rows that the table has", "\"keep\"",
+	 .choices = on_full_choices, .neutral = true},
+	{"allow_empty", SLUICE_OPTION_BOOLEAN, "for \"replace\": let an input without records empty the table",
+	 .default_json = "false", .neutral = true},
+	{"truncate", SLUICE_OPTION_BOOLEAN, "for \"replace\": use TRUNCATE, which is faster and blocks readers",
+	 .default_json = "false", .neutral = true},
+	{"create", SLUICE_OPTION_BOOLEAN, "make a missing table from the incoming columns", .default_json = "false",
+	 .neutral = true},
+	{"extra_columns", SLUICE_OPTION_CHOICE, "what to do about an incoming column that the table lacks", "\"error\"",
+	 .choices = extra_columns_choices},
 	MISSING_COLUMNS_OPTION,
 	{NULL},
 };
@@ -126,7 +132,8 @@ may_replace(SluiceNode *node)
 static bool
 replaces(SluiceNode *node)
 {
-	bool first = node->rebuilding && sluice_claim_table(node, RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, false));
+	bool first = node->rebuilding &&
+				 sluice_claim_table(node, RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, false));
 
 	return may_replace(node) && (first || write_table_writing(node) == SLUICE_REPLACES);
 }
@@ -137,8 +144,7 @@ require_mode(SluiceNode *node, const char *option, int mode)
 	const SluiceValue *value = sluice_option(node, option);
 
 	if ((value->boolean || value->text != NULL) && sluice_option(node, "mode")->integer != mode)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"%s\" needs \"mode\" to be \"%s\"", option, modes[mode]));
 }
 
@@ -154,8 +160,7 @@ check_options(SluiceNode *node)
 		require_mode(node, "truncate", MODE_REPLACE);
 	}
 	else if (mode == WRITE_UPDATE || mode == WRITE_DELETE)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"on_full\" cannot be \"replace\" when \"mode\" is \"%s\"", modes[mode]),
 				errdetail("That mode adds no rows, so the table would stay empty."));
 }
@@ -231,10 +236,12 @@ find_missing_columns(SluiceNode *node, WriteTable *state)
 	{
 		const char *name = column_name(target->fields, field);
 
-		if (target_find_column(target, name) < 0 && !bms_is_member(field, state->delete_when_fields) && !missing_columns_is_read(node, name))
+		if (target_find_column(target, name) < 0 && !bms_is_member(field, state->delete_when_fields) &&
+			!missing_columns_is_read(node, name))
 			state->ignored = name;
 	}
-	if (node->replay != NULL || option == MISSING_COLUMNS_DEFAULT || (option == MISSING_COLUMNS_UNSET && state->ignored == NULL))
+	if (node->replay != NULL || option == MISSING_COLUMNS_DEFAULT ||
+		(option == MISSING_COLUMNS_UNSET && state->ignored == NULL))
 		return;
 
 	writable = target_writable_columns(target);
@@ -257,7 +264,8 @@ bind_input(SluiceNode *node, WriteTable *state)
 	bool ignore_extra = sluice_option(node, "extra_columns")->integer == EXTRA_COLUMNS_IGNORE;
 
 	state->target = open_target(node);
-	target_bind(state->target, fields, ignore_extra ? bms_add_range(NULL, 0, fields->natts - 1) : state->delete_when_fields);
+	target_bind(state->target, fields,
+				ignore_extra ? bms_add_range(NULL, 0, fields->natts - 1) : state->delete_when_fields);
 	state->assignment = assignment_create(state->target);
 	find_missing_columns(node, state);
 }
@@ -299,13 +307,15 @@ write_table_destination(SluiceNode *producer)
 	Target *target;
 	List *withheld;
 
-	if (node == NULL || node->op != &write_table_operator || !OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
+	if (node == NULL || node->op != &write_table_operator ||
+		!OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
 		return NULL;
 	destination = palloc0(sizeof(Destination));
 	destination->writer = node;
 	destination->columns = write_table_suggest_columns(node, &withheld);
 	target = open_target(node);
-	destination->ignores_extra = sluice_option(node, "extra_columns")->integer == EXTRA_COLUMNS_IGNORE || target->mode == WRITE_DELETE;
+	destination->ignores_extra =
+		sluice_option(node, "extra_columns")->integer == EXTRA_COLUMNS_IGNORE || target->mode == WRITE_DELETE;
 	for (int column = 0; column < target->columns->natts; column++)
 	{
 		char *name = pstrdup(column_name(target->columns, column));
@@ -423,9 +433,9 @@ check_source(SluiceNode *node, const SluiceBatch *batch, int row)
 	while ((field = bms_next_member(state->delete_when_fields, field)) >= 0)
 	{
 		if (header_lacks(source, target->fields, batch, row, field))
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("\"%s\" has no column \"%s\", which \"delete_when\" reads", source->name, column_name(target->fields, field)));
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("\"%s\" has no column \"%s\", which \"delete_when\" reads", source->name,
+						   column_name(target->fields, field)));
 	}
 	node->current_origin = (SluiceOrigin){0};
 }
@@ -445,7 +455,8 @@ check_missing_columns(SluiceNode *node, const SluiceBatch *batch, int row)
 		int field = target->field_of[column];
 
 		if (field == NO_FIELD || header_lacks(source, target->fields, batch, row, field))
-			missing_columns_check(missing_columns_option(node), source->name, column_name(target->columns, column), false, source->may_rename ? state->ignored : NULL);
+			missing_columns_check(missing_columns_option(node), source->name, column_name(target->columns, column),
+								  false, source->may_rename ? state->ignored : NULL);
 	}
 }
 
@@ -536,7 +547,8 @@ check_replayed(SluiceNode *node, TableRows *rows)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(node->context);
 
-		state->former_keys = former_keys_recall(state->target, node->replay->first_descriptions, node->replay->later_descriptions, node->replay->deleted);
+		state->former_keys = former_keys_recall(state->target, node->replay->first_descriptions,
+												node->replay->later_descriptions, node->replay->deleted);
 		MemoryContextSwitchTo(caller);
 	}
 	overtaken_check(state->target, rows, node->replay, state->former_keys);
@@ -567,7 +579,8 @@ write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
 		replacement_note_filling(state->replacement);
 		state->replacement = NULL;
 	}
-	for (int row = 0; (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->deleted && row < batch->nrows; row++)
+	for (int row = 0;
+		 (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->deleted && row < batch->nrows; row++)
 		node->deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
 	for (int row = 0; row < batch->nrows; row++)
 	{
@@ -575,7 +588,8 @@ write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
 			continue;
 
 		/* On a second try, an upsert could overwrite a later record of its key. */
-		if (state->holdback == NULL || state->target->mode == WRITE_UPSERT || !holdback_retry(state->holdback, batch, row, rows->errors[row]))
+		if (state->holdback == NULL || state->target->mode == WRITE_UPSERT ||
+			!holdback_retry(state->holdback, batch, row, rows->errors[row]))
 			sluice_reject(node, input, batch, row, rows->errors[row]);
 	}
 }
@@ -649,7 +663,8 @@ write_table_describe_target(SluiceNode *node, int64 max_rows)
 	Jsonb *description = NULL;
 	Target *target;
 
-	if (sluice_option(node, "mode")->integer != WRITE_UPSERT || !OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
+	if (sluice_option(node, "mode")->integer != WRITE_UPSERT ||
+		!OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
 		return NULL;
 	target = open_target(node);
 	node->target = RelationGetRelid(target->relation);

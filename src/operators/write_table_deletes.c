@@ -46,7 +46,8 @@ delete_when_suggest(const char *sql, TupleDesc columns, TupleDesc table)
 		wider = CreateTemplateTupleDesc(columns->natts + 1);
 		for (int column = 1; column <= columns->natts; column++)
 			TupleDescCopyEntry(wider, (AttrNumber) column, columns, (AttrNumber) column);
-		TupleDescInitEntry(wider, (AttrNumber) wider->natts, name, IsA(condition, ColumnRef) ? BOOLOID : TEXTOID, -1, 0);
+		TupleDescInitEntry(wider, (AttrNumber) wider->natts, name, IsA(condition, ColumnRef) ? BOOLOID : TEXTOID, -1,
+						   0);
 		columns = wider;
 	}
 	return columns;

@@ -34,8 +34,7 @@ check_replacement(void *arg)
 	const Replacement *replacement = arg;
 
 	if (stands(replacement->emptied_by) && !stands(replacement->filled_by))
-		ereport(ERROR,
-				errcode(ERRCODE_NO_DATA_FOUND),
+		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
 				errmsg("there is no good record to replace the rows of \"%s\" with", NameStr(replacement->table)),
 				errdetail("The input is empty, or all its records were dropped or rejected."),
 				errhint("Set \"allow_empty\" to let the table become empty."));
@@ -45,7 +44,8 @@ Replacement *
 replacement_begin(SluiceNode *node, Target *target, bool only_on_full)
 {
 	bool truncate = sluice_option(node, "truncate")->boolean;
-	Replacement *replacement = sluice_run_storage(node, psprintf("replace %u", RelationGetRelid(target->relation)), sizeof(Replacement));
+	Replacement *replacement =
+		sluice_run_storage(node, psprintf("replace %u", RelationGetRelid(target->relation)), sizeof(Replacement));
 
 	if (stands(replacement->emptied_by))
 		target_close(target);

@@ -42,9 +42,7 @@ server_message(const Remote *remote, const char *message)
 static void
 report_lost(const Remote *remote)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_CONNECTION_FAILURE),
-			errmsg("lost the connection to server \"%s\"", remote->server),
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg("lost the connection to server \"%s\"", remote->server),
 			errdetail_internal("%s", libpq_message(remote)));
 }
 
@@ -65,8 +63,7 @@ report_refusal(const Remote *remote)
 
 	/* A cancel over there is a failure here. */
 	code = MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
-	ereport(ERROR,
-			errcode(code == ERRCODE_QUERY_CANCELED ? ERRCODE_FDW_ERROR : code),
+	ereport(ERROR, errcode(code == ERRCODE_QUERY_CANCELED ? ERRCODE_FDW_ERROR : code),
 			errmsg("server \"%s\" reported: %s", remote->server, server_message(remote, message)),
 			detail ? errdetail_internal("%s", server_message(remote, detail)) : 0,
 			hint ? errhint("%s", server_message(remote, hint)) : 0);
@@ -75,9 +72,7 @@ report_refusal(const Remote *remote)
 static void
 report_silence(const Remote *remote, double seconds, const char *option)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_CONNECTION_FAILURE),
-			errmsg("timed out waiting for server \"%s\"", remote->server),
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg("timed out waiting for server \"%s\"", remote->server),
 			errdetail("It was silent for %g s.", seconds),
 			errhint("If it needs more time, raise the option \"%s\".", option));
 }
@@ -98,8 +93,9 @@ wait_for_socket(const Remote *remote, int events, double seconds)
 		CHECK_FOR_INTERRUPTS();
 		if (left <= 0)
 			return false;
-		happened = WaitLatchOrSocket(MyLatch, events | WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PQsocket(remote->conn),
-									 (long) ceil(Min(left, SECS_PER_HOUR) * 1000), PG_WAIT_EXTENSION);
+		happened =
+			WaitLatchOrSocket(MyLatch, events | WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PQsocket(remote->conn),
+							  (long) ceil(Min(left, SECS_PER_HOUR) * 1000), PG_WAIT_EXTENSION);
 		if (happened & events)
 			return true;
 		ResetLatch(MyLatch);
@@ -155,12 +151,14 @@ complete_connection(Remote *remote, const RemoteServer *server)
 {
 	int connect_timeout = remote->conn ? hosts_connect_timeout(remote->conn) : 0;
 	double patience = connect_timeout > 0 ? connect_timeout : remote->timeout;
-	PostgresPollingStatusType status = PQstatus(remote->conn) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
+	PostgresPollingStatusType status =
+		PQstatus(remote->conn) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
 
 	PQsetNoticeReceiver(remote->conn, ignore_notice, NULL);
 	while (status == PGRES_POLLING_READING || status == PGRES_POLLING_WRITING)
 	{
-		if (!wait_for_socket(remote, status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE, patience))
+		if (!wait_for_socket(remote, status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE,
+							 patience))
 		{
 			const RemoteServer *others = hosts_without(server, remote->conn);
 
@@ -171,16 +169,16 @@ complete_connection(Remote *remote, const RemoteServer *server)
 		status = PQconnectPoll(remote->conn);
 	}
 	if (status != PGRES_POLLING_OK || PQsetnonblocking(remote->conn, true) != 0)
-		ereport(ERROR,
-				errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
 				errmsg("could not connect to server \"%s\"", server->name),
 				errdetail_internal("%s", libpq_message(remote)));
 	if (server->needs_password && !PQconnectionUsedPassword(remote->conn))
-		ereport(ERROR,
-				errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
-				errmsg("password is required for server \"%s\"", server->name),
-				errdetail("Non-superusers cannot connect if the server does not request a password."),
-				errhint("Change that server's authentication method, or have a superuser set password_required to false in the user mapping."));
+		ereport(
+			ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+			errmsg("password is required for server \"%s\"", server->name),
+			errdetail("Non-superusers cannot connect if the server does not request a password."),
+			errhint(
+				"Change that server's authentication method, or have a superuser set password_required to false in the user mapping."));
 	return NULL;
 }
 
@@ -195,8 +193,7 @@ remote_connect(const RemoteServer *server, double timeout)
 		.closer = {.func = close_connection, .arg = remote},
 	};
 	if (!AcquireExternalFD())
-		ereport(ERROR,
-				errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
 				errmsg("could not connect to server \"%s\"", server->name),
 				errdetail("There are too many open files on the local server."));
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &remote->closer);
@@ -324,7 +321,8 @@ remote_is_alive(Remote *remote)
 
 		if (PQisBusy(remote->conn))
 		{
-			alive = PQsocket(remote->conn) >= 0 && wait_for_socket(remote, WL_SOCKET_READABLE, remote->timeout) && PQconsumeInput(remote->conn);
+			alive = PQsocket(remote->conn) >= 0 && wait_for_socket(remote, WL_SOCKET_READABLE, remote->timeout) &&
+					PQconsumeInput(remote->conn);
 			continue;
 		}
 		if ((answer = PQgetResult(remote->conn)) == NULL)

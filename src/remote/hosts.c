@@ -19,9 +19,7 @@ option_value(PGconn *conn, const char *keyword)
 	char *value = pstrdup("");
 
 	if (options == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OUT_OF_MEMORY),
-				errmsg("could not get libpq's connection options"));
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("could not get libpq's connection options"));
 	for (const PQconninfoOption *option = options; option->keyword != NULL; option++)
 		if (option->val != NULL && strcmp(option->keyword, keyword) == 0)
 			value = pstrdup(option->val);
@@ -111,7 +109,8 @@ hosts_without(const RemoteServer *server, PGconn *conn)
 	{
 		const char *address = item_for_host(addresses, host);
 
-		if (item_matches(item_for_host(names, host), PQhost(conn)) && item_matches(item_for_host(ports, host), PQport(conn)) &&
+		if (item_matches(item_for_host(names, host), PQhost(conn)) &&
+			item_matches(item_for_host(ports, host), PQport(conn)) &&
 			(item_matches(address, PQhostaddr(conn)) || item_matches(address, PQhost(conn))))
 			return with_hosts(server, join_others(names, host), join_others(addresses, host), join_others(ports, host));
 	}

@@ -26,9 +26,7 @@ is_libpq_option(const char *name)
 	static PQconninfoOption *options = NULL;
 
 	if (options == NULL && (options = PQconndefaults()) == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OUT_OF_MEMORY),
-				errmsg("could not get libpq's connection options"));
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("could not get libpq's connection options"));
 
 	/* "D" marks those for debugging and replication. */
 	for (const PQconninfoOption *option = options; option->keyword != NULL; option++)
@@ -71,11 +69,11 @@ add_mapping(RemoteServer *server, const UserMapping *mapping, bool trusted)
 		bool names_file = strcmp(name, "sslcert") == 0 || strcmp(name, "sslkey") == 0;
 
 		if (names_file && !trusted)
-			ereport(ERROR,
-					errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					errmsg("cannot use \"%s\" in the user mapping for server \"%s\"", name, server->name),
 					errhint("Create the server with the foreign-data wrapper postgres_fdw."));
-		if (names_file || strcmp(name, "user") == 0 || strcmp(name, "password") == 0 || strcmp(name, "sslpassword") == 0)
+		if (names_file || strcmp(name, "user") == 0 || strcmp(name, "password") == 0 ||
+			strcmp(name, "sslpassword") == 0)
 			add_option(server, name, defGetString(option));
 		if (strcmp(name, "password") == 0)
 			has_password = defGetString(option)[0] != '\0';
@@ -83,8 +81,7 @@ add_mapping(RemoteServer *server, const UserMapping *mapping, bool trusted)
 			server->needs_password = false;
 	}
 	if (server->needs_password && !has_password)
-		ereport(ERROR,
-				errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+		ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
 				errmsg("password is required for server \"%s\"", server->name),
 				errdetail("Non-superusers must provide a password in the user mapping."));
 }

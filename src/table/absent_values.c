@@ -24,17 +24,23 @@
 static void
 check_unsure_null(const Target *target, const TableRows *rows, int row, int column)
 {
-	bool updates = (target->mode == WRITE_UPSERT || target->mode == WRITE_UPDATE) && !bms_is_member(column, target->key->columns);
+	bool updates =
+		(target->mode == WRITE_UPSERT || target->mode == WRITE_UPDATE) && !bms_is_member(column, target->key->columns);
 
-	if (rows_deletes(rows, row) || !(updates || (target_inserts(target) && base_table_default(target->relation, column) != NULL)))
+	if (rows_deletes(rows, row) ||
+		!(updates || (target_inserts(target) && base_table_default(target->relation, column) != NULL)))
 		return;
 	*rows->blame = rows->batch.origins[row];
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot tell whether column \"%s\" is NULL or absent", column_name(target->columns, column)),
-			updates ? errdetail("A query or function gave NULL for records that lack a value. NULL would replace the row's value, and an absent value would keep it.")
-					: errdetail("A query or function gave NULL for records that lack a value. An absent value would take the column's default."),
-			errhint("Compute the column in a \"map\" node, give it a value with coalesce(), or set the reader's option \"absent_as_null\"."));
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("cannot tell whether column \"%s\" is NULL or absent", column_name(target->columns, column)),
+		updates
+			? errdetail(
+				  "A query or function gave NULL for records that lack a value. NULL would replace the row's value, and an absent value would keep it.")
+			: errdetail(
+				  "A query or function gave NULL for records that lack a value. An absent value would take the column's default."),
+		errhint(
+			"Compute the column in a \"map\" node, give it a value with coalesce(), or set the reader's option \"absent_as_null\"."));
 }
 
 void

@@ -44,10 +44,9 @@ struct Assignment
 static void
 report_no_cast(Form_pg_attribute column, Form_pg_attribute field)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg("column \"%s\" is of type %s but the incoming column is of type %s",
-				   NameStr(column->attname), format_type_be(column->atttypid), format_type_be(field->atttypid)),
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column \"%s\" is of type %s but the incoming column is of type %s", NameStr(column->attname),
+				   format_type_be(column->atttypid), format_type_be(field->atttypid)),
 			errhint("Cast it in a \"map\" node, or give the edge \"columns\"."));
 }
 

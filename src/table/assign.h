@@ -17,6 +17,7 @@ extern Assignment *assignment_create(const Target *target);
  * Columns that are not supplied come out NULL.  A row is refused if a cast fails
  * or it lacks its key.  The last two arguments are as in TableRows.
  */
-extern TableRows *assign_rows(Assignment *assignment, const SluiceBatch *batch, const bool *deletes, SluiceOrigin *blame);
+extern TableRows *assign_rows(Assignment *assignment, const SluiceBatch *batch, const bool *deletes,
+							  SluiceOrigin *blame);
 
 #endif /* SLUICE_TABLE_ASSIGN_H */

@@ -31,7 +31,8 @@ passes_writes_on(Relation relation)
 
 	if (relation->rd_rel->relkind != RELKIND_VIEW || has_instead_rules(relation))
 		return false;
-	if (triggers != NULL && (triggers->trig_insert_instead_row || triggers->trig_update_instead_row || triggers->trig_delete_instead_row))
+	if (triggers != NULL &&
+		(triggers->trig_insert_instead_row || triggers->trig_update_instead_row || triggers->trig_delete_instead_row))
 		return false;
 	return view_query_is_auto_updatable(get_view_query(relation), false) == NULL;
 }
@@ -57,19 +58,24 @@ descend(BaseTable *base, Relation relation, int ncolumns, Oid role, LOCKMODE loc
 		base->has_rules = has_instead_rules(relation);
 		base->row_security = check_enable_rls(base->oid, role, true) == RLS_ENABLED;
 		base->may_swallow = base->relkind != RELKIND_RELATION || relation->rd_rel->relhassubclass ||
-							(relation->trigdesc != NULL && (relation->trigdesc->trig_update_before_row || relation->trigdesc->trig_delete_before_row));
+							(relation->trigdesc != NULL && (relation->trigdesc->trig_update_before_row ||
+															relation->trigdesc->trig_delete_before_row));
 		return;
 	}
 
 	query = get_view_query(relation);
 	for (int column = 0; column < ncolumns; column++)
 	{
-		const TargetEntry *entry = base->column_of[column] < 0 ? NULL : get_tle_by_resno(query->targetList, (AttrNumber) (base->column_of[column] + 1));
+		const TargetEntry *entry =
+			base->column_of[column] < 0
+				? NULL
+				: get_tle_by_resno(query->targetList, (AttrNumber) (base->column_of[column] + 1));
 
 		base->column_of[column] = entry != NULL && entry->resorigcol > 0 ? entry->resorigcol - 1 : -1;
 	}
 	below = table_open(relation_below(query), lock);
-	descend(base, below, ncolumns, RelationHasSecurityInvoker(relation) ? InvalidOid : relation->rd_rel->relowner, lock);
+	descend(base, below, ncolumns, RelationHasSecurityInvoker(relation) ? InvalidOid : relation->rd_rel->relowner,
+			lock);
 	table_close(below, NoLock);
 }
 

@@ -183,7 +183,8 @@ fill_page(Relation index, Buffer buffer, NextEntry next, void *arg)
 
 	while ((entry = next(arg)) != NULL && PageGetFreeSpace(page) >= IndexTupleSize(entry))
 	{
-		if (PageAddItem(page, (Item) entry, IndexTupleSize(entry), InvalidOffsetNumber, false, false) == InvalidOffsetNumber)
+		if (PageAddItem(page, (Item) entry, IndexTupleSize(entry), InvalidOffsetNumber, false, false) ==
+			InvalidOffsetNumber)
 			elog(ERROR, "could not add an entry to index \"%s\"", RelationGetRelationName(index));
 		count++;
 	}

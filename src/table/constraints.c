@@ -56,8 +56,9 @@ add_not_null(Constraints *constraints, const Target *target, int column)
 static SluiceError *
 check_violation(Relation relation, const char *name)
 {
-	SluiceError *error = error_make(ERRCODE_CHECK_VIOLATION, "new row for relation \"%s\" violates check constraint \"%s\"",
-									RelationGetRelationName(relation), name);
+	SluiceError *error =
+		error_make(ERRCODE_CHECK_VIOLATION, "new row for relation \"%s\" violates check constraint \"%s\"",
+				   RelationGetRelationName(relation), name);
 
 	error->constraint_name = pstrdup(name);
 	return error;
@@ -73,7 +74,8 @@ constraints_bounds_violation(Relation partition)
 static void
 add_check(Constraints *constraints, Expr *condition, SluiceError *violation)
 {
-	constraints->checks[constraints->nchecks++] = (Check){text_casts_mark(ExecInitExpr(expression_planner(condition), NULL)), violation};
+	constraints->checks[constraints->nchecks++] =
+		(Check){text_casts_mark(ExecInitExpr(expression_planner(condition), NULL)), violation};
 }
 
 /* Does a condition depend on the supplied columns and nothing else? */
@@ -105,7 +107,8 @@ create(const Target *target, bool only_supplied)
 	constraints->not_nulls = palloc(descriptor->natts * sizeof(NotNull));
 	for (int column = 0; column < descriptor->natts; column++)
 	{
-		if (TupleDescAttr(descriptor, column)->attnotnull && (!only_supplied || bms_is_member(column, target->supplied)))
+		if (TupleDescAttr(descriptor, column)->attnotnull &&
+			(!only_supplied || bms_is_member(column, target->supplied)))
 			add_not_null(constraints, target, column);
 	}
 
@@ -119,7 +122,8 @@ create(const Target *target, bool only_supplied)
 			add_check(constraints, (Expr *) condition, check_violation(relation, definition->ccname));
 	}
 	if (relation->rd_rel->relispartition && !target->routed && !only_supplied)
-		add_check(constraints, make_ands_explicit(RelationGetPartitionQual(relation)), constraints_bounds_violation(relation));
+		add_check(constraints, make_ands_explicit(RelationGetPartitionQual(relation)),
+				  constraints_bounds_violation(relation));
 
 	if (constraints->nchecks > 0)
 	{

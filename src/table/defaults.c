@@ -41,8 +41,8 @@ defaults_expression(const Target *target, int column)
 	/* As in INSERT, a domain has its say about the NULL of a column left out. */
 	if (expression == NULL && DomainHasConstraints(attribute->atttypid))
 		expression = coerce_to_target_type(NULL, (Node *) makeNullConst(UNKNOWNOID, -1, InvalidOid), UNKNOWNOID,
-										   attribute->atttypid, attribute->atttypmod,
-										   COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+										   attribute->atttypid, attribute->atttypmod, COERCION_ASSIGNMENT,
+										   COERCE_IMPLICIT_CAST, -1);
 	return (Expr *) expression;
 }
 
@@ -53,7 +53,8 @@ want_column(Defaults *defaults, int column)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(defaults->memory);
 
-		defaults->expressions[column] = text_casts_mark(ExecInitExpr(expression_planner(defaults_expression(defaults->target, column)), NULL));
+		defaults->expressions[column] =
+			text_casts_mark(ExecInitExpr(expression_planner(defaults_expression(defaults->target, column)), NULL));
 		defaults->compiled = bms_add_member(defaults->compiled, column);
 		MemoryContextSwitchTo(caller);
 	}

@@ -57,7 +57,8 @@ run_probe(void *arg)
 	ModeProbe *probe = arg;
 	EState *estate = CreateExecutorState();
 	TriggerDesc triggers = {.triggers = &probe->trigger, .numtriggers = 1, .trig_insert_after_statement = true};
-	FmgrInfo function = {.fn_addr = note_firing, .fn_oid = probe->trigger.tgfoid, .fn_stats = TRACK_FUNC_ALL, .fn_extra = probe};
+	FmgrInfo function = {
+		.fn_addr = note_firing, .fn_oid = probe->trigger.tgfoid, .fn_stats = TRACK_FUNC_ALL, .fn_extra = probe};
 	ResultRelInfo result = {
 		.type = T_ResultRelInfo,
 		.ri_RelationDesc = table_open(probe->table, NoLock),
@@ -113,14 +114,15 @@ is_deferred_now(Form_pg_constraint constraint, Oid table)
 {
 	ModeProbe probe = {
 		.table = table,
-		.trigger = {
-			.tgoid = find_trigger(constraint->oid),
-			.tgfoid = F_RI_FKEY_CHECK_INS,
-			.tgtype = TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT,
-			.tgenabled = TRIGGER_FIRES_ALWAYS,
-			.tgdeferrable = true,
-			.tginitdeferred = constraint->condeferred,
-		},
+		.trigger =
+			{
+				.tgoid = find_trigger(constraint->oid),
+				.tgfoid = F_RI_FKEY_CHECK_INS,
+				.tgtype = TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT,
+				.tgenabled = TRIGGER_FIRES_ALWAYS,
+				.tgdeferrable = true,
+				.tginitdeferred = constraint->condeferred,
+			},
 	};
 	ErrorData *error;
 
@@ -140,8 +142,10 @@ name_can_be_deferred(Relation catalog, Form_pg_constraint constraint)
 	HeapTuple tuple;
 	bool result = true;
 
-	ScanKeyInit(&keys[0], Anum_pg_constraint_conname, BTEqualStrategyNumber, F_NAMEEQ, NameGetDatum(&constraint->conname));
-	ScanKeyInit(&keys[1], Anum_pg_constraint_connamespace, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(constraint->connamespace));
+	ScanKeyInit(&keys[0], Anum_pg_constraint_conname, BTEqualStrategyNumber, F_NAMEEQ,
+				NameGetDatum(&constraint->conname));
+	ScanKeyInit(&keys[1], Anum_pg_constraint_connamespace, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(constraint->connamespace));
 	scan = systable_beginscan(catalog, ConstraintNameNspIndexId, true, NULL, lengthof(keys), keys);
 	while (result && HeapTupleIsValid(tuple = systable_getnext(scan)))
 		result = ((Form_pg_constraint) GETSTRUCT(tuple))->condeferrable;
@@ -171,7 +175,8 @@ add_constraints_of(Deferrable *deferrable, Relation catalog, Oid table, Oid root
 		if (schema_aclcheck(constraint->connamespace, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
 			continue;
 
-		name = makeRangeVar(get_namespace_name_or_temp(constraint->connamespace), pstrdup(NameStr(constraint->conname)), -1);
+		name = makeRangeVar(get_namespace_name_or_temp(constraint->connamespace), pstrdup(NameStr(constraint->conname)),
+							-1);
 		if (!is_deferred_now(constraint, root))
 			continue;
 		deferrable->deferred = lappend(deferrable->deferred, name);

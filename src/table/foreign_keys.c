@@ -65,7 +65,8 @@ hash_key(const ForeignKey *key, Datum value)
 	if (key->is_word)
 		return murmurhash32((uint32) value ^ murmurhash32((uint32) ((uint64) value >> 32)));
 	for (int i = 0; i < key->check->ncolumns; i++)
-		hash = hash_combine(hash, datum_image_hash(((Datum *) DatumGetPointer(value))[i], key_attribute(key, i)->attbyval, key_attribute(key, i)->attlen));
+		hash = hash_combine(hash, datum_image_hash(((Datum *) DatumGetPointer(value))[i],
+												   key_attribute(key, i)->attbyval, key_attribute(key, i)->attlen));
 	return hash;
 }
 
@@ -76,7 +77,8 @@ keys_are_equal(const ForeignKey *key, Datum a, Datum b)
 		return a == b;
 	for (int i = 0; i < key->check->ncolumns; i++)
 	{
-		if (!datum_image_eq(((Datum *) DatumGetPointer(a))[i], ((Datum *) DatumGetPointer(b))[i], key_attribute(key, i)->attbyval, key_attribute(key, i)->attlen))
+		if (!datum_image_eq(((Datum *) DatumGetPointer(a))[i], ((Datum *) DatumGetPointer(b))[i],
+							key_attribute(key, i)->attbyval, key_attribute(key, i)->attlen))
 			return false;
 	}
 	return true;
@@ -248,7 +250,8 @@ next_command(void)
 bool *
 foreign_keys_validate(ForeignKeys *keys, TableRows *rows)
 {
-	char dormant = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA ? TRIGGER_FIRES_ON_ORIGIN : TRIGGER_FIRES_ON_REPLICA;
+	char dormant =
+		SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA ? TRIGGER_FIRES_ON_ORIGIN : TRIGGER_FIRES_ON_REPLICA;
 	bool *refused = palloc0(rows->batch.nrows * sizeof(bool));
 	ListCell *cell;
 

@@ -75,7 +75,8 @@ send_statement(const Insertion *insertion, TupleTableSlot **slots, int count)
 	MemoryContext caller = MemoryContextSwitchTo(insertion->estate->es_query_cxt);
 	int inserted = count;
 
-	insertion->result->ri_FdwRoutine->ExecForeignBatchInsert(insertion->estate, insertion->result, slots, NULL, &inserted);
+	insertion->result->ri_FdwRoutine->ExecForeignBatchInsert(insertion->estate, insertion->result, slots, NULL,
+															 &inserted);
 	MemoryContextSwitchTo(caller);
 	return Max(count - inserted, 0);
 }

@@ -84,7 +84,8 @@ key_signature(const Target *target)
 
 	initStringInfo(&text);
 	for (int i = 0; i < target->key->nparts; i++)
-		appendStringInfo(&text, "%s%s %s", i > 0 ? ", " : "", NameStr(part_attribute(target, i)->attname), format_type_be_qualified(part_attribute(target, i)->atttypid));
+		appendStringInfo(&text, "%s%s %s", i > 0 ? ", " : "", NameStr(part_attribute(target, i)->attname),
+						 format_type_be_qualified(part_attribute(target, i)->atttypid));
 	return text.data;
 }
 
@@ -93,9 +94,11 @@ static char *
 part_sql(const Target *target, int part, bool as_parameter)
 {
 	Oid collation = target->key->parts[part].order.ssup_collation;
-	const char *value = as_parameter ? psprintf("$%d", part + 1) : quote_identifier(NameStr(part_attribute(target, part)->attname));
+	const char *value =
+		as_parameter ? psprintf("$%d", part + 1) : quote_identifier(NameStr(part_attribute(target, part)->attname));
 
-	return OidIsValid(collation) ? psprintf("%s COLLATE %s", value, generate_collation_name(collation)) : pstrdup(value);
+	return OidIsValid(collation) ? psprintf("%s COLLATE %s", value, generate_collation_name(collation))
+								 : pstrdup(value);
 }
 
 /* The hash of an enum is that of its OID, which a restore changes, so its label stands in. */
@@ -148,11 +151,13 @@ former_keys_note_refusal(RefusedKeys *refused, const Target *target, const Table
 	Datum *values;
 
 	for (int i = 0; i < key->nparts; i++)
-		if (!bms_is_member(key->parts[i].column, target->supplied) || sluice_row_nulls(&rows->batch, row)[key->parts[i].column])
+		if (!bms_is_member(key->parts[i].column, target->supplied) ||
+			sluice_row_nulls(&rows->batch, row)[key->parts[i].column])
 			return;
 	if (refused->context == NULL)
 	{
-		refused->context = AllocSetContextCreate(GetMemoryChunkContext(refused), "sluice refused keys", ALLOCSET_DEFAULT_SIZES);
+		refused->context =
+			AllocSetContextCreate(GetMemoryChunkContext(refused), "sluice refused keys", ALLOCSET_DEFAULT_SIZES);
 		refused->signature = MemoryContextStrdup(refused->context, key_signature(target));
 	}
 	if (MemoryContextMemAllocated(refused->context, false) > MAX_REFUSED_BYTES)
@@ -161,7 +166,8 @@ former_keys_note_refusal(RefusedKeys *refused, const Target *target, const Table
 	caller = MemoryContextSwitchTo(refused->context);
 	values = palloc(key->nparts * sizeof(Datum));
 	for (int i = 0; i < key->nparts; i++)
-		values[i] = datumCopy(sluice_row_values(&rows->batch, row)[key->parts[i].column], part_attribute(target, i)->attbyval, part_attribute(target, i)->attlen);
+		values[i] = datumCopy(sluice_row_values(&rows->batch, row)[key->parts[i].column],
+							  part_attribute(target, i)->attbyval, part_attribute(target, i)->attlen);
 	refused->keys = lappend(refused->keys, values);
 	MemoryContextSwitchTo(caller);
 }
@@ -180,7 +186,9 @@ hash_new_keys(const Target *target, List *keys)
 	for (int i = 0; i < target->key->nparts; i++)
 	{
 		appendStringInfoString(&condition, " AND ");
-		match_key_append_equality(&condition, target, &target->key->parts[i], quote_identifier(NameStr(part_attribute(target, i)->attname)), psprintf("$%d", i + 1));
+		match_key_append_equality(&condition, target, &target->key->parts[i],
+								  quote_identifier(NameStr(part_attribute(target, i)->attname)),
+								  psprintf("$%d", i + 1));
 	}
 	appendStringInfoChar(&condition, ')');
 	hasher = prepare_hash(target, condition.data);
@@ -193,7 +201,8 @@ hash_new_keys(const Target *target, List *keys)
 		if (compute_hash(hasher, lfirst(cell), NULL, &hash))
 			pq_sendint64(&hashes, hash);
 	}
-	return TextDatumGetCString(DirectFunctionCall2(binary_encode, PointerGetDatum(pq_endtypsend(&hashes)), CStringGetTextDatum("base64")));
+	return TextDatumGetCString(
+		DirectFunctionCall2(binary_encode, PointerGetDatum(pq_endtypsend(&hashes)), CStringGetTextDatum("base64")));
 }
 
 /* The one value that a query gives, as text; NULL if it gives none. */
@@ -218,20 +227,23 @@ describe(void *arg)
 	char *value;
 
 	SPI_connect();
-	value = query_text(psprintf("SELECT pg_catalog.encode(coalesce(pg_catalog.string_agg(pg_catalog.int8send(hash), ''), ''), 'base64')"
-								" FROM (SELECT %s AS hash FROM %s LIMIT %lld) AS keys HAVING pg_catalog.count(*) OPERATOR(pg_catalog.<=) %lld",
-								hash_sql(target, false), table, (long long) describing->max_rows + 1, (long long) describing->max_rows));
+	value = query_text(psprintf(
+		"SELECT pg_catalog.encode(coalesce(pg_catalog.string_agg(pg_catalog.int8send(hash), ''), ''), 'base64')"
+		" FROM (SELECT %s AS hash FROM %s LIMIT %lld) AS keys HAVING pg_catalog.count(*) OPERATOR(pg_catalog.<=) %lld",
+		hash_sql(target, false), table, (long long) describing->max_rows + 1, (long long) describing->max_rows));
 	if (value == NULL)
 	{
 		field = "highest";
-		value = query_text(psprintf("SELECT %s FROM %s WHERE %s IS NOT NULL ORDER BY 1 DESC LIMIT 1", first, table, first));
+		value =
+			query_text(psprintf("SELECT %s FROM %s WHERE %s IS NOT NULL ORDER BY 1 DESC LIMIT 1", first, table, first));
 		if (describing->refused->keys != NIL && strcmp(describing->refused->signature, key_signature(target)) == 0)
 			new_keys = hash_new_keys(target, describing->refused->keys);
 	}
 
 	caller = MemoryContextSwitchTo(describing->context);
 	if (value != NULL)
-		describing->result = doc_with(doc_with(NULL, "key", doc_string(key_signature(target))), field, doc_string(value));
+		describing->result =
+			doc_with(doc_with(NULL, "key", doc_string(key_signature(target))), field, doc_string(value));
 	if (value != NULL && new_keys != NULL)
 		describing->result = doc_with(describing->result, "new", doc_string(new_keys));
 	MemoryContextSwitchTo(caller);
@@ -241,7 +253,8 @@ describe(void *arg)
 Jsonb *
 former_keys_describe(const Target *target, int64 max_rows, RefusedKeys *refused)
 {
-	Describing describing = {.target = target, .max_rows = max_rows, .refused = refused, .context = CurrentMemoryContext};
+	Describing describing = {
+		.target = target, .max_rows = max_rows, .refused = refused, .context = CurrentMemoryContext};
 	ErrorData *error = guard_all(describe, &describing);
 
 	if (refused->context != NULL)
@@ -249,7 +262,8 @@ former_keys_describe(const Target *target, int64 max_rows, RefusedKeys *refused)
 	*refused = (RefusedKeys){0};
 
 	/* The role may lack SELECT, or the type a hash function.  That must not fail the load; a replay then doubts every key. */
-	if (error != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE && error->sqlerrcode != ERRCODE_UNDEFINED_FUNCTION)
+	if (error != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE &&
+		error->sqlerrcode != ERRCODE_UNDEFINED_FUNCTION)
 		ReThrowError(error);
 	return describing.result;
 }
@@ -259,9 +273,11 @@ former_keys_describe(const Target *target, int64 max_rows, RefusedKeys *refused)
 static int
 compare_to_highest(const FormerKeys *former, const Target *target, Datum value)
 {
-	TypeCacheEntry *type = lookup_type_cache(getBaseType(part_attribute(target, 0)->atttypid), TYPECACHE_CMP_PROC_FINFO);
+	TypeCacheEntry *type =
+		lookup_type_cache(getBaseType(part_attribute(target, 0)->atttypid), TYPECACHE_CMP_PROC_FINFO);
 
-	return DatumGetInt32(FunctionCall2Coll(&type->cmp_proc_finfo, target->key->parts[0].order.ssup_collation, value, former->highest));
+	return DatumGetInt32(
+		FunctionCall2Coll(&type->cmp_proc_finfo, target->key->parts[0].order.ssup_collation, value, former->highest));
 }
 
 static void
@@ -281,7 +297,8 @@ add_highest(FormerKeys *former, const Target *target, char *text)
 static void
 add_hashes(Hashes *hashes, const char *base64)
 {
-	bytea *bytes = DatumGetByteaP(DirectFunctionCall2(binary_decode, CStringGetTextDatum(base64), CStringGetTextDatum("base64")));
+	bytea *bytes =
+		DatumGetByteaP(DirectFunctionCall2(binary_decode, CStringGetTextDatum(base64), CStringGetTextDatum("base64")));
 	Size count = (VARSIZE(bytes) - VARHDRSZ) / sizeof(int64);
 	Size size = (hashes->count + count) * sizeof(int64);
 
@@ -341,7 +358,8 @@ hashes_include(const Hashes *hashes, int64 hash)
 
 /* A sentence on why the key of a row may have been deleted, or NULL.  "certain" is set if it has been. */
 static const char *
-judge_key(const FormerKeys *former, const Target *target, SPIPlanPtr hasher, const SluiceBatch *batch, int row, bool *certain)
+judge_key(const FormerKeys *former, const Target *target, SPIPlanPtr hasher, const SluiceBatch *batch, int row,
+		  bool *certain)
 {
 	const MatchKey *key = target->key;
 	Datum *values = palloc(key->nparts * sizeof(Datum));
@@ -385,16 +403,20 @@ former_keys_check(const FormerKeys *former, const Target *target, TableRows *row
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		bool certain = false;
-		const char *reason = missing[row] && !rows_deletes(rows, row) ? judge_key(former, target, hasher, &rows->batch, row, &certain) : NULL;
+		const char *reason = missing[row] && !rows_deletes(rows, row)
+								 ? judge_key(former, target, hasher, &rows->batch, row, &certain)
+								 : NULL;
 		MemoryContext inner;
 
 		if (reason == NULL)
 			continue;
 		inner = MemoryContextSwitchTo(caller);
 		rows->errors[row] = error_make(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "%s",
-									   certain ? "the row with this record's key has been deleted" : "the row with this record's key may have been deleted");
+									   certain ? "the row with this record's key has been deleted"
+											   : "the row with this record's key may have been deleted");
 		rows->errors[row]->detail = reason;
-		rows->errors[row]->hint = "Discard the reject, or set \"replay_inserts\" with sluice.set_replay_options() to insert the row all the same.";
+		rows->errors[row]->hint =
+			"Discard the reject, or set \"replay_inserts\" with sluice.set_replay_options() to insert the row all the same.";
 		MemoryContextSwitchTo(inner);
 	}
 	SPI_finish();

@@ -27,7 +27,8 @@ gather_create(TupleDesc columns, Size memory_limit)
 	Gather *gather = palloc0(sizeof(Gather));
 
 	gather->columns = columns;
-	gather->memory = GenerationContextCreate(CurrentMemoryContext, "sluice gathered rows", 0, ALLOCSET_DEFAULT_INITSIZE, SLUICE_BATCH_BYTES);
+	gather->memory = GenerationContextCreate(CurrentMemoryContext, "sluice gathered rows", 0, ALLOCSET_DEFAULT_INITSIZE,
+											 SLUICE_BATCH_BYTES);
 	gather->budget = Min(memory_limit / 8, MOST_BYTES);
 	return gather;
 }
@@ -55,7 +56,8 @@ gather_add(Gather *gather, const SluiceBatch *batch, int64 wanted)
 	if (gather->held == NULL)
 		gather->held = batch_create(batch->ncolumns, gather->enough + SLUICE_BATCH_ROWS);
 	for (int row = 0; row < batch->nrows; row++)
-		batch_append_copy(gather->held, gather->columns, sluice_row_values(batch, row), sluice_row_nulls(batch, row), &batch->origins[row]);
+		batch_append_copy(gather->held, gather->columns, sluice_row_values(batch, row), sluice_row_nulls(batch, row),
+						  &batch->origins[row]);
 	MemoryContextSwitchTo(caller);
 
 	if (gather->held->nrows < gather->enough && MemoryContextMemAllocated(gather->memory, false) < 2 * gather->budget)

@@ -61,7 +61,8 @@ heap_store_open(const Target *target)
 	store->has_indexes = RelationGetIndexList(relation) != NIL;
 	store->wants_lock = indexes_want_lock(target);
 	store->refusals_are_decoded = RelationIsLogicallyLogged(relation) && indexes_may_refuse(target);
-	store->may_overflow_page = !OidIsValid(relation->rd_rel->reltoastrelid) || tuples_may_overflow_page(target->columns);
+	store->may_overflow_page =
+		!OidIsValid(relation->rd_rel->reltoastrelid) || tuples_may_overflow_page(target->columns);
 
 	/* An empty table has no free space to look for. */
 	if (RelationGetNumberOfBlocks(relation) == 0)
@@ -134,9 +135,7 @@ store_and_withdraw_refused(HeapStore *store)
 			break;
 
 		if (store->refusals_are_decoded)
-			ereport(ERROR,
-					errcode(error->sqlerrcode),
-					errmsg_internal("%s", error->message),
+			ereport(ERROR, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
 					errdetail("The row passed its checks, and cannot be withdrawn from logical replication."));
 
 		/* At once, so that the row holds no key against those after it. */
@@ -152,7 +151,8 @@ store_all_or_fail(void *arg)
 	HeapStore *store = arg;
 
 	MemoryContextReset(store->scratch);
-	table_multi_insert(store->target->relation, store->tuples->slots, store->tuples->count, GetCurrentCommandId(true), 0, NULL);
+	table_multi_insert(store->target->relation, store->tuples->slots, store->tuples->count, GetCurrentCommandId(true),
+					   0, NULL);
 	store->progress = (IndexProgress){.memory = store->scratch};
 	index_remaining(store);
 }
@@ -194,7 +194,8 @@ heap_store_rows(HeapStore *store, TableRows *rows, bool indexes_agree)
 		return;
 
 	store->is_alone = store->wants_lock && ConditionalLockRelation(store->target->relation, ShareLock);
-	if ((indexes_agree || !store->refusals_are_decoded) && !(store->may_overflow_page && store->tuples->longest > MaxHeapTupleSize))
+	if ((indexes_agree || !store->refusals_are_decoded) &&
+		!(store->may_overflow_page && store->tuples->longest > MaxHeapTupleSize))
 		store_and_withdraw_refused(store);
 	else if (store->row_by_row || guard(store_all_or_fail, store) != NULL)
 		store->row_by_row = store_row_by_row(store, rows);

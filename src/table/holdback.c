@@ -142,9 +142,9 @@ static void
 check_cycle_size(const Holdback *holdback, Size bytes)
 {
 	if (bytes > Min(holdback->budget, MaxAllocSize))
-		ereport(ERROR,
-				errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("a cycle of %lld records that refer to each other does not fit in memory", (long long) holdback->group),
+		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("a cycle of %lld records that refer to each other does not fit in memory",
+					   (long long) holdback->group),
 				errhint("Raise \"sluice.memory_limit\"."));
 }
 

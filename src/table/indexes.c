@@ -113,7 +113,8 @@ indexes_want_lock(const Target *target)
 }
 
 void
-indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone, IndexProgress *progress)
+indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone,
+			   IndexProgress *progress)
 {
 	OpenIndexes indexes = indexes_open(target, false);
 	ResultRelInfo *result = indexes.result;
@@ -146,7 +147,8 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 
 			if (ascents[i] == NULL && scatters[i] == NULL)
 				continue;
-			covered = ascents[i] != NULL && ascent_covers(ascents[i], result->ri_IndexRelationDescs[i], &rows->batch, tuples, progress->next);
+			covered = ascents[i] != NULL &&
+					  ascent_covers(ascents[i], result->ri_IndexRelationDescs[i], &rows->batch, tuples, progress->next);
 
 			/* Only in its turn, so that keys are taken in the same order as by other sessions. */
 			if (!covered && scatters[i] != NULL && lacking == result->ri_NumIndices - i)

@@ -35,7 +35,8 @@ typedef struct IndexProgress
  * is the tuple that it refused.  "is_alone" says that the caller has locked out
  * all other writers until these tuples are done.
  */
-extern void indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone, IndexProgress *progress);
+extern void indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone,
+						   IndexProgress *progress);
 
 /* Might indexes_insert() be faster with other writers locked out? */
 extern bool indexes_want_lock(const Target *target);

@@ -153,7 +153,8 @@ index_holds(KeyScreen *screen, const ScreenedIndex *screened, IndexKey key)
 		return false;
 	screen->result.probes++;
 	return (!index_fast_path || btree_may_hold(screened->index, key)) &&
-		   !check_index_constraints(screen->open.result, screen->open.slot, screen->open.estate, &holder, screened->arbiter);
+		   !check_index_constraints(screen->open.result, screen->open.slot, screen->open.estate, &holder,
+									screened->arbiter);
 }
 
 /* Compression decides for a key that is not plainly short. */
@@ -203,7 +204,8 @@ static SluiceError *
 duplicate_key_error(Relation index, IndexKey key)
 {
 	const char *name = RelationGetRelationName(index);
-	SluiceError *error = error_make(ERRCODE_UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"%s\"", name);
+	SluiceError *error =
+		error_make(ERRCODE_UNIQUE_VIOLATION, "duplicate key value violates unique constraint \"%s\"", name);
 	const char *description = BuildIndexValueDescription(index, key.values, key.nulls);
 
 	if (description != NULL)

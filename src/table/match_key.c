@@ -48,10 +48,11 @@ columns_of_names(const Target *target, List *names)
 		int column = target_find_column(target, name);
 
 		if (column < 0)
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("column \"%s\" of relation \"%s\" does not exist", name, RelationGetRelationName(target->relation)),
-					strchr(name, ',') != NULL ? errhint("Give a key of several columns as an array.") : errhint_nearest(name, columns_names(columns_copy(target->columns))));
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+						   RelationGetRelationName(target->relation)),
+					strchr(name, ',') != NULL ? errhint("Give a key of several columns as an array.")
+											  : errhint_nearest(name, columns_names(columns_copy(target->columns))));
 		columns = bms_add_member(columns, column);
 	}
 	return columns;
@@ -77,8 +78,8 @@ unique_columns(const Target *target, Relation index)
 {
 	Bitmapset *columns = NULL;
 
-	if (!index->rd_index->indisunique || !index->rd_index->indisvalid ||
-		index->rd_rel->relam != BTREE_AM_OID || RelationGetIndexPredicate(index) != NIL)
+	if (!index->rd_index->indisunique || !index->rd_index->indisvalid || index->rd_rel->relam != BTREE_AM_OID ||
+		RelationGetIndexPredicate(index) != NIL)
 		return NULL;
 	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
 	{
@@ -100,10 +101,8 @@ take_parts_from_index(MatchKey *key, const Target *target, Relation index)
 		Oid family = index->rd_opfamily[i];
 		Oid type = index->rd_opcintype[i];
 
-		add_part(key, column_of_index(target, index, i),
-				 get_opfamily_member(family, type, type, BTLessStrategyNumber),
-				 get_opfamily_member(family, type, type, BTEqualStrategyNumber),
-				 index->rd_indcollation[i]);
+		add_part(key, column_of_index(target, index, i), get_opfamily_member(family, type, type, BTLessStrategyNumber),
+				 get_opfamily_member(family, type, type, BTEqualStrategyNumber), index->rd_indcollation[i]);
 	}
 	key->indexed = true;
 	key->nulls_match = index->rd_index->indnullsnotdistinct;
@@ -166,17 +165,15 @@ match_key_create(const Target *target, List *names)
 	if (key->columns == NULL && target->mode == WRITE_SKIP && relkind != RELKIND_VIEW)
 		return NULL;
 	if (key->columns == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("relation \"%s\" has no primary key", table),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("relation \"%s\" has no primary key", table),
 				errhint("Name the columns that identify a row in the option \"key\"."));
 	if (key->indexed)
 		return key;
 
 	/* Nothing else would keep two loads from inserting the same key. */
-	if (target_inserts(target) && relkind != RELKIND_VIEW && relkind != RELKIND_FOREIGN_TABLE && target->base->remote_tables == NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
+	if (target_inserts(target) && relkind != RELKIND_VIEW && relkind != RELKIND_FOREIGN_TABLE &&
+		target->base->remote_tables == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_COLUMN_REFERENCE),
 				errmsg("relation \"%s\" has no unique constraint or index that matches the key", table),
 				errhint("Create one on just these columns, without a WHERE clause."));
 	take_parts_from_types(key, target);
@@ -200,7 +197,9 @@ match_key_concat(const MatchKey *a, const MatchKey *b)
 {
 	MatchKey *key = palloc(sizeof(MatchKey));
 
-	*key = (MatchKey){.nparts = a->nparts + b->nparts, .columns = bms_union(a->columns, b->columns), .indexed = a->indexed || b->indexed};
+	*key = (MatchKey){.nparts = a->nparts + b->nparts,
+					  .columns = bms_union(a->columns, b->columns),
+					  .indexed = a->indexed || b->indexed};
 	key->parts = palloc(key->nparts * sizeof(KeyPart));
 	memcpy(key->parts, a->parts, a->nparts * sizeof(KeyPart));
 	memcpy(key->parts + a->nparts, b->parts, b->nparts * sizeof(KeyPart));
@@ -233,8 +232,7 @@ match_key_require(const Target *target, const Bitmapset *given)
 	while ((column = bms_next_member(missing, column)) >= 0)
 	{
 		if (match_key_needs(target, column))
-			ereport(ERROR,
-					errcode(ERRCODE_UNDEFINED_COLUMN),
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("key column \"%s\" is not among the incoming columns", column_name(target->columns, column)),
 					errhint("Supply it, or name other columns in the option \"key\"."));
 	}
@@ -243,7 +241,8 @@ match_key_require(const Target *target, const Bitmapset *given)
 /* -------------------------------------------------------------- comparing */
 
 void
-match_key_append_equality(StringInfo sql, const Target *target, const KeyPart *part, const char *stored, const char *incoming)
+match_key_append_equality(StringInfo sql, const Target *target, const KeyPart *part, const char *stored,
+						  const char *incoming)
 {
 	Form_pg_attribute attribute = target_attribute(target, part->column);
 
@@ -264,9 +263,9 @@ compare_keys(const KeySort *sort, int a, int b)
 	{
 		KeyPart *part = &sort->key->parts[i];
 		int column = part->column;
-		int order = ApplySortComparator(sluice_row_values(sort->batch, a)[column], sluice_row_nulls(sort->batch, a)[column],
-										sluice_row_values(sort->batch, b)[column], sluice_row_nulls(sort->batch, b)[column],
-										&part->order);
+		int order = ApplySortComparator(
+			sluice_row_values(sort->batch, a)[column], sluice_row_nulls(sort->batch, a)[column],
+			sluice_row_values(sort->batch, b)[column], sluice_row_nulls(sort->batch, b)[column], &part->order);
 
 		if (order != 0)
 			return order;
@@ -333,7 +332,8 @@ value_text(const Target *target, const SluiceBatch *batch, int row, int column)
 SluiceError *
 match_key_missing(const Target *target, const SluiceBatch *batch, int row)
 {
-	SluiceError *error = error_make(ERRCODE_NO_DATA_FOUND, "key does not exist in relation \"%s\"", RelationGetRelationName(target->relation));
+	SluiceError *error = error_make(ERRCODE_NO_DATA_FOUND, "key does not exist in relation \"%s\"",
+									RelationGetRelationName(target->relation));
 	StringInfoData names;
 	StringInfoData values;
 

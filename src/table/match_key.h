@@ -49,7 +49,8 @@ extern bool match_key_needs(const Target *target, int column);
 extern void match_key_require(const Target *target, const Bitmapset *given);
 
 /* Write the condition that a part's column, "stored", equals another SQL expression of its type. */
-extern void match_key_append_equality(StringInfo sql, const Target *target, const KeyPart *part, const char *stored, const char *incoming);
+extern void match_key_append_equality(StringInfo sql, const Target *target, const KeyPart *part, const char *stored,
+									  const char *incoming);
 
 /* For each row, the last one before it with the same key, or -1.  Refused rows have no key. */
 extern int *match_key_find_repeats(MatchKey *key, const TableRows *rows);

@@ -42,7 +42,8 @@ prepare_lookup(const Target *target)
 
 		types[i] = target_attribute(target, column)->atttypid;
 		appendStringInfoString(&sql, " AND ");
-		match_key_append_equality(&sql, target, &key->parts[i], quote_identifier(column_name(target->columns, column)), psprintf("$%d", i + 1));
+		match_key_append_equality(&sql, target, &key->parts[i], quote_identifier(column_name(target->columns, column)),
+								  psprintf("$%d", i + 1));
 	}
 	return SPI_prepare(sql.data, key->nparts, types);
 }
@@ -71,7 +72,8 @@ is_overtaken(TransactionId xmin, const SluiceOrigin *origin, const SluiceReplay 
 
 /* Why a row must not be written, or NULL. */
 static const char *
-judge_row(const Target *target, SPIPlanPtr lookup, const TableRows *rows, int row, const SluiceReplay *replay, bool *missing)
+judge_row(const Target *target, SPIPlanPtr lookup, const TableRows *rows, int row, const SluiceReplay *replay,
+		  bool *missing)
 {
 	const MatchKey *key = target->key;
 	Datum *values = palloc(key->nparts * sizeof(Datum));
@@ -93,7 +95,8 @@ judge_row(const Target *target, SPIPlanPtr lookup, const TableRows *rows, int ro
 	{
 		bool isnull;
 
-		if (is_overtaken(DatumGetTransactionId(SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull)), &rows->batch.origins[row], replay))
+		if (is_overtaken(DatumGetTransactionId(SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull)),
+						 &rows->batch.origins[row], replay))
 			return FullTransactionIdIsValid(replay->first_xid)
 					   ? "The row with its key was written by the same run or after it."
 					   : "The run was restored from a dump, which does not show when the row with its key was written.";
@@ -112,19 +115,22 @@ overtaken_check(const Target *target, TableRows *rows, const SluiceReplay *repla
 	lookup = prepare_lookup(target);
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
-		const char *reason = rows->errors[row] == NULL ? judge_row(target, lookup, rows, row, replay, &missing[row]) : NULL;
+		const char *reason =
+			rows->errors[row] == NULL ? judge_row(target, lookup, rows, row, replay, &missing[row]) : NULL;
 		const SluiceOrigin *origin = &rows->batch.origins[row];
 
 		if (reason == NULL)
 			continue;
 		*rows->blame = *origin;
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				origin->line > 0
-					? errmsg("cannot replay the record of line %lld, which a newer one may have overtaken", (long long) origin->line)
-					: errmsg("cannot replay record %lld, which a newer one may have overtaken", (long long) origin->record_no),
-				errdetail("%s", reason),
-				errhint("Apply it by hand if it still holds, and give its reject up with sluice.discard() to replay the others."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			origin->line > 0 ? errmsg("cannot replay the record of line %lld, which a newer one may have overtaken",
+									  (long long) origin->line)
+							 : errmsg("cannot replay record %lld, which a newer one may have overtaken",
+									  (long long) origin->record_no),
+			errdetail("%s", reason),
+			errhint(
+				"Apply it by hand if it still holds, and give its reject up with sluice.discard() to replay the others."));
 	}
 	SPI_finish();
 	if (former != NULL)

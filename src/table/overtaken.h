@@ -18,6 +18,7 @@ extern const char *overtaken_obstacle(const Target *target);
  * by the run that first read it or since, as the active snapshot sees it.  Unless
  * "former" is NULL, refuse each row that might bring a deleted one back.
  */
-extern void overtaken_check(const Target *target, TableRows *rows, const SluiceReplay *replay, const FormerKeys *former);
+extern void overtaken_check(const Target *target, TableRows *rows, const SluiceReplay *replay,
+							const FormerKeys *former);
 
 #endif /* SLUICE_TABLE_OVERTAKEN_H */

@@ -60,7 +60,8 @@ compares_safely(Oid equals, Oid type)
 	Oid right;
 
 	op_input_types(equals, &left, &right);
-	return equals < FirstNormalObjectId && (right == ANYENUMOID || get_typtype(right) != TYPTYPE_PSEUDO) && IsBinaryCoercible(type, right);
+	return equals < FirstNormalObjectId && (right == ANYENUMOID || get_typtype(right) != TYPTYPE_PSEUDO) &&
+		   IsBinaryCoercible(type, right);
 }
 
 static void
@@ -77,8 +78,9 @@ prepare_query(ParentCheck *check, Relation parent, const AttrNumber *parent_colu
 	SavedUser saved;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "SELECT FROM %s%s parent", check->parent_is_partitioned ? "" : "ONLY ",
-					 quote_qualified_identifier(get_namespace_name(RelationGetNamespace(parent)), RelationGetRelationName(parent)));
+	appendStringInfo(
+		&sql, "SELECT FROM %s%s parent", check->parent_is_partitioned ? "" : "ONLY ",
+		quote_qualified_identifier(get_namespace_name(RelationGetNamespace(parent)), RelationGetRelationName(parent)));
 	for (int i = 0; i < check->ncolumns; i++)
 	{
 		Form_pg_attribute key = TupleDescAttr(RelationGetDescr(parent), parent_columns[i] - 1);
@@ -87,7 +89,8 @@ prepare_query(ParentCheck *check, Relation parent, const AttrNumber *parent_colu
 		if (!compares_safely(operators[i], types[i]))
 			return;
 		appendStringInfoString(&sql, i == 0 ? " WHERE " : " AND ");
-		generate_operator_clause(&sql, quote_identifier(NameStr(key->attname)), key->atttypid, operators[i], psprintf("$%d", i + 1), types[i]);
+		generate_operator_clause(&sql, quote_identifier(NameStr(key->attname)), key->atttypid, operators[i],
+								 psprintf("$%d", i + 1), types[i]);
 	}
 	appendStringInfoString(&sql, " FOR KEY SHARE OF parent");
 
@@ -115,7 +118,8 @@ parent_check_create(const Target *target, Trigger *trigger)
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for constraint %u", trigger->tgconstraint);
-	DeconstructFkConstraintRow(tuple, &check->ncolumns, check->columns, parent_columns, operators, NULL, NULL, NULL, NULL);
+	DeconstructFkConstraintRow(tuple, &check->ncolumns, check->columns, parent_columns, operators, NULL, NULL, NULL,
+							   NULL);
 	check->match_full = ((Form_pg_constraint) GETSTRUCT(tuple))->confmatchtype == FKCONSTR_MATCH_FULL;
 	ReleaseSysCache(tuple);
 

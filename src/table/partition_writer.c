@@ -169,7 +169,8 @@ pick_rows(const TableRows *rows, const int *picks, int count, const Target *targ
 
 /* Write some of the rows.  Their errors are copied, because they must outlive the writer. */
 static int
-hand_over(PartitionWriter *partitions, TableRows *rows, const int *picks, int count, TableWriter *writer, const Target *target)
+hand_over(PartitionWriter *partitions, TableRows *rows, const int *picks, int count, TableWriter *writer,
+		  const Target *target)
 {
 	MemoryContext caller = MemoryContextSwitchTo(partitions->scratch);
 	TableRows picked = pick_rows(rows, picks, count, target);
@@ -197,7 +198,8 @@ write_chain(PartitionWriter *partitions, LeafWriter *leaf, TableRows *rows)
 		int picks[SLUICE_BATCH_ROWS];
 		int count = 0;
 
-		for (; leaf->first_row != NO_ROW && count < SLUICE_BATCH_ROWS; leaf->first_row = partitions->next_row[leaf->first_row])
+		for (; leaf->first_row != NO_ROW && count < SLUICE_BATCH_ROWS;
+			 leaf->first_row = partitions->next_row[leaf->first_row])
 			picks[count++] = leaf->first_row;
 		dropped += hand_over(partitions, rows, picks, count, leaf->direct, leaf->target);
 	}

@@ -86,7 +86,8 @@ prepare_key(const Routing *routing, Partition *partition)
 		Expr *part;
 
 		if (key->partattrs[i] != InvalidAttrNumber)
-			part = (Expr *) makeVar(1, key->partattrs[i], key->parttypid[i], key->parttypmod[i], key->parttypcoll[i], 0);
+			part =
+				(Expr *) makeVar(1, key->partattrs[i], key->parttypid[i], key->parttypmod[i], key->parttypcoll[i], 0);
 		else
 			part = list_nth(key->partexprs, nexpressions++);
 		partition->key_parts[i] = compile(routing, relation, part);
@@ -149,12 +150,16 @@ search_bounds(PartitionKey key, PartitionBoundInfo bounds, Datum *values, bool *
 	int offset;
 
 	if (key->strategy == PARTITION_STRATEGY_HASH)
-		return bounds->indexes[compute_partition_hash_value(key->partnatts, key->partsupfunc, key->partcollation, values, nulls) % bounds->nindexes];
+		return bounds->indexes[compute_partition_hash_value(key->partnatts, key->partsupfunc, key->partcollation,
+															values, nulls) %
+							   bounds->nindexes];
 
 	if (memchr(nulls, true, key->partnatts) != NULL)
 		return bounds->null_index;
 	if (key->strategy == PARTITION_STRATEGY_RANGE)
-		return bounds->indexes[partition_range_datum_bsearch(key->partsupfunc, key->partcollation, bounds, key->partnatts, values, &equal) + 1];
+		return bounds->indexes[partition_range_datum_bsearch(key->partsupfunc, key->partcollation, bounds,
+															 key->partnatts, values, &equal) +
+							   1];
 
 	offset = partition_list_bsearch(key->partsupfunc, key->partcollation, bounds, values[0], &equal);
 	return offset >= 0 && equal ? bounds->indexes[offset] : NO_CHILD;
@@ -185,7 +190,8 @@ static SluiceError *
 no_partition_error(const Partition *partition, const Datum *values, const bool *nulls)
 {
 	Relation relation = partition->leaf.relation;
-	SluiceError *error = error_make(ERRCODE_CHECK_VIOLATION, "no partition of relation \"%s\" found for row", RelationGetRelationName(relation));
+	SluiceError *error = error_make(ERRCODE_CHECK_VIOLATION, "no partition of relation \"%s\" found for row",
+									RelationGetRelationName(relation));
 	StringInfoData shown;
 
 	if (!may_show_key(partition))
@@ -193,7 +199,8 @@ no_partition_error(const Partition *partition, const Datum *values, const bool *
 
 	initStringInfo(&shown);
 	for (int i = 0; i < partition->key->partnatts; i++)
-		appendStringInfo(&shown, "%s%s", i > 0 ? ", " : "", nulls[i] ? "null" : text_clip(text_from_value(partition->key->parttypid[i], values[i])));
+		appendStringInfo(&shown, "%s%s", i > 0 ? ", " : "",
+						 nulls[i] ? "null" : text_clip(text_from_value(partition->key->parttypid[i], values[i])));
 	error->detail = psprintf("Partition key of the failing row contains (%s) = (%s).",
 							 pg_get_partkeydef_columns(RelationGetRelid(relation), true), shown.data);
 	return error;

@@ -135,7 +135,8 @@ default_for_parameter(ParseState *pstate, ParamRef *parameter)
 	Form_pg_attribute attribute = target_attribute(query->target, parameter->number - 1);
 	Expr *value = defaults_expression(query->target, parameter->number - 1);
 
-	return value != NULL ? (Node *) value : (Node *) makeNullConst(attribute->atttypid, attribute->atttypmod, attribute->attcollation);
+	return value != NULL ? (Node *) value
+						 : (Node *) makeNullConst(attribute->atttypid, attribute->atttypmod, attribute->attcollation);
 }
 
 static void
@@ -148,7 +149,8 @@ set_up_parser(ParseState *pstate, void *query)
 static void
 prepare(RowQuery *query, const Bitmapset *columns, const Bitmapset *lacking)
 {
-	SPIPlanPtr plan = SPI_prepare_params(row_sql(query->target, query->action, columns, lacking), set_up_parser, query, 0);
+	SPIPlanPtr plan =
+		SPI_prepare_params(row_sql(query->target, query->action, columns, lacking), set_up_parser, query, 0);
 	MemoryContext caller;
 
 	if (plan == NULL)
@@ -173,7 +175,9 @@ store_rows(EphemeralNamedRelation named, const TableRows *rows, const bool *chos
 	int ncolumns = rows->batch.ncolumns;
 	Datum *values = palloc0((ncolumns + 2) * sizeof(Datum));
 	bool *nulls = palloc0((ncolumns + 2) * sizeof(bool));
-	ArrayType *lacks = bms_is_empty(rows->lacking) ? NULL : construct_array(values, ncolumns, BOOLOID, sizeof(bool), true, TYPALIGN_CHAR);
+	ArrayType *lacks = bms_is_empty(rows->lacking)
+						   ? NULL
+						   : construct_array(values, ncolumns, BOOLOID, sizeof(bool), true, TYPALIGN_CHAR);
 
 	values[ncolumns + 1] = PointerGetDatum(lacks);
 	nulls[ncolumns + 1] = lacks == NULL;
@@ -206,7 +210,8 @@ execute(RowQuery *query, const Bitmapset *columns, const TableRows *rows, bool *
 	count = tuplestore_tuple_count(named->reldata);
 	SPI_register_relation(named);
 
-	if (++query->executions >= query->plan_expires || !bms_equal(columns, query->columns) || !bms_equal(rows->lacking, query->lacking))
+	if (++query->executions >= query->plan_expires || !bms_equal(columns, query->columns) ||
+		!bms_equal(rows->lacking, query->lacking))
 		prepare(query, columns, rows->lacking);
 	status = SPI_execute_plan(query->plan, NULL, NULL, false, 0);
 	if (status < 0)

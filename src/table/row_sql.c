@@ -91,8 +91,8 @@ append_part_matches(StringInfo sql, const Target *target, const KeyPart *part)
 	match_key_append_equality(sql, target, part, stored, psprintf("r.%s", name));
 
 	/* A join stays here, but an array is sent to the remote server and spares a full scan. */
-	if ((target->base->relkind == RELKIND_FOREIGN_TABLE || target->base->remote_tables != NIL) && OidIsValid(get_array_type(attribute->atttypid)) &&
-		!type_is_array_domain(attribute->atttypid))
+	if ((target->base->relkind == RELKIND_FOREIGN_TABLE || target->base->remote_tables != NIL) &&
+		OidIsValid(get_array_type(attribute->atttypid)) && !type_is_array_domain(attribute->atttypid))
 		appendStringInfo(sql, " AND %s = ANY (ARRAY(SELECT %s FROM " ROWS_NAME "))", stored, name);
 }
 
@@ -143,8 +143,7 @@ insert_sql(const Target *target, const Bitmapset *columns, const Bitmapset *lack
 {
 	const char *names = column_list(target, columns, NULL);
 
-	return psprintf("INSERT INTO %s AS t %s SELECT %s FROM " ROWS_NAME " r%s",
-					target_sql_name(target),
+	return psprintf("INSERT INTO %s AS t %s SELECT %s FROM " ROWS_NAME " r%s", target_sql_name(target),
 					bms_is_empty(columns) ? "" : psprintf("(%s) OVERRIDING SYSTEM VALUE", names),
 					incoming_list(target, ROW_INSERT, columns, lacking), conflict_clause(target, columns, lacking));
 }
@@ -155,8 +154,8 @@ find_sql(const Target *target)
 {
 	bool lock = target->base->row_security && target->mode != WRITE_SKIP;
 
-	return psprintf("SELECT " ROW_NUMBER " FROM " ROWS_NAME " r, %s t WHERE %s%s",
-					target_sql_name(target), keys_match(target), lock ? " FOR NO KEY UPDATE OF t" : "");
+	return psprintf("SELECT " ROW_NUMBER " FROM " ROWS_NAME " r, %s t WHERE %s%s", target_sql_name(target),
+					keys_match(target), lock ? " FOR NO KEY UPDATE OF t" : "");
 }
 
 static const char *
@@ -178,10 +177,11 @@ row_sql(const Target *target, RowAction action, const Bitmapset *columns, const 
 			set = columns_to_set(target, columns);
 			if (bms_is_empty(set))
 				return find_sql(target);
-			return psprintf("UPDATE %s t SET %s FROM " ROWS_NAME " r WHERE %s%s",
-							target_sql_name(target), incoming_list(target, ROW_UPDATE, set, lacking), keys_match(target), returning(target));
+			return psprintf("UPDATE %s t SET %s FROM " ROWS_NAME " r WHERE %s%s", target_sql_name(target),
+							incoming_list(target, ROW_UPDATE, set, lacking), keys_match(target), returning(target));
 		case ROW_DELETE:
-			return psprintf("DELETE FROM %s t USING " ROWS_NAME " r WHERE %s%s", target_sql_name(target), keys_match(target), returning(target));
+			return psprintf("DELETE FROM %s t USING " ROWS_NAME " r WHERE %s%s", target_sql_name(target),
+							keys_match(target), returning(target));
 		case ROW_FIND:
 			return find_sql(target);
 	}

@@ -31,8 +31,10 @@ call_step(void *arg, int position)
 	/* What the step made the first time has been rolled back, and a cast must not be applied twice. */
 	if (unlikely(position < call->begun) && call->original != NULL)
 	{
-		memcpy(sluice_row_values(&rows->batch, row), sluice_row_values(call->original, row), rows->batch.ncolumns * sizeof(Datum));
-		memcpy(sluice_row_nulls(&rows->batch, row), sluice_row_nulls(call->original, row), rows->batch.ncolumns * sizeof(bool));
+		memcpy(sluice_row_values(&rows->batch, row), sluice_row_values(call->original, row),
+			   rows->batch.ncolumns * sizeof(Datum));
+		memcpy(sluice_row_nulls(&rows->batch, row), sluice_row_nulls(call->original, row),
+			   rows->batch.ncolumns * sizeof(bool));
 	}
 	call->begun = Max(call->begun, position + 1);
 
@@ -43,7 +45,11 @@ call_step(void *arg, int position)
 static void
 run_step(TableRows *rows, RowStep step, void *arg, bool writes, const SluiceBatch *original)
 {
-	StepCall call = {.rows = rows, .step = step, .arg = arg, .pending = palloc(rows->batch.nrows * sizeof(int)), .original = original};
+	StepCall call = {.rows = rows,
+					 .step = step,
+					 .arg = arg,
+					 .pending = palloc(rows->batch.nrows * sizeof(int)),
+					 .original = original};
 	SluiceError **raised = palloc(rows->batch.nrows * sizeof(SluiceError *));
 	int npending = 0;
 

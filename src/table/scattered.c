@@ -88,7 +88,8 @@ key_at(Page page, OffsetNumber offset)
 {
 	IndexTuple entry = (IndexTuple) PageGetItem(page, PageGetItemId(page, offset));
 
-	return IndexTupleHasNulls(entry) ? NULL : (const pg_uuid_t *) ((char *) entry + IndexInfoFindDataOffset(entry->t_info));
+	return IndexTupleHasNulls(entry) ? NULL
+									 : (const pg_uuid_t *) ((char *) entry + IndexInfoFindDataOffset(entry->t_info));
 }
 
 static inline int

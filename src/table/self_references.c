@@ -66,7 +66,8 @@ make_part(SelfReferences *self, const Target *target, int column, Form_pg_attrib
 {
 	int32 typmod = key->atttypmod;
 	Oid type = getBaseTypeAndTypmod(key->atttypid, &typmod);
-	HashedPart part = {target->field_of[column], NULL, lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC_FINFO), key->attcollation};
+	HashedPart part = {target->field_of[column], NULL, lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC_FINFO),
+					   key->attcollation};
 	Form_pg_attribute field;
 	CaseTestExpr *value;
 	Node *cast;
@@ -85,7 +86,8 @@ make_part(SelfReferences *self, const Target *target, int column, Form_pg_attrib
 	value->typeId = field->atttypid;
 	value->typeMod = field->atttypmod;
 	value->collation = field->attcollation;
-	cast = coerce_to_target_type(NULL, (Node *) value, value->typeId, type, typmod, COERCION_EXPLICIT, COERCE_IMPLICIT_CAST, -1);
+	cast = coerce_to_target_type(NULL, (Node *) value, value->typeId, type, typmod, COERCION_EXPLICIT,
+								 COERCE_IMPLICIT_CAST, -1);
 	self->exact = false;
 	if (cast == NULL)
 		part.field = NO_FIELD;
@@ -122,7 +124,8 @@ self_references_create(const Target *target)
 		for (int i = 0; i < info->nkeys; i++)
 		{
 			/* By name, as a partition may number its columns differently. */
-			int column = get_attnum(RelationGetRelid(relation), get_attname(info->confrelid, info->confkey[i], false)) - 1;
+			int column =
+				get_attnum(RelationGetRelid(relation), get_attname(info->confrelid, info->confkey[i], false)) - 1;
 			FormData_pg_attribute key = *TupleDescAttr(target->columns, column);
 
 			reference->key[i] = make_part(self, target, column, &key);
@@ -157,9 +160,13 @@ hash_parts(const Linking *linking, int row, const HashedPart *parts, int nparts,
 				return 0;
 		}
 		if (OidIsValid(part->type->hash_extended_proc))
-			hash = hash_combine64(hash, DatumGetUInt64(FunctionCall2Coll(&part->type->hash_extended_proc_finfo, part->collation, value, UInt64GetDatum(hash + 1))));
+			hash = hash_combine64(hash,
+								  DatumGetUInt64(FunctionCall2Coll(&part->type->hash_extended_proc_finfo,
+																   part->collation, value, UInt64GetDatum(hash + 1))));
 		else
-			hash = hash_combine64(hash, hash_bytes_uint32_extended(datum_image_hash(value, part->type->typbyval, part->type->typlen), hash + 1));
+			hash =
+				hash_combine64(hash, hash_bytes_uint32_extended(
+										 datum_image_hash(value, part->type->typbyval, part->type->typlen), hash + 1));
 	}
 	return Max(hash, 1);
 }

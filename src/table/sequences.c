@@ -89,8 +89,7 @@ sequences_check_refusals(const Target *target, const TableRows *rows)
 		Oid sequence = type == INT2OID || type == INT4OID ? sequence_of(table, column) : InvalidOid;
 
 		if (OidIsValid(sequence) && default_was_needed(target, rows, column) && has_outgrown(sequence, type))
-			ereport(ERROR,
-					errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+			ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
 					errmsg("sequence \"%s\" has run out of values that fit column \"%s\" of relation \"%s\"",
 						   get_rel_name(sequence), NameStr(attribute->attname), RelationGetRelationName(table)),
 					errhint("Change the column's type to bigint."));

@@ -53,7 +53,8 @@ foreign_batch_size(Oid table)
 static List *
 family_of(Oid table)
 {
-	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE ? find_all_inheritors(table, NoLock, NULL) : list_make1_oid(table);
+	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE ? find_all_inheritors(table, NoLock, NULL)
+															   : list_make1_oid(table);
 }
 
 List *
@@ -106,7 +107,8 @@ describe_servers(List *tables)
 static bool
 may_come_from_server(const ErrorData *error)
 {
-	return error->sqlerrcode == ERRCODE_QUERY_CANCELED || (error->funcname != NULL && strncmp(error->funcname, "pgfdw_", strlen("pgfdw_")) == 0);
+	return error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+		   (error->funcname != NULL && strncmp(error->funcname, "pgfdw_", strlen("pgfdw_")) == 0);
 }
 
 /* postgres_fdw quotes its INSERT, with a placeholder for each value of a batch. */
@@ -155,7 +157,8 @@ partitions_by(Oid table, const char *column)
 	if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
 		return false;
 	relation = table_open(table, RowExclusiveLock);
-	result = has_partition_attrs(relation, bms_make_singleton(get_attnum(table, column) - FirstLowInvalidHeapAttributeNumber), NULL);
+	result = has_partition_attrs(
+		relation, bms_make_singleton(get_attnum(table, column) - FirstLowInvalidHeapAttributeNumber), NULL);
 	table_close(relation, NoLock);
 	return result;
 }
@@ -177,8 +180,7 @@ forbid_moves(const Target *target)
 		foreach(cell, family)
 		{
 			if (name != NULL && partitions_by(lfirst_oid(cell), name))
-				ereport(ERROR,
-						errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot update column \"%s\", by which \"%s\" is partitioned across servers",
 							   column_name(target->columns, column), get_rel_name(target->base->oid)),
 						errdetail("A row cannot move out of a foreign partition."),

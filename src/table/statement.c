@@ -130,7 +130,8 @@ apply_stretch(Stretch *stretch, bool deletes)
 		return;
 	}
 
-	if (target->mode == WRITE_UPSERT && (!bms_is_empty(stretch->rows.lacking) || must_update_first(target, stretch->columns)))
+	if (target->mode == WRITE_UPSERT &&
+		(!bms_is_empty(stretch->rows.lacking) || must_update_first(target, stretch->columns)))
 		change_existing(stretch, ROW_UPDATE);
 	else if (target->mode == WRITE_SKIP && target->key != NULL && !target->key->arbitrates)
 		drop_existing(stretch);
@@ -140,7 +141,8 @@ apply_stretch(Stretch *stretch, bool deletes)
 static bool
 may_repeat_keys(const Target *target, const Bitmapset *columns)
 {
-	return target->key == NULL || !bms_is_subset(target->key->columns, columns) || (target->mode == WRITE_SKIP && target->key->arbitrates);
+	return target->key == NULL || !bms_is_subset(target->key->columns, columns) ||
+		   (target->mode == WRITE_SKIP && target->key->arbitrates);
 }
 
 int
@@ -148,7 +150,8 @@ statement_execute(Statement *statement, const Bitmapset *columns, const TableRow
 {
 	const Target *target = statement->target;
 	int nrows = rows->batch.nrows;
-	const int *previous = rows->keys_differ || may_repeat_keys(target, columns) ? NULL : match_key_find_repeats(target->key, rows);
+	const int *previous =
+		rows->keys_differ || may_repeat_keys(target, columns) ? NULL : match_key_find_repeats(target->key, rows);
 	bool *pending = palloc(nrows);
 	Stretch stretch = {.statement = statement, .columns = columns};
 	int end;

@@ -202,7 +202,8 @@ passes_untested_checks(const Attempt *attempt, int row, int head)
 			continue;
 		if (is_null != sluice_row_nulls(batch, head)[column])
 			return false;
-		if (!is_null && !datum_image_eq(sluice_row_values(batch, row)[column], sluice_row_values(batch, head)[column], attribute->attbyval, attribute->attlen))
+		if (!is_null && !datum_image_eq(sluice_row_values(batch, row)[column], sluice_row_values(batch, head)[column],
+										attribute->attbyval, attribute->attlen))
 			return false;
 	}
 	return true;
@@ -290,7 +291,8 @@ mark_superseded(Attempt *attempt)
 			chain->is_deleted = true;
 		}
 		else
-			record->is_superseded = chain->is_deleted || (overwrite_columns(attempt, chain, row) && !record->follows_delete);
+			record->is_superseded =
+				chain->is_deleted || (overwrite_columns(attempt, chain, row) && !record->follows_delete);
 		chain->superseded += record->is_superseded;
 		any |= record->is_superseded;
 	}
@@ -350,8 +352,7 @@ write_remaining(void *arg)
 	attempt->dropped = insert->write(insert, attempt->rows);
 	judge_chains(attempt);
 	if (attempt->went_wrong)
-		ereport(ERROR,
-				errcode(ERRCODE_DATA_EXCEPTION),
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg_internal("records that were left out must be written after all"));
 }
 

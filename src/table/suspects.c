@@ -20,7 +20,8 @@ suspects_open(const Target *target)
 	Relation relation = target->relation;
 	Suspects *suspects;
 
-	if ((relation->rd_rel->relkind != RELKIND_RELATION && relation->rd_rel->relkind != RELKIND_FOREIGN_TABLE) || relation->rd_rules != NULL)
+	if ((relation->rd_rel->relkind != RELKIND_RELATION && relation->rd_rel->relkind != RELKIND_FOREIGN_TABLE) ||
+		relation->rd_rules != NULL)
 		return NULL;
 
 	suspects = palloc0(sizeof(Suspects));

@@ -23,14 +23,14 @@
 static AclMode
 privilege_of_mode(WriteMode mode)
 {
-	return mode == WRITE_DELETE ? ACL_DELETE : mode == WRITE_UPDATE ? ACL_UPDATE
-																	: ACL_INSERT;
+	return mode == WRITE_DELETE ? ACL_DELETE : mode == WRITE_UPDATE ? ACL_UPDATE : ACL_INSERT;
 }
 
 static bool
 may_write_everywhere(const Target *target)
 {
-	return pg_class_aclcheck(RelationGetRelid(target->relation), GetUserId(), privilege_of_mode(target->mode)) == ACLCHECK_OK;
+	return pg_class_aclcheck(RelationGetRelid(target->relation), GetUserId(), privilege_of_mode(target->mode)) ==
+		   ACLCHECK_OK;
 }
 
 /* A column that only finds a row is not written. */
@@ -44,7 +44,8 @@ static bool
 may_write_column(const Target *target, int column)
 {
 	return may_write_everywhere(target) ||
-		   pg_attribute_aclcheck(RelationGetRelid(target->relation), column + 1, GetUserId(), privilege_of_mode(target->mode)) == ACLCHECK_OK;
+		   pg_attribute_aclcheck(RelationGetRelid(target->relation), column + 1, GetUserId(),
+								 privilege_of_mode(target->mode)) == ACLCHECK_OK;
 }
 
 /* Is it a generated column, or a view's name for one that an INSERT would reach? */
@@ -84,7 +85,8 @@ takes_values(const Target *target, int column)
 		return true;
 
 	wanted = bms_make_singleton(attribute->attnum - FirstLowInvalidHeapAttributeNumber);
-	return (relation_is_updatable(RelationGetRelid(target->relation), NIL, true, wanted) & (1 << (target_inserts(target) ? CMD_INSERT : CMD_UPDATE))) != 0;
+	return (relation_is_updatable(RelationGetRelid(target->relation), NIL, true, wanted) &
+			(1 << (target_inserts(target) ? CMD_INSERT : CMD_UPDATE))) != 0;
 }
 
 int
@@ -103,8 +105,8 @@ target_open(const RangeVar *name, WriteMode mode)
 
 	target->relation = relation;
 	target->mode = mode;
-	if (!may_write_everywhere(target) &&
-		pg_attribute_aclcheck_all(RelationGetRelid(relation), GetUserId(), privilege_of_mode(mode), ACLMASK_ANY) != ACLCHECK_OK)
+	if (!may_write_everywhere(target) && pg_attribute_aclcheck_all(RelationGetRelid(relation), GetUserId(),
+																   privilege_of_mode(mode), ACLMASK_ANY) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(relation->rd_rel->relkind),
 					   RelationGetRelationName(relation));
 
@@ -153,11 +155,14 @@ target_withheld_columns(const Target *target)
 		if (target_attribute(target, column)->attisdropped || is_only_compared(target, column))
 			continue;
 		if (is_generated(target->relation, column))
-			why = error_make(ERRCODE_GENERATED_ALWAYS, "column \"%s\" of relation \"%s\" is a generated column", name, table);
+			why = error_make(ERRCODE_GENERATED_ALWAYS, "column \"%s\" of relation \"%s\" is a generated column", name,
+							 table);
 		else if (!takes_values(target, column))
-			why = error_make(ERRCODE_FEATURE_NOT_SUPPORTED, "cannot insert into column \"%s\" of view \"%s\"", name, table);
+			why = error_make(ERRCODE_FEATURE_NOT_SUPPORTED, "cannot insert into column \"%s\" of view \"%s\"", name,
+							 table);
 		else if (!may_write_column(target, column))
-			why = error_make(ERRCODE_INSUFFICIENT_PRIVILEGE, "permission denied for column \"%s\" of relation \"%s\"", name, table);
+			why = error_make(ERRCODE_INSUFFICIENT_PRIVILEGE, "permission denied for column \"%s\" of relation \"%s\"",
+							 name, table);
 		else
 			continue;
 		why->column_name = name;
@@ -173,12 +178,10 @@ report_extra_field(const Target *target, const char *name, int column)
 	const char *table = RelationGetRelationName(target->relation);
 
 	if (column >= 0)
-		ereport(ERROR,
-				errcode(ERRCODE_GENERATED_ALWAYS),
+		ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
 				errmsg("column \"%s\" of relation \"%s\" is a generated column", name, table),
 				errhint("Leave it out, or set \"extra_columns\" to \"ignore\"."));
-	ereport(ERROR,
-			errcode(ERRCODE_UNDEFINED_COLUMN),
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 			errmsg("column \"%s\" of relation \"%s\" does not exist", name, table),
 			errdetail("Incoming columns that the table lacks are skipped only when \"extra_columns\" is \"ignore\"."),
 			errhint_nearest(name, columns_names(target_writable_columns(target))));
@@ -208,9 +211,7 @@ target_bind(Target *target, TupleDesc fields, const Bitmapset *optional)
 			continue;
 		}
 		if (target->field_of[column] != NO_FIELD)
-			ereport(ERROR,
-					errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("column \"%s\" specified more than once", name));
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN), errmsg("column \"%s\" specified more than once", name));
 		if (!is_only_compared(target, column) && !may_write_column(target, column))
 			aclcheck_error_col(ACLCHECK_NO_PRIV, OBJECT_COLUMN, table, name);
 
@@ -223,8 +224,7 @@ target_bind(Target *target, TupleDesc fields, const Bitmapset *optional)
 
 	/* Rows of nothing but defaults are never what was meant. */
 	if (fields->natts > 0 && bms_is_empty(target->supplied))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("no incoming column matches a column of relation \"%s\"", table),
 				errdetail("The incoming columns are: %s.", columns_format(fields)));
 }

@@ -26,7 +26,8 @@
 #define COMMENT "--[^\\n\\r]*"
 #define BODY "(?i)^\\s*BEGIN\\s(.*);\\s*RETURN\\s+NEW\\s*;\\s*END[\\s;]*$"
 
-#define NOW "(?:(?:pg_catalog\\.)?(?:now|(?:transaction|statement|clock)_timestamp)\\(\\)|(?:current_|local)timestamp(?:\\(\\d\\))?|current_date)"
+#define NOW                                                                                                            \
+	"(?:(?:pg_catalog\\.)?(?:now|(?:transaction|statement|clock)_timestamp)\\(\\)|(?:current_|local)timestamp(?:\\(\\d\\))?|current_date)"
 #define NOW_IN_UTC "(?:" NOW "\\s+AT\\s+TIME\\s+ZONE\\s+'UTC'|timezone\\('UTC'(?:::text)?,\\s*" NOW "\\))"
 #define ASSIGNMENT "(?i)^\\s*NEW\\.(\\w+|\"\\w+\")\\s*:?=\\s*(?:" NOW "|" NOW_IN_UTC ")\\s*$"
 
@@ -80,7 +81,8 @@ names_set_by(const Trigger *trigger)
 	source = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &is_null);
 	if (language == get_language_oid("plpgsql", true))
 		names = assigned_names(source);
-	else if (language == get_language_oid("c", true) && trigger->tgnargs == 1 && strcmp(TextDatumGetCString(source), "moddatetime") == 0)
+	else if (language == get_language_oid("c", true) && trigger->tgnargs == 1 &&
+			 strcmp(TextDatumGetCString(source), "moddatetime") == 0)
 		names = list_make1(trigger->tgargs[0]);
 	ReleaseSysCache(tuple);
 	return names;
@@ -92,7 +94,8 @@ timestamp_trigger_columns(Relation relation, const Trigger *trigger)
 	List *columns = NIL;
 	ListCell *cell;
 
-	if (!TRIGGER_FOR_ROW(trigger->tgtype) || !TRIGGER_FOR_BEFORE(trigger->tgtype) || trigger->tgqual != NULL || trigger->tgnattr > 0)
+	if (!TRIGGER_FOR_ROW(trigger->tgtype) || !TRIGGER_FOR_BEFORE(trigger->tgtype) || trigger->tgqual != NULL ||
+		trigger->tgnattr > 0)
 		return NIL;
 	foreach(cell, names_set_by(trigger))
 	{

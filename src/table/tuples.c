@@ -172,8 +172,8 @@ store_varlena(char *data, const char *limit, const ColumnLayout *column, Pointer
  * the values, with those in the tuple as offsets from "base".
  */
 static pg_attribute_always_inline Size
-form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit, const Datum *values, const bool *nulls, bool has_nulls,
-		   Datum *places, const char *base)
+form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit, const Datum *values, const bool *nulls,
+		   bool has_nulls, Datum *places, const char *base)
 {
 	const ColumnLayout *layouts = former->layouts;
 	int ncolumns = former->columns->natts;
@@ -222,7 +222,8 @@ form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit,
 			if (unlikely(data == NULL))
 				return 0;
 			if (places != NULL)
-				places[column] = (VARATT_IS_1B(start) ? start : (const char *) TYPEALIGN(layout->alignment, start)) - base;
+				places[column] =
+					(VARATT_IS_1B(start) ? start : (const char *) TYPEALIGN(layout->alignment, start)) - base;
 		}
 	}
 
@@ -358,7 +359,8 @@ tuples_may_overflow_page(TupleDesc columns)
 			return true;
 
 		/* TOAST leaves alone a value that is no longer than an aligned pointer. */
-		most += alignment_of(attribute) - 1 + (attribute->attlen > 0 ? (Size) attribute->attlen : MAXALIGN(TOAST_POINTER_SIZE));
+		most += alignment_of(attribute) - 1 +
+				(attribute->attlen > 0 ? (Size) attribute->attlen : MAXALIGN(TOAST_POINTER_SIZE));
 	}
 	return most > MaxHeapTupleSize;
 }

@@ -62,7 +62,8 @@ unique_values_create(const Target *target, Relation index)
 	MatchKey *key = match_key_of_index(target, index);
 	UniqueValues *values;
 
-	if (key == NULL || key->nulls_match || !target->key->indexed || !index->rd_index->indimmediate || is_referenced(target->relation, index))
+	if (key == NULL || key->nulls_match || !target->key->indexed || !index->rd_index->indimmediate ||
+		is_referenced(target->relation, index))
 		return NULL;
 	for (int i = 0; i < key->nparts; i++)
 	{
@@ -70,7 +71,8 @@ unique_values_create(const Target *target, Relation index)
 			return NULL;
 	}
 	values = palloc(sizeof(UniqueValues));
-	*values = (UniqueValues){target, key, create_finder(target, key), create_finder(target, match_key_concat(key, target->key))};
+	*values = (UniqueValues){target, key, create_finder(target, key),
+							 create_finder(target, match_key_concat(key, target->key))};
 	return values;
 }
 

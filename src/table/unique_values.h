@@ -20,6 +20,7 @@ extern bool unique_values_are_given(const UniqueValues *values, const TableRows 
  * Set "contested" for each row whose value another key has, in the table or
  * among the rows.  "previous" links the rows of each key.
  */
-extern void unique_values_find_contested(UniqueValues *values, const TableRows *rows, const int *previous, bool *contested);
+extern void unique_values_find_contested(UniqueValues *values, const TableRows *rows, const int *previous,
+										 bool *contested);
 
 #endif /* SLUICE_TABLE_UNIQUE_VALUES_H */

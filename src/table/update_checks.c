@@ -144,19 +144,23 @@ add_check(UpdateChecks *checks, CheckKind kind, Relation relation, Node *written
 		checks->are_complete = false;
 
 	/* A timestamp is not the record's value, and all that is known of it is that it is not NULL. */
-	if (bms_overlap(columns, checks->timestamps) && !(IsA(expression, NullTest) && castNode(NullTest, expression)->nulltesttype == IS_NOT_NULL && IsA(castNode(NullTest, expression)->arg, Var)))
+	if (bms_overlap(columns, checks->timestamps) &&
+		!(IsA(expression, NullTest) && castNode(NullTest, expression)->nulltesttype == IS_NOT_NULL &&
+		  IsA(castNode(NullTest, expression)->arg, Var)))
 		checks->are_complete = false;
 	if (!bms_overlap(columns, target->supplied))
 		return NULL;
 	foreach(cell, checks->all)
 	{
 		check = lfirst(cell);
-		if (check->kind == kind && kind != CHECK_UNIQUE && (check->state != NULL ? equal(check->expression, expression) : bms_equal(check->columns, columns)))
+		if (check->kind == kind && kind != CHECK_UNIQUE &&
+			(check->state != NULL ? equal(check->expression, expression) : bms_equal(check->columns, columns)))
 			return check;
 	}
 
 	check = palloc(sizeof(UpdateCheck));
-	*check = (UpdateCheck){.kind = kind, .expression = expression, .columns = columns, .longest = BTREE_SAFE_ENTRY_BYTES};
+	*check =
+		(UpdateCheck){.kind = kind, .expression = expression, .columns = columns, .longest = BTREE_SAFE_ENTRY_BYTES};
 	if (kind < CHECK_FOREIGN_KEY)
 	{
 		check->state = text_casts_mark(ExecInitExpr(expression_planner((Expr *) expression), NULL));
@@ -228,7 +232,8 @@ add_index(UpdateChecks *checks, Relation relation, Relation index)
 
 	for (int i = 0; i < form->indnatts; i++)
 	{
-		Node *value = form->indkey.values[i] != 0 ? column_value(relation, form->indkey.values[i]) : list_nth(expressions, nexpressions++);
+		Node *value = form->indkey.values[i] != 0 ? column_value(relation, form->indkey.values[i])
+												  : list_nth(expressions, nexpressions++);
 		UpdateCheck *check = NULL;
 
 		if (!IsA(value, Var) || get_typlen(exprType(value)) < 0)
@@ -244,11 +249,13 @@ add_index(UpdateChecks *checks, Relation relation, Relation index)
 		return;
 
 	unique = relation == checks->target->relation ? unique_values_create(checks->target, index) : NULL;
-	conflict = add_check(checks, unique != NULL ? CHECK_UNIQUE : CHECK_UNTESTED, relation, (Node *) list_concat_copy(keys, predicate));
+	conflict = add_check(checks, unique != NULL ? CHECK_UNIQUE : CHECK_UNTESTED, relation,
+						 (Node *) list_concat_copy(keys, predicate));
 	if (conflict != NULL)
 		conflict->unique = unique;
 	if (form->indisexclusion || expressions != NIL ||
-		!bms_equal(columns_read(checks, on_target_columns(checks->target, relation, (Node *) keys)), checks->target->key->columns))
+		!bms_equal(columns_read(checks, on_target_columns(checks->target, relation, (Node *) keys)),
+				   checks->target->key->columns))
 		checks->rows_are_independent = false;
 }
 
@@ -297,7 +304,8 @@ add_timestamps(UpdateChecks *checks, Relation relation, const Trigger *trigger)
 
 	foreach(cell, numbers)
 	{
-		Node *value = on_target_columns(checks->target, relation, column_value(relation, (AttrNumber) lfirst_int(cell)));
+		Node *value =
+			on_target_columns(checks->target, relation, column_value(relation, (AttrNumber) lfirst_int(cell)));
 
 		checks->timestamps = bms_add_members(checks->timestamps, columns_read(checks, value));
 	}
@@ -441,7 +449,8 @@ update_checks_screen(UpdateChecks *checks, TableRows *rows, const Bitmapset *alw
 
 		if (check->kind == CHECK_UNIQUE && unique_values_are_given(check->unique, rows))
 			untested = bms_add_members(untested, check->columns);
-		else if (check->kind >= CHECK_UNIQUE || (bms_membership(check->columns) == BMS_MULTIPLE && !bms_is_subset(check->columns, always)))
+		else if (check->kind >= CHECK_UNIQUE ||
+				 (bms_membership(check->columns) == BMS_MULTIPLE && !bms_is_subset(check->columns, always)))
 			checks->untestable = bms_add_members(checks->untestable, check->columns);
 		else if (check->state != NULL)
 			checks->testable = lappend(checks->testable, check);

@@ -27,7 +27,8 @@ extern Bitmapset *update_checks_screen(UpdateChecks *checks, TableRows *rows, co
  * indexes read.  A row may change them if neither its values nor the old ones
  * are "contested" by another key.  "previous" links the rows of each key.
  */
-extern Bitmapset *update_checks_find_contested(UpdateChecks *checks, const TableRows *rows, const int *previous, bool *contested);
+extern Bitmapset *update_checks_find_contested(UpdateChecks *checks, const TableRows *rows, const int *previous,
+											   bool *contested);
 
 /* Does a row that is inserted and deleted again make no difference to anything else? */
 extern bool update_checks_rows_are_independent(const UpdateChecks *checks);

@@ -56,9 +56,11 @@ table_create(const RangeVar *name, TupleDesc columns, List *key)
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "CREATE TABLE %s (%s", quote_qualified_identifier(name->schemaname, name->relname), columns_format(columns));
+	appendStringInfo(&sql, "CREATE TABLE %s (%s", quote_qualified_identifier(name->schemaname, name->relname),
+					 columns_format(columns));
 	foreach(cell, key)
-		appendStringInfo(&sql, "%s%s", foreach_current_index(cell) == 0 ? ", PRIMARY KEY (" : ", ", quote_identifier(lfirst(cell)));
+		appendStringInfo(&sql, "%s%s", foreach_current_index(cell) == 0 ? ", PRIMARY KEY (" : ", ",
+						 quote_identifier(lfirst(cell)));
 	appendStringInfoString(&sql, key != NIL ? "))" : ")");
 	execute(sql.data, false);
 }
@@ -99,15 +101,13 @@ table_check_emptying(const Target *target, bool truncate)
 
 	check_privilege(RelationGetRelid(target->relation), truncate);
 	if (truncate && target->relation->rd_rel->relkind == RELKIND_VIEW)
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot truncate view \"%s\"", name),
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("cannot truncate view \"%s\"", name),
 				errhint("Leave out the option \"truncate\"."));
 	if (referencing != NIL)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot replace the rows of \"%s\", because a foreign key points at it", name),
-				errdetail("Table \"%s\" references \"%s\".", get_rel_name(linitial_oid(referencing)), get_rel_name(target->base->oid)),
+				errdetail("Table \"%s\" references \"%s\".", get_rel_name(linitial_oid(referencing)),
+						  get_rel_name(target->base->oid)),
 				errhint("Set \"mode\" to \"upsert\"."));
 }
 

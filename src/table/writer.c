@@ -23,8 +23,7 @@
 static bool
 is_plain_heap(Relation relation)
 {
-	return relation->rd_rel->relkind == RELKIND_RELATION &&
-		   relation->rd_tableam == GetHeapamTableAmRoutine() &&
+	return relation->rd_rel->relkind == RELKIND_RELATION && relation->rd_tableam == GetHeapamTableAmRoutine() &&
 		   !IsSystemRelation(relation);
 }
 
@@ -82,7 +81,8 @@ foreign_writer_serves(Relation relation)
 static bool
 partition_writer_serves(Relation relation)
 {
-	return relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && foreign_keys_replace_triggers(relation) && !expressions_need_executor(relation);
+	return relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && foreign_keys_replace_triggers(relation) &&
+		   !expressions_need_executor(relation);
 }
 
 TableWriter *

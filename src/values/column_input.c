@@ -62,7 +62,8 @@ DirectState
 column_input_state(const ColumnInput *input)
 {
 	/* No field holds a NUL, so while the mark is open every fraction is declined. */
-	static const char marks[] = {[DECIMAL_UNSETTLED] = '.', [DECIMAL_POINT] = '.', [DECIMAL_COMMA] = ',', [DECIMAL_OPEN] = '\0'};
+	static const char marks[] = {
+		[DECIMAL_UNSETTLED] = '.', [DECIMAL_POINT] = '.', [DECIMAL_COMMA] = ',', [DECIMAL_OPEN] = '\0'};
 
 	return (DirectState){.typmod = input->typmod, .decimal_mark = marks[input->style.decimal]};
 }
@@ -86,9 +87,12 @@ without_options(const ColumnInput *input, FieldText text, Verdict verdict, Sluic
 	bool is_number = value_type_is_number(input->type);
 
 	if (verdict == VERDICT_AMBIGUOUS)
-		error = error_make(error->sqlerrcode, is_number ? "number \"%.*s\" is ambiguous" : "date \"%.*s\" is not in ISO format", text.length, text.data);
+		error = error_make(error->sqlerrcode,
+						   is_number ? "number \"%.*s\" is ambiguous" : "date \"%.*s\" is not in ISO format",
+						   text.length, text.data);
 	error->detail = NULL;
-	error->hint = is_number ? "Convert it in the query, for example with to_number()." : "Convert it in the query, for example with to_date().";
+	error->hint = is_number ? "Convert it in the query, for example with to_number()."
+							: "Convert it in the query, for example with to_date().";
 	return error;
 }
 
@@ -107,7 +111,8 @@ respell(const ColumnInput *input, FieldText *text, StringInfoData *buffers, Slui
 		*text = (FieldText){buffers[0].data, buffers[0].len};
 
 	resetStringInfo(&buffers[1]);
-	if (*error == NULL && input->zone_use != ZONE_NONE && respell_zone(&input->style, input->zone_use, *text, &buffers[1], error) == VERDICT_RESPELLED)
+	if (*error == NULL && input->zone_use != ZONE_NONE &&
+		respell_zone(&input->style, input->zone_use, *text, &buffers[1], error) == VERDICT_RESPELLED)
 		*text = (FieldText){buffers[1].data, buffers[1].len};
 	return *error == NULL && text->data != original;
 }
@@ -222,7 +227,8 @@ check_domain(void *arg, int i)
 	ColumnInput *input = rows->input;
 	Size position = (Size) rows->column->declined[i] * rows->column->value_stride;
 
-	domain_check(rows->column->values[position], rows->column->nulls[position], input->domain, &input->domain_cache, input->context);
+	domain_check(rows->column->values[position], rows->column->nulls[position], input->domain, &input->domain_cache,
+				 input->context);
 }
 
 static void
@@ -233,7 +239,8 @@ check_domains(GuardedRows *rows)
 	{
 		Size position = (Size) row * rows->column->value_stride;
 
-		if (rows->errors[row] == NULL && null_kind(rows->column->values[position], rows->column->nulls[position]) != NULL_ABSENT)
+		if (rows->errors[row] == NULL &&
+			null_kind(rows->column->values[position], rows->column->nulls[position]) != NULL_ABSENT)
 			rows->column->declined[rows->count++] = row;
 	}
 	run_guarded(rows, check_domain);
@@ -242,7 +249,8 @@ check_domains(GuardedRows *rows)
 int
 column_input_direct(const ColumnInput *input, DirectColumn *column)
 {
-	bool hides_iso = input->type->family == FAMILY_DATE && input->style.date_format != NULL && input->style.date_format->hides_iso;
+	bool hides_iso =
+		input->type->family == FAMILY_DATE && input->style.date_format != NULL && input->style.date_format->hides_iso;
 
 	return hides_iso ? direct_none(column) : input->type->direct(column);
 }

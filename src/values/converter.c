@@ -123,9 +123,9 @@ converter_watch_string(Converter *converter, int column, FieldText text)
 	if (*example == NULL)
 		*example = MemoryContextStrdup(converter->context, text_excerpt(text.data, text.length));
 	if (converter->ambiguous_string != NULL && converter->comma_string != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("number \"%s\" in \"%s\" is ambiguous without the option \"decimal\"", converter->ambiguous_string, converter->source),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("number \"%s\" in \"%s\" is ambiguous without the option \"decimal\"",
+					   converter->ambiguous_string, converter->source),
 				errdetail("The file also has \"%s\", with a decimal comma.", converter->comma_string),
 				errhint("Set \"decimal\" to the decimal mark of the numbers that are written as strings."));
 }
@@ -133,7 +133,8 @@ converter_watch_string(Converter *converter, int column, FieldText text)
 bool
 converter_wants_comma(const Converter *converter, int column)
 {
-	return value_type_is_number(converter->inputs[column].type) && converter->given_styles[column].decimal == DECIMAL_COMMA;
+	return value_type_is_number(converter->inputs[column].type) &&
+		   converter->given_styles[column].decimal == DECIMAL_COMMA;
 }
 
 /* The field of a column, or NULL if it is NULL or its row already has an error. */
@@ -209,7 +210,8 @@ examine_declined(Converter *converter, int position, const DirectColumn *view, i
 	{
 		tally->nvalues += view->nrows - ndeclined;
 		for (int i = 0; i < ndeclined; i++)
-			evidence_add(tally, &converter->given_styles[position], view->fields[(Size) view->declined[i] * view->field_stride], line_of(rows, view->declined[i]));
+			evidence_add(tally, &converter->given_styles[position],
+						 view->fields[(Size) view->declined[i] * view->field_stride], line_of(rows, view->declined[i]));
 	}
 	if (ndeclined > 0)
 		settler_update(settler, position);
@@ -322,7 +324,8 @@ make_absent_values_null(const SluiceBatch *rows)
 }
 
 int
-converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, const LeftValues *left)
+converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
+				   const LeftValues *left)
 {
 	LeftValues rest = left != NULL ? *left : (LeftValues){0};
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
@@ -362,7 +365,8 @@ converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *r
 }
 
 int
-converter_convert(Converter *converter, const FieldText *fields, int nrows, Datum *values, bool *nulls, SluiceError **errors)
+converter_convert(Converter *converter, const FieldText *fields, int nrows, Datum *values, bool *nulls,
+				  SluiceError **errors)
 {
 	SluiceBatch rows = {.nrows = nrows, .ncolumns = converter->ncolumns, .values = values, .nulls = nulls};
 
@@ -370,7 +374,8 @@ converter_convert(Converter *converter, const FieldText *fields, int nrows, Datu
 }
 
 void
-converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, LeftValues *left)
+converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
+						   LeftValues *left)
 {
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
 	char *arena;

@@ -53,7 +53,8 @@ extern Converter *converter_create(TupleDesc columns, const ConverterOptions *op
  * column's field, from 0, or -1 if the file lacks it: it is then absent, whatever
  * its domain says.  A NULL array means in order.  The arguments are copied.
  */
-extern void converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields, NumberOrigin numbers);
+extern void converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields,
+							NumberOrigin numbers);
 
 /* A converter with the same columns and options, for reading the same files a second time. */
 extern Converter *converter_copy(const Converter *converter);
@@ -62,7 +63,8 @@ extern Converter *converter_copy(const Converter *converter);
 extern Settler *converter_settler(Converter *converter);
 
 /* Count a batch's values as evidence, without converting them or deciding anything. */
-extern void converter_examine(Converter *converter, const FieldText *fields, const SluiceBatch *rows, SluiceError *const *errors);
+extern void converter_examine(Converter *converter, const FieldText *fields, const SluiceBatch *rows,
+							  SluiceError *const *errors);
 
 /*
  * For formats with native numbers: a string is about to be read with a decimal
@@ -86,7 +88,8 @@ extern bool converter_wants_comma(const Converter *converter, int column);
  * The values do not point into the fields.  They last until the next call, or
  * until the current memory context, which holds the errors too, is reset.
  */
-extern int converter_convert(Converter *converter, const FieldText *fields, int nrows, Datum *values, bool *nulls, SluiceError **errors);
+extern int converter_convert(Converter *converter, const FieldText *fields, int nrows, Datum *values, bool *nulls,
+							 SluiceError **errors);
 
 typedef struct ValuePlace
 {
@@ -106,8 +109,10 @@ typedef struct LeftValues
  * same styles and are not strict.  The first rejects nothing, and makes NULL what it
  * leaves.  The second looks at no fields but those; with a NULL "left", it does both.
  */
-extern void converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, LeftValues *left);
-extern int converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors, const LeftValues *left);
+extern void converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows,
+									   SluiceError **errors, LeftValues *left);
+extern int converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
+							  const LeftValues *left);
 
 /* Can it reject a record all of whose values were converted directly? */
 extern bool converter_checks_domains(const Converter *converter);
@@ -123,7 +128,8 @@ extern bool converter_has_null_markers(const Converter *converter, int column);
 extern bool converter_is_null_marker(const Converter *converter, int column, FieldText field);
 
 /* Make all such fields of a batch NULL, except in rows that have an error. */
-extern void converter_apply_null_markers(const Converter *converter, FieldText *fields, int nrows, SluiceError *const *errors);
+extern void converter_apply_null_markers(const Converter *converter, FieldText *fields, int nrows,
+										 SluiceError *const *errors);
 
 /* Is the column a string, for which an empty field can mean ''? */
 extern bool converter_is_text(const Converter *converter, int column);

@@ -45,28 +45,17 @@ typedef struct DateFormatItem
 
 /* A pattern comes before those that it begins with. */
 static const DateFormatItem patterns[] = {
-	{"YYYY", PART_YEAR, 4, 4, 0, NULL, false},
-	{"YY", PART_YEAR, 2, 2, 0, NULL, false},
-	{"MONTH", PART_MONTH, 0, 0, 0, NULL, false},
-	{"MON", PART_MONTH, 0, 0, 0, NULL, false},
-	{"MM", PART_MONTH, 1, 2, 0, NULL, false},
-	{"DD", PART_DAY, 1, 2, 0, NULL, false},
-	{"DAY", PART_WEEKDAY, 0, 0, 0, NULL, false},
-	{"DY", PART_WEEKDAY, 0, 0, 0, NULL, false},
-	{"HH24", PART_HOUR, 1, 2, 0, NULL, false},
-	{"HH12", PART_HOUR, 1, 2, 0, NULL, false},
-	{"HH", PART_HOUR, 1, 2, 0, NULL, false},
-	{"MI", PART_MINUTE, 1, 2, 0, NULL, false},
-	{"SS", PART_SECOND, 1, 2, 0, NULL, false},
-	{"MS", PART_FRACTION, 1, 3, 0, NULL, false},
-	{"US", PART_FRACTION, 1, 6, 0, NULL, false},
-	{"AM", PART_MERIDIEM, 0, 0, 0, NULL, false},
-	{"PM", PART_MERIDIEM, 0, 0, 0, NULL, false},
-	{"TZH:TZM", PART_ZONE, 0, 0, 0, NULL, false},
-	{"TZHTZM", PART_ZONE, 0, 0, 0, NULL, false},
-	{"TZH", PART_ZONE, 0, 0, 0, NULL, false},
-	{"TZ", PART_ZONE, 0, 0, 0, NULL, false},
-	{"OF", PART_ZONE, 0, 0, 0, NULL, false},
+	{"YYYY", PART_YEAR, 4, 4, 0, NULL, false},	 {"YY", PART_YEAR, 2, 2, 0, NULL, false},
+	{"MONTH", PART_MONTH, 0, 0, 0, NULL, false}, {"MON", PART_MONTH, 0, 0, 0, NULL, false},
+	{"MM", PART_MONTH, 1, 2, 0, NULL, false},	 {"DD", PART_DAY, 1, 2, 0, NULL, false},
+	{"DAY", PART_WEEKDAY, 0, 0, 0, NULL, false}, {"DY", PART_WEEKDAY, 0, 0, 0, NULL, false},
+	{"HH24", PART_HOUR, 1, 2, 0, NULL, false},	 {"HH12", PART_HOUR, 1, 2, 0, NULL, false},
+	{"HH", PART_HOUR, 1, 2, 0, NULL, false},	 {"MI", PART_MINUTE, 1, 2, 0, NULL, false},
+	{"SS", PART_SECOND, 1, 2, 0, NULL, false},	 {"MS", PART_FRACTION, 1, 3, 0, NULL, false},
+	{"US", PART_FRACTION, 1, 6, 0, NULL, false}, {"AM", PART_MERIDIEM, 0, 0, 0, NULL, false},
+	{"PM", PART_MERIDIEM, 0, 0, 0, NULL, false}, {"TZH:TZM", PART_ZONE, 0, 0, 0, NULL, false},
+	{"TZHTZM", PART_ZONE, 0, 0, 0, NULL, false}, {"TZH", PART_ZONE, 0, 0, 0, NULL, false},
+	{"TZ", PART_ZONE, 0, 0, 0, NULL, false},	 {"OF", PART_ZONE, 0, 0, 0, NULL, false},
 };
 
 /* What a value has given for each part. */
@@ -92,8 +81,10 @@ take_name(FieldText *text, const char *const *names, int count)
 	return 0;
 }
 
-static const char *const month_names[] = {"January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November", "December"};
-static const char *const weekday_names[] = {"Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"};
+static const char *const month_names[] = {"January", "February", "March",	  "April",	 "May",		 "June",
+										  "July",	 "August",	 "September", "October", "November", "December"};
+static const char *const weekday_names[] = {"Monday", "Tuesday",  "Wednesday", "Thursday",
+											"Friday", "Saturday", "Sunday"};
 
 int
 take_month_name(FieldText *text)
@@ -142,11 +133,11 @@ append_time_of_day(StringInfo out, FieldText rest)
 static void
 refuse_format(const char *text, const char *detail)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid value for option \"date_format\": \"%s\"", text),
-			errdetail_internal("%s", detail),
-			errhint("Use the patterns YYYY, YY, MM, Mon, Month, DD, Dy, Day, HH24, HH12, MI, SS, MS, US, AM, TZ and OF, and put other letters in double quotes."));
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("invalid value for option \"date_format\": \"%s\"", text), errdetail_internal("%s", detail),
+		errhint(
+			"Use the patterns YYYY, YY, MM, Mon, Month, DD, Dy, Day, HH24, HH12, MI, SS, MS, US, AM, TZ and OF, and put other letters in double quotes."));
 }
 
 static bool
@@ -185,7 +176,8 @@ finish_format(DateFormat *format)
 		seen[item->part] = true;
 		if (item->part == PART_DAY && seen[PART_YEAR] && !seen[PART_MONTH])
 			format->hides_iso = true;
-		if ((item->part == PART_MINUTE || item->part == PART_SECOND) && format->items[0].part == PART_YEAR && !seen[item->part - 1])
+		if ((item->part == PART_MINUTE || item->part == PART_SECOND) && format->items[0].part == PART_YEAR &&
+			!seen[item->part - 1])
 			format->hides_iso = true;
 		if (i > 0 && item[-1].max_digits > 0 && item->max_digits > 0)
 		{
@@ -385,7 +377,8 @@ print_item(const DateFormatItem *item, int number, StringInfo out)
 	if (item->part == PART_FRACTION)
 		append_padded(out, item->max_digits == 3 ? number / 1000 : number, item->max_digits, '\0');
 	else if (item->max_digits > 0)
-		append_padded(out, item->max_digits == 2 ? number % 100 : number, item->unpadded ? item->min_digits : item->max_digits, '\0');
+		append_padded(out, item->max_digits == 2 ? number % 100 : number,
+					  item->unpadded ? item->min_digits : item->max_digits, '\0');
 	else if (item->part == PART_MONTH)
 		print_word(item, month_names[number - 1], out);
 	else if (item->part == PART_WEEKDAY)
@@ -448,8 +441,7 @@ date_format_check_printable(const DateFormat *format)
 	const struct pg_tm sample = {.tm_year = 2001, .tm_mon = 2, .tm_mday = 3, .tm_hour = 4, .tm_min = 5, .tm_sec = 6};
 
 	if (!date_format_print(format, &sample, 0, 0, makeStringInfo()))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("dates written with \"date_format\" \"%s\" could not be read back", format->text),
 				errhint("Put a space after a name or a zone, so that it does not run into what follows."));
 }

@@ -40,7 +40,8 @@ extern bool date_format_apply(const DateFormat *format, FieldText text, StringIn
  * Append the parts of a time that the template has; the zone is in seconds west
  * of UTC.  Returns false if date_format_apply() would not read them back.
  */
-extern bool date_format_print(const DateFormat *format, const struct pg_tm *time, fsec_t microseconds, int zone, StringInfo out);
+extern bool date_format_print(const DateFormat *format, const struct pg_tm *time, fsec_t microseconds, int zone,
+							  StringInfo out);
 
 /* Raises an error for a template in which the parts cannot be told apart once they are printed. */
 extern void date_format_check_printable(const DateFormat *format);

@@ -49,8 +49,7 @@ take_date(FieldText *text, DateADT *date)
 	unsigned month;
 	unsigned day;
 
-	if (text->length < DATE_LENGTH ||
-		!match_shape(load_word(text->data), "0000-00-", "99990190", &front) ||
+	if (text->length < DATE_LENGTH || !match_shape(load_word(text->data), "0000-00-", "99990190", &front) ||
 		!match_shape(load_word(text->data + 2), "00-00-00", "99019039", &back))
 		return false;
 
@@ -63,7 +62,8 @@ take_date(FieldText *text, DateADT *date)
 		return false;
 
 	year -= month <= 2;
-	*date = (DateADT) (year * 365 + year / 4 - year / 100 + year / 400 + days_before_month[month] + day - 1) - DAYS_FROM_MARCH_0000_TO_2000;
+	*date = (DateADT) (year * 365 + year / 4 - year / 100 + year / 400 + days_before_month[month] + day - 1) -
+			DAYS_FROM_MARCH_0000_TO_2000;
 	*text = field_skip(*text, DATE_LENGTH);
 	return true;
 }
@@ -216,7 +216,8 @@ parse_date_and_time(FieldText text, int32 typmod, bool zoned, Datum *value)
 
 	if (zoned)
 		seconds -= seconds_east;
-	*value = TimestampGetDatum(round_to_precision(date * USECS_PER_DAY + seconds * USECS_PER_SEC + microseconds, typmod));
+	*value =
+		TimestampGetDatum(round_to_precision(date * USECS_PER_DAY + seconds * USECS_PER_SEC + microseconds, typmod));
 	return true;
 }
 

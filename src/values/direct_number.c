@@ -22,11 +22,26 @@ typedef struct Decimal
 	int fraction_digits;
 } Decimal;
 
-static const uint64 powers_of_ten[MAX_WHOLE_DIGITS + 1] = {
-	1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000, 1000000000,
-	10000000000, 100000000000, 1000000000000, 10000000000000, 100000000000000,
-	1000000000000000, 10000000000000000, 100000000000000000, 1000000000000000000,
-	10000000000000000000U};
+static const uint64 powers_of_ten[MAX_WHOLE_DIGITS + 1] = {1,
+														   10,
+														   100,
+														   1000,
+														   10000,
+														   100000,
+														   1000000,
+														   10000000,
+														   100000000,
+														   1000000000,
+														   10000000000,
+														   100000000000,
+														   1000000000000,
+														   10000000000000,
+														   100000000000000,
+														   1000000000000000,
+														   10000000000000000,
+														   100000000000000000,
+														   1000000000000000000,
+														   10000000000000000000U};
 
 /* Take a run of digits; the number wraps around if it is too long. */
 static pg_attribute_always_inline int
@@ -253,7 +268,8 @@ parse_float(FieldText text, char mark, bool single, Datum *value)
 	digits = decimal.whole * divisor + decimal.fraction;
 	if (decimal.negative)
 		divisor = -divisor; /* rather than the digits, to keep the sign of zero */
-	*value = single ? Float4GetDatum((float4) digits / (float4) divisor) : Float8GetDatum((float8) digits / (float8) divisor);
+	*value = single ? Float4GetDatum((float4) digits / (float4) divisor)
+					: Float8GetDatum((float8) digits / (float8) divisor);
 	return true;
 }
 

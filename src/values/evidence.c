@@ -58,7 +58,8 @@ evidence_add(Tally *tally, const ValueStyle *style, FieldText text, int64 line)
 		return;
 	for (int reading = 1; reading < READINGS; reading++)
 	{
-		if (fit.readings == READING_BIT(reading) || ((fit.readings & READING_BIT(reading)) && tally->proof[reading].text[0] == '\0'))
+		if (fit.readings == READING_BIT(reading) ||
+			((fit.readings & READING_BIT(reading)) && tally->proof[reading].text[0] == '\0'))
 			keep_example(&tally->proof[reading], text, line);
 	}
 }
@@ -210,7 +211,8 @@ evidence_decide(Evidence *evidence, int column, const uint8 *other_files)
 	if (others == 0 && other_files != NULL)
 	{
 		basis = BASIS_OTHER_FILES;
-		others = other_files[column] != 0 ? other_files[column] : readings_of_kind(evidence, other_files, is_date(tally));
+		others =
+			other_files[column] != 0 ? other_files[column] : readings_of_kind(evidence, other_files, is_date(tally));
 
 		/* A file with commas between its fields may well come from another sender than one with decimal commas. */
 		if (evidence->usually_point && !is_date(tally) && (others & READING_BIT(DECIMAL_COMMA)))
@@ -248,19 +250,22 @@ evidence_has_strays(Tally *tally)
 bool
 evidence_is_remarkable(const Tally *tally, int reading)
 {
-	return is_date(tally) || reading != DECIMAL_POINT || tally->shows_groups[reading] || tally->ambiguous_groups[reading] > 0;
+	return is_date(tally) || reading != DECIMAL_POINT || tally->shows_groups[reading] ||
+		   tally->ambiguous_groups[reading] > 0;
 }
 
 static char *
 show_example(const Example *example)
 {
-	return example->line > 0 ? psprintf("\"%s\" on line " INT64_FORMAT, example->text, example->line) : psprintf("\"%s\"", example->text);
+	return example->line > 0 ? psprintf("\"%s\" on line " INT64_FORMAT, example->text, example->line)
+							 : psprintf("\"%s\"", example->text);
 }
 
 static const char *
 name_reading(const Tally *tally, int reading)
 {
-	static const char *const orders[] = {[ORDER_DMY] = "the day first", [ORDER_MDY] = "the month first", [ORDER_YMD] = "the year first"};
+	static const char *const orders[] = {
+		[ORDER_DMY] = "the day first", [ORDER_MDY] = "the month first", [ORDER_YMD] = "the year first"};
 
 	if (is_date(tally))
 		return orders[reading];
@@ -279,7 +284,8 @@ evidence_problem(const Tally *tally)
 	for (int reading = 1; reading < READINGS; reading++)
 	{
 		if (tally->fitting[READING_BIT(reading)] > 0)
-			appendStringInfo(&detail, "%sThe value %s has %s.", detail.len > 0 ? " " : "", show_example(&tally->proof[reading]), name_reading(tally, reading));
+			appendStringInfo(&detail, "%sThe value %s has %s.", detail.len > 0 ? " " : "",
+							 show_example(&tally->proof[reading]), name_reading(tally, reading));
 	}
 	error->detail = detail.len > 0 ? detail.data : "The column has no value that shows how to read it.";
 	return error;

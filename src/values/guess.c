@@ -52,7 +52,8 @@ take_as_text(Guess *guess, int position, const char *why)
 static char *
 blame_value(const GuessedColumn *column, int row, const char *fault)
 {
-	return psprintf("\"%s\" on line " INT64_FORMAT " %s", text_excerpt(column->values[row].data, column->values[row].length), column->lines[row], fault);
+	return psprintf("\"%s\" on line " INT64_FORMAT " %s",
+					text_excerpt(column->values[row].data, column->values[row].length), column->lines[row], fault);
 }
 
 /* Could it be a code that merely looks like a value of the type?  One that cannot speaks for its column. */
@@ -69,9 +70,10 @@ could_be_code(const GuessedColumn *column, int row, const ValueStyle *style)
 	if (column->type == NUMERICOID && text.data[0] == '(' && !field_contains(text, '.') && style->currency == NULL)
 		return true;
 	if (column->type == DATEOID)
-		return style_lacks_date_order(style, value_type_find(DATEOID)) && text.length == 8 && text.data[2] == '-' && text.data[5] == '-';
-	return column->type == NUMERICOID && text.length > 8 && text.length == column->values[0].length && field_contains(text, ' ') &&
-		   !field_contains(text, '.') && !field_contains(text, ',');
+		return style_lacks_date_order(style, value_type_find(DATEOID)) && text.length == 8 && text.data[2] == '-' &&
+			   text.data[5] == '-';
+	return column->type == NUMERICOID && text.length > 8 && text.length == column->values[0].length &&
+		   field_contains(text, ' ') && !field_contains(text, '.') && !field_contains(text, ',');
 }
 
 /* Where the file tells numbers from strings, 1e3 is no part number. */
@@ -102,7 +104,9 @@ propose_type(Guess *guess, int position)
 		column->type = common_type(column->type, type_of_value(guess, position, column->values[row]));
 		if (column->type == TEXTOID)
 		{
-			take_as_text(guess, position, blame_value(column, row, row == 0 ? "fits no other type" : "does not fit the type of the values above it"));
+			take_as_text(guess, position,
+						 blame_value(column, row,
+									 row == 0 ? "fits no other type" : "does not fit the type of the values above it"));
 			return;
 		}
 		all_codes &= could_be_code(column, row, style);
@@ -112,7 +116,8 @@ propose_type(Guess *guess, int position)
 		take_as_text(guess, position, "the sample has no value for it");
 	else if (all_codes)
 		take_as_text(guess, position, blame_value(column, 0, "may be a code"));
-	else if (column->native_type == TEXTOID && (column->type == NUMERICOID || column->type == BOOLOID || column->type == JSONBOID))
+	else if (column->native_type == TEXTOID &&
+			 (column->type == NUMERICOID || column->type == BOOLOID || column->type == JSONBOID))
 		take_as_text(guess, position, "the file has its values as strings");
 	else if (style_open(style, value_type_find(column->type), guess->numbers == NUMBERS_NATIVE))
 	{
@@ -163,8 +168,8 @@ narrowest_number(const GuessedColumn *column, ValueStyle style)
 	{
 		FieldText text = column->values[row];
 
-		if (field_contains(text, style.decimal == DECIMAL_COMMA ? ',' : '.') || field_contains(text, 'e') || field_contains(text, 'E') ||
-			(style.percent == PERCENT_FRACTION && field_contains(text, '%')))
+		if (field_contains(text, style.decimal == DECIMAL_COMMA ? ',' : '.') || field_contains(text, 'e') ||
+			field_contains(text, 'E') || (style.percent == PERCENT_FRACTION && field_contains(text, '%')))
 			return NUMERICOID;
 	}
 	if (find_misfit(column, INT4OID, style) < 0)
@@ -183,7 +188,8 @@ find_doubt(const Guess *guess, const Tally *tally, Decision decision)
 	if (guess->numbers != NUMBERS_USUALLY_POINT || !value_type_is_number(tally->type) ||
 		decision.reading != DECIMAL_COMMA || decision.basis != BASIS_OWN_VALUES || tally->shows_groups[DECIMAL_COMMA])
 		return NULL;
-	error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "\"%s\" may be a list or a number", tally->proof[DECIMAL_COMMA].text);
+	error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "\"%s\" may be a list or a number",
+					   tally->proof[DECIMAL_COMMA].text);
 	error->hint = "Set \"decimal\" to \",\" if the comma is the decimal mark.";
 	return error;
 }
@@ -200,9 +206,7 @@ confirm_type(Guess *guess, int position, Decision decision)
 
 	if (doubt != NULL)
 	{
-		ereport(NOTICE,
-				errmsg("column \"%s\" is taken as text: %s", name, doubt->message),
-				errhint("%s", doubt->hint));
+		ereport(NOTICE, errmsg("column \"%s\" is taken as text: %s", name, doubt->message), errhint("%s", doubt->hint));
 		take_as_text(guess, position, doubt->message);
 		return;
 	}
@@ -216,7 +220,8 @@ confirm_type(Guess *guess, int position, Decision decision)
 	misfit = find_misfit(column, column->type, style);
 	if (misfit >= 0)
 	{
-		take_as_text(guess, position, blame_value(column, misfit, psprintf("is no valid %s", format_type_be(column->type))));
+		take_as_text(guess, position,
+					 blame_value(column, misfit, psprintf("is no valid %s", format_type_be(column->type))));
 		return;
 	}
 
@@ -224,14 +229,17 @@ confirm_type(Guess *guess, int position, Decision decision)
 	column->remarkable = decision.reading != 0 && evidence_is_remarkable(tally, decision.reading);
 	if (column->type == NUMERICOID)
 		column->type = narrowest_number(column, style);
-	reasons_add(guess->reasons, "Column \"%s\" is %s, the narrowest type that holds all its values in the sample.", name, format_type_be(column->type));
+	reasons_add(guess->reasons, "Column \"%s\" is %s, the narrowest type that holds all its values in the sample.",
+				name, format_type_be(column->type));
 	evidence_explain(tally, decision, name, guess->reasons);
 }
 
 void
-guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbers, GuessedColumn *columns, Reasons *reasons)
+guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbers, GuessedColumn *columns,
+			Reasons *reasons)
 {
-	Guess guess = {names, columns, styles_from_options(names, options), numbers, palloc0(evidence_size(names->natts)), reasons};
+	Guess guess = {names,  columns, styles_from_options(names, options), numbers, palloc0(evidence_size(names->natts)),
+				   reasons};
 	bool *borrows = palloc0(sizeof(bool) * names->natts);
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice guess", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -247,7 +255,8 @@ guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbe
 		if (OidIsValid(columns[i].native_type) && columns[i].native_type != TEXTOID)
 		{
 			columns[i].type = columns[i].native_type;
-			reasons_add(reasons, "Column \"%s\" is %s, which the structure of its values calls for.", column_name(names, i), format_type_be(columns[i].type));
+			reasons_add(reasons, "Column \"%s\" is %s, which the structure of its values calls for.",
+						column_name(names, i), format_type_be(columns[i].type));
 			continue;
 		}
 		propose_type(&guess, i);

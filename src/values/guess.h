@@ -21,6 +21,7 @@ typedef struct GuessedColumn
 } GuessedColumn;
 
 /* Give each column the narrowest type that takes all its values whole, in the reading that they prove. */
-extern void guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbers, GuessedColumn *columns, Reasons *reasons);
+extern void guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbers, GuessedColumn *columns,
+						Reasons *reasons);
 
 #endif /* SLUICE_VALUES_GUESS_H */

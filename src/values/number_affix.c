@@ -155,13 +155,17 @@ refuse_unit(const ValueStyle *style, const ValueType *type, FieldText text)
 	FieldText unit = find_unit(strip_affixes(style, text, &affixes));
 	SluiceError *error;
 
-	if (unit.data == NULL || (style->currency == NULL && type->oid == MONEYOID && fields_are_same(unit, field_of_string(money_symbol()))))
+	if (unit.data == NULL ||
+		(style->currency == NULL && type->oid == MONEYOID && fields_are_same(unit, field_of_string(money_symbol()))))
 		return NULL;
 	error = error_invalid_syntax(ERRCODE_INVALID_TEXT_REPRESENTATION, text, type->name);
 	if (unit.data[0] == '%')
-		error->hint = "Set the option \"percent\" to \"number\" to read 12% as 12, or to \"fraction\" to read it as 0.12.";
+		error->hint =
+			"Set the option \"percent\" to \"number\" to read 12% as 12, or to \"fraction\" to read it as 0.12.";
 	else if (style->currency == NULL)
-		error->hint = psprintf("If all amounts in the column are in this currency, set the option \"currency\" to \"%.*s\".", unit.length, unit.data);
+		error->hint =
+			psprintf("If all amounts in the column are in this currency, set the option \"currency\" to \"%.*s\".",
+					 unit.length, unit.data);
 	else
 	{
 		error->detail = psprintf("The option \"currency\" says that the column's amounts are in %s.", style->currency);

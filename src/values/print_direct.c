@@ -132,8 +132,7 @@ print_numeric(Datum value, char *out)
 	weight = ((header & SHORT_WEIGHT_MASK) ^ SHORT_WEIGHT_SIGN) - SHORT_WEIGHT_SIGN;
 
 	/* Leave room for a sign, a point, and a last group that is cut short. */
-	if ((header & FORM_MASK) != SHORT_FORM ||
-		(Max(weight, 0) + 2) * GROUP_DIGITS + scale + 2 > DIRECT_PRINT_ROOM)
+	if ((header & FORM_MASK) != SHORT_FORM || (Max(weight, 0) + 2) * GROUP_DIGITS + scale + 2 > DIRECT_PRINT_ROOM)
 		return NULL;
 
 	if (header & SHORT_NEGATIVE)

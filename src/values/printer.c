@@ -177,11 +177,13 @@ print_by_date_format(const ColumnPrinter *column, Datum value, StringInfo out)
 	fsec_t microseconds = 0;
 	int zone = 0;
 
-	if (column->type == DATEOID ? DATE_NOT_FINITE(DatumGetDateADT(value)) : TIMESTAMP_NOT_FINITE(DatumGetTimestamp(value)))
+	if (column->type == DATEOID ? DATE_NOT_FINITE(DatumGetDateADT(value))
+								: TIMESTAMP_NOT_FINITE(DatumGetTimestamp(value)))
 		return false;
 	if (column->type == DATEOID)
 		j2date(DatumGetDateADT(value) + POSTGRES_EPOCH_JDATE, &time.tm_year, &time.tm_mon, &time.tm_mday);
-	else if (timestamp2tm(DatumGetTimestamp(value), column->type == TIMESTAMPTZOID ? &zone : NULL, &time, &microseconds, NULL, NULL) != 0)
+	else if (timestamp2tm(DatumGetTimestamp(value), column->type == TIMESTAMPTZOID ? &zone : NULL, &time, &microseconds,
+						  NULL, NULL) != 0)
 		return false;
 
 	/* A value without a zone gets the one that a cast would give it. */
@@ -189,7 +191,8 @@ print_by_date_format(const ColumnPrinter *column, Datum value, StringInfo out)
 		zone = DetermineTimeZoneOffset(&time, session_timezone);
 
 	/* When the clocks go back, only its offset tells a time from the same one an hour later. */
-	if (column->type == TIMESTAMPTZOID && format->has_hour && !format->has_zone && DetermineTimeZoneOffset(&time, session_timezone) != zone)
+	if (column->type == TIMESTAMPTZOID && format->has_hour && !format->has_zone &&
+		DetermineTimeZoneOffset(&time, session_timezone) != zone)
 		return false;
 	if (!date_format_print(format, &time, microseconds, zone, out))
 		return false;
@@ -197,7 +200,8 @@ print_by_date_format(const ColumnPrinter *column, Datum value, StringInfo out)
 	{
 		char time_of_day[MAXDATELEN + 1];
 
-		EncodeTimeOnly(&time, microseconds, column->type == TIMESTAMPTZOID && !format->has_zone, zone, USE_ISO_DATES, time_of_day);
+		EncodeTimeOnly(&time, microseconds, column->type == TIMESTAMPTZOID && !format->has_zone, zone, USE_ISO_DATES,
+					   time_of_day);
 		appendStringInfo(out, " %s", time_of_day);
 	}
 	return true;
@@ -209,12 +213,13 @@ check_reads_as_iso(const ColumnPrinter *column, const char *text)
 {
 	StringInfo read = makeStringInfo();
 	SluiceError *error = NULL;
-	Verdict verdict = respell_date(&(ValueStyle){.date_format = column->date_format}, value_type_find(column->type), field_of_string(text), read, &error);
+	Verdict verdict = respell_date(&(ValueStyle){.date_format = column->date_format}, value_type_find(column->type),
+								   field_of_string(text), read, &error);
 
-	if (verdict == VERDICT_UNCHANGED || (verdict == VERDICT_RESPELLED && !column->date_format->hides_iso && strncmp(read->data, text, strlen("YYYY-MM-DD")) == 0))
+	if (verdict == VERDICT_UNCHANGED || (verdict == VERDICT_RESPELLED && !column->date_format->hides_iso &&
+										 strncmp(read->data, text, strlen("YYYY-MM-DD")) == 0))
 		return;
-	ereport(ERROR,
-			errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
+	ereport(ERROR, errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
 			errmsg("date \"%s\" does not fit \"date_format\" %s", text, column->date_format->text),
 			err_generic_string(PG_DIAG_COLUMN_NAME, column->name));
 }

@@ -31,7 +31,8 @@ error_invalid_syntax(int sqlerrcode, FieldText text, const char *type)
 SluiceError *
 error_date_out_of_range(FieldText text)
 {
-	return error_make(ERRCODE_DATETIME_FIELD_OVERFLOW, "date/time field value out of range: \"%.*s\"", text.length, text.data);
+	return error_make(ERRCODE_DATETIME_FIELD_OVERFLOW, "date/time field value out of range: \"%.*s\"", text.length,
+					  text.data);
 }
 
 bool
@@ -77,7 +78,8 @@ refuse_integer(FieldText text, const char *type, const char *limit)
 		return spoils_number(rest) || text.length == 0 ? invalid_text(text, type) : NULL;
 	if (rest.length == 0 && digits.data[0] != '0' &&
 		(digits.length > limit_length || memcmp(digits.data, limit, limit_length) > 0))
-		return error_make(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value \"%.*s\" is out of range for type %s", text.length, text.data, type);
+		return error_make(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value \"%.*s\" is out of range for type %s", text.length,
+						  text.data, type);
 	return NULL;
 }
 
@@ -118,7 +120,8 @@ refuse_float(FieldText text, const char *type, int32 typmod)
 	FieldText rest = text;
 
 	take_decimal(&rest);
-	if (text.length - rest.length > SAFE_DECIMAL_DIGITS || field_starts_with(rest, "nan") || field_starts_with(rest, "inf"))
+	if (text.length - rest.length > SAFE_DECIMAL_DIGITS || field_starts_with(rest, "nan") ||
+		field_starts_with(rest, "inf"))
 		return NULL;
 	return spoils_number(rest) || text.length == 0 ? invalid_text(text, type) : NULL;
 }
@@ -137,7 +140,8 @@ refuse_numeric(FieldText text, const char *type, int32 typmod)
 
 	precision = numeric_precision_of(typmod);
 	scale = numeric_scale_of(typmod);
-	if (whole.data[0] == '0' || whole.length <= precision - scale || scale < 0 || scale >= precision || text.length > SAFE_DECIMAL_DIGITS)
+	if (whole.data[0] == '0' || whole.length <= precision - scale || scale < 0 || scale >= precision ||
+		text.length > SAFE_DECIMAL_DIGITS)
 		return NULL;
 	error = error_make(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow");
 	error->detail = psprintf("A field with precision %d, scale %d must round to an absolute value less than 10^%d.",

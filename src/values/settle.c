@@ -34,7 +34,8 @@ settler_begin(Settler *settler, const char *source, bool numbers_are_native)
 static void
 announce(Settler *settler, int column, int reading)
 {
-	static const char *const orders[] = {[ORDER_DMY] = "day, month, year", [ORDER_MDY] = "month, day, year", [ORDER_YMD] = "year, month, day"};
+	static const char *const orders[] = {
+		[ORDER_DMY] = "day, month, year", [ORDER_MDY] = "month, day, year", [ORDER_YMD] = "year, month, day"};
 	const Tally *tally = &settler->evidence->columns[column];
 	bool dates = tally->type->family == FAMILY_DATE;
 	const char *place = psprintf("\"%s\"", settler->source);
@@ -46,8 +47,7 @@ announce(Settler *settler, int column, int reading)
 	settler->announced[dates] |= READING_BIT(reading);
 
 	if (dates)
-		ereport(NOTICE,
-				errmsg("reading dates in %s as %s", place, orders[reading]),
+		ereport(NOTICE, errmsg("reading dates in %s as %s", place, orders[reading]),
 				errhint("The option \"date_order\" overrides this."));
 	else
 		ereport(NOTICE,
@@ -66,7 +66,8 @@ decide(Settler *settler, int column, int current)
 	/* Going twice as far each time keeps the work linear.  Only the whole file can overturn a reading. */
 	if (examiner->reread != NULL && evidence_in_doubt(evidence, column))
 		examiner->reread(examiner->arg, 2 * settler->nrecords, evidence);
-	if (examiner->reread != NULL && current != 0 && !evidence->complete && evidence_decide(evidence, column, NULL).reading != current)
+	if (examiner->reread != NULL && current != 0 && !evidence->complete &&
+		evidence_decide(evidence, column, NULL).reading != current)
 		examiner->reread(examiner->arg, PG_INT64_MAX, evidence);
 	decision = evidence_decide(evidence, column, NULL);
 	if (decision.basis == BASIS_LACKING && examiner->other_files != NULL)
@@ -91,11 +92,9 @@ settler_update(Settler *settler, int column)
 	{
 		SluiceError *problem = evidence_problem(tally);
 
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot read column \"%s\" of \"%s\": %s", input->name, settler->source, problem->message),
-				errdetail("%s", problem->detail),
-				errhint("%s", problem->hint));
+				errdetail("%s", problem->detail), errhint("%s", problem->hint));
 	}
 	if (current == 0 && decision.reading != 0)
 	{
@@ -120,7 +119,8 @@ settler_save(const Settler *settler)
 
 		if (reading != 0)
 			columns = lappend(columns, doc_with(doc_with(NULL, "column", doc_string(input->name)),
-												input->type->family == FAMILY_DATE ? "date_order" : "decimal", doc_integer(reading)));
+												input->type->family == FAMILY_DATE ? "date_order" : "decimal",
+												doc_integer(reading)));
 	}
 	if (decimal == 0)
 		decimal = evidence->usually_point ? DECIMAL_UNSETTLED : DECIMAL_OPEN;
@@ -146,7 +146,8 @@ settler_restore(Settler *settler, Jsonb *saved, bool borrow)
 			continue;
 		foreach(cell, styles)
 		{
-			if (doc_field(lfirst(cell), key) != NULL && strcmp(doc_text(doc_field(lfirst(cell), "column")), input->name) == 0)
+			if (doc_field(lfirst(cell), key) != NULL &&
+				strcmp(doc_text(doc_field(lfirst(cell), "column")), input->name) == 0)
 				style = lfirst(cell);
 		}
 		if (style != NULL)

@@ -42,7 +42,8 @@ is_code(FieldText text)
 {
 	char second;
 
-	if (field_take_any(&text, "+-") == '+' && text.length >= MIN_PHONE_LENGTH && !field_contains(text, '.') && !field_contains(text, ','))
+	if (field_take_any(&text, "+-") == '+' && text.length >= MIN_PHONE_LENGTH && !field_contains(text, '.') &&
+		!field_contains(text, ','))
 		return true;
 	second = field_at(text, 1);
 	if (field_at(text, 0) != '0' || second == '\0' || strchr(".,eE", second) != NULL)
@@ -91,7 +92,8 @@ looks_like_boolean(FieldText text)
 
 	if (text.length == 1)
 		return text.data[0] == 't' || text.data[0] == 'f';
-	if (field_equals(text, "true") || field_equals(text, "false") || field_equals(text, "yes") || field_equals(text, "no"))
+	if (field_equals(text, "true") || field_equals(text, "false") || field_equals(text, "yes") ||
+		field_equals(text, "no"))
 		return true;
 	if (!is_letter(field_at(text, 0)))
 		return false;
@@ -117,7 +119,8 @@ looks_like_date(FieldText text)
 		if (digits[i] == 0 && take_month_name(&text) == 0)
 			return false;
 		named |= digits[i] == 0;
-		(void) (field_take(&text, "st") || field_take(&text, "nd") || field_take(&text, "rd") || field_take(&text, "th"));
+		(void) (field_take(&text, "st") || field_take(&text, "nd") || field_take(&text, "rd") ||
+				field_take(&text, "th"));
 		signs[i] = field_take_any(&text, "/.-, ");
 		text = field_trim(text);
 	}
@@ -195,10 +198,13 @@ find_loss(const ValueStyle *style, const ValueType *type, FieldText text)
 	NumberAffixes affixes;
 
 	/* 12E3 was no reason to guess a number, so it must not pass for one later. */
-	if (type->family == FAMILY_INTEGER && style->currency == NULL && field_contains(text, 'E') && !looks_like_number(text))
+	if (type->family == FAMILY_INTEGER && style->currency == NULL && field_contains(text, 'E') &&
+		!looks_like_number(text))
 		return "its letter";
 	if (value_type_is_number(type))
-		return is_code(text) || (!is_digit(field_at(text, 0)) && is_code(strip_affixes(style, text, &affixes))) ? "its leading characters" : NULL;
+		return is_code(text) || (!is_digit(field_at(text, 0)) && is_code(strip_affixes(style, text, &affixes)))
+				   ? "its leading characters"
+				   : NULL;
 	if (type->family == FAMILY_DATE)
 	{
 		apply_date_format(style, &text);
@@ -207,7 +213,8 @@ find_loss(const ValueStyle *style, const ValueType *type, FieldText text)
 		if (type->oid == DATEOID && date_type(text) != DATEOID)
 			return "its time of day";
 	}
-	return (type->oid == TIMESTAMPOID || type->oid == TIMEOID) && has_zone(text) ? "what follows its time of day" : NULL;
+	return (type->oid == TIMESTAMPOID || type->oid == TIMEOID) && has_zone(text) ? "what follows its time of day"
+																				 : NULL;
 }
 
 SluiceError *

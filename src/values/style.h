@@ -102,8 +102,10 @@ typedef enum Verdict
 } Verdict;
 
 /* Each appends a new spelling to "out", or sets *error, as its verdict says. */
-extern Verdict respell_number(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out, SluiceError **error);
-extern Verdict respell_date(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out, SluiceError **error);
+extern Verdict respell_number(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out,
+							  SluiceError **error);
+extern Verdict respell_date(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out,
+							SluiceError **error);
 extern Verdict respell_boolean(FieldText text, StringInfo out);
 
 /* What one value says about the reading of its column. */

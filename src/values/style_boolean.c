@@ -8,8 +8,10 @@
 #include "values/style.h"
 
 /* No word means the opposite in another of these languages, so none needs settling. */
-static const char *const true_words[] = {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant", "sand", "sann", "pravda", "ja", "oui", NULL};
-static const char *const false_words[] = {"falsch", "faux", "falso", "onwaar", "falskt", "falsk", "usann", "nepravda", "nein", "nee", "nej", "non", NULL};
+static const char *const true_words[] = {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant",
+										 "sand", "sann", "pravda",	  "ja",			"oui",	NULL};
+static const char *const false_words[] = {"falsch",	  "faux", "falso", "onwaar", "falskt", "falsk", "usann",
+										  "nepravda", "nein", "nee",   "nej",	 "non",	   NULL};
 
 static bool
 is_among(FieldText text, const char *const *words)

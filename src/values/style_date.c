@@ -75,7 +75,8 @@ lacks_full_year(FieldText text)
 
 	for (int i = 1; i < text.length; i++)
 	{
-		if ((is_space(text.data[i - 1]) || is_letter(text.data[i - 1])) && field_span(field_skip(text, i), is_digit) >= 4)
+		if ((is_space(text.data[i - 1]) || is_letter(text.data[i - 1])) &&
+			field_span(field_skip(text, i), is_digit) >= 4)
 			return false;
 		has_digits |= is_digit(text.data[i]);
 	}
@@ -147,7 +148,8 @@ date_fit(FieldText text)
 }
 
 static Verdict
-read_numbers(const ValueStyle *style, const ValueType *type, const DateParts *parts, FieldText text, CalendarDay *day, SluiceError **error)
+read_numbers(const ValueStyle *style, const ValueType *type, const DateParts *parts, FieldText text, CalendarDay *day,
+			 SluiceError **error)
 {
 	DateOrderStyle order = style->date_order;
 	Fit fit;
@@ -194,7 +196,8 @@ respell_by_format(const DateFormat *format, FieldText text, StringInfo out, Slui
 	if (field_equals(trimmed, "infinity") || field_equals(trimmed, "-infinity") ||
 		(!format->hides_iso && field_span(trimmed, is_digit) == 4 && field_at(trimmed, 4) == '-'))
 		return VERDICT_UNCHANGED;
-	*error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date \"%.*s\" does not fit \"date_format\" %s", text.length, text.data, format->text);
+	*error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date \"%.*s\" does not fit \"date_format\" %s", text.length,
+						text.data, format->text);
 	return VERDICT_INVALID;
 }
 
@@ -208,7 +211,8 @@ respell_fraction(FieldText text, StringInfo out)
 	text = field_trim(text);
 	comma = memchr(text.data, ',', text.length);
 	at = comma != NULL ? (int) (comma - text.data) : 0;
-	if (at < (int) strlen("00:00:00") || comma[-3] != ':' || comma[-6] != ':' || !is_digit(field_at(text, at + 1)) || field_span(text, is_digit) != 4)
+	if (at < (int) strlen("00:00:00") || comma[-3] != ':' || comma[-6] != ':' || !is_digit(field_at(text, at + 1)) ||
+		field_span(text, is_digit) != 4)
 		return VERDICT_UNCHANGED;
 	appendStringInfo(out, "%.*s.%.*s", at, text.data, text.length - at - 1, comma + 1);
 	return VERDICT_RESPELLED;

@@ -34,7 +34,8 @@ static const char *
 take_separator(FieldText *text, char mark)
 {
 	/* The last four are the no-break, narrow no-break and thin space, and the curly apostrophe. */
-	static const char *const separators[] = {",", ".", " ", "'", UTF8_NO_BREAK_SPACE, UTF8_NARROW_NO_BREAK_SPACE, "\xE2\x80\x89", "\xE2\x80\x99"};
+	static const char *const separators[] = {
+		",", ".", " ", "'", UTF8_NO_BREAK_SPACE, UTF8_NARROW_NO_BREAK_SPACE, "\xE2\x80\x89", "\xE2\x80\x99"};
 
 	if (text->length < 2 || text->data[0] == mark)
 		return NULL;
@@ -138,7 +139,8 @@ suits_type(const NumberParts *parts, const NumberAffixes *affixes, const ValueTy
 {
 	int64 scale = scale_of(parts, affixes);
 
-	return type->family != FAMILY_INTEGER || (ends_in_zeros(parts->fraction, &scale) && ends_in_zeros(parts->whole, &scale));
+	return type->family != FAMILY_INTEGER ||
+		   (ends_in_zeros(parts->fraction, &scale) && ends_in_zeros(parts->whole, &scale));
 }
 
 /* money's input function expects the mark of lc_monetary. */
@@ -215,7 +217,8 @@ number_fit(const ValueStyle *style, const ValueType *type, FieldText text)
 	bool fits_comma = (has_point || has_comma) && split_number(digits, ',', &with_comma);
 
 	if (fits_point && fits_comma)
-		return (Fit){READING_BIT(DECIMAL_POINT) | READING_BIT(DECIMAL_COMMA), true, has_comma ? DECIMAL_POINT : DECIMAL_COMMA};
+		return (Fit){READING_BIT(DECIMAL_POINT) | READING_BIT(DECIMAL_COMMA), true,
+					 has_comma ? DECIMAL_POINT : DECIMAL_COMMA};
 	if (fits_point && suits_type(&with_point, &affixes, type))
 		return (Fit){READING_BIT(DECIMAL_POINT), false, has_comma ? DECIMAL_POINT : 0};
 	if (fits_comma && suits_type(&with_comma, &affixes, type))
@@ -230,19 +233,22 @@ error_ambiguous(const ValueType *type, const char *example)
 
 	if (type->family == FAMILY_DATE)
 	{
-		error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date %s is ambiguous without the option \"date_order\"", example);
+		error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date %s is ambiguous without the option \"date_order\"",
+						   example);
 		error->hint = "Set \"date_order\" to \"dmy\", \"mdy\" or \"ymd\", or give a \"date_format\".";
 	}
 	else
 	{
-		error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "number %s is ambiguous without the option \"decimal\"", example);
+		error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "number %s is ambiguous without the option \"decimal\"",
+						   example);
 		error->hint = "Set \"decimal\" to the decimal mark, \".\" or \",\"; the other of the two separates thousands.";
 	}
 	return error;
 }
 
 static Verdict
-append_number(StringInfo out, const NumberParts *parts, const NumberAffixes *affixes, const ValueType *type, FieldText text, SluiceError **error)
+append_number(StringInfo out, const NumberParts *parts, const NumberAffixes *affixes, const ValueType *type,
+			  FieldText text, SluiceError **error)
 {
 	if (affixes->negative)
 		appendStringInfoChar(out, '-');
@@ -250,7 +256,8 @@ append_number(StringInfo out, const NumberParts *parts, const NumberAffixes *aff
 		append_decimal(out, parts, percent_places(affixes), native_mark(type));
 	else if (!append_integer(out, parts, scale_of(parts, affixes)))
 	{
-		*error = error_make(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value \"%.*s\" is out of range for type %s", text.length, text.data, type->name);
+		*error = error_make(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value \"%.*s\" is out of range for type %s",
+							text.length, text.data, type->name);
 		return VERDICT_INVALID;
 	}
 	return VERDICT_RESPELLED;
@@ -260,7 +267,8 @@ append_number(StringInfo out, const NumberParts *parts, const NumberAffixes *aff
 static bool
 is_native(const NumberParts *parts, const NumberAffixes *affixes, const ValueType *type, FieldText text)
 {
-	if (affixes->accounting || affixes->has_unit || field_contains(text, UTF8_MINUS_SIGN[0]) || field_span(parts->whole, is_digit) < parts->whole.length)
+	if (affixes->accounting || affixes->has_unit || field_contains(text, UTF8_MINUS_SIGN[0]) ||
+		field_span(parts->whole, is_digit) < parts->whole.length)
 		return false;
 	if (type->family == FAMILY_INTEGER)
 		return !parts->has_mark && parts->exponent.length == 0;
@@ -304,12 +312,14 @@ respell_number(const ValueStyle *style, const ValueType *type, FieldText text, S
 	if (comma)
 		fits = split_number(digits, ',', &parts) && suits_type(&parts, &affixes, type);
 	if (fits)
-		return is_native(&parts, &affixes, type, text) ? VERDICT_UNCHANGED : append_number(out, &parts, &affixes, type, text, error);
+		return is_native(&parts, &affixes, type, text) ? VERDICT_UNCHANGED
+													   : append_number(out, &parts, &affixes, type, text, error);
 	if ((*error = refuse_unit(style, type, text)) != NULL)
 		return VERDICT_INVALID;
 
 	/* The input function would take a point for the decimal mark, and money's skips any comma. */
-	if (comma ? has_comma || field_contains(digits, '.') : (has_comma && split_number(digits, ',', &parts)) || misleads_money(type, text))
+	if (comma ? has_comma || field_contains(digits, '.')
+			  : (has_comma && split_number(digits, ',', &parts)) || misleads_money(type, text))
 	{
 		*error = error_invalid_syntax(ERRCODE_INVALID_TEXT_REPRESENTATION, text, type->name);
 		(*error)->detail = comma ? "The column is read with a decimal comma; the option \"decimal\" sets the mark."

@@ -18,18 +18,15 @@ typedef void (*StyleSetter)(ValueStyle *styles, int count, Jsonb *json);
 static void
 refuse_setting(const char *option, const char *setting, const char *choices)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid value for option \"%s\": \"%s\"", option, setting),
-			errhint("Use %s.", choices));
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for option \"%s\": \"%s\"", option, setting), errhint("Use %s.", choices));
 }
 
 static char *
 string_of(const char *option, Jsonb *json)
 {
 	if (doc_type(json) != jbvString)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"%s\" must be a string, or an object from column names to strings", option));
 	return doc_text(json);
 }
@@ -100,8 +97,7 @@ null_markers_from_option(Jsonb *json)
 	foreach(cell, doc_elements(json))
 	{
 		if (doc_type(lfirst(cell)) != jbvString && doc_type(lfirst(cell)) != jbvNumeric)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("a marker in option \"null\" must be a string, not %s", doc_excerpt(lfirst(cell))));
 		markers = lappend(markers, doc_text(lfirst(cell)));
 	}
@@ -123,8 +119,7 @@ column_named(const char *option, TupleDesc columns, const char *name)
 	int column = columns_find(columns, name);
 
 	if (column < 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" in option \"%s\" does not exist", name, option),
 				errhint_nearest(name, columns_names(columns)));
 	return column;

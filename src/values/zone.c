@@ -94,10 +94,8 @@ zones_from_option(Jsonb *option)
 	if (option == NULL)
 		return NIL;
 	if (doc_type(option) != jbvObject)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("option \"zones\" must be an object from abbreviations to offsets"),
-				errhint("%s", hint));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"zones\" must be an object from abbreviations to offsets"), errhint("%s", hint));
 	foreach(cell, doc_keys(option))
 	{
 		GivenZone *zone = palloc(sizeof(GivenZone));
@@ -105,10 +103,9 @@ zones_from_option(Jsonb *option)
 		char *offset = doc_text(doc_field(option, name.data));
 		int seconds;
 
-		if (name.length == 0 || field_span(name, is_letter) < name.length || !is_digit(field_at(field_of_string(offset), 1)) ||
-			DecodeTimezone(offset, &seconds) != 0)
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		if (name.length == 0 || field_span(name, is_letter) < name.length ||
+			!is_digit(field_at(field_of_string(offset), 1)) || DecodeTimezone(offset, &seconds) != 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("invalid entry in option \"zones\": \"%s\": \"%s\"", name.data, offset),
 					errhint("%s", hint));
 		*zone = (GivenZone){name.data, offset};
@@ -205,18 +202,21 @@ put_abbreviation(ZoneScan *scan, FieldText word)
 		if (session_zone_uses(shared->name, scan->text, &east))
 		{
 			begin_offset(scan);
-			appendStringInfo(scan->out, "%c%02ld:%02ld", east < 0 ? '-' : '+', labs(east) / SECS_PER_HOUR, labs(east) / SECS_PER_MINUTE % MINS_PER_HOUR);
+			appendStringInfo(scan->out, "%c%02ld:%02ld", east < 0 ? '-' : '+', labs(east) / SECS_PER_HOUR,
+							 labs(east) / SECS_PER_MINUTE % MINS_PER_HOUR);
 			if (east % SECS_PER_MINUTE != 0)
 				appendStringInfo(scan->out, ":%02ld", labs(east) % SECS_PER_MINUTE);
 			return NULL;
 		}
 		if (setting_chooses(shared))
 			break;
-		error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "time zone \"%s\" is ambiguous in \"%s\"",
-						   shared->name, text_excerpt(scan->text.data, scan->text.length));
+		error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "time zone \"%s\" is ambiguous in \"%s\"", shared->name,
+						   text_excerpt(scan->text.data, scan->text.length));
 		error->detail = psprintf("It is used in %s.", shared->places);
-		error->hint = scan->style->fixed ? "Set TimeZone to a zone that uses it."
-										 : "Give its offset in the option \"zones\", as in {\"IST\": \"+05:30\"}, or set TimeZone to a zone that uses it.";
+		error->hint =
+			scan->style->fixed
+				? "Set TimeZone to a zone that uses it."
+				: "Give its offset in the option \"zones\", as in {\"IST\": \"+05:30\"}, or set TimeZone to a zone that uses it.";
 		return error;
 	}
 	appendBinaryStringInfo(scan->out, word.data, word.length);
@@ -396,11 +396,13 @@ respell_zone(const ValueStyle *style, ZoneUse use, FieldText text, StringInfo ou
 	text = rest;
 	while (rest.length > 0)
 	{
-		FieldText value = {rest.data, use == ZONE_IN_ELEMENTS ? Max(field_span(rest, is_within_element), 1) : rest.length};
+		FieldText value = {rest.data,
+						   use == ZONE_IN_ELEMENTS ? Max(field_span(rest, is_within_element), 1) : rest.length};
 
 		/* Some words make us search the whole value, which must not take quadratic time. */
 		if (value.length > MAX_VALUE_LENGTH)
-			*error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "value \"%s\" is too long for a date or time", text_excerpt(value.data, value.length));
+			*error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "value \"%s\" is too long for a date or time",
+								text_excerpt(value.data, value.length));
 		else
 			*error = put_value(style, use != ZONE_IGNORED, value, out);
 		if (*error != NULL)

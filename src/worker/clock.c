@@ -16,10 +16,8 @@ static double test_clock = 0;
 void
 clock_define_setting(void)
 {
-	DefineCustomRealVariable("sluice.test_clock",
-							 "Stops the clock of schedules at this many seconds after 1970.",
-							 "This is for testing.  Zero means the real time.",
-							 &test_clock, 0, 0, LATEST_TEST_CLOCK,
+	DefineCustomRealVariable("sluice.test_clock", "Stops the clock of schedules at this many seconds after 1970.",
+							 "This is for testing.  Zero means the real time.", &test_clock, 0, 0, LATEST_TEST_CLOCK,
 							 PGC_SIGHUP, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 }
 

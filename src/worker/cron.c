@@ -47,9 +47,10 @@ typedef struct FieldKind
 	const char *const *words; /* for the values from "min" on */
 } FieldKind;
 
-static const char *const month_words[] = {"january", "february", "march", "april", "may", "june", "july",
-										  "august", "september", "october", "november", "december", NULL};
-static const char *const weekday_words[] = {"sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", NULL};
+static const char *const month_words[] = {"january", "february",  "march",	 "april",	 "may",		 "june", "july",
+										  "august",	 "september", "october", "november", "december", NULL};
+static const char *const weekday_words[] = {"sunday",	"monday", "tuesday",  "wednesday",
+											"thursday", "friday", "saturday", NULL};
 
 static const FieldKind field_kinds[CRON_FIELDS] = {
 	{"minute", 0, 59, NULL},
@@ -60,13 +61,8 @@ static const FieldKind field_kinds[CRON_FIELDS] = {
 };
 
 static const char *const shorthands[][2] = {
-	{"@hourly", "0 * * * *"},
-	{"@daily", "0 0 * * *"},
-	{"@midnight", "0 0 * * *"},
-	{"@weekly", "0 0 * * 0"},
-	{"@monthly", "0 0 1 * *"},
-	{"@yearly", "0 0 1 1 *"},
-	{"@annually", "0 0 1 1 *"},
+	{"@hourly", "0 * * * *"},  {"@daily", "0 0 * * *"},	 {"@midnight", "0 0 * * *"}, {"@weekly", "0 0 * * 0"},
+	{"@monthly", "0 0 1 * *"}, {"@yearly", "0 0 1 1 *"}, {"@annually", "0 0 1 1 *"},
 };
 
 typedef struct FieldParser
@@ -79,10 +75,10 @@ typedef struct FieldParser
 static void
 refuse_field(const FieldParser *parser, const char *why)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid %s \"%s\" in schedule", parser->kind->name, text_excerpt(parser->text, strlen(parser->text))),
-			errdetail_internal("%s", why));
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("invalid %s \"%s\" in schedule", parser->kind->name, text_excerpt(parser->text, strlen(parser->text))),
+		errdetail_internal("%s", why));
 }
 
 static bool
@@ -197,7 +193,8 @@ split_fields(const char *spec)
 int
 errhint_spec(void)
 {
-	return errhint("Give five cron fields (minute, hour, day of the month, month, day of the week), or an interval such as \"10 seconds\".");
+	return errhint(
+		"Give five cron fields (minute, hour, day of the month, month, day of the week), or an interval such as \"10 seconds\".");
 }
 
 Cron *
@@ -212,10 +209,8 @@ cron_parse(const char *spec)
 		if (list_length(fields) == 1 && pg_strcasecmp(linitial(fields), shorthands[i][0]) == 0)
 			fields = split_fields(shorthands[i][1]);
 	if (list_length(fields) != CRON_FIELDS)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid schedule \"%s\"", text_excerpt(spec, strlen(spec))),
-				errhint_spec());
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid schedule \"%s\"", text_excerpt(spec, strlen(spec))), errhint_spec());
 
 	for (int field = 0; field < CRON_FIELDS; field++)
 		cron->allowed[field] = parse_field(field, list_nth(fields, field));
@@ -226,8 +221,7 @@ cron_parse(const char *spec)
 	weekday = list_nth(fields, CRON_WEEKDAY);
 	cron->either_day = day[0] != '*' && weekday[0] != '*';
 	if (!cron->either_day && !date_exists(cron))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("schedule \"%s\" names a date that does not exist", text_excerpt(spec, strlen(spec))));
 	return cron;
 }

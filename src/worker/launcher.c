@@ -221,7 +221,8 @@ sluice_launcher_main(Datum arg)
 		mailbox_count_workers(list_length(workers));
 
 		/* The postmaster sets the latch when one of our workers exits. */
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (sleep == UNTIL_WOKEN ? 0 : WL_TIMEOUT), sleep, PG_WAIT_EXTENSION);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (sleep == UNTIL_WOKEN ? 0 : WL_TIMEOUT), sleep,
+						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 	}
 }

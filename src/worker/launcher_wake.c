@@ -46,8 +46,7 @@ at_transaction_end(XactEvent event, void *arg)
 	ListCell *cell;
 
 	if (event == XACT_EVENT_PRE_PREPARE && list_member_oid(databases_to_wake, MyDatabaseId))
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot PREPARE a transaction that has submitted or scheduled a run"));
 	if (event == XACT_EVENT_COMMIT)
 		foreach(cell, databases_to_wake)
@@ -81,7 +80,8 @@ at_object_access(ObjectAccessType access, Oid catalog, Oid object, int part, voi
 {
 	if (next_access_hook)
 		next_access_hook(access, catalog, object, part, arg);
-	if (catalog == DatabaseRelationId && (access == OAT_POST_CREATE || access == OAT_POST_ALTER) && object != MyDatabaseId)
+	if (catalog == DatabaseRelationId && (access == OAT_POST_CREATE || access == OAT_POST_ALTER) &&
+		object != MyDatabaseId)
 		wake_at_commit(object);
 	if (catalog == AuthIdRelationId && access == OAT_DROP)
 		wake_at_commit(InvalidOid);

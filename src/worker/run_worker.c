@@ -130,13 +130,13 @@ static void
 execute_queued(void *arg)
 {
 	const RunRecord *queued = arg;
-	RunRequest request = {.params = queued->params, .mode = queued->mode, .run_id = queued->run_id, .staffing = &crew_staffing};
+	RunRequest request = {
+		.params = queued->params, .mode = queued->mode, .run_id = queued->run_id, .staffing = &crew_staffing};
 
 	transaction_begin();
 	request.stored = graphs_fetch(queued->graph->name, true);
 	if (request.stored == NULL || request.stored->identity.role != queued->graph->identity.role)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("graph \"%s\" was dropped while the run was queued", queued->graph->name));
 	request.graph = graph_parse(request.stored->definition);
 	transaction_commit();
@@ -160,7 +160,8 @@ static int
 until_next_work(const Survey *survey)
 {
 	TimestampTz start = launcher_is_preloaded() ? scheduler_next_start() : DT_NOEND;
-	int delay = start == DT_NOEND ? NO_VISIT : (int) Min(TimestampDifferenceMilliseconds(clock_now(), start), PG_INT32_MAX);
+	int delay =
+		start == DT_NOEND ? NO_VISIT : (int) Min(TimestampDifferenceMilliseconds(clock_now(), start), PG_INT32_MAX);
 
 	if (!survey->more_queued)
 		return delay;

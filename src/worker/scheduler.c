@@ -69,13 +69,10 @@ scheduler_graph(const StoredSchedule *schedule)
 	StoredGraph *graph;
 
 	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(schedule->owner)))
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("the schedule's owner no longer exists"));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the schedule's owner no longer exists"));
 	graph = graphs_fetch(schedule->graph, false);
 	if (graph->identity.role != schedule->owner)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("graph \"%s\" now belongs to another role", schedule->graph));
 	return graph;
 }
@@ -162,7 +159,8 @@ record_interruption(const Schedule *schedule, const char *error)
 static void
 settle(StoredSchedule *schedule, int64 run_id)
 {
-	if (has_status(run_id, "failed") && schedule->attempt <= schedule->retries && schedule->reason == NULL && !schedules_refuse_retry(run_id))
+	if (has_status(run_id, "failed") && schedule->attempt <= schedule->retries && schedule->reason == NULL &&
+		!schedules_refuse_retry(run_id))
 	{
 		double backoff = Min(ldexp(FIRST_BACKOFF_SECONDS, schedule->attempt - 1), MAX_BACKOFF_SECONDS);
 		TimestampTz retry_at = clock_now() + (int64) backoff * USECS_PER_SEC;

@@ -20,7 +20,8 @@
 double
 interval_seconds(const Interval *interval)
 {
-	return ((double) interval->month * DAYS_PER_MONTH + interval->day) * SECS_PER_DAY + (double) interval->time / USECS_PER_SEC;
+	return ((double) interval->month * DAYS_PER_MONTH + interval->day) * SECS_PER_DAY +
+		   (double) interval->time / USECS_PER_SEC;
 }
 
 /* An interval has a unit or a colon in its first two words, which minutes and hours never have. */
@@ -48,14 +49,14 @@ refuse_misleading_interval(const char *spec)
 	const char *colon = strchr(spec, ':');
 
 	if (colon && colon == strrchr(spec, ':'))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("schedule \"%s\" could be a time of day or an interval", text_excerpt(spec, strlen(spec))),
-				errhint("Write a time of day as cron fields, such as \"30 2 * * *\", and an interval with units, such as \"2 hours 30 minutes\"."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("schedule \"%s\" could be a time of day or an interval", text_excerpt(spec, strlen(spec))),
+			errhint(
+				"Write a time of day as cron fields, such as \"30 2 * * *\", and an interval with units, such as \"2 hours 30 minutes\"."));
 	for (const char *c = spec; *c; c++)
 		if (isdigit((unsigned char) c[0]) && c[1] == ',')
-			ereport(ERROR,
-					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("invalid schedule \"%s\"", text_excerpt(spec, strlen(spec))),
 					errdetail("A number in an interval has no comma."));
 }
@@ -86,9 +87,9 @@ parse_interval(const char *spec)
 	const Interval longest = {.month = MAX_INTERVAL_YEARS * MONTHS_PER_YEAR};
 	double seconds = interval_seconds(interval);
 
-	if (interval->month < 0 || interval->day < 0 || interval->time < 0 || seconds < 1 || seconds > interval_seconds(&longest))
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	if (interval->month < 0 || interval->day < 0 || interval->time < 0 || seconds < 1 ||
+		seconds > interval_seconds(&longest))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("invalid schedule \"%s\"", text_excerpt(spec, strlen(spec))),
 				errdetail("An interval is from 1 second to %d years, and has no negative part.", MAX_INTERVAL_YEARS));
 	return interval;
@@ -98,9 +99,11 @@ parse_interval(const char *spec)
 static TimestampTz
 nth_tick(TimestampTz origin, const Interval *interval, int64 n)
 {
-	Interval distance = {.month = (int32) (interval->month * n), .day = (int32) (interval->day * n), .time = interval->time * n};
+	Interval distance = {
+		.month = (int32) (interval->month * n), .day = (int32) (interval->day * n), .time = interval->time * n};
 
-	return DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(origin), IntervalPGetDatum(&distance)));
+	return DatumGetTimestampTz(
+		DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(origin), IntervalPGetDatum(&distance)));
 }
 
 static TimestampTz
@@ -126,7 +129,8 @@ timetable_next(const StoredSchedule *schedule, TimestampTz after)
 	if (is_interval(schedule->spec))
 		next = next_tick(schedule->origin, parse_interval(schedule->spec), after);
 	else
-		next = time_t_to_timestamptz(cron_next(cron_parse(schedule->spec), session_timezone, timestamptz_to_time_t(after)));
+		next = time_t_to_timestamptz(
+			cron_next(cron_parse(schedule->spec), session_timezone, timestamptz_to_time_t(after)));
 	AtEOXact_GUC(false, settings);
 	return next;
 }

@@ -14,7 +14,8 @@
 /* Bytes after the data, which would change the result if they were used. */
 #define POISON "\n\",\"\\\n"
 
-static const char *const status_names[] = {"ok", "blank", "comment", "text after quote", "too many fields", "open quote"};
+static const char *const status_names[] = {"ok",		"blank", "comment", "text after quote", "too many fields",
+										   "open quote"};
 
 static CsvChunk chunk;
 
@@ -50,7 +51,8 @@ describe_chunk(StringInfo out, const CsvDialect *dialect, Size offset)
 
 /* Scan a copy of the text from "start" to "stop", and return how far that got. */
 static int
-scan_part(StringInfo out, CsvScanner *scanner, const StringInfoData *text, int start, int stop, bool at_end, int max_records)
+scan_part(StringInfo out, CsvScanner *scanner, const StringInfoData *text, int start, int stop, bool at_end,
+		  int max_records)
 {
 	char *copy = palloc(stop + sizeof(POISON));
 
@@ -179,7 +181,8 @@ check_cut(const CsvDialect *dialect, const StringInfoData *text, int cut, const 
 		start = scan_part(&found, &scanner, text, 0, cut, false, max_records);
 		scan_part(&found, &scanner, text, start, text->len, true, max_records);
 		if (found.len != expected->len || memcmp(found.data, expected->data, found.len) != 0)
-			elog(ERROR, "method %d differs when cut at %d: expected\n%s\nfound\n%s", method, cut, expected->data, found.data);
+			elog(ERROR, "method %d differs when cut at %d: expected\n%s\nfound\n%s", method, cut, expected->data,
+				 found.data);
 		pfree(found.data);
 	}
 }

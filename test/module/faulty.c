@@ -33,7 +33,8 @@ emit_text(SluiceNode *node, int port, const char *text, const SluiceOrigin *orig
 static void
 resolve(SluiceNode *node)
 {
-	TupleDesc columns = sluice_parse_columns(node, has(node, "twin columns") || has(node, "short arrays") ? "word text, twin text" : "word text");
+	TupleDesc columns = sluice_parse_columns(
+		node, has(node, "twin columns") || has(node, "short arrays") ? "word text, twin text" : "word text");
 
 	if (has(node, "twin columns"))
 		namestrcpy(&TupleDescAttr(columns, 1)->attname, "word");
@@ -76,7 +77,8 @@ emit_tuples(SluiceNode *node, const char *definition)
 
 	for (int i = 1; i <= 2; i++)
 	{
-		HeapTuple tuple = heap_form_tuple(columns, (Datum[]){CStringGetTextDatum(psprintf("row %d", i)), 0}, (bool[]){false, true});
+		HeapTuple tuple =
+			heap_form_tuple(columns, (Datum[]){CStringGetTextDatum(psprintf("row %d", i)), 0}, (bool[]){false, true});
 
 		sluice_emit_slot(node, 0, has(node, "empty slot") ? slot : ExecStoreHeapTuple(tuple, slot, false), NULL);
 		memset(tuple->t_data, 0, tuple->t_len);
@@ -133,7 +135,8 @@ produce(SluiceNode *node)
 	else
 	{
 		sluice_report_progress(node, NULL, -1, -1);
-		emit_text(node, has(node, "port"), has(node, "no value") ? NULL : "12", &(SluiceOrigin){.source = has(node, "source")});
+		emit_text(node, has(node, "port"), has(node, "no value") ? NULL : "12",
+				  &(SluiceOrigin){.source = has(node, "source")});
 		emit_text(node, 0, "twelve", NULL);
 	}
 	return has(node, "progress") ? (SluiceProgress) 9 : SLUICE_END_OF_DATA;

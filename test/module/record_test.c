@@ -27,7 +27,8 @@ sluice_test_record_encode(PG_FUNCTION_ARGS)
 	Datum *values = palloc(columns->natts * sizeof(Datum));
 	bool *nulls = palloc(columns->natts * sizeof(bool));
 
-	heap_deform_tuple(&(HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row}, columns, values, nulls);
+	heap_deform_tuple(&(HeapTupleData){.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row}, columns, values,
+					  nulls);
 	PG_RETURN_JSONB_P(record_to_jsonb(record_codec_create(columns), values, nulls));
 }
 
@@ -38,7 +39,8 @@ sluice_test_record_decode(PG_FUNCTION_ARGS)
 	TupleDesc columns = argument_columns(fcinfo);
 	Datum *values = palloc(columns->natts * sizeof(Datum));
 	bool *nulls = palloc(columns->natts * sizeof(bool));
-	SluiceError *error = record_from_jsonb(record_codec_create(columns), PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1), values, nulls);
+	SluiceError *error =
+		record_from_jsonb(record_codec_create(columns), PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1), values, nulls);
 
 	if (error)
 	{

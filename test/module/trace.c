@@ -234,9 +234,10 @@ keeper_end(SluiceNode *node, SluiceOutcome outcome)
 
 /* ---------------------------------------------------------- the operators */
 
-#define TRACING(operator_name, operator_kind)                                                                                \
-	.version = SLUICE_OPERATOR_VERSION, .name = (operator_name), .description = "traces its calls", .kind = (operator_kind), \
-	.options = trace_options, .needs_full = trace_needs_full, .lock = trace_lock, .resolve = trace_resolve, .no_items = trace_no_items
+#define TRACING(operator_name, operator_kind)                                                                          \
+	.version = SLUICE_OPERATOR_VERSION, .name = (operator_name), .description = "traces its calls",                    \
+	.kind = (operator_kind), .options = trace_options, .needs_full = trace_needs_full, .lock = trace_lock,             \
+	.resolve = trace_resolve, .no_items = trace_no_items
 
 static const SluiceOperator producer = {
 	TRACING("trace_producer", SLUICE_PRODUCER),
@@ -256,11 +257,8 @@ static const SluiceOperator transform = {
 };
 
 static const SluiceOperator consumer = {
-	TRACING("trace_consumer", SLUICE_CONSUMER),
-	.begin = trace_begin,
-	.process = trace_process,
-	.input_closed = trace_input_closed,
-	.end = trace_end,
+	TRACING("trace_consumer", SLUICE_CONSUMER), .begin = trace_begin, .process = trace_process,
+	.input_closed = trace_input_closed,			.end = trace_end,
 };
 
 static const SluiceOperator iterator = {

@@ -53,7 +53,9 @@ compare(const Outcome *expected, Datum value, const SluiceError *error)
 	if (expected->error != NULL && error == NULL)
 		return "accepts";
 	if (error == NULL)
-		return datumIsEqual(expected->value, value, expected->column->attbyval, expected->column->attlen) ? "same" : "other value";
+		return datumIsEqual(expected->value, value, expected->column->attbyval, expected->column->attlen)
+				   ? "same"
+				   : "other value";
 	if (error->sqlerrcode == expected->error->sqlerrcode && same_text(error->message, expected->error->message) &&
 		same_text(error->detail, expected->error->detail))
 		return "same";
@@ -90,7 +92,8 @@ add_result(ReturnSetInfo *result, Form_pg_attribute column, char *text, Datum co
 	set_text(values, nulls, 0, text);
 	values[1] = BoolGetDatum(expected.error == NULL);
 	nulls[1] = false;
-	set_text(values, nulls, 2, direct_one(type->direct, &state, field, &direct) ? compare(&expected, direct, NULL) : NULL);
+	set_text(values, nulls, 2,
+			 direct_one(type->direct, &state, field, &direct) ? compare(&expected, direct, NULL) : NULL);
 	set_text(values, nulls, 3, refusal ? compare(&expected, (Datum) 0, refusal) : NULL);
 	set_text(values, nulls, 4, compare(&expected, converted, error));
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
@@ -112,7 +115,8 @@ Datum
 sluice_test_values(PG_FUNCTION_ARGS)
 {
 	TupleDesc columns = columns_parse(psprintf("value %s", text_to_cstring(PG_GETARG_TEXT_PP(0))));
-	ConverterOptions options = {.decimal = json_string("."), .date_order = json_string(text_to_cstring(PG_GETARG_TEXT_PP(2)))};
+	ConverterOptions options = {.decimal = json_string("."),
+								.date_order = json_string(text_to_cstring(PG_GETARG_TEXT_PP(2)))};
 	Converter *converter = converter_create(columns, &options);
 	Datum *spellings;
 	int count;
@@ -132,7 +136,8 @@ sluice_test_values(PG_FUNCTION_ARGS)
 			fields[row] = surrounded(TextDatumGetCString(spellings[first + row]));
 		converter_convert(converter, fields, nrows, values, nulls, errors);
 		for (int row = 0; row < nrows; row++)
-			add_result((ReturnSetInfo *) fcinfo->resultinfo, TupleDescAttr(columns, 0), TextDatumGetCString(spellings[first + row]), values[row], errors[row]);
+			add_result((ReturnSetInfo *) fcinfo->resultinfo, TupleDescAttr(columns, 0),
+					   TextDatumGetCString(spellings[first + row]), values[row], errors[row]);
 	}
 	return (Datum) 0;
 }

@@ -326,7 +326,8 @@ typedef struct SluiceOperator
 	 * a batch of records, from the source that had this name and description.
 	 * Calls for one source get the same pointers.
 	 */
-	void (*reparse)(SluiceNode *node, const char *source, Jsonb *description, const SluiceRawRecord *records, int count);
+	void (*reparse)(SluiceNode *node, const char *source, Jsonb *description, const SluiceRawRecord *records,
+					int count);
 
 	/* In lockstep: the input, not yet closed, that process() needs next. */
 	int (*wanted_input)(SluiceNode *node);
@@ -392,19 +393,19 @@ typedef struct SluiceLayout
  *	CREATE FUNCTION my_handler(internal) RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE c;
  *	SELECT sluice.register_operator('my_name', 'my_handler');
  */
-#define SLUICE_OPERATOR_HANDLER(function, op)                                                                       \
-	extern PGDLLEXPORT const SluiceLayout *sluice_layout_##function(void);                                          \
-	const SluiceLayout *sluice_layout_##function(void)                                                              \
-	{                                                                                                               \
-		static const SluiceLayout layout = {SLUICE_OPERATOR_VERSION, sizeof(SluiceOperator), sizeof(SluiceOption)}; \
-		return &layout;                                                                                             \
-	}                                                                                                               \
-	PG_FUNCTION_INFO_V1(function);                                                                                  \
-	Datum function(PG_FUNCTION_ARGS)                                                                                \
-	{                                                                                                               \
-		const SluiceOperator *handled = &(op);                                                                      \
-		PG_RETURN_POINTER(handled);                                                                                 \
-	}                                                                                                               \
+#define SLUICE_OPERATOR_HANDLER(function, op)                                                                          \
+	extern PGDLLEXPORT const SluiceLayout *sluice_layout_##function(void);                                             \
+	const SluiceLayout *sluice_layout_##function(void)                                                                 \
+	{                                                                                                                  \
+		static const SluiceLayout layout = {SLUICE_OPERATOR_VERSION, sizeof(SluiceOperator), sizeof(SluiceOption)};    \
+		return &layout;                                                                                                \
+	}                                                                                                                  \
+	PG_FUNCTION_INFO_V1(function);                                                                                     \
+	Datum function(PG_FUNCTION_ARGS)                                                                                   \
+	{                                                                                                                  \
+		const SluiceOperator *handled = &(op);                                                                         \
+		PG_RETURN_POINTER(handled);                                                                                    \
+	}                                                                                                                  \
 	extern int no_such_variable
 
 /* ------------------------------------------------------------------ nodes */
@@ -459,7 +460,8 @@ typedef struct SluiceEngine
 	void (*flush)(SluiceNode *node);
 	void (*drop)(SluiceNode *node, int input, int64 count);
 	void (*reject)(SluiceNode *node, int input, const SluiceBatch *batch, int row, const SluiceError *error);
-	void (*reject_raw)(SluiceNode *node, const SluiceOrigin *origin, const char *raw, Size length, const SluiceError *error);
+	void (*reject_raw)(SluiceNode *node, const SluiceOrigin *origin, const char *raw, Size length,
+					   const SluiceError *error);
 	void *(*run_storage)(SluiceNode *node, const char *name, Size size);
 	void (*forbid_rejects)(SluiceNode *node, const char *reason);
 	void (*finish_later)(SluiceNode *node, SluiceFinish callback, void *arg);
