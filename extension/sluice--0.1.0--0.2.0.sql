@@ -4,7 +4,7 @@
 
 REVOKE DELETE ON sluice.rejects FROM PUBLIC;
 
--- The order of the columns is that of src/catalog/discard.c.
+-- The order of the columns is that of src/catalog/open_rejects.c.
 CREATE TABLE sluice.reject_history_data (
 	run_id bigint NOT NULL REFERENCES sluice.run_data ON DELETE CASCADE,
 	reject_id bigint,
@@ -36,7 +36,7 @@ ALTER TABLE sluice.reject_history_data ENABLE REPLICA TRIGGER after_restore;
 -- It is not dumped, since a restored copy must leave the original's files alone.
 -- The order of the columns is that of RenameColumn in src/catalog/renames.c.
 CREATE TABLE sluice.rename_data (
-	name text PRIMARY KEY, -- HiddenFile in src/io/hidden_file.h explains most columns
+	name text PRIMARY KEY, -- HiddenFile in src/storage/local/pending_file.h explains most columns
 	writer bigint NOT NULL,
 	database bigint NOT NULL,
 	role bigint NOT NULL,
@@ -106,7 +106,7 @@ WHERE outline @? '$.nodes[*].options.spreadsheet';
 
 -- Copies of a database -------------------------------------------------------
 
--- src/catalog/held.h explains this.  A restore changes the first part, and CREATE DATABASE the second.
+-- src/catalog/run_queue.h explains this.  A restore changes the first part, and CREATE DATABASE the second.
 -- pg_upgrade, a failover and a new name change neither.
 CREATE FUNCTION sluice.home(installation uuid) RETURNS text
 STABLE PARALLEL SAFE
@@ -205,7 +205,7 @@ DROP FUNCTION sluice.describe_keys, sluice.find_table;
 
 -- State for each set of parameters, and moved files --------------------------
 
--- The defaults make what is there the state for all values, which src/engine/state.c explains.
+-- The defaults make what is there the state for all values, which src/executor/state.c explains.
 ALTER TABLE sluice.baseline_data
 	ADD state_id bigint NOT NULL DEFAULT 0,
 	ADD params jsonb,

@@ -41,7 +41,7 @@ COMMENT ON CAST (regrole AS sluice.owner) IS 'private; for storing an owner';
 CREATE TABLE sluice.installation_data AS SELECT gen_random_uuid() AS installation;
 COMMENT ON TABLE sluice.installation_data IS 'private; tells the runs of this database from restored ones';
 
--- src/catalog/held.h explains this.  A restore changes the first part, and CREATE DATABASE the second.
+-- src/catalog/run_queue.h explains this.  A restore changes the first part, and CREATE DATABASE the second.
 -- pg_upgrade, a failover and a new name change neither.
 CREATE FUNCTION sluice.home(installation uuid) RETURNS text
 STABLE PARALLEL SAFE
@@ -101,7 +101,7 @@ COMMENT ON FUNCTION sluice.drop_graph IS 'forget a stored graph; its runs remain
 
 -- Operators ------------------------------------------------------------------
 
--- Registration in src/catalog/operators.h explains the columns.
+-- Registration in src/catalog/registrations.h explains the columns.
 CREATE TABLE sluice.operator_data (
 	name text,
 	handler_schema text NOT NULL,
@@ -141,7 +141,7 @@ CREATE TABLE sluice.baseline_data (
 	outline jsonb NOT NULL,
 	unfinished bool NOT NULL,
 	delivered bool NOT NULL,
-	state_id bigint NOT NULL DEFAULT 0, -- Baseline in src/catalog/state.h explains the columns from here on
+	state_id bigint NOT NULL DEFAULT 0, -- Baseline in src/catalog/graphs.h explains the columns from here on
 	params jsonb,
 	inherits bool NOT NULL DEFAULT false,
 	outdated bool NOT NULL DEFAULT false,
@@ -491,7 +491,7 @@ FROM sluice.rejects
 GROUP BY run_id, node, column_name, sqlstate;
 COMMENT ON VIEW sluice.reject_summary IS 'rejects counted by run, node, column and SQLSTATE';
 
--- The order of the columns is that of src/catalog/discard.c.
+-- The order of the columns is that of src/catalog/open_rejects.c.
 CREATE TABLE sluice.reject_history_data (
 	run_id bigint NOT NULL REFERENCES sluice.run_data ON DELETE CASCADE,
 	reject_id bigint,
@@ -548,7 +548,7 @@ COMMENT ON FUNCTION sluice.view_data IS 'the records captured on an edge, by def
 
 -- Iterations -----------------------------------------------------------------
 
--- The order of the columns is that of src/catalog/iterations.c.
+-- The order of the columns is that of src/catalog/runs.c.
 CREATE TABLE sluice.iteration_data (
 	run_id bigint REFERENCES sluice.run_data ON DELETE CASCADE,
 	iteration bigint,
@@ -598,7 +598,7 @@ CREATE TABLE sluice.file_data (
 	status text NOT NULL,
 	error text,
 	state_id bigint DEFAULT 0,
-	inode text, -- see path_inode() in src/io/path.h
+	inode text, -- see path_inode() in src/storage/local/local_path.h
 	latest bool NOT NULL DEFAULT true, -- no other content of this path was recorded later
 	PRIMARY KEY (path, content, graph, node, state_id)
 );
@@ -649,7 +649,7 @@ COMMENT ON FUNCTION sluice.reload_file IS 'move such a file back, for the next r
 -- It is not dumped, since a restored copy must leave the original's files alone.
 -- The order of the columns is that of RenameColumn in src/catalog/renames.c.
 CREATE TABLE sluice.rename_data (
-	name text PRIMARY KEY, -- HiddenFile in src/io/hidden_file.h explains most columns
+	name text PRIMARY KEY, -- HiddenFile in src/storage/local/pending_file.h explains most columns
 	writer bigint NOT NULL,
 	database bigint NOT NULL,
 	role bigint NOT NULL,
@@ -735,7 +735,7 @@ CREATE TABLE sluice.node_data (
 	deleted bool NOT NULL, -- some rows of the target, by key
 	end_xid bigint NOT NULL, -- the next transaction id when the writes had ended
 	described sluice.table_ref,
-	description jsonb, -- of that table as the run left it; see src/table/former_keys.c
+	description jsonb, -- of that table as the run left it; see src/table/replay_conflicts.c
 	purged_run bigint -- in place of run_id: the target's last writer among the purged runs
 );
 CREATE INDEX ON sluice.node_data (run_id, iteration);
@@ -795,7 +795,7 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'sluice_require_owner';
 COMMENT ON FUNCTION sluice.require_owner IS 'private; refuses a write by anyone but the table''s owner';
 REVOKE ALL ON FUNCTION sluice.require_owner FROM PUBLIC;
 
--- src/catalog/private.c explains these.  Users mend rejects themselves.
+-- src/catalog/access.c explains these.  Users mend rejects themselves.
 DO $$
 DECLARE
 	stored regclass;
@@ -816,7 +816,7 @@ BEGIN
 END
 $$;
 
--- src/catalog/restore_order.c explains these.
+-- src/catalog/dump.c explains these.
 DO $$
 DECLARE
 	stored regclass;

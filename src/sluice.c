@@ -16,7 +16,7 @@
 #include "compat.h"
 #include "settings.h"
 #include "sluice/operator.h"
-#include "worker/clock.h"
+#include "worker/scheduler.h"
 #include "worker/launcher.h"
 
 PG_MODULE_MAGIC;

@@ -2,12 +2,12 @@
  * arguments.h
  *	  What the SQL-callable functions share: arguments in, results out.
  */
-#ifndef SLUICE_API_ARGUMENTS_H
-#define SLUICE_API_ARGUMENTS_H
+#ifndef SLUICE_ARGUMENTS_H
+#define SLUICE_ARGUMENTS_H
 
 #include "fmgr.h"
 
-#include "engine/run.h"
+#include "executor/run.h"
 
 /* Raise an error that names the function, unless a superuser calls it in a transaction that can write. */
 extern void require_superuser_write(const char *function);
@@ -33,4 +33,4 @@ extern const char *const on_failure_names[];
 /* A run as a value of the type sluice.run_summary. */
 extern Datum result_summary(FunctionCallInfo fcinfo, const RunRecord *record);
 
-#endif /* SLUICE_API_ARGUMENTS_H */
+#endif /* SLUICE_ARGUMENTS_H */

@@ -12,9 +12,12 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
+#include "commands/trigger.h"
 #include "executor/spi.h"
+#include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -22,10 +25,13 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "catalog/access.h"
 #include "core/batch.h"
 #include "core/identity.h"
+
+/* MERGED access.c */
 
 typedef struct Statement
 {
@@ -266,4 +272,67 @@ catalog_visible_names(const char *table)
 	for (int row = 0; row < rows->nrows; row++)
 		names = lappend(names, TextDatumGetCString(rows->values[row]));
 	return names;
+}
+
+/* MERGED private.c: Keep members of pg_write_all_data from writing sluice's tables.
+ *
+ * No privilege stops them, and a row says who a graph runs as and which files a
+ * role may open: to write one is to be a superuser.  Row security would stop
+ * them too, but would also stop pg_dump for members of pg_read_all_data. */
+
+PG_FUNCTION_INFO_V1(sluice_require_owner);
+
+Datum
+sluice_require_owner(PG_FUNCTION_ARGS)
+{
+	Relation table;
+
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		elog(ERROR, "function \"require_owner\" was not called as a trigger");
+
+	table = ((TriggerData *) fcinfo->context)->tg_relation;
+	if (!has_privs_of_role(GetUserId(), table->rd_rel->relowner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for table %s", RelationGetRelationName(table)),
+				errhint("Use the functions of sluice to change what it has stored."));
+	return PointerGetDatum(NULL);
+}
+
+/* MERGED table_ref.c: The type by which sluice's tables refer to a user's.
+ *
+ * It is an OID that is dumped as a name, like regclass.  But no dependency keeps
+ * such a table alive, or in the dump.  regclass would fail the restore for one
+ * that is temporary or left out, and dump a dropped one as a number, which may
+ * be another table's in the new database. */
+
+/* No table has this OID, and unlike InvalidOid it shows that there was one. */
+#define GONE_OID ((Oid) 1)
+#define GONE_NAME "-"
+
+PG_FUNCTION_INFO_V1(sluice_table_ref_in);
+PG_FUNCTION_INFO_V1(sluice_table_ref_out);
+
+Datum
+sluice_table_ref_in(PG_FUNCTION_ARGS)
+{
+	const char *name = PG_GETARG_CSTRING(0);
+	Oid relid = InvalidOid;
+
+	if (strcmp(name, GONE_NAME) != 0)
+		relid =
+			RangeVarGetRelid(makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))), NoLock, true);
+	PG_RETURN_OID(OidIsValid(relid) ? relid : GONE_OID);
+}
+
+Datum
+sluice_table_ref_out(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	Oid schema = get_rel_namespace(relid);
+	char *schema_name = get_namespace_name(schema);
+	char *name = get_rel_name(relid);
+
+	if (schema_name == NULL || name == NULL || isAnyTempNamespace(schema))
+		PG_RETURN_CSTRING(pstrdup(GONE_NAME));
+	PG_RETURN_CSTRING(quote_qualified_identifier(schema_name, name));
 }

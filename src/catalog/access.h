@@ -2,8 +2,8 @@
  * access.h
  *	  Reach sluice's private tables, for the other files of this folder.
  */
-#ifndef SLUICE_CATALOG_ACCESS_H
-#define SLUICE_CATALOG_ACCESS_H
+#ifndef SLUICE_ACCESS_H
+#define SLUICE_ACCESS_H
 
 #include "catalog/pg_type_d.h"
 #include "tcop/dest.h"
@@ -99,4 +99,4 @@ arg_microseconds(int64 microseconds)
 	return (CatalogArg){INTERVALOID, IntervalPGetDatum(interval), false};
 }
 
-#endif /* SLUICE_CATALOG_ACCESS_H */
+#endif /* SLUICE_ACCESS_H */

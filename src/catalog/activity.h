@@ -2,8 +2,8 @@
  * activity.h
  *	  What other sessions may yet commit, whoever they run as.
  */
-#ifndef SLUICE_CATALOG_ACTIVITY_H
-#define SLUICE_CATALOG_ACTIVITY_H
+#ifndef SLUICE_ACTIVITY_H
+#define SLUICE_ACTIVITY_H
 
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
@@ -56,4 +56,4 @@ extern bool activity_sequence_value(Oid sequence, int64 *value);
 /* Unlike that, this also tells where a sequence stands that has just been restarted. */
 extern int64 activity_sequence_position(Oid sequence);
 
-#endif /* SLUICE_CATALOG_ACTIVITY_H */
+#endif /* SLUICE_ACTIVITY_H */

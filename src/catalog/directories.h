@@ -2,10 +2,10 @@
  * directories.h
  *	  The folders that superusers have named, and who may use them.
  */
-#ifndef SLUICE_CATALOG_DIRECTORIES_H
-#define SLUICE_CATALOG_DIRECTORIES_H
+#ifndef SLUICE_DIRECTORIES_H
+#define SLUICE_DIRECTORIES_H
 
-#include "io/place.h"
+#include "storage/local/local_path.h"
 
 /* A DirectoryFinder. */
 extern char *directories_find(const char *name, FileAccess access, bool *granted);
@@ -19,4 +19,4 @@ extern void directories_delete(const char *name);
 extern void directories_grant(const char *name, Oid grantee, FileAccess access);
 extern void directories_revoke(const char *name, Oid grantee, FileAccess access);
 
-#endif /* SLUICE_CATALOG_DIRECTORIES_H */
+#endif /* SLUICE_DIRECTORIES_H */

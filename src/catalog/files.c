@@ -12,9 +12,9 @@
 
 #include "catalog/access.h"
 #include "catalog/files.h"
-#include "catalog/state.h"
+#include "catalog/graphs.h"
 #include "core/text.h"
-#include "io/move.h"
+#include "storage/local/local_file.h"
 
 static const char *const status_names[] = {
 	[FILE_LOADED] = "loaded", [FILE_DUPLICATE] = "duplicate", [FILE_FAILED] = "failed"};

@@ -2,11 +2,11 @@
  * files.h
  *	  The files that the nodes of stored graphs have dealt with.
  */
-#ifndef SLUICE_CATALOG_FILES_H
-#define SLUICE_CATALOG_FILES_H
+#ifndef SLUICE_FILES_H
+#define SLUICE_FILES_H
 
-#include "io/fingerprint.h"
 #include "sluice/operator.h"
+#include "storage/local/local_file.h"
 
 typedef enum FileStatus
 {
@@ -61,4 +61,4 @@ extern bool files_were_moved(const char *graph, int64 state_id, bool ever);
  */
 extern List *files_not_recorded(const char *graph, const List *files);
 
-#endif /* SLUICE_CATALOG_FILES_H */
+#endif /* SLUICE_FILES_H */

@@ -4,14 +4,118 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "commands/trigger.h"
+#include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "executor/tuptable.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/tuplestore.h"
 
 #include "catalog/access.h"
-#include "catalog/mended_raw.h"
+#include "catalog/open_rejects.h"
 #include "catalog/rejects.h"
 #include "compat.h"
+#include "expr/analyze.h"
+
+/* MERGED mended_raw.c: Tell which of a reject's "raw" and "raw_bytes" its user has mended. */
+
+PG_FUNCTION_INFO_V1(sluice_clear_stale_raw);
+
+/*
+ * A trigger.  When "raw" and "raw_bytes" differ and neither is clean text, only
+ * the update can tell which was mended; so one of the bytes alone clears "raw".
+ */
+Datum
+sluice_clear_stale_raw(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	TupleDesc columns;
+	int raw;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_BEFORE(trigger->tg_event) ||
+		!TRIGGER_FIRED_FOR_ROW(trigger->tg_event) || !TRIGGER_FIRED_BY_UPDATE(trigger->tg_event))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function \"clear_stale_raw\" must be fired before update, for each row"));
+
+	columns = trigger->tg_relation->rd_att;
+	raw = SPI_fnumber(columns, "raw");
+	return PointerGetDatum(
+		heap_modify_tuple_by_cols(trigger->tg_newtuple, columns, 1, &raw, &(Datum){0}, &(bool){true}));
+}
+
+/* The byte that a \xNN at "from" stands for, if it is one that text may be unable to hold; otherwise -1. */
+static int
+escaped_byte(const char *from, const char *end)
+{
+	char byte;
+
+	if (end - from < 4 || from[0] != '\\' || from[1] != 'x' || !isxdigit((unsigned char) from[2]) ||
+		!isxdigit((unsigned char) from[3]))
+		return -1;
+	hex_decode(from + 2, 2, &byte);
+	return byte == 0 || IS_HIGHBIT_SET(byte) ? (unsigned char) byte : -1;
+}
+
+static bool
+has_escaped_byte(const text *raw)
+{
+	const char *end = VARDATA_ANY(raw) + VARSIZE_ANY_EXHDR(raw);
+
+	for (const char *from = VARDATA_ANY(raw); from < end; from++)
+		if (escaped_byte(from, end) >= 0)
+			return true;
+	return false;
+}
+
+/* Where "raw" still has the \xNN of a byte that text could not hold, put that byte back. */
+static text *
+restore_bytes(const text *raw, const bytea *original)
+{
+	const char *from = VARDATA_ANY(raw);
+	const char *end = from + VARSIZE_ANY_EXHDR(raw);
+	text *result = palloc(VARHDRSZ + (end - from));
+	char *to = VARDATA(result);
+	bool escaped[PG_UINT8_MAX + 1] = {0};
+
+	for (Size i = 0; i < VARSIZE_ANY_EXHDR(original); i++)
+		escaped[(unsigned char) VARDATA_ANY(original)[i]] = true;
+	while (from < end)
+	{
+		int byte = escaped_byte(from, end);
+
+		if (byte >= 0 && escaped[byte])
+		{
+			*to++ = (char) byte;
+			from += 4;
+		}
+		else
+			*to++ = *from++;
+	}
+	SET_VARSIZE(result, to - (char *) result);
+	return result;
+}
+
+/*
+ * Either column may have been mended: "raw" has been if its escapes are gone,
+ * and then it wins; the bytes have been if they are valid text.
+ */
+const text *
+mended_raw(const text *raw, const bytea *bytes)
+{
+	if (bytes == NULL || (raw != NULL && !has_escaped_byte(raw)))
+		return raw;
+	if (raw == NULL || pg_verifymbstr(VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), true))
+		return bytes;
+	return restore_bytes(raw, bytes);
+}
+
+/* MERGED open_rejects.c */
 
 #define SCAN_MEMORY_KB 1024
 
@@ -131,4 +235,138 @@ rejects_end(RejectScan *scan)
 	ExecDropSingleTupleTableSlot(scan->slot);
 	tuplestore_end(scan->rows);
 	pfree(scan);
+}
+
+/* MERGED discard.c: Give up open rejects, and record who did so.
+ *
+ * Users have no DELETE privilege on sluice.rejects, because it would also let
+ * them lock the view, and with it the tables that every run writes to.
+ *
+ * The filter is the caller's SQL, and a reject table can run its owner's code,
+ * in a policy or a trigger.  Neither may get the other's privileges, nor those
+ * of the catalog's owner.  So one statement chooses ids as the caller, and
+ * another deletes them. */
+
+#define OPEN_IN_RUN "run_id = $1 AND replayed_by IS NULL"
+
+/* Execute a statement that returns rejects, as the owner of the table that holds them. */
+static Tuplestorestate *
+collect(const RunRecord *run, const char *sql, const CatalogArg *args)
+{
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+	DestReceiver *dest = CreateTuplestoreDestReceiver();
+
+	SetTuplestoreDestReceiverParams(dest, rows, CurrentMemoryContext, false, rejects_columns(),
+									"the reject table has the wrong columns");
+	catalog_execute_as(OidIsValid(run->reject_table) ? &run->graph->identity : NULL, sql, args, dest);
+	dest->rDestroy(dest);
+	return rows;
+}
+
+/* The open rejects of a run that has a reject table, as a relation that the caller can read without running the owner's code. */
+static EphemeralNamedRelation
+copy_reject_table(const RunRecord *run)
+{
+	EphemeralNamedRelation copy = palloc0(sizeof(EphemeralNamedRelationData));
+
+	copy->reldata =
+		collect(run, psprintf("SELECT %s FROM %s WHERE " OPEN_IN_RUN, rejects_column_list(), rejects_table_name(run)),
+				(const CatalogArg[]){arg_int(run->run_id), {0}});
+	copy->md.name = pstrdup("sluice_open_rejects");
+	copy->md.tupdesc = rejects_columns();
+	copy->md.enrtype = ENR_NAMED_TUPLESTORE;
+	copy->md.enrtuples = (double) tuplestore_tuple_count(copy->reldata);
+	return copy;
+}
+
+/* The ids of the rejects that pass the filter, as an array. */
+static Datum
+choose_rejects(const RunRecord *run, const char *filter)
+{
+	EphemeralNamedRelation copy = OidIsValid(run->reject_table) ? copy_reject_table(run) : NULL;
+	Datum run_id = Int64GetDatum(run->run_id);
+	Datum ids;
+	bool isnull;
+	char *sql;
+
+	/* OFFSET keeps the filter from the rejects of other runs, on which it might raise an error. */
+	(void) fragment_parse_expression(filter);
+	sql = psprintf(
+		"SELECT ARRAY(SELECT reject_id FROM"
+		" (SELECT * FROM %s WHERE run_id OPERATOR(pg_catalog.=) $1 AND replayed_by IS NULL OFFSET 0) AS rejects WHERE (%s\n))",
+		copy ? copy->md.name : "sluice.rejects", filter);
+
+	SPI_connect();
+	if (copy)
+		SPI_register_relation(copy);
+	if (SPI_execute_with_args(sql, 1, &(Oid){INT8OID}, &run_id, NULL, false, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not execute \"%s\"", sql);
+	ids = SPI_datumTransfer(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull), false, -1);
+	SPI_finish();
+
+	if (copy)
+		tuplestore_end(copy->reldata);
+	return ids;
+}
+
+static CatalogArg
+column_of(TupleTableSlot *reject, RejectColumn column)
+{
+	CatalogArg arg = {.type = TupleDescAttr(reject->tts_tupleDescriptor, column)->atttypid};
+
+	arg.value = slot_getattr(reject, (int) column + 1, &arg.isnull);
+	return arg;
+}
+
+/* The history says where each record came from, and holds none of its values. */
+static void
+add_to_history(const RunRecord *run, Tuplestorestate *rejects, const char *reason)
+{
+	TupleTableSlot *reject = MakeSingleTupleTableSlot(rejects_columns(), &TTSOpsMinimalTuple);
+	Spool *history = spool_create_for("reject_history_data");
+	CatalogArg action = arg_text("discard");
+	CatalogArg who = arg_text(GetUserNameFromId(GetUserId(), false));
+	CatalogArg when = arg_time(GetCurrentTimestamp());
+	CatalogArg why = arg_text(reason);
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice discard", ALLOCSET_SMALL_SIZES);
+
+	while (tuplestore_gettupleslot(rejects, true, false, reject))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		CHECK_FOR_INTERRUPTS();
+		catalog_spool(history, arg_int(run->run_id), column_of(reject, REJECT_ID), column_of(reject, REJECT_NODE),
+					  column_of(reject, REJECT_SOURCE), column_of(reject, REJECT_LINE),
+					  column_of(reject, REJECT_RECORD_NO), action, who, when, why);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	spool_store(history);
+	spool_destroy(history);
+	ExecDropSingleTupleTableSlot(reject);
+}
+
+int64
+discard_rejects(const RunRecord *run, const char *filter, const char *reason)
+{
+	CatalogArg ids = {INT8ARRAYOID, filter ? choose_rejects(run, filter) : 0, filter == NULL};
+	Tuplestorestate *deleted;
+	int64 count;
+	char *sql;
+
+	/* This keeps a purge from taking the run before the history refers to it, and does not hold up its worker. */
+	if (catalog_query("SELECT 1 FROM sluice.run_data WHERE run_id = $1 FOR KEY SHARE", arg_int(run->run_id))->nrows ==
+		0)
+		runs_report_missing(run->run_id);
+
+	/* A reject that a concurrent replay takes is no longer open when this has waited for it. */
+	sql =
+		psprintf("DELETE FROM %s WHERE " OPEN_IN_RUN " AND ($2 IS NULL OR reject_id = ANY ($2)) RETURNING %s",
+				 OidIsValid(run->reject_table) ? rejects_table_name(run) : "sluice.reject_data", rejects_column_list());
+	deleted = collect(run, sql, (const CatalogArg[]){arg_int(run->run_id), ids, {0}});
+	count = tuplestore_tuple_count(deleted);
+	add_to_history(run, deleted, reason);
+	tuplestore_end(deleted);
+	return count;
 }

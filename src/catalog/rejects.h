@@ -2,12 +2,12 @@
  * rejects.h
  *	  The rows of sluice.rejects.
  */
-#ifndef SLUICE_CATALOG_REJECTS_H
-#define SLUICE_CATALOG_REJECTS_H
+#ifndef SLUICE_REJECTS_H
+#define SLUICE_REJECTS_H
 
-#include "catalog/iterations.h"
 #include "catalog/runs.h"
 #include "catalog/spool.h"
+#include "core/identity.h"
 #include "sluice/operator.h"
 
 typedef enum RejectColumn
@@ -114,4 +114,17 @@ extern RejectScan *rejects_take(const RunRecord *run, const SavedIteration *iter
 extern bool rejects_next(RejectScan *scan, OpenReject *reject);
 extern void rejects_end(RejectScan *scan);
 
-#endif /* SLUICE_CATALOG_REJECTS_H */
+/* MERGED reject_table.h: A user's table that takes a run's rejects instead of sluice.rejects.
+ *
+ * It is only ever reached by SQL, as the graph's owner, so its privileges,
+ * constraints, triggers and policies all apply. */
+
+/*
+ * Find and lock the table, and raise an error unless it can take rejects.  A
+ * missing one is created, or else gives InvalidOid.
+ */
+extern Oid reject_table_open(const Identity *owner, const RangeVar *name, bool create);
+
+extern void reject_table_insert(const Identity *owner, Oid relid, Spool *rejects);
+
+#endif /* SLUICE_REJECTS_H */

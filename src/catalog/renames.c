@@ -23,7 +23,7 @@
 
 #include "catalog/access.h"
 #include "catalog/renames.h"
-#include "io/hidden_list.h"
+#include "storage/local/pending_file.h"
 
 /* The columns of sluice.rename_data. */
 typedef enum RenameColumn

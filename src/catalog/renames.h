@@ -2,10 +2,10 @@
  * renames.h
  *	  The renames that committed transactions owe to their output files.
  */
-#ifndef SLUICE_CATALOG_RENAMES_H
-#define SLUICE_CATALOG_RENAMES_H
+#ifndef SLUICE_RENAMES_H
+#define SLUICE_RENAMES_H
 
-#include "io/hidden_file.h"
+#include "storage/local/pending_file.h"
 
 /* Record, in the current transaction, that a complete file is to get its name. */
 extern void renames_add(const HiddenFile *file);
@@ -13,4 +13,4 @@ extern void renames_add(const HiddenFile *file);
 /* Rename the hidden files that crashes have left in this database if they were committed, and remove them if not. */
 extern void renames_recover(void);
 
-#endif /* SLUICE_CATALOG_RENAMES_H */
+#endif /* SLUICE_RENAMES_H */

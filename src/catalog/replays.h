@@ -2,8 +2,8 @@
  * replays.h
  *	  What a run leaves behind so that its rejects can be replayed.
  */
-#ifndef SLUICE_CATALOG_REPLAYS_H
-#define SLUICE_CATALOG_REPLAYS_H
+#ifndef SLUICE_REPLAYS_H
+#define SLUICE_REPLAYS_H
 
 #include "catalog/spool.h"
 #include "sluice/operator.h"
@@ -50,4 +50,4 @@ extern int64 replays_later_writer(int64 first_run, Oid target);
 /* A copy of a lineage, with what its runs have done to a table. */
 extern SluiceReplay *replays_own_writes(const SluiceReplay *lineage, Oid target);
 
-#endif /* SLUICE_CATALOG_REPLAYS_H */
+#endif /* SLUICE_REPLAYS_H */

@@ -4,13 +4,21 @@
  */
 #include "postgres.h"
 
+#include "commands/async.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/fmgrprotos.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "catalog/access.h"
 #include "catalog/runs.h"
-#include "core/graph_settings.h"
-#include "core/locks.h"
+#include "core/session_settings.h"
+#include "core/transaction.h"
+#include "settings.h"
+
+/* MERGED runs.c */
 
 const char *const run_mode_names[] = {"incremental", "full", NULL};
 
@@ -119,4 +127,251 @@ void
 runs_forget(int64 run_id)
 {
 	catalog_query("DELETE FROM sluice.run_data WHERE run_id = $1", arg_int(run_id));
+}
+
+/* MERGED stats.c: What a run has counted at its nodes and edges. */
+
+void
+stats_store_input(int64 run_id, const char *node, const char *op, int input, const InputCounts *counts)
+{
+	catalog_query(
+		"INSERT INTO sluice.node_stat_data (run_id, node, port, op, rows_in, rows_passed, rows_dropped, rows_rejected, elapsed)"
+		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (run_id, node, port) DO UPDATE"
+		" SET rows_in = $5, rows_passed = $6, rows_dropped = $7, rows_rejected = $8, elapsed = $9",
+		arg_int(run_id), arg_text(node), arg_int(input), arg_text(op), arg_int(counts->in),
+		arg_int(counts_passed(counts)), arg_int(counts->dropped), arg_int(counts->rejected),
+		arg_microseconds(counts->nanoseconds / 1000));
+}
+
+void
+stats_store_edge(int64 run_id, const char *edge, const char *type, const EdgeCounts *counts)
+{
+	catalog_query(
+		"INSERT INTO sluice.edge_stat_data (run_id, edge, type, rows, spilled_bytes, columns) VALUES ($1, $2, $3, $4, $5, $6)"
+		" ON CONFLICT (run_id, edge) DO UPDATE SET rows = $4, spilled_bytes = $5, columns = coalesce($6, edge_stat_data.columns)",
+		arg_int(run_id), arg_text(edge), arg_text(type), arg_int(counts->rows), arg_int(counts->spilled_bytes),
+		arg_text(counts->columns));
+}
+
+InputCounts *
+stats_fetch_inputs(int64 run_id, const char *node, int ninputs)
+{
+	SluiceBatch *rows =
+		catalog_query("SELECT rows_in, rows_dropped, rows_rejected, (extract(epoch FROM elapsed) * 1e9)::bigint"
+					  " FROM sluice.node_stat_data WHERE run_id = $1 AND node = $2 ORDER BY port",
+					  arg_int(run_id), arg_text(node));
+	InputCounts *counts;
+
+	if (rows->nrows != ninputs)
+		return NULL;
+	counts = palloc(ninputs * sizeof(InputCounts));
+	for (int input = 0; input < ninputs; input++)
+	{
+		const Datum *values = sluice_row_values(rows, input);
+
+		counts[input] = (InputCounts){
+			.in = DatumGetInt64(values[0]),
+			.dropped = DatumGetInt64(values[1]),
+			.rejected = DatumGetInt64(values[2]),
+			.nanoseconds = DatumGetInt64(values[3]),
+		};
+	}
+	return counts;
+}
+
+EdgeCounts *
+stats_fetch_edge(int64 run_id, const char *edge)
+{
+	SluiceBatch *rows =
+		catalog_query("SELECT rows, spilled_bytes, columns FROM sluice.edge_stat_data WHERE run_id = $1 AND edge = $2",
+					  arg_int(run_id), arg_text(edge));
+	EdgeCounts *counts;
+
+	if (rows->nrows == 0)
+		return NULL;
+	counts = palloc(sizeof(EdgeCounts));
+	*counts = (EdgeCounts){
+		.rows = DatumGetInt64(rows->values[0]),
+		.spilled_bytes = DatumGetInt64(rows->values[1]),
+		.columns = rows->nulls[2] ? NULL : TextDatumGetCString(rows->values[2]),
+	};
+	return counts;
+}
+
+/* MERGED iterations.c: The rows of sluice.iterations. */
+
+void
+iterations_add(Spool *spool, int64 run_id, const SavedIteration *iteration)
+{
+	const char *error = iteration->error;
+
+	catalog_spool(spool, arg_int(run_id), arg_int(iteration->number), arg_int(iteration->parent),
+				  arg_int(iteration->last_nested), arg_text(iteration->node), arg_jsonb(iteration->params),
+				  arg_int(iteration->rows_read), arg_int(iteration->rows_written), arg_int(iteration->rows_rejected),
+				  arg_int(iteration->first_reject), arg_int(iteration->last_reject),
+				  arg_text(error ? unpack_sql_state(iteration->sqlerrcode) : NULL), arg_text(error),
+				  arg_time(iteration->started_at), arg_time(GetCurrentTimestamp()));
+}
+
+bool
+iterations_fetch_next(int64 run_id, int64 parent, const char *node, SavedIteration *iteration)
+{
+	SluiceBatch *rows =
+		catalog_query("SELECT iteration, params, first_reject_id, last_reject_id FROM sluice.iteration_data"
+					  " WHERE run_id = $1 AND parent = $2 AND node = $3 AND iteration > $4"
+					  " AND error IS NULL AND rows_rejected > 0 ORDER BY iteration LIMIT 1",
+					  arg_int(run_id), arg_int(parent), arg_text(node), arg_int(iteration->number));
+
+	if (rows->nrows == 0)
+		return false;
+	*iteration = (SavedIteration){
+		.number = DatumGetInt64(rows->values[0]),
+		.params = DatumGetJsonbPCopy(rows->values[1]),
+		.first_reject = DatumGetInt64(rows->values[2]),
+		.last_reject = DatumGetInt64(rows->values[3]),
+	};
+	return true;
+}
+
+/* MERGED notify.c: NOTIFY sluice, when a run ends.
+ *
+ * A transaction that has executed NOTIFY cannot be prepared, so the ids wait
+ * until it is known to end in a plain commit. */
+
+#define CHANNEL "sluice"
+
+static void
+send_notification(void *payload)
+{
+	Async_Notify(CHANNEL, payload);
+}
+
+void
+notify_run_ended(int64 run_id)
+{
+	if (notify_enabled)
+		before_commit(send_notification,
+					  MemoryContextStrdup(TopTransactionContext, psprintf("%lld", (long long) run_id)));
+}
+
+/* MERGED owners.c: What becomes of the rows of a role that has been dropped.
+ *
+ * DROP ROLE knows nothing of them, so they keep its OID, which must not come to
+ * mean another role.  It could on the server that a dump is restored to, and on
+ * this one once the OID counter has wrapped around.  So a dump leaves the OID
+ * out, and the launcher has it erased in each database when a role is dropped. */
+
+PG_FUNCTION_INFO_V1(sluice_owner_out);
+
+/* Where regrole would print a dropped role's number, this prints no role at all. */
+Datum
+sluice_owner_out(PG_FUNCTION_ARGS)
+{
+	Datum role = PG_GETARG_DATUM(0);
+
+	return DirectFunctionCall1(regroleout, SearchSysCacheExists1(AUTHOID, role) ? role : ObjectIdGetDatum(InvalidOid));
+}
+
+/* A row that is locked is left for the next time, since a worker that waited here would hold up its database's queue. */
+void
+owners_forget_dropped(void)
+{
+	static const char *const tables[] = {"graph_data", "schedule_data", "run_data"};
+
+	for (int i = 0; i < (int) lengthof(tables); i++)
+		catalog_query(
+			psprintf("UPDATE sluice.%s SET owner = $1 WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.%s"
+					 " WHERE owner <> $1 AND owner NOT IN (SELECT oid FROM pg_roles) FOR NO KEY UPDATE SKIP LOCKED))",
+					 tables[i], tables[i]),
+			arg_role(InvalidOid));
+	catalog_execute(
+		"DELETE FROM sluice.directory_grant_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.directory_grant_data"
+		" WHERE grantee NOT IN (SELECT oid FROM pg_roles) FOR UPDATE SKIP LOCKED))",
+		NO_ARGS);
+}
+
+/* MERGED purge.c: Forget old runs.
+ *
+ * Whatever belongs to a run references its row of run_data with ON DELETE
+ * CASCADE.  Only the fact that it wrote to a table outlasts it, since that keeps
+ * the replay of an older record from undoing the write. */
+
+#define OLD_RUNS "FROM sluice.run_data r WHERE pg_has_role($1, owner, 'USAGE') AND finished_at < $2"
+
+/* A run and its replays are needed for as long as any of them may have an open reject. */
+#define SETTLED_RUNS                                                                                                                \
+	"settled AS (SELECT run_id, first_run " OLD_RUNS " AND ($3 OR run_id IN (SELECT unnest($4))"                                    \
+	" OR NOT EXISTS (SELECT FROM pg_class WHERE oid = r.reject_table) AND NOT " HAS_OPEN_REJECTS ")),"                              \
+	" needed AS (SELECT first_run FROM sluice.run_data r WHERE NOT $3 AND NOT EXISTS (SELECT FROM settled WHERE run_id = r.run_id)" \
+	" AND (" HAS_OPEN_REJECTS " OR rows_rejected > 0 AND EXISTS (SELECT FROM pg_class WHERE oid = r.reject_table)))"
+#define HAS_OPEN_REJECTS "EXISTS (SELECT FROM sluice.reject_data WHERE run_id = r.run_id AND replayed_by IS NULL)"
+
+/* What a run has written passes to a replay of it that stays, and is otherwise noted for the tables alone. */
+#define KEEP_WRITES                                                                                                                          \
+	"writes AS (SELECT n.ctid AS place, target, first_run, heir FROM sluice.node_data n JOIN gone USING (run_id)"                            \
+	" LEFT JOIN (SELECT first_run, max(run_id) AS heir FROM sluice.run_data r"                                                               \
+	" WHERE NOT EXISTS (SELECT FROM gone WHERE run_id = r.run_id) GROUP BY first_run) AS heirs USING (first_run) WHERE target IS NOT NULL)," \
+	" passed AS (UPDATE sluice.node_data SET run_id = heir FROM writes WHERE ctid = place AND heir IS NOT NULL),"                            \
+	" noted AS (INSERT INTO sluice.node_data (iteration, node, target, deleted, end_xid, purged_run)"                                        \
+	" SELECT 0, '', target, false, 0, max(first_run) FROM writes WHERE heir IS NULL GROUP BY target)"
+
+/* Only a run's owner may look into its reject table.  If it no longer can, the run stays. */
+static Datum
+add_settled_in_user_tables(Datum runs, TimestampTz before)
+{
+	SluiceBatch *tables = catalog_query(
+		"SELECT reject_table, owner, min(search_path), min(time_zone), array_agg(run_id) " OLD_RUNS
+		" AND owner <> 0 AND has_table_privilege(owner, reject_table, 'SELECT') GROUP BY reject_table, owner",
+		arg_role(GetUserId()), arg_time(before));
+
+	for (int row = 0; row < tables->nrows; row++)
+	{
+		Datum *values = sluice_row_values(tables, row);
+		char *table = catalog_table_name(DatumGetObjectId(values[0]));
+		Identity owner = {.role = DatumGetObjectId(values[1]),
+						  .search_path = TextDatumGetCString(values[2]),
+						  .time_zone = TextDatumGetCString(values[3])};
+		SluiceBatch *settled;
+
+		if (table == NULL)
+			continue;
+		settled = catalog_execute_as(&owner,
+									 psprintf("SELECT ARRAY(SELECT pg_catalog.unnest($1)"
+											  " EXCEPT SELECT run_id::bigint FROM %s WHERE replayed_by IS NULL)",
+											  table),
+									 (const CatalogArg[]){{INT8ARRAYOID, values[4], false}, {0}}, NULL);
+		runs = DirectFunctionCall2(array_cat, runs, settled->values[0]);
+	}
+	return runs;
+}
+
+/* A table needs only its last such note, and none once it is gone or no earlier run is left. */
+static void
+forget_needless_writers(void)
+{
+	catalog_execute(
+		"DELETE FROM sluice.node_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.node_data n WHERE run_id IS NULL"
+		" AND (NOT EXISTS (SELECT FROM pg_class WHERE oid = n.target)"
+		" OR (purged_run > (SELECT min(first_run) FROM sluice.run_data)) IS NOT TRUE"
+		" OR EXISTS (SELECT FROM sluice.node_data WHERE target = n.target AND run_id IS NULL AND purged_run > n.purged_run))"
+		" FOR UPDATE SKIP LOCKED))",
+		NO_ARGS);
+}
+
+int64
+purge_runs(TimestampTz before, bool open_rejects)
+{
+	Datum settled = PointerGetDatum(construct_empty_array(INT8OID));
+	SluiceBatch *count;
+
+	owners_forget_dropped();
+	if (!open_rejects)
+		settled = add_settled_in_user_tables(settled, before);
+	count = catalog_query(
+		"WITH " SETTLED_RUNS ", gone AS (DELETE FROM sluice.run_data WHERE run_id IN"
+		" (SELECT run_id FROM settled s WHERE NOT EXISTS (SELECT FROM needed WHERE first_run = s.first_run))"
+		" RETURNING run_id, first_run), " KEEP_WRITES " SELECT count(*) FROM gone",
+		arg_role(GetUserId()), arg_time(before), arg_bool(open_rejects), {INT8ARRAYOID, settled, false});
+	forget_needless_writers();
+	return DatumGetInt64(count->values[0]);
 }

@@ -7,7 +7,7 @@
 #include "miscadmin.h"
 
 #include "catalog/access.h"
-#include "catalog/held.h"
+#include "catalog/run_queue.h"
 #include "catalog/schedules.h"
 #include "core/text.h"
 

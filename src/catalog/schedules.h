@@ -2,8 +2,8 @@
  * schedules.h
  *	  Stored schedules, and the runs that they fire.
  */
-#ifndef SLUICE_CATALOG_SCHEDULES_H
-#define SLUICE_CATALOG_SCHEDULES_H
+#ifndef SLUICE_SCHEDULES_H
+#define SLUICE_SCHEDULES_H
 
 #include "catalog/runs.h"
 
@@ -58,4 +58,4 @@ extern void schedules_add_repeated_node(int64 run_id, const char *node);
 /* Has such a node of a failed run committed rows?  Then the run is not to be retried, and this stores the reason with it. */
 extern bool schedules_refuse_retry(int64 run_id);
 
-#endif /* SLUICE_CATALOG_SCHEDULES_H */
+#endif /* SLUICE_SCHEDULES_H */

@@ -5,11 +5,18 @@
  * A spool belongs to the memory context and resource owner that are current
  * when it is made, so it survives the rollback of a later subtransaction.
  */
-#ifndef SLUICE_CATALOG_SPOOL_H
-#define SLUICE_CATALOG_SPOOL_H
+#ifndef SLUICE_SPOOL_H
+#define SLUICE_SPOOL_H
 
 #include "access/tupdesc.h"
+#include "executor/tuptable.h"
 #include "utils/queryenvironment.h"
+#include "utils/relcache.h"
+
+/* MERGED bulk.h: Insert many rows into one of sluice's tables. */
+
+/* As in a system catalog, no trigger fires and only the indexes check the rows. */
+extern void catalog_insert_rows(Relation relation, TupleTableSlot **slots, int count);
 
 typedef struct Spool Spool;
 
@@ -39,4 +46,4 @@ extern void spool_clear(Spool *spool);
 extern void spool_store(Spool *spool);
 extern void spool_destroy(Spool *spool);
 
-#endif /* SLUICE_CATALOG_SPOOL_H */
+#endif /* SLUICE_SPOOL_H */

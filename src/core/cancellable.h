@@ -2,8 +2,8 @@
  * cancellable.h
  *	  Let a cancel interrupt a function that works on one huge value.
  */
-#ifndef SLUICE_CORE_CANCELLABLE_H
-#define SLUICE_CORE_CANCELLABLE_H
+#ifndef SLUICE_CANCELLABLE_H
+#define SLUICE_CANCELLABLE_H
 
 /* A value of up to this many bytes is converted too quickly for a cancel to wait. */
 #define CANCELLABLE_BYTES ((Size) 256 * 1024)
@@ -18,4 +18,4 @@ extern MemoryContext cancellable_begin(Size size);
 /* The same, for a Datum of a type of that length. */
 extern MemoryContext cancellable_begin_for(Datum value, int16 typlen);
 
-#endif /* SLUICE_CORE_CANCELLABLE_H */
+#endif /* SLUICE_CANCELLABLE_H */

@@ -4,8 +4,8 @@
  *
  * These descriptors have no dropped columns and no constraints.
  */
-#ifndef SLUICE_CORE_COLUMNS_H
-#define SLUICE_CORE_COLUMNS_H
+#ifndef SLUICE_COLUMNS_H
+#define SLUICE_COLUMNS_H
 
 #include "access/tupdesc.h"
 #include "nodes/primnodes.h"
@@ -37,4 +37,4 @@ column_name(TupleDesc columns, int column)
 	return NameStr(TupleDescAttr(columns, column)->attname);
 }
 
-#endif /* SLUICE_CORE_COLUMNS_H */
+#endif /* SLUICE_COLUMNS_H */

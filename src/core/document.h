@@ -5,8 +5,8 @@
  * Every part is a Jsonb of its own, scalars too.  That costs a copy, which
  * suits options and definitions, not records.
  */
-#ifndef SLUICE_CORE_DOCUMENT_H
-#define SLUICE_CORE_DOCUMENT_H
+#ifndef SLUICE_DOCUMENT_H
+#define SLUICE_DOCUMENT_H
 
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"
@@ -40,4 +40,4 @@ extern char *doc_text(Jsonb *doc);
 /* JSON text, short enough for a message. */
 extern char *doc_excerpt(Jsonb *doc);
 
-#endif /* SLUICE_CORE_DOCUMENT_H */
+#endif /* SLUICE_DOCUMENT_H */

@@ -4,13 +4,94 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/transam.h"
 #include "access/xact.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "executor/execExpr.h"
 #include "miscadmin.h"
+#include "nodes/execnodes.h"
 #include "nodes/memnodes.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "core/guard.h"
+
+/* MERGED error.c: Errors as values. */
+
+SluiceError *
+error_make(int sqlerrcode, const char *format, ...)
+{
+	SluiceError *error = palloc0(sizeof(SluiceError));
+	size_t size = 128;
+
+	for (;;)
+	{
+		char *message = palloc(size);
+		va_list args;
+		size_t needed;
+
+		va_start(args, format);
+		needed = pvsnprintf(message, size, format, args);
+		va_end(args);
+		if (needed < size)
+		{
+			error->sqlerrcode = sqlerrcode;
+			error->message = message;
+			return error;
+		}
+		pfree(message);
+		size = needed;
+	}
+}
+
+SluiceError *
+error_from_data(const ErrorData *data)
+{
+	SluiceError *error = palloc(sizeof(SluiceError));
+
+	*error = (SluiceError){
+		.sqlerrcode = data->sqlerrcode,
+		.message = data->message ? data->message : "",
+		.detail = data->detail,
+		.hint = data->hint,
+		.column_name = data->column_name,
+		.constraint_name = data->constraint_name,
+	};
+	return error;
+}
+
+static const char *
+copy_field(const char *text)
+{
+	return text == NULL ? NULL : pstrdup(text);
+}
+
+SluiceError *
+error_copy(const SluiceError *error)
+{
+	SluiceError *copy = palloc(sizeof(SluiceError));
+
+	*copy = (SluiceError){
+		.sqlerrcode = error->sqlerrcode,
+		.message = pstrdup(error->message),
+		.detail = copy_field(error->detail),
+		.hint = copy_field(error->hint),
+		.column_name = copy_field(error->column_name),
+		.constraint_name = copy_field(error->constraint_name),
+	};
+	return copy;
+}
+
+/* MERGED guard.c */
 
 /* The rows that one subtransaction of guard_rows() works through. */
 typedef struct RowRange
@@ -304,4 +385,177 @@ guard_rows(GuardedRowWork work, void *arg, int nrows, bool writes, SluiceError *
 			range.start = range.current + 1;
 	}
 	return failures;
+}
+
+/* MERGED effects.c: Tell whether a rollback would undo something that an expression has done. */
+
+/* Sequences and the random number generator have state, but no rollback restores it. */
+static bool
+ignores_rollback(Form_pg_proc function)
+{
+	return function->oid == F_NEXTVAL || function->oid == F_CURRVAL || function->oid == F_LASTVAL ||
+		   (function->prolang == INTERNALlanguageId && strcmp(NameStr(function->proname), "random") == 0);
+}
+
+/*
+ * Any volatile function may write, as lo_create() does.  One in C that is safe
+ * in a parallel worker, as gen_random_uuid() is, cannot.
+ */
+static bool
+function_has_effects(Oid function, void *context)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Form_pg_proc form;
+	bool result;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	form = (Form_pg_proc) GETSTRUCT(tuple);
+	result = form->provolatile == PROVOLATILE_VOLATILE;
+	if (form->prolang == INTERNALlanguageId || form->prolang == ClanguageId)
+		result = result && form->proparallel != PROPARALLEL_SAFE && !ignores_rollback(form);
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+static bool
+find_effects(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker(castNode(Query, node), find_effects, context, 0);
+	if ((IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO)) && type_has_effects(exprType(node)))
+		return true;
+	return check_functions_in_node(node, function_has_effects, context) ||
+		   expression_tree_walker(node, find_effects, context);
+}
+
+bool
+expression_has_effects(Node *expression)
+{
+	return find_effects(expression, NULL);
+}
+
+static bool
+domain_has_effects(Oid domain)
+{
+	/* The memory context keeps a pointer to this until it is reset. */
+	DomainConstraintRef *reference = palloc(sizeof(DomainConstraintRef));
+	ListCell *cell;
+
+	InitDomainConstraintRef(domain, reference, CurrentMemoryContext, false);
+	foreach(cell, reference->constraints)
+	{
+		if (expression_has_effects((Node *) lfirst_node(DomainConstraintState, cell)->check_expr))
+			return true;
+	}
+	return type_has_effects(getBaseType(domain));
+}
+
+static bool
+row_type_has_effects(Oid type)
+{
+	TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+
+	for (int i = 0; i < fields->natts; i++)
+	{
+		if (!TupleDescAttr(fields, i)->attisdropped && type_has_effects(TupleDescAttr(fields, i)->atttypid))
+			return true;
+	}
+	return false;
+}
+
+bool
+type_has_effects(Oid type)
+{
+	check_stack_depth();
+	switch (get_typtype(type))
+	{
+		case TYPTYPE_DOMAIN:
+			return domain_has_effects(type);
+		case TYPTYPE_COMPOSITE:
+			return row_type_has_effects(type);
+		case TYPTYPE_RANGE:
+			return type_has_effects(get_range_subtype(type));
+		case TYPTYPE_MULTIRANGE:
+			return type_has_effects(get_multirange_range(type));
+		default:
+			return type_is_array(type) && type_has_effects(get_element_type(type));
+	}
+}
+
+/* MERGED text_casts.c: Have a guard treat an expression's casts from text as it treats input functions.
+ *
+ * An error does not say which function raised it.  So each step of the compiled
+ * expression that reads a value from text is pointed at a wrapper, which makes
+ * the same call after guard_begin_input().  By then SQL functions are inlined
+ * and the checks of domains are compiled in, so their casts are covered too. */
+
+typedef struct WrappedFunction
+{
+	FmgrInfo info; /* must be first */
+	PGFunction address;
+} WrappedFunction;
+
+static Datum
+call_as_input(PG_FUNCTION_ARGS)
+{
+	ErrorContextCallback mark;
+	Datum result;
+
+	guard_begin_input(&mark);
+	result = ((WrappedFunction *) fcinfo->flinfo)->address(fcinfo);
+	guard_end_input(&mark);
+	return result;
+}
+
+static void
+wrap(FunctionCallInfo call)
+{
+	WrappedFunction *wrapped = palloc(sizeof(WrappedFunction));
+
+	*wrapped = (WrappedFunction){.info = *call->flinfo, .address = call->flinfo->fn_addr};
+	wrapped->info.fn_addr = call_as_input;
+	call->flinfo = &wrapped->info;
+}
+
+/*
+ * Some casts from text have a function of their own, such as those to regclass
+ * and geometry.  An extension's constructors, such as ST_GeomFromText(), call
+ * the same parser as its input function.
+ */
+static bool
+reads_text(const FmgrInfo *function)
+{
+	const FuncExpr *call = (const FuncExpr *) function->fn_expr;
+
+	if (call == NULL || !IsA(call, FuncExpr) || call->args == NIL ||
+		TypeCategory(exprType(linitial(call->args))) != TYPCATEGORY_STRING ||
+		TypeCategory(call->funcresulttype) == TYPCATEGORY_STRING)
+		return false;
+	return call->funcformat == COERCE_EXPLICIT_CAST || call->funcformat == COERCE_IMPLICIT_CAST ||
+		   (call->funcresulttype >= FirstNormalObjectId && func_volatile(call->funcid) == PROVOLATILE_IMMUTABLE);
+}
+
+ExprState *
+text_casts_mark(ExprState *expression)
+{
+	for (int i = 0; expression != NULL && i < expression->steps_len; i++)
+	{
+		ExprEvalStep *step = &expression->steps[i];
+		ExprEvalOp operation = ExecEvalStepOp(expression, step);
+
+		if (operation == EEOP_IOCOERCE)
+			wrap(step->d.iocoerce.fcinfo_data_in);
+		else if (operation == EEOP_ARRAYCOERCE)
+			text_casts_mark(step->d.arraycoerce.elemexprstate);
+		else if (operation >= EEOP_FUNCEXPR && operation <= EEOP_FUNCEXPR_STRICT_FUSAGE &&
+				 reads_text(step->d.func.finfo))
+		{
+			wrap(step->d.func.fcinfo_data);
+			step->d.func.fn_addr = call_as_input;
+		}
+	}
+	return expression;
 }

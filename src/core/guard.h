@@ -7,10 +7,20 @@
  * The work runs in a subtransaction, but in the caller's memory context, where
  * the errors are allocated too.
  */
-#ifndef SLUICE_CORE_GUARD_H
-#define SLUICE_CORE_GUARD_H
+#ifndef SLUICE_GUARD_H
+#define SLUICE_GUARD_H
 
-#include "core/error.h"
+#include "nodes/execnodes.h"
+#include "nodes/nodes.h"
+
+#include "sluice/operator.h"
+
+/* MERGED error.h: Errors as values. */
+
+/* An error value with a formatted message, for checks that raise nothing. */
+extern SluiceError *error_make(int sqlerrcode, const char *format, ...) pg_attribute_printf(2, 3);
+extern SluiceError *error_from_data(const ErrorData *data);
+extern SluiceError *error_copy(const SluiceError *error);
 
 /* User code raises this to fail the run, rather than reject a record. */
 #define ERRCODE_SLUICE_STOP MAKE_SQLSTATE('S', 'L', '9', '9', '9')
@@ -55,4 +65,23 @@ extern void guard_next_record(void);
 extern void guard_watch(GuardedWork work, void *arg);
 extern ErrorData *guard_take_error(void);
 
-#endif /* SLUICE_CORE_GUARD_H */
+/* MERGED effects.h: Tell whether a rollback would undo something that an expression has done.
+ *
+ * The answers rest on how functions are declared.  guard_rows() also notices
+ * the writes of a function that is declared wrongly. */
+
+/* This includes its subqueries, and the checks of the domains that it casts to. */
+extern bool expression_has_effects(Node *expression);
+
+/* Does the type, or any part of it, belong to a domain whose check has effects? */
+extern bool type_has_effects(Oid type);
+
+/* MERGED text_casts.h: Have a guard treat an expression's casts from text as it treats input functions. */
+
+/*
+ * Call this once for an expression that was compiled without a parent plan,
+ * before it first runs.  It returns its argument, which may be NULL.
+ */
+extern ExprState *text_casts_mark(ExprState *expression);
+
+#endif /* SLUICE_GUARD_H */

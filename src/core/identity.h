@@ -2,12 +2,17 @@
  * identity.h
  *	  Whom a graph runs as, and the settings that give its text a meaning.
  */
-#ifndef SLUICE_CORE_IDENTITY_H
-#define SLUICE_CORE_IDENTITY_H
+#ifndef SLUICE_IDENTITY_H
+#define SLUICE_IDENTITY_H
 
 #include "utils/jsonb.h"
 
 #include "core/guard.h"
+
+/* MERGED conceal.h: Keep a session's user, custom settings and statement from another role's code. */
+
+/* Do work that is about to act as that role.  After an error, the caller must roll back. */
+extern void conceal_session(Oid role, GuardedWork work, void *arg);
 
 typedef struct Identity
 {
@@ -43,4 +48,4 @@ extern void identity_leave(const IdentitySwitch *entered);
 /* Change a setting as a function's SET clause does: until the GUC nest level ends, such as that of as_identity(). */
 extern void identity_set(const char *name, const char *value);
 
-#endif /* SLUICE_CORE_IDENTITY_H */
+#endif /* SLUICE_IDENTITY_H */

@@ -2,9 +2,10 @@
  * text.h
  *	  Users' words and values: lists of them, spelling hints and safe excerpts.
  */
-#ifndef SLUICE_CORE_TEXT_H
-#define SLUICE_CORE_TEXT_H
+#ifndef SLUICE_TEXT_H
+#define SLUICE_TEXT_H
 
+#include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
 #include "nodes/primnodes.h"
 
@@ -39,4 +40,14 @@ extern const char *text_abridge(const char *message);
 /* Every part of the name, quoted for SQL. */
 extern char *text_table_name(const RangeVar *table);
 
-#endif /* SLUICE_CORE_TEXT_H */
+/* MERGED template.h: Text in which "${name}" stands for a value, and "$${" for a literal "${". */
+
+/* Adds what stands for one name to the result. */
+typedef void (*Substitute)(StringInfo result, char *name, void *arg);
+
+extern char *template_expand(const char *template, Substitute substitute, void *arg);
+
+/* The template that stands for exactly this text. */
+extern char *template_escape(const char *text);
+
+#endif /* SLUICE_TEXT_H */

@@ -7,19 +7,220 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "fmgr.h"
+#include "lib/stringinfo.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "nodes/parsenodes.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
 #include "parser/parse_oper.h"
 #include "parser/parse_target.h"
+#include "parser/parser.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "expr/analyze.h"
-#include "expr/fragment.h"
-#include "expr/param_calls.h"
+
+/* MERGED fragment.c: Parse the pieces of SQL that options hold.
+ *
+ * The grammar's mode for PL/pgSQL expressions takes a SELECT without its first
+ * word, and neither a second statement nor a set operation.  What remains to
+ * refuse is any clause but the one that was asked for. */
+
+static void
+locate_error(void *sql)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(sql);
+	}
+}
+
+void
+fragment_push_context(ErrorContextCallback *context, const char *sql)
+{
+	*context = (ErrorContextCallback){
+		.previous = error_context_stack, .callback = locate_error, .arg = unconstify(char *, sql)};
+	error_context_stack = context;
+}
+
+static SelectStmt *
+parse_clauses(const char *sql)
+{
+	ErrorContextCallback context;
+	List *statements;
+
+	fragment_push_context(&context, sql);
+	statements = raw_parser(sql, RAW_PARSE_PLPGSQL_EXPR);
+	error_context_stack = context.previous;
+	return castNode(SelectStmt, linitial_node(RawStmt, statements)->stmt);
+}
+
+/* The first clause that no fragment of this kind may have, or NULL. */
+static const char *
+extra_clause(const SelectStmt *select, bool sorts)
+{
+	if (select->distinctClause)
+		return "DISTINCT";
+	if (select->fromClause)
+		return "FROM";
+	if (select->whereClause)
+		return "WHERE";
+	if (select->groupClause)
+		return "GROUP BY";
+	if (select->havingClause)
+		return "HAVING";
+	if (select->windowClause)
+		return "WINDOW";
+	if (select->sortClause && !sorts)
+		return "ORDER BY";
+	if (select->limitCount)
+		return "LIMIT";
+	if (select->limitOffset)
+		return "OFFSET";
+	if (select->lockingClause)
+		return "FOR UPDATE or FOR SHARE";
+	return NULL;
+}
+
+static SelectStmt *
+parse_fragment(const char *sql, const char *kind, bool sorts)
+{
+	SelectStmt *select = parse_clauses(sorts ? psprintf("ORDER BY %s", sql) : sql);
+	const char *clause = extra_clause(select, sorts);
+
+	if (clause != NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("%s cannot contain %s", kind, clause),
+				errhint("Leave the clause out, or put it in a subquery."));
+	if (select->targetList == NIL && !sorts)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("%s cannot be empty", kind));
+	return select;
+}
+
+Node *
+fragment_parse_expression(const char *sql)
+{
+	List *items = parse_fragment(sql, "an expression", false)->targetList;
+	ResTarget *item = linitial_node(ResTarget, items);
+
+	if (list_length(items) > 1)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("expected one expression, but found a list of %d", list_length(items)),
+				errhint("Combine conditions with AND or OR."));
+	if (item->name != NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("unexpected \"%s\" after the expression", item->name));
+	if (IsA(item->val, ColumnRef) && IsA(linitial(castNode(ColumnRef, item->val)->fields), A_Star))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("expected one expression, but found \"*\""));
+	return item->val;
+}
+
+List *
+fragment_parse_select(const char *sql)
+{
+	return parse_fragment(sql, "a select list", false)->targetList;
+}
+
+List *
+fragment_parse_order_by(const char *sql)
+{
+	return parse_fragment(sql, "a sort list", true)->sortClause;
+}
+
+/* MERGED param_calls.c: Find the parameters that SQL names, before any record is read. */
+
+typedef struct ParamValues
+{
+	StringInfo text;
+	const char *except;
+} ParamValues;
+
+static bool
+is_param_function(Oid function)
+{
+	return strcmp(get_func_name(function), "param") == 0 &&
+		   strcmp(get_namespace_name(get_func_namespace(function)), "sluice") == 0;
+}
+
+/* Not OidFunctionCall1(), which refuses a null result. */
+char *
+param_call(Oid function, Datum name)
+{
+	LOCAL_FCINFO(fcinfo, 1);
+	FmgrInfo info;
+	Datum value;
+
+	fmgr_info(function, &info);
+	InitFunctionCallInfoData(*fcinfo, &info, 1, InvalidOid, NULL, NULL);
+	fcinfo->args[0] = (NullableDatum){.value = name};
+	value = FunctionCallInvoke(fcinfo);
+	return fcinfo->isnull ? NULL : TextDatumGetCString(value);
+}
+
+/* A call's only argument, if that is a text literal. */
+static const Const *
+literal_argument(const FuncExpr *call)
+{
+	Node *argument;
+
+	if (list_length(call->args) != 1)
+		return NULL;
+	argument = linitial(call->args);
+	if (IsA(argument, NamedArgExpr))
+		argument = (Node *) ((NamedArgExpr *) argument)->arg;
+	if (!IsA(argument, Const) || exprType(argument) != TEXTOID || ((Const *) argument)->constisnull)
+		return NULL;
+	return (Const *) argument;
+}
+
+/* "collected" is a ParamValues, or NULL. */
+static bool
+check_calls(Node *node, void *collected)
+{
+	ParamValues *values = collected;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, check_calls, values, 0);
+	if (IsA(node, FuncExpr))
+	{
+		const FuncExpr *call = (FuncExpr *) node;
+		const Const *name = literal_argument(call);
+
+		if (name != NULL && is_param_function(call->funcid))
+		{
+			const char *value = param_call(call->funcid, name->constvalue);
+
+			if (values != NULL &&
+				(values->except == NULL || strcmp(TextDatumGetCString(name->constvalue), values->except) != 0))
+				appendStringInfo(values->text, " %s", value ? quote_literal_cstr(value) : "NULL");
+		}
+	}
+	return expression_tree_walker(node, check_calls, values);
+}
+
+void
+param_calls_check(Node *tree)
+{
+	check_calls(tree, NULL);
+}
+
+char *
+param_calls_values(Node *tree, const char *except)
+{
+	ParamValues values = {makeStringInfo(), except};
+
+	check_calls(tree, &values);
+	return values.text->data;
+}
+
+/* MERGED analyze.c */
 
 /* Turns a fragment's raw tree into an analyzed one. */
 typedef Node *(*Transform)(ParseState *pstate, Node *raw);

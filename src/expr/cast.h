@@ -4,8 +4,8 @@
  *
  * Columns match by name if all the wanted names are there, else by position.
  */
-#ifndef SLUICE_EXPR_CAST_H
-#define SLUICE_EXPR_CAST_H
+#ifndef SLUICE_CAST_H
+#define SLUICE_CAST_H
 
 #include "sluice/operator.h"
 
@@ -26,4 +26,4 @@ extern void cast_begin(RecordCast *cast, SluiceNode *node);
  */
 extern SluiceBatch *cast_batch(RecordCast *cast, const SluiceBatch *batch, SluiceError **errors);
 
-#endif /* SLUICE_EXPR_CAST_H */
+#endif /* SLUICE_CAST_H */

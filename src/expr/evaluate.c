@@ -17,7 +17,6 @@
 #include "compat.h"
 #include "core/batch.h"
 #include "core/guard.h"
-#include "expr/computed_null.h"
 #include "expr/evaluate.h"
 #include "expr/program.h"
 

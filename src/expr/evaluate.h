@@ -6,8 +6,8 @@
  * step is one row from each input.  An error costs only its own step.  All
  * steps of a call share one subtransaction, or none if nothing can raise.
  */
-#ifndef SLUICE_EXPR_EVALUATE_H
-#define SLUICE_EXPR_EVALUATE_H
+#ifndef SLUICE_EVALUATE_H
+#define SLUICE_EVALUATE_H
 
 #include "sluice/operator.h"
 
@@ -73,4 +73,4 @@ eval_row(const SluiceBatch *batch, int row)
 	return (EvalRow){sluice_row_values(batch, row), sluice_row_nulls(batch, row), &batch->origins[row]};
 }
 
-#endif /* SLUICE_EXPR_EVALUATE_H */
+#endif /* SLUICE_EVALUATE_H */

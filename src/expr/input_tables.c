@@ -20,7 +20,6 @@
 #include "utils/tuplestore.h"
 
 #include "compat.h"
-#include "core/absent.h"
 #include "core/batch.h"
 #include "expr/input_tables.h"
 #include "expr/namespace.h"

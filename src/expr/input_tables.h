@@ -2,8 +2,8 @@
  * input_tables.h
  *	  A node's whole inputs, as tables that a query can name.
  */
-#ifndef SLUICE_EXPR_INPUT_TABLES_H
-#define SLUICE_EXPR_INPUT_TABLES_H
+#ifndef SLUICE_INPUT_TABLES_H
+#define SLUICE_INPUT_TABLES_H
 
 #include "nodes/parsenodes.h"
 #include "utils/queryenvironment.h"
@@ -40,4 +40,4 @@ extern Expr *input_tables_null_kind(const InputTables *tables, const RangeTblEnt
 /* The tables, for the executor. */
 extern QueryEnvironment *input_tables_environment(const InputTables *tables);
 
-#endif /* SLUICE_EXPR_INPUT_TABLES_H */
+#endif /* SLUICE_INPUT_TABLES_H */

@@ -6,8 +6,8 @@
  * Every input also has the hidden columns _source and _line; without an input's
  * name in front, they are the main input's.
  */
-#ifndef SLUICE_EXPR_NAMESPACE_H
-#define SLUICE_EXPR_NAMESPACE_H
+#ifndef SLUICE_NAMESPACE_H
+#define SLUICE_NAMESPACE_H
 
 #include "parser/parse_node.h"
 
@@ -42,4 +42,4 @@ extern ParseState *namespace_begin_parse(const Namespace *names, const char *sql
 /* End that state; returns the tree that was made with it in its final form. */
 extern Node *namespace_end_parse(ParseState *pstate, Node *tree);
 
-#endif /* SLUICE_EXPR_NAMESPACE_H */
+#endif /* SLUICE_NAMESPACE_H */

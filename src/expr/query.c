@@ -9,22 +9,27 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "executor/executor.h"
+#include "foreign/foreign.h"
+#include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "core/absent.h"
 #include "core/batch.h"
 #include "core/columns.h"
-#include "expr/fragment.h"
-#include "expr/param_calls.h"
+#include "expr/analyze.h"
 #include "expr/query.h"
 #include "expr/query_nulls.h"
+
+/* MERGED query.c */
 
 struct QueryReader
 {
@@ -281,4 +286,41 @@ query_close(QueryReader *reader, SluiceOutcome outcome)
 {
 	if (outcome == SLUICE_OUTCOME_SUCCEEDED && reader->execution != NULL)
 		close_reader(reader);
+}
+
+/* MERGED foreign_tables.c: Find the foreign tables that a query reads. */
+
+List *
+foreign_tables_under(Oid table)
+{
+	List *foreign = NIL;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(table, NoLock, NULL))
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			foreign = lappend_oid(foreign, lfirst_oid(cell));
+	return foreign;
+}
+
+List *
+foreign_tables_in(Query *query)
+{
+	List *foreign = NIL;
+	List *tables;
+	List *other_dependencies;
+	bool has_row_security;
+	ListCell *cell;
+
+	extract_query_dependencies((Node *) query, &tables, &other_dependencies, &has_row_security);
+	foreach(cell, tables)
+		foreign = list_concat(foreign, foreign_tables_under(lfirst_oid(cell)));
+	return foreign;
+}
+
+bool
+foreign_table_has_handler(Oid table, const char *handler)
+{
+	Oid function = GetForeignDataWrapper(GetForeignServer(GetForeignTable(table)->serverid)->fdwid)->fdwhandler;
+
+	return OidIsValid(function) && strcmp(get_func_name(function), handler) == 0;
 }

@@ -2,10 +2,11 @@
  * query.h
  *	  Check a user's SELECT, and read its rows a batch at a time.
  */
-#ifndef SLUICE_EXPR_QUERY_H
-#define SLUICE_EXPR_QUERY_H
+#ifndef SLUICE_QUERY_H
+#define SLUICE_QUERY_H
 
 #include "nodes/params.h"
+#include "nodes/parsenodes.h"
 
 #include "expr/input_tables.h"
 
@@ -46,4 +47,13 @@ extern SluiceProgress query_emit_batch(QueryReader *reader);
 extern SluiceProgress query_produce(SluiceNode *node);
 extern void query_end(SluiceNode *node, SluiceOutcome outcome);
 
-#endif /* SLUICE_EXPR_QUERY_H */
+/* MERGED foreign_tables.h: Find the foreign tables that a query reads. */
+
+/* The OIDs of the table, or of the tables of a rewritten query, that are foreign; partitions and children count. */
+extern List *foreign_tables_under(Oid table);
+extern List *foreign_tables_in(Query *query);
+
+/* Is this the name of the handler function of the table's wrapper?  A wrapper itself may have any name. */
+extern bool foreign_table_has_handler(Oid table, const char *handler);
+
+#endif /* SLUICE_QUERY_H */

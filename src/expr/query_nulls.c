@@ -21,7 +21,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
-#include "expr/computed_null.h"
+#include "expr/program.h"
 #include "expr/query_nulls.h"
 
 /* A query, within those that enclose it. */

@@ -2,8 +2,8 @@
  * query_nulls.h
  *	  Make a query over a node's inputs tell which of its NULLs are absent values.
  */
-#ifndef SLUICE_EXPR_QUERY_NULLS_H
-#define SLUICE_EXPR_QUERY_NULLS_H
+#ifndef SLUICE_QUERY_NULLS_H
+#define SLUICE_QUERY_NULLS_H
 
 #include "expr/input_tables.h"
 
@@ -14,4 +14,4 @@
  */
 extern int *query_trace_nulls(const InputTables *tables, Query *query);
 
-#endif /* SLUICE_EXPR_QUERY_NULLS_H */
+#endif /* SLUICE_QUERY_NULLS_H */

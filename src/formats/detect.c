@@ -8,8 +8,8 @@
 #include "postgres.h"
 
 #include "formats/detect.h"
-#include "formats/json_scan.h"
-#include "formats/xml_scan.h"
+#include "formats/json/json_scan.h"
+#include "formats/xml/xml_scan.h"
 
 #define HEAD_SIZE 1024
 

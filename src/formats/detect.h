@@ -2,8 +2,8 @@
  * detect.h
  *	  Tell a file's format from its first bytes.
  */
-#ifndef SLUICE_FORMATS_DETECT_H
-#define SLUICE_FORMATS_DETECT_H
+#ifndef SLUICE_DETECT_H
+#define SLUICE_DETECT_H
 
 #include "formats/format.h"
 
@@ -16,4 +16,4 @@ extern bool detect_workbook(Stream **source);
 /* The format that the text shows, or NULL if it shows neither JSON nor XML.  This consumes nothing. */
 extern const Format *detect_text_format(Input *input, const ReadOptions *options);
 
-#endif /* SLUICE_FORMATS_DETECT_H */
+#endif /* SLUICE_DETECT_H */

@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
 
 #include "graph/explain.h"
+
+/* MERGED explain.c */
 
 /* All is as the run recorded it, so its tables and files may be gone. */
 Explanation *
@@ -125,4 +128,375 @@ explain_printable(const char *text)
 			appendStringInfoChar(&result, *next);
 	}
 	return result.data;
+}
+
+/* MERGED explain_text.c: A graph as an indented outline, in the order in which it runs. */
+
+typedef struct Outline
+{
+	const Explanation *explanation;
+	List *lines;
+} Outline;
+
+static void
+explain_text_add_line(Outline *outline, int depth, const char *text)
+{
+	CHECK_FOR_INTERRUPTS();
+	outline->lines = lappend(outline->lines, psprintf("%*s%s", 2 * depth, "", explain_printable(text)));
+}
+
+static void
+add_lines(Outline *outline, int depth, const char *label, List *texts)
+{
+	ListCell *cell;
+
+	foreach(cell, texts)
+		explain_text_add_line(outline, depth, psprintf("%s: %s", label, (char *) lfirst(cell)));
+}
+
+static void
+add_order(Outline *outline, int depth, const char *label, List *nodes, bool backward)
+{
+	int count = list_length(nodes);
+	StringInfoData line;
+
+	initStringInfo(&line);
+	appendStringInfo(&line, "%s:", label);
+	for (int i = 0; i < count; i++)
+		appendStringInfo(&line, "%s %s", i > 0 ? "," : "",
+						 ((GraphNode *) list_nth(nodes, backward ? count - 1 - i : i))->name);
+	explain_text_add_line(outline, depth, line.data);
+}
+
+static void
+add_node(Outline *outline, int depth, const GraphNode *node)
+{
+	const Explanation *explanation = outline->explanation;
+	ListCell *cell;
+
+	explain_text_add_line(outline, depth, psprintf("node %s (%s)", node->name, node->op->name));
+	add_lines(outline, depth + 1, "counts", explain_node_counts(explanation, node));
+	foreach(cell, node->outputs)
+	{
+		const GraphEdge *edge = lfirst(cell);
+		const char *columns = explanation->columns[edge->id];
+
+		explain_text_add_line(outline, depth + 1, psprintf("edge %s (%s)", edge->name, edge_type_names[edge->type]));
+		explain_text_add_line(outline, depth + 2, psprintf("columns: %s", columns ? columns : "(not known)"));
+		add_lines(outline, depth + 2, "counts", explain_edge_counts(explanation, edge));
+	}
+}
+
+static void
+add_phases(Outline *outline, int depth, List *phases)
+{
+	ListCell *phase;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(phase, phases)
+	{
+		List *nodes = lfirst(phase);
+
+		explain_text_add_line(outline, depth, psprintf("phase %d", ((GraphNode *) linitial(nodes))->phase));
+		add_order(outline, depth + 1, "begin", nodes, true);
+		add_order(outline, depth + 1, "main", nodes, false);
+		add_order(outline, depth + 1, "end", nodes, false);
+		foreach(cell, nodes)
+			add_node(outline, depth + 1, lfirst(cell));
+		foreach(cell, nodes)
+		{
+			const GraphNode *node = lfirst(cell);
+			List *inner = explain_phases(outline->explanation->graph, node);
+
+			if (inner == NIL)
+				continue;
+			explain_text_add_line(
+				outline, depth + 1,
+				psprintf("for each item of %s%s", node->name, node->continues ? " (on error continue)" : ""));
+			add_phases(outline, depth + 2, inner);
+		}
+	}
+}
+
+static char *
+describe_run(const RunRecord *run)
+{
+	char *line = psprintf("run %lld: %s%s", (long long) run->run_id, run->status, run->dry_run ? " (dry run)" : "");
+
+	/* It may be under way, or have never left the queue. */
+	if (run->started_at == 0 || run->finished_at == 0)
+		return line;
+	return psprintf("%s, %.3f ms", line, (double) (run->finished_at - run->started_at) / 1000);
+}
+
+List *
+explain_as_text(const Explanation *explanation)
+{
+	const RunRecord *run = explanation->run;
+	Outline outline = {.explanation = explanation};
+
+	if (explanation->name)
+		explain_text_add_line(&outline, 0, psprintf("graph %s", explanation->name));
+	if (run)
+		explain_text_add_line(&outline, 0, describe_run(run));
+	add_lines(&outline, 0, "before", explanation->graph->before);
+	add_phases(&outline, 0, explain_phases(explanation->graph, NULL));
+	add_lines(&outline, 0, "after", explanation->graph->after);
+	return outline.lines;
+}
+
+/* MERGED explain_picture.c: A graph as a picture, in Mermaid's language or in Graphviz's.
+ *
+ * Shapes go by number.  A user's words appear only in labels, escaped. */
+
+/* A list of columns is broken into lines of at least this many bytes. */
+#define LABEL_WIDTH 24
+
+typedef enum Element
+{
+	BOX,
+	NODE,
+	EDGE,
+	ITERATION, /* from an iterator to where its work starts */
+} Element;
+
+typedef struct Language
+{
+	const char *opening;
+	const char *closing; /* or NULL */
+	const char *box_closing;
+	const char *line_break;
+	void (*escape)(StringInfo label, const char *text);
+	char *(*spell)(Element element, int id, int to, const char *label);
+} Language;
+
+typedef struct Picture
+{
+	const Explanation *explanation;
+	const Language *language;
+	List *lines;
+	int nboxes;
+} Picture;
+
+/* ---------------------------------------------------------------- Mermaid */
+
+static bool
+is_word_byte(char byte)
+{
+	return IS_HIGHBIT_SET(byte) || isalnum((unsigned char) byte);
+}
+
+/* A label may be read as HTML, Markdown, an icon or a formula, so little punctuation is safe. */
+static void
+mermaid_escape(StringInfo label, const char *text)
+{
+	for (const char *next = text; *next; next++)
+	{
+		bool inside_word = next > text && is_word_byte(next[-1]) && is_word_byte(next[1]);
+
+		if (is_word_byte(*next) || strchr(" ,(", *next) || (inside_word && strchr("_.", *next)) ||
+			(*next == ')' && strchr(text, '(')))
+			appendStringInfoChar(label, *next);
+		else
+			appendStringInfo(label, "#%d;", *next);
+	}
+}
+
+static char *
+mermaid_spell(Element element, int id, int to, const char *label)
+{
+	switch (element)
+	{
+		case BOX:
+			return psprintf("subgraph b%d [\"%s\"]", id, label);
+		case NODE:
+			return psprintf("n%d[\"%s\"]", id, label);
+		case EDGE:
+			return psprintf("n%d -->|\"%s\"| n%d", id, label, to);
+		case ITERATION:
+			return psprintf("n%d -.-> n%d", id, to);
+	}
+	pg_unreachable();
+}
+
+static const Language mermaid = {
+	.opening = "flowchart TD",
+	.box_closing = "end",
+	.line_break = "<br>",
+	.escape = mermaid_escape,
+	.spell = mermaid_spell,
+};
+
+/* -------------------------------------------------------------------- DOT */
+
+static void
+dot_escape(StringInfo label, const char *text)
+{
+	for (const char *next = text; *next; next++)
+	{
+		if (*next == '"' || *next == '\\')
+			appendStringInfoChar(label, '\\');
+		appendStringInfoChar(label, *next);
+
+		/* Graphviz reads HTML's entities in any label. */
+		if (*next == '&')
+			appendStringInfoString(label, "amp;");
+	}
+}
+
+static char *
+dot_spell(Element element, int id, int to, const char *label)
+{
+	switch (element)
+	{
+		case BOX:
+			return psprintf("subgraph cluster_%d { label=\"%s\";", id, label);
+		case NODE:
+			return psprintf("n%d [shape=box, label=\"%s\"];", id, label);
+		case EDGE:
+			return psprintf("n%d -> n%d [label=\"%s\"];", id, to, label);
+		case ITERATION:
+			return psprintf("n%d -> n%d [style=dashed];", id, to);
+	}
+	pg_unreachable();
+}
+
+static const Language dot = {
+	.opening = "digraph {",
+	.closing = "}",
+	.box_closing = "}",
+	.line_break = "\\n",
+	.escape = dot_escape,
+	.spell = dot_spell,
+};
+
+/* ---------------------------------------------------------------- drawing */
+
+static void
+explain_picture_add_line(Picture *picture, int depth, const char *text)
+{
+	CHECK_FOR_INTERRUPTS();
+	picture->lines = lappend(picture->lines, psprintf("%*s%s", 2 * depth, "", text));
+}
+
+static void
+draw(Picture *picture, int depth, Element element, int id, int to, List *label_lines)
+{
+	const Language *language = picture->language;
+	StringInfoData label;
+	ListCell *cell;
+
+	initStringInfo(&label);
+	foreach(cell, label_lines)
+	{
+		if (foreach_current_index(cell) > 0)
+			appendStringInfoString(&label, language->line_break);
+		language->escape(&label, explain_printable(lfirst(cell)));
+	}
+	explain_picture_add_line(picture, depth, language->spell(element, id, to, label.data));
+}
+
+static void
+draw_node(Picture *picture, int depth, const GraphNode *node)
+{
+	char *title =
+		strcmp(node->name, node->op->name) == 0 ? pstrdup(node->name) : psprintf("%s (%s)", node->name, node->op->name);
+
+	draw(picture, depth, NODE, node->id, 0, lcons(title, explain_node_counts(picture->explanation, node)));
+}
+
+/* A phase gets a box only if it has a neighbour. */
+static void
+draw_phases(Picture *picture, int depth, List *phases)
+{
+	bool boxed = list_length(phases) > 1;
+	int inside = depth + boxed;
+	ListCell *phase;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(phase, phases)
+	{
+		List *nodes = lfirst(phase);
+
+		if (boxed)
+			draw(picture, depth, BOX, picture->nboxes++, 0,
+				 list_make1(psprintf("phase %d", ((GraphNode *) linitial(nodes))->phase)));
+		foreach(cell, nodes)
+		{
+			const GraphNode *node = lfirst(cell);
+			List *inner = explain_phases(picture->explanation->graph, node);
+
+			draw_node(picture, inside, node);
+			if (inner == NIL)
+				continue;
+			draw(picture, inside, BOX, picture->nboxes++, 0, list_make1(psprintf("for each item of %s", node->name)));
+			draw_phases(picture, inside + 1, inner);
+			explain_picture_add_line(picture, inside, picture->language->box_closing);
+		}
+		if (boxed)
+			explain_picture_add_line(picture, depth, picture->language->box_closing);
+	}
+}
+
+static List *
+wrap_columns(const char *columns)
+{
+	List *lines = NIL;
+	const char *comma;
+
+	while (strnlen(columns, LABEL_WIDTH) == LABEL_WIDTH && (comma = strstr(columns + LABEL_WIDTH, ", ")) != NULL)
+	{
+		lines = lappend(lines, pnstrdup(columns, comma + 1 - columns));
+		columns = comma + 2;
+	}
+	return lappend(lines, pstrdup(columns));
+}
+
+static void
+draw_edge(Picture *picture, const GraphEdge *edge)
+{
+	const char *columns = picture->explanation->columns[edge->id];
+	List *label = list_make1(psprintf("%s (%s)", graph_port_name(edge->from, edge->port), edge_type_names[edge->type]));
+
+	label = list_concat(label, explain_edge_counts(picture->explanation, edge));
+	if (columns)
+		label = list_concat(label, wrap_columns(columns));
+	draw(picture, 1, EDGE, edge->from->id, edge->to->id, label);
+}
+
+static List *
+draw_graph(const Explanation *explanation, const Language *language)
+{
+	Picture picture = {.explanation = explanation, .language = language};
+	ListCell *cell;
+	ListCell *output;
+
+	explain_picture_add_line(&picture, 0, language->opening);
+	draw_phases(&picture, 1, explain_phases(explanation->graph, NULL));
+	foreach(cell, explanation->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+
+		if (node->iterator && graph_is_source(node))
+			draw(&picture, 1, ITERATION, node->iterator->id, node->id, NIL);
+		foreach(output, node->outputs)
+			draw_edge(&picture, lfirst(output));
+	}
+	if (language->closing)
+		explain_picture_add_line(&picture, 0, language->closing);
+	return picture.lines;
+}
+
+List *
+explain_as_mermaid(const Explanation *explanation)
+{
+	return draw_graph(explanation, &mermaid);
+}
+
+List *
+explain_as_dot(const Explanation *explanation)
+{
+	return draw_graph(explanation, &dot);
 }

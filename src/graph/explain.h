@@ -2,11 +2,10 @@
  * explain.h
  *	  A graph for people to read: as text, or as a picture.
  */
-#ifndef SLUICE_GRAPH_EXPLAIN_H
-#define SLUICE_GRAPH_EXPLAIN_H
+#ifndef SLUICE_EXPLAIN_H
+#define SLUICE_EXPLAIN_H
 
 #include "catalog/runs.h"
-#include "catalog/stats.h"
 #include "graph/graph.h"
 
 typedef struct Explanation
@@ -42,4 +41,4 @@ extern List *explain_as_text(const Explanation *explanation);
 extern List *explain_as_mermaid(const Explanation *explanation);
 extern List *explain_as_dot(const Explanation *explanation);
 
-#endif /* SLUICE_GRAPH_EXPLAIN_H */
+#endif /* SLUICE_EXPLAIN_H */

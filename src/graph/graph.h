@@ -5,10 +5,10 @@
  * A Graph holds all that the definition alone can tell, and once started a run
  * never changes it.  Columns depend on tables and files, so the engine finds them.
  */
-#ifndef SLUICE_GRAPH_GRAPH_H
-#define SLUICE_GRAPH_GRAPH_H
+#ifndef SLUICE_GRAPH_H
+#define SLUICE_GRAPH_H
 
-#include "graph/blame.h"
+#include "graph/error_location.h"
 #include "graph/options.h"
 #include "sluice/operator.h"
 
@@ -215,4 +215,4 @@ graph_port_count(const GraphNode *node)
 	return graph_reject_port(node, graph_counted_inputs(node));
 }
 
-#endif /* SLUICE_GRAPH_GRAPH_H */
+#endif /* SLUICE_GRAPH_H */

@@ -4,8 +4,8 @@
  *
  * Operators, nodes, edges and the graph itself all declare their keys so.
  */
-#ifndef SLUICE_GRAPH_OPTIONS_H
-#define SLUICE_GRAPH_OPTIONS_H
+#ifndef SLUICE_OPTIONS_H
+#define SLUICE_OPTIONS_H
 
 #include "sluice/operator.h"
 
@@ -44,4 +44,9 @@ extern int options_choose(const char *word, const char *const *choices);
 
 extern const char *options_type_name(SluiceOptionType type);
 
-#endif /* SLUICE_GRAPH_OPTIONS_H */
+/* MERGED stand_in.h: A node outside any run, for code of an operator that needs only its options. */
+
+/* It has one output, and the current memory context.  Of the engine's calls, it answers sluice_option() alone. */
+extern SluiceNode *stand_in_create(const Options *options);
+
+#endif /* SLUICE_OPTIONS_H */

@@ -11,7 +11,6 @@
 #include "utils/varlena.h"
 
 #include "core/document.h"
-#include "core/template.h"
 #include "core/text.h"
 #include "graph/params.h"
 

@@ -4,8 +4,8 @@
  *
  * A set of parameters is a jsonb object.  Paths and names are templates; see core/template.h.
  */
-#ifndef SLUICE_GRAPH_PARAMS_H
-#define SLUICE_GRAPH_PARAMS_H
+#ifndef SLUICE_PARAMS_H
+#define SLUICE_PARAMS_H
 
 #include "nodes/primnodes.h"
 #include "utils/jsonb.h"
@@ -34,4 +34,4 @@ extern char *params_fill_path(const char *template, Jsonb *params, bool for_glob
  */
 extern RangeVar *params_fill_table(const char *template, Jsonb *params);
 
-#endif /* SLUICE_GRAPH_PARAMS_H */
+#endif /* SLUICE_PARAMS_H */

@@ -4,9 +4,19 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_language_d.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type_d.h"
+#include "utils/builtins.h"
+#include "utils/regproc.h"
+#include "utils/syscache.h"
+
 #include "core/text.h"
-#include "operators/builtins.h"
 #include "operators/registry.h"
+
+/* MERGED registry.c */
 
 static const SluiceOperator *const builtins[] = {
 	/* producers */
@@ -80,4 +90,208 @@ registry_find(const char *name)
 	}
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("unknown operator \"%s\"", name),
 			errhint_nearest(name, names));
+}
+
+/* MERGED registry_check.c: Find the mistakes in an operator's declaration. */
+
+void
+registry_report_invalid(const SluiceOperator *op, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg("operator \"%s\" is not valid", op->name),
+			errdetail_internal("%s", detail));
+}
+
+static void
+require(const SluiceOperator *op, bool holds, const char *detail)
+{
+	if (!holds)
+		registry_report_invalid(op, detail);
+}
+
+static void
+check_inputs(const SluiceOperator *op)
+{
+	bool needs_input = op->kind == SLUICE_TRANSFORM || op->kind == SLUICE_CONSUMER;
+
+	require(op, (unsigned) op->intake <= SLUICE_INTAKE_LOCKSTEP, "Its \"intake\" is unknown.");
+	require(op, op->kind == SLUICE_ITERATOR || !op->optional_input, "Only an iterator can have \"optional_input\".");
+	require(op, needs_input || !(op->many_inputs || op->side_input || op->passes_columns),
+			"Only a transform or a consumer can have \"many_inputs\", \"side_input\" or \"passes_columns\".");
+	require(op, !(op->many_inputs && op->side_input), "It cannot have both \"many_inputs\" and \"side_input\".");
+
+	require(op, needs_input || op->produce, "A producer or an iterator needs produce().");
+	require(op, !(needs_input || op->optional_input) || op->process, "An operator with an input needs process().");
+	require(op, op->intake != SLUICE_INTAKE_LOCKSTEP || op->wanted_input,
+			"An operator that takes its inputs in lockstep needs wanted_input().");
+}
+
+static void
+check_outputs(const SluiceOperator *op)
+{
+	List *names = NIL;
+
+	for (int port = 0; op->ports && op->ports[port]; port++)
+	{
+		const char *name = op->ports[port];
+		Size letters = strcspn(name, "0123456789");
+		char *stem =
+			name[letters + strspn(name + letters, "0123456789")] == '\0' ? pnstrdup(name, letters) : pstrdup(name);
+
+		/* Numbers, "reject1" and the like already name ports. */
+		if (stem[0] == '\0' || strcmp(stem, "reject") == 0 || strcmp(stem, "error") == 0 || strchr(name, '.') ||
+			strstr(name, "->"))
+			registry_report_invalid(op, psprintf("A port cannot be called \"%s\".", name));
+		if (text_position_in(name, names) >= 0)
+			registry_report_invalid(op, psprintf("It has two ports called \"%s\".", name));
+		names = lappend(names, pstrdup(name));
+	}
+
+	if (op->kind == SLUICE_CONSUMER)
+	{
+		require(op, names == NIL, "A consumer has no \"ports\".");
+		return;
+	}
+	require(op, op->ports == NULL || names != NIL, "Its list of \"ports\" is empty.");
+	require(op, op->kind != SLUICE_ITERATOR || list_length(names) <= 1, "An iterator has one port.");
+	require(op, op->resolve != NULL, "An operator with an output needs resolve(), to set its columns.");
+}
+
+static void
+check_option(const SluiceOperator *op, const SluiceOption *option)
+{
+	const char *problem = NULL;
+
+	if ((unsigned) option->type > SLUICE_OPTION_JSON)
+		problem = "has an unknown type";
+	else if (option->type == SLUICE_OPTION_CHOICE && (option->choices == NULL || option->choices[0] == NULL))
+		problem = "has no choices";
+	else if (option->type != SLUICE_OPTION_CHOICE && option->choices)
+		problem = "has choices, but its type is not SLUICE_OPTION_CHOICE";
+	else if (option->required && option->default_json)
+		problem = "is required, but has a default";
+	if (problem)
+		registry_report_invalid(op, psprintf("Option \"%s\" %s.", option->name, problem));
+}
+
+void
+registry_check(const SluiceOperator *op)
+{
+	require(op, (unsigned) op->kind <= SLUICE_ITERATOR, "Its \"kind\" is unknown.");
+	check_inputs(op);
+	check_outputs(op);
+	for (const SluiceOption *option = op->options; option->name; option++)
+		check_option(op, option);
+}
+
+/* MERGED registry_handler.c: Get an operator from another library. */
+
+typedef const SluiceLayout *(*LayoutFunction)(void);
+
+Oid
+registry_handler(const Registration *registration)
+{
+	Oid argument = INTERNALOID;
+
+	/* Not through the parser, since the user needs no privilege on its schema. */
+	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(registration->function),
+						   PointerGetDatum(buildoidvector(&argument, 1)),
+						   ObjectIdGetDatum(get_namespace_oid(registration->schema, true)));
+}
+
+static char *
+function_text(HeapTuple function, AttrNumber column)
+{
+	bool isnull;
+
+	return TextDatumGetCString(SysCacheGetAttr(PROCOID, function, column, &isnull));
+}
+
+/* Index support functions have the same signature, and would crash: only the layout proves a handler. */
+static const SluiceLayout *
+handler_layout(Oid handler)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(handler));
+	Form_pg_proc function;
+	LayoutFunction layout;
+
+	if (!HeapTupleIsValid(tuple))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION), errmsg("function with OID %u does not exist", handler));
+	function = (Form_pg_proc) GETSTRUCT(tuple);
+	if (function->prolang != ClanguageId || function->prokind != PROKIND_FUNCTION || function->proretset ||
+		function->prorettype != INTERNALOID || function->pronargs != 1 ||
+		function->proargtypes.values[0] != INTERNALOID)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("function %s is not an operator handler", format_procedure(handler)),
+				errdetail("A handler is written in C, takes one argument of type internal, and returns internal."));
+
+	layout = (LayoutFunction) load_external_function(
+		function_text(tuple, Anum_pg_proc_probin),
+		psprintf("sluice_layout_%s", function_text(tuple, Anum_pg_proc_prosrc)), false, NULL);
+	ReleaseSysCache(tuple);
+	if (layout == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("function %s is not an operator handler", format_procedure(handler)),
+				errhint("Define it with SLUICE_OPERATOR_HANDLER()."));
+	return layout();
+}
+
+static void
+check_version(const char *name, int version)
+{
+	if (version < 1 || version > SLUICE_OPERATOR_VERSION)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("operator \"%s\" has interface version %d, but sluice has version %d", name, version,
+				   SLUICE_OPERATOR_VERSION),
+			errhint(
+				"Set its \"version\" to SLUICE_OPERATOR_VERSION, and compile it with the installed sluice/operator.h."));
+}
+
+/* The fields that an older library does not know stay zero. */
+static const SluiceOption *
+copy_options(const SluiceOption *table, Size stride)
+{
+	const char *bytes = (const char *) table;
+	SluiceOption *copy;
+	int count = 0;
+
+	while (table && ((const SluiceOption *) (bytes + count * stride))->name)
+		count++;
+	copy = palloc0((count + 1) * sizeof(SluiceOption));
+	for (int i = 0; i < count; i++)
+		memcpy(&copy[i], bytes + i * stride, stride);
+	return copy;
+}
+
+const SluiceOperator *
+registry_call_handler(const char *name, Oid handler)
+{
+	const SluiceLayout *layout = handler_layout(handler);
+	SluiceOperator *op = palloc0(sizeof(SluiceOperator));
+
+	check_version(name, layout->version);
+	if (layout->operator_size > sizeof(SluiceOperator) || layout->option_size > sizeof(SluiceOption))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("operator \"%s\" has fields that this version of sluice does not know", name),
+				errhint("Compile it with the installed sluice/operator.h."));
+
+	memcpy(op, DatumGetPointer(OidFunctionCall1(handler, PointerGetDatum(NULL))), layout->operator_size);
+	check_version(name, op->version);
+	op->name = name;
+	op->options = copy_options(op->options, layout->option_size);
+	registry_check(op);
+	return op;
+}
+
+const SluiceOperator *
+registry_load(const Registration *registration)
+{
+	Oid handler = registry_handler(registration);
+
+	if (!OidIsValid(handler))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("handler %s of operator \"%s\" does not exist",
+					   quote_qualified_identifier(registration->schema, registration->function), registration->name),
+				errhint("Create it or its extension again, or call sluice.register_operator() with its new name."));
+	return registry_call_handler(registration->name, handler);
 }

@@ -2,11 +2,35 @@
  * registry.h
  *	  Find operators by name, among the built-in and the registered ones.
  */
-#ifndef SLUICE_OPERATORS_REGISTRY_H
-#define SLUICE_OPERATORS_REGISTRY_H
+#ifndef SLUICE_REGISTRY_H
+#define SLUICE_REGISTRY_H
 
-#include "catalog/operators.h"
+#include "catalog/registrations.h"
 #include "sluice/operator.h"
+
+/* MERGED builtins.h: The operators that come with sluice. */
+
+extern const SluiceOperator call_operator;
+extern const SluiceOperator check_operator;
+extern const SluiceOperator dedupe_operator;
+extern const SluiceOperator filter_operator;
+extern const SluiceOperator fuse_operator;
+extern const SluiceOperator map_operator;
+extern const SluiceOperator read_file_operator;
+extern const SluiceOperator join_operator;
+extern const SluiceOperator read_query_operator;
+extern const SluiceOperator read_remote_operator;
+extern const SluiceOperator read_table_operator;
+extern const SluiceOperator union_operator;
+extern const SluiceOperator sql_operator;
+extern const SluiceOperator write_file_operator;
+extern const SluiceOperator write_table_operator;
+
+extern const SluiceOperator each_file_operator;
+extern const SluiceOperator each_row_operator;
+extern const SluiceOperator each_table_operator;
+extern const SluiceOperator wait_for_file_operator;
+extern const SluiceOperator wait_for_query_operator;
 
 /* As SluiceOperator pointers. */
 extern List *registry_builtins(void);
@@ -32,4 +56,4 @@ extern const SluiceOperator *registry_load(const Registration *registration);
 extern void registry_check(const SluiceOperator *op);
 extern void registry_report_invalid(const SluiceOperator *op, const char *detail);
 
-#endif /* SLUICE_OPERATORS_REGISTRY_H */
+#endif /* SLUICE_REGISTRY_H */

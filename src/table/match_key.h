@@ -4,14 +4,14 @@
  *
  * Keys are equal when their unique index says so, not when their bytes are.
  */
-#ifndef SLUICE_TABLE_MATCH_KEY_H
-#define SLUICE_TABLE_MATCH_KEY_H
+#ifndef SLUICE_MATCH_KEY_H
+#define SLUICE_MATCH_KEY_H
 
 #include "lib/stringinfo.h"
 #include "utils/sortsupport.h"
 
-#include "table/rows.h"
 #include "table/target.h"
+#include "table/target_rows.h"
 
 typedef struct KeyPart
 {
@@ -58,4 +58,4 @@ extern int *match_key_find_repeats(MatchKey *key, const TableRows *rows);
 /* The error for a row whose key is not in the table. */
 extern SluiceError *match_key_missing(const Target *target, const SluiceBatch *batch, int row);
 
-#endif /* SLUICE_TABLE_MATCH_KEY_H */
+#endif /* SLUICE_MATCH_KEY_H */

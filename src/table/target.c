@@ -6,19 +6,133 @@
 
 #include "access/sysattr.h"
 #include "access/table.h"
+#include "access/xact.h"
+#include "catalog/heap.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_inherits.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
 
 #include "core/columns.h"
 #include "core/guard.h"
 #include "core/text.h"
 #include "table/match_key.h"
 #include "table/target.h"
+#include "table/write/foreign_writer.h"
+
+/* MERGED base_table.c: The relation that a write really reaches, behind updatable views. */
+
+static bool
+has_instead_rules(Relation relation)
+{
+	for (int i = 0; relation->rd_rules != NULL && i < relation->rd_rules->numLocks; i++)
+	{
+		if (relation->rd_rules->rules[i]->event != CMD_SELECT && relation->rd_rules->rules[i]->isInstead)
+			return true;
+	}
+	return false;
+}
+
+static bool
+passes_writes_on(Relation relation)
+{
+	const TriggerDesc *triggers = relation->trigdesc;
+
+	if (relation->rd_rel->relkind != RELKIND_VIEW || has_instead_rules(relation))
+		return false;
+	if (triggers != NULL &&
+		(triggers->trig_insert_instead_row || triggers->trig_update_instead_row || triggers->trig_delete_instead_row))
+		return false;
+	return view_query_is_auto_updatable(get_view_query(relation), false) == NULL;
+}
+
+static Oid
+relation_below(const Query *view)
+{
+	return rt_fetch(linitial_node(RangeTblRef, view->jointree->fromlist)->rtindex, view->rtable)->relid;
+}
+
+static void
+descend(BaseTable *base, Relation relation, int ncolumns, Oid role, LOCKMODE lock)
+{
+	const Query *query;
+	Relation below;
+
+	check_stack_depth();
+	if (!passes_writes_on(relation))
+	{
+		base->oid = RelationGetRelid(relation);
+		base->relkind = relation->rd_rel->relkind;
+		base->remote_tables = remote_tables_of(base->oid);
+		base->has_rules = has_instead_rules(relation);
+		base->row_security = check_enable_rls(base->oid, role, true) == RLS_ENABLED;
+		base->may_swallow = base->relkind != RELKIND_RELATION || relation->rd_rel->relhassubclass ||
+							(relation->trigdesc != NULL && (relation->trigdesc->trig_update_before_row ||
+															relation->trigdesc->trig_delete_before_row));
+		return;
+	}
+
+	query = get_view_query(relation);
+	for (int column = 0; column < ncolumns; column++)
+	{
+		const TargetEntry *entry =
+			base->column_of[column] < 0
+				? NULL
+				: get_tle_by_resno(query->targetList, (AttrNumber) (base->column_of[column] + 1));
+
+		base->column_of[column] = entry != NULL && entry->resorigcol > 0 ? entry->resorigcol - 1 : -1;
+	}
+	below = table_open(relation_below(query), lock);
+	descend(base, below, ncolumns, RelationHasSecurityInvoker(relation) ? InvalidOid : relation->rd_rel->relowner,
+			lock);
+	table_close(below, NoLock);
+}
+
+BaseTable *
+base_table_find(Relation relation, LOCKMODE lock)
+{
+	BaseTable *base = palloc0(sizeof(BaseTable));
+	int ncolumns = RelationGetNumberOfAttributes(relation);
+
+	base->column_of = palloc(ncolumns * sizeof(int));
+	for (int column = 0; column < ncolumns; column++)
+		base->column_of[column] = column;
+	descend(base, relation, ncolumns, InvalidOid, lock);
+	return base;
+}
+
+Node *
+base_table_default(Relation relation, int column)
+{
+	Node *value = build_column_default(relation, column + 1);
+	const Query *query;
+	const TargetEntry *entry;
+	Relation below;
+
+	check_stack_depth();
+	if (value != NULL || !passes_writes_on(relation))
+		return value;
+	query = get_view_query(relation);
+	entry = get_tle_by_resno(query->targetList, (AttrNumber) (column + 1));
+	if (entry == NULL || entry->resorigcol <= 0)
+		return NULL;
+	below = table_open(relation_below(query), NoLock);
+	value = base_table_default(below, entry->resorigcol - 1);
+	table_close(below, NoLock);
+	return value;
+}
+
+/* MERGED target.c */
 
 static AclMode
 privilege_of_mode(WriteMode mode)
@@ -270,4 +384,147 @@ target_make_slot(const Target *target)
 
 	slot->tts_tableOid = RelationGetRelid(target->relation);
 	return ExecStoreVirtualTuple(slot);
+}
+
+/* MERGED whole_table.c: What a load does to a table as a whole: create it, or empty it. */
+
+/*
+ * With "latest", it acts on all the rows that are committed by now, and fails
+ * to serialize if the transaction's snapshot does not show one of them.
+ * Returns the number of rows.
+ */
+static uint64
+execute(const char *sql, bool latest)
+{
+	SPIPlanPtr plan;
+	int status;
+	uint64 rows;
+
+	SPI_connect();
+	plan = SPI_prepare(sql, 0, NULL);
+	if (plan == NULL)
+		elog(ERROR, "SPI_prepare failed: %s", SPI_result_code_string(SPI_result));
+	if (latest)
+		status = SPI_execute_snapshot(plan, NULL, NULL, GetLatestSnapshot(), GetTransactionSnapshot(), false, true, 0);
+	else
+		status = SPI_execute_plan(plan, NULL, NULL, false, 0);
+	if (status < 0)
+		elog(ERROR, "SPI_execute_plan failed: %s", SPI_result_code_string(status));
+	rows = SPI_processed;
+	SPI_finish();
+	return rows;
+}
+
+void
+table_create(const RangeVar *name, TupleDesc columns, List *key)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "CREATE TABLE %s (%s", quote_qualified_identifier(name->schemaname, name->relname),
+					 columns_format(columns));
+	foreach(cell, key)
+		appendStringInfo(&sql, "%s%s", foreach_current_index(cell) == 0 ? ", PRIMARY KEY (" : ", ",
+						 quote_identifier(lfirst(cell)));
+	appendStringInfoString(&sql, key != NIL ? "))" : ")");
+	execute(sql.data, false);
+}
+
+static void
+check_privilege(Oid table, bool truncate)
+{
+	if (pg_class_aclcheck(table, GetUserId(), truncate ? ACL_TRUNCATE : ACL_DELETE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(table)), get_rel_name(table));
+}
+
+static void
+check_before_lock(const RangeVar *name, Oid table, Oid previous, void *truncate)
+{
+	if (OidIsValid(table))
+		check_privilege(table, *(bool *) truncate);
+}
+
+void
+table_lock_to_empty(const RangeVar *name, bool truncate)
+{
+	LOCKMODE mode = truncate ? AccessExclusiveLock : ShareRowExclusiveLock;
+	Oid table = RangeVarGetRelidExtended(name, mode, RVR_MISSING_OK, check_before_lock, &truncate);
+	Relation relation;
+
+	if (!OidIsValid(table))
+		return;
+	relation = table_open(table, NoLock);
+	find_all_inheritors(base_table_find(relation, mode)->oid, mode, NULL);
+	table_close(relation, NoLock);
+}
+
+void
+table_check_emptying(const Target *target, bool truncate)
+{
+	const char *name = RelationGetRelationName(target->relation);
+	List *referencing = heap_truncate_find_FKs(find_all_inheritors(target->base->oid, RowExclusiveLock, NULL));
+
+	check_privilege(RelationGetRelid(target->relation), truncate);
+	if (truncate && target->relation->rd_rel->relkind == RELKIND_VIEW)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("cannot truncate view \"%s\"", name),
+				errhint("Leave out the option \"truncate\"."));
+	if (referencing != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot replace the rows of \"%s\", because a foreign key points at it", name),
+				errdetail("Table \"%s\" references \"%s\".", get_rel_name(linitial_oid(referencing)),
+						  get_rel_name(target->base->oid)),
+				errhint("Set \"mode\" to \"upsert\"."));
+}
+
+/* TRUNCATE would take the rows from under a node that is yet to read them, and refuses an open table. */
+static bool
+may_be_in_use(Oid table)
+{
+	bool in_use = false;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(table, NoLock, NULL))
+	{
+		Relation relation = table_open(lfirst_oid(cell), NoLock);
+
+		in_use |= relation->rd_refcnt > 1 || CheckRelationLockedByMe(relation, AccessShareLock, false);
+		table_close(relation, NoLock);
+	}
+	return in_use;
+}
+
+/* Unlike a query, this needs no privilege, and leaves no lock that may_be_in_use() would see. */
+static bool
+has_pages(Oid table)
+{
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(table, NoLock, NULL))
+	{
+		Relation relation = table_open(lfirst_oid(cell), NoLock);
+
+		if (RELKIND_HAS_STORAGE(relation->rd_rel->relkind))
+			found |= RelationGetNumberOfBlocks(relation) > 0;
+		else
+			found |= relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE;
+		table_close(relation, NoLock);
+	}
+	return found;
+}
+
+bool
+table_empty(Target *target, bool truncate)
+{
+	const char *name = target_sql_name(target);
+	bool had_rows;
+
+	target_close(target);
+	if (!truncate || may_be_in_use(target->base->oid))
+		return execute(psprintf("DELETE FROM %s", name), IsolationUsesXactSnapshot()) > 0;
+
+	had_rows = has_pages(target->base->oid);
+	execute(psprintf("TRUNCATE %s", name), false);
+	return had_rows;
 }

@@ -5,15 +5,35 @@
  * Throughout table/, a "column" is a position in the table's descriptor, from
  * 0 and counting dropped columns; a "field" is a position in an incoming batch.
  */
-#ifndef SLUICE_TABLE_TARGET_H
-#define SLUICE_TABLE_TARGET_H
+#ifndef SLUICE_TARGET_H
+#define SLUICE_TARGET_H
 
 #include "executor/tuptable.h"
 #include "nodes/primnodes.h"
 #include "utils/rel.h"
 
 #include "sluice/operator.h"
-#include "table/base_table.h"
+
+/* MERGED base_table.h: The relation that a write really reaches, behind updatable views. */
+
+typedef struct BaseTable
+{
+	Oid oid;
+	char relkind;	/* a view only if triggers or rules take its writes */
+	int *column_of; /* for each column of the target: its own, or -1 */
+
+	List *remote_tables; /* the OIDs of itself or its partitions, where postgres_fdw serves them */
+
+	bool has_rules;	   /* that act instead of a write */
+	bool row_security; /* which applies to the role that writes it */
+	bool may_swallow;  /* something may keep a change from a row, without an error */
+} BaseTable;
+
+/* It locks each relation behind the first. */
+extern BaseTable *base_table_find(Relation relation, LOCKMODE lock);
+
+/* What an INSERT that leaves a column out stores there, through any views; or NULL. */
+extern Node *base_table_default(Relation relation, int column);
 
 #define NO_FIELD (-1)
 
@@ -108,4 +128,21 @@ target_attribute(const Target *target, int column)
 	return TupleDescAttr(RelationGetDescr(target->relation), column);
 }
 
-#endif /* SLUICE_TABLE_TARGET_H */
+/* MERGED whole_table.h: What a load does to a table as a whole: create it, or empty it. */
+
+/* "key" lists the columns of its primary key, and may be empty. */
+extern void table_create(const RangeVar *name, TupleDesc columns, List *key);
+
+/*
+ * Keep other writers out, and for TRUNCATE readers too.  Two loads that each
+ * deleted only what their snapshots showed would both keep their rows.
+ */
+extern void table_lock_to_empty(const RangeVar *name, bool truncate);
+
+/* Fails if the role may not empty the table, or foreign keys point at it. */
+extern void table_check_emptying(const Target *target, bool truncate);
+
+/* Remove every row, and close the target.  Returns false if it surely had none. */
+extern bool table_empty(Target *target, bool truncate);
+
+#endif /* SLUICE_TARGET_H */

@@ -2,8 +2,8 @@
  * ascii.h
  *	  Read ASCII in text that has no terminator, whatever the locale.
  */
-#ifndef SLUICE_VALUES_ASCII_H
-#define SLUICE_VALUES_ASCII_H
+#ifndef SLUICE_ASCII_H
+#define SLUICE_ASCII_H
 
 #include "port/pg_bswap.h"
 
@@ -186,4 +186,4 @@ is_plain_ascii(const char *text, Size length)
 	return (seen & EACH_BYTE(0x80)) == 0;
 }
 
-#endif /* SLUICE_VALUES_ASCII_H */
+#endif /* SLUICE_ASCII_H */

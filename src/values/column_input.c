@@ -20,9 +20,8 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
-#include "core/absent.h"
+#include "core/batch.h"
 #include "core/cancellable.h"
-#include "core/effects.h"
 #include "core/guard.h"
 #include "core/identity.h"
 #include "values/column_input.h"

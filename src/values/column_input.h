@@ -2,8 +2,8 @@
  * column_input.h
  *	  Convert one column of a batch, by the cheapest way that each value allows.
  */
-#ifndef SLUICE_VALUES_COLUMN_INPUT_H
-#define SLUICE_VALUES_COLUMN_INPUT_H
+#ifndef SLUICE_COLUMN_INPUT_H
+#define SLUICE_COLUMN_INPUT_H
 
 #include "fmgr.h"
 
@@ -42,4 +42,4 @@ column_input_convert(ColumnInput *input, DirectColumn *column, SluiceError **err
 	column_input_complete(input, column, column_input_direct(input, column), errors);
 }
 
-#endif /* SLUICE_VALUES_COLUMN_INPUT_H */
+#endif /* SLUICE_COLUMN_INPUT_H */

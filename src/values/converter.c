@@ -16,7 +16,7 @@
 #include "core/text.h"
 #include "values/column_input.h"
 #include "values/converter.h"
-#include "values/shape.h"
+#include "values/infer_type.h"
 #include "values/style_options.h"
 
 struct Converter

@@ -11,11 +11,11 @@
  * Converting also settles how each column spells numbers and dates, and raises
  * an error for one whose values leave that open; see settle.c.
  */
-#ifndef SLUICE_VALUES_CONVERTER_H
-#define SLUICE_VALUES_CONVERTER_H
+#ifndef SLUICE_CONVERTER_H
+#define SLUICE_CONVERTER_H
 
 #include "sluice/operator.h"
-#include "values/settle.h"
+#include "values/evidence.h"
 
 /* Each style is NULL, a string, or an object from column names to strings. */
 typedef struct ConverterOptions
@@ -134,4 +134,4 @@ extern void converter_apply_null_markers(const Converter *converter, FieldText *
 /* Is the column a string, for which an empty field can mean ''? */
 extern bool converter_is_text(const Converter *converter, int column);
 
-#endif /* SLUICE_VALUES_CONVERTER_H */
+#endif /* SLUICE_CONVERTER_H */

@@ -13,7 +13,7 @@
 
 #include "values/ascii.h"
 #include "values/date_format.h"
-#include "values/refusal.h"
+#include "values/input_errors.h"
 
 typedef enum DatePart
 {

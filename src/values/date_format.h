@@ -2,8 +2,8 @@
  * date_format.h
  *	  Read and print dates by a template such as DD.MM.YYYY HH24:MI.
  */
-#ifndef SLUICE_VALUES_DATE_FORMAT_H
-#define SLUICE_VALUES_DATE_FORMAT_H
+#ifndef SLUICE_DATE_FORMAT_H
+#define SLUICE_DATE_FORMAT_H
 
 #include "datatype/timestamp.h"
 #include "lib/stringinfo.h"
@@ -62,4 +62,4 @@ extern void append_iso_day(StringInfo out, CalendarDay day);
 /* Append what follows a date, if it could be a time: nothing, or something set apart from it. */
 extern bool append_time_of_day(StringInfo out, FieldText rest);
 
-#endif /* SLUICE_VALUES_DATE_FORMAT_H */
+#endif /* SLUICE_DATE_FORMAT_H */

@@ -7,11 +7,29 @@
  * catalog.  Working down one column keeps the loop small, and its branches
  * predictable.
  */
-#ifndef SLUICE_VALUES_DIRECT_H
-#define SLUICE_VALUES_DIRECT_H
+#ifndef SLUICE_DIRECT_H
+#define SLUICE_DIRECT_H
 
 #include "sluice/operator.h"
 #include "values/field.h"
+
+/* MERGED numeric_form.h: The short form of a numeric, which is private to numeric.c but fixed on disk.
+ *
+ * A header of 16 bits is followed by groups of four digits, with no zero group
+ * at either end. */
+
+#define GROUP_DIGITS 4
+#define GROUP_BASE 10000
+
+#define FORM_MASK 0xC000
+#define SHORT_FORM 0x8000
+#define SHORT_NEGATIVE 0x2000
+#define SHORT_SCALE_SHIFT 7
+#define SHORT_SCALE_MAX 63
+
+/* The weight is in two's complement. */
+#define SHORT_WEIGHT_MASK 0x7F
+#define SHORT_WEIGHT_SIGN 0x40
 
 /* What one value's conversion depends on, and where it may write. */
 typedef struct DirectState
@@ -126,4 +144,4 @@ direct_loop(DirectColumn *column, DirectParser parse)
 	return ndeclined;
 }
 
-#endif /* SLUICE_VALUES_DIRECT_H */
+#endif /* SLUICE_DIRECT_H */

@@ -2,8 +2,8 @@
  * field.h
  *	  The text of one value, as a format hands it over.
  */
-#ifndef SLUICE_VALUES_FIELD_H
-#define SLUICE_VALUES_FIELD_H
+#ifndef SLUICE_FIELD_H
+#define SLUICE_FIELD_H
 
 #include "lib/stringinfo.h"
 
@@ -62,4 +62,4 @@ field_append_quoted(FieldText field, char quote, char escape, StringInfo out)
 	out->data[out->len] = '\0';
 }
 
-#endif /* SLUICE_VALUES_FIELD_H */
+#endif /* SLUICE_FIELD_H */

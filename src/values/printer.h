@@ -2,12 +2,25 @@
  * printer.h
  *	  From Datums to fields, whatever the session's settings.
  */
-#ifndef SLUICE_VALUES_PRINTER_H
-#define SLUICE_VALUES_PRINTER_H
+#ifndef SLUICE_PRINTER_H
+#define SLUICE_PRINTER_H
 
 #include "sluice/operator.h"
 #include "values/converter.h"
 #include "values/field.h"
+
+/* MERGED print_direct.h: Spell the common types as their output functions do, only faster. */
+
+#define DIRECT_PRINT_ROOM 48
+
+/*
+ * Write at most DIRECT_PRINT_ROOM bytes and return their end, or NULL to leave
+ * the value to the output function.
+ */
+typedef char *(*DirectPrinter)(Datum value, char *out);
+
+/* NULL for other types.  "standard" asks for the spellings of JSON and XML Schema. */
+extern DirectPrinter direct_printer_find(Oid base_type, bool standard);
 
 typedef enum Notation
 {
@@ -43,4 +56,4 @@ extern bool printer_may_use(const Printer *printer, int column, unsigned char by
  */
 extern FieldText *printer_print(Printer *printer, const SluiceBatch *batch, int first, int count, SluiceError **errors);
 
-#endif /* SLUICE_VALUES_PRINTER_H */
+#endif /* SLUICE_PRINTER_H */

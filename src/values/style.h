@@ -6,8 +6,8 @@
  * in that style is respelled the way PostgreSQL reads it, and only if the
  * direct converter has declined it, so plain values pay nothing.
  */
-#ifndef SLUICE_VALUES_STYLE_H
-#define SLUICE_VALUES_STYLE_H
+#ifndef SLUICE_STYLE_H
+#define SLUICE_STYLE_H
 
 #include "lib/stringinfo.h"
 
@@ -122,4 +122,4 @@ extern Fit date_fit(FieldText text);
 /* The error for a number or date that only an option can settle.  The example has its quotes. */
 extern SluiceError *error_ambiguous(const ValueType *type, const char *example);
 
-#endif /* SLUICE_VALUES_STYLE_H */
+#endif /* SLUICE_STYLE_H */

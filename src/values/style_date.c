@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "core/error.h"
+#include "core/guard.h"
 #include "values/ascii.h"
 #include "values/style.h"
 

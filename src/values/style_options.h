@@ -2,8 +2,8 @@
  * style_options.h
  *	  The options that say how a file spells its values.
  */
-#ifndef SLUICE_VALUES_STYLE_OPTIONS_H
-#define SLUICE_VALUES_STYLE_OPTIONS_H
+#ifndef SLUICE_STYLE_OPTIONS_H
+#define SLUICE_STYLE_OPTIONS_H
 
 #include "values/converter.h"
 #include "values/style.h"
@@ -14,4 +14,4 @@ extern ValueStyle *styles_from_options(TupleDesc columns, const ConverterOptions
 /* The C strings of one marker or an array of them, from the option "null". */
 extern List *null_markers_from_option(Jsonb *json);
 
-#endif /* SLUICE_VALUES_STYLE_OPTIONS_H */
+#endif /* SLUICE_STYLE_OPTIONS_H */

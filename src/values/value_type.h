@@ -2,11 +2,11 @@
  * value_type.h
  *	  What sluice knows about reading each of the common types.
  */
-#ifndef SLUICE_VALUES_VALUE_TYPE_H
-#define SLUICE_VALUES_VALUE_TYPE_H
+#ifndef SLUICE_VALUE_TYPE_H
+#define SLUICE_VALUE_TYPE_H
 
 #include "values/direct.h"
-#include "values/refusal.h"
+#include "values/input_errors.h"
 
 /* The types of one family are spelled alike. */
 typedef enum ValueFamily
@@ -41,4 +41,4 @@ value_type_is_number(const ValueType *type)
 	return type->family == FAMILY_INTEGER || type->family == FAMILY_DECIMAL;
 }
 
-#endif /* SLUICE_VALUES_VALUE_TYPE_H */
+#endif /* SLUICE_VALUE_TYPE_H */

@@ -18,7 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "core/document.h"
-#include "core/error.h"
+#include "core/guard.h"
 #include "core/text.h"
 #include "values/ascii.h"
 #include "values/zone.h"

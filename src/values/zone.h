@@ -2,8 +2,8 @@
  * zone.h
  *	  Time zones as people write them: GMT+0100, UTC+02:00, IST.
  */
-#ifndef SLUICE_VALUES_ZONE_H
-#define SLUICE_VALUES_ZONE_H
+#ifndef SLUICE_ZONE_H
+#define SLUICE_ZONE_H
 
 #include "utils/jsonb.h"
 
@@ -26,4 +26,4 @@ extern List *zones_from_option(Jsonb *option);
 /* Append the text with its zone spelled so that the input function cannot mistake it, or set *error. */
 extern Verdict respell_zone(const ValueStyle *style, ZoneUse use, FieldText text, StringInfo out, SluiceError **error);
 
-#endif /* SLUICE_VALUES_ZONE_H */
+#endif /* SLUICE_ZONE_H */

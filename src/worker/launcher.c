@@ -12,18 +12,172 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
+#include "storage/ipc.h"
 #include "storage/latch.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "settings.h"
 #include "worker/launcher.h"
 #include "worker/run_worker.h"
+
+/* MERGED launcher_mailbox.c: Requests for the launcher, in shared memory.
+ *
+ * A request is only a hint.  The work itself is in each database's tables, so
+ * a visit to every database makes up for any that were lost. */
+
+#define MAILBOX_NAME "sluice launcher"
+
+typedef struct Mailbox
+{
+	LWLock *lock;
+	Latch *reader; /* or NULL */
+	Mail mail;
+	int workers;
+	int borrowed;
+} Mailbox;
+
+static Mailbox *mailbox = NULL;
+static shmem_request_hook_type next_request_hook;
+static shmem_startup_hook_type next_startup_hook;
+
+static void
+request_memory(void)
+{
+	if (next_request_hook)
+		next_request_hook();
+	RequestAddinShmemSpace(sizeof(Mailbox));
+	RequestNamedLWLockTranche(MAILBOX_NAME, 1);
+}
+
+static void
+attach_memory(void)
+{
+	bool found;
+
+	if (next_startup_hook)
+		next_startup_hook();
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	mailbox = ShmemInitStruct(MAILBOX_NAME, sizeof(Mailbox), &found);
+	if (!found)
+		*mailbox = (Mailbox){.lock = &GetNamedLWLockTranche(MAILBOX_NAME)->lock};
+	LWLockRelease(AddinShmemInitLock);
+}
+
+void
+mailbox_install(void)
+{
+	next_request_hook = shmem_request_hook;
+	shmem_request_hook = request_memory;
+	next_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = attach_memory;
+}
+
+bool
+mailbox_exists(void)
+{
+	return mailbox != NULL;
+}
+
+void
+mailbox_post(Oid database, TimestampTz due)
+{
+	Mail *mail = &mailbox->mail;
+
+	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
+	if (OidIsValid(database) && mail->count < MAILBOX_SIZE)
+		mail->visits[mail->count++] = (Visit){.database = database, .due = due};
+	else
+		mail->incomplete = true;
+	if (mailbox->reader)
+		SetLatch(mailbox->reader);
+	LWLockRelease(mailbox->lock);
+}
+
+static void
+mailbox_close(int code, Datum arg)
+{
+	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
+	mailbox->reader = NULL;
+	LWLockRelease(mailbox->lock);
+}
+
+void
+mailbox_open(void)
+{
+	before_shmem_exit(mailbox_close, 0);
+	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
+	mailbox->reader = MyLatch;
+	mailbox->mail.incomplete = true;
+	LWLockRelease(mailbox->lock);
+}
+
+Mail
+mailbox_take(void)
+{
+	Mail mail;
+
+	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
+	mail = mailbox->mail;
+	mailbox->mail.count = 0;
+	mailbox->mail.incomplete = false;
+	LWLockRelease(mailbox->lock);
+	return mail;
+}
+
+void
+mailbox_count_workers(int count)
+{
+	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
+	mailbox->workers = count;
+	LWLockRelease(mailbox->lock);
+}
+
+static int
+take_slots(int *taken, int wanted)
+{
+	int count;
+
+	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
+	count = Max(Min(wanted, max_run_workers - mailbox->workers - mailbox->borrowed), 0);
+	*taken += count;
+	LWLockRelease(mailbox->lock);
+	return count;
+}
+
+bool
+mailbox_reserve_slot(void)
+{
+	return take_slots(&mailbox->workers, 1) > 0;
+}
+
+int
+mailbox_borrow_slots(int wanted)
+{
+	return take_slots(&mailbox->borrowed, wanted);
+}
+
+void
+mailbox_give_back_slots(int count)
+{
+	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
+	mailbox->borrowed -= count;
+	if (mailbox->reader)
+		SetLatch(mailbox->reader);
+	LWLockRelease(mailbox->lock);
+}
+
+/* MERGED launcher.c */
 
 #define RESTART_SECONDS 1
 
@@ -225,4 +379,85 @@ sluice_launcher_main(Datum arg)
 						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 	}
+}
+
+/* MERGED launcher_wake.c: Ask for a worker, from a session that has made work for one. */
+
+static List *databases_to_wake = NIL; /* when this transaction commits */
+static object_access_hook_type next_access_hook;
+
+bool
+launcher_is_preloaded(void)
+{
+	return mailbox_exists();
+}
+
+static void
+wake(Oid database)
+{
+	if (launcher_is_preloaded())
+		mailbox_post(database, GetCurrentTimestamp());
+	else
+		run_worker_start(database, false, NULL);
+}
+
+void
+launcher_wake(void)
+{
+	wake(MyDatabaseId);
+}
+
+/* A request from a subtransaction that was undone costs only a needless visit. */
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	ListCell *cell;
+
+	if (event == XACT_EVENT_PRE_PREPARE && list_member_oid(databases_to_wake, MyDatabaseId))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot PREPARE a transaction that has submitted or scheduled a run"));
+	if (event == XACT_EVENT_COMMIT)
+		foreach(cell, databases_to_wake)
+			wake(lfirst_oid(cell));
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		databases_to_wake = NIL;
+}
+
+static void
+wake_at_commit(Oid database)
+{
+	static bool registered = false;
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (!registered)
+		RegisterXactCallback(at_transaction_end, NULL);
+	registered = true;
+	databases_to_wake = list_append_unique_oid(databases_to_wake, database);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+launcher_wake_at_commit(void)
+{
+	wake_at_commit(MyDatabaseId);
+}
+
+/* A database has work too if it is copied from one that has, or allows connections again.  A dropped role may have left rows in any. */
+static void
+at_object_access(ObjectAccessType access, Oid catalog, Oid object, int part, void *arg)
+{
+	if (next_access_hook)
+		next_access_hook(access, catalog, object, part, arg);
+	if (catalog == DatabaseRelationId && (access == OAT_POST_CREATE || access == OAT_POST_ALTER) &&
+		object != MyDatabaseId)
+		wake_at_commit(object);
+	if (catalog == AuthIdRelationId && access == OAT_DROP)
+		wake_at_commit(InvalidOid);
+}
+
+void
+launcher_watch_databases(void)
+{
+	next_access_hook = object_access_hook;
+	object_access_hook = at_object_access;
 }

@@ -10,23 +10,89 @@
 
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "nodes/pg_list.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/notify.h"
-#include "catalog/owners.h"
-#include "catalog/queue.h"
+#include "catalog/run_queue.h"
+#include "catalog/runs.h"
 #include "core/transaction.h"
-#include "engine/run.h"
-#include "worker/clock.h"
-#include "worker/crew_worker.h"
+#include "executor/run.h"
+#include "settings.h"
 #include "worker/launcher.h"
-#include "worker/queue_locks.h"
+#include "worker/parallel_main.h"
 #include "worker/run_worker.h"
 #include "worker/scheduler.h"
+
+/* MERGED queue_locks.c: The locks by which the workers of one database know of each other.
+ *
+ * They are advisory locks, which need no preloading, outlive an abort and end
+ * with their process, however that ends. */
+
+static List *held_slots = NIL;
+
+void
+lock_queue(void)
+{
+	LOCKTAG tag = lock_tag(LOCK_QUEUE, 0);
+
+	LockAcquire(&tag, ExclusiveLock, false, false);
+}
+
+bool
+lock_free_slot(void)
+{
+	for (int slot = 0; slot < max_run_workers; slot++)
+	{
+		LOCKTAG tag = lock_tag(LOCK_SLOT, slot);
+
+		if (!list_member_int(held_slots, slot) && LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+			held_slots = lappend_int(held_slots, slot);
+			MemoryContextSwitchTo(caller);
+			return true;
+		}
+	}
+	return false;
+}
+
+void
+unlock_last_slots(int count)
+{
+	for (; count > 0; count--)
+	{
+		LOCKTAG tag = lock_tag(LOCK_SLOT, llast_int(held_slots));
+
+		LockRelease(&tag, ExclusiveLock, true);
+		held_slots = list_delete_last(held_slots);
+	}
+}
+
+void
+lock_as_alive(void)
+{
+	LOCKTAG tag = lock_tag(LOCK_ALIVE, MyProcPid);
+
+	LockAcquire(&tag, ExclusiveLock, true, false);
+}
+
+bool
+worker_is_alive(int pid)
+{
+	LOCKTAG tag = lock_tag(LOCK_ALIVE, pid);
+
+	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(&tag, ShareLock, false);
+	return false;
+}
+
+/* MERGED run_worker.c */
 
 /* Until the next visit, after one that failed or that had to leave work undone. */
 #define AFTER_FAILURE_MS 5000

@@ -11,19 +11,47 @@
 #include <math.h>
 
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
-#include "catalog/notify.h"
-#include "core/locks.h"
+#include "catalog/runs.h"
 #include "core/transaction.h"
-#include "engine/run.h"
-#include "worker/clock.h"
-#include "worker/crew_worker.h"
+#include "executor/run.h"
+#include "worker/parallel_main.h"
+#include "worker/schedule_spec.h"
 #include "worker/scheduler.h"
-#include "worker/timetable.h"
+
+/* MERGED clock.c: The time that schedules go by, which a test can replace. */
+
+#define LATEST_TEST_CLOCK 1e11
+
+static double test_clock = 0;
+
+void
+clock_define_setting(void)
+{
+	DefineCustomRealVariable("sluice.test_clock", "Stops the clock of schedules at this many seconds after 1970.",
+							 "This is for testing.  Zero means the real time.", &test_clock, 0, 0, LATEST_TEST_CLOCK,
+							 PGC_SIGHUP, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+}
+
+TimestampTz
+clock_now(void)
+{
+	return test_clock > 0 ? time_t_to_timestamptz((pg_time_t) test_clock) : GetCurrentTimestamp();
+}
+
+void
+clock_catch_up(void)
+{
+	if (test_clock > 0)
+		ProcessConfigFile(PGC_SIGHUP);
+}
+
+/* MERGED scheduler.c */
 
 #define FIRST_BACKOFF_SECONDS 10
 #define MAX_BACKOFF_SECONDS SECS_PER_HOUR

@@ -5,10 +5,22 @@
  * A worker calls these outside any transaction.  A run that a crash cut off needs
  * no call of its own: its schedule is due at once, and settles it when claimed.
  */
-#ifndef SLUICE_WORKER_SCHEDULER_H
-#define SLUICE_WORKER_SCHEDULER_H
+#ifndef SLUICE_SCHEDULER_H
+#define SLUICE_SCHEDULER_H
+
+#include "datatype/timestamp.h"
 
 #include "catalog/schedules.h"
+
+/* MERGED clock.h: The time that schedules go by, which a test can replace. */
+
+extern void clock_define_setting(void);
+
+/* It may jump when the configuration is reloaded. */
+extern TimestampTz clock_now(void);
+
+/* A worker does not reload while it runs a graph, so it calls this afterwards. */
+extern void clock_catch_up(void);
 
 typedef struct Schedule Schedule;
 
@@ -28,4 +40,4 @@ extern void scheduler_run(Schedule *schedule);
 extern StoredGraph *scheduler_graph(const StoredSchedule *schedule);
 extern void scheduler_switch_off(StoredSchedule *schedule, const char *reason);
 
-#endif /* SLUICE_WORKER_SCHEDULER_H */
+#endif /* SLUICE_SCHEDULER_H */

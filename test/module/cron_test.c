@@ -8,7 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "worker/timetable.h"
+#include "worker/schedule_spec.h"
 
 PG_FUNCTION_INFO_V1(next_start);
 

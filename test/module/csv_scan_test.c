@@ -6,7 +6,7 @@
 
 #include "common/pg_prng.h"
 #include "fmgr.h"
-#include "formats/csv_scan.h"
+#include "formats/csv/csv_scan.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"

@@ -6,7 +6,7 @@
 
 #include "compat.h"
 #include "fmgr.h"
-#include "io/input.h"
+#include "streams/text_input.h"
 #include "utils/builtins.h"
 
 typedef struct DripStream

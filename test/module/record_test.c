@@ -7,7 +7,7 @@
 #include "funcapi.h"
 #include "utils/typcache.h"
 
-#include "core/record.h"
+#include "core/record_json.h"
 
 PG_FUNCTION_INFO_V1(sluice_test_record_encode);
 PG_FUNCTION_INFO_V1(sluice_test_record_decode);

@@ -1,0 +1,297 @@
+/*
+ * file_funcs.c
+ *	  sluice.unrecorded_files() and sluice.reload_file().
+ *
+ * A failover to an asynchronous standby, or a restore, can lose a commit whose
+ * files have already been moved away.
+ */
+#include "postgres.h"
+
+#include <fnmatch.h>
+
+#include "common/string.h"
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "api/arguments.h"
+#include "catalog/directories.h"
+#include "catalog/files.h"
+#include "core/document.h"
+#include "core/text.h"
+#include "graph/params.h"
+#include "storage/local/local_file.h"
+
+/* MERGED directories.c: Create and drop directories, and grant and revoke their use. */
+
+PG_FUNCTION_INFO_V1(sluice_create_directory);
+PG_FUNCTION_INFO_V1(sluice_drop_directory);
+PG_FUNCTION_INFO_V1(sluice_grant_directory);
+PG_FUNCTION_INFO_V1(sluice_revoke_directory);
+
+/* None of these means anything in a path, a glob or a parameter. */
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+
+static void
+prepare_change(const char *function)
+{
+	require_superuser_write(function);
+	directories_prepare_change();
+}
+
+static void
+check_exists(const char *name)
+{
+	if (!directories_exists(name))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("directory \"%s\" does not exist", text_excerpt(name, strlen(name))));
+}
+
+static char *
+resolve_folder(const char *path)
+{
+	Place data = place_find(DataDir, FILE_READ);
+	Place folder;
+	char *resolved;
+	char *resolved_data;
+
+	if (!is_absolute_path(path))
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("path of a directory must be absolute"));
+	folder = place_find(psprintf("%s/", path), FILE_READ);
+	resolved = place_resolve(&folder);
+	if (resolved == NULL)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not open directory \"%s\": %m", path),
+				errhint("The folder must exist on the server."));
+	pg_verifymbstr(resolved, (int) strlen(resolved), false);
+	if (strcmp(resolved, "/") == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("path of a directory must not be the root of the file system"),
+				errhint("For every file, grant the role \"%s\" or \"%s\".", "pg_read_server_files",
+						"pg_write_server_files"));
+
+	resolved_data = place_resolve(&data);
+	if (resolved_data != NULL &&
+		(path_is_prefix_of_path(resolved, resolved_data) || path_is_prefix_of_path(resolved_data, resolved)))
+		ereport(WARNING, errmsg("directory \"%s\" overlaps the server's data directory", path),
+				errdetail("A role that can read or write the server's own files can get around every privilege."));
+	return resolved;
+}
+
+Datum
+sluice_create_directory(PG_FUNCTION_ARGS)
+{
+	char *name = argument_text(fcinfo, 0, "name");
+	char *path = argument_text(fcinfo, 1, "path");
+	Size length = strlen(name);
+
+	prepare_change("sluice.create_directory()");
+	if (length == 0 || length >= NAMEDATALEN || strspn(name, NAME_CHARACTERS) < length)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("invalid directory name \"%s\"", text_excerpt(name, length)),
+				errdetail("A name has 1 to %d ASCII letters, digits, underscores and hyphens.", NAMEDATALEN - 1));
+	if (directories_exists(name))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("directory \"%s\" already exists", name));
+	directories_store(name, resolve_folder(path));
+	PG_RETURN_VOID();
+}
+
+Datum
+sluice_drop_directory(PG_FUNCTION_ARGS)
+{
+	char *name = argument_text(fcinfo, 0, "name");
+
+	prepare_change("sluice.drop_directory()");
+	check_exists(name);
+	directories_delete(name);
+	PG_RETURN_VOID();
+}
+
+static void
+change_grant(FunctionCallInfo fcinfo, const char *function,
+			 void (*change)(const char *name, Oid grantee, FileAccess access))
+{
+	char *name = argument_text(fcinfo, 0, "name");
+	Oid grantee = DatumGetObjectId(argument_datum(fcinfo, 1, "grantee"));
+	char *privilege = argument_text(fcinfo, 2, "privilege");
+	bool all = pg_strcasecmp(privilege, "all") == 0;
+	bool reads = all || pg_strcasecmp(privilege, "read") == 0;
+	bool writes = all || pg_strcasecmp(privilege, "write") == 0;
+
+	prepare_change(function);
+	check_exists(name);
+	if (!reads && !writes)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unrecognized privilege \"%s\"", text_excerpt(privilege, strlen(privilege))),
+				errhint("Valid privileges are \"read\", \"write\" and \"all\"."));
+
+	/* Any number passes for a regrole, also one that a role is yet to get. */
+	GetUserNameFromId(grantee, false);
+	if (reads)
+		change(name, grantee, FILE_READ);
+	if (writes)
+		change(name, grantee, FILE_WRITE);
+}
+
+Datum
+sluice_grant_directory(PG_FUNCTION_ARGS)
+{
+	change_grant(fcinfo, "sluice.grant_directory()", directories_grant);
+	PG_RETURN_VOID();
+}
+
+Datum
+sluice_revoke_directory(PG_FUNCTION_ARGS)
+{
+	change_grant(fcinfo, "sluice.revoke_directory()", directories_revoke);
+	PG_RETURN_VOID();
+}
+
+/* MERGED moved_files.c */
+
+PG_FUNCTION_INFO_V1(sluice_unrecorded_files);
+PG_FUNCTION_INFO_V1(sluice_reload_file);
+
+/* A node that moves files, with its parameters filled in. */
+typedef struct Mover
+{
+	const char *node;
+	const SluiceValue *path;
+	const SluiceValue *move_to;
+} Mover;
+
+static List *
+find_movers(const StoredGraph *stored, Jsonb *given)
+{
+	const Graph *graph = graph_parse(stored->definition);
+	Jsonb *params = params_bind(graph->params, given);
+	List *movers = NIL;
+	ListCell *cell;
+
+	foreach(cell, graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		const char *current;
+		const Options *options;
+		Mover *mover;
+
+		if (node->registered || graph_option_with(node, TRAIT_REMOVES) == NULL)
+			continue;
+		options = options_fill_in(node->options, params, false, &current);
+		mover = palloc(sizeof(Mover));
+		*mover = (Mover){node->name, options_get(options, "path"), options_get(options, "move_to")};
+		movers = lappend(movers, mover);
+	}
+	if (movers == NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("graph \"%s\" has no node with option \"move_to\"", stored->name));
+	return movers;
+}
+
+/* The name under which the node would take a moved file again, or NULL if it takes no such file. */
+static const char *
+name_to_take(const Mover *mover, const char *path)
+{
+	const char *pattern = path_name(mover->path->pattern);
+	const char *name = path_name(path);
+
+	if (fnmatch(pattern, name, FNM_PERIOD) == 0)
+		return name;
+	name = move_name_without_number(name);
+	return fnmatch(pattern, name, FNM_PERIOD) == 0 ? name : NULL;
+}
+
+/* Of the ListedFiles that a path in the node's folder for moved files matches. */
+static List *
+unrecorded_among(const char *graph, const Mover *mover, const char *path, const char *pattern)
+{
+	List *files = NIL;
+	ListCell *cell;
+
+	path_require_folder(pattern);
+	foreach(cell, path_list(path, pattern))
+		if (name_to_take(mover, ((const ListedFile *) lfirst(cell))->path) != NULL)
+			files = lappend(files, lfirst(cell));
+	return files_not_recorded(graph, files);
+}
+
+static char *
+in_folder(const char *folder, const char *name)
+{
+	return psprintf("%s%s%s", folder, pg_str_endswith(folder, "/") ? "" : "/", name);
+}
+
+Datum
+sluice_unrecorded_files(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const StoredGraph *graph = graphs_fetch(argument_text(fcinfo, 0, "graph"), false);
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, find_movers(graph, argument_object(fcinfo, 1, "params")))
+	{
+		const Mover *mover = lfirst(cell);
+		ListCell *listed;
+
+		foreach(listed, unrecorded_among(graph->name, mover, in_folder(mover->move_to->text, "*"),
+										 in_folder(mover->move_to->pattern, "*")))
+		{
+			const ListedFile *file = lfirst(listed);
+			Datum values[] = {
+				CStringGetTextDatum(mover->node),
+				CStringGetTextDatum(text_from_bytes(file->path, strlen(file->path))),
+				Int64GetDatum(file->size),
+				TimestampTzGetDatum(file->modified_at),
+				TimestampTzGetDatum(file->changed_at),
+			};
+			bool nulls[lengthof(values)] = {false};
+
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		}
+	}
+	return (Datum) 0;
+}
+
+/* Returns the file's new path. */
+static char *
+put_back(const Mover *mover, const ListedFile *file)
+{
+	const char *name = name_to_take(mover, file->path);
+	bool holds_files;
+	const char *folder = path_fixed_folder(mover->path->pattern, &holds_files);
+
+	if (!holds_files)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot tell which folder file \"%s\" came from", file->path),
+				errdetail("The option \"path\" of node \"%s\" has a wildcard in place of a folder.", mover->node),
+				errhint("Move the file back yourself."));
+	move_now(file, folder, name);
+	return in_folder(folder, name);
+}
+
+Datum
+sluice_reload_file(PG_FUNCTION_ARGS)
+{
+	const StoredGraph *graph = graphs_fetch(argument_text(fcinfo, 0, "graph"), false);
+	const char *path = argument_text(fcinfo, 1, "path");
+	Jsonb *exactly = doc_with(NULL, "path", doc_string(path));
+	ListCell *cell;
+
+	PreventCommandIfReadOnly("sluice.reload_file()");
+	foreach(cell, find_movers(graph, argument_object(fcinfo, 2, "params")))
+	{
+		const Mover *mover = lfirst(cell);
+		List *files;
+
+		if (strcmp(path, in_folder(mover->move_to->text, path_name(path))) != 0)
+			continue;
+		files = unrecorded_among(graph->name, mover, path, params_fill_path("${path}", exactly, true));
+		if (files != NIL)
+			PG_RETURN_TEXT_P(cstring_to_text(put_back(mover, linitial(files))));
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
+			errmsg("\"%s\" is not among the unrecorded files of graph \"%s\"", path, graph->name),
+			errhint("The function sluice.unrecorded_files() lists them."));
+}

@@ -1,0 +1,123 @@
+/*
+ * reject_funcs.c
+ *	  Note the keys of an upsert's table for a run that did not do so itself.
+ *
+ * Only the script that updates from 0.1.0 declares this function.  It cannot
+ * read the table in SQL, since that may run a user's code as a superuser.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
+
+#include "api/arguments.h"
+#include "catalog/open_rejects.h"
+#include "core/document.h"
+#include "core/guard.h"
+#include "table/match_key.h"
+#include "table/replay_conflicts.h"
+
+/* MERGED replay.c: sluice.replay() and sluice.set_replay_options(). */
+
+PG_FUNCTION_INFO_V1(sluice_replay);
+PG_FUNCTION_INFO_V1(sluice_set_replay_options);
+
+Datum
+sluice_replay(PG_FUNCTION_ARGS)
+{
+	RunRequest request;
+	RunRecord record;
+
+	PreventCommandIfReadOnly("sluice.replay()");
+	request = replay_request(argument_int64(fcinfo, 0, "run_id"));
+	request.raise = argument_choice(fcinfo, 1, "on_failure", on_failure_names) == ON_FAILURE_RAISE;
+	record = run_execute(&request);
+	return result_summary(fcinfo, &record);
+}
+
+Datum
+sluice_set_replay_options(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("sluice.set_replay_options()");
+	replay_set_options(argument_int64(fcinfo, 0, "run_id"), argument_object(fcinfo, 1, "options"));
+	PG_RETURN_VOID();
+}
+
+/* MERGED discard.c: sluice.discard(). */
+
+PG_FUNCTION_INFO_V1(sluice_discard);
+
+Datum
+sluice_discard(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("sluice.discard()");
+	PG_RETURN_INT64(discard_rejects(runs_fetch(argument_int64(fcinfo, 0, "run_id")), argument_text_or_null(fcinfo, 1),
+									argument_text_or_null(fcinfo, 2)));
+}
+
+/* MERGED describe_keys.c */
+
+#define MAX_ROWS 4000000
+
+PG_FUNCTION_INFO_V1(sluice_describe_keys);
+
+typedef struct Request
+{
+	Identity identity;
+	Oid table;
+	List *key;
+	Jsonb *description;
+} Request;
+
+static void
+describe(void *arg)
+{
+	Request *request = arg;
+	Target *target = target_open(
+		makeRangeVar(get_namespace_name(get_rel_namespace(request->table)), get_rel_name(request->table), -1),
+		WRITE_UPSERT);
+
+	target->key = match_key_create(target, request->key);
+	if (overtaken_obstacle(target) == NULL)
+		request->description = former_keys_describe(target, MAX_ROWS, &(RefusedKeys){0});
+	target_close(target);
+}
+
+static void
+describe_as_owner(void *arg)
+{
+	as_identity(&((Request *) arg)->identity, describe, arg);
+}
+
+/* Returns NULL if the upsert could no longer run, which must not fail the update. */
+Datum
+sluice_describe_keys(PG_FUNCTION_ARGS)
+{
+	Request request = {
+		.identity =
+			{
+				.role = DatumGetObjectId(argument_datum(fcinfo, 0, "owner")),
+				.search_path = argument_text(fcinfo, 1, "search_path"),
+				.time_zone = argument_text(fcinfo, 2, "time_zone"),
+				.settings = doc_parse("{}"),
+			},
+		.table = DatumGetObjectId(argument_datum(fcinfo, 3, "target")),
+	};
+	Jsonb *key = PG_ARGISNULL(4) ? NULL : PG_GETARG_JSONB_P(4);
+	ErrorData *error;
+	ListCell *cell;
+
+	if (get_rel_name(request.table) == NULL)
+		PG_RETURN_NULL();
+	if (key != NULL && doc_type(key) != jbvNull)
+		foreach(cell, doc_type(key) == jbvArray ? doc_elements(key) : list_make1(key))
+			request.key = lappend(request.key, doc_text(lfirst(cell)));
+
+	error = guard_all(describe_as_owner, &request);
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	if (error != NULL || request.description == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_JSONB_P(request.description);
+}

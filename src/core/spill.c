@@ -1,0 +1,234 @@
+/*
+ * spill.c
+ *	  Sort rows by two numbers, in temporary files if need be.
+ *
+ * This wraps tuplesort.c.  A row travels packed in one bytea, which keeps its
+ * origin with it and sets no limit on the number of its columns.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "commands/tablespace.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/tuplesort.h"
+#include "utils/wait_event.h"
+
+#include "compat.h"
+#include "core/spill.h"
+
+/* MERGED scratch.c: An array of bytes without end: its front in memory, the rest in a temporary file.
+ *
+ * It is meant for small accesses at random, for which a BufFile would move a
+ * whole block each time. */
+
+struct Scratch
+{
+	char *front;
+	Size allocated;
+	Size budget;
+	File file; /* -1 until needed */
+	ResourceOwner owner;
+};
+
+Scratch *
+scratch_create(Size budget)
+{
+	Scratch *scratch = palloc(sizeof(Scratch));
+
+	*scratch = (Scratch){.front = palloc(0), .budget = budget, .file = -1, .owner = CurrentResourceOwner};
+	return scratch;
+}
+
+void
+scratch_destroy(Scratch *scratch)
+{
+	if (scratch->file >= 0)
+		FileClose(scratch->file);
+	pfree(scratch->front);
+	pfree(scratch);
+}
+
+/* How many bytes of a range belong in memory; makes room for them. */
+static Size
+reach_front(Scratch *scratch, int64 offset, Size size)
+{
+	Size end = Min(offset + size, scratch->budget);
+
+	if ((Size) offset >= end)
+		return 0;
+	if (end > scratch->allocated)
+	{
+		Size allocated = Min(2 * end, scratch->budget);
+
+		scratch->front = repalloc_huge(scratch->front, allocated);
+		memset(scratch->front + scratch->allocated, 0, allocated - scratch->allocated);
+		scratch->allocated = allocated;
+	}
+	return end - offset;
+}
+
+void
+scratch_read(Scratch *scratch, int64 offset, void *data, Size size)
+{
+	Size done = reach_front(scratch, offset, size);
+
+	if (done > 0)
+		memcpy(data, scratch->front + offset, done);
+	while (done < size && scratch->file >= 0)
+	{
+		ssize_t count = FileRead(scratch->file, (char *) data + done, Min(size - done, MaxAllocSize),
+								 (off_t) (offset + done - scratch->budget), WAIT_EVENT_BUFFILE_READ);
+
+		if (count < 0)
+			ereport(ERROR, errcode_for_file_access(), errmsg("could not read from temporary file: %m"));
+		if (count == 0)
+			break;
+		done += count;
+	}
+	memset((char *) data + done, 0, size - done);
+}
+
+void
+scratch_write(Scratch *scratch, int64 offset, void *data, Size size)
+{
+	Size done = reach_front(scratch, offset, size);
+
+	if (done > 0)
+		memcpy(scratch->front + offset, data, done);
+	if (done < size && scratch->file < 0)
+	{
+		ResourceOwner owner = CurrentResourceOwner;
+
+		CurrentResourceOwner = scratch->owner;
+		PrepareTempTablespaces();
+		scratch->file = OpenTemporaryFile(false);
+		CurrentResourceOwner = owner;
+	}
+	while (done < size)
+	{
+		ssize_t count = FileWrite(scratch->file, (char *) data + done, Min(size - done, MaxAllocSize),
+								  (off_t) (offset + done - scratch->budget), WAIT_EVENT_BUFFILE_WRITE);
+
+		if (count <= 0)
+			ereport(ERROR, errcode_for_file_access(), errmsg("could not write to temporary file: %m"));
+		done += count;
+	}
+}
+
+/* MERGED sorter.c */
+
+enum
+{
+	KEY_COLUMN,
+	TIEBREAK_COLUMN,
+	SHAPE_COLUMN,
+	ROW_COLUMN,
+	SORT_COLUMNS,
+};
+
+struct RowSorter
+{
+	MemoryContext context;
+	TupleDesc *shapes;
+	Tuplesortstate *sort;
+	TupleTableSlot *incoming;
+	TupleTableSlot *next; /* empty after the last row */
+};
+
+RowSorter *
+row_sorter_create(const TupleDesc *shapes, int nshapes, Size budget, MemoryContext parent)
+{
+	static const Oid types[SORT_COLUMNS] = {INT8OID, INT8OID, INT4OID, BYTEAOID};
+	AttrNumber keys[] = {KEY_COLUMN + 1, TIEBREAK_COLUMN + 1};
+	Oid operators[] = {Int8LessOperator, Int8LessOperator};
+	Oid collations[] = {InvalidOid, InvalidOid};
+	bool nulls_first[] = {false, false};
+	MemoryContext context = AllocSetContextCreate(parent, "sluice sort", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	RowSorter *sorter = palloc(sizeof(RowSorter));
+	TupleDesc columns = CreateTemplateTupleDesc(SORT_COLUMNS);
+
+	for (int column = 0; column < SORT_COLUMNS; column++)
+		TupleDescInitEntry(columns, (AttrNumber) (column + 1), NULL, types[column], -1, 0);
+
+	sorter->context = context;
+	sorter->shapes = memcpy(palloc(nshapes * sizeof(TupleDesc)), shapes, nshapes * sizeof(TupleDesc));
+	sorter->sort = tuplesort_begin_heap(columns, lengthof(keys), keys, operators, collations, nulls_first,
+										(int) (budget / 1024), NULL, TUPLESORT_NONE);
+	sorter->incoming = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
+	sorter->next = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
+	MemoryContextSwitchTo(caller);
+	return sorter;
+}
+
+void
+row_sorter_destroy(RowSorter *sorter)
+{
+	tuplesort_end(sorter->sort);
+	MemoryContextDelete(sorter->context);
+}
+
+void
+row_sorter_put(RowSorter *sorter, int64 key, int64 tiebreak, int shape, const SluiceBatch *row)
+{
+	TupleTableSlot *slot = sorter->incoming;
+	PackedBatch *packed = batch_pack(row, sorter->shapes[shape]);
+	bytea *bytes = palloc(VARHDRSZ + packed->size);
+
+	SET_VARSIZE(bytes, VARHDRSZ + packed->size);
+	memcpy(VARDATA(bytes), packed, packed->size);
+	pfree(packed);
+
+	ExecClearTuple(slot);
+	slot->tts_values[KEY_COLUMN] = Int64GetDatum(key);
+	slot->tts_values[TIEBREAK_COLUMN] = Int64GetDatum(tiebreak);
+	slot->tts_values[SHAPE_COLUMN] = Int32GetDatum(shape);
+	slot->tts_values[ROW_COLUMN] = PointerGetDatum(bytes);
+	memset(slot->tts_isnull, false, SORT_COLUMNS * sizeof(bool));
+	tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(slot));
+	pfree(bytes);
+}
+
+static void
+advance(RowSorter *sorter)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (tuplesort_gettupleslot(sorter->sort, true, false, sorter->next, NULL))
+		slot_getallattrs(sorter->next);
+}
+
+void
+row_sorter_sort(RowSorter *sorter)
+{
+	tuplesort_performsort(sorter->sort);
+	advance(sorter);
+}
+
+bool
+row_sorter_has(const RowSorter *sorter, int64 max_key)
+{
+	return !TTS_EMPTY(sorter->next) && DatumGetInt64(sorter->next->tts_values[KEY_COLUMN]) <= max_key;
+}
+
+SortedRow
+row_sorter_take(RowSorter *sorter)
+{
+	const Datum *values = sorter->next->tts_values;
+	bytea *bytes = DatumGetByteaPP(values[ROW_COLUMN]);
+	SortedRow sorted = {
+		.key = DatumGetInt64(values[KEY_COLUMN]),
+		.tiebreak = DatumGetInt64(values[TIEBREAK_COLUMN]),
+		.shape = DatumGetInt32(values[SHAPE_COLUMN]),
+		.row = palloc(VARSIZE_ANY_EXHDR(bytes)),
+	};
+
+	memcpy(sorted.row, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+	batch_rebase(sorted.row, sorter->shapes[sorted.shape]);
+	advance(sorter);
+	return sorted;
+}

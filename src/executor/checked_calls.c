@@ -1,0 +1,446 @@
+/*
+ * checked_calls.c
+ *	  The engine as a registered operator sees it: each call's arguments are
+ *	  checked first.  The built-in operators are spared the cost.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "core/batch.h"
+#include "core/columns.h"
+#include "executor/engine.h"
+
+/* The complaint continues a sentence about the operator.  No guard takes this code for a record's fault. */
+#define require(node, condition, complaint, ...)                                                                       \
+	do                                                                                                                 \
+	{                                                                                                                  \
+		if (unlikely(!(condition)))                                                                                    \
+			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),                                                               \
+					errmsg("operator \"%s\" %s", instance_of(node)->op->name, psprintf(complaint, ##__VA_ARGS__)));    \
+	} while (0)
+
+static const SluiceOrigin unknown_origin = {0};
+
+static void
+check_flowing(SluiceNode *node)
+{
+	const Instance *instance = instance_of(node);
+	bool reparsing = instance->op->kind == SLUICE_PRODUCER && instance->plan->replays && instance->finished;
+
+	require(node, (instance->begun && !instance->finished) || reparsing,
+			"passed a record before begin() or after its records had ended");
+	require(node, instance->guards == 0, "passed a record inside sluice_try_rows()");
+}
+
+static void
+check_port(SluiceNode *node, int port)
+{
+	check_flowing(node);
+	require(node, port >= 0 && port < node->noutputs, "has no output port %d", port);
+}
+
+static void
+check_source(SluiceNode *node, int32 id, int32 lowest)
+{
+	require(node, id >= lowest && id <= list_length(instance_of(node)->flow->sources),
+			"named source %d, which has not been added", id);
+}
+
+static const SluiceOrigin *
+check_origin(SluiceNode *node, const SluiceOrigin *origin)
+{
+	if (origin == NULL)
+		return &unknown_origin;
+	check_source(node, origin->source, 0);
+	return origin;
+}
+
+static void
+check_values(SluiceNode *node, TupleDesc columns, const Datum *values, const bool *nulls)
+{
+	for (int column = 0; column < columns->natts; column++)
+		require(node, values[column] != 0 || nulls[column] || TupleDescAttr(columns, column)->attbyval,
+				"gave neither a value nor NULL for column \"%s\"", column_name(columns, column));
+}
+
+static void
+check_rows(SluiceNode *node, TupleDesc columns, const SluiceBatch *batch, int first, int count)
+{
+	require(node, batch && batch->values && batch->nulls && batch->origins,
+			"passed a batch without values, nulls or origins");
+	require(node, batch->ncolumns == columns->natts, "passed a batch of %d columns instead of %d", batch->ncolumns,
+			columns->natts);
+	require(node, first >= 0 && count >= 0 && (int64) first + count <= batch->nrows,
+			"passed rows %d to %lld of a batch of %d", first, (long long) first + count - 1, batch->nrows);
+	for (int row = first; row < first + count; row++)
+	{
+		check_origin(node, &batch->origins[row]);
+		require(node, !batch->origins[row].gap || instance_of(node)->op->handles_gaps, "passed a gap as a record");
+		check_values(node, columns, sluice_row_values(batch, row), sluice_row_nulls(batch, row));
+	}
+}
+
+static void
+check_error(SluiceNode *node, const SluiceError *error)
+{
+	require(node, error && error->sqlerrcode != 0 && error->message,
+			"rejected a record without an SQLSTATE and a message");
+}
+
+static const SluiceValue *
+get_option(SluiceNode *node, const char *name)
+{
+	require(node, name && options_include(instance_of(node)->op->options, name),
+			"asked for option \"%s\", which it does not declare", name ? name : "");
+	return instance_engine.option(node, name);
+}
+
+static SluiceSource *
+add_source(SluiceNode *node, const char *name, List *lacks)
+{
+	require(node, name, "added a source without a name");
+	return instance_engine.add_source(node, name, lacks);
+}
+
+static void
+describe_source(SluiceNode *node, int32 id, Jsonb *description)
+{
+	check_source(node, id, 1);
+	require(node, description, "gave no description of source %d", id);
+	instance_engine.describe_source(node, id, description);
+}
+
+static const SluiceSource *
+get_source(SluiceNode *node, int32 id)
+{
+	check_source(node, id, 0);
+	return instance_engine.source(node, id);
+}
+
+/* The row of the batch in process() that has this origin, or -1. */
+static int
+find_record(const SluiceBatch *batch, const SluiceOrigin *origin)
+{
+	if (origin >= batch->origins && origin < batch->origins + batch->nrows)
+		return (int) (origin - batch->origins);
+	for (int row = 0; origin->record_no != 0 && row < batch->nrows; row++)
+	{
+		if (batch->origins[row].record_no == origin->record_no && batch->origins[row].source == origin->source)
+			return row;
+	}
+	return -1;
+}
+
+/* The names that the record of this origin lacks: those of its source, and those of the input record itself. */
+static List *
+names_lacked(SluiceNode *node, const SluiceOrigin *origin)
+{
+	const Instance *instance = instance_of(node);
+	const SluiceSource *source = instance_engine.source(node, origin->source);
+	const SluiceBatch *batch = instance->current_batch;
+	int row = batch != NULL ? find_record(batch, origin) : -1;
+	List *names = NIL;
+
+	if (row < 0)
+		return source != NULL ? list_copy(source->lacks) : NIL;
+	for (int column = 0; column < batch->ncolumns; column++)
+	{
+		if (null_kind(sluice_row_values(batch, row)[column], sluice_row_nulls(batch, row)[column]) == NULL_ABSENT)
+			names =
+				lappend(names, NameStr(TupleDescAttr(node->inputs[instance->current_input].columns, column)->attname));
+	}
+	return names;
+}
+
+/* An operator need not know of absent values: a NULL under a name that its record lacks is one. */
+static void
+emit_with_lacks(SluiceNode *node, int port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
+{
+	TupleDesc columns = instance_of(node)->ports[port].columns;
+	List *names = memchr(nulls, true, columns->natts) != NULL ? names_lacked(node, origin) : NIL;
+	Datum *marked;
+	ListCell *cell;
+
+	if (names == NIL)
+	{
+		port_emit(node, port, values, nulls, origin);
+		return;
+	}
+	marked = memcpy(palloc(columns->natts * sizeof(Datum)), values, columns->natts * sizeof(Datum));
+	foreach(cell, names)
+	{
+		int column = columns_find(columns, lfirst(cell));
+
+		if (column >= 0 && nulls[column])
+			marked[column] = SLUICE_ABSENT;
+	}
+	port_emit(node, port, marked, nulls, origin);
+	pfree(marked);
+	list_free(names);
+}
+
+static void
+emit(SluiceNode *node, int port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
+{
+	check_port(node, port);
+	origin = check_origin(node, origin);
+	require(node, values && nulls, "emitted a record without values or nulls");
+	require(node, !origin->gap, "passed a gap as a record");
+	check_values(node, instance_of(node)->ports[port].columns, values, nulls);
+	emit_with_lacks(node, port, values, nulls, origin);
+}
+
+/* Arrays for that many columns are about to be emitted. */
+void
+checked_room(SluiceNode *node, int port, int room)
+{
+	TupleDesc columns = port >= 0 && port < node->noutputs ? instance_of(node)->ports[port].columns : NULL;
+
+	require(node, columns == NULL || room >= columns->natts, "emitted arrays for only %d of %d columns", room,
+			columns->natts);
+}
+
+static void
+check_shape(SluiceNode *node, TupleDesc columns, TupleDesc given)
+{
+	require(node, given->natts == columns->natts, "emitted a row of %d columns instead of %d", given->natts,
+			columns->natts);
+	for (int column = 0; column < columns->natts; column++)
+	{
+		Oid type = TupleDescAttr(given, column)->atttypid;
+		Oid expected = TupleDescAttr(columns, column)->atttypid;
+
+		require(node, type == expected, "emitted type %s instead of %s for column \"%s\"",
+				format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID), format_type_be(expected),
+				column_name(columns, column));
+	}
+}
+
+/* A slot's values, in a form that outlasts its next row and needs no TOAST table. */
+static const Datum *
+lasting_values(SluiceNode *node, const TupleTableSlot *slot)
+{
+	bool owns_values = !TTS_IS_VIRTUAL(slot) || TTS_SHOULDFREE(slot);
+	int ncolumns = slot->tts_tupleDescriptor->natts;
+	MemoryContext caller = MemoryContextSwitchTo(node->batch_context);
+	Datum *values = slot->tts_values;
+
+	for (int column = 0; column < ncolumns; column++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(slot->tts_tupleDescriptor, column);
+		Datum value = values[column];
+		bool external;
+
+		if (attribute->attbyval || slot->tts_isnull[column])
+			continue;
+		external = attribute->attlen == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(value));
+		if (!external && !owns_values)
+			continue;
+		if (values == slot->tts_values)
+			values = memcpy(palloc(ncolumns * sizeof(Datum)), values, ncolumns * sizeof(Datum));
+		values[column] = batch_copy_value(value, attribute->attlen);
+	}
+	MemoryContextSwitchTo(caller);
+	return values;
+}
+
+void
+checked_emit_slot(SluiceNode *node, int port, TupleTableSlot *slot, const SluiceOrigin *origin)
+{
+	TupleDesc columns;
+
+	check_port(node, port);
+	origin = check_origin(node, origin);
+	require(node, !origin->gap, "passed a gap as a record");
+	require(node, !TupIsNull(slot), "emitted a slot in which no row is stored");
+	columns = instance_of(node)->ports[port].columns;
+	check_shape(node, columns, slot->tts_tupleDescriptor);
+	slot_getallattrs(slot);
+	check_values(node, columns, slot->tts_values, slot->tts_isnull);
+	emit_with_lacks(node, port, lasting_values(node, slot), slot->tts_isnull, origin);
+}
+
+/* Might these rows have a NULL that is absent, but not marked so?  An input's own rows are marked. */
+static bool
+may_lack_marks(SluiceNode *node, const SluiceBatch *batch, int first, int count)
+{
+	const SluiceBatch *input = instance_of(node)->current_batch;
+
+	return (input == NULL || input->values != batch->values) &&
+		   memchr(sluice_row_nulls(batch, first), true, (Size) count * batch->ncolumns) != NULL;
+}
+
+static void
+emit_rows(SluiceNode *node, int port, const SluiceBatch *batch, int first, int count)
+{
+	check_port(node, port);
+	check_rows(node, instance_of(node)->ports[port].columns, batch, first, count);
+	if (!may_lack_marks(node, batch, first, count))
+	{
+		port_emit_rows(node, port, batch, first, count);
+		return;
+	}
+	for (int row = first; row < first + count; row++)
+	{
+		if (batch->origins[row].gap)
+			port_emit_rows(node, port, batch, row, 1);
+		else
+			emit_with_lacks(node, port, sluice_row_values(batch, row), sluice_row_nulls(batch, row),
+							&batch->origins[row]);
+	}
+}
+
+static void
+emit_gap(SluiceNode *node, const SluiceOrigin *origin)
+{
+	check_flowing(node);
+	ports_emit_gap(node, check_origin(node, origin));
+}
+
+static void
+flush(SluiceNode *node)
+{
+	check_flowing(node);
+	ports_flush(node);
+}
+
+static void
+drop(SluiceNode *node, int input, int64 count)
+{
+	check_flowing(node);
+	require(node, input >= 0 && input < graph_counted_inputs(instance_of(node)->plan), "has no input %d", input);
+	require(node, count >= 0, "dropped %lld records", (long long) count);
+	instance_engine.drop(node, input, count);
+}
+
+static void
+reject(SluiceNode *node, int input, const SluiceBatch *batch, int row, const SluiceError *error)
+{
+	check_flowing(node);
+	require(node, input >= 0 && input < node->ninputs, "has no input %d", input);
+	check_rows(node, instance_of(node)->inputs[input]->columns, batch, row, 1);
+	check_error(node, error);
+	reject_record(node, input, batch, row, error);
+}
+
+static void
+reject_text(SluiceNode *node, const SluiceOrigin *origin, const char *raw, Size length, const SluiceError *error)
+{
+	check_flowing(node);
+	require(node, node->ninputs == 0, "has an input, and so must use sluice_reject() instead of sluice_reject_raw()");
+	require(node, raw || length == 0, "rejected a record without its bytes");
+	check_error(node, error);
+	reject_raw(node, check_origin(node, origin), raw ? raw : "", length, error);
+}
+
+static void
+report_progress(SluiceNode *node, const char *source, int64 bytes_done, int64 bytes_total)
+{
+	progress_report_source(node, source ? source : "", bytes_done, bytes_total);
+}
+
+static void
+call_later(SluiceNode *node, SluiceFinish callback, void *arg)
+{
+	require(node, callback, "gave no function to call later");
+	finish_later(node, callback, arg);
+}
+
+static void
+call_after_commit(SluiceNode *node, SluiceFinish callback, void *arg)
+{
+	require(node, callback, "gave no function to call later");
+	service_after_commit(node, callback, arg);
+}
+
+/* Without the lock that a graph with state takes, two runs could overwrite each other's. */
+static void
+set_state(SluiceNode *node, Jsonb *state)
+{
+	require(node, !node->saves_state || instance_of(node)->flow->run->locked,
+			"saved state without declaring \"keeps_state\"");
+	state_set(node, state);
+}
+
+static TupleDesc
+parse_columns(SluiceNode *node, const char *definition)
+{
+	require(node, definition, "gave no list of columns to parse");
+	return service_parse_columns(node, definition);
+}
+
+static List *
+list_files(SluiceNode *node, const SluiceValue *path)
+{
+	require(node, path && path->pattern, "listed files by an option that is absent or is no path");
+	return service_list_files(node, path);
+}
+
+static SluiceFile *
+open_file(SluiceNode *node, const char *path, bool decompress)
+{
+	require(node, path, "opened a file without a path");
+	return service_open_file(node, path, decompress);
+}
+
+static Size
+read_file(SluiceNode *node, SluiceFile *file, void *buffer, Size size)
+{
+	require(node, file && buffer, "read without a file or a buffer");
+	return service_read_file(node, file, buffer, size);
+}
+
+const SluiceEngine *
+checked_engine(void)
+{
+	static SluiceEngine engine;
+
+	if (engine.option)
+		return &engine;
+	engine = instance_engine;
+	engine.option = get_option;
+	engine.add_source = add_source;
+	engine.describe_source = describe_source;
+	engine.source = get_source;
+	engine.emit = emit;
+	engine.emit_rows = emit_rows;
+	engine.emit_gap = emit_gap;
+	engine.flush = flush;
+	engine.drop = drop;
+	engine.reject = reject;
+	engine.reject_raw = reject_text;
+	engine.report_progress = report_progress;
+	engine.finish_later = call_later;
+	engine.after_commit = call_after_commit;
+	engine.set_state = set_state;
+	engine.parse_columns = parse_columns;
+	engine.list_files = list_files;
+	engine.open_file = open_file;
+	engine.read_file = read_file;
+	return &engine;
+}
+
+/* The columns that an operator gives to an output, or suggests; NULL if it does not know them. */
+void
+checked_columns(SluiceNode *node, TupleDesc columns)
+{
+	if (columns == NULL)
+		return;
+	require(node, columns->natts > 0, "gave an empty list of columns");
+	for (int column = 0; column < columns->natts; column++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(columns, column);
+		char kind = get_typtype(attribute->atttypid);
+
+		require(node, !attribute->attisdropped && kind != '\0', "gave column %d no type", column + 1);
+		require(node,
+				kind != TYPTYPE_PSEUDO || attribute->atttypid == RECORDOID || attribute->atttypid == RECORDARRAYOID,
+				"gave column %d the pseudo-type %s", column + 1, format_type_be(attribute->atttypid));
+		require(node, column_name(columns, column)[0] != '\0', "gave column %d no name", column + 1);
+		require(node, columns_find(columns, column_name(columns, column)) == column, "gave two columns the name \"%s\"",
+				column_name(columns, column));
+	}
+}

@@ -1,0 +1,250 @@
+/*
+ * commits.c
+ *	  The transactions of a background run.
+ *
+ * It commits after each outer iteration, with all that has happened so far.
+ * Where a commit would break a promise about the run as a whole, it is put off,
+ * if need be to the end; so the run never keeps what a failure should undo.
+ */
+#include "postgres.h"
+
+#include "commands/trigger.h"
+#include "utils/memutils.h"
+
+#include "catalog/schedules.h"
+#include "core/transaction.h"
+#include "executor/engine.h"
+
+struct Commits
+{
+	IdentitySwitch identity;
+
+	/* As of the last commit; the first is NULL until an iteration has been committed. */
+	Tally *counts;
+	Oid reject_table;
+	MemoryContext context;
+	const Instance *iterator;
+};
+
+/* ---------------------------------------------------------- when to commit */
+
+/* Records on their way to a later phase may already count as taken. */
+static bool
+has_records_between_phases(const Flow *flow)
+{
+	ListCell *cell;
+
+	foreach(cell, flow->run->graph->edges)
+	{
+		const GraphEdge *edge = lfirst(cell);
+
+		if (edge->to->iterator == NULL && edge->from->phase <= flow->phase && edge->to->phase > flow->phase)
+			return true;
+	}
+	return false;
+}
+
+/* So may the records that have become an iterator's items. */
+static bool
+has_items_already_taken(const Flow *flow)
+{
+	ListCell *cell;
+
+	foreach(cell, flow->active)
+	{
+		const Instance *instance = lfirst(cell);
+
+		if (instance->begun && instance->node.ninputs > 0 && flow->run->incremental_sources[instance->plan->id])
+			return true;
+	}
+	return false;
+}
+
+/*
+ * What "before" has done is to be undone with the run, and a table that is being
+ * replaced must not be seen half full.  Too many rejects so far may yet turn out
+ * to be few enough.
+ */
+bool
+commits_are_free(const Instance *iterator)
+{
+	Flow *flow = iterator->flow;
+	Run *run = flow->run;
+
+	return run->commits != NULL && flow->outer == NULL && run->graph->before == NIL && run->rejects_forbidden == NULL &&
+		   limits_ratios_hold(run) && !has_records_between_phases(flow) && !has_items_already_taken(flow);
+}
+
+/* ----------------------------------------------------------------- the run */
+
+void
+commits_create(Run *run)
+{
+	run->commits = palloc0(sizeof(Commits));
+	run->commits->context = AllocSetContextCreate(run->context, "sluice commit", ALLOCSET_SMALL_SIZES);
+}
+
+static void
+fire_deferred_triggers(void)
+{
+	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = false});
+}
+
+/* Commit the run's row, then do its work as its owner.  The last transaction stays open. */
+void
+commits_run(Run *run, GuardedWork work)
+{
+	run->record.status = "running";
+	runs_store(&run->record);
+	transaction_commit();
+	transaction_begin();
+
+	run->commits->identity = identity_enter(&run->record.graph->identity);
+	work(run);
+	fire_deferred_triggers();
+	identity_leave(&run->commits->identity);
+}
+
+/* As the last act of an iteration, so that what its commit would refuse fails the iteration. */
+void
+commits_prepare(const Instance *iterator)
+{
+	Run *run = iterator->flow->run;
+
+	/* A member judges the limits when it knows what the others have done. */
+	if (run->in_crew)
+	{
+		if (iterator->flow->outer == NULL)
+			fire_deferred_triggers();
+		return;
+	}
+
+	/* Else one wrong file would hold up all the others, in this run and the next. */
+	if (run->commits != NULL && iterator->flow->outer == NULL && iterator->plan->continues)
+		limits_check_end(run);
+	if (commits_are_free(iterator))
+		fire_deferred_triggers();
+}
+
+void
+commits_store(Run *run)
+{
+	RunRecord record;
+
+	counts_total(run);
+	record = run->record;
+	record.committed_iteration = run->niterations;
+	record.committed_reject = run->rejects->last_id;
+	runs_store_progress(&record);
+
+	reject_store_within_run(run);
+	reject_store_after_run(run, false);
+	counts_store(run);
+	spool_copy(run->iterations);
+	replay_store(run);
+}
+
+/* The spools keep their rows until now, so that a failed commit loses none. */
+void
+commits_note(Run *run)
+{
+	Commits *commits = run->commits;
+	MemoryContext caller = MemoryContextSwitchTo(commits->context);
+
+	run->record.committed_iteration = run->niterations;
+	run->record.committed_reject = run->rejects->last_id;
+	MemoryContextReset(commits->context);
+	commits->counts = counts_save(run);
+	commits->reject_table = run->record.reject_table;
+	MemoryContextSwitchTo(caller);
+	commits_clear_spools(run);
+}
+
+void
+commits_clear_spools(Run *run)
+{
+	spool_clear(run->rejects->spool);
+	spool_clear(run->iterations);
+	spool_clear(run->saved_sources);
+	spool_clear(run->saved_nodes);
+}
+
+/* A consumer that does not say how it writes, such as a function, may append. */
+static bool
+may_append(Run *run, const GraphNode *plan)
+{
+	Call call;
+	SluiceNode *node;
+	SluiceWriting writing;
+
+	if (plan->op->writing == NULL)
+		return true;
+	node = flow_enter_alone(run, plan, &call);
+	writing = plan->op->writing(node);
+	flow_leave_alone(node, &call);
+	return writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL;
+}
+
+/* Tell the scheduler which nodes a retry would give the committed records a second time, to their harm. */
+static void
+note_repeated_nodes(Run *run)
+{
+	const GraphNode **removing_sources = graph_sources_with(run->graph, TRAIT_REMOVES);
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		bool gets_only_new = run->incremental_sources[node->id] != NULL || removing_sources[node->id] != NULL;
+
+		if (node->op->kind == SLUICE_CONSUMER && !node->skipped && !gets_only_new && may_append(run, node))
+			schedules_add_repeated_node(run->record.run_id, node->name);
+	}
+}
+
+/* After each iteration, whether it has succeeded or been undone. */
+void
+commits_after_iteration(const Instance *iterator)
+{
+	Run *run = iterator->flow->run;
+	Commits *commits = run->commits;
+
+	if (run->in_crew || !commits_are_free(iterator))
+		return;
+
+	if (commits->iterator == NULL && run->record.schedule)
+		note_repeated_nodes(run);
+
+	/* The nodes outside the iterator stand still while it runs. */
+	if (commits->iterator != iterator)
+		replay_save(iterator->flow);
+	commits->iterator = iterator;
+
+	identity_leave(&commits->identity);
+	commits_store(run);
+	transaction_commit();
+	commits_note(run);
+	transaction_begin();
+	commits->identity = identity_enter(&run->record.graph->identity);
+	run_apply_settings();
+}
+
+void
+commits_before_crew(const Instance *iterator)
+{
+	fire_deferred_triggers();
+	commits_after_iteration(iterator);
+}
+
+/* After a failure: take the counts back to the last commit.  False if nothing has been committed. */
+bool
+commits_rewind(Run *run)
+{
+	if (run->commits == NULL || run->commits->counts == NULL)
+		return false;
+	counts_undo(run, run->commits->counts);
+
+	/* A replay must find the committed rejects, even if the table has refused later ones. */
+	run->record.reject_table = run->commits->reject_table;
+	return true;
+}

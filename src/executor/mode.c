@@ -1,0 +1,352 @@
+/*
+ * mode.c
+ *	  Decide whether a run is full or incremental, and refuse what would load
+ *	  records twice or lose them.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "catalog/files.h"
+#include "core/document.h"
+#include "executor/state.h"
+
+typedef struct Survey
+{
+	const GraphNode **repeating_sources;
+	const GraphNode *appender; /* of an incremental node's records; or NULL */
+} Survey;
+
+static SluiceWriting
+ask_writing(Run *run, const GraphNode *plan)
+{
+	Call call;
+	SluiceNode *node = flow_enter_alone(run, plan, &call);
+	SluiceWriting writing = plan->op->writing(node);
+
+	run->state->nodes[plan->id].overwrites = node->overwrites;
+	flow_leave_alone(node, &call);
+	return writing;
+}
+
+static bool
+ask_needs_full(Run *run, const GraphNode *plan)
+{
+	Call call;
+	SluiceNode *node = flow_enter_alone(run, plan, &call);
+	bool needs_full = plan->op->needs_full(node);
+
+	flow_leave_alone(node, &call);
+	return needs_full;
+}
+
+bool
+mode_may_replace(Run *run, const GraphNode *node)
+{
+	SluiceWriting writing = ask_writing(run, node);
+
+	return writing == SLUICE_REPLACES || (run->rebuilding && replaces_on_full(writing));
+}
+
+static void
+survey_node(Run *run, const GraphNode *node, Survey *survey)
+{
+	const char *option = graph_option_with(node, TRAIT_INCREMENTAL);
+	const GraphNode *repeater = survey->repeating_sources[node->id];
+	const GraphNode *source = run->incremental_sources[node->id];
+	SluiceWriting writing = run->state->nodes[node->id].writing;
+
+	if (option && run->record.graph->name == NULL && !run->checking)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("option \"%s\" needs a stored graph", option),
+				errdetail("What earlier runs took is remembered under the graph's name."),
+				errhint("Store the graph with sluice.create_graph(), and run it by that name."));
+	if (source && writing == SLUICE_REPLACES)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("mode \"replace\" cannot take the records of incremental node \"%s\"", source->name),
+				errdetail("Each run would leave only the new records in the table."),
+				errhint("Set \"on_full\" to \"replace\" instead."));
+	if (repeater && graph_option_with(repeater, TRAIT_INCREMENTAL) &&
+		(writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot append the records of node \"%s\", which has option \"%s\"", repeater->name,
+					   graph_option_with(repeater, TRAIT_REPEATS)),
+				errdetail("Each run would append some of them again."),
+				errhint("Set \"mode\" to \"upsert\" or \"skip\"."));
+
+	if (source && writing == SLUICE_APPENDS && survey->appender == NULL)
+		survey->appender = node;
+}
+
+/* Note what a node does with records, on behalf of one whose records or items reach it. */
+static void
+note_use(const Run *run, NodeTraits *source, const GraphNode *node)
+{
+	const NodeTraits *writer = &run->state->nodes[node->id];
+
+	if (node->op->writing)
+	{
+		bool appends = writer->writing == SLUICE_APPENDS || writer->writing == SLUICE_APPENDS_UNTIL_FULL;
+
+		source->feeds_append |= appends;
+		source->feeds_merge |= !appends;
+		source->feeds_overwrite |= writer->overwrites;
+	}
+	else if (node->op->kind == SLUICE_CONSUMER && node_needs_item(run, node))
+		source->needs_whole_items = source->feeds_merge = true;
+	else if (node->op->intake == SLUICE_INTAKE_LOCKSTEP && node->iterator != NULL)
+		source->needs_whole_items = true;
+	else if (node->op->kind == SLUICE_TRANSFORM && !node->op->replayable && node->iterator != NULL)
+		source->feeds_summary = true;
+}
+
+/* Rejects are not followed: a table that collects them says nothing about the data. */
+static void
+follow_records(const Run *run, NodeTraits *source, const GraphNode *node, bool *reached)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (reached[node->id])
+		return;
+	reached[node->id] = true;
+	note_use(run, source, node);
+	foreach(cell, node->outputs)
+	{
+		const GraphEdge *edge = lfirst(cell);
+
+		if (edge->port < node->noutputs)
+			follow_records(run, source, edge->to, reached);
+	}
+	if (node->op->kind == SLUICE_ITERATOR)
+		foreach(cell, graph_members(run->graph, node))
+			follow_records(run, source, lfirst(cell), reached);
+}
+
+/* Nodes that a stream skips count too, so that it sees what a run would. */
+static void
+learn_traits(Run *run)
+{
+	RunState *state = MemoryContextAllocZero(run->context, sizeof(RunState));
+	int nnodes = list_length(run->graph->nodes);
+	ListCell *cell;
+
+	state->nodes = MemoryContextAllocZero(run->context, nnodes * sizeof(NodeTraits));
+	state->id = NO_STATE;
+	run->state = state;
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		NodeTraits *traits = &state->nodes[node->id];
+
+		run->blame.node = node->name;
+		traits->writing = node->op->writing ? ask_writing(run, node) : SLUICE_MERGES;
+		traits->has_state = graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES) ||
+							node->op->keeps_state || replaces_on_full(traits->writing);
+		state->has_state |= traits->has_state;
+	}
+	run->blame.node = NULL;
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		NodeTraits *traits = &state->nodes[node->id];
+
+		if (!run->incremental_sources[node->id])
+			continue;
+		follow_records(run, traits, node, palloc0(nnodes * sizeof(bool)));
+
+		/* Exports add up as appended rows do, and so may whatever a function does with the records. */
+		traits->feeds_append |= !traits->feeds_merge;
+	}
+	state_params_survey(run);
+}
+
+static Survey
+survey_graph(Run *run)
+{
+	Survey survey = {
+		.repeating_sources = graph_sources_with(run->graph, TRAIT_REPEATS),
+	};
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+
+		run->blame.node = node->name;
+		if (!node->skipped)
+			survey_node(run, node, &survey);
+	}
+	run->blame.node = NULL;
+	return survey;
+}
+
+/* NULL if the run can be incremental.  The text outlives the run, as its record does. */
+static const char *
+reason_for_full(Run *run, const Baseline *baseline)
+{
+	const Graph *as_stored = run->graph->tapped ? graph_parse(run->graph->definition) : run->graph;
+	ListCell *cell;
+
+	if (baseline == NULL)
+		return run->state->is_first ? "the graph has never succeeded"
+									: "the graph has never succeeded with these parameters";
+	if (baseline->outdated)
+		return "a full run with other parameters replaced its rows";
+	if (run->state->rivals != NIL)
+		return "the graph has lost a parameter that its state was kept by";
+	if (compareJsonbContainers(&baseline->outline->root, &graph_outline(as_stored)->root) != 0)
+		return "the graph's definition changed";
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+
+		if (node->op->needs_full && !node->skipped && ask_needs_full(run, node))
+			return MemoryContextStrdup(MemoryContextGetParent(run->context),
+									   psprintf("node \"%s\" needs a full run", node->name));
+	}
+	return NULL;
+}
+
+static void
+refuse_to_append_again(Run *run, const GraphNode *appender)
+{
+	run->blame.node = appender->name;
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("a full run would append again what node \"%s\" has already delivered",
+			   run->incremental_sources[appender->id]->name),
+		errdetail("The run is full because %s.", run->record.mode_reason),
+		errhint(
+			"Set \"on_full\" to \"replace\", store the graph with keep_state => true, or run it with mode => 'full'."));
+}
+
+static bool
+has_delivered(const RunState *state)
+{
+	ListCell *cell;
+
+	foreach(cell, state->rivals)
+		if (((const Baseline *) lfirst(cell))->delivered)
+			return true;
+	return state->baseline && state->baseline->delivered;
+}
+
+/*
+ * Is some input of this state gone from where it was read?  Once the graph no
+ * longer removes any, a user who asks for a full run is trusted to have it all.
+ */
+static bool
+has_removed_input(const Run *run, const Baseline *baseline, bool removes)
+{
+	const char *graph = run->record.graph->name;
+	int64 id = baseline->state_id == NO_STATE ? FIRST_STATE : baseline->state_id;
+
+	if (removes)
+		return baseline->delivered || files_were_loaded(graph, id) || files_were_moved(graph, id, true);
+	return run->record.mode_reason != NULL && files_were_moved(graph, id, false);
+}
+
+static void
+refuse_to_lose_rows(Run *run, const GraphNode *replacer, const GraphNode *source)
+{
+	const char *option = source ? graph_option_with(source, TRAIT_REMOVES) : NULL;
+	const char *reason = run->record.mode_reason;
+
+	run->blame.node = replacer->name;
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		source ? errmsg("a full run would delete rows that node \"%s\" cannot read again, because of its option \"%s\"",
+						source->name, option)
+			   : errmsg("a full run would delete the rows of files that earlier runs moved away"),
+		reason ? errdetail("The run is full because %s.", reason) : 0,
+		source == NULL
+			? errhint(
+				  "Store the graph with keep_state => true, or let it read all the files and run it with mode => 'full'.")
+		: reason
+			? errhint(
+				  "Store the graph with keep_state => true, or put all the input back, store it without \"%s\" and run it with mode => 'full'.",
+				  option)
+			: errhint("Put all the input back, and store the graph without \"%s\" for the full run.", option));
+}
+
+static void
+check_replacements(Run *run)
+{
+	const RunState *state = run->state;
+	const GraphNode **removing_sources = graph_sources_with(run->graph, TRAIT_REMOVES);
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+		List *losers;
+		ListCell *loser;
+
+		if (node->skipped || !replaces_on_full(state->nodes[node->id].writing))
+			continue;
+		losers = list_concat_copy(state->rivals, state->spares ? NIL : state_others_in_table(run, node));
+		if (state->baseline)
+			losers = lappend(losers, state->baseline);
+		foreach(loser, losers)
+			if (has_removed_input(run, lfirst(loser), removing_sources[node->id] != NULL))
+				refuse_to_lose_rows(run, node, removing_sources[node->id]);
+	}
+}
+
+/* For a run that goes on with the state of another: a replay, or a parallel worker's part of a run. */
+void
+mode_follow(Run *run)
+{
+	learn_traits(run);
+	if (run->record.graph->name != NULL)
+		state_find(run);
+}
+
+/* Before anything else of a run.  A replay only adds to what its run left. */
+void
+mode_decide(Run *run)
+{
+	RunRecord *record = &run->record;
+	RunState *state;
+	Survey survey;
+
+	if (run->original)
+	{
+		mode_follow(run);
+		return;
+	}
+	learn_traits(run);
+	state = run->state;
+	survey = survey_graph(run);
+	run->rebuilding = record->mode == SLUICE_FULL;
+	if (run->checking || record->graph->name == NULL)
+		return;
+
+	if (state->has_state && !run->graph->tapped)
+	{
+		PreventCommandIfReadOnly("a graph that keeps state");
+		state_lock(run);
+	}
+	state_find(run);
+	if (record->mode == SLUICE_INCREMENTAL)
+		record->mode_reason = reason_for_full(run, state->baseline);
+	if (record->mode_reason)
+	{
+		record->mode = SLUICE_FULL;
+		if (survey.appender && has_delivered(state))
+			refuse_to_append_again(run, survey.appender);
+	}
+	if (record->mode == SLUICE_FULL)
+	{
+		state->spares = record->mode_reason != NULL && (state->baseline == NULL || state->baseline->outdated);
+		check_replacements(run);
+	}
+
+	run->rebuilding = record->mode == SLUICE_FULL || (state->baseline->unfinished && run->locked);
+	if (record->mode == SLUICE_FULL && state_is_saved(run))
+		state_begin_full(run);
+	else if (run->locked && state_is_saved(run))
+		state_resume(run);
+}

@@ -1,0 +1,571 @@
+/*
+ * replay.c
+ *	  Prepare a run that replays the rejects of another.
+ *
+ * A replay is an ordinary run of the saved definition, but for the slice of
+ * the graph that it uses and for replay_feed.c, which stands in for producers.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "core/batch.h"
+#include "core/columns.h"
+#include "core/document.h"
+#include "core/text.h"
+#include "executor/engine.h"
+#include "settings.h"
+
+/* MERGED replay.c */
+
+static void
+refuse_run(const RunRecord *run, const char *reason, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot replay run %lld", (long long) run->run_id), errdetail("%s", reason), errhint("%s", hint));
+}
+
+RunRequest
+replay_request(int64 run_id)
+{
+	RunRecord *original = runs_fetch(run_id);
+
+	if (original->dry_run)
+		refuse_run(original, "It was a dry run, which loaded none of its records.",
+				   "Run it again without \"dry_run\".");
+	if (strcmp(original->status, "queued") == 0 || strcmp(original->status, "running") == 0)
+		refuse_run(original, "It has not ended.", "Wait for it with sluice.wait().");
+	if (strcmp(original->status, "succeeded") == 0 || strcmp(original->status, "partial") == 0)
+		original->committed_iteration = original->committed_reject = PG_INT64_MAX;
+	else if (original->committed_iteration == 0 && original->committed_reject == 0)
+		refuse_run(original, "It did not succeed, and so loaded none of its records.",
+				   "Remove the cause and run it again.");
+
+	return (RunRequest){
+		.stored = original->graph,
+		.graph = graph_parse(original->graph->definition),
+		.params = original->params,
+		.mode = original->mode,
+		.original = original,
+	};
+}
+
+void
+replay_set_options(int64 run_id, Jsonb *options)
+{
+	RunRequest request = replay_request(run_id);
+	Jsonb *definition = request.stored->definition;
+	ListCell *cell;
+
+	options_check_keys(options, list_make2(pstrdup("replay_runs"), pstrdup("replay_inserts")));
+	foreach(cell, doc_keys(options))
+		definition = doc_with(definition, lfirst(cell), doc_field(options, lfirst(cell)));
+	graph_parse(definition);
+	replays_store_definition(run_id, definition);
+}
+
+/* What stands of the original run, as if it were one iteration. */
+const SavedIteration *
+replay_whole_run(const Run *run)
+{
+	SavedIteration *whole = MemoryContextAllocZero(run->context, sizeof(SavedIteration));
+
+	whole->last_reject = run->original->committed_reject;
+	return whole;
+}
+
+/* Of "before" and "after", those that this replay runs.  With no reject left to replay, it runs none. */
+void
+replay_choose_statements(Run *run, List **before, List **after)
+{
+	bool chosen = graph_choose_statements(run->graph, "replay_runs", before, after);
+
+	if (chosen && *before == NIL && *after == NIL)
+		return;
+	if (rejects_find_open(run->original, replay_whole_run(run)) == NIL)
+		*before = *after = NIL;
+	else if (!chosen)
+		refuse_run(
+			run->original, "Its graph does not say whether a replay runs \"before\" and \"after\".",
+			psprintf(
+				"Choose \"neither\", \"before\", \"after\" or \"both\" with sluice.set_replay_options(%lld, '{\"replay_runs\": ...}'), "
+				"and give the graph the same key for its later runs.",
+				(long long) run->original->run_id));
+}
+
+/* Before the flow has instances: cut its nodes down to what its own rejects need. */
+void
+replay_slice(Flow *flow, const GraphNode *iterator, List *members)
+{
+	Run *run = flow->run;
+	ListCell *cell;
+
+	graph_clear_rejects(members);
+	foreach(cell, rejects_find_open(run->original, flow->replayed))
+	{
+		RejectingInput *rejecting = lfirst(cell);
+		GraphNode *node = graph_find_node(run->graph, rejecting->node);
+
+		/* A reject table of the user's can hold anything. */
+		if (node == NULL || rejecting->input < 0 || rejecting->input >= graph_counted_inputs(node))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("a reject names port %d of node \"%s\", which the run did not have", rejecting->input,
+						   rejecting->node));
+		if (node->iterator != iterator)
+			continue;
+		graph_add_rejects(node, rejecting->input);
+		flow->rejecting_inputs = lappend(flow->rejecting_inputs, rejecting);
+	}
+	graph_slice(members);
+}
+
+/*
+ * The source of a producer that does not run may be gone, so its old columns
+ * stand in.  One that parses records takes them only for want of any others:
+ * the cure for a reject may have been to change a column's type.
+ */
+bool
+replay_recall_columns(Instance *producer)
+{
+	const RunRecord *original = producer->flow->run->original;
+	SluiceOutput *output = &producer->node.outputs[0];
+	char *columns;
+
+	if (original == NULL || !(producer->plan->skipped || producer->plan->replays))
+		return false;
+	columns = replays_fetch_columns(original->run_id, producer->flow->replayed->number, producer->node.name);
+	if (columns == NULL)
+		return false;
+
+	if (producer->op->reparse == NULL && producer->node.noutputs == 1)
+		output->columns = columns_parse(columns);
+	else if (output->suggested == NULL)
+		output->suggested = columns_parse(columns);
+	return output->columns != NULL;
+}
+
+/* After begin(), when each node holds whatever locks it takes. */
+void
+replay_check(Flow *flow)
+{
+	ListCell *cell;
+
+	foreach(cell, flow->active)
+	{
+		Instance *instance = lfirst(cell);
+		SluiceNode *node = &instance->node;
+		SluiceReplay *replay;
+		MemoryContext caller;
+		int64 later;
+
+		if (node->replay == NULL)
+			continue;
+		if (node->replay_obstacle)
+			graph_refuse_replay(instance->plan->replays,
+								psprintf("They cannot pass node \"%s\". %s", node->name, node->replay_obstacle));
+		if (!node->overwrites)
+			continue;
+		later = replays_later_writer(node->replay->first_run, node->target);
+		if (later != 0)
+			graph_refuse_replay(
+				instance->plan->replays,
+				psprintf(
+					"Run %lld has since written to the table of node \"%s\", and older records must not undo that.",
+					(long long) later, node->name));
+		caller = MemoryContextSwitchTo(node->context);
+		replay = replays_own_writes(node->replay, node->target);
+		replay->first_descriptions = replays_fetch_descriptions(replay->first_run, node->target, true);
+		replay->later_descriptions = replays_fetch_descriptions(replay->first_run, node->target, false);
+		MemoryContextSwitchTo(caller);
+		replay->may_insert = options_get(flow->run->graph->options, "replay_inserts")->boolean;
+		node->replay = replay;
+	}
+}
+
+/* MERGED replay_feed.c: Feed open rejects to the inputs that refused them.
+ *
+ * The rejects of all inputs are merged by source and record number, so that
+ * records meet downstream in the order in which they were first read. */
+
+/* The rejects of one input. */
+typedef struct Feed
+{
+	Instance *instance;
+	Edge *edge; /* NULL for a producer */
+	RejectScan *scan;
+	bool finished;
+	OpenReject next;
+	MemoryContext next_context;
+
+	SavedSource *saved;			/* a producer's latest source */
+	const SluiceSource *source; /* any other node's, or NULL */
+} Feed;
+
+static void
+advance(Feed *feed)
+{
+	MemoryContext caller = MemoryContextSwitchTo(feed->next_context);
+
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextReset(feed->next_context);
+	feed->finished = !rejects_next(feed->scan, &feed->next);
+	if (feed->next.source == NULL)
+		feed->next.source = "";
+	MemoryContextSwitchTo(caller);
+}
+
+static Feed *
+open_feed(Flow *flow, const RejectingInput *rejecting)
+{
+	Run *run = flow->run;
+	Feed *feed = palloc0(sizeof(Feed));
+
+	feed->instance = flow->instances[graph_find_node(run->graph, rejecting->node)->id];
+	if (feed->instance->op->kind != SLUICE_PRODUCER)
+		feed->edge = feed->instance->inputs[rejecting->input];
+	feed->scan = rejects_take(run->original, flow->replayed, rejecting->node, rejecting->input, run->record.run_id);
+	feed->next_context = AllocSetContextCreate(CurrentMemoryContext, "sluice open reject", ALLOCSET_DEFAULT_SIZES);
+	advance(feed);
+	return feed;
+}
+
+static bool
+precedes(const OpenReject *a, const OpenReject *b)
+{
+	int order = strcmp(a->source, b->source);
+
+	return order != 0 ? order < 0 : a->record_no < b->record_no;
+}
+
+static Feed *
+earliest(List *feeds)
+{
+	Feed *first = NULL;
+	ListCell *cell;
+
+	foreach(cell, feeds)
+	{
+		Feed *feed = lfirst(cell);
+
+		if (!feed->finished && (first == NULL || precedes(&feed->next, &first->next)))
+			first = feed;
+	}
+	return first;
+}
+
+static void *
+copy_bytes(const void *bytes, Size length)
+{
+	return memcpy(palloc0(length + 1), bytes, length);
+}
+
+/* Copy up to a batch of a feed's rejects: those of one source that are next in turn. */
+static int
+take_stretch(List *feeds, Feed *feed, OpenReject *rejects)
+{
+	const char *source = pstrdup(feed->next.source);
+	Size bytes = 0;
+	int count = 0;
+
+	do
+	{
+		OpenReject *reject = &rejects[count++];
+		Size record_size = feed->next.record ? VARSIZE(feed->next.record) : 0;
+
+		*reject = feed->next;
+		reject->source = source;
+		reject->raw = copy_bytes(reject->raw ? reject->raw : "", reject->raw_length);
+		if (reject->record)
+			reject->record = copy_bytes(reject->record, record_size);
+		bytes += reject->raw_length + record_size;
+		advance(feed);
+	} while (count < SLUICE_BATCH_ROWS && bytes < SLUICE_BATCH_BYTES && earliest(feeds) == feed &&
+			 strcmp(feed->next.source, source) == 0);
+	return count;
+}
+
+/* -------------------------------------------------------------- from "raw" */
+
+static const SavedSource *
+saved_source(Feed *feed, const char *name)
+{
+	const SluiceNode *node = &feed->instance->node;
+	const Flow *flow = feed->instance->flow;
+	MemoryContext caller = MemoryContextSwitchTo(node->context);
+
+	if (feed->saved == NULL || strcmp(feed->saved->name, name) != 0)
+		feed->saved = replays_fetch_source(flow->run->original->run_id, flow->replayed->number, node->name, name);
+	MemoryContextSwitchTo(caller);
+	if (feed->saved == NULL)
+		graph_refuse_replay(feed->instance->plan, psprintf("The run did not save how to read source \"%s\".", name));
+	return feed->saved;
+}
+
+static void
+feed_raw(Feed *feed, const OpenReject *rejects, int count)
+{
+	Instance *instance = feed->instance;
+	const SavedSource *source = saved_source(feed, rejects[0].source);
+	SluiceRawRecord *records = palloc(count * sizeof(SluiceRawRecord));
+	Call call = instance_enter(instance, instance->node.batch_context);
+
+	for (int i = 0; i < count; i++)
+		records[i] = (SluiceRawRecord){rejects[i].raw, rejects[i].raw_length, rejects[i].line, rejects[i].record_no};
+	instance->op->reparse(&instance->node, source->name, source->description, records, count);
+	instance_leave(instance, &call);
+}
+
+/* ----------------------------------------------------------- from "record" */
+
+static bool
+all_among(List *names, List *others)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+		if (text_position_in(lfirst(cell), others) < 0)
+			return false;
+	return true;
+}
+
+static int32
+source_named(Feed *feed, const char *name)
+{
+	if (name[0] == '\0')
+		return 0;
+	if (feed->source == NULL || strcmp(feed->source->name, name) != 0)
+		feed->source = sluice_add_source(&feed->instance->node, name, NIL);
+	return feed->source->id;
+}
+
+/* An edge's cast rejects a record as it was before, which shows in keys that are not the edge's. */
+static bool
+is_uncast(const Edge *edge, Jsonb *record)
+{
+	return edge->cast && record && doc_type(record) == jbvObject &&
+		   !all_among(doc_keys(record), columns_names(edge->columns));
+}
+
+/* Feed the first records, all cast or all not, and return how many. */
+static int
+feed_records(Feed *feed, const OpenReject *rejects, int count)
+{
+	Edge *edge = feed->edge;
+	bool uncast = is_uncast(edge, rejects[0].record);
+	SluiceBatch *batch = batch_create(edge_columns(edge, uncast)->natts, count);
+	SluiceError *error = NULL;
+	int done;
+
+	for (done = 0; done < count && error == NULL && is_uncast(edge, rejects[done].record) == uncast; done++)
+	{
+		const OpenReject *reject = &rejects[done];
+
+		if (reject->record == NULL)
+			error = error_make(ERRCODE_NULL_VALUE_NOT_ALLOWED, "\"record\" is null");
+		else
+			error = record_from_jsonb(edge_codec(edge, uncast), reject->record, sluice_row_values(batch, done),
+									  sluice_row_nulls(batch, done));
+		batch->origins[done] = (SluiceOrigin){
+			.line = reject->line,
+			.record_no = reject->record_no,
+			.source = source_named(feed, reject->source),
+			.key_was_missing = reject->found_no_row && feed->instance->node.overwrites,
+		};
+		batch->nrows += error == NULL;
+	}
+
+	feed->instance->flow->run->ninjected += done;
+	if (batch->nrows > 0)
+		(uncast ? edge_deliver : edge_inject)(edge, batch);
+	if (error)
+	{
+		Call call = instance_enter(feed->instance, feed->instance->node.batch_context);
+
+		reject_unreadable(edge, rejects[done - 1].record, &batch->origins[done - 1], error);
+		instance_leave(feed->instance, &call);
+	}
+	return done;
+}
+
+void
+replay_feed(Flow *flow)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext stretch_context = AllocSetContextCreate(caller, "sluice replay", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext batch_context = AllocSetContextCreate(caller, "sluice replay batch", ALLOCSET_DEFAULT_SIZES);
+	OpenReject *rejects = palloc(SLUICE_BATCH_ROWS * sizeof(OpenReject));
+	List *feeds = NIL;
+	Feed *feed;
+	ListCell *cell;
+
+	foreach(cell, flow->rejecting_inputs)
+	{
+		const RejectingInput *rejecting = lfirst(cell);
+
+		if (graph_find_node(flow->run->graph, rejecting->node)->phase == flow->phase)
+			feeds = lappend(feeds, open_feed(flow, rejecting));
+	}
+
+	while ((feed = earliest(feeds)) != NULL)
+	{
+		int count;
+
+		MemoryContextSwitchTo(stretch_context);
+		count = take_stretch(feeds, feed, rejects);
+		if (feed->edge == NULL)
+			feed_raw(feed, rejects, count);
+
+		MemoryContextSwitchTo(batch_context);
+		for (int done = 0; feed->edge && done < count; MemoryContextReset(batch_context))
+			done += feed_records(feed, rejects + done, count - done);
+		MemoryContextReset(stretch_context);
+	}
+
+	MemoryContextSwitchTo(caller);
+	foreach(cell, feeds)
+		rejects_end(((Feed *) lfirst(cell))->scan);
+}
+
+/* MERGED replay_save.c: Save what a replay of this run will need: its sources, columns and targets. */
+
+/*
+ * To describe a table, a node may read this many of its rows for each record
+ * that the run has read, which keeps the cost in proportion to the run.  It may
+ * always read a small table, but no more than its memory allows.
+ */
+#define DESCRIBED_ROWS_PER_RECORD 10
+#define DESCRIBED_ROWS_MIN 100000
+#define BYTES_PER_DESCRIBED_ROW 64
+
+static bool
+needs_description(const Run *run, const GraphNode *node)
+{
+	return node->op->describe_target && run->record.run_id != 0 && !run->record.dry_run &&
+		   !options_get(run->graph->options, "replay_inserts")->boolean;
+}
+
+/* Call this between instance_enter() and instance_leave(). */
+static void
+describe_target(Run *run, SluiceNode *node, int64 records)
+{
+	int64 affordable = (int64) memory_limit_kb * 1024 / BYTES_PER_DESCRIBED_ROW;
+	Jsonb *description;
+
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	description = instance_of(node)->op->describe_target(
+		node, Max(DESCRIBED_ROWS_MIN, Min(records * DESCRIBED_ROWS_PER_RECORD, affordable)));
+	PopActiveSnapshot();
+	if (description)
+		replays_add_description(run->saved_nodes, run->record.run_id, node->name, node->target, description);
+}
+
+/*
+ * After the last iteration of a run that has rejects, let each node describe
+ * its table.  One whose table is named by an item has done so in replay_save().
+ */
+void
+replay_describe_targets(Run *run)
+{
+	ListCell *cell;
+
+	if (run->nrejects == run->nundone)
+		return;
+	counts_total(run);
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *plan = lfirst(cell);
+		SluiceNode *node;
+		Call call;
+
+		if (!needs_description(run, plan) || node_needs_item(run, plan) ||
+			(run->original ? !run->took_part[plan->id] : plan->skipped))
+			continue;
+		node = flow_enter_alone(run, plan, &call);
+		describe_target(run, node, run->record.rows_read);
+		if (OidIsValid(node->target) && counts_passed(&run->input_counts[plan->id][0]) > 0)
+			replays_forget_descriptions(run->record.lineage.first_run, node->target);
+		flow_leave_alone(node, &call);
+	}
+}
+
+static void
+save_target(const Run *run, const GraphNode *node)
+{
+	if (OidIsValid(run->targets[node->id].relid))
+		replays_add_target(run->saved_nodes, run->record.run_id, node->name, &run->targets[node->id]);
+}
+
+/* Many iterations may write to one table, which is saved once. */
+static void
+note_target(const Instance *instance)
+{
+	const Run *run = instance->flow->run;
+	const SluiceNode *node = &instance->node;
+	SavedTarget *target = &run->targets[instance->plan->id];
+
+	if (!OidIsValid(node->target) || (counts_passed(&instance->counts[0]) == 0 && !node->emptied))
+		return;
+	if (target->relid != node->target)
+	{
+		save_target(run, instance->plan);
+		*target = (SavedTarget){.relid = node->target};
+	}
+	target->deleted |= node->deleted;
+}
+
+/* As a flow ends; as the run's owner, under whose search_path the names will be read again. */
+void
+replay_save(const Flow *flow)
+{
+	Run *run = flow->run;
+	bool has_rejects = run->nrejects > (run->iteration ? run->iteration->before.rows_rejected : 0);
+	ListCell *cell;
+
+	foreach(cell, flow->sources)
+	{
+		const Source *source = lfirst(cell);
+
+		if (source->has_rejects)
+			replays_add_source(run->saved_sources, run->record.run_id, flow->iteration, &source->saved);
+	}
+	foreach(cell, flow->members)
+	{
+		Instance *instance = lfirst(cell);
+		TupleDesc columns = instance->ports[0].columns;
+
+		if (has_rejects && instance->op->kind == SLUICE_PRODUCER && columns != NULL && columns->natts > 0)
+			replays_add_columns(run->saved_nodes, run->record.run_id, flow->iteration, instance->node.name,
+								columns_format(columns));
+		note_target(instance);
+		if (has_rejects && OidIsValid(instance->node.target) && needs_description(run, instance->plan) &&
+			node_needs_item(run, instance->plan))
+		{
+			Call call = instance_enter(instance, instance->node.batch_context);
+
+			counts_total(run);
+			describe_target(run, &instance->node, run->record.rows_read - run->iteration->before.rows_read);
+			instance_leave(instance, &call);
+		}
+	}
+}
+
+/* With writes that are to stand. */
+void
+replay_store(const Run *run)
+{
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+
+		save_target(run, node);
+		run->targets[node->id].relid = InvalidOid;
+	}
+	spool_copy(run->saved_sources);
+	spool_copy(run->saved_nodes);
+}

@@ -1,0 +1,731 @@
+/*
+ * state.c
+ *	  The state of a run's graph: who may change it, and when it is written.
+ *
+ * A run that ends early may leave commits behind, so each commit must leave a
+ * state that the next run can go on from.  That is why a full run forgets the
+ * old state and records its baseline at its start, not at its end.
+ *
+ * A graph has a state for each set of values of the parameters that affect its
+ * data.  Version 0.1.0 kept one for all values.  That one stays as it is, and
+ * each set of values that it may have served goes on from it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_target.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "catalog/graphs.h"
+#include "core/document.h"
+#include "core/text.h"
+#include "executor/state.h"
+#include "graph/params.h"
+
+/* MERGED state.c */
+
+bool
+state_is_saved(const Run *run)
+{
+	return run->record.graph->name != NULL && run->record.run_id != 0 && run->original == NULL && !run->graph->tapped;
+}
+
+/* ---------------------------------------------------------------- choosing */
+
+static void
+go_on_from_shared_state(Run *run, Baseline *shared)
+{
+	RunState *state = run->state;
+
+	if (!state->has_state || JB_ROOT_COUNT(run->graph->params) == 0)
+		state->baseline = shared;
+	else if (JB_ROOT_COUNT(state->params) == 0 || state_may_have_served(run->record.graph->name, state->params))
+	{
+		state->baseline = shared;
+		if (state_is_saved(run))
+			shared->state_id = NO_STATE;
+	}
+}
+
+/* Find the state for the run's parameters.  This writes nothing. */
+void
+state_find(Run *run)
+{
+	RunState *state = run->state;
+	const char *graph = run->record.graph->name;
+	Baseline *shared = NULL;
+	bool has_states;
+	List *names = state_param_names(graph, &has_states);
+	ListCell *cell;
+
+	/* All states go by the same parameters, so that the values of a run fit only one. */
+	if (state->has_state)
+		state->params = state_params_values(run, list_concat(names, doc_keys(state->params)));
+	state->is_first = !has_states;
+	foreach(cell, state_fetch_baselines(graph, state->params))
+	{
+		Baseline *baseline = lfirst(cell);
+
+		if (baseline->params == NULL)
+			shared = baseline;
+		else if (state->baseline == NULL)
+			state->baseline = baseline;
+		else if (state->has_state)
+			state->rivals = lappend(state->rivals, baseline);
+	}
+	if (state->baseline == NULL && shared != NULL)
+		go_on_from_shared_state(run, shared);
+
+	state->id = state->baseline ? state->baseline->state_id : NO_STATE;
+	state->spares = state->baseline && state->baseline->spares;
+	if (state->id == NO_STATE && state_is_saved(run))
+		state->id = state->is_first ? FIRST_STATE : run->record.run_id;
+}
+
+/* Begin an incremental run. */
+void
+state_resume(Run *run)
+{
+	RunState *state = run->state;
+	Baseline *baseline = state->baseline;
+	const char *graph = run->record.graph->name;
+
+	if (baseline->state_id == NO_STATE)
+	{
+		baseline->state_id = state->id;
+		baseline->params = state->params;
+		baseline->inherits = true;
+		state_store_baseline(graph, run->record.run_id, baseline);
+		state_inherit(graph, state->id);
+	}
+	else if (baseline->params == NULL || JB_ROOT_COUNT(state->params) > 0)
+		state_add_params(graph, state->id, state->params);
+}
+
+/* The Baselines of the other states whose runs write to the same table through this node. */
+List *
+state_others_in_table(const Run *run, const GraphNode *writer)
+{
+	Jsonb *values = state_params_values(run, state_params_in_templates(writer));
+	List *baselines;
+	ListCell *cell;
+
+	if (JB_ROOT_COUNT(run->graph->params) == 0)
+		return NIL;
+	baselines = state_fetch_baselines(run->record.graph->name, values);
+	foreach(cell, baselines)
+	{
+		const Baseline *baseline = lfirst(cell);
+
+		if (baseline->state_id == run->state->id || (baseline->params == NULL && JB_ROOT_COUNT(values) > 0))
+			baselines = foreach_delete_current(baselines, cell);
+	}
+	return baselines;
+}
+
+/* ------------------------------------------------------------------- nodes */
+
+void
+state_describe(Instance *instance)
+{
+	SluiceNode *node = &instance->node;
+	const Run *run = instance->flow->run;
+	const RunState *state = run->state;
+	const NodeTraits *traits;
+
+	node->op = instance->op;
+	if (instance->plan->iterator && run->iteration)
+	{
+		node->iterator = &run->iteration->iterator->node;
+		node->item = run->iteration->item;
+	}
+	if (state == NULL)
+		return;
+	traits = &state->nodes[instance->plan->id];
+	node->state_id = state->id;
+	node->inherits_state = run->record.mode != SLUICE_FULL && state->baseline && state->baseline->inherits;
+	node->feeds_append = traits->feeds_append;
+	node->feeds_merge = traits->feeds_merge;
+	node->feeds_overwrite = traits->feeds_overwrite;
+
+	/* The sum of a tail can be appended to that of the rest, but must not take its place. */
+	node->needs_whole_items = traits->needs_whole_items || (traits->feeds_summary && traits->feeds_overwrite);
+}
+
+Jsonb *
+state_get(SluiceNode *node)
+{
+	const Run *run = instance_of(node)->flow->run;
+
+	/* A full run that saves none has not forgotten it either.  Old rejects go on from what their run left. */
+	if (node->graph == NULL || run->checking ||
+		(run->record.mode == SLUICE_FULL && !node->saves_state && node->replay == NULL))
+		return NULL;
+	return state_fetch_node(node->graph, node->state_id, node->name);
+}
+
+void
+state_set(SluiceNode *node, Jsonb *state)
+{
+	if (node->saves_state)
+		state_store_node(node->graph, node->state_id, node->name, state);
+}
+
+/*
+ * To empty a table is to take the rows of other states with it.  Those must
+ * then load theirs again, without emptying the table in their turn.
+ */
+static bool
+may_empty_table(const Run *run, const GraphNode *writer)
+{
+	List *others = state_others_in_table(run, writer);
+	ListCell *cell;
+
+	if (run->state->spares)
+		return others == NIL;
+	foreach(cell, others)
+		state_note_outdated(run->record.graph->name, ((const Baseline *) lfirst(cell))->state_id);
+	return true;
+}
+
+bool
+state_claim_table(SluiceNode *node, Oid table)
+{
+	Run *run = instance_of(node)->flow->run;
+	const GraphNode *plan = instance_of(node)->plan;
+
+	if (!node->rebuilding)
+		return false;
+
+	/* None of a member's nodes replaces its table. */
+	if (run->in_crew)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		run->owed.claims = list_append_unique_oid(run->owed.claims, table);
+		MemoryContextSwitchTo(caller);
+		return false;
+	}
+	if (!run->locked)
+		return true;
+	return state_claim(node->graph, node->state_id, table, run->record.run_id) &&
+		   (!replaces_on_full(run->state->nodes[plan->id].writing) || may_empty_table(run, plan));
+}
+
+/* ------------------------------------------------------------ transactions */
+
+/* This is done again at each step, since a failed iteration may have taken it back. */
+static void
+save_params(const Run *run)
+{
+	if (run->state->params_grew)
+		state_add_params(run->record.graph->name, run->state->id, run->state->params);
+}
+
+/*
+ * Once in each transaction.  It holds the lock to the transaction's end, and it
+ * fails a later run whose snapshot does not show what this one is writing.
+ */
+static void
+mark_transaction(Run *run)
+{
+	if (run->in_crew)
+		return;
+	save_params(run);
+	if (TransactionIdIsCurrentTransactionId(run->marked_by))
+		return;
+	state_lock_graph(run->record.graph->name, false);
+	state_touch_graph(run->record.graph);
+	run->marked_by = GetCurrentTransactionId();
+}
+
+/* Wait for any other run of the graph.  The session's lock outlasts a background run's commits. */
+void
+state_lock(Run *run)
+{
+	state_lock_graph(run->record.graph->name, true);
+	run->locked = true;
+	mark_transaction(run);
+}
+
+/* Whatever the outcome. */
+void
+state_unlock(Run *run)
+{
+	if (run->locked)
+		state_unlock_graph(run->record.graph->name);
+	run->locked = false;
+}
+
+void
+state_begin_full(Run *run)
+{
+	RunState *state = run->state;
+	const char *graph = run->record.graph->name;
+	Baseline baseline = {
+		.state_id = state->id,
+		.params = state->params,
+		.outline = graph_outline(run->graph),
+		.unfinished = run->locked,
+		.delivered = state->baseline && state->baseline->delivered,
+		.spares = state->spares,
+	};
+	ListCell *cell;
+
+	foreach(cell, state->rivals)
+	{
+		baseline.delivered |= ((const Baseline *) lfirst(cell))->delivered;
+		state_drop(graph, ((const Baseline *) lfirst(cell))->state_id);
+	}
+	if (run->locked && state->baseline)
+		state_forget(graph, state->id);
+	state_store_baseline(graph, run->record.run_id, &baseline);
+}
+
+/* The records of a phase have flowed. */
+void
+state_end_phase(const Flow *flow)
+{
+	Run *run = flow->run;
+	ListCell *cell;
+
+	if (!run->locked)
+		return;
+	state_params_check_new_value(flow);
+	mark_transaction(run);
+	foreach(cell, flow->active)
+	{
+		const Instance *instance = lfirst(cell);
+
+		if (instance->op->kind == SLUICE_CONSUMER && run->incremental_sources[instance->plan->id] &&
+			counts_passed(instance->counts) > 0)
+		{
+			if (run->in_crew)
+				run->owed.delivery = true;
+			else
+				state_note_delivery(run->record.graph->name, run->state->id);
+			return;
+		}
+	}
+}
+
+/* An iterator may save state for an item that failed, when no phase has ended. */
+void
+state_end_item(Run *run)
+{
+	if (run->locked)
+		mark_transaction(run);
+}
+
+void
+state_end_run(Run *run)
+{
+	if (!run->locked)
+		return;
+	mark_transaction(run);
+	if (run->rebuilding && run->nfailed == 0)
+		state_finish_full(run->record.graph->name, run->state->id);
+}
+
+/*
+ * The members of a crew work under their run's lock.  They write the rows that
+ * they have in common only in their turn to commit, so as not to wait for each other.
+ */
+void
+state_settle(Run *run)
+{
+	ListCell *cell;
+
+	if (!run->locked)
+		return;
+	state_touch_graph(run->record.graph);
+	save_params(run);
+	if (run->owed.delivery)
+		state_note_delivery(run->record.graph->name, run->state->id);
+	foreach(cell, run->owed.claims)
+		state_claim(run->record.graph->name, run->state->id, lfirst_oid(cell), run->record.run_id);
+}
+
+/* MERGED state_params.c: Which parameters affect data, so that a graph's state is kept by their values.
+ *
+ * One that is wrongly left out loses records, because one value's run takes
+ * them from the others.  One that is wrongly counted loads everything again
+ * for each new value.
+ *
+ * Paths and table names show their parameters.  A function or a view can hide
+ * a call of sluice.param(), so those are noted as the nodes make them. */
+
+/* Of those among these names that the graph declares.  As text, 1 and "1" are one value. */
+Jsonb *
+state_params_values(const Run *run, List *names)
+{
+	Jsonb *values = doc_parse("{}");
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		const char *name = lfirst(cell);
+		const char *value;
+
+		if (doc_field(run->graph->params, name) == NULL)
+			continue;
+		value = params_get(run->record.params, name);
+		values = doc_with(values, name, value ? doc_string(value) : doc_parse("null"));
+	}
+	return values;
+}
+
+/* The name of an output file does not count, since each run's increment needs another. */
+List *
+state_params_in_templates(const GraphNode *node)
+{
+	List *names = NIL;
+
+	for (int i = 0; node->options && node->options->table && node->options->table[i].name; i++)
+	{
+		const SluiceOption *option = &node->options->table[i];
+		const SluiceValue *value = &node->options->values[i];
+
+		if (value->json != NULL && !option->neutral &&
+			(option->type == SLUICE_OPTION_TABLE ||
+			 (option->type == SLUICE_OPTION_PATH && node->op->kind != SLUICE_CONSUMER)))
+			names = list_concat(names, params_mentioned(value->text));
+	}
+	return names;
+}
+
+/* Returns true if that has marked another node. */
+static bool
+spread_mark(NodeTraits *traits, const GraphNode *from, const GraphNode *to)
+{
+	if (!traits[from->id].affects_state || traits[to->id].affects_state)
+		return false;
+	traits[to->id].affects_state = true;
+	return true;
+}
+
+static void
+spread_marks(const Graph *graph, NodeTraits *traits, bool downstream)
+{
+	bool found;
+
+	/* An iterator may stand after its nodes. */
+	do
+	{
+		found = false;
+		for (int i = 0; i < list_length(graph->nodes); i++)
+		{
+			const GraphNode *node = list_nth(graph->nodes, downstream ? i : list_length(graph->nodes) - 1 - i);
+			ListCell *cell;
+
+			foreach(cell, node->inputs)
+			{
+				const GraphNode *input = ((const GraphEdge *) lfirst(cell))->from;
+
+				found |= downstream ? spread_mark(traits, input, node) : spread_mark(traits, node, input);
+			}
+			if (node->iterator)
+				found |=
+					downstream ? spread_mark(traits, node->iterator, node) : spread_mark(traits, node, node->iterator);
+		}
+	} while (found);
+}
+
+/* The nodes that matter are those with state, those that get their records, and all that feed either. */
+void
+state_params_survey(Run *run)
+{
+	RunState *state = run->state;
+	List *names = NIL;
+	ListCell *cell;
+
+	for (int id = 0; id < list_length(run->graph->nodes); id++)
+		state->nodes[id].affects_state = state->nodes[id].has_state;
+	spread_marks(run->graph, state->nodes, true);
+	spread_marks(run->graph, state->nodes, false);
+	foreach(cell, run->graph->nodes)
+		if (state->nodes[foreach_current_index(cell)].affects_state)
+			names = list_concat(names, state_params_in_templates(lfirst(cell)));
+	state->params = state_params_values(run, names);
+}
+
+/* ------------------------------------------------------------------ labels */
+
+/* The SQL that a node has for an option, or "". */
+static const char *
+option_sql(const GraphNode *node, const char *name)
+{
+	const SluiceValue *value;
+
+	if (node->options == NULL || node->options->table == NULL || !options_include(node->options->table, name))
+		return "";
+	value = options_get(node->options, name);
+	if (value->json == NULL)
+		return "";
+	return value->text ? value->text : doc_text(value->json);
+}
+
+static bool
+is_word_char(char c)
+{
+	return isalnum((unsigned char) c) || c == '_' || IS_HIGHBIT_SET(c);
+}
+
+static bool
+mentions_any(const char *sql, List *words)
+{
+	ListCell *cell;
+
+	foreach(cell, words)
+	{
+		const char *word = lfirst(cell);
+
+		for (const char *at = strcasestr(sql, word); at != NULL; at = strcasestr(at + 1, word))
+			if ((at == sql || !is_word_char(at[-1])) && !is_word_char(at[strlen(word)]))
+				return true;
+	}
+	return false;
+}
+
+/* The query of a sql node, as parsed; or NULL. */
+static SelectStmt *
+query_of(const GraphNode *node)
+{
+	List *statements =
+		node->op->kind == SLUICE_TRANSFORM ? raw_parser(option_sql(node, "query"), RAW_PARSE_DEFAULT) : NIL;
+	Node *statement = statements ? linitial_node(RawStmt, statements)->stmt : NULL;
+
+	return statement && IsA(statement, SelectStmt) ? (SelectStmt *) statement : NULL;
+}
+
+/* Does a parse tree have one of these words, as a column's name or a quoted literal? */
+static bool
+tree_mentions(Node *tree, void *words)
+{
+	if (tree == NULL)
+		return false;
+	if (IsA(tree, ColumnRef) && IsA(llast(((ColumnRef *) tree)->fields), String))
+		return mentions_any(strVal(llast(((ColumnRef *) tree)->fields)), words);
+	if (IsA(tree, A_Const) && IsA(&((A_Const *) tree)->val, String))
+		return mentions_any(quote_literal_cstr(strVal(&((A_Const *) tree)->val)), words);
+	return raw_expression_tree_walker(tree, tree_mentions, words);
+}
+
+/* The same, for its conditions alone. */
+static bool
+tree_chooses_by(Node *tree, void *words)
+{
+	if (tree == NULL)
+		return false;
+	if (IsA(tree, SelectStmt) && (tree_mentions(((SelectStmt *) tree)->whereClause, words) ||
+								  tree_mentions(((SelectStmt *) tree)->havingClause, words)))
+		return true;
+	if (IsA(tree, JoinExpr) && tree_mentions(((JoinExpr *) tree)->quals, words))
+		return true;
+	if (IsA(tree, FuncCall) && tree_mentions(((FuncCall *) tree)->agg_filter, words))
+		return true;
+	if (IsA(tree, CaseExpr) && tree_mentions((Node *) ((CaseExpr *) tree)->arg, words))
+		return true;
+	if (IsA(tree, CaseExpr))
+	{
+		ListCell *cell;
+
+		foreach(cell, ((CaseExpr *) tree)->args)
+			if (tree_mentions((Node *) lfirst_node(CaseWhen, cell)->expr, words))
+				return true;
+	}
+	return raw_expression_tree_walker(tree, tree_chooses_by, words);
+}
+
+/* Does a query have the literal in its outermost select list, and nowhere else? */
+static bool
+only_selects(const SelectStmt *query, List *literal)
+{
+	SelectStmt rest = *query;
+
+	rest.targetList = rest.groupClause = NIL;
+	return tree_mentions((Node *) query->targetList, literal) && !tree_mentions((Node *) &rest, literal);
+}
+
+/* The columns of a node's select list that are made from any of these words. */
+static List *
+columns_made_from(const GraphNode *node, List *words)
+{
+	char *sql = psprintf("SELECT %s", option_sql(node, "select"));
+	List *columns = NIL;
+	const SelectStmt *query = words != NIL ? query_of(node) : NULL;
+	List *targets;
+	ListCell *cell;
+
+	foreach(cell, query ? query->targetList : NIL)
+	{
+		const ResTarget *target = lfirst(cell);
+
+		if (tree_mentions(target->val, words))
+			columns = lappend(columns, target->name ? target->name : FigureColname(target->val));
+	}
+	if (!mentions_any(sql, words))
+		return columns;
+	targets = castNode(SelectStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt)->targetList;
+	for (int i = list_length(targets) - 1; i >= 0; i--)
+	{
+		const ResTarget *target = list_nth(targets, i);
+
+		if (mentions_any(sql + target->location, words))
+			columns = lappend(columns, target->name ? target->name : FigureColname(target->val));
+		sql[target->location] = '\0';
+	}
+	return columns;
+}
+
+static bool
+has_condition_on(const GraphNode *node, List *words)
+{
+	return mentions_any(option_sql(node, "where"), words) || mentions_any(option_sql(node, "on"), words) ||
+		   tree_chooses_by((Node *) query_of(node), words);
+}
+
+/*
+ * Does the node only add the parameter to its records, as a column by which no
+ * later node chooses among them?  Such a label may change with every run.
+ */
+static bool
+is_label(const Graph *graph, const GraphNode *node, const char *name)
+{
+	List *literal = list_make1(quote_literal_cstr(name));
+	const SelectStmt *query = query_of(node);
+	List **labels; /* by node: the columns that it passes the value on in */
+	ListCell *cell;
+
+	if (node->op->kind != SLUICE_TRANSFORM || has_condition_on(node, literal))
+		return false;
+	if (query ? !only_selects(query, literal) : option_sql(node, "select")[0] == '\0')
+		return false;
+	labels = palloc0(list_length(graph->nodes) * sizeof(List *));
+	labels[node->id] = columns_made_from(node, literal);
+	for_each_from(cell, graph->nodes, node->id + 1)
+	{
+		const GraphNode *later = lfirst(cell);
+		List *arriving = NIL;
+		ListCell *input;
+
+		foreach(input, later->inputs)
+			arriving = list_concat_unique_ptr(arriving, labels[((const GraphEdge *) lfirst(input))->from->id]);
+		if (has_condition_on(later, arriving))
+			return false;
+		labels[later->id] = list_concat(arriving, columns_made_from(later, arriving));
+	}
+	return true;
+}
+
+/* Has another state delivered records whose parameters differ only in those that this node alone uses? */
+static bool
+other_value_has_delivered(const Run *run, const NodeTraits *traits)
+{
+	List *others = doc_keys(run->state->params);
+	List *used_elsewhere = NIL;
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const NodeTraits *other = &run->state->nodes[foreach_current_index(cell)];
+
+		if (other->affects_state)
+			used_elsewhere = list_concat(used_elsewhere, state_params_in_templates(lfirst(cell)));
+		if (other != traits)
+			used_elsewhere = list_concat(used_elsewhere, other->params_seen);
+	}
+	foreach(cell, others)
+		if (text_position_in(lfirst(cell), traits->params_seen) >= 0 &&
+			text_position_in(lfirst(cell), used_elsewhere) < 0)
+			others = foreach_delete_current(others, cell);
+	if (list_length(others) == (int) JB_ROOT_COUNT(run->state->params))
+		return false;
+	foreach(cell, state_fetch_baselines(run->record.graph->name, state_params_values(run, others)))
+	{
+		const Baseline *baseline = lfirst(cell);
+
+		if (baseline->state_id != run->state->id && baseline->delivered)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Whether a function chooses records by a parameter or only labels them shows in
+ * what it does.  If a new value starts from the beginning and no node drops a
+ * record, then those that another value has delivered are being appended again.
+ */
+void
+state_params_check_new_value(const Flow *flow)
+{
+	Run *run = flow->run;
+	ListCell *cell;
+
+	if (run->record.mode_reason == NULL || run->state->baseline != NULL || run->state->is_first)
+		return;
+	foreach(cell, flow->active)
+	{
+		const Instance *instance = lfirst(cell);
+
+		for (int input = 0; instance->plan->outputs != NIL && input < list_length(instance->plan->inputs); input++)
+			if (instance->counts[input].dropped > 0)
+				return;
+	}
+	foreach(cell, flow->active)
+	{
+		const Instance *instance = lfirst(cell);
+		const NodeTraits *traits = &run->state->nodes[instance->plan->id];
+
+		if (!instance->op->keeps_state || instance->op->kind != SLUICE_TRANSFORM || !traits->feeds_append ||
+			traits->params_seen == NIL || instance->counts->in == 0 || !other_value_has_delivered(run, traits))
+			continue;
+		run->blame.node = instance->plan->name;
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a new value of a parameter would append again what node \"%s\" has already delivered",
+				   run->incremental_sources[instance->plan->id]->name),
+			errdetail("The function reads the parameter, so each of its values has a state of its own."),
+			errhint(
+				"If the value is only a label, add it as a column in a \"map\", or use \"run_id\". If each value is to get all records, make its first run with mode => 'full'."));
+	}
+}
+
+/*
+ * The node that is at work has asked for a parameter, which it may do for every
+ * record.  What a table's defaults and triggers ask for is a label.
+ */
+void
+state_note_param(Run *run, const char *name)
+{
+	RunState *state = run->state;
+	const Instance *instance = run->flow ? run->flow->current : NULL;
+	NodeTraits *traits;
+	MemoryContext caller;
+	ListCell *cell;
+
+	/* A node that is only asked a question before the run has no phase. */
+	if (instance == NULL || !run->locked || run->flow->phase < 0 || instance->op->kind == SLUICE_CONSUMER)
+		return;
+	traits = &state->nodes[instance->plan->id];
+	if (!traits->affects_state)
+		return;
+	foreach(cell, traits->params_seen)
+		if (strcmp(lfirst(cell), name) == 0)
+			return;
+	if (doc_field(instance->flow->params, name) == NULL)
+		return;
+
+	caller = MemoryContextSwitchTo(run->context);
+	if (doc_field(run->graph->params, name) != NULL && doc_field(state->params, name) == NULL &&
+		!is_label(run->graph, instance->plan, name))
+	{
+		state->params = state_params_values(run, lappend(doc_keys(state->params), pstrdup(name)));
+		state->params_grew = true;
+	}
+	traits->params_seen = lappend(traits->params_seen, pstrdup(name));
+	MemoryContextSwitchTo(caller);
+}

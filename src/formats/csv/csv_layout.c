@@ -1,0 +1,507 @@
+/*
+ * csv_layout.c
+ *	  Settle, from its first records, how a delimited file is laid out.
+ *
+ * The front of the file is split once with each possible delimiter, and a
+ * header is sought in each trial.  compare_trials() drops those that the sample
+ * contradicts.  If two are left that give different fields, the run fails.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "core/text.h"
+#include "formats/csv/csv_layout.h"
+#include "values/ascii.h"
+
+/* Keeps the sample of a very wide file small. */
+#define SAMPLE_FIELDS (4 * CSV_MAX_FIELDS)
+
+static const char usual_delimiters[] = ",;\t|";
+
+#define delimiter_bit(c) (1 << (strchr(usual_delimiters, c) - usual_delimiters))
+#define SPACED_COMMA (1 << lengthof(usual_delimiters))
+
+typedef struct Trial
+{
+	CsvDialect dialect;
+	Sample sample;
+	RawRecord misquoted; /* the first record, if text follows a closing quote in it */
+	int64 crowded_line;	 /* that of the first record, if it has too many fields */
+	int nseen;			 /* the records sampled, malformed ones too */
+
+	/* For each record, a bit for each usual delimiter that it holds with no evident reason. */
+	uint8 strays[SAMPLE_RECORDS];
+	bool has_number;
+
+	Header header;
+	int width;	   /* the number of fields that a record should have */
+	int nfitting;  /* the records below the header that do */
+	int nsplit;	   /* the records in which the delimiter occurs */
+	bool is_table; /* it gives several fields, and at least half of the records fit */
+} Trial;
+
+/* ---------------------------------------------------------------- sampling */
+
+SampleRecord
+csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk *chunk, const CsvRecord *record)
+{
+	SampleRecord result = {
+		.line = record->line,
+		.fields = palloc(sizeof(FieldText) * record->nfields),
+		.nfields = record->nfields,
+		.error = record->ascii ? NULL : input_check_text(input, chunk->data + record->start, record->length),
+	};
+
+	for (int field = 0; field < record->nfields; field++)
+	{
+		FieldText text = csv_field_text(dialect, chunk->data, chunk->fields[record->first_field + field]);
+
+		if (result.error != NULL)
+		{
+			text.data = text_excerpt(text.data, text.length);
+			text.length = (int) strlen(text.data);
+		}
+		result.fields[field] = text;
+		if (text.length > 0)
+			result.nfilled++;
+	}
+	return result;
+}
+
+/* Note which delimiters the last record holds, other than inside quotes or as the comma of a number. */
+static void
+find_strays(Trial *trial, const CsvField *fields)
+{
+	const SampleRecord *record = &trial->sample.records[trial->sample.nrecords];
+	uint8 strays = 0;
+
+	for (int field = 0; field < record->nfields; field++)
+	{
+		char *text = pnstrdup(record->fields[field].data, record->fields[field].length);
+		char *comma = strchr(text, ',');
+		bool is_number = text[0] != '\0' && text[strspn(text, "0123456789+-.,:/()% ")] == '\0' &&
+						 (comma == NULL || (comma > text && is_digit(comma[-1]) && is_digit(comma[1]) &&
+											strchr(comma + 1, ',') == NULL));
+
+		trial->has_number |= is_number;
+		for (const char *next = text;
+			 !fields[field].quoted && !is_number && (next = strpbrk(next, usual_delimiters)) != NULL; next++)
+			strays |= next[0] == ',' && next[1] == ' ' ? SPACED_COMMA : delimiter_bit(*next);
+		pfree(text);
+	}
+	trial->strays[trial->sample.nrecords] = strays;
+}
+
+static void
+take_sample(const Body *body, int64 line, CsvChunk *chunk, Trial *trial)
+{
+	const Input *input = body->input;
+	Sample *sample = &trial->sample;
+	CsvScanner scanner;
+	Size offset = 0;
+	int nfields = 0;
+	bool after_blank = false;
+
+	*sample = (Sample){.records = palloc(sizeof(SampleRecord) * SAMPLE_RECORDS)};
+	trial->nseen = 0;
+	csv_scanner_init(&scanner, &trial->dialect, line);
+	while (sample->nrecords < SAMPLE_RECORDS && nfields < SAMPLE_FIELDS)
+	{
+		const CsvRecord *record = &chunk->records[0];
+
+		CHECK_FOR_INTERRUPTS();
+		csv_scan(&scanner, input->data + offset, body_length(body) - offset, input->at_end, 1, chunk);
+		if (chunk->nrecords == 0)
+			break;
+		offset += chunk->consumed;
+
+		if (record->status == CSV_COMMENT || csv_record_is_blank(chunk, record) ||
+			(record->status == CSV_OK && csv_fields_are_empty(chunk->fields + record->first_field, record->nfields)))
+		{
+			after_blank = true;
+			continue;
+		}
+		if (record->status == CSV_OK)
+		{
+			sample->records[sample->nrecords] = csv_sample_record(input, &trial->dialect, chunk, record);
+			find_strays(trial, chunk->fields + record->first_field);
+			sample->records[sample->nrecords++].after_blank = after_blank;
+			nfields += record->nfields;
+		}
+		else if (record->status == CSV_TEXT_AFTER_QUOTE && trial->nseen == 0)
+			trial->misquoted = (RawRecord){record->line, chunk->data + record->start, record->length};
+		else if (record->status == CSV_TOO_MANY_FIELDS && trial->nseen == 0)
+			trial->crowded_line = record->line;
+		after_blank = false;
+		trial->nseen++;
+	}
+}
+
+/* Excel takes a first line such as "sep=;" for the name of the delimiter.  Skip that, and return the name or NULL. */
+static char *
+take_sep_line(Body *body, int64 *line)
+{
+	const char *text = body->input->data;
+	uint32 length;
+	uint32 full_length;
+	char *sep;
+
+	if (!body_measure_line(body, 0, body_length(body), &length, &full_length) || length < strlen("sep=;"))
+		return NULL;
+	sep = pnstrdup(text, length);
+	if (sep[0] == '"' && strlen(sep) >= strlen("\"sep=;\"") && sep[6] == '"')
+		memmove(sep + 6, sep + 7, strlen(sep + 6));
+	sep += sep[0] == '"';
+	if (pg_strncasecmp(sep, "sep=", 4) != 0 || sep[4] == '\0' || IS_HIGHBIT_SET(sep[4]) ||
+		isalnum((unsigned char) sep[4]) || sep[4] == body->request->options->dialect.quote ||
+		sep[5 + strspn(sep + 5, usual_delimiters)] != '\0')
+		return NULL;
+	*line = body_skip_lines(body, *line, 1);
+	return pnstrdup(sep + 4, 1);
+}
+
+/* Sample the file with each possible delimiter, looking further while records are too long to show. */
+static List *
+sample_trials(Body *body, int64 *line, CsvChunk *chunk)
+{
+	Input *input = body->input;
+	const CsvDialect *given = &body->request->options->dialect;
+	const char *named;
+	List *trials = NIL;
+	ListCell *cell;
+
+	body_require(body, SAMPLE_BYTES);
+	named = take_sep_line(body, line);
+	if (given->delimiter != NULL)
+		named = given->delimiter;
+	else if (named != NULL)
+		reasons_add(body->request->reasons, "The delimiter is \"%s\", because a line above the table says so.", named);
+	for (const char *next = usual_delimiters; *next != '\0' && (named == NULL || trials == NIL); next++)
+	{
+		Trial *trial = palloc0(sizeof(Trial));
+
+		trial->dialect = *given;
+		trial->dialect.delimiter = named != NULL ? named : pnstrdup(next, 1);
+		if (named != NULL || *next != given->quote)
+			trials = lappend(trials, trial);
+	}
+
+	for (;;)
+	{
+		int fewest = PG_INT32_MAX;
+		int most = 0;
+
+		foreach(cell, trials)
+		{
+			Trial *trial = lfirst(cell);
+
+			take_sample(body, *line, chunk, trial);
+			fewest = Min(fewest, trial->nseen);
+			most = Max(most, trial->nseen);
+		}
+		if (fewest >= 2 || input->at_end || (most > 0 && body_length(body) > input->max_record_size))
+			return trials;
+		body_refill(body, *line);
+	}
+}
+
+/* ---------------------------------------------------------------- choosing */
+
+/* Find the trial's header and width, and count the records that bear them out. */
+static void
+measure_trial(const ReadRequest *request, const NameMatcher *matcher, Trial *trial, int min_names)
+{
+	const Sample *sample = &trial->sample;
+	int first;
+	int needed;
+
+	trial->header = header_find(request, matcher, sample, min_names);
+	first = trial->header.record + 1;
+	if (first > 0)
+		trial->width = sample->records[first - 1].nfields;
+	else
+		trial->width = request->columns != NULL ? request->columns->natts : sample_usual_width(sample, 0);
+
+	/* The records need not have the header's trailing delimiters. */
+	for (needed = trial->width; first > 0 && sample->records[first - 1].fields[needed - 1].length == 0;)
+		needed--;
+	for (int i = 0; i < sample->nrecords; i++)
+	{
+		const SampleRecord *record = &sample->records[i];
+
+		trial->nsplit += record->nfields > 1;
+		if (i >= first && record->nfields >= needed)
+			trial->nfitting += sample_record_ends_at(record, trial->width);
+		else if (i >= first)
+			trial->nfitting += request->options->pad_short_records && record->nfields > 1;
+	}
+	trial->is_table = trial->width > 1 && 2 * trial->nfitting >= trial->nseen - first;
+}
+
+/* Without a header, do most records have values of the columns' types? */
+static bool
+is_well_typed(const ReadRequest *request, const Trial *trial)
+{
+	int count = 0;
+	bool typed;
+
+	for (int i = 0; i < trial->sample.nrecords && trial->header.record < 0; i++)
+		count += sample_record_fits(request, &trial->sample.records[i], &typed);
+	return 2 * count > trial->sample.nrecords;
+}
+
+/* Read as in "a", do the data account for every delimiter of "b"?  A few titles may hold anything. */
+static bool
+accounts_for(const Trial *a, const Trial *b)
+{
+	int ntitles = 0;
+	int mask = delimiter_bit(b->dialect.delimiter[0]);
+
+	/* A comma and a space are punctuation between tabs, or where other fields are numbers. */
+	if (b->dialect.delimiter[0] == ',' && a->dialect.delimiter[0] != '\t' && !a->has_number)
+		mask |= SPACED_COMMA;
+
+	/* A single column must have a header, or "1,5" could never be two fields. */
+	if (!a->is_table && !(a->width == 1 && a->header.record == 0 && b->header.record < 0 && b->nsplit < b->nseen))
+		return false;
+	for (int i = 0; i < a->sample.nrecords; i++)
+	{
+		if (i != a->header.record && (a->strays[i] & mask) != 0 && (i > a->header.record || ++ntitles > a->nfitting))
+			return false;
+	}
+	return b->nsplit > 0 && a->nfitting > 0 && a->nseen <= a->sample.nrecords + a->nfitting / 2;
+}
+
+/* Positive if the sample contradicts "b", negative if it contradicts "a", and zero if neither. */
+static int
+compare_trials(const ReadRequest *request, const Trial *a, const Trial *b)
+{
+	int order = a->header.match.nmatched - b->header.match.nmatched;
+
+	if (order == 0 && a->is_table && b->is_table)
+		order = is_well_typed(request, a) - is_well_typed(request, b);
+	if (order == 0)
+		order = accounts_for(a, b) - accounts_for(b, a);
+	if (order == 0)
+		order = a->is_table - b->is_table;
+	if (order != 0)
+		return order;
+
+	/* A delimiter that some lines lack gives way to one that they have. */
+	if (a->is_table)
+		return (b->nseen - b->nsplit) - (a->nseen - a->nsplit);
+
+	/* Neither makes a table: the records are ragged, or they have one field each. */
+	order = (a->width > 1 && 2 * a->nsplit > a->nseen) - (b->width > 1 && 2 * b->nsplit > b->nseen);
+	if (order == 0)
+		order = a->nfitting - b->nfitting;
+	return order != 0 ? order : a->nsplit - b->nsplit;
+}
+
+static const char *
+show_delimiter(const Trial *trial)
+{
+	return trial->dialect.delimiter[0] == '\t' ? "\\t" : trial->dialect.delimiter;
+}
+
+static const char *
+show_first_field(const Trial *trial)
+{
+	FieldText text = trial->sample.records[trial->sample.nrecords - 1].fields[0];
+
+	return text_excerpt(text.data, text.length);
+}
+
+/* Raise an error if the sample leaves room for the other trial too. */
+static void
+check_rival(const ReadRequest *request, const Trial *best, const Trial *rival)
+{
+	const Header *header = &best->header;
+
+	/* A file that is too wide must not pass for one of a single field, under a delimiter that it does not have. */
+	if (rival->crowded_line != 0 && rival->sample.nrecords == 0 && !best->is_table && header->match.nmatched == 0)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("record at line " INT64_FORMAT " of file \"%s\" has more than %d fields", rival->crowded_line,
+					   request->input->name, CSV_MAX_FIELDS),
+				errhint("If the delimiter is not \"%s\", give the option \"delimiter\".", rival->dialect.delimiter));
+	if (rival == best || !best->is_table || rival->sample.nrecords == 0)
+		return;
+
+	/* What seems a title above "Smith, John" may be the header of a single column. */
+	if (compare_trials(request, best, rival) <= 0 ||
+		(rival->width == 1 && header->record > 0 && header->verdict != VERDICT_NAMES && header->match.nmatched == 0 &&
+		 !best->sample.records[header->record].after_blank &&
+		 sample_record_is_spaced(&best->sample.records[header->record])))
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("cannot tell whether the delimiter of file \"%s\" is \"%s\" or \"%s\"", request->input->name,
+					   show_delimiter(best), show_delimiter(rival)),
+				errdetail("Line " INT64_FORMAT " would begin with the value \"%s\" or \"%s\".",
+						  best->sample.records[best->sample.nrecords - 1].line, show_first_field(best),
+						  show_first_field(rival)),
+				errhint("Set the option \"delimiter\"."));
+}
+
+/* To reject a damaged header and go on by position could put fields in the wrong columns. */
+static void
+check_misquoted_header(const ReadRequest *request, const NameMatcher *matcher, const Trial *trial, CsvChunk *chunk)
+{
+	const RawRecord *raw = &trial->misquoted;
+	CsvDialect unquoted = {.delimiter = trial->dialect.delimiter};
+	CsvScanner scanner;
+	SampleRecord record;
+
+	csv_scanner_init(&scanner, &unquoted, raw->line);
+	csv_scan(&scanner, raw->text, raw->length, true, 1, chunk);
+	record = csv_sample_record(request->input, &unquoted, chunk, &chunk->records[0]);
+	if ((request->columns != NULL || record.nfields >= trial->width) &&
+		header_find(request, matcher, &(Sample){&record, 1}, 0).record >= 0)
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("text follows a closing quote in the header on line " INT64_FORMAT " of file \"%s\"", raw->line,
+					   request->input->name),
+				errhint("Set the option \"trim\", \"quote\" or \"escape\"."));
+}
+
+/*
+ * Does a space follow the delimiters, as people type?  Some leave it out before
+ * a quote.  Text may really begin with one, so it must also stand before the
+ * header's names or, without a header, before a number.
+ */
+static bool
+is_spaced(const Trial *trial)
+{
+	int header = trial->header.record;
+	bool proved = header >= 0 && sample_record_is_spaced(&trial->sample.records[header]);
+	int balance = 0;
+
+	for (int i = header + 1; i < trial->sample.nrecords; i++)
+	{
+		const SampleRecord *record = &trial->sample.records[i];
+
+		for (int field = 1; field < record->nfields; field++)
+		{
+			FieldText text = record->fields[field];
+
+			if (text.length == 0)
+				continue;
+			balance += text.data[0] == ' ' ? 1 : -1;
+			proved |= header < 0 && text.length > 1 && text.data[0] == ' ' &&
+					  field_span(field_skip(text, 1), is_digit) == text.length - 1;
+		}
+	}
+	return proved && balance > 0 && trial->width > 1;
+}
+
+/* The one trial that the sample leaves, whether or not the request has columns. */
+static const Trial *
+choose_trial(Body *body, int64 *line, CsvChunk *chunk)
+{
+	const ReadRequest *request = body->request;
+	NameMatcher *matcher = names_create_matcher(request->columns, request->options->renames);
+	List *trials = sample_trials(body, line, chunk);
+	Trial *best = linitial(trials);
+	ListCell *cell;
+
+	foreach(cell, trials)
+	{
+		Trial *trial = lfirst(cell);
+
+		measure_trial(request, matcher, trial, best->header.match.nmatched);
+		if (trial != best && compare_trials(request, trial, best) > 0)
+			best = trial;
+	}
+	foreach(cell, trials)
+		check_rival(request, best, lfirst(cell));
+	if (!request->options->trim_given && is_spaced(best))
+	{
+		*best = (Trial){.dialect = best->dialect};
+		best->dialect.trim = true;
+		take_sample(body, *line, chunk, best);
+		measure_trial(request, matcher, best, 0);
+		reasons_add(request->reasons, "Spaces around the fields are removed, because one follows the delimiters.");
+	}
+	if (best->header.record <= 0 && best->header.match.nmatched == 0 && best->misquoted.text != NULL)
+		check_misquoted_header(request, matcher, best, chunk);
+	if (list_length(trials) > 1 && best->is_table)
+		reasons_add(request->reasons, "The delimiter is \"%s\", because no other fits the first records.",
+					show_delimiter(best));
+	return best;
+}
+
+/* ----------------------------------------------------------------- results */
+
+/* How many delimiters do the records have beyond those that their fields need?  A few may be damaged. */
+static int
+count_trailing_delimiters(const Trial *trial, int nfields)
+{
+	int first = trial->header.record + 1;
+	int nrecords = trial->sample.nrecords - first;
+	int nlonger = 0;
+	int nclosed = 0;
+
+	for (int i = first; i < trial->sample.nrecords; i++)
+	{
+		const SampleRecord *record = &trial->sample.records[i];
+
+		nclosed += sample_record_ends_at(record, record->nfields - 1);
+		nlonger += record->nfields > nfields && sample_record_ends_at(record, nfields);
+	}
+	if (nlonger == 0 || 2 * nlonger < nrecords || 10 * nclosed < 9 * nrecords)
+		return 0;
+	return Max(sample_usual_width(&trial->sample, first) - nfields, 1);
+}
+
+CsvLayout
+csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
+{
+	const ReadRequest *request = body->request;
+	CsvLayout layout = {.field_of_column = palloc(sizeof(int) * request->columns->natts)};
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice sample", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	const Trial *trial = choose_trial(body, line, chunk);
+	int ntrailing;
+
+	layout.dialect = trial->dialect;
+	layout.dialect.delimiter = MemoryContextStrdup(caller, trial->dialect.delimiter);
+	layout.nfields = header_bind(request, &trial->sample, &trial->header, layout.field_of_column);
+	ntrailing = count_trailing_delimiters(trial, layout.nfields);
+	layout.trailing_delimiter = ntrailing > 0;
+	layout.spare_fields = Max(trial->width - layout.nfields, ntrailing);
+	if (trial->header.record >= 0)
+	{
+		const SampleRecord *header = &trial->sample.records[trial->header.record];
+
+		layout.header_line = header->line;
+		if (trial->header.record > 0 || trial->misquoted.text != NULL)
+			header_report_title(request, header);
+		if (!request->options->trim_given && !trial->dialect.trim && sample_record_is_spaced(header))
+			ereport(NOTICE,
+					errmsg("header of file \"%s\" has a space after each delimiter, but most values have none",
+						   request->input->name),
+					errhint("Set \"trim\" to true to remove such spaces from the values."));
+	}
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return layout;
+}
+
+List *
+csv_field_names(Body *body, int64 line, CsvChunk *chunk, bool *has_header)
+{
+	const Trial *trial = choose_trial(body, &line, chunk);
+	int width = 1;
+
+	if (trial->sample.nrecords == 0)
+		return NIL;
+
+	/* Trailing delimiters make no fields. */
+	for (int i = Max(trial->header.record, 0); i < trial->sample.nrecords; i++)
+	{
+		while (width < trial->width && !sample_record_ends_at(&trial->sample.records[i], width))
+			width++;
+	}
+	*has_header = trial->header.record >= 0;
+	return header_derive_names(body->request, &trial->sample, &trial->header, width);
+}

@@ -1,0 +1,458 @@
+/*
+ * csv_read.c
+ *	  The csv format: apply the rules for records to what the scanner finds.
+ *
+ * Fields point into the input's window, so a batch ends where the window does
+ * and only the next one refills it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "core/columns.h"
+#include "core/document.h"
+#include "core/guard.h"
+#include "formats/csv/csv_layout.h"
+#include "formats/text/body.h"
+
+typedef struct CsvReader
+{
+	FormatReader base;
+	const ReadRequest *request;
+	Body body;
+	CsvLayout layout;
+	bool *is_text; /* for each field: does it go to a text column? */
+	HeaderNames header;
+
+	CsvScanner scanner;
+	CsvChunk *chunk;
+	int next; /* the first record of the chunk not yet taken */
+
+	/* In a file of one column, blank lines become NULLs once a record follows them. */
+	bool after_record;
+	int64 nblanks;
+} CsvReader;
+
+/* -------------------------------------------------------------- one record */
+
+static const char *
+column_of_field(const CsvReader *reader, int field)
+{
+	TupleDesc columns = reader->request->columns;
+
+	for (int column = 0; column < columns->natts; column++)
+	{
+		if (reader->layout.field_of_column[column] == field)
+			return column_name(columns, column);
+	}
+	return NULL;
+}
+
+static SluiceError *
+check_encoding(const CsvReader *reader, const CsvRecord *record)
+{
+	const Input *input = reader->request->input;
+	const CsvChunk *chunk = reader->chunk;
+	SluiceError *error = input_check_text(input, chunk->data + record->start, record->length);
+
+	for (int i = 0; error != NULL && i < record->nfields; i++)
+	{
+		CsvField field = chunk->fields[record->first_field + i];
+
+		if (input_check_text(input, chunk->data + field.start, field.length) != NULL)
+		{
+			error->column_name = column_of_field(reader, i);
+			break;
+		}
+	}
+	return error;
+}
+
+static SluiceError *
+malformed_record_error(const CsvRecord *record)
+{
+	SluiceError *error;
+
+	if (record->status == CSV_TOO_MANY_FIELDS)
+	{
+		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record has more than %d fields", CSV_MAX_FIELDS);
+		error->hint = "Check the option \"delimiter\".";
+	}
+	else
+	{
+		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "text follows a closing quote");
+		error->hint = "Double each quote inside a quoted field, or set the option \"escape\", \"quote\" or \"trim\".";
+	}
+	return error;
+}
+
+static SluiceError *
+field_count_error(const CsvReader *reader, const CsvRecord *record, int nfields)
+{
+	int expected = reader->layout.nfields;
+	SluiceError *error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record has %d %s instead of %d", nfields,
+									nfields == 1 ? "field" : "fields", expected);
+
+	if (nfields > expected && memchr(reader->chunk->data + record->start, '\r', record->length) != NULL)
+		error->hint = "A carriage return ends a record only in a file whose lines all end that way.";
+	else if (nfields > expected)
+		error->hint = "Quote each value that contains the delimiter, or check the option \"delimiter\".";
+	else
+	{
+		error->column_name = column_of_field(reader, nfields);
+		error->hint = "Set \"ragged\" to \"pad\" to fill short records with NULL, or check the option \"delimiter\".";
+	}
+	return error;
+}
+
+/* The number of a record's fields, less those that trailing delimiters make. */
+static int
+count_fields(const CsvReader *reader, const CsvField *fields, int nfields)
+{
+	const CsvLayout *layout = &reader->layout;
+	int surplus = nfields - layout->nfields;
+	CsvField last = fields[nfields - 1];
+
+	if (surplus > 0 && surplus <= layout->spare_fields && csv_fields_are_empty(fields + layout->nfields, surplus))
+		return layout->nfields;
+	if (layout->trailing_delimiter && nfields > 1 && last.length == 0 && !last.quoted)
+		return nfields - 1;
+	return nfields;
+}
+
+/* Quotes keep an empty field or a marker from being NULL, but only as text. */
+static pg_attribute_always_inline void
+store_fields(const CsvReader *reader, const CsvField *fields, int nfields, FieldText *out)
+{
+	const ReadOptions *options = reader->request->options;
+	const char *data = reader->chunk->data;
+
+	for (int i = 0; i < nfields; i++)
+	{
+		CsvField field = fields[i];
+
+		out[i] = csv_field_text(&reader->layout.dialect, data, field);
+		if (out[i].length == 0 && !(field.quoted && reader->is_text[i]))
+			out[i].data = NULL;
+	}
+
+	if (likely(options->nnull_markers == 0))
+		return;
+	for (int i = 0; i < nfields; i++)
+	{
+		if (out[i].data != NULL && !(fields[i].quoted && reader->is_text[i]) && is_null_marker(options, out[i]))
+			out[i].data = NULL;
+	}
+}
+
+/*
+ * Store a record's fields, or say why not.  They are counted before any is
+ * converted: a stray delimiter shifts the rest, and a type error would then
+ * blame the wrong column.
+ */
+static pg_attribute_always_inline SluiceError *
+split_record(const CsvReader *reader, const CsvRecord *record, FieldText *out)
+{
+	const ReadOptions *options = reader->request->options;
+	const CsvField *fields = reader->chunk->fields + record->first_field;
+	int expected = reader->layout.nfields;
+	int nfields = record->nfields;
+
+	if (unlikely(!record->ascii))
+	{
+		SluiceError *error = check_encoding(reader, record);
+
+		if (error != NULL)
+			return error;
+	}
+	if (unlikely(record->status != CSV_OK))
+		return malformed_record_error(record);
+	if (unlikely(fields[0].length == 0) && nfields > 1 && !options->keep_empty_records &&
+		csv_fields_are_empty(fields, nfields))
+		return RECORD_DROPPED;
+
+	if (unlikely(nfields != expected || reader->layout.trailing_delimiter))
+	{
+		nfields = count_fields(reader, fields, nfields);
+		if (nfields > expected || (nfields < expected && !options->pad_short_records))
+			return field_count_error(reader, record, nfields);
+		memset(out + nfields, 0, sizeof(FieldText) * (expected - nfields));
+	}
+	store_fields(reader, fields, nfields, out);
+	return NULL;
+}
+
+/* ----------------------------------------------------------------- batches */
+
+/* Is it a comment or a blank line, and so not a record, or not yet? */
+static bool
+pass_over(CsvReader *reader, const CsvRecord *record)
+{
+	if (record->status == CSV_COMMENT)
+	{
+		reader->nblanks = 0;
+		return true;
+	}
+	if (reader->layout.nfields > 1)
+		return csv_record_is_blank(reader->chunk, record);
+	if (record->status != CSV_BLANK)
+		return false;
+	if (reader->after_record)
+		reader->nblanks++;
+	return true;
+}
+
+static void
+check_record_ends(const Input *input, const CsvRecord *record)
+{
+	if (record->status == CSV_OPEN_QUOTE)
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("quote opened on line " INT64_FORMAT " of file \"%s\" is never closed", record->line, input->name),
+			errhint("If quotes are ordinary characters in this file, set \"quote\" to an empty string."));
+	input_check_length(input, record->length, record->line);
+}
+
+/* Move records from the chunk to the batch; false if the batch has to end first. */
+static bool
+take_records(CsvReader *reader, RecordBatch *batch)
+{
+	const CsvChunk *chunk = reader->chunk;
+	const Input *input = reader->body.input;
+	int nfields = reader->layout.nfields;
+
+	while (reader->next < chunk->nrecords)
+	{
+		const CsvRecord *record = &chunk->records[reader->next];
+		const char *text = chunk->data + record->start;
+		int row = batch->nrows;
+		FieldText *fields = batch->fields + (Size) row * nfields;
+
+		if (row == batch->capacity || (row > 0 && text - batch->raw[0].text >= SLUICE_BATCH_BYTES))
+			return false;
+		if (unlikely(record->status == CSV_OPEN_QUOTE || record->length > input->max_record_size))
+		{
+			if (row > 0)
+				return false;
+			check_record_ends(input, record);
+		}
+		if (unlikely(record->nfields <= 1) && pass_over(reader, record))
+		{
+			reader->next++;
+			continue;
+		}
+
+		if (unlikely(reader->nblanks > 0))
+		{
+			batch->raw[row] = (RawRecord){record->line - reader->nblanks--, text, 0};
+			batch->errors[row] = NULL;
+			fields[0] = (FieldText){0};
+		}
+		else
+		{
+			batch->raw[row] = (RawRecord){record->line, text, record->length};
+			batch->errors[row] = split_record(reader, record, fields);
+			if (likely(batch->errors[row] == NULL))
+				batch->errors[row] = check_not_header(&reader->header, fields, input, record->line);
+			if (unlikely(!record->ascii) && batch->errors[row] == NULL)
+				batch->errors[row] = check_not_marked(&batch->raw[row]);
+			reader->after_record = true;
+			reader->next++;
+		}
+		batch->nrows++;
+	}
+	return batch->nrows < batch->capacity;
+}
+
+/* Scan more of the window; false if it holds no whole record. */
+static bool
+scan_chunk(CsvReader *reader, int max_records)
+{
+	Input *input = reader->body.input;
+
+	CHECK_FOR_INTERRUPTS();
+	csv_scan(&reader->scanner, input->data, body_length(&reader->body), input->at_end, max_records, reader->chunk);
+	input_consume(input, reader->chunk->consumed);
+	reader->next = 0;
+	return reader->chunk->nrecords > 0;
+}
+
+static void
+csv_read(FormatReader *base, RecordBatch *batch)
+{
+	CsvReader *reader = (CsvReader *) base;
+
+	while (take_records(reader, batch))
+	{
+		if (scan_chunk(reader, Min(batch->capacity - batch->nrows, CSV_CHUNK_RECORDS)))
+			continue;
+		if (batch->nrows > 0)
+			return;
+		if (!body_refill(&reader->body, reader->scanner.line))
+		{
+			body_finish(&reader->body, reader->scanner.line);
+			return;
+		}
+	}
+}
+
+/* ----------------------------------------------------------------- opening */
+
+static CsvReader *
+create_reader(const ReadRequest *request)
+{
+	CsvReader *reader = palloc0(sizeof(CsvReader));
+
+	reader->request = request;
+	reader->chunk = palloc(sizeof(CsvChunk));
+	return reader;
+}
+
+static void
+adopt_layout(CsvReader *reader, const CsvLayout *layout)
+{
+	const ReadRequest *request = reader->request;
+
+	reader->layout = *layout;
+	reader->base = (FormatReader){
+		.has_header = layout->header_line > 0,
+		.nfields = layout->nfields,
+		.field_of_column = layout->field_of_column,
+		.comma_delimited = layout->nfields > 1 && strcmp(layout->dialect.delimiter, ",") == 0,
+	};
+
+	reader->is_text = palloc0(sizeof(bool) * layout->nfields);
+	for (int column = 0; column < request->columns->natts; column++)
+	{
+		if (layout->field_of_column[column] >= 0)
+			reader->is_text[layout->field_of_column[column]] = converter_is_text(request->converter, column);
+	}
+}
+
+/* The fields of the header, which is the next record. */
+static FieldText *
+scan_header(CsvReader *reader)
+{
+	const CsvChunk *chunk = reader->chunk;
+	FieldText *names = palloc(sizeof(FieldText) * reader->layout.nfields);
+
+	if (!scan_chunk(reader, 1) || chunk->records[0].nfields < reader->layout.nfields)
+		elog(ERROR, "the header is not where it was found");
+	for (int i = 0; i < reader->layout.nfields; i++)
+		names[i] =
+			csv_field_text(&reader->layout.dialect, chunk->data, chunk->fields[chunk->records[0].first_field + i]);
+	return names;
+}
+
+static int64
+open_body(Body *body, const ReadRequest *request)
+{
+	request->input->has_quotes = request->options->dialect.quote != '\0';
+	return body_open(body, request);
+}
+
+static FormatReader *
+csv_open(const ReadRequest *request)
+{
+	CsvReader *reader = create_reader(request);
+	int64 line = open_body(&reader->body, request);
+	CsvLayout layout = csv_settle_layout(&reader->body, &line, reader->chunk);
+
+	adopt_layout(reader, &layout);
+	if (layout.header_line > 0)
+		line = body_skip_lines(&reader->body, line, layout.header_line - line);
+	csv_scanner_init(&reader->scanner, &layout.dialect, line);
+	reader->after_record = layout.header_line > 0;
+	header_names_init(&reader->header, request, layout.header_line > 0 ? scan_header(reader) : NULL, layout.nfields);
+
+	/* Nothing in the chunk is data. */
+	reader->chunk->nrecords = 0;
+	return &reader->base;
+}
+
+static List *
+csv_describe(const ReadRequest *request, bool *has_header)
+{
+	Body body;
+	int64 line = open_body(&body, request);
+
+	return csv_field_names(&body, line, palloc(sizeof(CsvChunk)), has_header);
+}
+
+/* ---------------------------------------------------- one record once more */
+
+static Jsonb *
+csv_save(const FormatReader *base)
+{
+	const CsvReader *reader = (const CsvReader *) base;
+	const CsvLayout *layout = &reader->layout;
+	Jsonb *saved = doc_with(NULL, "delimiter", doc_string(layout->dialect.delimiter));
+
+	if (layout->dialect.trim)
+		saved = doc_with(saved, "trim", doc_parse("true"));
+	saved = doc_with(saved, "header", header_names_save(&reader->header));
+	saved = doc_with(saved, "spare_fields", doc_integer(layout->spare_fields));
+	return doc_with(saved, "trailing_delimiters", doc_integer(layout->trailing_delimiter));
+}
+
+static FormatReader *
+csv_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
+{
+	CsvReader *reader = create_reader(request);
+	CsvLayout layout = {
+		.dialect = request->options->dialect,
+		.nfields = base->nfields,
+		.field_of_column = base->field_of_column,
+		.spare_fields = doc_integer_field(saved, "spare_fields"),
+		.trailing_delimiter = doc_integer_field(saved, "trailing_delimiters") > 0,
+	};
+
+	layout.dialect.delimiter = doc_text(doc_field(saved, "delimiter"));
+	layout.dialect.trim |= doc_field(saved, "trim") != NULL;
+	header_names_restore(&reader->header, doc_field(saved, "header"));
+	adopt_layout(reader, &layout);
+	return &reader->base;
+}
+
+static SluiceError *
+csv_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
+{
+	CsvReader *reader = (CsvReader *) base;
+	const CsvRecord *record = &reader->chunk->records[0];
+	char *text = palloc0(raw->length + INPUT_PADDING);
+	SluiceError *error;
+
+	memcpy(text, raw->text, raw->length);
+	csv_scanner_init(&reader->scanner, &reader->layout.dialect, raw->line);
+	csv_scan(&reader->scanner, text, raw->length, true, 1, reader->chunk);
+
+	if (reader->chunk->consumed == raw->length &&
+		(raw->length == 0 || record->status == CSV_COMMENT || csv_record_is_blank(reader->chunk, record)))
+	{
+		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "\"raw\" holds no record");
+		error->hint = "To give a record up, use sluice.discard().";
+		return error;
+	}
+	if (record->status == CSV_OPEN_QUOTE)
+		return error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "a quote is never closed");
+	if (reader->chunk->consumed < raw->length && record->status != CSV_TEXT_AFTER_QUOTE)
+	{
+		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "\"raw\" holds more than one record");
+		error->hint = "Quote each value that contains a line break.";
+		return error;
+	}
+	error = split_record(reader, record, fields);
+	if (error == NULL)
+		error = check_not_header(&reader->header, fields, NULL, 0);
+	return error != NULL ? error : check_not_marked(raw);
+}
+
+const Format csv_format = {
+	.name = "csv",
+	.describe = csv_describe,
+	.open = csv_open,
+	.read = csv_read,
+	.save = csv_save,
+	.restore = csv_restore,
+	.split = csv_split,
+};

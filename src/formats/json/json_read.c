@@ -1,0 +1,247 @@
+/*
+ * json_read.c
+ *	  The json and jsonl formats, which differ only in how records are found.
+ *
+ * Fields point into the input's window, so a batch ends where the window does
+ * and only the next one refills it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "formats/json/json_frame.h"
+#include "formats/json/json_record.h"
+
+typedef struct JsonReader
+{
+	FormatReader base;
+	const Input *input;
+	JsonSplitter *splitter;
+	JsonFramer framer;
+	bool finished;
+} JsonReader;
+
+static JsonReader *
+create_reader(const ReadRequest *request)
+{
+	JsonReader *reader = palloc0(sizeof(JsonReader));
+
+	reader->input = request->input;
+	reader->splitter = json_splitter_create(request);
+	return reader;
+}
+
+/* Line by line, a document would give nothing but rejects, and perhaps its last record. */
+static void
+check_not_document(const JsonReader *reader, const RawRecord *first)
+{
+	JsonScan scan = {.end = first->text + first->length};
+	const char *opener = json_skip_space(&scan, first->text);
+	const char *next = json_skip_space(&scan, opener + 1);
+	bool spans_lines = (*opener == '[' || *opener == '{') && next == scan.end;
+	bool holds_records = *opener == '[' && *next == '{' && reader->framer.body.request->options->fields == NIL;
+
+	if (spans_lines || holds_records)
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("file \"%s\" does not begin with one JSON record on one line", reader->input->name),
+			errhint(
+				"Set \"format\" to \"json\" or, if each line is an array, give each column its position in \"fields\"."));
+}
+
+static void
+suggest_record_option(void *arg)
+{
+	if (geterrcode() == ERRCODE_UNDEFINED_COLUMN || geterrcode() == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+		errdetail(
+			"The file is an object, which is one record unless the option \"record\" gives the path to an array in it.");
+}
+
+/* Show the keys the first records, and return to the start. */
+static void
+observe_records(JsonReader *reader)
+{
+	JsonFramer *framer = &reader->framer;
+	JsonCursor start = framer->cursor;
+	FrameStatus status = FRAME_RECORD;
+	int count = 0;
+
+	while (count < keys_sample_records(framer->body.request) && status != FRAME_STOP)
+	{
+		RawRecord raw;
+		bool ascii;
+
+		CHECK_FOR_INTERRUPTS();
+		status = json_frame_next(framer, &raw, &ascii);
+		if (status == FRAME_RECORD)
+		{
+			if (count++ == 0 && framer->framing == FRAMING_LINES)
+				check_not_document(reader, &raw);
+			if (input_check_text(reader->input, raw.text, raw.length) == NULL)
+				json_observe(reader->splitter, &raw);
+		}
+		else if (status == FRAME_NEEDS_MORE && count == 0)
+		{
+			start = framer->cursor;
+			start.position = 0;
+			json_frame_refill(framer);
+		}
+		else if (status == FRAME_NEEDS_MORE)
+		{
+			if (reader->input->length >= KEYS_SAMPLE_BYTES)
+				break;
+			body_require(&framer->body, reader->input->length + 1);
+		}
+	}
+	if (count == 0 && (framer->scan.fault != NULL || framer->too_long > 0))
+		json_frame_finish(framer);
+	framer->cursor = start;
+	framer->too_long = 0;
+}
+
+static JsonReader *
+open_reader(const ReadRequest *request, bool lines)
+{
+	JsonReader *reader = create_reader(request);
+	ErrorContextCallback suggestion = {.previous = error_context_stack, .callback = suggest_record_option};
+
+	json_frame_open(&reader->framer, request, lines);
+	if (reader->framer.framing == FRAMING_SEQUENCE)
+		error_context_stack = &suggestion;
+	observe_records(reader);
+	json_check_observed(reader->splitter);
+	if (request->columns != NULL)
+		reader->base = keys_settle(json_splitter_keys(reader->splitter));
+	error_context_stack = suggestion.previous;
+	return reader;
+}
+
+static FormatReader *
+json_open(const ReadRequest *request)
+{
+	return &open_reader(request, false)->base;
+}
+
+static FormatReader *
+jsonl_open(const ReadRequest *request)
+{
+	return &open_reader(request, true)->base;
+}
+
+static List *
+json_describe(const ReadRequest *request, bool *has_header)
+{
+	*has_header = true;
+	return keys_describe(json_splitter_keys(open_reader(request, false)->splitter));
+}
+
+static List *
+jsonl_describe(const ReadRequest *request, bool *has_header)
+{
+	*has_header = true;
+	return keys_describe(json_splitter_keys(open_reader(request, true)->splitter));
+}
+
+static inline SluiceError *
+split_record(const JsonReader *reader, const RawRecord *raw, bool ascii, FieldText *fields)
+{
+	SluiceError *error = ascii ? NULL : input_check_text(reader->input, raw->text, raw->length);
+
+	return error != NULL ? error : json_split(reader->splitter, raw, fields);
+}
+
+static void
+json_read(FormatReader *base, RecordBatch *batch)
+{
+	JsonReader *reader = (JsonReader *) base;
+	Size bytes = 0;
+
+	json_release(reader->splitter);
+	while (!reader->finished && batch->nrows < batch->capacity && bytes < SLUICE_BATCH_BYTES)
+	{
+		int row = batch->nrows;
+		bool ascii;
+		FrameStatus status = json_frame_next(&reader->framer, &batch->raw[row], &ascii);
+
+		if (likely(status == FRAME_RECORD))
+		{
+			batch->errors[row] =
+				split_record(reader, &batch->raw[row], ascii, batch->fields + (Size) row * base->nfields);
+			bytes += batch->raw[row].length;
+			batch->nrows++;
+		}
+		else if (row > 0)
+			break;
+		else if (status == FRAME_NEEDS_MORE)
+			json_frame_refill(&reader->framer);
+		else
+		{
+			json_frame_finish(&reader->framer);
+			json_check_paths(reader->splitter);
+			reader->finished = true;
+		}
+	}
+}
+
+static Oid
+json_native_type(const FormatReader *base, int column)
+{
+	return json_sampled_type(((const JsonReader *) base)->splitter, column);
+}
+
+/* ---------------------------------------------------- one record once more */
+
+static Jsonb *
+json_save(const FormatReader *base)
+{
+	return keys_save(json_splitter_keys(((const JsonReader *) base)->splitter));
+}
+
+static FormatReader *
+json_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
+{
+	JsonReader *reader = create_reader(request);
+
+	reader->base = keys_restore(json_splitter_keys(reader->splitter), saved);
+	return &reader->base;
+}
+
+static SluiceError *
+json_split_again(FormatReader *base, const RawRecord *raw, FieldText *fields)
+{
+	const JsonReader *reader = (const JsonReader *) base;
+	RawRecord padded = {raw->line, memcpy(palloc0(raw->length + INPUT_PADDING), raw->text, raw->length), raw->length};
+	SluiceError *error = split_record(reader, &padded, false, fields);
+
+	for (int i = 0; error == NULL && i < base->nfields; i++)
+	{
+		if (fields[i].data != NULL)
+			fields[i].data = pnstrdup(fields[i].data, fields[i].length);
+	}
+	json_release(reader->splitter);
+	return error;
+}
+
+const Format json_format = {
+	.name = "json",
+	.native_numbers = true,
+	.describe = json_describe,
+	.open = json_open,
+	.native_type = json_native_type,
+	.read = json_read,
+	.save = json_save,
+	.restore = json_restore,
+	.split = json_split_again,
+};
+
+const Format jsonl_format = {
+	.name = "jsonl",
+	.native_numbers = true,
+	.describe = jsonl_describe,
+	.open = jsonl_open,
+	.native_type = json_native_type,
+	.read = json_read,
+	.save = json_save,
+	.restore = json_restore,
+	.split = json_split_again,
+};

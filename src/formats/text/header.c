@@ -1,0 +1,799 @@
+/*
+ * header.c
+ *	  Find a file's header among its first records, and bind columns to fields.
+ *
+ * The header is the record that names the columns.  If none does, or there are
+ * no columns yet, the first record of the table is compared with those below it.
+ *
+ * Two mistakes would go unnoticed: to take data for a header, which loses it
+ * and the records above it, and to take a header for data, which may put
+ * fields in the wrong columns.  Where either is likely, the run fails and the
+ * message says which option decides.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type_d.h"
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "core/columns.h"
+#include "core/text.h"
+#include "formats/text/header.h"
+#include "values/ascii.h"
+
+/* Enough of a header to recognize it in a message. */
+#define MAX_LISTED_NAMES 10
+
+/* More lines than this above a blank one are a table of their own, unless numbers show otherwise. */
+#define MAX_TITLES 20
+
+/* What numbers and dates are written with.  The last four are the euro, pound and yen signs and the no-break space. */
+#define NUMBER_BYTES "0123456789+-.,:/()%'$ \xE2\x82\xAC\xC2\xA3\xC2\xA5\xC2\xA0"
+
+/* What a field holds, as far as its characters show. */
+typedef enum FieldKind
+{
+	KIND_EMPTY,
+	KIND_WORD,
+	KIND_NUMBER,
+	KIND_YEAR,
+	KIND_DATE,
+} FieldKind;
+
+/* What the records below one hold in one of its fields. */
+typedef struct FieldsBelow
+{
+	int count[KIND_DATE + 1];
+	int nfilled;
+	bool resembles; /* one of them is much like the field above */
+} FieldsBelow;
+
+bool
+sample_record_ends_at(const SampleRecord *record, int field)
+{
+	for (; field < record->nfields; field++)
+	{
+		if (record->fields[field].length > 0)
+			return false;
+	}
+	return true;
+}
+
+bool
+sample_record_is_spaced(const SampleRecord *record)
+{
+	for (int field = 1; field < record->nfields; field++)
+	{
+		if (record->fields[field].length > 0 && record->fields[field].data[0] != ' ')
+			return false;
+	}
+	return record->nfilled > 1;
+}
+
+/* Is it a title such as "Stock, March", whose commas are punctuation though the header's are not? */
+static bool
+is_phrase(const SampleRecord *record, const SampleRecord *header)
+{
+	return sample_record_is_spaced(record) && !sample_record_is_spaced(header);
+}
+
+static FieldKind
+kind_of(const ReadRequest *request, const SampleRecord *record, int field)
+{
+	FieldText text = field < record->nfields ? record->fields[field] : (FieldText){"", 0};
+	char copy[32] = {0};
+	char last;
+
+	if (text.length == 0 || is_null_marker(request->options, text))
+		return KIND_EMPTY;
+	memcpy(copy, text.data, Min(text.length, sizeof(copy) - 1));
+	if (copy[strspn(copy, NUMBER_BYTES)] != '\0' || strpbrk(copy, "0123456789") == NULL)
+		return KIND_WORD;
+	if (text.length == 4 && strspn(copy, "0123456789") == 4 &&
+		(memcmp(copy, "19", 2) == 0 || memcmp(copy, "20", 2) == 0))
+		return KIND_YEAR;
+	if (sscanf(copy, "%*4[0-9]%*1[-/.]%*2[0-9]%*1[-/.]%c", &last) == 1 || (text.length == 7 && copy[4] == '-'))
+		return KIND_DATE;
+	return KIND_NUMBER;
+}
+
+/* Is it a word that commonly stands in place of a number? */
+static bool
+is_placeholder(FieldText text)
+{
+	static const char *const words[] = {"-",   "--",   ".",		   "..",		"...",	":",	"?",
+										"*",   "\\N",  "NA",	   "N/A",		"#N/A", "n.a.", "NaN",
+										"inf", "-inf", "Infinity", "-Infinity", "null", "none", "unknown"};
+
+	text = field_trim(text);
+	for (size_t i = 0; i < lengthof(words); i++)
+	{
+		if (text.length == (int) strlen(words[i]) && pg_strncasecmp(text.data, words[i], text.length) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Is there a column whose type could refuse a value? */
+static bool
+is_typed(const ReadRequest *request, int column)
+{
+	return request->columns != NULL && column >= 0 && column < request->columns->natts &&
+		   !converter_is_text(request->converter, column);
+}
+
+/* Does each value suit its column, by position or under a match?  Sets *typed if a type vouches for one. */
+static bool
+suits_columns(const ReadRequest *request, const SampleRecord *record, const NameMatch *match, bool *typed)
+{
+	for (int field = 0; field < record->nfields; field++)
+	{
+		int column = match != NULL ? match->column_of_field[field] : field;
+
+		if (!is_typed(request, column) || kind_of(request, record, field) == KIND_EMPTY)
+			continue;
+		if (!converter_accepts(request->converter, column, record->fields[field]))
+			return false;
+		*typed = true;
+	}
+	return true;
+}
+
+bool
+sample_record_fits(const ReadRequest *request, const SampleRecord *record, bool *typed)
+{
+	return request->columns != NULL && record->nfields >= request->columns->natts &&
+		   sample_record_ends_at(record, request->columns->natts) && suits_columns(request, record, NULL, typed);
+}
+
+/* Does it fit, and not merely because text columns take anything? */
+static bool
+proves_to_be_data(const ReadRequest *request, const SampleRecord *record)
+{
+	bool typed = false;
+
+	return sample_record_fits(request, record, &typed) && typed;
+}
+
+int
+sample_usual_width(const Sample *sample, int first)
+{
+	int width = 0;
+	int most = 0;
+
+	for (int i = first; i < sample->nrecords; i++)
+	{
+		int count = 0;
+
+		for (int j = i; j < sample->nrecords; j++)
+			count += sample->records[j].nfields == sample->records[i].nfields;
+		if (count > most || (count == most && sample->records[i].nfields > width))
+		{
+			width = sample->records[i].nfields;
+			most = count;
+		}
+	}
+	return width;
+}
+
+/* ---------------------------------------------------------------- by names */
+
+/*
+ * A value may happen to equal a column's name.  So a record with few names is
+ * the header only if nothing above it has the shape of data.
+ */
+static bool
+is_convincing(const ReadRequest *request, const Sample *sample, int position, int nmatched)
+{
+	const SampleRecord *record = &sample->records[position];
+	int ncolumns = request->columns->natts;
+
+	if (request->options->header == HEADER_AUTO && nmatched < record->nfilled && proves_to_be_data(request, record))
+		return false;
+	if (nmatched == ncolumns || (nmatched >= 2 && 2 * nmatched > record->nfilled))
+		return true;
+
+	for (const SampleRecord *title = sample->records; title < record; title++)
+	{
+		if (title->nfilled > 1 && (title->nfields == record->nfields ||
+								   (title->nfields >= ncolumns && sample_record_ends_at(title, ncolumns))))
+			return false;
+	}
+	return true;
+}
+
+/* A title may name a column too ("Date,2026-01-31"), so the most names win. */
+static Header
+find_by_names(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
+{
+	Header best = {.record = -1};
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice header", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	for (int position = 0; position < sample->nrecords; position++)
+	{
+		const SampleRecord *record = &sample->records[position];
+		NameMatch match;
+
+		CHECK_FOR_INTERRUPTS();
+		if (record->nfilled < min_names || record->nfilled <= best.match.nmatched)
+			continue;
+		MemoryContextReset(scratch);
+		match = names_match(matcher, record->fields, record->nfields);
+		if (match.nmatched <= best.match.nmatched || !is_convincing(request, sample, position, match.nmatched))
+			continue;
+
+		best.record = position;
+		best.match.nmatched = match.nmatched;
+		best.match.column_of_field = MemoryContextAlloc(caller, sizeof(int) * record->nfields);
+		memcpy(best.match.column_of_field, match.column_of_field, sizeof(int) * record->nfields);
+		if (match.nmatched >= 2 && match.nmatched == record->nfilled)
+			break;
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return best;
+}
+
+/* ---------------------------------------------------------------- by shape */
+
+/* Are both mail addresses or long codes, or the same but for their numbers, as A1 and A27 are? */
+static bool
+are_alike(FieldText a, FieldText b)
+{
+	int i = 0;
+	int j = 0;
+
+	if (memchr(a.data, '@', a.length) != NULL && memchr(b.data, '@', b.length) != NULL)
+		return true;
+	while (i < a.length && j < b.length)
+	{
+		if (is_digit(a.data[i]) && is_digit(b.data[j]))
+		{
+			while (i < a.length && is_digit(a.data[i]))
+				i++;
+			while (j < b.length && is_digit(b.data[j]))
+				j++;
+		}
+		else if (a.data[i++] != b.data[j++])
+			return a.length == b.length && a.length >= 32 && memchr(a.data, ' ', a.length) == NULL;
+	}
+	return i == a.length && j == b.length;
+}
+
+/* Files that were joined end to end have their header more than once. */
+static bool
+begin_alike(const SampleRecord *a, const SampleRecord *b)
+{
+	return fields_are_same(a->fields[0], b->fields[0]) &&
+		   (Min(a->nfields, b->nfields) == 1 ? a->nfields == b->nfields : fields_are_same(a->fields[1], b->fields[1]));
+}
+
+static FieldsBelow
+look_below(const ReadRequest *request, const Sample *sample, const SampleRecord *top, int field)
+{
+	FieldsBelow below = {0};
+
+	CHECK_FOR_INTERRUPTS();
+	for (const SampleRecord *record = top + 1; record < sample->records + sample->nrecords; record++)
+	{
+		FieldKind kind = kind_of(request, record, field);
+
+		if (begin_alike(top, record) &&
+			fields_are_same(top->fields[top->nfields - 1], record->fields[record->nfields - 1]))
+			continue;
+		below.resembles |= kind == KIND_WORD && are_alike(top->fields[field], record->fields[field]);
+		if (kind == KIND_WORD && is_placeholder(record->fields[field]))
+			kind = KIND_EMPTY;
+		below.count[kind]++;
+		below.nfilled += kind != KIND_EMPTY;
+	}
+	return below;
+}
+
+/*
+ * Compare a record with those below it.  A word above numbers speaks for a
+ * header, and so do several dates or neighboring years above other things.
+ * Any other number speaks for data.
+ */
+static HeaderVerdict
+judge(const ReadRequest *request, const Sample *sample, const SampleRecord *record)
+{
+	bool names = false;
+	bool values = false;
+	bool resembles = false;
+	int nperiods = 0;
+	int year = 0;
+
+	for (int field = 0; field < record->nfields; field++)
+	{
+		FieldKind kind = kind_of(request, record, field);
+		FieldText text = record->fields[field];
+		FieldsBelow below = look_below(request, sample, record, field);
+
+		if (kind == KIND_NUMBER ||
+			((kind == KIND_YEAR || kind == KIND_DATE) && below.nfilled > 0 && 2 * below.count[kind] >= below.nfilled) ||
+			(is_typed(request, field) && (kind == KIND_WORD || kind == KIND_DATE) &&
+			 converter_accepts(request->converter, field, text)))
+			values = true;
+		else if (is_typed(request, field) && kind == KIND_WORD)
+			names |= below.nfilled > 0 && !below.resembles && !is_digit(text.data[0]);
+		else if (kind == KIND_WORD)
+		{
+			bool above_numbers = below.nfilled > 0 && below.count[KIND_WORD] == 0;
+
+			names |= above_numbers && !is_placeholder(text);
+			resembles |= below.resembles || (above_numbers && is_placeholder(text));
+		}
+		else if (kind != KIND_EMPTY)
+		{
+			int previous = year;
+
+			year = kind == KIND_YEAR ? pg_strtoint32(pnstrdup(text.data, text.length)) : 0;
+			resembles = true;
+			nperiods += below.nfilled > 0 && (previous == 0 || abs(year - previous) <= 10);
+			values |= below.nfilled == 0 && kind == KIND_DATE && nperiods == 0;
+		}
+	}
+	if (names || nperiods > 1)
+		return values ? VERDICT_EITHER : VERDICT_NAMES;
+	return values ? VERDICT_DATA : (resembles ? VERDICT_EITHER : VERDICT_WORDS);
+}
+
+/* Is the line above this record a phrase, or a label with a date or page number such as no record below has? */
+static bool
+follows_label(const ReadRequest *request, const Sample *sample, const SampleRecord *record)
+{
+	const SampleRecord *above = record - 1;
+	FieldKind kind = kind_of(request, above, 1);
+
+	if (above == sample->records && is_phrase(above, record))
+		return true;
+	if (above->nfilled != 2 || record->nfilled != 2 || kind == KIND_EMPTY ||
+		!is_digit(above->fields[1].data[above->fields[1].length - 1]))
+		return false;
+	return kind == KIND_WORD ? above == sample->records : look_below(request, sample, record, 1).count[kind] == 0;
+}
+
+/*
+ * A table begins with the first record, unless a later one heads records of
+ * its own width and those above it are of another shape.  Words that stand
+ * above nothing but words must be clearly set apart for that.
+ */
+static Header
+find_by_shape(const ReadRequest *request, const Sample *sample)
+{
+	const SampleRecord *first = sample->records;
+	const SampleRecord *end = first + sample->nrecords;
+	const SampleRecord *top = first;
+	Header header = {.verdict = judge(request, sample, top)};
+	bool required = request->options->header == HEADER_PRESENT;
+	bool settled = proves_to_be_data(request, first);
+
+	for (const SampleRecord *record = first + 1; !settled && record < end && !begin_alike(top, record); record++)
+	{
+		bool narrow = record - first <= end - record;
+		int nfull = 0; /* how many above it have as many values */
+		int nsame = 0; /* and no more fields */
+		int width;
+		bool label;
+		bool apart;
+		HeaderVerdict verdict;
+
+		for (const SampleRecord *above = first; above < record; above++)
+		{
+			if (above == first && is_phrase(above, record) && record->after_blank)
+				continue;
+			nfull += above->nfilled >= record->nfilled;
+			nsame += above->nfilled >= record->nfilled && above->nfields <= record->nfields;
+			narrow &= sample_record_ends_at(above, 1) || 2 * above->nfields <= record->nfields;
+		}
+		label = record - first < MAX_TITLES && follows_label(request, sample, record);
+		if (nsame > 0 ? !record->after_blank && !label : nfull > 1)
+			continue;
+		width = sample_usual_width(sample, record - first + 1);
+		if (width == 0 ? !narrow
+					   : width < record->nfilled ||
+							 (width > record->nfields && !sample_record_ends_at(record + 1, record->nfields)))
+			continue;
+
+		verdict = judge(request, sample, record);
+		if (nsame > 0 && (verdict == VERDICT_NAMES || (verdict == VERDICT_WORDS && label && record->after_blank)))
+		{
+			header.verdict = VERDICT_EITHER;
+			break;
+		}
+		apart = record->nfilled > 1 && (narrow || (record->after_blank && record - first < MAX_TITLES));
+		if (nsame == 0 && (verdict == VERDICT_NAMES || (apart && verdict != VERDICT_DATA) ||
+						   (apart && narrow && top == first && required)))
+		{
+			top = record;
+			header.verdict = verdict;
+		}
+	}
+
+	/* What names only some of the fields below it may be a title, or a record with gaps. */
+	if (top + 1 < end && header.verdict != VERDICT_DATA && top->nfilled < top[1].nfilled)
+	{
+		if (top->nfields == 1)
+			header.verdict = sample_usual_width(sample, 0) > 1 ? VERDICT_DATA : header.verdict;
+		else if (sample_record_ends_at(top, 1) ||
+				 (header.verdict == VERDICT_WORDS && top->fields[0].length > 0 && top->nfields >= top[1].nfilled))
+			header.verdict = VERDICT_EITHER;
+	}
+	header.top = top - first;
+	header.record = request->columns == NULL && (header.verdict != VERDICT_DATA || required) ? header.top : -1;
+	return header;
+}
+
+Header
+header_find(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
+{
+	Header header = {.record = -1};
+
+	if (request->options->header == HEADER_ABSENT || sample->nrecords == 0)
+		return header;
+	if (request->columns != NULL)
+		header = find_by_names(request, matcher, sample, min_names);
+	return header.record >= 0 || min_names > 0 ? header : find_by_shape(request, sample);
+}
+
+/* ------------------------------------------------------------------ checks */
+
+/* The names of a record's fields for a message; with a match, only those left over. */
+static char *
+list_fields(const SampleRecord *record, int nfields, const NameMatch *match)
+{
+	StringInfoData list;
+	int count = 0;
+
+	initStringInfo(&list);
+	for (int field = 0; field < nfields; field++)
+	{
+		FieldText text = record->fields[field];
+
+		if (match != NULL && match->column_of_field[field] >= 0)
+			continue;
+		if (++count > MAX_LISTED_NAMES)
+			continue;
+		if (count > 1)
+			appendStringInfoString(&list, ", ");
+		if (text.length > 0)
+			appendStringInfo(&list, "\"%s\"", text_excerpt(text.data, text.length));
+		else
+			appendStringInfo(&list, "\"column_%d\" (unnamed)", field + 1);
+	}
+	if (count > MAX_LISTED_NAMES)
+		appendStringInfo(&list, " and %d more", count - MAX_LISTED_NAMES);
+	return list.data;
+}
+
+/* The columns that have no field yet, for a message. */
+static char *
+list_unbound_columns(TupleDesc columns, const int *field_of_column)
+{
+	SampleRecord names = {.fields = palloc(sizeof(FieldText) * columns->natts)};
+
+	for (int column = 0; column < columns->natts; column++)
+	{
+		const char *name = column_name(columns, column);
+
+		if (field_of_column[column] < 0)
+			names.fields[names.nfields++] = field_of_string(name);
+	}
+	return list_fields(&names, names.nfields, NULL);
+}
+
+void
+header_report_title(const ReadRequest *request, const SampleRecord *header)
+{
+	ereport(NOTICE, errmsg("skipping the title above the header on line " INT64_FORMAT " of file \"%s\"", header->line,
+						   request->input->name));
+}
+
+/* Could a record above the header be one of the table, rather than a title? */
+static bool
+could_be_data(const ReadRequest *request, const Sample *sample, const Header *found, const SampleRecord *record)
+{
+	const SampleRecord *header = &sample->records[found->record];
+	bool typed = false;
+	bool has_gap = false;
+
+	if (proves_to_be_data(request, record))
+		return true;
+	if (record->nfields != header->nfields)
+	{
+		/* A key with its value has at most two fields, and the key is no number. */
+		if (request->columns != NULL || record->nfilled == 1 ||
+			(record->nfilled == 2 && kind_of(request, record, 0) == KIND_WORD))
+			return record->nfilled > 1 && !is_phrase(record, header) && sample_record_fits(request, record, &typed);
+		has_gap = true;
+	}
+	else if (request->columns != NULL && !suits_columns(request, record, &found->match, &typed))
+		return false;
+
+	for (int field = 0; field < Min(record->nfields, header->nfields); field++)
+	{
+		FieldKind kind = kind_of(request, record, field);
+		FieldsBelow below = look_below(request, sample, header, field);
+		bool numbers = below.nfilled > 0 && below.count[KIND_WORD] == 0;
+
+		if (kind == KIND_EMPTY)
+			has_gap |= below.count[KIND_EMPTY] < below.nfilled && (numbers || header->after_blank);
+		else if (numbers && below.count[kind] > 0)
+			typed = true;
+		else if (numbers && (kind == KIND_WORD || kind == KIND_DATE) && request->columns == NULL)
+			return false;
+	}
+
+	/* Text takes anything.  In a file of one column, only a blank line sets a title apart. */
+	if (header->nfields == 1)
+		return typed || !header->after_blank || found->record > 1;
+	return typed || (record->nfilled > 1 && !has_gap && !is_phrase(record, header));
+}
+
+/* Raise an error if the header is not valid text, or if data would be skipped as a title. */
+static void
+check_header(const ReadRequest *request, const Sample *sample, const Header *found, int position)
+{
+	const SampleRecord *header = &sample->records[position];
+	bool checks_above =
+		request->options->header == HEADER_AUTO || (request->options->header_was_found && request->header_expected);
+
+	if (header->error != NULL)
+		ereport(ERROR, errcode(header->error->sqlerrcode),
+				errmsg("cannot read the header on line " INT64_FORMAT " of file \"%s\": %s", header->line,
+					   request->input->name, header->error->message),
+				header->error->hint != NULL ? errhint("%s", header->error->hint) : 0);
+
+	for (int above = found->record - 1; above >= 0 && checks_above; above--)
+	{
+		if (could_be_data(request, sample, found, &sample->records[above]))
+			ereport(
+				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("line " INT64_FORMAT " of file \"%s\" looks like a header, but line " INT64_FORMAT
+					   " above it looks like data",
+					   header->line, request->input->name, sample->records[above].line),
+				errhint("Set \"header\" to true to skip the lines above it, or to false to read every line as data."));
+	}
+}
+
+/* Could this field name the numbers below it, where the table has had none since its top? */
+static bool
+heads_numbers(const ReadRequest *request, const Sample *sample, const SampleRecord *top, const SampleRecord *record,
+			  int field)
+{
+	FieldText text = field_trim(record->fields[field]);
+	FieldsBelow below;
+
+	if (kind_of(request, record, field) != KIND_WORD || text.length == 0 || is_placeholder(text) ||
+		strpbrk(pnstrdup(text.data, text.length), "0123456789") != NULL)
+		return false;
+	for (const SampleRecord *above = top + 1; above < record; above++)
+	{
+		FieldKind kind = kind_of(request, above, field);
+
+		if (kind != KIND_EMPTY && (kind != KIND_WORD || fields_are_same(above->fields[field], record->fields[field])))
+			return false;
+	}
+	below = look_below(request, sample, record, field);
+	return below.nfilled > 1 && below.count[KIND_WORD] == 0;
+}
+
+/*
+ * Raise an error if a record just below the top of the table has the looks of
+ * a header too.  Either the top is a title, or that record holds units or more
+ * names.  As data it would turn the columns below it into text.
+ */
+static void
+check_second_header(const ReadRequest *request, const Sample *sample, const SampleRecord *top)
+{
+	const SampleRecord *end = top + Min(MAX_TITLES, sample->records + sample->nrecords - top);
+
+	for (const SampleRecord *record = top + 1; record < end && !begin_alike(top, record); record++)
+	{
+		bool heads = false;
+
+		for (int field = 0; field < record->nfields && !heads; field++)
+			heads = heads_numbers(request, sample, top, record, field);
+		if (heads && record->nfields >= top->nfilled && judge(request, sample, record) == VERDICT_NAMES)
+			ereport(
+				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s", record->line,
+					   request->input->name, list_fields(record, record->nfields, NULL)),
+				errdetail("It has words above numbers or dates, but the table seems to begin on line " INT64_FORMAT ".",
+						  top->line),
+				errhint(
+					"If it is the header, set \"skip\" to " INT64_FORMAT
+					". If it is data, set \"header\" to true or false. To leave it out, set \"comment\" to what it starts with.",
+					record->line - 1));
+	}
+}
+
+/* Do three or more fields in a row count up by one, as the names of months, days or questions do? */
+static bool
+counts_up(const SampleRecord *record)
+{
+	int previous = 0;
+	int run = 0;
+
+	for (int field = 0; field < record->nfields && run < 3; field++)
+	{
+		FieldText text = field_trim(record->fields[field]);
+		int number = 0;
+
+		if (field_take_number(&text, 4, &number) == 0 || text.length > 0)
+			run = 0;
+		else
+			run = number == previous + 1 ? run + 1 : 1;
+		previous = number;
+	}
+	return run == 3;
+}
+
+/* Is it like "Name,1,2,3", above records that mostly do not count up? */
+static bool
+numbers_its_fields(const ReadRequest *request, const Sample *sample, const SampleRecord *top)
+{
+	const SampleRecord *end = sample->records + sample->nrecords;
+	FieldKind first = kind_of(request, top, 0);
+	int nalike = 0;
+
+	if ((first != KIND_WORD && first != KIND_EMPTY) || !counts_up(top))
+		return false;
+	for (const SampleRecord *record = top + 1; record < end; record++)
+		nalike += counts_up(record);
+	return 2 * nalike < end - top - 1;
+}
+
+/* No record names a column: raise an error if there may be a header nonetheless. */
+static void
+check_no_header(const ReadRequest *request, const Sample *sample, const Header *found, const int *field_of_column)
+{
+	const SampleRecord *record = &sample->records[found->top];
+	bool has_header = request->options->header == HEADER_PRESENT || found->verdict == VERDICT_NAMES ||
+					  (request->header_expected && !proves_to_be_data(request, record));
+	bool typed = false;
+
+	for (int column = 0; column < request->columns->natts; column++)
+		typed |= is_typed(request, column);
+	if (typed && !has_header)
+		return;
+
+	if (has_header)
+		check_header(request, sample, found, found->top);
+	ereport(
+		ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		has_header ? errmsg("header on line " INT64_FORMAT " of file \"%s\" names none of the columns: %s",
+							record->line, request->input->name, list_fields(record, record->nfields, NULL))
+				   : errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
+							record->line, request->input->name, list_fields(record, record->nfields, NULL)),
+		errdetail("The columns are %s.", list_unbound_columns(request->columns, field_of_column)),
+		errhint(
+			"Map the names to columns with \"rename\". To read by position, set \"header\" to false, and \"skip\" to " INT64_FORMAT
+			" if that line is not data.",
+			record->line));
+}
+
+/* ----------------------------------------------------------------- columns */
+
+/* Fail if the header names a column that the target has, but takes no value for. */
+static void
+refuse_withheld(const ReadRequest *request, const SampleRecord *record, int width, const NameMatch *match)
+{
+	TupleDesc column = CreateTemplateTupleDesc(1);
+	ListCell *cell;
+
+	foreach(cell, request->withheld)
+	{
+		const SluiceError *why = lfirst(cell);
+		NameMatch named;
+
+		TupleDescInitBuiltinEntry(column, 1, why->column_name, TEXTOID, -1, 0);
+		named = names_match(names_create_matcher(column, NIL), record->fields, width);
+		for (int field = 0; field < width; field++)
+		{
+			if (named.column_of_field[field] >= 0 && match->column_of_field[field] < 0)
+				ereport(ERROR, errcode(why->sqlerrcode), errmsg("%s", why->message),
+						errdetail("The header on line " INT64_FORMAT " of file \"%s\" names it.", record->line,
+								  request->input->name),
+						errhint("Leave it out, or set \"extra_columns\" to \"ignore\"."));
+		}
+	}
+}
+
+static int
+bind_by_name(const ReadRequest *request, const SampleRecord *record, const NameMatch *match, int *field_of_column)
+{
+	int width = record->nfields;
+	int nbound = 0;
+	char *unbound;
+
+	/* Trailing delimiters make no fields. */
+	while (record->fields[width - 1].length == 0 && match->column_of_field[width - 1] < 0)
+		width--;
+
+	for (int field = 0; field < width; field++)
+	{
+		if (match->column_of_field[field] >= 0)
+		{
+			field_of_column[match->column_of_field[field]] = field;
+			nbound++;
+		}
+		else if (match->column_of_field[field] == NAME_AMBIGUOUS)
+			names_refuse_ambiguous(request, record->fields[field], record->line);
+		else
+			names_note_ignored(request, record->fields[field].length > 0
+											? record->fields[field]
+											: field_of_string(psprintf("column_%d", field + 1)));
+	}
+	if (nbound == width || request->options->ignore_extra_columns)
+		return width;
+
+	refuse_withheld(request, record, width, match);
+	unbound = list_unbound_columns(request->columns, field_of_column);
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+		errmsg("header on line " INT64_FORMAT " of file \"%s\" has names that match no column: %s", record->line,
+			   request->input->name, list_fields(record, width, match)),
+		unbound[0] != '\0' ? errdetail("The columns that it does not name are %s.", unbound) : 0,
+		errhint(
+			"Map a name to a column with \"rename\", or set \"extra_columns\" to \"ignore\". If the line is data, set \"header\" to false."));
+}
+
+int
+header_bind(const ReadRequest *request, const Sample *sample, const Header *header, int *field_of_column)
+{
+	int ncolumns = request->columns->natts;
+
+	for (int column = 0; column < ncolumns; column++)
+		field_of_column[column] = -1;
+
+	if (header->record >= 0)
+	{
+		check_header(request, sample, header, header->record);
+		if (!request->options->header_was_found)
+			reasons_add(request->reasons, "Line " INT64_FORMAT " is the header, and names %d of the columns.",
+						sample->records[header->record].line, header->match.nmatched);
+		return bind_by_name(request, &sample->records[header->record], &header->match, field_of_column);
+	}
+
+	if (request->options->header != HEADER_ABSENT && sample->nrecords > 0)
+		check_no_header(request, sample, header, field_of_column);
+	if (!request->options->header_was_found)
+		reasons_add(request->reasons, "No line names the columns, so fields go to them by position.");
+	for (int column = 0; column < ncolumns; column++)
+		field_of_column[column] = column;
+	return ncolumns;
+}
+
+List *
+header_derive_names(const ReadRequest *request, const Sample *sample, const Header *header, int width)
+{
+	static const char *const reasons[] = {
+		[VERDICT_DATA] = "is data, because it holds numbers or dates as the lines below it do",
+		[VERDICT_WORDS] = "is taken for the header, because it holds only words that do not recur below it",
+		[VERDICT_NAMES] = "is the header, because the values below it are of another kind",
+	};
+	const SampleRecord *top = &sample->records[header->top];
+
+	if (header->record >= 0)
+		check_header(request, sample, header, header->record);
+	if (request->options->header == HEADER_AUTO)
+	{
+		if (header->verdict == VERDICT_EITHER ||
+			(header->verdict == VERDICT_DATA && numbers_its_fields(request, sample, top)))
+			ereport(
+				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s", top->line,
+					   request->input->name, list_fields(top, top->nfields, NULL)),
+				errhint(
+					"Set \"header\" to true or false. If the line is a title, set \"skip\" to the number of lines above the table."));
+		check_second_header(request, sample, top);
+		reasons_add(request->reasons, "Line " INT64_FORMAT " %s.", top->line, reasons[header->verdict]);
+	}
+	return names_derive(names_create_matcher(NULL, request->options->renames),
+						header->record >= 0 ? top->fields : palloc0(sizeof(FieldText) * width), width);
+}

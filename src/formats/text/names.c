@@ -1,0 +1,604 @@
+/*
+ * names.c
+ *	  Make column names of a header's fields, and match them to columns.
+ *
+ * A name is compared as written ("Sales (%)"), then without its case, then by
+ * its words and signs, and last by its words alone.  The closest comparison
+ * that finds a column decides.  Position decides only among repeats of a name,
+ * so that a file whose fields come in another order fills the same columns.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "common/unicode_norm.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "port/pg_crc32c.h"
+#include "utils/formatting.h"
+#include "utils/hsearch.h"
+
+#include "core/columns.h"
+#include "core/text.h"
+#include "formats/text/names.h"
+
+/* Room for a name of full length among punctuation; the rest only goes into a checksum. */
+#define MAX_HEADER_BYTES (4 * NAMEDATALEN)
+
+#define NO_COLUMN (-1)
+
+typedef struct NameEntry
+{
+	char name[MAX_HEADER_BYTES];
+	int number;
+} NameEntry;
+
+/* The forms of a name, here for "Net Sales (%)". */
+typedef struct NameForms
+{
+	char *spelling; /* as written; if too long for a column, its start and a checksum */
+	char *folded;	/* net sales (%) */
+	char *words;	/* net_sales, cut to a column's length */
+	char *loose;	/* netsales */
+	char *signs;	/* % */
+	bool is_long;
+} NameForms;
+
+/* What fields are matched to: the columns, or the keys of "rename". */
+typedef struct NameSet
+{
+	int count;
+	NameForms *names;
+	HTAB *exact; /* each gives a position, or NO_COLUMN if several share the form */
+	HTAB *folded;
+	HTAB *with_signs;
+	HTAB *loose;	 /* the last position that has the form */
+	int *same_loose; /* for each position, the previous one that has it; or NO_COLUMN */
+} NameSet;
+
+struct NameMatcher
+{
+	NameSet columns;
+	NameSet rename_keys;
+	List *renames;
+};
+
+typedef struct FieldName
+{
+	NameForms name;
+	char *numbered;		 /* its words, with a number if an earlier field has them too */
+	bool repeated;		 /* it has that number */
+	bool keeps_order;	 /* its position tells it from the others with its words */
+	char *derived;		 /* the name of a column that is made for it */
+	const char *renamed; /* by the user; or NULL */
+} FieldName;
+
+static HTAB *
+create_name_table(int size)
+{
+	HASHCTL control = {
+		.keysize = MAX_HEADER_BYTES,
+		.entrysize = sizeof(NameEntry),
+		.hcxt = CurrentMemoryContext,
+	};
+
+	return hash_create("sluice names", Max(size, 1), &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+}
+
+/* A name that is added twice stands for neither number. */
+static void
+add_name(HTAB *table, const char *name, int number)
+{
+	bool found;
+	NameEntry *entry = hash_search(table, name, HASH_ENTER, &found);
+
+	entry->number = found ? NO_COLUMN : number;
+}
+
+static int
+find_name(HTAB *table, const char *name)
+{
+	const NameEntry *entry = hash_search(table, name, HASH_FIND, NULL);
+
+	return entry != NULL && name[0] != '\0' ? entry->number : NO_COLUMN;
+}
+
+static char *
+clip(const char *text, int length, int limit)
+{
+	return length > 0 ? pnstrdup(text, pg_mbcliplen(text, length, limit)) : pstrdup("");
+}
+
+/* Is this character part of a word, rather than a space or punctuation? */
+static bool
+is_word_character(pg_wchar c)
+{
+	if (c < 0x80)
+		return isalnum((int) c);
+	if (GetDatabaseEncoding() != PG_UTF8)
+		return true;
+
+	/* The signs of Latin-1, general punctuation, currencies, and a stray byte-order mark. */
+	return !(c < 0xC0 || (c >= 0x2000 && c <= 0x20CF) || c == 0xFEFF);
+}
+
+/* Of the other characters, those with a meaning of their own: "Sales %" is not "Sales $". */
+static bool
+is_sign(pg_wchar c)
+{
+	if (c < 0x80)
+		return strchr("#$%&*+<=>@^|~", (int) c) != NULL;
+
+	/* Currencies, degrees, plus or minus, and per mille. */
+	return (c >= 0xA2 && c <= 0xA5) || c == 0xB0 || c == 0xB1 || c == 0x2030 || (c >= 0x20A0 && c <= 0x20CF);
+}
+
+static void
+append_character(StringInfo text, pg_wchar c)
+{
+	enlargeStringInfo(text, MAX_MULTIBYTE_CHAR_LEN);
+	text->len += pg_wchar2mb_with_len(&c, text->data + text->len, 1);
+}
+
+static char *
+without_underscores(const char *words)
+{
+	char *result = palloc(strlen(words) + 1);
+	char *end = result;
+
+	for (; *words != '\0'; words++)
+	{
+		if (*words != '_')
+			*end++ = *words;
+	}
+	*end = '\0';
+	return result;
+}
+
+static void
+split_words(NameForms *name, const char *lower)
+{
+	pg_wchar *characters = palloc(sizeof(pg_wchar) * (strlen(lower) + 1));
+	StringInfoData words;
+	StringInfoData signs;
+	bool after_break = false;
+
+	pg_mb2wchar(lower, characters);
+
+	/* Accents may be composed or not, and letters of full width or not. */
+	if (GetDatabaseEncoding() == PG_UTF8)
+		characters = unicode_normalize(UNICODE_NFKC, characters);
+
+	initStringInfo(&words);
+	initStringInfo(&signs);
+	for (const pg_wchar *next = characters; *next != 0; next++)
+	{
+		if (!is_word_character(*next))
+		{
+			if (is_sign(*next))
+				append_character(&signs, *next);
+			after_break = words.len > 0;
+			continue;
+		}
+		if (after_break)
+			appendStringInfoChar(&words, '_');
+		append_character(&words, *next < 0x80 ? pg_ascii_tolower((unsigned char) *next) : *next);
+		after_break = false;
+	}
+	name->words = clip(words.data, words.len, NAMEDATALEN - 1);
+	name->loose = without_underscores(words.data);
+	name->signs = pstrdup(signs.data);
+	pfree(words.data);
+	pfree(signs.data);
+}
+
+static NameForms
+parse_name(FieldText text)
+{
+	NameForms name;
+	char *lower;
+
+	name.spelling = clip(text.data, text.length, MAX_HEADER_BYTES - 1);
+	lower = str_tolower(name.spelling, strlen(name.spelling), DEFAULT_COLLATION_OID);
+	split_words(&name, lower);
+	name.folded = lower + strspn(lower, " ");
+	for (Size end = strlen(name.folded); end > 0 && name.folded[end - 1] == ' '; end--)
+		name.folded[end - 1] = '\0';
+	name.is_long = text.length >= NAMEDATALEN;
+	if (name.is_long)
+	{
+		pg_crc32c checksum;
+
+		/* Tables keep these names, so the checksum must be the same on every platform. */
+		INIT_CRC32C(checksum);
+		COMP_CRC32C(checksum, text.data, text.length);
+		FIN_CRC32C(checksum);
+		name.spelling = psprintf("%s_%08x", clip(name.words, (int) strlen(name.words), NAMEDATALEN - 10), checksum);
+	}
+	return name;
+}
+
+static char *
+words_and_signs(const NameForms *name)
+{
+	return psprintf("%s%s", name->loose, name->signs);
+}
+
+/* Do they differ in no more than case and punctuation? */
+static bool
+are_alike(const NameForms *a, const NameForms *b)
+{
+	if (a->is_long || b->is_long)
+		return strcmp(a->spelling, b->spelling) == 0;
+	return strcmp(a->loose, b->loose) == 0 && strcmp(a->signs, b->signs) == 0;
+}
+
+bool
+names_are_alike(FieldText a, FieldText b)
+{
+	NameForms left = parse_name(a);
+	NameForms right = parse_name(b);
+
+	return are_alike(&left, &right);
+}
+
+static NameSet
+create_name_set(List *names)
+{
+	int count = list_length(names);
+	NameSet set = {
+		.count = count,
+		.names = palloc(sizeof(NameForms) * count),
+		.exact = create_name_table(count),
+		.folded = create_name_table(count),
+		.with_signs = create_name_table(count),
+		.loose = create_name_table(count),
+		.same_loose = palloc(sizeof(int) * count),
+	};
+
+	for (int i = 0; i < count; i++)
+	{
+		const NameForms *name = &set.names[i];
+
+		set.names[i] = parse_name(field_of_string(list_nth(names, i)));
+		add_name(set.exact, name->spelling, i);
+		add_name(set.folded, name->folded, i);
+		add_name(set.with_signs, words_and_signs(name), i);
+		set.same_loose[i] = find_name(set.loose, name->loose);
+		((NameEntry *) hash_search(set.loose, name->loose, HASH_ENTER, NULL))->number = i;
+	}
+	return set;
+}
+
+NameMatcher *
+names_create_matcher(TupleDesc columns, List *renames)
+{
+	NameMatcher *matcher = palloc(sizeof(NameMatcher));
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, renames)
+		keys = lappend(keys, pstrdup(((const HeaderRename *) lfirst(cell))->header));
+	matcher->columns = create_name_set(columns != NULL ? columns_names(columns) : NIL);
+	matcher->rename_keys = create_name_set(keys);
+	matcher->renames = renames;
+	return matcher;
+}
+
+/* ------------------------------------------------------------ naming fields */
+
+/* The name, cut to a column's length and with a number if it is taken; it then is. */
+static char *
+claim_name(HTAB *taken, const char *wanted)
+{
+	char *name = clip(wanted, (int) strlen(wanted), NAMEDATALEN - 1);
+	bool found;
+	NameEntry *first = hash_search(taken, name, HASH_ENTER, &found);
+
+	if (!found)
+		first->number = 1;
+	while (found)
+	{
+		char *suffix = psprintf("_%d", ++first->number);
+		NameEntry *entry;
+
+		name = psprintf("%s%s", clip(wanted, (int) strlen(wanted), NAMEDATALEN - 1 - (int) strlen(suffix)), suffix);
+		entry = hash_search(taken, name, HASH_ENTER, &found);
+		if (!found)
+			entry->number = 1;
+	}
+	return name;
+}
+
+/*
+ * Fields with the same words but different spellings must not get their names
+ * by their order.  Each keeps its signs or, if that is not enough, its spelling.
+ */
+static void
+tell_apart(List *group)
+{
+	const FieldName *first = linitial(group);
+	bool identical = true;
+	bool alike = true;
+	HTAB *owners;
+	ListCell *cell;
+
+	foreach(cell, group)
+	{
+		const FieldName *field = lfirst(cell);
+
+		identical &= strcmp(field->name.spelling, first->name.spelling) == 0;
+		alike &= are_alike(&field->name, &first->name);
+	}
+	if (identical)
+		return;
+
+	owners = create_name_table(list_length(group));
+	foreach(cell, group)
+	{
+		FieldName *field = lfirst(cell);
+		const NameForms *name = &field->name;
+		int owner;
+
+		/* In "Change, Change %" the closest name comes first, which leaves no doubt about the other. */
+		field->keeps_order = alike || (list_length(group) == 2 && first->name.signs[0] == '\0' && !first->name.is_long);
+		if (name->is_long || name->words[0] == '\0')
+			field->derived = name->spelling;
+		else if (name->signs[0] != '\0')
+			field->derived = name->folded;
+		owner = find_name(owners, field->derived);
+		if (owner == NO_COLUMN || strcmp(((FieldName *) list_nth(group, owner))->name.spelling, name->spelling) != 0)
+			add_name(owners, field->derived, foreach_current_index(cell));
+	}
+	foreach(cell, group)
+	{
+		FieldName *field = lfirst(cell);
+
+		if (find_name(owners, field->derived) == NO_COLUMN)
+			field->derived = field->name.spelling;
+	}
+	hash_destroy(owners);
+}
+
+static FieldName *
+name_fields(const FieldText *texts, int nfields)
+{
+	FieldName *fields = palloc0(sizeof(FieldName) * nfields);
+	List **groups = palloc0(sizeof(List *) * nfields);
+	HTAB *firsts = create_name_table(nfields);
+	HTAB *numbered = create_name_table(nfields);
+	HTAB *derived = create_name_table(nfields);
+
+	for (int i = 0; i < nfields; i++)
+	{
+		FieldName *field = &fields[i];
+		NameEntry *first;
+		bool found;
+
+		field->name = parse_name(texts[i]);
+		field->derived = field->name.words[0] != '\0' ? field->name.words : psprintf("column_%d", i + 1);
+		field->numbered = claim_name(numbered, field->derived);
+		field->repeated = strcmp(field->numbered, field->derived) != 0;
+		field->keeps_order = true;
+		if (field->name.spelling[0] == '\0')
+			continue;
+		first = hash_search(firsts, without_underscores(field->name.words), HASH_ENTER, &found);
+		if (!found)
+			first->number = i;
+		groups[first->number] = lappend(groups[first->number], field);
+	}
+	for (int i = 0; i < nfields; i++)
+	{
+		if (groups[i] != NIL)
+			tell_apart(groups[i]);
+		fields[i].derived = claim_name(derived, fields[i].derived);
+	}
+	hash_destroy(firsts);
+	hash_destroy(numbered);
+	hash_destroy(derived);
+	return fields;
+}
+
+/* ----------------------------------------------------------------- matching */
+
+typedef enum Closeness
+{
+	BY_RENAME,
+	AS_WRITTEN,
+	WITHOUT_CASE,
+	BY_NUMBER,
+	BY_WORDS,
+	WITH_SIGNS,
+	LOOSELY,
+} Closeness;
+
+/* The one name of this loose form that is still free, unless its signs contradict the field's. */
+static int
+find_loosely(const NameSet *set, const int *owners, const char *loose, const char *signs)
+{
+	int found = NO_COLUMN;
+	int nfree = 0;
+
+	CHECK_FOR_INTERRUPTS();
+	for (int i = find_name(set->loose, loose); i != NO_COLUMN; i = set->same_loose[i])
+	{
+		const char *own = set->names[i].signs;
+
+		if (owners[i] >= 0)
+			continue;
+		nfree++;
+		if (signs[0] == '\0' || own[0] == '\0' || strcmp(signs, own) == 0)
+			found = i;
+	}
+	return found != NO_COLUMN && nfree > 1 ? NAME_AMBIGUOUS : found;
+}
+
+static int
+find_position(const NameSet *set, const int *owners, const FieldName *field, Closeness closeness)
+{
+	const NameForms *name = &field->name;
+	bool by_position = field->repeated || name->words[0] == '\0';
+	int position;
+
+	if ((field->renamed != NULL) != (closeness == BY_RENAME))
+		return NO_COLUMN;
+
+	switch (closeness)
+	{
+		case BY_RENAME:
+			return find_name(set->exact, field->renamed);
+		case AS_WRITTEN:
+		case WITHOUT_CASE:
+			/* Where the columns are numbered too, repeats keep their order. */
+			if (field->repeated && field->keeps_order && find_name(set->exact, field->numbered) != NO_COLUMN)
+				return NO_COLUMN;
+			return closeness == AS_WRITTEN ? find_name(set->exact, name->spelling)
+										   : find_name(set->folded, name->folded);
+		case BY_NUMBER:
+			if (!by_position)
+				return NO_COLUMN;
+
+			/* A repeat of "Change %" was named after that. */
+			position = find_name(set->exact, field->derived);
+			if (position != NO_COLUMN && strcmp(field->derived, name->words) != 0 &&
+				strcmp(field->derived, field->numbered) != 0)
+				return position;
+			position = find_loosely(set, owners, without_underscores(field->numbered), "");
+			if (position == NAME_AMBIGUOUS)
+				position = find_name(set->exact, field->numbered);
+			return position == NO_COLUMN || field->keeps_order ? position : NAME_AMBIGUOUS;
+		case BY_WORDS:
+			return name->signs[0] == '\0' ? find_name(set->exact, name->words) : NO_COLUMN;
+		case WITH_SIGNS:
+			return find_name(set->with_signs, words_and_signs(name));
+		case LOOSELY:
+			position = find_loosely(set, owners, name->loose, name->signs);
+			return position != NO_COLUMN ? position
+										 : find_loosely(set, owners, without_underscores(name->words), name->signs);
+	}
+	pg_unreachable();
+}
+
+/* Each field's position in the set, or NO_COLUMN or NAME_AMBIGUOUS. */
+static int *
+match_fields(const NameSet *set, const FieldName *fields, int nfields)
+{
+	int *positions = memset(palloc(sizeof(int) * nfields), NO_COLUMN, sizeof(int) * nfields);
+	int *owners = memset(palloc(sizeof(int) * set->count), -1, sizeof(int) * set->count);
+	int *wanted = palloc(sizeof(int) * nfields);
+
+	for (Closeness closeness = BY_RENAME; closeness <= LOOSELY && set->count > 0; closeness++)
+	{
+		/* All fields choose before any takes, so that their order does not count. */
+		for (int field = 0; field < nfields; field++)
+		{
+			int position =
+				positions[field] == NO_COLUMN ? find_position(set, owners, &fields[field], closeness) : NO_COLUMN;
+
+			wanted[field] = position >= 0 && owners[position] >= 0 ? NO_COLUMN : position;
+		}
+		for (int field = 0; field < nfields; field++)
+		{
+			int position = wanted[field];
+
+			if (position == NO_COLUMN)
+				continue;
+			if (position >= 0 && owners[position] < 0)
+			{
+				owners[position] = field;
+				positions[field] = position;
+			}
+			else if (position == NAME_AMBIGUOUS ||
+					 strcmp(fields[owners[position]].name.spelling, fields[field].name.spelling) != 0)
+				positions[field] = NAME_AMBIGUOUS;
+		}
+	}
+	return positions;
+}
+
+/* Returns each field's position among the renames, as match_fields() does. */
+static int *
+rename_fields(const NameMatcher *matcher, FieldName *fields, int nfields)
+{
+	int *positions = match_fields(&matcher->rename_keys, fields, nfields);
+
+	for (int field = 0; field < nfields; field++)
+	{
+		const NameForms *name = &fields[field].name;
+		int position = positions[field];
+
+		if (position == NO_COLUMN)
+			continue;
+
+		/* A rename of "Change %" leaves "Change" to a column of that name. */
+		if ((position == NAME_AMBIGUOUS || strcmp(matcher->rename_keys.names[position].signs, name->signs) != 0) &&
+			!fields[field].repeated && find_name(matcher->columns.with_signs, words_and_signs(name)) != NO_COLUMN)
+			positions[field] = NO_COLUMN;
+		else if (position >= 0)
+			fields[field].renamed = ((const HeaderRename *) list_nth(matcher->renames, position))->column;
+	}
+	return positions;
+}
+
+List *
+names_derive(const NameMatcher *matcher, const FieldText *fields, int nfields)
+{
+	FieldName *names = name_fields(fields, nfields);
+	HTAB *taken = create_name_table(nfields);
+	List *result = NIL;
+
+	rename_fields(matcher, names, nfields);
+	for (int field = 0; field < nfields; field++)
+		result = lappend(result,
+						 claim_name(taken, names[field].renamed != NULL ? names[field].renamed : names[field].derived));
+	hash_destroy(taken);
+	return result;
+}
+
+NameMatch
+names_match(const NameMatcher *matcher, const FieldText *fields, int nfields)
+{
+	FieldName *names = name_fields(fields, nfields);
+	const int *renames = rename_fields(matcher, names, nfields);
+	NameMatch match = {.column_of_field = match_fields(&matcher->columns, names, nfields)};
+
+	for (int field = 0; field < nfields; field++)
+	{
+		if (renames[field] == NAME_AMBIGUOUS)
+			match.column_of_field[field] = NAME_AMBIGUOUS;
+
+		/* A name made up for an empty field is no sign of a header. */
+		if (match.column_of_field[field] != NO_COLUMN && fields[field].length > 0)
+			match.nmatched++;
+	}
+	return match;
+}
+
+void
+names_note_ignored(const ReadRequest *request, FieldText name)
+{
+	ListCell *cell;
+
+	if (request->ignored == NULL || request->ignored->len > 0)
+		return;
+
+	/* The name of a generated column, say, is no other column's new name. */
+	foreach(cell, request->withheld)
+	{
+		if (names_are_alike(name, field_of_string(((const SluiceError *) lfirst(cell))->column_name)))
+			return;
+	}
+	appendStringInfoString(request->ignored, text_excerpt(name.data, name.length));
+}
+
+void
+names_refuse_ambiguous(const ReadRequest *request, FieldText name, int64 line)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+		errmsg("cannot tell which column the name \"%s\" on line " INT64_FORMAT " of file \"%s\" stands for",
+			   text_excerpt(name.data, name.length), line, request->input->name),
+		errdetail(
+			"Several columns, or several of the file's names, differ only in case, in punctuation or after %d bytes.",
+			NAMEDATALEN - 1),
+		errhint("Map the names to columns with \"rename\"."));
+}

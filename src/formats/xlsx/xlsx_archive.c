@@ -1,0 +1,331 @@
+/*
+ * xlsx_archive.c
+ *	  The zip archive of a workbook, and its parts as streams.
+ *
+ * An archive's directory is at its end and an input cannot seek, so libzip
+ * reads a temporary copy.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zip.h>
+
+#include "commands/tablespace.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#include "formats/xlsx/xlsx_archive.h"
+
+/* MERGED xlsx_archive.c */
+
+/* Sheets shrink some tenfold.  A part that is past both limits is a bomb. */
+#define MAX_RATIO 200
+#define HARMLESS_MB 32
+
+#define ZIP_MAGIC "PK"
+
+struct XlsxArchive
+{
+	const char *name;
+	off_t size;
+	zip_t *zip;
+	MemoryContextCallback cleanup;
+};
+
+typedef struct PartStream
+{
+	Stream stream;
+	const XlsxArchive *archive;
+	const char *part;
+	zip_file_t *file;
+	uint64 remaining; /* of the size that the directory declares */
+	MemoryContextCallback cleanup;
+} PartStream;
+
+void
+xlsx_corrupt(const char *name, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT), errmsg("workbook \"%s\" is corrupt or truncated", name),
+			errdetail("%s", detail));
+}
+
+static bool
+begins_with(const Input *input, const char *magic)
+{
+	return input->length >= strlen(magic) && memcmp(input->data, magic, strlen(magic)) == 0;
+}
+
+static void
+check_magic(const Input *input)
+{
+	if (!begins_with(input, ZIP_MAGIC))
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("file \"%s\" is not an xlsx workbook", input->name),
+				errhint("If it holds text, set the option \"format\"."));
+}
+
+static File
+spool(Input *input, off_t *size)
+{
+	File file;
+
+	PrepareTempTablespaces();
+	file = OpenTemporaryFile(false);
+	while (input->length > 0)
+	{
+		ssize_t written = FileWrite(file, input->data, (int) input->length, *size, WAIT_EVENT_BUFFILE_WRITE);
+
+		if (written <= 0)
+			ereport(ERROR, errcode_for_file_access(),
+					errmsg("could not copy workbook \"%s\" to a temporary file: %m", input->name));
+		*size += written;
+		input_consume(input, written);
+		input_require(input, 1);
+	}
+	return file;
+}
+
+static void
+archive_close(void *arg)
+{
+	XlsxArchive *archive = arg;
+
+	zip_discard(archive->zip);
+	ReleaseExternalFD();
+}
+
+XlsxArchive *
+xlsx_archive_open(Input *input)
+{
+	XlsxArchive *archive = palloc0(sizeof(XlsxArchive));
+	File copy;
+	int fd;
+	int code;
+
+	check_magic(input);
+	archive->name = input->name;
+	copy = spool(input, &archive->size);
+
+	/* A descriptor of its own keeps the copy for libzip, whatever becomes of the transaction. */
+	fd = BasicOpenFile(FilePathName(copy), O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not open the temporary copy of workbook \"%s\": %m", input->name));
+	archive->zip = zip_fdopen(fd, 0, &code);
+	if (archive->zip == NULL)
+	{
+		close(fd);
+		xlsx_corrupt(input->name, "The directory at the end of its zip archive cannot be read.");
+	}
+	ReserveExternalFD();
+	archive->cleanup = (MemoryContextCallback){.func = archive_close, .arg = archive};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &archive->cleanup);
+	FileClose(copy);
+	return archive;
+}
+
+static void
+refuse_part(const XlsxArchive *archive, const char *part, const char *reason)
+{
+	xlsx_corrupt(archive->name, psprintf("Its part \"%s\" cannot be read: %s.", part, reason));
+}
+
+static Size
+part_read(Stream *stream, char *buffer, Size size)
+{
+	PartStream *part = (PartStream *) stream;
+	zip_int64_t length = zip_fread(part->file, buffer, size);
+
+	if (length < 0)
+		refuse_part(part->archive, part->part, zip_file_strerror(part->file));
+	if ((uint64) length > part->remaining)
+		refuse_part(part->archive, part->part, "it is longer than the archive declares");
+	part->remaining -= length;
+	return length;
+}
+
+static void
+part_close(void *arg)
+{
+	zip_fclose(arg);
+}
+
+static void
+check_part(const XlsxArchive *archive, const zip_stat_t *entry)
+{
+	if (entry->encryption_method != ZIP_EM_NONE)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("workbook \"%s\" is encrypted", archive->name),
+				errhint("Save it without a password."));
+	if (entry->size > (uint64) HARMLESS_MB * 1024 * 1024 &&
+		entry->size / MAX_RATIO > Min(entry->comp_size, (uint64) archive->size))
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("workbook \"%s\" looks like a zip bomb", archive->name),
+				errdetail("A part over %d MB may expand at most %d times.", HARMLESS_MB, MAX_RATIO));
+}
+
+Stream *
+xlsx_archive_part(XlsxArchive *archive, const char *part)
+{
+	PartStream *stream = palloc(sizeof(PartStream));
+	zip_stat_t entry;
+
+	if (zip_stat(archive->zip, part, ZIP_FL_NOCASE, &entry) < 0)
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("file \"%s\" is not an xlsx workbook", archive->name),
+				errdetail("The zip archive has no part \"%s\".", part));
+	check_part(archive, &entry);
+
+	*stream = (PartStream){
+		.stream = {part_read, psprintf("%s:%s", archive->name, part)},
+		.archive = archive,
+		.part = part,
+		.remaining = entry.size,
+	};
+	stream->file = zip_fopen_index(archive->zip, entry.index, 0);
+	if (stream->file == NULL)
+		refuse_part(archive, part, zip_strerror(archive->zip));
+	stream->cleanup = (MemoryContextCallback){.func = part_close, .arg = stream->file};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &stream->cleanup);
+	return &stream->stream;
+}
+
+/* MERGED xlsx_part.c: Read the XML of a workbook's part, with each mc:AlternateContent resolved.
+ *
+ * Any element may come in several versions (ECMA-376 part 3): each mc:Choice is
+ * for programs that know some extension, and mc:Fallback is for the rest, such
+ * as this one.  Where there is no fallback, the first choice is better than
+ * nothing, so it is kept until that is known. */
+
+#define MAX_TAG_SIZE ((Size) 1024 * 1024)
+#define MAX_CHOICE_MB 64
+
+struct XlsxPart
+{
+	XmlStream *xml;
+	const Input *input;
+	XmlEvent event;
+	int nwrappers;	 /* the open elements that the caller does not see */
+	bool in_wrapper; /* the latest tag is one of theirs, so attributes are too */
+
+	MemoryContext context; /* of the two lists, and their XmlEvents */
+	List *choice;		   /* the first one, until its fallback or the end of its alternatives */
+	List *unread;		   /* events to take before the stream's, the next one last */
+};
+
+XlsxPart *
+xlsx_part_open(XlsxArchive *archive, const char *name, const Input *input)
+{
+	XlsxPart *part = palloc0(sizeof(XlsxPart));
+
+	part->xml = xml_stream_open(xlsx_archive_part(archive, name), Max(input->max_record_size, MAX_TAG_SIZE));
+	part->input = input;
+	part->context = AllocSetContextCreate(CurrentMemoryContext, "sluice alternatives", ALLOCSET_SMALL_SIZES);
+	return part;
+}
+
+static inline const XmlEvent *
+next_event(XlsxPart *part)
+{
+	const XmlEvent *event;
+
+	if (likely(part->unread == NIL))
+		return xml_stream_next(part->xml);
+	CHECK_FOR_INTERRUPTS();
+	event = llast(part->unread);
+	part->unread = list_delete_last(part->unread);
+	return event;
+}
+
+static List *
+append_copy(const XlsxPart *part, List *events, const XmlEvent *event)
+{
+	MemoryContext caller = MemoryContextSwitchTo(part->context);
+	XmlEvent *copy = palloc(sizeof(XmlEvent));
+
+	if (MemoryContextMemAllocated(part->context, false) > (Size) MAX_CHOICE_MB * 1024 * 1024)
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("alternative content in workbook \"%s\" takes more than %d MB", part->input->name, MAX_CHOICE_MB));
+	*copy = *event;
+	copy->text = pnstrdup(event->text, event->length);
+	events = lappend(events, copy);
+	MemoryContextSwitchTo(caller);
+	return events;
+}
+
+/* Read to the end of the choice that this event starts.  If it is the first, keep it as a fallback. */
+static void
+pass_choice(XlsxPart *part, const XmlEvent *event)
+{
+	bool first = part->choice == NIL;
+	int depth = event->depth;
+
+	for (;; event = next_event(part))
+	{
+		if (first)
+			part->choice = append_copy(part, part->choice, event);
+		if (event->kind == XML_EVENT_END && event->depth == depth)
+			break;
+	}
+	if (first)
+		((XmlEvent *) linitial(part->choice))->name = ((XmlEvent *) llast(part->choice))->name = "Fallback";
+}
+
+/* Put the kept choice back, in front of the event that ends its alternatives. */
+static void
+unread_choice(XlsxPart *part, const XmlEvent *end)
+{
+	part->unread = append_copy(part, part->unread, end);
+	for (int i = list_length(part->choice) - 1; i >= 0; i--)
+		part->unread = lappend(part->unread, list_nth(part->choice, i));
+	part->choice = NIL;
+}
+
+/* Deal with a tag if it is part of an mc:AlternateContent, and say whether it was. */
+static bool
+take_wrapper(XlsxPart *part, const XmlEvent *tag)
+{
+	bool opens = tag->kind == XML_EVENT_START;
+
+	if (strcmp(tag->name, "Choice") == 0 && opens)
+		pass_choice(part, tag);
+	else if (strcmp(tag->name, "Fallback") == 0)
+	{
+		part->choice = NIL;
+		part->nwrappers += opens ? 1 : -1;
+	}
+	else if (strcmp(tag->name, "AlternateContent") != 0)
+		return false;
+	else if (!opens && part->choice != NIL)
+		unread_choice(part, tag);
+	else
+		part->nwrappers += opens ? 1 : -1;
+
+	if (part->choice == NIL && part->unread == NIL)
+		MemoryContextReset(part->context);
+	return true;
+}
+
+const XmlEvent *
+xlsx_part_next(XlsxPart *part)
+{
+	const XmlEvent *event;
+
+	while ((event = next_event(part)) != NULL)
+	{
+		/* The names of a sheet's own elements begin in lower case. */
+		if (event->kind == XML_EVENT_START || event->kind == XML_EVENT_END)
+			part->in_wrapper = unlikely(event->name[0] <= 'Z') && event->depth > 1 && take_wrapper(part, event);
+		if (part->in_wrapper && event->kind != XML_EVENT_TEXT)
+			continue;
+		if (likely(part->nwrappers == 0))
+			return event;
+		part->event = *event;
+		part->event.depth -= part->nwrappers;
+		return &part->event;
+	}
+	return NULL;
+}

@@ -1,0 +1,387 @@
+/*
+ * xlsx_cell.c
+ *	  Spell a workbook's values as text.
+ */
+#include "postgres.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "lib/stringinfo.h"
+#include "utils/datetime.h"
+
+#include "formats/xlsx/xlsx_cell.h"
+#include "values/ascii.h"
+#include "values/date_format.h"
+
+/* MERGED xlsx_style.c: What a cell's number format says about its number.
+ *
+ * Numbers, codes, dates and times are all stored as floating-point numbers;
+ * only the format tells them apart.  It has up to three sections for numbers,
+ * and the first whose condition holds applies (ECMA-376 part 1, 18.8.31). */
+
+#define MAX_SECTIONS 3
+
+/* Excel's own limit.  It bounds what a format can add to each cell. */
+#define MAX_PATTERN_LENGTH 255
+
+/* In a pattern, the places of digits: "0" and "#".  XML can hold neither character. */
+#define PADDED_DIGIT '\1'
+#define OPTIONAL_DIGIT '\2'
+#define DIGIT_PLACES "\1\2"
+
+/* The outcomes of comparing a number with a section's limit. */
+#define BELOW 1
+#define EQUAL 2
+#define ABOVE 4
+#define ALWAYS (BELOW | EQUAL | ABOVE)
+
+typedef struct Section
+{
+	XlsxStyle style;
+	int outcomes; /* those for which it applies */
+	double limit;
+	bool hides_number; /* it shows only fixed text */
+} Section;
+
+struct XlsxFormat
+{
+	Section sections[MAX_SECTIONS];
+	int count;
+};
+
+/* ECMA-376 part 1, 18.8.30.  Those from 27 to 36 and from 50 on are East Asian and Thai. */
+const XlsxFormat *
+xlsx_builtin_format(int64 id)
+{
+	static const XlsxFormat duration = {{{.style.shape = XLSX_DURATION, .outcomes = ALWAYS}}, 1};
+	static const XlsxFormat clock = {{{.style.shape = XLSX_CLOCK, .outcomes = ALWAYS}}, 1};
+	static const XlsxFormat date = {{{.style.shape = XLSX_DATE, .outcomes = ALWAYS}}, 1};
+
+	if (id == 46 || id == 79)
+		return &duration;
+	if ((id >= 18 && id <= 21) || (id >= 32 && id <= 35) || id == 45 || id == 47)
+		return &clock;
+	if ((id >= 14 && id <= 22) || (id >= 27 && id <= 36) || (id >= 50 && id <= 58) || (id >= 71 && id <= 81))
+		return &date;
+	return NULL;
+}
+
+/* The last byte of the token that begins here: a literal, [Red], or a single character. */
+static const char *
+end_of_token(const char *code)
+{
+	const char *end = code;
+
+	if (*code == '"' || *code == '[')
+	{
+		end = strchr(code + 1, *code == '[' ? ']' : '"');
+		return end != NULL ? end : code + strlen(code) - 1;
+	}
+	if (strchr("\\_*", *code) != NULL && code[1] != '\0')
+		end++;
+	while ((end[1] & 0xC0) == 0x80)
+		end++;
+	return end;
+}
+
+/* Read what follows the bracket of a token such as [<=100], if it is one. */
+static void
+parse_condition(const char *text, Section *section)
+{
+	int outcomes = 0;
+
+	for (; *text == '<' || *text == '=' || *text == '>'; text++)
+		outcomes |= *text == '<' ? BELOW : (*text == '=' ? EQUAL : ABOVE);
+	if (outcomes == 0)
+		return;
+	section->outcomes = outcomes;
+	section->limit = strtod(text, NULL);
+}
+
+/*
+ * The style of a whole number.  It is a code if other characters stand among
+ * its digits, or beside padded ones.  But "# ##0" only groups thousands, and
+ * a unit or a currency sign beside an amount is no part of the value.
+ */
+static XlsxStyle
+style_of_pattern(const char *pattern)
+{
+	const char *first = pattern + strcspn(pattern, DIGIT_PLACES);
+	const char *last = first;
+	bool divided = false;
+	bool in_thousands = *first == OPTIONAL_DIGIT;
+	int npadded = 0;
+	int group = 0;
+
+	for (const char *c = first; *c != '\0'; c += 1 + strcspn(c + 1, DIGIT_PLACES))
+	{
+		if (c > last + 1)
+		{
+			divided = true;
+			in_thousands &= strchr(" ,.'", last[1]) != NULL || IS_HIGHBIT_SET(last[1]);
+			group = 0;
+		}
+		npadded += *c == PADDED_DIGIT;
+		group++;
+		last = c;
+	}
+	if (divided ? !(in_thousands && group == 3) : npadded > 1 && (first > pattern || last[1] != '\0'))
+		return (XlsxStyle){XLSX_CODE, divided ? 0 : npadded, pattern};
+	return (XlsxStyle){.min_digits = divided ? 0 : npadded};
+}
+
+/* Parse the section that begins here, and return its end. */
+static const char *
+parse_section(const char *code, Section *section)
+{
+	bool day = false;
+	bool month_or_minute = false;
+	bool clock = false;
+	bool duration = false;
+	bool digits = false;
+	bool amount = false;
+	StringInfoData pattern;
+
+	initStringInfo(&pattern);
+	for (const char *end; *code != '\0' && *code != ';'; code = end + 1)
+	{
+		end = end_of_token(code);
+		if (pg_strncasecmp(code, "General", strlen("General")) == 0 || *code == '@')
+			digits = amount = true;
+		else if (*code == '[')
+		{
+			duration |= code[1] != ']' && code[1 + strspn(code + 1, "hmsHMS")] == ']';
+			parse_condition(code + 1, section);
+		}
+		else if (*code == '"' || *code == '\\')
+			appendBinaryStringInfo(&pattern, code + 1, Max((int) (end - code) - (*code == '"'), 0));
+		else if (*code == '0' || *code == '#' || *code == '?')
+		{
+			/* A digit's place, as in "0.0 m", rules out a date; "ss.00" has its own. */
+			digits |= !clock && !duration;
+			amount |= *code == '?';
+			appendStringInfoChar(&pattern, *code == '0' ? PADDED_DIGIT : OPTIONAL_DIGIT);
+		}
+		else if (*code != '_' && *code != '*')
+		{
+			day |= strchr("dyDY", *code) != NULL;
+			month_or_minute |= strchr("mM", *code) != NULL;
+			clock |= strchr("hsHS", *code) != NULL;
+			amount |= strchr(".,%/eE", *code) != NULL;
+			appendBinaryStringInfo(&pattern, code, (int) (end - code) + 1);
+		}
+	}
+
+	if (digits)
+	{
+		FieldText shown = field_trim((FieldText){pattern.data, pattern.len});
+
+		if (!amount && shown.length <= MAX_PATTERN_LENGTH)
+			section->style = style_of_pattern(pnstrdup(shown.data, shown.length));
+	}
+	else if (duration)
+		section->style.shape = XLSX_DURATION;
+	else if (clock && !day)
+		section->style.shape = XLSX_CLOCK;
+	else if (day || month_or_minute)
+		section->style.shape = XLSX_DATE;
+	else
+		section->hides_number = true;
+	pfree(pattern.data);
+	return code;
+}
+
+const XlsxFormat *
+xlsx_custom_format(const char *code)
+{
+	XlsxFormat *format = palloc0(sizeof(XlsxFormat));
+	Section *sections = format->sections;
+	bool plain = true;
+
+	/* A last section of "@" is for text. */
+	do
+		code = parse_section(code, &sections[format->count++]);
+	while (*code++ == ';' && format->count < MAX_SECTIONS && strcmp(code, "@") != 0);
+
+	/* Without conditions, they are for positive numbers, negative ones and zero. */
+	for (int i = 0; i < format->count; i++)
+	{
+		if (sections[i].outcomes == 0 && i == format->count - 1)
+			sections[i].outcomes = ALWAYS;
+		else if (sections[i].outcomes == 0)
+			sections[i].outcomes = i == 1 ? BELOW : (format->count == 2 ? ABOVE | EQUAL : ABOVE);
+		plain &= sections[i].style.shape == XLSX_PLAIN && sections[i].style.min_digits <= 1;
+	}
+	return plain ? NULL : format;
+}
+
+XlsxStyle
+xlsx_style_of(const XlsxFormat *format, const char *number)
+{
+	const Section *section;
+	const Section *end;
+	double value;
+
+	if (format == NULL)
+		return (XlsxStyle){.shape = XLSX_PLAIN};
+	if (format->sections[0].outcomes == ALWAYS)
+		return format->sections[0].style;
+
+	value = strtod(number, NULL);
+	end = format->sections + format->count;
+	for (section = format->sections; section < end; section++)
+	{
+		if (section->outcomes & (value < section->limit ? BELOW : (value > section->limit ? ABOVE : EQUAL)))
+			break;
+	}
+	if (section < end && !section->hides_number)
+		return section->style;
+
+	/* A number that is not shown is of the same kind as those that are. */
+	section = format->sections;
+	while (section < end - 1 && section->hides_number)
+		section++;
+	if (value == 0 && section->style.shape == XLSX_DATE)
+		return (XlsxStyle){.shape = XLSX_NO_DATE};
+	return value == 0 && section->style.shape <= XLSX_CODE ? (XlsxStyle){.shape = XLSX_PLAIN} : section->style;
+}
+
+const char *
+xlsx_spell_code(const char *number, const char *pattern)
+{
+	const char *digits = number + strspn(number, "0");
+	int ndigits = (int) strlen(digits);
+	int nplaces = 0;
+	StringInfoData out;
+
+	if (digits[strspn(digits, "0123456789")] != '\0' || (ndigits == 0 && strchr(pattern, PADDED_DIGIT) == NULL))
+		return NULL;
+	for (const char *c = pattern; *c != '\0'; c++)
+		nplaces += *c == PADDED_DIGIT || *c == OPTIONAL_DIGIT;
+
+	/* The places fill from the right, and the first takes any digits that are left over. */
+	initStringInfo(&out);
+	for (const char *c = pattern; *c != '\0'; c++)
+	{
+		if (*c != PADDED_DIGIT && *c != OPTIONAL_DIGIT)
+			appendStringInfoChar(&out, *c);
+		else if (--nplaces < ndigits)
+		{
+			appendBinaryStringInfo(&out, digits, ndigits - nplaces);
+			digits += ndigits - nplaces;
+			ndigits = nplaces;
+		}
+		else if (*c == PADDED_DIGIT)
+			appendStringInfoChar(&out, '0');
+	}
+	return out.data;
+}
+
+/* MERGED xlsx_value.c */
+
+#define DIGITS "0123456789"
+
+#define MS_PER_DAY (SECS_PER_DAY * INT64CONST(1000))
+#define SERIAL_OF_YEAR_10000 2958466
+
+/* The 1900 calendar counts a 29 February that never was. */
+#define FALSE_LEAP_DAY 60
+
+/* ----------------------------------------------------------------- numbers */
+
+static char *
+spell_rounded(double value, int min_digits)
+{
+	char digits[32];
+	int ndigits = DBL_DIG;
+	int whole;
+	StringInfoData out;
+
+	/* From d.dddde+x, keep the digits and the place of the point. */
+	snprintf(digits, sizeof(digits), "%.*e", DBL_DIG - 1, fabs(value));
+	whole = (int) strtol(digits + DBL_DIG + 2, NULL, 10) + 1;
+	memmove(digits + 1, digits + 2, DBL_DIG - 1);
+	while (ndigits > 1 && digits[ndigits - 1] == '0')
+		ndigits--;
+
+	initStringInfo(&out);
+	if (value < 0)
+		appendStringInfoChar(&out, '-');
+	for (int place = Min(0, whole - Max(min_digits, 1)); place < Max(ndigits, whole); place++)
+	{
+		if (place == whole)
+			appendStringInfoChar(&out, '.');
+		appendStringInfoCharMacro(&out, place >= 0 && place < ndigits ? digits[place] : '0');
+	}
+	return out.data;
+}
+
+const char *
+xlsx_spell_number(const char *text, int min_digits)
+{
+	const char *digits = text + (text[0] == '-');
+	Size length = strspn(digits, DIGITS);
+	char *end;
+	double value;
+
+	/* Other programs write long identifiers in full, and rounding would change them. */
+	if (length >= (Size) Max(min_digits, 1) && digits[length] == '\0')
+		return text;
+
+	value = strtod(text, &end);
+	if (end == text || *end != '\0' || !isfinite(value) || text[strspn(text, DIGITS "+-.eE ")] != '\0')
+		return NULL;
+	return spell_rounded(value, min_digits);
+}
+
+/* --------------------------------------------------------- dates and times */
+
+static void
+append_clock(StringInfo out, int64 ms)
+{
+	appendStringInfo(out, "%02d:%02d:%02d", (int) (ms / 3600000), (int) (ms / 60000 % 60), (int) (ms / 1000 % 60));
+	if (ms % 1000 != 0)
+		appendStringInfo(out, ".%03d", (int) (ms % 1000));
+}
+
+static CalendarDay
+day_of_serial(int serial, bool epoch_1904)
+{
+	CalendarDay day = {1900, 2, 29};
+
+	if (epoch_1904)
+		j2date(date2j(1904, 1, 1) + serial, &day.year, &day.month, &day.day);
+	else if (serial != FALSE_LEAP_DAY)
+		j2date(date2j(1899, 12, 31) + serial - (serial > FALSE_LEAP_DAY), &day.year, &day.month, &day.day);
+	return day;
+}
+
+const char *
+xlsx_spell_serial(double serial, XlsxShape shape, bool epoch_1904)
+{
+	StringInfoData out;
+	int64 ms;
+
+	if (fabs(serial) >= SERIAL_OF_YEAR_10000 || (serial < 0 && shape != XLSX_DURATION))
+		return NULL;
+
+	/* A spreadsheet shows no less than a millisecond; what is finer is rounding error. */
+	ms = llround(fabs(serial) * (double) MS_PER_DAY);
+	initStringInfo(&out);
+	if (shape == XLSX_DURATION || (ms < MS_PER_DAY && (shape == XLSX_CLOCK || !epoch_1904)))
+	{
+		if (serial < 0)
+			appendStringInfoChar(&out, '-');
+		append_clock(&out, ms);
+		return out.data;
+	}
+
+	append_iso_day(&out, day_of_serial((int) (ms / MS_PER_DAY), epoch_1904));
+	if (ms % MS_PER_DAY != 0 || shape == XLSX_CLOCK)
+	{
+		appendStringInfoChar(&out, ' ');
+		append_clock(&out, ms % MS_PER_DAY);
+	}
+	return out.data;
+}

@@ -1,0 +1,369 @@
+/*
+ * node_order.c
+ *	  Which nodes have options that bear on later runs, and where their records reach.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "graph/graph.h"
+
+/* MERGED shape.c: What follows from a graph's shape: the order of its nodes, where records
+ *	  may have to wait, and where gaps matter. */
+
+typedef enum Visit
+{
+	NOT_VISITED,
+	VISITING,
+	VISITED,
+} Visit;
+
+/* Add a node to the order, after all that feed it. */
+static List *
+visit_node(GraphNode *node, List *order, Visit *visits, Blame *blame)
+{
+	ListCell *cell;
+
+	if (visits[node->id] == VISITED)
+		return order;
+
+	check_stack_depth();
+	visits[node->id] = VISITING;
+	foreach(cell, node->inputs)
+	{
+		GraphEdge *edge = lfirst(cell);
+
+		if (visits[edge->from->id] == VISITING)
+		{
+			blame->edge = edge->name;
+			ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION), errmsg("it closes a cycle"),
+					errdetail("Node \"%s\" would depend on its own output.", node->name));
+		}
+		order = visit_node(edge->from, order, visits, blame);
+	}
+	visits[node->id] = VISITED;
+	return lappend(order, node);
+}
+
+static void
+sort_nodes(Graph *graph, Blame *blame)
+{
+	Visit *visits = palloc0(list_length(graph->nodes) * sizeof(Visit));
+	List *order = NIL;
+	ListCell *cell;
+
+	foreach(cell, graph->nodes)
+		order = visit_node(lfirst(cell), order, visits, blame);
+	foreach(cell, order)
+		((GraphNode *) lfirst(cell))->id = foreach_current_index(cell);
+	graph->nodes = order;
+}
+
+static bool
+may_refuse(const GraphEdge *edge)
+{
+	switch (edge->to->op->intake)
+	{
+		case SLUICE_INTAKE_ANY:
+			return false;
+		case SLUICE_INTAKE_IN_TURN:
+			return edge->input > 0;
+		case SLUICE_INTAKE_LOCKSTEP:
+			return list_length(edge->to->inputs) > 1;
+	}
+	pg_unreachable();
+}
+
+/*
+ * Records wait where they may come unasked to a node that may not want them
+ * yet.  They come unasked below a fork, because another branch may ask, and
+ * below a node that holds records, because it lets them go all at once.
+ */
+static void
+choose_buffers(Graph *graph)
+{
+	bool *unasked = palloc0(list_length(graph->nodes) * sizeof(bool));
+	ListCell *cell;
+	ListCell *input;
+
+	foreach(cell, graph->nodes)
+	{
+		GraphNode *node = lfirst(cell);
+
+		unasked[node->id] = list_length(node->outputs) > 1 || node->op->holds_records;
+		foreach(input, node->inputs)
+		{
+			GraphEdge *edge = lfirst(input);
+
+			if (!unasked[edge->from->id] || edge->type == EDGE_PHASE)
+				continue;
+			unasked[node->id] = true;
+			if (may_refuse(edge))
+				edge->type = EDGE_BUFFERED;
+		}
+	}
+}
+
+static void
+mark_paired_edges(Graph *graph)
+{
+	for (int id = list_length(graph->nodes) - 1; id >= 0; id--)
+	{
+		GraphNode *node = list_nth(graph->nodes, id);
+		bool paired = node->op->intake == SLUICE_INTAKE_LOCKSTEP;
+		ListCell *cell;
+
+		foreach(cell, node->outputs)
+		{
+			GraphEdge *edge = lfirst(cell);
+
+			paired |= edge->paired && edge->port < node->noutputs;
+		}
+		foreach(cell, node->inputs)
+		{
+			GraphEdge *edge = lfirst(cell);
+
+			edge->paired = paired && !graph_is_side_input(node, edge->input);
+		}
+	}
+}
+
+void
+graph_analyze(Graph *graph, Blame *blame)
+{
+	sort_nodes(graph, blame);
+	graph_nest(graph, blame);
+	choose_buffers(graph);
+	mark_paired_edges(graph);
+}
+
+/* MERGED nesting.c: Put each node in its phase, and under its iterator. */
+
+static GraphNode *
+find_iterator(const Graph *graph, const char *name)
+{
+	int port;
+	GraphNode *node = graph_find_node(graph, name);
+
+	/* This knows the nearest spelling. */
+	if (node == NULL)
+		graph_find_port(graph, name, &port);
+	if (node == NULL || node->op->kind != SLUICE_ITERATOR)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not an iterator", name));
+	return node;
+}
+
+/* Give a node an iterator, and so all that its edges connect it to. */
+static void
+spread_iterator(GraphNode *node, GraphNode *iterator)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (node->iterator == iterator)
+		return;
+	if (node->iterator)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("its edges connect it to a node that iterates over \"%s\"", node->iterator->name),
+				errhint("To nest two iterators, give \"iterate\" to the inner iterator itself."));
+
+	node->iterator = iterator;
+	foreach(cell, node->inputs)
+		spread_iterator(((GraphEdge *) lfirst(cell))->from, iterator);
+	foreach(cell, node->outputs)
+		spread_iterator(((GraphEdge *) lfirst(cell))->to, iterator);
+}
+
+static void
+check_depth(const GraphNode *node)
+{
+	int depth = 0;
+
+	for (const GraphNode *outer = node->iterator; outer; outer = outer->iterator)
+	{
+		if (outer == node || outer == outer->iterator)
+			ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION),
+					errmsg("iterator \"%s\" would run inside its own iterations", outer->name),
+					errhint("No edge may connect an iterator to the nodes that iterate over it."));
+		if (++depth > GRAPH_MAX_NESTING)
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("iterators can nest at most %d deep", GRAPH_MAX_NESTING));
+	}
+}
+
+static void
+assign_iterators(const Graph *graph, Blame *blame)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->nodes)
+	{
+		GraphNode *node = lfirst(cell);
+
+		*blame = (Blame){.node = node->name, .option = "iterate"};
+		if (node->iterate)
+			spread_iterator(node, find_iterator(graph, node->iterate));
+	}
+	foreach(cell, graph->nodes)
+	{
+		*blame = (Blame){.node = ((GraphNode *) lfirst(cell))->name};
+		check_depth(lfirst(cell));
+	}
+}
+
+/* Settle the phases of one iterator's nodes, or of those that have none, and return the lowest. */
+static int
+assign_phases(const Graph *graph, const GraphNode *iterator, Blame *blame)
+{
+	List *members = graph_members(graph, iterator);
+	int lowest = members == NIL ? 0 : PG_INT32_MAX;
+	ListCell *cell;
+	ListCell *input;
+
+	foreach(cell, members)
+	{
+		GraphNode *node = lfirst(cell);
+		int earliest = node->op->kind == SLUICE_ITERATOR ? assign_phases(graph, node, blame) : 0;
+
+		foreach(input, node->inputs)
+			earliest = Max(earliest, ((GraphEdge *) lfirst(input))->from->phase);
+		if (!node->phase_given)
+			node->phase = earliest;
+		lowest = Min(lowest, node->phase);
+
+		foreach(input, node->inputs)
+		{
+			GraphEdge *edge = lfirst(input);
+
+			*blame = (Blame){.edge = edge->name};
+			if (edge->from->phase > node->phase)
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("it leads from phase %d into the earlier phase %d", edge->from->phase, node->phase));
+			if (edge->from->phase < node->phase)
+				edge->type = EDGE_PHASE;
+		}
+	}
+	return lowest;
+}
+
+/* An iteration runs all its phases at once, so no phase outside can come between them. */
+static void
+check_interleaving(const Graph *graph, const GraphNode *node)
+{
+	for (const GraphNode *iterator = node->iterator; iterator && !iterator->phase_given; iterator = iterator->iterator)
+	{
+		ListCell *cell;
+
+		foreach(cell, graph->nodes)
+		{
+			const GraphNode *other = lfirst(cell);
+
+			if (other->iterator == iterator->iterator && other->phase > iterator->phase && other->phase < node->phase)
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("it is in phase %d, but would run before node \"%s\" of phase %d", node->phase,
+							   other->name, other->phase),
+						errdetail("All the iterations of \"%s\" run in phase %d.", iterator->name, iterator->phase),
+						errhint("Give the iterator a \"phase\"."));
+		}
+	}
+}
+
+void
+graph_nest(const Graph *graph, Blame *blame)
+{
+	ListCell *cell;
+
+	assign_iterators(graph, blame);
+	assign_phases(graph, NULL, blame);
+	foreach(cell, graph->nodes)
+	{
+		*blame = (Blame){.node = ((GraphNode *) lfirst(cell))->name};
+		check_interleaving(graph, lfirst(cell));
+	}
+	*blame = (Blame){0};
+}
+
+List *
+graph_members(const Graph *graph, const GraphNode *iterator)
+{
+	List *members = NIL;
+	ListCell *cell;
+
+	foreach(cell, graph->nodes)
+		if (((GraphNode *) lfirst(cell))->iterator == iterator)
+			members = lappend(members, lfirst(cell));
+	return members;
+}
+
+/* MERGED traits.c */
+
+static bool
+has_trait(const SluiceOption *option, OptionTrait trait)
+{
+	switch (trait)
+	{
+		case TRAIT_INCREMENTAL:
+			return option->incremental;
+		case TRAIT_REPEATS:
+			return option->repeats;
+		case TRAIT_REMOVES:
+			return option->removes;
+	}
+	pg_unreachable();
+}
+
+const char *
+graph_option_with(const GraphNode *node, OptionTrait trait)
+{
+	for (int i = 0; node->options && node->options->table && node->options->table[i].name; i++)
+	{
+		const SluiceOption *option = &node->options->table[i];
+		const SluiceValue *value = &node->options->values[i];
+
+		if (has_trait(option, trait) && (option->type == SLUICE_OPTION_BOOLEAN ? value->boolean : value->json != NULL))
+			return option->name;
+	}
+	return NULL;
+}
+
+static const GraphNode *
+find_source(const GraphNode *node, OptionTrait trait, const GraphNode **sources)
+{
+	ListCell *cell;
+
+	if (graph_option_with(node, trait))
+		return node;
+	foreach(cell, node->inputs)
+	{
+		const GraphNode *source = sources[((GraphEdge *) lfirst(cell))->from->id];
+
+		if (source)
+			return source;
+	}
+	return node->iterator ? sources[node->iterator->id] : NULL;
+}
+
+const GraphNode **
+graph_sources_with(const Graph *graph, OptionTrait trait)
+{
+	const GraphNode **sources = palloc0(list_length(graph->nodes) * sizeof(GraphNode *));
+	bool found;
+
+	/* An iterator may stand after its nodes. */
+	do
+	{
+		ListCell *cell;
+
+		found = false;
+		foreach(cell, graph->nodes)
+		{
+			const GraphNode *node = lfirst(cell);
+
+			if (sources[node->id] != NULL)
+				continue;
+			sources[node->id] = find_source(node, trait, sources);
+			found |= sources[node->id] != NULL;
+		}
+	} while (found);
+	return sources;
+}

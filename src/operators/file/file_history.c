@@ -1,0 +1,579 @@
+/*
+ * file_history.c
+ *	  Choose the files that a node has yet to take, and note what became of them.
+ *
+ * A file whose version (path, size and times) is known is not opened.  Any
+ * other is hashed, and compared first with what it held when it was last
+ * loaded, and then with all other files.  Its version is checked again after
+ * the load, so the content that is recorded is the one that was read.
+ *
+ * A move is pending if a file that was loaded is still there.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "catalog/files.h"
+#include "compat.h"
+#include "core/guard.h"
+#include "core/text.h"
+#include "operators/file/file_history.h"
+#include "operators/file/read_file.h"
+#include "operators/operator_support.h"
+#include "storage/local/local_file.h"
+
+/* MERGED file_history.c */
+
+#define INCREMENTAL_MIN_AGE 5.0
+
+/* A file's times advance in ticks, and a second change in one tick would not show. */
+#define CLOCK_TICK 0.02
+
+struct FileHistory
+{
+	SluiceNode *node;
+	const char *move_to;
+	double min_age;
+	bool incremental;
+	bool recorded;
+};
+
+/* The first file of a listing that has some content. */
+typedef struct Original
+{
+	Fingerprint content;
+	NewFile *file;
+} Original;
+
+FileHistory *
+file_history_create(SluiceNode *node, const char *move_to)
+{
+	FileHistory *history = palloc0(sizeof(FileHistory));
+
+	history->node = node;
+
+	/* A stream of a stored graph shows what a run would take, and leaves that to the run. */
+	history->move_to = node->graph == NULL || node->saves_state ? move_to : NULL;
+	history->incremental = sluice_option(node, "incremental")->boolean;
+	history->recorded =
+		(history->incremental || move_to != NULL) && node->graph != NULL && (node->saves_state || !node->rebuilding);
+	if (sluice_option(node, "min_age")->text != NULL)
+		history->min_age = option_seconds(node, "min_age");
+	else if (history->incremental)
+		history->min_age = INCREMENTAL_MIN_AGE;
+	return history;
+}
+
+/* --------------------------------------------------------------- recording */
+
+static void
+move_away(const FileHistory *history, const ListedFile *file)
+{
+	if (history->move_to == NULL || history->node->run_id == 0)
+		return;
+	if (history->node->saves_state)
+		files_record_move(history->node, file);
+	move_after_commit(file, history->move_to);
+}
+
+static void
+record(const FileHistory *history, const NewFile *file, FileStatus status)
+{
+	if (history->recorded && history->node->saves_state)
+		files_record(history->node, &file->listed, file->has_content ? &file->content : NULL,
+					 path_inode(file->listed.path), status, NULL);
+	move_away(history, &file->listed);
+}
+
+static void
+skip_duplicate(const FileHistory *history, const NewFile *file, const char *original)
+{
+	if (strcmp(original, file->listed.path) != 0)
+		ereport(NOTICE,
+				errmsg("skipping file \"%s\", which has the same content as \"%s\"", file->listed.path, original));
+	record(history, file, FILE_DUPLICATE);
+}
+
+static void
+hash_file(void *arg)
+{
+	NewFile *file = arg;
+
+	file->content = fingerprint_content(file->listed.path, file->listed.size);
+	file->has_content = true;
+}
+
+void
+new_file_check(const NewFile *file)
+{
+	if (file->conflict == CONFLICT_CHANGED)
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("file \"%s\" has changed since its records were appended", file->listed.path),
+			errdetail("Loading it again could append some of them twice."),
+			errhint(
+				"If all its records are new, give it a new name, or use \"move_to\". Otherwise write with \"mode\": \"upsert\", or make a full run with \"on_full\": \"replace\"."));
+	if (file->conflict == CONFLICT_COPY)
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("file \"%s\" has the same content as an earlier file, and other files were loaded in between",
+				   file->listed.path),
+			errdetail(
+				"The graph both appends its records, which would double them, and updates rows with them, which may have changed since."),
+			errhint("Remove the file if it was sent twice. Otherwise give each writer a reader of its own."));
+}
+
+void
+file_history_loaded(FileHistory *history, NewFile *file)
+{
+	const char *path = file->listed.path;
+	ListCell *cell;
+
+	if (!history->incremental && history->move_to == NULL)
+		return;
+	if (history->incremental && !file->has_content)
+		hash_file(file);
+	if (!path_is_unchanged(&file->listed))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("file \"%s\" changed while it was being loaded", path),
+			errhint(
+				"Have the sender write under another name and then rename the file, or raise the option \"min_age\"."));
+
+	/* Something other than read_file may have read all of a file that has grown. */
+	if (file->loaded_size > 0 && (file->whole_taken || !file->tail_taken) && history->node->feeds_append)
+		file->conflict = CONFLICT_CHANGED;
+	new_file_check(file);
+	record(history, file, FILE_LOADED);
+	foreach(cell, file->copies)
+		skip_duplicate(history, lfirst(cell), path);
+}
+
+void
+file_history_failed(FileHistory *history, const NewFile *file, const ErrorData *error)
+{
+	/* To make a file readable is to change its version. */
+	bool unreadable = !file->has_content && error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
+
+	if (history->incremental && history->node->saves_state && (unreadable || !error_may_pass(error)))
+		files_record(history->node, &file->listed, NULL, NULL, FILE_FAILED,
+					 text_from_bytes(error->message, strlen(error->message)));
+}
+
+/* ---------------------------------------------------------------- choosing */
+
+/* A watched folder must go on working, so there a bad name only fails its own file. */
+static bool
+has_valid_name(const FileHistory *history, const ListedFile *file)
+{
+	int length = (int) strlen(file->path);
+
+	if (pg_verifymbstr(file->path, length, true))
+		return true;
+	ereport(history->incremental || history->move_to != NULL ? WARNING : ERROR,
+			errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+			errmsg("cannot load file \"%s\", whose name is not valid in encoding \"%s\"",
+				   text_from_bytes(file->path, length), GetDatabaseEncodingName()),
+			errhint("Rename the file."));
+	if (history->recorded && history->node->saves_state)
+		files_record(history->node, file, NULL, NULL, FILE_FAILED,
+					 psprintf("file name is not valid in encoding \"%s\"", GetDatabaseEncodingName()));
+	return false;
+}
+
+/* Returns the ListedFiles whose version is not known, and finishes the moves of the others. */
+static List *
+drop_known(const FileHistory *history, List *files)
+{
+	const FileStatus *statuses = files_recall(history->node, files);
+	List *unknown = NIL;
+	ListCell *cell;
+
+	foreach(cell, files)
+	{
+		FileStatus status = statuses[foreach_current_index(cell)];
+
+		CHECK_FOR_INTERRUPTS();
+		if (status == FILE_UNKNOWN)
+			unknown = lappend(unknown, lfirst(cell));
+		else if (status != FILE_FAILED)
+			move_away(history, lfirst(cell));
+	}
+	return unknown;
+}
+
+/* A sender can date a file in the future, but not its last change of status. */
+static bool
+is_of_age(const FileHistory *history, const ListedFile *file, bool patient)
+{
+	double lacking = history->min_age -
+					 seconds_since(history->incremental ? Min(file->modified_at, file->changed_at) : file->modified_at);
+
+	if (history->min_age == 0 || lacking <= 0)
+		return true;
+	if (!patient || lacking > history->min_age)
+		return false;
+	sleep_seconds(lacking);
+	return path_is_unchanged(file);
+}
+
+/* A file, beside what it held when it was last loaded. */
+typedef struct Comparison
+{
+	NewFile *file;
+	const EarlierFile *earlier; /* or NULL */
+	bool has_grown;
+} Comparison;
+
+static void
+compare_file(void *arg)
+{
+	Comparison *comparison = arg;
+	const ListedFile *listed = &comparison->file->listed;
+	const EarlierFile *earlier = comparison->earlier;
+	Fingerprint front;
+
+	hash_file(comparison->file);
+	if (earlier == NULL || earlier->size >= listed->size)
+		return;
+	front = fingerprint_content(listed->path, earlier->size);
+	comparison->has_grown = fingerprints_equal(&front, &earlier->content);
+}
+
+/*
+ * What this file held when it was last loaded, perhaps under another name.  A
+ * file that has taken the name of one that was moved away has no such past.
+ * Whether the move happened is known only from the inode: a crash, a standby or
+ * a late write can each leave the file where it was.
+ */
+static EarlierFile *
+find_earlier(const FileHistory *history, const char *path)
+{
+	const char *inode = path_inode(path);
+	EarlierFile *earlier = files_find_path(history->node, path);
+	EarlierFile *renamed;
+
+	if (inode == NULL || (earlier != NULL && earlier->inode != NULL && strcmp(earlier->inode, inode) == 0))
+		return earlier;
+	renamed = files_find_inode(history->node, inode);
+	if (renamed != NULL && !renamed->moves)
+		return renamed;
+	if (earlier == NULL || earlier->moves || (earlier->inode == NULL && history->move_to != NULL))
+		return NULL;
+	return earlier;
+}
+
+/*
+ * Is it a copy of a file that was loaded, or of one among those chosen so far?
+ * If the records also update rows, it may be skipped only if no other file can
+ * have changed those rows in between.
+ */
+static bool
+skip_if_copy(const FileHistory *history, NewFile *file, HTAB *originals, const List *chosen)
+{
+	SluiceNode *node = history->node;
+	const char *loaded = history->recorded ? files_find_content(node, &file->content) : NULL;
+	Original *original = hash_search(originals, &file->content, HASH_FIND, NULL);
+	MemoryContext caller;
+
+	if (loaded == NULL && original == NULL)
+	{
+		original = hash_search(originals, &file->content, HASH_ENTER, NULL);
+		original->file = file;
+		return false;
+	}
+	if (node->feeds_overwrite && (loaded ? chosen != NIL || files_loaded_other_since(node, &file->content)
+										 : chosen != NIL && original->file != llast(chosen)))
+	{
+		file->conflict = CONFLICT_COPY;
+		return false;
+	}
+	if (loaded != NULL)
+	{
+		skip_duplicate(history, file, loaded);
+		return true;
+	}
+	caller = MemoryContextSwitchTo(node->context);
+	original->file->copies = lappend(original->file->copies, file);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+/* A file that cannot be read counts as new, so that the failure is its own iteration's. */
+static bool
+has_new_content(const FileHistory *history, NewFile *file, HTAB *originals, const List *chosen)
+{
+	const SluiceNode *node = history->node;
+	const EarlierFile *earlier = history->recorded ? find_earlier(history, file->listed.path) : NULL;
+	Comparison comparison = {.file = file, .earlier = earlier};
+	ErrorData *error = guard_all(compare_file, &comparison);
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	if (!path_is_unchanged(&file->listed))
+		return false;
+	if (error != NULL && earlier != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
+	if (error != NULL)
+		return true;
+
+	if (earlier != NULL && fingerprints_equal(&earlier->content, &file->content))
+	{
+		skip_duplicate(history, file, earlier->path);
+		return false;
+	}
+	if (node->feeds_append && skip_if_copy(history, file, originals, chosen))
+		return false;
+	if (earlier == NULL || file->conflict != CONFLICT_NONE)
+		return true;
+
+	if (comparison.has_grown && !node->needs_whole_items)
+		file->loaded_size = earlier->size;
+	else if (node->feeds_append && earlier->size > 0 &&
+			 (comparison.has_grown || strcmp(earlier->path, file->listed.path) == 0))
+		file->conflict = CONFLICT_CHANGED;
+	return true;
+}
+
+List *
+file_history_choose(FileHistory *history, bool patient, bool needs_folder)
+{
+	SluiceNode *node = history->node;
+	const SluiceValue *path = sluice_option(node, "path");
+	MemoryContext listing = AllocSetContextCreate(CurrentMemoryContext, "sluice listing", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch = AllocSetContextCreate(listing, "sluice listed file", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(listing);
+	HASHCTL control = {.keysize = sizeof(Fingerprint), .entrysize = sizeof(Original), .hcxt = listing};
+	HTAB *originals = hash_create("sluice file contents", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	List *files = path_list(path->text, path->pattern);
+	List *chosen = NIL;
+	ListCell *cell;
+
+	if (files == NIL && needs_folder)
+		path_require_folder(path->pattern);
+	if (history->recorded && files != NIL)
+		files = drop_known(history, files);
+	foreach(cell, files)
+	{
+		const ListedFile *listed = lfirst(cell);
+		double since_change = seconds_since(listed->changed_at);
+		NewFile *file;
+
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextSwitchTo(scratch);
+		MemoryContextReset(scratch);
+		if (!is_of_age(history, listed, patient) || !has_valid_name(history, listed))
+			continue;
+		if (history->move_to != NULL)
+			move_check(listed, history->move_to);
+		if ((history->incremental || history->move_to != NULL) && since_change >= 0)
+			sleep_seconds(CLOCK_TICK - since_change);
+
+		file = MemoryContextAllocZero(node->context, sizeof(NewFile));
+		file->listed = *listed;
+		file->listed.path = MemoryContextStrdup(node->context, listed->path);
+		if (history->incremental && !has_new_content(history, file, originals, chosen))
+			continue;
+		MemoryContextSwitchTo(node->context);
+		chosen = lappend(chosen, file);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(listing);
+	return chosen;
+}
+
+/* ------------------------------------------------------- between processes */
+
+static void
+append_file(StringInfo packed, const NewFile *file)
+{
+	appendBinaryStringInfo(packed, (const char *) file, sizeof(NewFile));
+	appendBinaryStringInfo(packed, file->listed.path, (int) strlen(file->listed.path) + 1);
+}
+
+/* The file, and then its copies. */
+bytea *
+new_file_pack(const NewFile *file)
+{
+	StringInfoData packed;
+	ListCell *cell;
+
+	pq_begintypsend(&packed);
+	append_file(&packed, file);
+	foreach(cell, file->copies)
+		append_file(&packed, lfirst(cell));
+	return pq_endtypsend(&packed);
+}
+
+static NewFile *
+take_file(const char **next)
+{
+	NewFile *file = memcpy(palloc(sizeof(NewFile)), *next, sizeof(NewFile));
+
+	file->listed.path = pstrdup(*next + sizeof(NewFile));
+	file->copies = NIL;
+	*next += sizeof(NewFile) + strlen(file->listed.path) + 1;
+	return file;
+}
+
+NewFile *
+new_file_unpack(const bytea *packed)
+{
+	const char *next = VARDATA(packed);
+	NewFile *file = take_file(&next);
+
+	while (next < (const char *) packed + VARSIZE(packed))
+		file->copies = lappend(file->copies, take_file(&next));
+	return file;
+}
+
+/* MERGED grown_file.c: Leave out the records that a file had before it grew.
+ *
+ * The old bytes are read once as if they were all of the file, to learn which
+ * records were loaded.  Then the file is read from its start as usual, so its
+ * header, its line numbers and its compression need no care of their own.
+ *
+ * Equal bytes need not give equal records: the last line may have been only
+ * half written, or more text may change the guess about a header.  So the two
+ * readings are compared. */
+
+struct GrownFile
+{
+	const char *path;
+	bool may_repeat; /* it does no harm to deliver a record again */
+	int64 nrecords;
+
+	/* Hashes of the old records but the last, of the last, and of those read again so far. */
+	uint64 front;
+	uint64 last;
+	uint64 seen;
+};
+
+typedef struct PrefixStream
+{
+	Stream stream;
+	Stream *source;
+	int64 left;
+} PrefixStream;
+
+static Size
+prefix_read(Stream *stream, char *buffer, Size size)
+{
+	PrefixStream *prefix = (PrefixStream *) stream;
+	Size length = prefix->left > 0 ? stream_read(prefix->source, buffer, Min(size, (Size) prefix->left)) : 0;
+
+	prefix->left -= (int64) length;
+	return length;
+}
+
+static uint64
+hash_record(const RawRecord *raw)
+{
+	return hash_bytes_extended((const unsigned char *) raw->text, (int) raw->length, raw->line);
+}
+
+/* Returns false for a workbook, which has no tail. */
+static bool
+read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest request)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice old records", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext batch_context = AllocSetContextCreate(context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	PrefixStream prefix = {{prefix_read, grown->path}, stream_open_file(grown->path), size};
+	const Format *format;
+	Reader *reader;
+
+	request.input = read_file_open(node, request.options, &prefix.stream, &format, NULL);
+	request.on_margin = NULL;
+	reader = format->binary ? NULL : reader_open(format, &request);
+	MemoryContextSwitchTo(batch_context);
+	while (reader != NULL && reader_read(reader))
+	{
+		CHECK_FOR_INTERRUPTS();
+		for (int row = 0; row < reader->records.nrows; row++)
+		{
+			if (grown->nrecords++ > 0)
+				grown->front = hash_combine64(grown->front, grown->last);
+			grown->last = hash_record(&reader->records.raw[row]);
+		}
+		MemoryContextReset(batch_context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return !format->binary;
+}
+
+GrownFile *
+grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request)
+{
+	GrownFile *grown;
+
+	new_file_check(file);
+	if (file->loaded_size == 0)
+		return NULL;
+
+	grown = palloc0(sizeof(GrownFile));
+	grown->path = pstrdup(file->listed.path);
+	grown->may_repeat = node->feeds_merge && !node->feeds_append;
+
+	/* What was the footer is now among the records. */
+	if (request->options->skip_footer > 0 || !read_old_records(node, grown, file->loaded_size, *request))
+	{
+		file->whole_taken = true;
+		return NULL;
+	}
+	file->tail_taken = true;
+	return grown;
+}
+
+static void
+refuse_other_records(const GrownFile *grown)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg("file \"%s\" has grown, and no longer begins with the records that were loaded from it", grown->path),
+		errhint("Set the options \"header\" and \"delimiter\", so that they do not depend on the file's length."));
+}
+
+static void
+refuse_longer_record(const GrownFile *grown, int64 line)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg("record at line %lld of file \"%s\" has grown since it was loaded", (long long) line, grown->path),
+		errdetail("The file then ended in the middle of that record."),
+		errhint(
+			"Have the sender write whole lines. To load the file again, make a full run with \"on_full\": \"replace\"."));
+}
+
+int
+grown_file_old_rows(GrownFile *grown, const Reader *reader)
+{
+	int nrows = reader->records.nrows;
+	int64 before = reader->record_no - nrows;
+	int nold = (int) Min(Max(grown->nrecords - before, 0), nrows);
+
+	if (nrows == 0 && before < grown->nrecords)
+		refuse_other_records(grown);
+	for (int row = 0; row < nold; row++)
+	{
+		const RawRecord *raw = &reader->records.raw[row];
+
+		if (before + row + 1 < grown->nrecords)
+			grown->seen = hash_combine64(grown->seen, hash_record(raw));
+		else if (grown->seen != grown->front)
+			refuse_other_records(grown);
+		else if (hash_record(raw) != grown->last)
+		{
+			if (!grown->may_repeat)
+				refuse_longer_record(grown, raw->line);
+			return row;
+		}
+	}
+	return nold;
+}

@@ -1,0 +1,242 @@
+/*
+ * read_file_destination.c
+ *	  Fit read_file to the table that its records are bound for.
+ *
+ * With nodes such as a filter in between, the reader cannot simply take the
+ * table's columns: the filter may read a field that the table lacks, or drop a
+ * record that is too long for it.  So the reader keeps the file's columns, and
+ * takes the table's type for each that could not be written as text.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_type_d.h"
+#include "parser/parse_coerce.h"
+#include "utils/rel.h"
+
+#include "core/batch.h"
+#include "core/columns.h"
+#include "core/text.h"
+#include "formats/text/names.h"
+#include "operators/file/read_file_destination.h"
+#include "operators/operator_support.h"
+#include "table/target.h"
+
+static bool
+ignores_extra(SluiceNode *node)
+{
+	return strcmp(sluice_option(node, "extra_columns")->text, "ignore") == 0;
+}
+
+/* ------------------------------------------------------------------ types */
+
+List *
+destination_renames(const Destination *destination, List *renames)
+{
+	List *result = list_copy(renames);
+	ListCell *cell;
+
+	for (int column = 0; column < destination->columns->natts; column++)
+	{
+		const char *name = column_name(destination->columns, column);
+		HeaderRename *own = palloc(sizeof(HeaderRename));
+		bool spoken_for = false;
+
+		foreach(cell, renames)
+			spoken_for |=
+				names_are_alike(field_of_string(((const HeaderRename *) lfirst(cell))->header), field_of_string(name));
+		*own = (HeaderRename){.header = name, .column = name};
+		if (!spoken_for)
+			result = lappend(result, own);
+	}
+	return result;
+}
+
+static bool
+needs_type(const Destination *destination, int column)
+{
+	Form_pg_attribute attribute = TupleDescAttr(destination->columns, column);
+	Oid text = TEXTOID;
+
+	return text_position_in(NameStr(attribute->attname), destination->unwanted) < 0 &&
+		   !can_coerce_type(1, &text, &attribute->atttypid, COERCION_ASSIGNMENT);
+}
+
+TupleDesc
+destination_columns(SluiceNode *node, const Destination *destination, TupleDesc of_file)
+{
+	bool drops_extra = !destination->ignores_extra && ignores_extra(node);
+	TupleDesc table = destination->columns;
+	List *attributes = NIL;
+	TupleDesc columns;
+	bool any_named = false;
+	bool any_typed = false;
+	ListCell *cell;
+
+	for (int field = 0; field < of_file->natts; field++)
+	{
+		int column = columns_find(table, column_name(of_file, field));
+		bool typed = column >= 0 && needs_type(destination, column);
+
+		any_named |= column >= 0;
+		any_typed |= typed;
+		if (column >= 0 || !drops_extra)
+			attributes = lappend(attributes, typed ? TupleDescAttr(table, column) : TupleDescAttr(of_file, field));
+	}
+	if (!any_named)
+		return NULL;
+
+	/* A later file may have the table's other columns, but no other node may be sent them unasked. */
+	for (int column = 0; node->sole_destination && any_typed && column < table->natts; column++)
+	{
+		if (columns_find(of_file, column_name(table, column)) < 0)
+			attributes = lappend(attributes, TupleDescAttr(table, column));
+	}
+
+	columns = CreateTemplateTupleDesc(list_length(attributes));
+	foreach(cell, attributes)
+	{
+		Form_pg_attribute attribute = lfirst(cell);
+		AttrNumber number = (AttrNumber) (foreach_current_index(cell) + 1);
+
+		TupleDescInitEntry(columns, number, NameStr(attribute->attname), attribute->atttypid, attribute->atttypmod, 0);
+		TupleDescInitEntryCollation(columns, number, attribute->attcollation);
+	}
+	return columns;
+}
+
+/* -------------------------------------------------------- missing columns */
+
+struct ColumnWatch
+{
+	SluiceNode *node;
+	const Destination *destination;
+	const Reader *reader;
+	MissingColumns option;
+	Bitmapset *unseen;
+	bool any_record;
+};
+
+static bool
+is_expendable(const ColumnWatch *watch, const char *name)
+{
+	const Destination *destination = watch->destination;
+	const RangeVar *like = sluice_option(watch->node, "like")->table;
+	Relation relation;
+	int column;
+	bool result;
+
+	if (sluice_option(watch->node, "absent_as_null")->boolean)
+		return false;
+	if (destination != NULL && columns_find(destination->columns, name) >= 0)
+		return text_position_in(name, destination->expendable) >= 0;
+	if (like == NULL)
+		return false;
+	relation = relation_openrv(like, AccessShareLock);
+	column = columns_find(RelationGetDescr(relation), name);
+	result = column >= 0 && base_table_default(relation, column) != NULL;
+	relation_close(relation, NoLock);
+	return result;
+}
+
+/* A field of the file that the reader or its writer ignores; or NULL. */
+static const char *
+find_ignored(const ColumnWatch *watch)
+{
+	const ReadRequest *request = watch->reader->request;
+	const Destination *destination = watch->destination;
+
+	if (request->ignored->len > 0 && ignores_extra(watch->node))
+		return request->ignored->data;
+	for (int column = 0; destination != NULL && destination->ignores_extra && column < request->columns->natts;
+		 column++)
+	{
+		const char *name = column_name(request->columns, column);
+
+		if (!bms_is_member(column, watch->unseen) && columns_find(destination->columns, name) < 0 &&
+			text_position_in(name, destination->unwanted) < 0 && !missing_columns_is_read(watch->node, name))
+			return name;
+	}
+	return NULL;
+}
+
+static void
+check_unseen(const ColumnWatch *watch)
+{
+	const ReadRequest *request = watch->reader->request;
+	const char *ignored = find_ignored(watch);
+	int column = -1;
+
+	if (ignored == NULL && watch->option == MISSING_COLUMNS_UNSET)
+		return;
+	while ((column = bms_next_member(watch->unseen, column)) >= 0)
+	{
+		const char *name = column_name(request->columns, column);
+
+		if (watch->destination == NULL || text_position_in(name, watch->destination->unwanted) < 0)
+			missing_columns_check(watch->option, request->input->name, name, is_expendable(watch, name), ignored);
+	}
+}
+
+ColumnWatch *
+column_watch_begin(SluiceNode *node, const Reader *reader)
+{
+	ColumnWatch *watch = palloc(sizeof(ColumnWatch));
+	const FormatReader *file = reader->format_reader;
+
+	*watch = (ColumnWatch){.node = node, .reader = reader, .option = missing_columns_option(node)};
+	if (watch->option == MISSING_COLUMNS_DEFAULT)
+		return watch;
+
+	watch->unseen = bms_copy(file->unnamed);
+	for (int column = 0; column < reader->request->columns->natts; column++)
+	{
+		if (file->field_of_column[column] < 0)
+			watch->unseen = bms_add_member(watch->unseen, column);
+	}
+	if (bms_is_empty(watch->unseen))
+		return watch;
+
+	watch->destination = write_table_destination(node);
+	if (watch->option == MISSING_COLUMNS_UNSET && watch->destination != NULL)
+		watch->option = missing_columns_option(watch->destination->writer);
+	if (bms_is_empty(file->unnamed))
+	{
+		check_unseen(watch);
+		watch->unseen = NULL;
+	}
+	return watch;
+}
+
+void
+column_watch_batch(ColumnWatch *watch)
+{
+	const Reader *reader = watch->reader;
+	bool absent_as_null;
+
+	if (bms_is_empty(watch->unseen))
+		return;
+	absent_as_null = sluice_option(watch->node, "absent_as_null")->boolean;
+	for (int row = 0; row < reader->rows->nrows; row++)
+	{
+		const Datum *values = sluice_row_values(reader->rows, row);
+		const bool *nulls = sluice_row_nulls(reader->rows, row);
+		int column = -1;
+
+		if (reader->nerrors > 0 && reader->records.errors[row] != NULL)
+			continue;
+		watch->any_record = true;
+		while ((column = bms_next_member(watch->unseen, column)) >= 0)
+		{
+			if (absent_as_null ? !nulls[column] : null_kind(values[column], nulls[column]) == NULL_GIVEN)
+				watch->unseen = bms_del_member(watch->unseen, column);
+		}
+	}
+}
+
+void
+column_watch_end(const ColumnWatch *watch)
+{
+	if (watch->any_record)
+		check_unseen(watch);
+}

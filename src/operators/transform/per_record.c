@@ -1,0 +1,498 @@
+/*
+ * per_record.c
+ *	  Pass on the records of each input in turn, with columns matched by name.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "core/batch.h"
+#include "core/columns.h"
+#include "core/document.h"
+#include "core/guard.h"
+#include "core/text.h"
+#include "expr/analyze.h"
+#include "expr/cast.h"
+#include "expr/evaluate.h"
+#include "operators/operator_support.h"
+#include "operators/registry.h"
+#include "operators/transform/per_record.h"
+
+/* MERGED dispatch.c: Emit or reject each record of a batch, for operators that judge one record at a time.
+ *
+ * Neighbours with the same fate go together, so a whole batch needs no copy. */
+
+static inline int
+port_of(const Fates *fates, int row)
+{
+	return fates->passed == NULL || fates->passed[row] ? 0 : 1;
+}
+
+int
+dispatch_records(SluiceNode *node, int input, const SluiceBatch *records, Fates fates)
+{
+	int nrows = fates.rows->nrows;
+	int end;
+
+	for (int first = 0; first < nrows; first = end)
+	{
+		int port = port_of(&fates, first);
+
+		end = first + 1;
+		if (fates.errors[first] != NULL)
+		{
+			sluice_reject(node, input, records, first, fates.errors[first]);
+			continue;
+		}
+		while (end < nrows && fates.errors[end] == NULL && port_of(&fates, end) == port)
+			end++;
+		sluice_emit_rows(node, port, fates.rows, first, end - first);
+	}
+	return nrows;
+}
+
+/* MERGED filter.c: Send each record one way or the other, by a condition. */
+
+enum
+{
+	PORT_OUT,
+	PORT_ELSE,
+};
+
+typedef struct Filter
+{
+	Expr *condition;
+	Evaluator *evaluator;
+} Filter;
+
+static void
+filter_resolve(SluiceNode *node)
+{
+	Filter *filter = palloc0(sizeof(Filter));
+
+	node->state = filter;
+	node->outputs[PORT_OUT].columns = node->inputs[0].columns;
+	node->outputs[PORT_ELSE].columns = node->inputs[0].columns;
+	node->current_option = "where";
+	filter->condition = analyze_condition(namespace_create(node->inputs, 1, 0), sluice_option(node, "where")->text);
+	missing_columns_note_reads(node, (Node *) filter->condition);
+}
+
+static void
+filter_begin(SluiceNode *node, SluiceMode mode)
+{
+	Filter *filter = node->state;
+
+	node->current_option = "where";
+	filter->evaluator = evaluator_create(node, 1, 0, filter->condition, NIL);
+}
+
+static int
+filter_process(SluiceNode *node, int input, const SluiceBatch *batch)
+{
+	const Filter *filter = node->state;
+	const EvalResult *result = evaluate_batch(filter->evaluator, batch);
+	SluiceBatch judged = batch_slice(batch, 0, result->batch.nrows);
+
+	return dispatch_records(node, input, batch, (Fates){&judged, result->errors, result->passed});
+}
+
+static void
+filter_end(SluiceNode *node, SluiceOutcome outcome)
+{
+	if (outcome == SLUICE_OUTCOME_SUCCEEDED)
+		evaluator_close(((Filter *) node->state)->evaluator);
+}
+
+static const SluiceOption filter_options[] = {
+	{
+		.name = "where",
+		.type = SLUICE_OPTION_SQL,
+		.description =
+			"the condition; a record leaves by \"out\" if it is true, and by \"else\" if it is false or NULL",
+		.required = true,
+	},
+	{0},
+};
+
+const SluiceOperator filter_operator = {
+	.version = SLUICE_OPERATOR_VERSION,
+	.name = "filter",
+	.description = "splits records by a condition",
+	.kind = SLUICE_TRANSFORM,
+	.options = filter_options,
+	.ports = (const char *const[]){"out", "else", NULL},
+	.passes_columns = true,
+	.replayable = true,
+	.resolve = filter_resolve,
+	.begin = filter_begin,
+	.process = filter_process,
+	.end = filter_end,
+};
+
+/* MERGED map.c: Make a new record from each record, by a select list. */
+
+typedef struct Map
+{
+	List *targets;
+	Evaluator *evaluator;
+} Map;
+
+static void
+map_resolve(SluiceNode *node)
+{
+	Map *map = palloc0(sizeof(Map));
+
+	node->state = map;
+	node->current_option = "select";
+	map->targets = analyze_select(namespace_create(node->inputs, 1, 0), sluice_option(node, "select")->text);
+	node->outputs[0].columns = select_columns(map->targets);
+}
+
+static void
+map_begin(SluiceNode *node, SluiceMode mode)
+{
+	Map *map = node->state;
+
+	node->current_option = "select";
+	map->evaluator = evaluator_create(node, 1, 0, NULL, map->targets);
+}
+
+static int
+map_process(SluiceNode *node, int input, const SluiceBatch *batch)
+{
+	const Map *map = node->state;
+	const EvalResult *result = evaluate_batch(map->evaluator, batch);
+
+	return dispatch_records(node, input, batch, (Fates){.rows = &result->batch, .errors = result->errors});
+}
+
+static void
+map_end(SluiceNode *node, SluiceOutcome outcome)
+{
+	if (outcome == SLUICE_OUTCOME_SUCCEEDED)
+		evaluator_close(((Map *) node->state)->evaluator);
+}
+
+static const SluiceOption map_options[] = {
+	{
+		.name = "select",
+		.type = SLUICE_OPTION_SQL_LIST,
+		.description = "the output columns, as a select list",
+		.required = true,
+	},
+	{0},
+};
+
+const SluiceOperator map_operator = {
+	.version = SLUICE_OPERATOR_VERSION,
+	.name = "map",
+	.description = "computes new columns from each record",
+	.kind = SLUICE_TRANSFORM,
+	.options = map_options,
+	.replayable = true,
+	.resolve = map_resolve,
+	.begin = map_begin,
+	.process = map_process,
+	.end = map_end,
+};
+
+/* MERGED check.c: Reject the records that break a rule.
+ *
+ * Rules work as CHECK constraints do: NULL passes, and they are tried in the
+ * order of their names.  A rule sees only the records that passed those before it. */
+
+typedef struct Rule
+{
+	const char *name;
+	const char *option; /* what an error blames */
+	const char *sql;
+	Expr *condition;
+	Evaluator *evaluator;
+} Rule;
+
+static char *
+rule_sql(Jsonb *definition)
+{
+	List *lines = NIL;
+	ListCell *cell;
+
+	foreach(cell, doc_elements(definition))
+	{
+		if (doc_type(lfirst(cell)) != jbvString)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a rule must be a string or an array of lines, not %s", doc_excerpt(definition)));
+		lines = lappend(lines, doc_text(lfirst(cell)));
+	}
+	return text_join(lines, "\n");
+}
+
+static Rule *
+rule_create(SluiceNode *node, const char *name, Jsonb *definition)
+{
+	Rule *rule = palloc0(sizeof(Rule));
+	BooleanTest *test = makeNode(BooleanTest);
+
+	rule->name = name;
+	node->current_option = rule->option = psprintf("rules.%s", name);
+	rule->sql = rule_sql(definition);
+	test->arg = analyze_condition(namespace_create(node->inputs, 1, 0), rule->sql);
+	test->booltesttype = IS_NOT_FALSE;
+	test->location = -1;
+	rule->condition = (Expr *) test;
+	missing_columns_note_reads(node, (Node *) test);
+	return rule;
+}
+
+/* The node's state is its list of rules. */
+static void
+check_resolve(SluiceNode *node)
+{
+	Jsonb *definitions = sluice_option(node, "rules")->json;
+	List *names = doc_type(definitions) == jbvObject ? doc_keys(definitions) : NIL;
+	List *rules = NIL;
+	ListCell *cell;
+
+	node->current_option = "rules";
+	if (names == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("expected an object with at least one rule, not %s", doc_excerpt(definitions)),
+				errhint("Give each condition a name, as in {\"positive\": \"amount > 0\"}."));
+
+	text_sort(names);
+	foreach(cell, names)
+		rules = lappend(rules, rule_create(node, lfirst(cell), doc_field(definitions, lfirst(cell))));
+	node->state = rules;
+	node->outputs[0].columns = node->inputs[0].columns;
+}
+
+static void
+check_begin(SluiceNode *node, SluiceMode mode)
+{
+	ListCell *cell;
+
+	foreach(cell, node->state)
+	{
+		Rule *rule = lfirst(cell);
+
+		node->current_option = rule->option;
+		rule->evaluator = evaluator_create(node, 1, 0, rule->condition, NIL);
+	}
+}
+
+static SluiceError *
+violation(const Rule *rule)
+{
+	SluiceError *error = error_make(ERRCODE_CHECK_VIOLATION, "record violates rule \"%s\"", rule->name);
+
+	error->detail = psprintf("The condition is: %s", rule->sql);
+	return error;
+}
+
+/* Try a rule on the rows that have no error yet.  "steps" is room for them all. */
+static void
+apply_rule(const Rule *rule, const SluiceBatch *batch, EvalRow *steps, SluiceError **errors)
+{
+	const EvalResult *result;
+	SluiceError *broken = NULL;
+	int nsteps = 0;
+
+	for (int row = 0; row < batch->nrows; row++)
+		if (errors[row] == NULL)
+			steps[nsteps++] = eval_row(batch, row);
+	if (nsteps == 0)
+		return;
+
+	result = evaluate(rule->evaluator, steps, nsteps);
+	for (int step = 0; step < nsteps; step++)
+	{
+		SluiceError *error = result->errors[step];
+
+		if (result->passed[step])
+			continue;
+		if (error == NULL)
+			error = broken = broken ? broken : violation(rule);
+		error->constraint_name = rule->name;
+		errors[steps[step].origin - batch->origins] = error;
+	}
+}
+
+static int
+check_process(SluiceNode *node, int input, const SluiceBatch *batch)
+{
+	SluiceError **errors = palloc0(batch->nrows * sizeof(SluiceError *));
+	EvalRow *steps = palloc(batch->nrows * sizeof(EvalRow));
+	ListCell *cell;
+
+	foreach(cell, node->state)
+		apply_rule(lfirst(cell), batch, steps, errors);
+	return dispatch_records(node, input, batch, (Fates){.rows = batch, .errors = errors});
+}
+
+static void
+check_end(SluiceNode *node, SluiceOutcome outcome)
+{
+	ListCell *cell;
+
+	if (outcome != SLUICE_OUTCOME_SUCCEEDED)
+		return;
+	foreach(cell, node->state)
+		evaluator_close(((Rule *) lfirst(cell))->evaluator);
+}
+
+static const SluiceOption check_options[] = {
+	{
+		.name = "rules",
+		.type = SLUICE_OPTION_JSON,
+		.description = "conditions by name; a record for which one is false is rejected",
+		.required = true,
+	},
+	{0},
+};
+
+const SluiceOperator check_operator = {
+	.version = SLUICE_OPERATOR_VERSION,
+	.name = "check",
+	.description = "rejects the records that break a rule",
+	.kind = SLUICE_TRANSFORM,
+	.options = check_options,
+	.replayable = true,
+	.passes_columns = true,
+	.resolve = check_resolve,
+	.begin = check_begin,
+	.process = check_process,
+	.end = check_end,
+};
+
+/* MERGED union.c */
+
+static void
+require_columns_of(const SluiceInput *model, const SluiceInput *input)
+{
+	for (int column = 0; column < model->columns->natts; column++)
+	{
+		const char *name = column_name(model->columns, column);
+
+		if (columns_find(input->columns, name) < 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("input \"%s\" has no column \"%s\", which input \"%s\" has", input->name, name, model->name),
+					errdetail("Its columns are (%s).", columns_format(input->columns)),
+					errhint("Add or rename the column with a \"map\", or leave it out of an edge's \"columns\"."));
+	}
+}
+
+/* A column of each input, as Vars. */
+static List *
+columns_named(const SluiceNode *node, const char *name)
+{
+	List *columns = NIL;
+
+	for (int input = 0; input < node->ninputs; input++)
+	{
+		TupleDesc all = node->inputs[input].columns;
+		Form_pg_attribute column = TupleDescAttr(all, columns_find(all, name));
+
+		columns = lappend(
+			columns, makeVar(input + 1, column->attnum, column->atttypid, column->atttypmod, column->attcollation, 0));
+	}
+	return columns;
+}
+
+/* The type that SQL's UNION would choose. */
+static Oid
+common_type(const SluiceNode *node, const char *name, List *columns)
+{
+	Oid type = select_common_type(NULL, columns, NULL, NULL);
+	List *compared = NIL;
+
+	if (OidIsValid(type) && verify_common_type(type, columns))
+		return type;
+
+	/* Find the first input that does not fit those before it. */
+	do
+	{
+		compared = lappend(compared, list_nth(columns, list_length(compared)));
+		type = select_common_type(NULL, compared, NULL, NULL);
+	} while (OidIsValid(type) && verify_common_type(type, compared));
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column \"%s\" is %s in input \"%s\", but %s in input \"%s\"", name,
+				   format_type_be(linitial_node(Var, compared)->vartype), node->inputs[0].name,
+				   format_type_be(llast_node(Var, compared)->vartype), node->inputs[list_length(compared) - 1].name),
+			errhint("Cast it with an edge's \"columns\"."));
+}
+
+static TupleDesc
+common_columns(const SluiceNode *node)
+{
+	TupleDesc first = node->inputs[0].columns;
+	TupleDesc common = CreateTemplateTupleDesc(first->natts);
+
+	for (int column = 0; column < first->natts; column++)
+	{
+		const char *name = column_name(first, column);
+		List *columns = columns_named(node, name);
+		Oid type = common_type(node, name, columns);
+		Oid collation = select_common_collation(NULL, columns, false);
+
+		TupleDescInitEntry(common, (AttrNumber) (column + 1), name, type, select_common_typmod(NULL, columns, type), 0);
+		if (OidIsValid(collation) && type_is_collatable(type))
+			TupleDescInitEntryCollation(common, (AttrNumber) (column + 1), collation);
+	}
+	return common;
+}
+
+/* The node's state is a cast for each input; NULL where its records fit as they are. */
+static void
+union_resolve(SluiceNode *node)
+{
+	RecordCast **casts = palloc(node->ninputs * sizeof(RecordCast *));
+
+	for (int input = 1; input < node->ninputs; input++)
+	{
+		require_columns_of(&node->inputs[0], &node->inputs[input]);
+		require_columns_of(&node->inputs[input], &node->inputs[0]);
+	}
+	node->outputs[0].columns = common_columns(node);
+	for (int input = 0; input < node->ninputs; input++)
+		casts[input] = cast_create(node->inputs[input].columns, node->outputs[0].columns);
+	node->state = casts;
+}
+
+static void
+union_begin(SluiceNode *node, SluiceMode mode)
+{
+	RecordCast **casts = node->state;
+
+	for (int input = 0; input < node->ninputs; input++)
+		if (casts[input] != NULL)
+			cast_begin(casts[input], node);
+}
+
+static int
+union_process(SluiceNode *node, int input, const SluiceBatch *batch)
+{
+	RecordCast **casts = node->state;
+	SluiceError **errors = palloc0(batch->nrows * sizeof(SluiceError *));
+	const SluiceBatch *rows = casts[input] != NULL ? cast_batch(casts[input], batch, errors) : batch;
+
+	return dispatch_records(node, input, batch, (Fates){.rows = rows, .errors = errors});
+}
+
+const SluiceOperator union_operator = {
+	.version = SLUICE_OPERATOR_VERSION,
+	.name = "union",
+	.description = "passes on the records of each input in turn",
+	.kind = SLUICE_TRANSFORM,
+	.options = (const SluiceOption[]){{0}},
+	.many_inputs = true,
+	.intake = SLUICE_INTAKE_IN_TURN,
+	.replayable = true,
+	.passes_columns = true,
+	.resolve = union_resolve,
+	.begin = union_begin,
+	.process = union_process,
+};

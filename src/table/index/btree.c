@@ -1,0 +1,586 @@
+/*
+ * btree.c
+ *	  Short cuts into a B-tree, for a load's searches and insertions.
+ *
+ * A key that sorts after the last entry of the rightmost leaf belongs on that
+ * page and is in the index nowhere.  Any session that inserts an equal key must
+ * lock the same page, so the page lock is all that uniqueness needs.  nbtree's
+ * own fast path rests on the same facts, but locks and logs each entry apart.
+ * Page splits are left to nbtree.
+ */
+#include "postgres.h"
+
+#include "access/generic_xlog.h"
+#include "access/nbtree.h"
+#include "access/nbtxlog.h"
+#include "access/transam.h"
+#include "access/xloginsert.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "port/pg_bswap.h"
+#include "storage/buf_internals.h"
+#include "storage/predicate.h"
+#include "utils/fmgroids.h"
+#include "utils/uuid.h"
+
+#include "compat.h"
+#include "settings.h"
+#include "table/index/btree.h"
+
+/* MERGED btree.c */
+
+int
+btree_compare(Relation index, IndexKey a, IndexKey b)
+{
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		int order;
+
+		if (unlikely(a.nulls[i] || b.nulls[i]))
+		{
+			order = a.nulls[i] - b.nulls[i];
+			if (index->rd_indoption[i] & INDOPTION_NULLS_FIRST)
+				order = -order;
+		}
+		else
+		{
+			order = DatumGetInt32(FunctionCall2Coll(index_getprocinfo(index, i + 1, BTORDER_PROC),
+													index->rd_indcollation[i], a.values[i], b.values[i]));
+			if (index->rd_indoption[i] & INDOPTION_DESC)
+				INVERT_COMPARE_RESULT(order);
+		}
+		if (order != 0)
+			return order;
+	}
+	return 0;
+}
+
+bool
+btree_key_is_short(Relation index, IndexKey key)
+{
+	TupleDesc columns = RelationGetDescr(index);
+	Size size = 0;
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		int length = TupleDescAttr(columns, i)->attlen;
+
+		if (key.nulls[i])
+			continue;
+		if (length == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(key.values[i])))
+			return false;
+		size = MAXALIGN(att_addlength_datum(size, length, key.values[i]));
+	}
+	return size <= BTREE_SAFE_ENTRY_BYTES;
+}
+
+/* Copy the key of a locked page's last entry, if that is the last of the index. */
+static bool
+read_last_key(Relation index, Page page, IndexKey key)
+{
+	BTPageOpaque opaque = BTPageGetOpaque(page);
+	OffsetNumber last = PageGetMaxOffsetNumber(page);
+
+	if (!P_ISLEAF(opaque) || !P_RIGHTMOST(opaque) || P_IGNORE(opaque) || last < P_FIRSTDATAKEY(opaque))
+		return false;
+	index_deform_tuple(CopyIndexTuple((IndexTuple) PageGetItem(page, PageGetItemId(page, last))),
+					   RelationGetDescr(index), key.values, key.nulls);
+	return true;
+}
+
+LastKey
+btree_last_key(Relation index, IndexKey key)
+{
+	Buffer buffer = btree_rightmost_leaf(index);
+	bool found;
+
+	if (!BufferIsValid(buffer))
+		return LAST_KEY_NONE;
+	found = read_last_key(index, BufferGetPage(buffer), key);
+	_bt_relbuf(index, buffer);
+	return found ? LAST_KEY_FOUND : LAST_KEY_UNKNOWN;
+}
+
+bool
+btree_may_hold(Relation index, IndexKey key)
+{
+	BTInsertStateData search = {.itup = index_form_tuple(RelationGetDescr(index), key.values, key.nulls)};
+	bool may_hold = false;
+
+	/* Without a heap TID, this leads to the first entry that is not less. */
+	search.itup_key = _bt_mkscankey(index, search.itup);
+	search.itup_key->scantid = NULL;
+	_bt_freestack(btree_search(index, search.itup_key, &search.buf));
+
+	if (BufferIsValid(search.buf))
+	{
+		Page page = BufferGetPage(search.buf);
+		OffsetNumber offset = _bt_binsrch_insert(index, &search);
+
+		if (offset > PageGetMaxOffsetNumber(page))
+			may_hold = !P_RIGHTMOST(BTPageGetOpaque(page));
+		else
+			may_hold = _bt_compare(index, search.itup_key, page, offset) == 0;
+		_bt_relbuf(index, search.buf);
+	}
+	pfree(search.itup_key);
+	pfree(search.itup);
+	return may_hold;
+}
+
+BlockNumber
+btree_find_leaf(Relation index, IndexTuple entry)
+{
+	BTScanInsert key = _bt_mkscankey(index, entry);
+	BlockNumber block = InvalidBlockNumber;
+	Buffer buffer;
+
+	key->scantid = NULL;
+	_bt_freestack(btree_search(index, key, &buffer));
+	if (BufferIsValid(buffer))
+	{
+		block = BufferGetBlockNumber(buffer);
+		_bt_relbuf(index, buffer);
+	}
+	pfree(key);
+	return block;
+}
+
+/* The WAL record is nbtree's own. */
+bool
+btree_insert_at(Relation index, Buffer leaf, OffsetNumber place, IndexTuple entry)
+{
+	Page page = BufferGetPage(leaf);
+	Size size = IndexTupleSize(entry);
+
+	if (PageGetFreeSpace(page) < size)
+		return false;
+	CheckForSerializableConflictIn(index, NULL, BufferGetBlockNumber(leaf));
+
+	START_CRIT_SECTION();
+	if (PageAddItem(page, (Item) entry, size, place, false, false) == InvalidOffsetNumber)
+		elog(PANIC, "could not add an entry to index \"%s\"", RelationGetRelationName(index));
+	MarkBufferDirty(leaf);
+	if (RelationNeedsWAL(index))
+	{
+		xl_btree_insert record = {.offnum = place};
+		XLogRecPtr position;
+
+		XLogBeginInsert();
+		XLogRegisterData((char *) &record, SizeOfBtreeInsert);
+		XLogRegisterBuffer(0, leaf, REGBUF_STANDARD);
+		XLogRegisterBufData(0, (char *) entry, size);
+		position = XLogInsert(RM_BTREE_ID, XLOG_BTREE_INSERT_LEAF);
+		PageSetLSN(page, position);
+	}
+	END_CRIT_SECTION();
+	return true;
+}
+
+/* The whole page is logged, because a standby's copy may be laid out differently. */
+static int
+fill_page(Relation index, Buffer buffer, NextEntry next, void *arg)
+{
+	GenericXLogState *change;
+	Page page;
+	IndexTuple entry;
+	int count = 0;
+
+	CheckForSerializableConflictIn(index, NULL, BufferGetBlockNumber(buffer));
+	change = GenericXLogStart(index);
+	page = GenericXLogRegisterBuffer(change, buffer, GENERIC_XLOG_FULL_IMAGE);
+
+	while ((entry = next(arg)) != NULL && PageGetFreeSpace(page) >= IndexTupleSize(entry))
+	{
+		if (PageAddItem(page, (Item) entry, IndexTupleSize(entry), InvalidOffsetNumber, false, false) ==
+			InvalidOffsetNumber)
+			elog(ERROR, "could not add an entry to index \"%s\"", RelationGetRelationName(index));
+		count++;
+	}
+
+	if (count > 0)
+		GenericXLogFinish(change);
+	else
+		GenericXLogAbort(change);
+	return count;
+}
+
+int
+btree_append(Relation index, IndexKey first, NextEntry next, void *arg)
+{
+	Buffer buffer = btree_rightmost_leaf(index);
+	Datum values[INDEX_MAX_KEYS];
+	bool nulls[INDEX_MAX_KEYS];
+	IndexKey last = {values, nulls};
+	int count = -1;
+
+	if (!BufferIsValid(buffer))
+		return 0;
+
+	/* The page may split while it is unlocked; read_last_key() notices. */
+	_bt_unlockbuf(index, buffer);
+	_bt_lockbuf(index, buffer, BT_WRITE);
+	if (read_last_key(index, BufferGetPage(buffer), last) && btree_compare(index, first, last) > 0)
+		count = fill_page(index, buffer, next, arg);
+	_bt_relbuf(index, buffer);
+	return count;
+}
+
+/* MERGED ascending.c: Index runs of tuples whose keys ascend, a page at a time.
+ *
+ * A run is indexed ahead of its rows' other indexes.  That changes no verdict:
+ * its keys differ from each other and from those of all earlier rows.  It could
+ * cause a deadlock, which indexes.c prevents. */
+
+/* Fewer entries take less WAL one by one than as a page. */
+#define SHORTEST_RUN 64
+
+typedef struct RunReader
+{
+	Relation index;
+	const SluiceBatch *batch;
+	const Tuples *tuples;
+	int next;
+	int end;
+	IndexTuple entry; /* the latest */
+} RunReader;
+
+bool
+ascent_is_possible(Relation index, const IndexInfo *info)
+{
+	if (!index_fast_path || info->ii_Am != BTREE_AM_OID || !info->ii_ReadyForInserts || info->ii_ExclusionOps != NULL ||
+		info->ii_Expressions != NIL || info->ii_Predicate != NIL)
+		return false;
+
+	for (int i = 0; i < info->ii_NumIndexKeyAttrs; i++)
+	{
+		if (index_getprocid(index, i + 1, BTORDER_PROC) >= FirstGenbkiObjectId ||
+			IsPolymorphicType(index->rd_opcintype[i]) || index->rd_opcintype[i] == RECORDOID)
+			return false;
+	}
+	return true;
+}
+
+static inline void
+read_key(const RunReader *run, int tuple, IndexKey key)
+{
+	Form_pg_index form = run->index->rd_index;
+	const Datum *values = sluice_row_values(run->batch, run->tuples->rows[tuple]);
+	const bool *nulls = sluice_row_nulls(run->batch, run->tuples->rows[tuple]);
+
+	for (int i = 0; i < form->indnatts; i++)
+	{
+		key.values[i] = values[form->indkey.values[i] - 1];
+		key.nulls[i] = nulls[form->indkey.values[i] - 1];
+	}
+}
+
+static int
+find_run_end(const RunReader *run)
+{
+	Datum values[2][INDEX_MAX_KEYS];
+	bool nulls[2][INDEX_MAX_KEYS];
+	IndexKey keys[2] = {{values[0], nulls[0]}, {values[1], nulls[1]}};
+	int tuple;
+
+	for (tuple = run->next; tuple < run->tuples->count; tuple++)
+	{
+		IndexKey key = keys[tuple % 2];
+
+		read_key(run, tuple, key);
+		if (!btree_key_is_short(run->index, key) ||
+			(tuple > run->next && btree_compare(run->index, key, keys[1 - tuple % 2]) <= 0))
+			break;
+	}
+	return tuple;
+}
+
+static IndexTuple
+next_entry(void *arg)
+{
+	RunReader *run = arg;
+	Datum values[INDEX_MAX_KEYS];
+	bool nulls[INDEX_MAX_KEYS];
+
+	if (run->next == run->end)
+		return NULL;
+	if (run->entry != NULL)
+		pfree(run->entry);
+	read_key(run, run->next, (IndexKey){values, nulls});
+	run->entry = index_form_tuple(RelationGetDescr(run->index), values, nulls);
+	run->entry->t_tid = run->tuples->slots[run->next++]->tts_tid;
+	return run->entry;
+}
+
+bool
+ascent_covers(Ascent *ascent, Relation index, const SluiceBatch *batch, const Tuples *tuples, int tuple)
+{
+	RunReader run = {.index = index, .batch = batch, .tuples = tuples, .next = tuple};
+	Datum values[INDEX_MAX_KEYS];
+	bool nulls[INDEX_MAX_KEYS];
+	IndexKey first = {values, nulls};
+	int count;
+
+	if (tuple < ascent->next_try)
+		return tuple < ascent->indexed_end;
+
+	if (tuple >= ascent->run_end)
+		ascent->run_end = find_run_end(&run);
+	if (ascent->run_end - tuple < SHORTEST_RUN)
+	{
+		ascent->next_try = ascent->run_end;
+		return false;
+	}
+
+	run.end = ascent->run_end;
+	read_key(&run, tuple, first);
+	count = btree_append(index, first, next_entry, &run);
+	if (count < 0)
+	{
+		ascent->next_try = tuple + SHORTEST_RUN;
+		return false;
+	}
+
+	/* The tuple that did not fit will split the page. */
+	ascent->indexed_end = tuple + count;
+	ascent->next_try = ascent->indexed_end + 1;
+	return count > 0;
+}
+
+/* MERGED scattered.c: Index random UUIDs without descending the B-tree for each.
+ *
+ * Such keys are spread evenly, so their leading bits tell which leaf they are
+ * likely to belong on, and about where on it.  A guess is never trusted.  A key
+ * that sorts strictly between two neighbours on a live leaf belongs there and
+ * is in the index nowhere, and any session that inserts an equal key must lock
+ * the same page.  Every other case, and every split, is left to nbtree. */
+
+#define HINT_BITS 17
+
+/* Eight hints or more for each leaf, so that few of them straddle two. */
+#define HINT_BITS_PER_LEAF 3
+
+/* How far to step from a guessed position before bisecting. */
+#define FIRST_STEP 4
+
+/* How many tuples ahead a leaf is fetched into the processor's cache. */
+#define LOOKAHEAD 2
+
+/* The header and the line pointers of a full leaf. */
+#define LEAF_HEAD_BYTES (BLCKSZ / 7)
+#define CACHE_LINE_BYTES 64
+
+struct Scatter
+{
+	Relation index;
+	BlockNumber nblocks;
+	int prefix_bits; /* how much of a key chooses its hint */
+};
+
+/* The leaf that last took a key with some prefix. */
+typedef struct LeafHint
+{
+	Oid index;
+	BlockNumber block;
+	Buffer buffer; /* where it was then; not pinned */
+} LeafHint;
+
+/* All indexes share these, which bounds their memory.  A stale one only costs time. */
+static LeafHint hints[1 << HINT_BITS];
+
+Scatter *
+scatter_begin(Relation index)
+{
+	Scatter *scatter;
+
+	if (IndexRelationGetNumberOfAttributes(index) != 1 || index->rd_indoption[0] != 0 ||
+		index_getprocid(index, 1, BTORDER_PROC) != F_UUID_CMP)
+		return NULL;
+
+	scatter = palloc(sizeof(Scatter));
+	scatter->index = index;
+	scatter->nblocks = RelationGetNumberOfBlocks(index);
+	scatter->prefix_bits = Min((int) pg_ceil_log2_32(scatter->nblocks) + HINT_BITS_PER_LEAF, HINT_BITS);
+	return scatter;
+}
+
+/* A null sorts last. */
+static inline uint64
+leading_bits(const pg_uuid_t *key)
+{
+	uint64 bits;
+
+	if (key == NULL)
+		return PG_UINT64_MAX;
+	memcpy(&bits, key->data, sizeof(bits));
+	return pg_ntoh64(bits);
+}
+
+/* NULL for a null. */
+static inline const pg_uuid_t *
+key_at(Page page, OffsetNumber offset)
+{
+	IndexTuple entry = (IndexTuple) PageGetItem(page, PageGetItemId(page, offset));
+
+	return IndexTupleHasNulls(entry) ? NULL
+									 : (const pg_uuid_t *) ((char *) entry + IndexInfoFindDataOffset(entry->t_info));
+}
+
+static inline int
+compare_at(const pg_uuid_t *key, Page page, OffsetNumber offset)
+{
+	const pg_uuid_t *other = key_at(page, offset);
+
+	return other == NULL ? -1 : memcmp(key, other, UUID_LEN);
+}
+
+/* Is this a live leaf on which the key comes after the first entry and before the high key? */
+static bool
+leaf_encloses(Page page, const pg_uuid_t *key)
+{
+	BTPageOpaque opaque;
+
+	if (PageIsNew(page))
+		return false;
+	opaque = BTPageGetOpaque(page);
+	return P_ISLEAF(opaque) && !P_IGNORE(opaque) && !P_INCOMPLETE_SPLIT(opaque) &&
+		   PageGetMaxOffsetNumber(page) >= P_FIRSTDATAKEY(opaque) &&
+		   compare_at(key, page, P_FIRSTDATAKEY(opaque)) > 0 &&
+		   (P_RIGHTMOST(opaque) || compare_at(key, page, P_HIKEY) < 0);
+}
+
+/* How far through an enclosing leaf's range a key lies, from 0 to 1. */
+static double
+fraction_of_leaf(Page page, const pg_uuid_t *key)
+{
+	BTPageOpaque opaque = BTPageGetOpaque(page);
+	uint64 low = leading_bits(key_at(page, P_FIRSTDATAKEY(opaque)));
+	uint64 high = P_RIGHTMOST(opaque) ? PG_UINT64_MAX : leading_bits(key_at(page, P_HIKEY));
+
+	return (double) (leading_bits(key) - low) / ((double) (high - low) + 1);
+}
+
+/* The key's place on an enclosing leaf, or InvalidOffsetNumber if an entry has it. */
+static OffsetNumber
+find_place(Page page, const pg_uuid_t *key)
+{
+	int below = P_FIRSTDATAKEY(BTPageGetOpaque(page));
+	int above = PageGetMaxOffsetNumber(page) + 1;
+	int probe = below + (int) (fraction_of_leaf(page, key) * (above - below));
+
+	for (int step = FIRST_STEP; above - below > 1; step *= 2)
+	{
+		int order;
+
+		if (probe <= below || probe >= above)
+			probe = (below + above) / 2;
+		order = compare_at(key, page, probe);
+		if (order == 0)
+			return InvalidOffsetNumber;
+		if (order > 0)
+			below = probe;
+		else
+			above = probe;
+		probe += order > 0 ? step : -step;
+	}
+	return above;
+}
+
+static inline LeafHint *
+hint_for(const Scatter *scatter, const pg_uuid_t *key)
+{
+	uint64 prefix = leading_bits(key) >> (64 - scatter->prefix_bits);
+
+	return &hints[(prefix + murmurhash32(RelationGetRelid(scatter->index))) % lengthof(hints)];
+}
+
+static Buffer
+lock_if_enclosing(Relation index, LeafHint *hint, const pg_uuid_t *key)
+{
+	hint->buffer = ReadBuffer(index, hint->block);
+	_bt_lockbuf(index, hint->buffer, BT_WRITE);
+	if (leaf_encloses(BufferGetPage(hint->buffer), key))
+		return hint->buffer;
+	_bt_relbuf(index, hint->buffer);
+	return InvalidBuffer;
+}
+
+static Buffer
+lock_leaf(const Scatter *scatter, IndexTuple entry, const pg_uuid_t *key)
+{
+	Relation index = scatter->index;
+	LeafHint *hint = hint_for(scatter, key);
+
+	/* With more leaves than hints, most would lead to the wrong one. */
+	if (hint->index == RelationGetRelid(index) && hint->block < scatter->nblocks && scatter->nblocks < lengthof(hints))
+	{
+		Buffer buffer = lock_if_enclosing(index, hint, key);
+
+		if (BufferIsValid(buffer))
+			return buffer;
+	}
+
+	*hint = (LeafHint){.index = RelationGetRelid(index), .block = btree_find_leaf(index, entry)};
+	return BlockNumberIsValid(hint->block) ? lock_if_enclosing(index, hint, key) : InvalidBuffer;
+}
+
+/* NULL for a null, and past the last tuple. */
+static inline const pg_uuid_t *
+key_of_tuple(const Scatter *scatter, const SluiceBatch *batch, const Tuples *tuples, int tuple)
+{
+	int column = scatter->index->rd_index->indkey.values[0] - 1;
+
+	if (tuple >= tuples->count || sluice_row_nulls(batch, tuples->rows[tuple])[column])
+		return NULL;
+	return DatumGetUUIDP(sluice_row_values(batch, tuples->rows[tuple])[column]);
+}
+
+/* Most of an insertion is spent waiting for memory.  The buffer may hold another page by now, but is not read. */
+static pg_attribute_always_inline void
+prefetch_leaf(Buffer buffer)
+{
+	const char *page;
+
+	if (!BufferIsValid(buffer) || BufferIsLocal(buffer))
+		return;
+	page = BufferGetPage(buffer);
+	__builtin_prefetch(GetBufferDescriptor(buffer - 1));
+	__builtin_prefetch(page + BLCKSZ - 1);
+	for (int offset = 0; offset < LEAF_HEAD_BYTES; offset += CACHE_LINE_BYTES)
+		__builtin_prefetch(page + offset);
+}
+
+bool
+scatter_insert(const Scatter *scatter, const SluiceBatch *batch, const Tuples *tuples, int tuple)
+{
+	Relation index = scatter->index;
+	const pg_uuid_t *key = key_of_tuple(scatter, batch, tuples, tuple);
+	struct
+	{
+		IndexTupleData header;
+		pg_uuid_t key;
+	} entry = {.header = {.t_tid = tuples->slots[tuple]->tts_tid, .t_info = sizeof(entry)}};
+	Buffer buffer;
+	OffsetNumber place;
+	bool inserted;
+
+	StaticAssertStmt(sizeof(entry) == MAXALIGN(sizeof(IndexTupleData)) + UUID_LEN, "an entry has no padding");
+
+	if (key == NULL)
+		return false;
+	entry.key = *key;
+
+	__builtin_prefetch(hint_for(scatter, key_of_tuple(scatter, batch, tuples, tuple + 2 * LOOKAHEAD)));
+	prefetch_leaf(hint_for(scatter, key_of_tuple(scatter, batch, tuples, tuple + LOOKAHEAD))->buffer);
+
+	buffer = lock_leaf(scatter, &entry.header, &entry.key);
+	if (!BufferIsValid(buffer))
+		return false;
+	place = find_place(BufferGetPage(buffer), &entry.key);
+	inserted = place != InvalidOffsetNumber && btree_insert_at(index, buffer, place, &entry.header);
+	_bt_relbuf(index, buffer);
+	return inserted;
+}

@@ -1,0 +1,366 @@
+/*
+ * heap_tuples.c
+ *	  Form heap tuples for table_multi_insert().
+ *
+ * heap_form_tuple() walks a row twice, and allocates and clears each tuple.
+ * This makes the same bytes in one walk, into one buffer that every batch uses
+ * again, and leaves the unusual rows to heap_form_tuple().
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+
+#include "compat.h"
+#include "table/write/heap_tuples.h"
+
+/* Only the part that a batch fills is ever touched. */
+#define BUFFER_BYTES SLUICE_BATCH_BYTES
+
+typedef enum Layout
+{
+	LAYOUT_BY_VALUE,
+	LAYOUT_FIXED,	 /* by reference */
+	LAYOUT_PACKABLE, /* a varlena that may take a one-byte header */
+	LAYOUT_PLAIN,	 /* a varlena that keeps its header */
+} Layout;
+
+typedef struct ColumnLayout
+{
+	Layout layout;
+	int16 length;
+	uint8 alignment;
+} ColumnLayout;
+
+struct TupleFormer
+{
+	TupleDesc columns;
+	MemoryContext memory;
+	ColumnLayout *layouts;
+	char *buffer;
+
+	/* The most that a tuple needs, apart from its varlenas' own bytes. */
+	Size overhead;
+
+	Tuples tuples;
+	int nslots; /* made so far */
+};
+
+static uint8
+alignment_of(Form_pg_attribute attribute)
+{
+	return att_align_nominal(1, attribute->attalign);
+}
+
+static Layout
+layout_of(Form_pg_attribute attribute)
+{
+	if (attribute->attbyval)
+		return LAYOUT_BY_VALUE;
+	if (attribute->attlen > 0)
+		return LAYOUT_FIXED;
+	return attribute->attstorage == TYPSTORAGE_PLAIN ? LAYOUT_PLAIN : LAYOUT_PACKABLE;
+}
+
+static Size
+header_size(int ncolumns, bool has_nulls)
+{
+	return MAXALIGN(SizeofHeapTupleHeader + (has_nulls ? BITMAPLEN(ncolumns) : 0));
+}
+
+TupleFormer *
+tuple_former_create(TupleDesc columns)
+{
+	TupleFormer *former = palloc0(sizeof(TupleFormer));
+
+	former->columns = columns;
+	former->memory = CurrentMemoryContext;
+	former->layouts = palloc(columns->natts * sizeof(ColumnLayout));
+	former->buffer = palloc(BUFFER_BYTES);
+	former->tuples.slots = palloc(SLUICE_BATCH_ROWS * sizeof(TupleTableSlot *));
+	former->tuples.rows = palloc(SLUICE_BATCH_ROWS * sizeof(int));
+
+	/* Allow for padding, and for stores that are wider than their value. */
+	former->overhead = header_size(columns->natts, true) + 2 * sizeof(Datum);
+	for (int column = 0; column < columns->natts; column++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(columns, column);
+
+		former->layouts[column] = (ColumnLayout){layout_of(attribute), attribute->attlen, alignment_of(attribute)};
+		former->overhead += MAXIMUM_ALIGNOF + Max(attribute->attlen, 0);
+	}
+	return former;
+}
+
+/* Padding must be zero.  One wide store clears it, however much there is. */
+static inline char *
+pad(char *data, uintptr_t alignment)
+{
+	memset(data, 0, MAXIMUM_ALIGNOF);
+	return (char *) TYPEALIGN(alignment, data);
+}
+
+/* Store a value of any width without a branch; the excess is overwritten later. */
+static inline void
+store_by_value(char *data, Datum value, int length)
+{
+#ifdef WORDS_BIGENDIAN
+	value <<= (sizeof(Datum) - length) * BITS_PER_BYTE;
+#endif
+	memcpy(data, &value, sizeof(Datum));
+}
+
+/* Most values are too short to repay a call of memcpy(). */
+static inline void
+copy_bytes(char *to, const char *from, Size length)
+{
+	if (length > 32 || length < 4)
+		memcpy(to, from, length);
+	else if (length >= 16)
+	{
+		memcpy(to, from, 16);
+		memcpy(to + length - 16, from + length - 16, 16);
+	}
+	else if (length >= 8)
+	{
+		memcpy(to, from, 8);
+		memcpy(to + length - 8, from + length - 8, 8);
+	}
+	else
+	{
+		memcpy(to, from, 4);
+		memcpy(to + length - 4, from + length - 4, 4);
+	}
+}
+
+/* Returns the end of the value, or NULL if it is external or would pass the limit. */
+static inline char *
+store_varlena(char *data, const char *limit, const ColumnLayout *column, Pointer value)
+{
+	Size length;
+
+	if (VARATT_IS_SHORT(value))
+	{
+		length = VARSIZE_SHORT(value);
+		if (unlikely(VARATT_IS_EXTERNAL(value) || limit - data < (ptrdiff_t) length))
+			return NULL;
+		copy_bytes(data, value, length);
+		return data + length;
+	}
+
+	length = VARSIZE(value);
+	if (unlikely(limit - data < (ptrdiff_t) length))
+		return NULL;
+	if (column->layout == LAYOUT_PACKABLE && VARATT_CAN_MAKE_SHORT(value))
+	{
+		/* The old header's last byte is the place of the new one. */
+		length -= VARHDRSZ - VARHDRSZ_SHORT;
+		copy_bytes(data, value + (VARHDRSZ - VARHDRSZ_SHORT), length);
+		SET_VARSIZE_SHORT(data, length);
+		return data + length;
+	}
+	data = pad(data, column->alignment);
+	memcpy(data, value, length);
+	return data + length;
+}
+
+/*
+ * Form a tuple at "header" and return its length, or 0 if that cannot be done
+ * here.  The limit is "overhead" bytes short of the buffer's end.  Inlined, so
+ * that rows without NULLs get a loop of their own.  "places", unless NULL, gets
+ * the values, with those in the tuple as offsets from "base".
+ */
+static pg_attribute_always_inline Size
+form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit, const Datum *values, const bool *nulls,
+		   bool has_nulls, Datum *places, const char *base)
+{
+	const ColumnLayout *layouts = former->layouts;
+	int ncolumns = former->columns->natts;
+	Size offset = header_size(ncolumns, has_nulls);
+	char *data = (char *) header + offset;
+	uint16 infomask = has_nulls ? HEAP_HASNULL : 0;
+
+	memset(header, 0, offset);
+	for (int column = 0; column < ncolumns; column++)
+	{
+		const ColumnLayout *layout = &layouts[column];
+
+		if (has_nulls)
+		{
+			if (nulls[column])
+			{
+				if (places != NULL)
+					places[column] = values[column];
+				continue;
+			}
+			header->t_bits[column / BITS_PER_BYTE] |= 1 << (column % BITS_PER_BYTE);
+		}
+
+		if (layout->layout == LAYOUT_BY_VALUE)
+		{
+			data = pad(data, layout->alignment);
+			store_by_value(data, values[column], layout->length);
+			if (places != NULL)
+				places[column] = values[column];
+			data += layout->length;
+		}
+		else if (layout->layout == LAYOUT_FIXED)
+		{
+			data = pad(data, layout->alignment);
+			copy_bytes(data, DatumGetPointer(values[column]), layout->length);
+			if (places != NULL)
+				places[column] = data - base;
+			data += layout->length;
+		}
+		else
+		{
+			const char *start = data;
+
+			infomask |= HEAP_HASVARWIDTH;
+			data = store_varlena(data, limit, layout, DatumGetPointer(values[column]));
+			if (unlikely(data == NULL))
+				return 0;
+			if (places != NULL)
+				places[column] =
+					(VARATT_IS_1B(start) ? start : (const char *) TYPEALIGN(layout->alignment, start)) - base;
+		}
+	}
+
+	/* Insertion fills in the rest. */
+	header->t_infomask = infomask;
+	header->t_infomask2 = ncolumns;
+	header->t_hoff = offset;
+	return data - (char *) header;
+}
+
+/*
+ * A slot that claims to own its tuple is not copied on insertion.  These are
+ * never cleared, so the claim is never acted on.
+ */
+static void
+make_slots(TupleFormer *former, int count)
+{
+	MemoryContext caller = MemoryContextSwitchTo(former->memory);
+
+	while (former->nslots < count)
+	{
+		TupleTableSlot *slot = MakeSingleTupleTableSlot(NULL, &TTSOpsHeapTuple);
+		HeapTupleTableSlot *heap_slot = (HeapTupleTableSlot *) slot;
+
+		heap_slot->tuple = &heap_slot->tupdata;
+		slot->tts_flags = TTS_FLAG_SHOULDFREE;
+		former->tuples.slots[former->nslots++] = slot;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Returns where the next tuple goes. */
+static inline char *
+form_in_buffer(const TupleFormer *former, HeapTuple tuple, char *next, const char *limit, Datum *values, bool *nulls)
+{
+	Size length;
+
+	if (next >= limit)
+		length = 0;
+	else if (memchr(nulls, true, former->columns->natts) != NULL)
+		length = form_tuple(former, (HeapTupleHeader) next, limit, values, nulls, true, NULL, NULL);
+	else
+		length = form_tuple(former, (HeapTupleHeader) next, limit, values, nulls, false, NULL, NULL);
+
+	if (likely(length > 0))
+	{
+		tuple->t_data = (HeapTupleHeader) next;
+		tuple->t_len = length;
+	}
+	else
+		*tuple = *heap_form_tuple(former->columns, values, nulls);
+	return next + MAXALIGN(length);
+}
+
+const Tuples *
+tuples_form(TupleFormer *former, const TableRows *rows)
+{
+	Tuples *tuples = &former->tuples;
+	SluiceBatch batch = rows->batch;
+	char *next = former->buffer;
+	const char *limit = former->buffer + BUFFER_BYTES - Min(former->overhead, BUFFER_BYTES);
+	int count = 0;
+	Size longest = 0;
+
+	Assert(batch.nrows <= SLUICE_BATCH_ROWS);
+	make_slots(former, batch.nrows);
+	for (int row = 0; row < batch.nrows; row++)
+	{
+		Datum *values = sluice_row_values(&batch, row);
+		bool *nulls = sluice_row_nulls(&batch, row);
+		HeapTuple tuple = ((HeapTupleTableSlot *) tuples->slots[count])->tuple;
+
+		if (rows->errors[row] != NULL)
+			continue;
+
+		if (batch.tuples != NULL && batch.tuples[row].t_data != NULL)
+			*tuple = batch.tuples[row];
+		else
+			next = form_in_buffer(former, tuple, next, limit, values, nulls);
+
+		longest = Max(longest, tuple->t_len);
+		tuples->rows[count++] = row;
+	}
+	tuples->count = count;
+	tuples->longest = longest;
+	return tuples;
+}
+
+void
+tuples_pack(const TupleFormer *former, const SluiceBatch *batch, PackedTuples *packed)
+{
+	StringInfo bytes = &packed->bytes;
+
+	resetStringInfo(bytes);
+	for (int row = 0; row < batch->nrows;)
+	{
+		const Datum *values = sluice_row_values(batch, row);
+		const bool *nulls = sluice_row_nulls(batch, row);
+		Datum *places = packed->values + (Size) row * batch->ncolumns;
+		HeapTupleHeader header = (HeapTupleHeader) (bytes->data + bytes->len);
+		const char *limit = bytes->data + bytes->maxlen - Min(former->overhead, (Size) bytes->maxlen);
+		Size length;
+
+		if ((char *) header >= limit)
+			length = 0;
+		else if (memchr(nulls, true, batch->ncolumns) != NULL)
+			length = form_tuple(former, header, limit, values, nulls, true, places, bytes->data);
+		else
+			length = form_tuple(former, header, limit, values, nulls, false, places, bytes->data);
+
+		if (likely(length > 0))
+		{
+			packed->lengths[row++] = length;
+			bytes->len += MAXALIGN(length);
+		}
+		else
+			enlargeStringInfo(bytes, bytes->maxlen - bytes->len);
+	}
+}
+
+bool
+tuples_may_overflow_page(TupleDesc columns)
+{
+	Size most = header_size(columns->natts, true);
+
+	for (int column = 0; column < columns->natts; column++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(columns, column);
+
+		if (attribute->attisdropped)
+			continue;
+		if (layout_of(attribute) == LAYOUT_PLAIN)
+			return true;
+
+		/* TOAST leaves alone a value that is no longer than an aligned pointer. */
+		most += alignment_of(attribute) - 1 +
+				(attribute->attlen > 0 ? (Size) attribute->attlen : MAXALIGN(TOAST_POINTER_SIZE));
+	}
+	return most > MaxHeapTupleSize;
+}
