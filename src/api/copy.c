@@ -2,8 +2,9 @@
  * copy.c
  *	  COPY FROM STDIN WITH (FORMAT sluice): sluice.load() for a file on the client.
  *
- * The stream is handed to the reader's node after the graph has been parsed, so
- * no definition can name it.
+ * COPY's options are only respelled as JSON here, and are checked where load's are.
+ * The client's stream is handed to the reader's node after the graph has been
+ * parsed, so no definition can name it.
  */
 #include "postgres.h"
 
@@ -19,8 +20,8 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
+#include "api/arguments.h"
 #include "api/copy.h"
-#include "api/load_funcs.h"
 #include "compat.h"
 #include "core/columns.h"
 #include "core/document.h"
@@ -29,9 +30,18 @@
 #include "operators/file/read_file_options.h"
 #include "storage/client/client_stream.h"
 
-/* MERGED copy_options.c: From a COPY statement to the arguments of sluice.load().
- *
- * Options are only respelled as JSON here.  They are checked where load's are. */
+/* Programs know the two notices of a COPY by these. */
+#define ERRCODE_SLUICE_RUN_ENDED MAKE_SQLSTATE('0', '0', 'S', 'L', '1')
+#define ERRCODE_SLUICE_STOP_SENDING MAKE_SQLSTATE('0', '0', 'S', 'L', '2')
+
+typedef struct LoadArguments
+{
+	const char *file_name;
+	Jsonb *options;
+	bool stop_notice;
+} LoadArguments;
+
+static ProcessUtility_hook_type next_hook;
 
 static bool
 is_named(const DefElem *option, const char *name)
@@ -39,7 +49,7 @@ is_named(const DefElem *option, const char *name)
 	return strcmp(option->defname, name) == 0;
 }
 
-bool
+static bool
 copy_has_sluice_format(const CopyStmt *copy)
 {
 	ListCell *cell;
@@ -55,21 +65,11 @@ copy_has_sluice_format(const CopyStmt *copy)
 	return false;
 }
 
-bool
-copy_wants_stop_notice(const CopyStmt *copy)
-{
-	ListCell *cell;
-
-	foreach(cell, copy->options)
-		if (is_named(lfirst(cell), "stop_notice"))
-			return defGetBoolean(lfirst(cell));
-	return false;
-}
-
+/* Is the string that was given for an option meant as JSON? */
 static bool
 is_json(const DefElem *option, const char *text)
 {
-	/* A marker may well be [NULL] or {}. */
+	/* A NULL marker may well be [NULL] or {}, so an object has to show its first key. */
 	if (is_named(option, "null"))
 		return text[0] == '{' && text[1 + strspn(text + 1, " \t\r\n")] == '"';
 	for (const SluiceOption *known = read_file_options; known->name != NULL; known++)
@@ -127,7 +127,7 @@ add_json_options(LoadArguments *load, Jsonb *object)
 		add_option(load, lfirst(cell), doc_field(object, lfirst(cell)));
 }
 
-/* The listed columns with the table's types, as the option "columns" takes them. */
+/* Return the listed columns with the table's types, as the option "columns" takes them. */
 static char *
 listed_columns(const CopyStmt *copy)
 {
@@ -163,10 +163,10 @@ add_column_list(LoadArguments *load, const CopyStmt *copy)
 	add_option(load, "columns", doc_string(listed_columns(copy)));
 }
 
-LoadArguments
+static LoadArguments
 copy_load_arguments(ParseState *parse, const CopyStmt *copy)
 {
-	LoadArguments load = {text_table_name(copy->relation), "stdin", doc_parse("{}")};
+	LoadArguments load = {.file_name = "stdin", .options = doc_parse("{}")};
 	List *seen = NIL;
 	ListCell *cell;
 
@@ -186,7 +186,9 @@ copy_load_arguments(ParseState *parse, const CopyStmt *copy)
 			add_option(&load, "format", option_value(option));
 		else if (is_named(option, "options"))
 			add_json_options(&load, doc_parse(defGetString(option)));
-		else if (!is_named(option, "format") && !is_named(option, "stop_notice"))
+		else if (is_named(option, "stop_notice"))
+			load.stop_notice = defGetBoolean(option);
+		else if (!is_named(option, "format"))
 			add_option(&load, option->defname, option_value(option));
 		cancel_parser_errposition_callback(&position);
 	}
@@ -195,12 +197,8 @@ copy_load_arguments(ParseState *parse, const CopyStmt *copy)
 	return load;
 }
 
-/* MERGED copy.c */
-
-static ProcessUtility_hook_type next_hook;
-
 static void
-check_form(const CopyStmt *copy, ProcessUtilityContext context)
+check_copy_statement(const CopyStmt *copy, ProcessUtilityContext context)
 {
 	if (!copy->is_from)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -245,7 +243,7 @@ report_run(const RunRecord *run)
 	int level = NewGUCNestLevel();
 
 	identity_set("client_min_messages", "notice");
-	ereport(NOTICE,
+	ereport(NOTICE, errcode(ERRCODE_SLUICE_RUN_ENDED),
 			errmsg("run %lld %s: %lld read, %lld written, %lld dropped, %lld rejected", (long long) run->run_id,
 				   run->status, (long long) run->rows_read, (long long) run->rows_written,
 				   (long long) run->rows_dropped, (long long) run->rows_rejected),
@@ -253,23 +251,11 @@ report_run(const RunRecord *run)
 	AtEOXact_GUC(true, level);
 }
 
-/*
- * The protocol has no way to say "enough", and libpq shows no error until the
- * client has ended its data.  It does show notices; the client knows this one by
- * the name of this function.
- */
-static void
-announce_stop(void)
-{
-	ereport(INFO, errmsg("no more data is needed"));
-}
-
 /* Returns the number of rows written. */
 static int64
 load_from_client(const CopyStmt *copy, const char *query)
 {
 	ParseState *parse = make_parsestate(NULL);
-	bool stop_notice = copy_wants_stop_notice(copy);
 	LoadArguments load;
 	RunRequest request;
 	RunRecord run;
@@ -277,7 +263,7 @@ load_from_client(const CopyStmt *copy, const char *query)
 
 	parse->p_sourcetext = query;
 	load = copy_load_arguments(parse, copy);
-	request = request_for_file(load.target, load.file_name, load.options);
+	request = request_for_file(text_table_name(copy->relation), load.file_name, load.options);
 	stream = client_stream_create(load.file_name);
 	((GraphNode *) linitial(request.graph->nodes))->argument = stream;
 	PG_TRY();
@@ -286,12 +272,13 @@ load_from_client(const CopyStmt *copy, const char *query)
 	}
 	PG_FINALLY();
 	{
-		if (stop_notice)
-			announce_stop();
+		/* The protocol cannot say "enough", and libpq shows notices but no error until the client has ended its data. */
+		if (load.stop_notice)
+			ereport(INFO, errcode(ERRCODE_SLUICE_STOP_SENDING), errmsg("no more data is needed"));
 	}
 	PG_END_TRY();
 
-	/* A limit or a failure leaves data unread, and the client may yet take it all back. */
+	/* A limit or a failure leaves data unread, and the client may still abort the COPY. */
 	client_stream_finish(stream);
 	report_run(&run);
 	return run.rows_written;
@@ -310,7 +297,7 @@ process_utility(PlannedStmt *statement, const char *query, bool read_only_tree, 
 		next_hook(statement, query, read_only_tree, context, params, environment, destination, completion);
 		return;
 	}
-	check_form(copy, context);
+	check_copy_statement(copy, context);
 	check_may_load();
 	written = load_from_client(copy, query);
 	if (completion != NULL)

@@ -1,9 +1,10 @@
 /*
  * file_funcs.c
- *	  sluice.unrecorded_files() and sluice.reload_file().
+ *	  The functions for granted directories, and for files that a graph has moved.
  *
  * A failover to an asynchronous standby, or a restore, can lose a commit whose
- * files have already been moved away.
+ * files have already been moved away.  sluice.unrecorded_files() finds such files,
+ * and sluice.reload_file() moves one back.
  */
 #include "postgres.h"
 
@@ -24,31 +25,32 @@
 #include "graph/params.h"
 #include "storage/local/local_file.h"
 
-/* MERGED directories.c: Create and drop directories, and grant and revoke their use. */
-
 PG_FUNCTION_INFO_V1(sluice_create_directory);
 PG_FUNCTION_INFO_V1(sluice_drop_directory);
 PG_FUNCTION_INFO_V1(sluice_grant_directory);
 PG_FUNCTION_INFO_V1(sluice_revoke_directory);
+PG_FUNCTION_INFO_V1(sluice_unrecorded_files);
+PG_FUNCTION_INFO_V1(sluice_reload_file);
 
 /* None of these means anything in a path, a glob or a parameter. */
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 static void
-prepare_change(const char *function)
+prepare_directory_change(const char *function)
 {
 	require_superuser_write(function);
 	directories_prepare_change();
 }
 
 static void
-check_exists(const char *name)
+require_directory(const char *name)
 {
 	if (!directories_exists(name))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("directory \"%s\" does not exist", text_excerpt(name, strlen(name))));
 }
 
+/* Check the path of a new directory, and return it with its symbolic links resolved. */
 static char *
 resolve_folder(const char *path)
 {
@@ -86,7 +88,7 @@ sluice_create_directory(PG_FUNCTION_ARGS)
 	char *path = argument_text(fcinfo, 1, "path");
 	Size length = strlen(name);
 
-	prepare_change("sluice.create_directory()");
+	prepare_directory_change("sluice.create_directory()");
 	if (length == 0 || length >= NAMEDATALEN || strspn(name, NAME_CHARACTERS) < length)
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid directory name \"%s\"", text_excerpt(name, length)),
@@ -102,8 +104,8 @@ sluice_drop_directory(PG_FUNCTION_ARGS)
 {
 	char *name = argument_text(fcinfo, 0, "name");
 
-	prepare_change("sluice.drop_directory()");
-	check_exists(name);
+	prepare_directory_change("sluice.drop_directory()");
+	require_directory(name);
 	directories_delete(name);
 	PG_RETURN_VOID();
 }
@@ -119,14 +121,14 @@ change_grant(FunctionCallInfo fcinfo, const char *function,
 	bool reads = all || pg_strcasecmp(privilege, "read") == 0;
 	bool writes = all || pg_strcasecmp(privilege, "write") == 0;
 
-	prepare_change(function);
-	check_exists(name);
+	prepare_directory_change(function);
+	require_directory(name);
 	if (!reads && !writes)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unrecognized privilege \"%s\"", text_excerpt(privilege, strlen(privilege))),
 				errhint("Valid privileges are \"read\", \"write\" and \"all\"."));
 
-	/* Any number passes for a regrole, also one that a role is yet to get. */
+	/* A regrole can be any number, even one that a later role will get, so check that the role exists. */
 	GetUserNameFromId(grantee, false);
 	if (reads)
 		change(name, grantee, FILE_READ);
@@ -148,25 +150,20 @@ sluice_revoke_directory(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* MERGED moved_files.c */
-
-PG_FUNCTION_INFO_V1(sluice_unrecorded_files);
-PG_FUNCTION_INFO_V1(sluice_reload_file);
-
 /* A node that moves files, with its parameters filled in. */
-typedef struct Mover
+typedef struct MovingNode
 {
 	const char *node;
 	const SluiceValue *path;
 	const SluiceValue *move_to;
-} Mover;
+} MovingNode;
 
 static List *
-find_movers(const StoredGraph *stored, Jsonb *given)
+find_moving_nodes(const StoredGraph *stored, Jsonb *given)
 {
 	const Graph *graph = graph_parse(stored->definition);
 	Jsonb *params = params_bind(graph->params, given);
-	List *movers = NIL;
+	List *nodes = NIL;
 	ListCell *cell;
 
 	foreach(cell, graph->nodes)
@@ -174,26 +171,26 @@ find_movers(const StoredGraph *stored, Jsonb *given)
 		const GraphNode *node = lfirst(cell);
 		const char *current;
 		const Options *options;
-		Mover *mover;
+		MovingNode *moving;
 
 		if (node->registered || graph_option_with(node, TRAIT_REMOVES) == NULL)
 			continue;
 		options = options_fill_in(node->options, params, false, &current);
-		mover = palloc(sizeof(Mover));
-		*mover = (Mover){node->name, options_get(options, "path"), options_get(options, "move_to")};
-		movers = lappend(movers, mover);
+		moving = palloc(sizeof(MovingNode));
+		*moving = (MovingNode){node->name, options_get(options, "path"), options_get(options, "move_to")};
+		nodes = lappend(nodes, moving);
 	}
-	if (movers == NIL)
+	if (nodes == NIL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("graph \"%s\" has no node with option \"move_to\"", stored->name));
-	return movers;
+	return nodes;
 }
 
-/* The name under which the node would take a moved file again, or NULL if it takes no such file. */
+/* Return the name under which the node would read a moved file again, or NULL if it reads no such file. */
 static const char *
-name_to_take(const Mover *mover, const char *path)
+name_to_take(const MovingNode *moving, const char *path)
 {
-	const char *pattern = path_name(mover->path->pattern);
+	const char *pattern = path_name(moving->path->pattern);
 	const char *name = path_name(path);
 
 	if (fnmatch(pattern, name, FNM_PERIOD) == 0)
@@ -202,16 +199,16 @@ name_to_take(const Mover *mover, const char *path)
 	return fnmatch(pattern, name, FNM_PERIOD) == 0 ? name : NULL;
 }
 
-/* Of the ListedFiles that a path in the node's folder for moved files matches. */
+/* List the moved files that match a pattern and belong to the node, but are not in the graph's history. */
 static List *
-unrecorded_among(const char *graph, const Mover *mover, const char *path, const char *pattern)
+unrecorded_among(const char *graph, const MovingNode *moving, const char *path, const char *pattern)
 {
 	List *files = NIL;
 	ListCell *cell;
 
 	path_require_folder(pattern);
 	foreach(cell, path_list(path, pattern))
-		if (name_to_take(mover, ((const ListedFile *) lfirst(cell))->path) != NULL)
+		if (name_to_take(moving, ((const ListedFile *) lfirst(cell))->path) != NULL)
 			files = lappend(files, lfirst(cell));
 	return files_not_recorded(graph, files);
 }
@@ -230,17 +227,17 @@ sluice_unrecorded_files(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, find_movers(graph, argument_object(fcinfo, 1, "params")))
+	foreach(cell, find_moving_nodes(graph, argument_object(fcinfo, 1, "params")))
 	{
-		const Mover *mover = lfirst(cell);
+		const MovingNode *moving = lfirst(cell);
 		ListCell *listed;
 
-		foreach(listed, unrecorded_among(graph->name, mover, in_folder(mover->move_to->text, "*"),
-										 in_folder(mover->move_to->pattern, "*")))
+		foreach(listed, unrecorded_among(graph->name, moving, in_folder(moving->move_to->text, "*"),
+										 in_folder(moving->move_to->pattern, "*")))
 		{
 			const ListedFile *file = lfirst(listed);
 			Datum values[] = {
-				CStringGetTextDatum(mover->node),
+				CStringGetTextDatum(moving->node),
 				CStringGetTextDatum(text_from_bytes(file->path, strlen(file->path))),
 				Int64GetDatum(file->size),
 				TimestampTzGetDatum(file->modified_at),
@@ -256,16 +253,16 @@ sluice_unrecorded_files(PG_FUNCTION_ARGS)
 
 /* Returns the file's new path. */
 static char *
-put_back(const Mover *mover, const ListedFile *file)
+move_back(const MovingNode *moving, const ListedFile *file)
 {
-	const char *name = name_to_take(mover, file->path);
+	const char *name = name_to_take(moving, file->path);
 	bool holds_files;
-	const char *folder = path_fixed_folder(mover->path->pattern, &holds_files);
+	const char *folder = path_fixed_folder(moving->path->pattern, &holds_files);
 
 	if (!holds_files)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot tell which folder file \"%s\" came from", file->path),
-				errdetail("The option \"path\" of node \"%s\" has a wildcard in place of a folder.", mover->node),
+				errdetail("The option \"path\" of node \"%s\" has a wildcard in place of a folder.", moving->node),
 				errhint("Move the file back yourself."));
 	move_now(file, folder, name);
 	return in_folder(folder, name);
@@ -280,16 +277,16 @@ sluice_reload_file(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	PreventCommandIfReadOnly("sluice.reload_file()");
-	foreach(cell, find_movers(graph, argument_object(fcinfo, 2, "params")))
+	foreach(cell, find_moving_nodes(graph, argument_object(fcinfo, 2, "params")))
 	{
-		const Mover *mover = lfirst(cell);
+		const MovingNode *moving = lfirst(cell);
 		List *files;
 
-		if (strcmp(path, in_folder(mover->move_to->text, path_name(path))) != 0)
+		if (strcmp(path, in_folder(moving->move_to->text, path_name(path))) != 0)
 			continue;
-		files = unrecorded_among(graph->name, mover, path, params_fill_path("${path}", exactly, true));
+		files = unrecorded_among(graph->name, moving, path, params_fill_path("${path}", exactly, true));
 		if (files != NIL)
-			PG_RETURN_TEXT_P(cstring_to_text(put_back(mover, linitial(files))));
+			PG_RETURN_TEXT_P(cstring_to_text(move_back(moving, linitial(files))));
 	}
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
 			errmsg("\"%s\" is not among the unrecorded files of graph \"%s\"", path, graph->name),

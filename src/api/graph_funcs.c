@@ -1,6 +1,6 @@
 /*
  * graph_funcs.c
- *	  sluice.view_data(): the records that an edge has captured.
+ *	  The functions that store, drop and explain graphs, keep a call's state, and show captured records.
  */
 #include "postgres.h"
 
@@ -25,12 +25,14 @@
 #include "graph/fingerprint.h"
 #include "operators/transform/call.h"
 
-/* MERGED graphs.c: sluice.create_graph() and sluice.drop_graph(). */
-
-#define MAX_GRAPH_NAME 255
-
 PG_FUNCTION_INFO_V1(sluice_create_graph);
 PG_FUNCTION_INFO_V1(sluice_drop_graph);
+PG_FUNCTION_INFO_V1(sluice_explain);
+PG_FUNCTION_INFO_V1(sluice_call_get_state);
+PG_FUNCTION_INFO_V1(sluice_call_set_state);
+PG_FUNCTION_INFO_V1(sluice_view_data);
+
+#define MAX_GRAPH_NAME 255
 
 static void
 report_duplicate(const char *name)
@@ -41,7 +43,7 @@ report_duplicate(const char *name)
 
 /* State is kept under a node's name, so it has to follow a node that is renamed. */
 static void
-keep_states(const char *graph, Jsonb *outline)
+keep_states(const char *graph, Jsonb *fingerprint)
 {
 	ListCell *cell;
 
@@ -49,7 +51,7 @@ keep_states(const char *graph, Jsonb *outline)
 	{
 		const Baseline *baseline = lfirst(cell);
 		List *unsure;
-		Jsonb *names = outline_renames(baseline->outline, outline, &unsure);
+		Jsonb *names = outline_renames(baseline->outline, fingerprint, &unsure);
 		ListCell *node;
 
 		foreach(node, unsure)
@@ -61,7 +63,7 @@ keep_states(const char *graph, Jsonb *outline)
 		if (names != NULL)
 			state_rename_nodes(graph, baseline->state_id, names);
 	}
-	state_keep(graph, outline);
+	state_keep(graph, fingerprint);
 }
 
 Datum
@@ -120,10 +122,6 @@ sluice_drop_graph(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* MERGED explain.c: sluice.explain(). */
-
-PG_FUNCTION_INFO_V1(sluice_explain);
-
 static const char *const format_names[] = {"text", "mermaid", "dot", NULL};
 static List *(*const formats[])(const Explanation *) = {explain_as_text, explain_as_mermaid, explain_as_dot};
 
@@ -181,11 +179,6 @@ sluice_explain(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-/* MERGED state.c: sluice.get_state() and sluice.set_state(). */
-
-PG_FUNCTION_INFO_V1(sluice_call_get_state);
-PG_FUNCTION_INFO_V1(sluice_call_set_state);
-
 Datum
 sluice_call_get_state(PG_FUNCTION_ARGS)
 {
@@ -203,15 +196,11 @@ sluice_call_set_state(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* MERGED view_data.c */
-
-PG_FUNCTION_INFO_V1(sluice_view_data);
-
 #define PAGE_ROWS 500
 
-typedef struct Filter
+typedef struct CaptureFilter
 {
-	SluiceNode node; /* first; it stands in for a node, to tell the program _source */
+	SluiceNode node; /* must be first; the program asks it for the value of _source */
 	SluiceSource source;
 	const DebugEdge *edge;
 	const char *sql;
@@ -223,8 +212,9 @@ typedef struct Filter
 
 	const SluiceBatch *page;
 	SluiceBatch *typed; /* the page's records */
-} Filter;
+} CaptureFilter;
 
+/* Find a captured edge by any of its names.  Without a run, the latest that captured it counts. */
 static const DebugEdge *
 find_edge(const char *name, const int64 *run_id)
 {
@@ -250,14 +240,14 @@ find_edge(const char *name, const int64 *run_id)
 static const SluiceSource *
 current_source(SluiceNode *node, int32 id)
 {
-	return &((Filter *) node)->source;
+	return &((CaptureFilter *) node)->source;
 }
 
 static void
 compile_filter(void *arg)
 {
 	static const SluiceEngine engine = {.source = current_source};
-	Filter *filter = arg;
+	CaptureFilter *filter = arg;
 	const char *edge = filter->edge->name;
 	SluiceInput input = {.name = pnstrdup(edge, strcspn(edge, ".")), .columns = columns_parse(filter->edge->columns)};
 
@@ -274,7 +264,7 @@ compile_filter(void *arg)
 static void
 decode_page(void *arg)
 {
-	Filter *filter = arg;
+	CaptureFilter *filter = arg;
 
 	filter->typed = batch_create(filter->columns->natts, filter->page->nrows);
 	for (int row = 0; row < filter->page->nrows; row++)
@@ -291,7 +281,7 @@ decode_page(void *arg)
 }
 
 static bool
-passes(Filter *filter, int row)
+passes(CaptureFilter *filter, int row)
 {
 	const Datum *values = sluice_row_values(filter->page, row);
 	const bool *nulls = sluice_row_nulls(filter->page, row);
@@ -304,12 +294,13 @@ passes(Filter *filter, int row)
 	return ExecQual(filter->condition, filter->program->context);
 }
 
-/* The filter may be NULL. */
+/* Add an edge's first records to the result, or the first that pass the filter if that is not NULL. */
 static void
-put_records(ReturnSetInfo *result, const DebugEdge *edge, int64 wanted, Filter *filter)
+put_records(ReturnSetInfo *result, const DebugEdge *edge, int64 wanted, CaptureFilter *filter)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice view_data", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	MemoryContext page_context =
+		AllocSetContextCreate(CurrentMemoryContext, "sluice view_data", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(page_context);
 	int64 seq = 0;
 
 	while (wanted > 0)
@@ -333,10 +324,10 @@ put_records(ReturnSetInfo *result, const DebugEdge *edge, int64 wanted, Filter *
 								 sluice_row_nulls(page, row));
 			wanted--;
 		}
-		MemoryContextReset(scratch);
+		MemoryContextReset(page_context);
 	}
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
+	MemoryContextDelete(page_context);
 }
 
 Datum
@@ -345,7 +336,8 @@ sluice_view_data(PG_FUNCTION_ARGS)
 	char *name = argument_text(fcinfo, 0, "edge");
 	const RunRecord *run = PG_ARGISNULL(1) ? NULL : runs_fetch(PG_GETARG_INT64(1));
 	int64 max_rows = PG_ARGISNULL(2) ? PG_INT64_MAX : PG_GETARG_INT32(2);
-	Filter filter = {.edge = find_edge(name, run ? &run->run_id : NULL), .sql = argument_text_or_null(fcinfo, 3)};
+	CaptureFilter filter = {.edge = find_edge(name, run ? &run->run_id : NULL),
+							.sql = argument_text_or_null(fcinfo, 3)};
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	if (max_rows < 0)

@@ -21,13 +21,13 @@ PG_FUNCTION_INFO_V1(sluice_register_operator);
 PG_FUNCTION_INFO_V1(sluice_unregister_operator);
 PG_FUNCTION_INFO_V1(sluice_operator_options);
 
-typedef struct Listing
+typedef struct OperatorLoad
 {
 	const Registration *registration;
 	const SluiceOperator *op;
-} Listing;
+} OperatorLoad;
 
-/* The registration that is about to change, or NULL if there is none yet. */
+/* Check that a registration may be changed, lock it and return it, or NULL if there is none yet. */
 static Registration *
 prepare_change(const char *function, const char *name)
 {
@@ -44,17 +44,17 @@ sluice_register_operator(PG_FUNCTION_ARGS)
 	char *name = argument_text(fcinfo, 0, "name");
 	Oid handler = DatumGetObjectId(argument_datum(fcinfo, 1, "handler"));
 	Registration *existing = prepare_change("sluice.register_operator()", name);
-	Oid rival = existing ? registry_handler(existing) : InvalidOid;
+	Oid old_handler = existing ? registry_handler(existing) : InvalidOid;
 	Registration registration = {.name = name};
 
-	/* It is also the default name of a node. */
+	/* An operator's name is also the default name of its nodes. */
 	if (!graph_name_is_valid(name))
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid operator name \"%s\"", text_excerpt(name, strlen(name))),
 				errdetail("A name has 1 to %d bytes, and neither \".\" nor \"->\".", NAMEDATALEN - 1));
 
 	/* A dropped extension leaves its registration behind, which must not keep it from coming back. */
-	if (OidIsValid(rival) && rival != handler)
+	if (OidIsValid(old_handler) && old_handler != handler)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("operator \"%s\" already exists", name),
 				errdetail("Its handler is %s.", quote_qualified_identifier(existing->schema, existing->function)),
 				errhint("Choose another name, or call sluice.unregister_operator() first."));
@@ -62,7 +62,7 @@ sluice_register_operator(PG_FUNCTION_ARGS)
 	graph_check_operator(registry_call_handler(name, handler));
 	registration.schema = get_namespace_name(get_func_namespace(handler));
 	registration.function = get_func_name(handler);
-	registration.by_extension = creating_extension || (rival == handler && existing && existing->by_extension);
+	registration.by_extension = creating_extension || (old_handler == handler && existing && existing->by_extension);
 	operators_store(&registration);
 	PG_RETURN_VOID();
 }
@@ -131,7 +131,7 @@ add_operator(ReturnSetInfo *result, const SluiceOperator *op)
 	for (const SluiceOption *option = op->options; option && option->name; option++)
 		add_option(result, op, option);
 
-	/* One with no options shows all the same. */
+	/* An operator without options needs a row too. */
 	if (tuplestore_tuple_count(result->setResult) == before)
 		add_option(result, op,
 				   &(SluiceOption){.name = "name", .type = SLUICE_OPTION_TEXT, .description = "the node's name"});
@@ -140,24 +140,24 @@ add_operator(ReturnSetInfo *result, const SluiceOperator *op)
 static void
 load_operator(void *arg)
 {
-	Listing *listing = arg;
+	OperatorLoad *load = arg;
 
-	listing->op = registry_load(listing->registration);
-	graph_check_operator(listing->op);
+	load->op = registry_load(load->registration);
+	graph_check_operator(load->op);
 }
 
-/* One that is broken must not hide the others. */
+/* A registered operator that is broken gets a warning, so that it does not hide the others. */
 static void
 add_registered(ReturnSetInfo *result, const Registration *registration)
 {
-	Listing listing = {.registration = registration};
+	OperatorLoad load = {.registration = registration};
 	ErrorData *error;
 
 	if (registration->by_extension && !OidIsValid(registry_handler(registration)))
 		return;
-	error = guard_all(load_operator, &listing);
+	error = guard_all(load_operator, &load);
 	if (error == NULL)
-		add_operator(result, listing.op);
+		add_operator(result, load.op);
 	else if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	else

@@ -1,9 +1,6 @@
 /*
  * reject_funcs.c
- *	  Note the keys of an upsert's table for a run that did not do so itself.
- *
- * Only the script that updates from 0.1.0 declares this function.  It cannot
- * read the table in SQL, since that may run a user's code as a superuser.
+ *	  The functions that replay and discard rejects.
  */
 #include "postgres.h"
 
@@ -18,10 +15,10 @@
 #include "table/match_key.h"
 #include "table/replay_conflicts.h"
 
-/* MERGED replay.c: sluice.replay() and sluice.set_replay_options(). */
-
 PG_FUNCTION_INFO_V1(sluice_replay);
 PG_FUNCTION_INFO_V1(sluice_set_replay_options);
+PG_FUNCTION_INFO_V1(sluice_discard);
+PG_FUNCTION_INFO_V1(sluice_describe_keys);
 
 Datum
 sluice_replay(PG_FUNCTION_ARGS)
@@ -44,10 +41,6 @@ sluice_set_replay_options(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* MERGED discard.c: sluice.discard(). */
-
-PG_FUNCTION_INFO_V1(sluice_discard);
-
 Datum
 sluice_discard(PG_FUNCTION_ARGS)
 {
@@ -56,45 +49,47 @@ sluice_discard(PG_FUNCTION_ARGS)
 									argument_text_or_null(fcinfo, 2)));
 }
 
-/* MERGED describe_keys.c */
+#define MAX_DESCRIBED_ROWS 4000000
 
-#define MAX_ROWS 4000000
-
-PG_FUNCTION_INFO_V1(sluice_describe_keys);
-
-typedef struct Request
+typedef struct KeyRequest
 {
 	Identity identity;
 	Oid table;
 	List *key;
 	Jsonb *description;
-} Request;
+} KeyRequest;
 
 static void
-describe(void *arg)
+describe_keys(void *arg)
 {
-	Request *request = arg;
+	KeyRequest *request = arg;
 	Target *target = target_open(
 		makeRangeVar(get_namespace_name(get_rel_namespace(request->table)), get_rel_name(request->table), -1),
 		WRITE_UPSERT);
 
 	target->key = match_key_create(target, request->key);
 	if (overtaken_obstacle(target) == NULL)
-		request->description = former_keys_describe(target, MAX_ROWS, &(RefusedKeys){0});
+		request->description = former_keys_describe(target, MAX_DESCRIBED_ROWS, &(RefusedKeys){0});
 	target_close(target);
 }
 
 static void
 describe_as_owner(void *arg)
 {
-	as_identity(&((Request *) arg)->identity, describe, arg);
+	as_identity(&((KeyRequest *) arg)->identity, describe_keys, arg);
 }
 
-/* Returns NULL if the upsert could no longer run, which must not fail the update. */
+/*
+ * Describe the keys of an upsert's table, for a run of 0.1.0, which did not do so itself.  Returns NULL if the
+ * upsert could no longer run, which must not fail the update.
+ *
+ * Only the script that updates from 0.1.0 declares this function.  It cannot read the table in SQL, since that
+ * might run a user's code as a superuser.
+ */
 Datum
 sluice_describe_keys(PG_FUNCTION_ARGS)
 {
-	Request request = {
+	KeyRequest request = {
 		.identity =
 			{
 				.role = DatumGetObjectId(argument_datum(fcinfo, 0, "owner")),

@@ -1,6 +1,6 @@
 /*
  * run_funcs.c
- *	  sluice.purge().
+ *	  The functions that start, await, watch, cancel and purge runs, and sluice.param().
  */
 #include "postgres.h"
 
@@ -17,7 +17,6 @@
 #include "utils/wait_event.h"
 
 #include "api/arguments.h"
-#include "api/load_funcs.h"
 #include "catalog/run_queue.h"
 #include "catalog/runs.h"
 #include "core/text.h"
@@ -28,11 +27,13 @@
 #include "worker/launcher.h"
 #include "worker/run_worker.h"
 
-/* MERGED run.c: sluice.run(), sluice.load() and sluice.param(). */
-
 PG_FUNCTION_INFO_V1(sluice_run);
-PG_FUNCTION_INFO_V1(sluice_load);
 PG_FUNCTION_INFO_V1(sluice_param);
+PG_FUNCTION_INFO_V1(sluice_submit);
+PG_FUNCTION_INFO_V1(sluice_wait);
+PG_FUNCTION_INFO_V1(sluice_runs_under_way);
+PG_FUNCTION_INFO_V1(sluice_cancel);
+PG_FUNCTION_INFO_V1(sluice_purge);
 
 Datum
 sluice_run(PG_FUNCTION_ARGS)
@@ -51,17 +52,6 @@ sluice_run(PG_FUNCTION_ARGS)
 }
 
 Datum
-sluice_load(PG_FUNCTION_ARGS)
-{
-	char *target = argument_text(fcinfo, 0, "target");
-	char *path = argument_text(fcinfo, 1, "path");
-	RunRequest request = request_for_file(target, path, argument_object(fcinfo, 2, "options"));
-	RunRecord record = run_execute(&request);
-
-	return result_summary(fcinfo, &record);
-}
-
-Datum
 sluice_param(PG_FUNCTION_ARGS)
 {
 	char *name = argument_text(fcinfo, 0, "name");
@@ -76,17 +66,12 @@ sluice_param(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(value));
 }
 
-/* MERGED background.c: sluice.submit() and sluice.wait(). */
-
-/* wait() looks often at first, for the sake of short runs. */
+/* sluice.wait() polls often at first, for the sake of short runs. */
 #define FIRST_POLL_MS 2
 #define LONGEST_POLL_MS 100
 
-/* How often wait() asks for a worker while its run has none. */
+/* How often sluice.wait() asks for a worker while its run has none. */
 #define REMINDER_MS 1000
-
-PG_FUNCTION_INFO_V1(sluice_submit);
-PG_FUNCTION_INFO_V1(sluice_wait);
 
 Datum
 sluice_submit(PG_FUNCTION_ARGS)
@@ -116,7 +101,7 @@ argument_deadline(FunctionCallInfo fcinfo, int position)
 												   PG_GETARG_DATUM(position)));
 }
 
-/* Allocates in the current memory context, which it resets between looks. */
+/* Poll a run until it has ended or the deadline has passed.  This resets the current memory context each time. */
 static RunRecord
 await_run(int64 run_id, TimestampTz deadline)
 {
@@ -176,15 +161,11 @@ sluice_wait(PG_FUNCTION_ARGS)
 	return result_summary(fcinfo, &summary);
 }
 
-/* MERGED progress.c: The rows of sluice.progress, and sluice.cancel(). */
-
-/* A run that a worker is just taking is neither in the queue nor under way. */
+/* While a worker is taking a run, it is neither queued nor under way, so sluice.cancel() tries for this long. */
 #define HANDOVER_MS 500
 #define RETRY_MS 2
 
-PG_FUNCTION_INFO_V1(sluice_runs_under_way);
-PG_FUNCTION_INFO_V1(sluice_cancel);
-
+/* Return the rows of the view sluice.progress. */
 Datum
 sluice_runs_under_way(PG_FUNCTION_ARGS)
 {
@@ -229,10 +210,6 @@ sluice_cancel(PG_FUNCTION_ARGS)
 	}
 	PG_RETURN_BOOL(true);
 }
-
-/* MERGED purge.c */
-
-PG_FUNCTION_INFO_V1(sluice_purge);
 
 Datum
 sluice_purge(PG_FUNCTION_ARGS)

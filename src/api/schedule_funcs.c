@@ -1,6 +1,6 @@
 /*
  * schedule_funcs.c
- *	  sluice.release(), for all that is held and for one run.
+ *	  The functions for schedules, and sluice.release() for the schedules and runs that a restore has held.
  */
 #include "postgres.h"
 
@@ -16,16 +16,16 @@
 #include "worker/schedule_spec.h"
 #include "worker/scheduler.h"
 
-/* MERGED schedules.c: sluice.schedule(), sluice.unschedule(), sluice.pause() and sluice.resume(). */
-
-#define MAX_SCHEDULE_NAME 255
-#define MAX_RETRIES 1000
-#define MAX_TIMEOUT_DAYS 24 /* what a timer of 32-bit milliseconds holds */
-
 PG_FUNCTION_INFO_V1(sluice_schedule);
 PG_FUNCTION_INFO_V1(sluice_unschedule);
 PG_FUNCTION_INFO_V1(sluice_pause);
 PG_FUNCTION_INFO_V1(sluice_resume);
+PG_FUNCTION_INFO_V1(sluice_release);
+PG_FUNCTION_INFO_V1(sluice_release_run);
+
+#define MAX_SCHEDULE_NAME 255
+#define MAX_RETRIES 1000
+#define MAX_TIMEOUT_DAYS 24 /* what a timer of 32-bit milliseconds holds */
 
 static void
 check_arguments(const StoredSchedule *schedule)
@@ -138,11 +138,6 @@ sluice_resume(PG_FUNCTION_ARGS)
 	wake_launcher(schedule);
 	PG_RETURN_VOID();
 }
-
-/* MERGED release.c */
-
-PG_FUNCTION_INFO_V1(sluice_release);
-PG_FUNCTION_INFO_V1(sluice_release_run);
 
 Datum
 sluice_release(PG_FUNCTION_ARGS)
