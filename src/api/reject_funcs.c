@@ -14,6 +14,7 @@
 #include "core/guard.h"
 #include "table/match_key.h"
 #include "table/replay_conflicts.h"
+#include "executor/replay/replay.h"
 
 PG_FUNCTION_INFO_V1(sluice_replay);
 PG_FUNCTION_INFO_V1(sluice_set_replay_options);

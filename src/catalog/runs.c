@@ -15,12 +15,32 @@
 #include "catalog/access.h"
 #include "catalog/runs.h"
 #include "core/session_settings.h"
+#include "core/text.h"
 #include "core/transaction.h"
 #include "settings.h"
 
 /* MERGED runs.c */
 
 const char *const run_mode_names[] = {"incremental", "full", NULL};
+
+/* Returns an error as the column "error" of sluice.runs shows it, which is always valid text. */
+char *
+run_describe_failure(const ErrorData *error)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	appendStringInfoString(&text, error->message);
+	if (error->detail)
+		appendStringInfo(&text, "\nDETAIL: %s", error->detail);
+	if (error->hint)
+		appendStringInfo(&text, "\nHINT: %s", error->hint);
+	if (error->context)
+		appendStringInfo(&text, "\nCONTEXT: %s", error->context);
+
+	/* The name of a file can hold bytes that would spoil a dump. */
+	return text_from_bytes(text.data, text.len);
+}
 
 int64
 runs_next_id(void)

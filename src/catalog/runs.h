@@ -42,6 +42,7 @@ typedef struct RunRecord
 } RunRecord;
 
 extern int64 runs_next_id(void);
+extern char *run_describe_failure(const ErrorData *error);
 
 /* Raises an error unless the run exists and the current user has its owner's privileges.  Omits its counts and error. */
 extern RunRecord *runs_fetch(int64 run_id);

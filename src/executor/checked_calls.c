@@ -11,7 +11,9 @@
 
 #include "core/batch.h"
 #include "core/columns.h"
-#include "executor/engine.h"
+#include "executor/counts.h"
+#include "executor/reject.h"
+#include "executor/state.h"
 
 /* The complaint continues a sentence about the operator.  No guard takes this code for a record's fault. */
 #define require(node, condition, complaint, ...)                                                                       \
@@ -19,7 +21,7 @@
 	{                                                                                                                  \
 		if (unlikely(!(condition)))                                                                                    \
 			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),                                                               \
-					errmsg("operator \"%s\" %s", instance_of(node)->op->name, psprintf(complaint, ##__VA_ARGS__)));    \
+					errmsg("operator \"%s\" %s", node_state(node)->op->name, psprintf(complaint, ##__VA_ARGS__)));     \
 	} while (0)
 
 static const SluiceOrigin unknown_origin = {0};
@@ -27,12 +29,12 @@ static const SluiceOrigin unknown_origin = {0};
 static void
 check_flowing(SluiceNode *node)
 {
-	const Instance *instance = instance_of(node);
-	bool reparsing = instance->op->kind == SLUICE_PRODUCER && instance->plan->replays && instance->finished;
+	const NodeState *nstate = node_state(node);
+	bool reparsing = nstate->op->kind == SLUICE_PRODUCER && nstate->plan->replays && nstate->finished;
 
-	require(node, (instance->begun && !instance->finished) || reparsing,
+	require(node, (nstate->begun && !nstate->finished) || reparsing,
 			"passed a record before begin() or after its records had ended");
-	require(node, instance->guards == 0, "passed a record inside sluice_try_rows()");
+	require(node, nstate->guards == 0, "passed a record inside sluice_try_rows()");
 }
 
 static void
@@ -45,7 +47,7 @@ check_port(SluiceNode *node, int port)
 static void
 check_source(SluiceNode *node, int32 id, int32 lowest)
 {
-	require(node, id >= lowest && id <= list_length(instance_of(node)->flow->sources),
+	require(node, id >= lowest && id <= list_length(node_state(node)->estate->sources),
 			"named source %d, which has not been added", id);
 }
 
@@ -78,7 +80,7 @@ check_rows(SluiceNode *node, TupleDesc columns, const SluiceBatch *batch, int fi
 	for (int row = first; row < first + count; row++)
 	{
 		check_origin(node, &batch->origins[row]);
-		require(node, !batch->origins[row].gap || instance_of(node)->op->handles_gaps, "passed a gap as a record");
+		require(node, !batch->origins[row].gap || node_state(node)->op->handles_gaps, "passed a gap as a record");
 		check_values(node, columns, sluice_row_values(batch, row), sluice_row_nulls(batch, row));
 	}
 }
@@ -93,16 +95,16 @@ check_error(SluiceNode *node, const SluiceError *error)
 static const SluiceValue *
 get_option(SluiceNode *node, const char *name)
 {
-	require(node, name && options_include(instance_of(node)->op->options, name),
+	require(node, name && options_include(node_state(node)->op->options, name),
 			"asked for option \"%s\", which it does not declare", name ? name : "");
-	return instance_engine.option(node, name);
+	return node_engine.option(node, name);
 }
 
 static SluiceSource *
 add_source(SluiceNode *node, const char *name, List *lacks)
 {
 	require(node, name, "added a source without a name");
-	return instance_engine.add_source(node, name, lacks);
+	return node_engine.add_source(node, name, lacks);
 }
 
 static void
@@ -110,14 +112,14 @@ describe_source(SluiceNode *node, int32 id, Jsonb *description)
 {
 	check_source(node, id, 1);
 	require(node, description, "gave no description of source %d", id);
-	instance_engine.describe_source(node, id, description);
+	node_engine.describe_source(node, id, description);
 }
 
 static const SluiceSource *
 get_source(SluiceNode *node, int32 id)
 {
 	check_source(node, id, 0);
-	return instance_engine.source(node, id);
+	return node_engine.source(node, id);
 }
 
 /* The row of the batch in process() that has this origin, or -1. */
@@ -138,9 +140,9 @@ find_record(const SluiceBatch *batch, const SluiceOrigin *origin)
 static List *
 names_lacked(SluiceNode *node, const SluiceOrigin *origin)
 {
-	const Instance *instance = instance_of(node);
-	const SluiceSource *source = instance_engine.source(node, origin->source);
-	const SluiceBatch *batch = instance->current_batch;
+	const NodeState *nstate = node_state(node);
+	const SluiceSource *source = node_engine.source(node, origin->source);
+	const SluiceBatch *batch = nstate->current_batch;
 	int row = batch != NULL ? find_record(batch, origin) : -1;
 	List *names = NIL;
 
@@ -150,7 +152,7 @@ names_lacked(SluiceNode *node, const SluiceOrigin *origin)
 	{
 		if (null_kind(sluice_row_values(batch, row)[column], sluice_row_nulls(batch, row)[column]) == NULL_ABSENT)
 			names =
-				lappend(names, NameStr(TupleDescAttr(node->inputs[instance->current_input].columns, column)->attname));
+				lappend(names, NameStr(TupleDescAttr(node->inputs[nstate->current_input].columns, column)->attname));
 	}
 	return names;
 }
@@ -159,7 +161,7 @@ names_lacked(SluiceNode *node, const SluiceOrigin *origin)
 static void
 emit_with_lacks(SluiceNode *node, int port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
-	TupleDesc columns = instance_of(node)->ports[port].columns;
+	TupleDesc columns = node_state(node)->ports[port].columns;
 	List *names = memchr(nulls, true, columns->natts) != NULL ? names_lacked(node, origin) : NIL;
 	Datum *marked;
 	ListCell *cell;
@@ -189,7 +191,7 @@ emit(SluiceNode *node, int port, const Datum *values, const bool *nulls, const S
 	origin = check_origin(node, origin);
 	require(node, values && nulls, "emitted a record without values or nulls");
 	require(node, !origin->gap, "passed a gap as a record");
-	check_values(node, instance_of(node)->ports[port].columns, values, nulls);
+	check_values(node, node_state(node)->ports[port].columns, values, nulls);
 	emit_with_lacks(node, port, values, nulls, origin);
 }
 
@@ -197,7 +199,7 @@ emit(SluiceNode *node, int port, const Datum *values, const bool *nulls, const S
 void
 checked_room(SluiceNode *node, int port, int room)
 {
-	TupleDesc columns = port >= 0 && port < node->noutputs ? instance_of(node)->ports[port].columns : NULL;
+	TupleDesc columns = port >= 0 && port < node->noutputs ? node_state(node)->ports[port].columns : NULL;
 
 	require(node, columns == NULL || room >= columns->natts, "emitted arrays for only %d of %d columns", room,
 			columns->natts);
@@ -256,7 +258,7 @@ checked_emit_slot(SluiceNode *node, int port, TupleTableSlot *slot, const Sluice
 	origin = check_origin(node, origin);
 	require(node, !origin->gap, "passed a gap as a record");
 	require(node, !TupIsNull(slot), "emitted a slot in which no row is stored");
-	columns = instance_of(node)->ports[port].columns;
+	columns = node_state(node)->ports[port].columns;
 	check_shape(node, columns, slot->tts_tupleDescriptor);
 	slot_getallattrs(slot);
 	check_values(node, columns, slot->tts_values, slot->tts_isnull);
@@ -267,7 +269,7 @@ checked_emit_slot(SluiceNode *node, int port, TupleTableSlot *slot, const Sluice
 static bool
 may_lack_marks(SluiceNode *node, const SluiceBatch *batch, int first, int count)
 {
-	const SluiceBatch *input = instance_of(node)->current_batch;
+	const SluiceBatch *input = node_state(node)->current_batch;
 
 	return (input == NULL || input->values != batch->values) &&
 		   memchr(sluice_row_nulls(batch, first), true, (Size) count * batch->ncolumns) != NULL;
@@ -277,7 +279,7 @@ static void
 emit_rows(SluiceNode *node, int port, const SluiceBatch *batch, int first, int count)
 {
 	check_port(node, port);
-	check_rows(node, instance_of(node)->ports[port].columns, batch, first, count);
+	check_rows(node, node_state(node)->ports[port].columns, batch, first, count);
 	if (!may_lack_marks(node, batch, first, count))
 	{
 		port_emit_rows(node, port, batch, first, count);
@@ -311,9 +313,9 @@ static void
 drop(SluiceNode *node, int input, int64 count)
 {
 	check_flowing(node);
-	require(node, input >= 0 && input < graph_counted_inputs(instance_of(node)->plan), "has no input %d", input);
+	require(node, input >= 0 && input < graph_counted_inputs(node_state(node)->plan), "has no input %d", input);
 	require(node, count >= 0, "dropped %lld records", (long long) count);
-	instance_engine.drop(node, input, count);
+	node_engine.drop(node, input, count);
 }
 
 static void
@@ -321,7 +323,7 @@ reject(SluiceNode *node, int input, const SluiceBatch *batch, int row, const Slu
 {
 	check_flowing(node);
 	require(node, input >= 0 && input < node->ninputs, "has no input %d", input);
-	check_rows(node, instance_of(node)->inputs[input]->columns, batch, row, 1);
+	check_rows(node, node_state(node)->inputs[input]->columns, batch, row, 1);
 	check_error(node, error);
 	reject_record(node, input, batch, row, error);
 }
@@ -360,7 +362,7 @@ call_after_commit(SluiceNode *node, SluiceFinish callback, void *arg)
 static void
 set_state(SluiceNode *node, Jsonb *state)
 {
-	require(node, !node->saves_state || instance_of(node)->flow->run->locked,
+	require(node, !node->saves_state || node_state(node)->estate->run->state->locked,
 			"saved state without declaring \"keeps_state\"");
 	state_set(node, state);
 }
@@ -400,7 +402,7 @@ checked_engine(void)
 
 	if (engine.option)
 		return &engine;
-	engine = instance_engine;
+	engine = node_engine;
 	engine.option = get_option;
 	engine.add_source = add_source;
 	engine.describe_source = describe_source;

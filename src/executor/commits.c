@@ -13,32 +13,37 @@
 
 #include "catalog/schedules.h"
 #include "core/transaction.h"
-#include "executor/engine.h"
+#include "executor/capture/capture.h"
+#include "executor/commits.h"
+#include "executor/counts.h"
+#include "executor/reject.h"
+#include "executor/replay/replay.h"
+#include "executor/state.h"
 
-struct Commits
+typedef struct CommitState
 {
 	IdentitySwitch identity;
 
 	/* As of the last commit; the first is NULL until an iteration has been committed. */
-	Tally *counts;
+	SavedCounts *counts;
 	Oid reject_table;
 	MemoryContext context;
-	const Instance *iterator;
-};
+	const NodeState *iterator;
+} CommitState;
 
 /* ---------------------------------------------------------- when to commit */
 
 /* Records on their way to a later phase may already count as taken. */
 static bool
-has_records_between_phases(const Flow *flow)
+has_records_between_phases(const GraphExecState *estate)
 {
 	ListCell *cell;
 
-	foreach(cell, flow->run->graph->edges)
+	foreach(cell, estate->run->graph->edges)
 	{
 		const GraphEdge *edge = lfirst(cell);
 
-		if (edge->to->iterator == NULL && edge->from->phase <= flow->phase && edge->to->phase > flow->phase)
+		if (edge->to->iterator == NULL && edge->from->phase <= estate->phase && edge->to->phase > estate->phase)
 			return true;
 	}
 	return false;
@@ -46,15 +51,15 @@ has_records_between_phases(const Flow *flow)
 
 /* So may the records that have become an iterator's items. */
 static bool
-has_items_already_taken(const Flow *flow)
+has_items_already_taken(const GraphExecState *estate)
 {
 	ListCell *cell;
 
-	foreach(cell, flow->active)
+	foreach(cell, estate->active)
 	{
-		const Instance *instance = lfirst(cell);
+		const NodeState *nstate = lfirst(cell);
 
-		if (instance->begun && instance->node.ninputs > 0 && flow->run->incremental_sources[instance->plan->id])
+		if (nstate->begun && nstate->node.ninputs > 0 && estate->run->state->incremental_sources[nstate->plan->id])
 			return true;
 	}
 	return false;
@@ -66,21 +71,30 @@ has_items_already_taken(const Flow *flow)
  * to be few enough.
  */
 bool
-commits_are_free(const Instance *iterator)
+commits_allowed(const NodeState *iterator)
 {
-	Flow *flow = iterator->flow;
-	Run *run = flow->run;
+	GraphExecState *estate = iterator->estate;
+	Run *run = estate->run;
 
-	return run->commits != NULL && flow->outer == NULL && run->graph->before == NIL && run->rejects_forbidden == NULL &&
-		   limits_ratios_hold(run) && !has_records_between_phases(flow) && !has_items_already_taken(flow);
+	return run->commits != NULL && estate->outer == NULL && run->graph->before == NIL &&
+		   run->limits->forbidden == NULL && limits_ratios_hold(run) && !has_records_between_phases(estate) &&
+		   !has_items_already_taken(estate);
 }
 
 /* ----------------------------------------------------------------- the run */
 
+/* They last until the run stops acting as its owner. */
+void
+commits_apply_settings(void)
+{
+	/* A scan that joins another starts mid-table, which would spoil a fuse. */
+	identity_set("synchronize_seqscans", "off");
+}
+
 void
 commits_create(Run *run)
 {
-	run->commits = palloc0(sizeof(Commits));
+	run->commits = palloc0(sizeof(CommitState));
 	run->commits->context = AllocSetContextCreate(run->context, "sluice commit", ALLOCSET_SMALL_SIZES);
 }
 
@@ -107,22 +121,22 @@ commits_run(Run *run, GuardedWork work)
 
 /* As the last act of an iteration, so that what its commit would refuse fails the iteration. */
 void
-commits_prepare(const Instance *iterator)
+commits_prepare(const NodeState *iterator)
 {
-	Run *run = iterator->flow->run;
+	Run *run = iterator->estate->run;
 
 	/* A member judges the limits when it knows what the others have done. */
-	if (run->in_crew)
+	if (run->in_parallel_worker)
 	{
-		if (iterator->flow->outer == NULL)
+		if (iterator->estate->outer == NULL)
 			fire_deferred_triggers();
 		return;
 	}
 
 	/* Else one wrong file would hold up all the others, in this run and the next. */
-	if (run->commits != NULL && iterator->flow->outer == NULL && iterator->plan->continues)
+	if (run->commits != NULL && iterator->estate->outer == NULL && iterator->plan->continues)
 		limits_check_end(run);
-	if (commits_are_free(iterator))
+	if (commits_allowed(iterator))
 		fire_deferred_triggers();
 }
 
@@ -133,14 +147,13 @@ commits_store(Run *run)
 
 	counts_total(run);
 	record = run->record;
-	record.committed_iteration = run->niterations;
+	record.committed_iteration = run->counts->niterations;
 	record.committed_reject = run->rejects->last_id;
 	runs_store_progress(&record);
 
 	reject_store_within_run(run);
 	reject_store_after_run(run, false);
 	counts_store(run);
-	spool_copy(run->iterations);
 	replay_store(run);
 }
 
@@ -148,10 +161,10 @@ commits_store(Run *run)
 void
 commits_note(Run *run)
 {
-	Commits *commits = run->commits;
+	CommitState *commits = run->commits;
 	MemoryContext caller = MemoryContextSwitchTo(commits->context);
 
-	run->record.committed_iteration = run->niterations;
+	run->record.committed_iteration = run->counts->niterations;
 	run->record.committed_reject = run->rejects->last_id;
 	MemoryContextReset(commits->context);
 	commits->counts = counts_save(run);
@@ -163,25 +176,26 @@ commits_note(Run *run)
 void
 commits_clear_spools(Run *run)
 {
-	spool_clear(run->rejects->spool);
-	spool_clear(run->iterations);
-	spool_clear(run->saved_sources);
-	spool_clear(run->saved_nodes);
+	ListCell *cell;
+
+	foreach(cell, run->spools)
+		spool_clear(lfirst(cell));
+	replay_forget_targets(run);
 }
 
 /* A consumer that does not say how it writes, such as a function, may append. */
 static bool
 may_append(Run *run, const GraphNode *plan)
 {
-	Call call;
+	NodeCall call;
 	SluiceNode *node;
 	SluiceWriting writing;
 
 	if (plan->op->writing == NULL)
 		return true;
-	node = flow_enter_alone(run, plan, &call);
+	node = node_enter_alone(run, plan, &call);
 	writing = plan->op->writing(node);
-	flow_leave_alone(node, &call);
+	node_leave_alone(node, &call);
 	return writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL;
 }
 
@@ -195,7 +209,7 @@ note_repeated_nodes(Run *run)
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
-		bool gets_only_new = run->incremental_sources[node->id] != NULL || removing_sources[node->id] != NULL;
+		bool gets_only_new = run->state->incremental_sources[node->id] != NULL || removing_sources[node->id] != NULL;
 
 		if (node->op->kind == SLUICE_CONSUMER && !node->skipped && !gets_only_new && may_append(run, node))
 			schedules_add_repeated_node(run->record.run_id, node->name);
@@ -204,12 +218,12 @@ note_repeated_nodes(Run *run)
 
 /* After each iteration, whether it has succeeded or been undone. */
 void
-commits_after_iteration(const Instance *iterator)
+commits_after_iteration(const NodeState *iterator)
 {
-	Run *run = iterator->flow->run;
-	Commits *commits = run->commits;
+	Run *run = iterator->estate->run;
+	CommitState *commits = run->commits;
 
-	if (run->in_crew || !commits_are_free(iterator))
+	if (run->in_parallel_worker || !commits_allowed(iterator))
 		return;
 
 	if (commits->iterator == NULL && run->record.schedule)
@@ -217,7 +231,7 @@ commits_after_iteration(const Instance *iterator)
 
 	/* The nodes outside the iterator stand still while it runs. */
 	if (commits->iterator != iterator)
-		replay_save(iterator->flow);
+		replay_save(iterator->estate);
 	commits->iterator = iterator;
 
 	identity_leave(&commits->identity);
@@ -226,11 +240,11 @@ commits_after_iteration(const Instance *iterator)
 	commits_note(run);
 	transaction_begin();
 	commits->identity = identity_enter(&run->record.graph->identity);
-	run_apply_settings();
+	commits_apply_settings();
 }
 
 void
-commits_before_crew(const Instance *iterator)
+commits_before_workers(const NodeState *iterator)
 {
 	fire_deferred_triggers();
 	commits_after_iteration(iterator);
@@ -247,4 +261,15 @@ commits_rewind(Run *run)
 	/* A replay must find the committed rejects, even if the table has refused later ones. */
 	run->record.reject_table = run->commits->reject_table;
 	return true;
+}
+
+bool
+commits_write_failed(const Run *run)
+{
+	ListCell *cell;
+
+	foreach(cell, run->spools)
+		if (spool_is_torn(lfirst(cell)))
+			return true;
+	return capture_write_failed(run);
 }

@@ -4,18 +4,16 @@
  */
 #include "postgres.h"
 
-#include "executor/engine.h"
+#include "executor/counts.h"
 
 /* The counts at the start of an iteration. */
-struct Tally
+struct SavedCounts
 {
 	InputCounts **inputs;
 	int64 *edge_rows;
 	int64 nrejects;
 	int64 nundone;
 	int64 ninjected;
-	int64 rejects_tolerated;
-	const char *rejects_forbidden;
 };
 
 void
@@ -23,21 +21,24 @@ counts_create(Run *run)
 {
 	ListCell *cell;
 
-	run->input_counts = palloc(list_length(run->graph->nodes) * sizeof(InputCounts *));
-	run->edge_counts = palloc0(list_length(run->graph->edges) * sizeof(EdgeCounts));
+	run->counts = palloc0(sizeof(RunCounts));
+	run->counts->iterations = run_add_spool(run, spool_create_for("iteration_data"));
+	run->counts->took_part = palloc0(list_length(run->graph->nodes) * sizeof(bool));
+	run->counts->inputs = palloc(list_length(run->graph->nodes) * sizeof(InputCounts *));
+	run->counts->edges = palloc0(list_length(run->graph->edges) * sizeof(EdgeCounts));
 	foreach(cell, run->graph->nodes)
 	{
 		GraphNode *node = lfirst(cell);
 
-		run->input_counts[node->id] = palloc0(graph_counted_inputs(node) * sizeof(InputCounts));
+		run->counts->inputs[node->id] = palloc0(graph_counted_inputs(node) * sizeof(InputCounts));
 	}
 }
 
 /* A replay slices the graph anew for each iteration. */
-static bool
-is_counted(const Run *run, const GraphNode *node)
+bool
+counts_include(const Run *run, const GraphNode *node)
 {
-	return run->original ? run->took_part[node->id] : !node->skipped;
+	return run_is_replay(run) ? run->counts->took_part[node->id] : !node->skipped;
 }
 
 static bool
@@ -49,7 +50,7 @@ is_dead_end(const Run *run, const GraphNode *node)
 	{
 		GraphEdge *edge = lfirst(cell);
 
-		if (edge->port < node->noutputs && is_counted(run, edge->to))
+		if (edge->port < node->noutputs && counts_include(run, edge->to))
 			return false;
 	}
 	return node->op->kind == SLUICE_TRANSFORM;
@@ -77,16 +78,16 @@ counts_total(Run *run)
 	RunRecord *record = &run->record;
 	ListCell *cell;
 
-	record->rows_read = run->ninjected;
+	record->rows_read = run->counts->ninjected;
 	record->rows_written = record->rows_dropped = 0;
-	record->rows_rejected = run->nrejects;
+	record->rows_rejected = run->counts->nrejects;
 	foreach(cell, run->graph->nodes)
 	{
 		GraphNode *node = lfirst(cell);
 
 		for (int input = 0; input < graph_counted_inputs(node); input++)
 		{
-			InputCounts *counts = &run->input_counts[node->id][input];
+			InputCounts *counts = &run->counts->inputs[node->id][input];
 
 			settle(run, node, input, counts);
 			record->rows_dropped += counts->dropped;
@@ -98,43 +99,39 @@ counts_total(Run *run)
 	}
 }
 
-Tally *
+SavedCounts *
 counts_save(const Run *run)
 {
-	Tally *tally = palloc(sizeof(Tally));
+	SavedCounts *saved = palloc(sizeof(SavedCounts));
 	ListCell *cell;
 
-	*tally = (Tally){
+	*saved = (SavedCounts){
 		.inputs = palloc(list_length(run->graph->nodes) * sizeof(InputCounts *)),
 		.edge_rows = palloc(list_length(run->graph->edges) * sizeof(int64)),
-		.nrejects = run->nrejects,
-		.nundone = run->nundone,
-		.ninjected = run->ninjected,
-		.rejects_tolerated = run->rejects_tolerated,
-		.rejects_forbidden = run->rejects_forbidden,
+		.nrejects = run->counts->nrejects,
+		.nundone = run->counts->nundone,
+		.ninjected = run->counts->ninjected,
 	};
 	foreach(cell, run->graph->nodes)
 	{
 		GraphNode *node = lfirst(cell);
 		Size size = graph_counted_inputs(node) * sizeof(InputCounts);
 
-		tally->inputs[node->id] = memcpy(palloc(size), run->input_counts[node->id], size);
+		saved->inputs[node->id] = memcpy(palloc(size), run->counts->inputs[node->id], size);
 	}
 	for (int edge = 0; edge < list_length(run->graph->edges); edge++)
-		tally->edge_rows[edge] = run->edge_counts[edge].rows;
-	return tally;
+		saved->edge_rows[edge] = run->counts->edges[edge].rows;
+	return saved;
 }
 
 /* Of an iteration that was undone, only the time and the rejects remain. */
 void
-counts_undo(Run *run, const Tally *before)
+counts_undo(Run *run, const SavedCounts *before)
 {
 	ListCell *cell;
 
-	run->nundone = before->nundone + run->nrejects - before->nrejects;
-	run->ninjected = before->ninjected;
-	run->rejects_tolerated = before->rejects_tolerated;
-	run->rejects_forbidden = before->rejects_forbidden;
+	run->counts->nundone = before->nundone + run->counts->nrejects - before->nrejects;
+	run->counts->ninjected = before->ninjected;
 	foreach(cell, run->graph->nodes)
 	{
 		GraphNode *node = lfirst(cell);
@@ -142,18 +139,18 @@ counts_undo(Run *run, const Tally *before)
 		for (int input = 0; input < graph_counted_inputs(node); input++)
 		{
 			const InputCounts *saved = &before->inputs[node->id][input];
-			InputCounts *counts = &run->input_counts[node->id][input];
+			InputCounts *counts = &run->counts->inputs[node->id][input];
 			int64 rejected = counts->rejected - saved->rejected;
 
 			counts->in = saved->in + rejected;
 			counts->dropped = saved->dropped;
 			counts->undone = saved->undone + rejected;
 			if (node->op->kind != SLUICE_PRODUCER)
-				run->ninjected += rejected;
+				run->counts->ninjected += rejected;
 		}
 	}
 	for (int edge = 0; edge < list_length(run->graph->edges); edge++)
-		run->edge_counts[edge].rows = before->edge_rows[edge];
+		run->counts->edges[edge].rows = before->edge_rows[edge];
 }
 
 void
@@ -165,17 +162,19 @@ counts_store(const Run *run)
 	{
 		GraphNode *node = lfirst(cell);
 
-		for (int input = 0; is_counted(run, node) && input < graph_counted_inputs(node); input++)
+		for (int input = 0; counts_include(run, node) && input < graph_counted_inputs(node); input++)
 			stats_store_input(run->record.run_id, node->name, node->op->name, input,
-							  &run->input_counts[node->id][input]);
+							  &run->counts->inputs[node->id][input]);
 	}
 	foreach(cell, run->graph->edges)
 	{
 		GraphEdge *edge = lfirst(cell);
 
-		if (is_counted(run, edge->to))
-			stats_store_edge(run->record.run_id, edge->name, edge_type_names[edge->type], &run->edge_counts[edge->id]);
+		if (counts_include(run, edge->to))
+			stats_store_edge(run->record.run_id, edge->name, edge_type_names[edge->type],
+							 &run->counts->edges[edge->id]);
 	}
+	spool_copy(run->counts->iterations);
 }
 
 /* ------------------------------------------------------ between processes */
@@ -184,7 +183,8 @@ counts_store(const Run *run)
 static List *
 list_counters(Run *run)
 {
-	List *counters = list_make4(&run->nrejects, &run->nundone, &run->ninjected, &run->nfailed);
+	List *counters =
+		list_make4(&run->counts->nrejects, &run->counts->nundone, &run->counts->ninjected, &run->counts->nfailed);
 	ListCell *cell;
 
 	foreach(cell, run->graph->nodes)
@@ -193,7 +193,7 @@ list_counters(Run *run)
 
 		for (int input = 0; input < graph_counted_inputs(node); input++)
 		{
-			InputCounts *counts = &run->input_counts[node->id][input];
+			InputCounts *counts = &run->counts->inputs[node->id][input];
 			int64 *fields[] = {&counts->in, &counts->dropped, &counts->rejected, &counts->undone, &counts->nanoseconds};
 
 			for (int field = 0; field < (int) lengthof(fields); field++)
@@ -201,7 +201,7 @@ list_counters(Run *run)
 		}
 	}
 	for (int edge = 0; edge < list_length(run->graph->edges); edge++)
-		counters = lappend(lappend(counters, &run->edge_counts[edge].rows), &run->edge_counts[edge].spilled_bytes);
+		counters = lappend(lappend(counters, &run->counts->edges[edge].rows), &run->counts->edges[edge].spilled_bytes);
 	return counters;
 }
 
@@ -210,10 +210,10 @@ counters_of(Run *run)
 {
 	MemoryContext caller = MemoryContextSwitchTo(run->context);
 
-	if (run->counters == NIL)
-		run->counters = list_counters(run);
+	if (run->counts->counters == NIL)
+		run->counts->counters = list_counters(run);
 	MemoryContextSwitchTo(caller);
-	return run->counters;
+	return run->counts->counters;
 }
 
 int

@@ -12,34 +12,39 @@
 #include "utils/memutils.h"
 
 #include "core/batch.h"
-#include "executor/engine.h"
+#include "executor/capture/capture.h"
+#include "executor/counts.h"
+#include "executor/reject.h"
 
 /* MERGED ports.c: Gather what a node emits into batches, and hand those to its edges. */
 
 /* A shorter range of rows is worth gathering with others. */
 #define MIN_DIRECT_ROWS (SLUICE_BATCH_ROWS / 4)
 
+static void edge_hold(EdgeState *edge, const SluiceBatch *batch);
+static bool edge_is_wanted(const EdgeState *edge);
+
 static void
-deliver(const Port *port, const SluiceBatch *batch)
+deliver(const PortState *port, const SluiceBatch *batch)
 {
 	ListCell *cell;
 
 	foreach(cell, port->edges)
 	{
-		Edge *edge = lfirst(cell);
+		EdgeState *edge = lfirst(cell);
 
 		(edge->held ? edge_hold : edge_deliver)(edge, batch);
 	}
 }
 
 static bool
-has_pending(const Port *port)
+has_pending(const PortState *port)
 {
 	return port->pending != NULL && port->pending->nrows > 0;
 }
 
 static void
-flush(Port *port)
+flush(PortState *port)
 {
 	if (!has_pending(port))
 		return;
@@ -51,14 +56,14 @@ flush(Port *port)
 }
 
 static void
-flush_if_full(Port *port)
+flush_if_full(PortState *port)
 {
 	if (port->pending->nrows == port->capacity || port->copied_bytes >= SLUICE_BATCH_BYTES)
 		flush(port);
 }
 
 static SluiceBatch *
-pending(Port *port)
+pending(PortState *port)
 {
 	if (unlikely(port->pending == NULL))
 	{
@@ -71,7 +76,7 @@ pending(Port *port)
 }
 
 static void
-make_room_for_source(Port *port, int32 source)
+make_room_for_source(PortState *port, int32 source)
 {
 	int nsources = Max(source + 1, 2 * port->nsources);
 	int64 *by_source = MemoryContextAllocZero(port->context, nsources * sizeof(int64));
@@ -87,7 +92,7 @@ make_room_for_source(Port *port, int32 source)
 
 /* Count records by their source, from which limits.c tells whether a source has lost them all. */
 static inline void
-count_by_source(Port *port, const SluiceOrigin *origins, int count)
+count_by_source(PortState *port, const SluiceOrigin *origins, int count)
 {
 	for (int row = 0; row < count;)
 	{
@@ -102,23 +107,17 @@ count_by_source(Port *port, const SluiceOrigin *origins, int count)
 	}
 }
 
-int64
-port_records_of(const Port *port, int32 source)
-{
-	return source < port->nsources ? port->by_source[source] : 0;
-}
-
 /*
  * Account for records that a node emits, and tell whether they have anywhere
  * to go.  A producer's further ports are for remarks, not for its records.
  */
 static inline bool
-count_emitted(Instance *instance, int port, int count)
+count_emitted(NodeState *nstate, int port, int count)
 {
-	InputCounts *counts = &instance->counts[graph_main_input(instance->plan)];
-	bool connected = instance->ports[port].edges != NIL;
+	InputCounts *counts = &nstate->counts[graph_main_input(nstate->plan)];
+	bool connected = nstate->ports[port].edges != NIL;
 
-	if (graph_is_source(instance->plan))
+	if (graph_is_source(nstate->plan))
 	{
 		if (port > 0)
 			return connected;
@@ -132,11 +131,11 @@ count_emitted(Instance *instance, int port, int count)
 void
 port_emit(SluiceNode *node, int number, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
-	Instance *instance = instance_of(node);
-	Port *port = &instance->ports[number];
+	NodeState *nstate = node_state(node);
+	PortState *port = &nstate->ports[number];
 
 	count_by_source(port, origin, 1);
-	if (!count_emitted(instance, number, 1))
+	if (!count_emitted(nstate, number, 1))
 		return;
 	batch_append(pending(port), values, nulls, origin);
 	flush_if_full(port);
@@ -145,17 +144,16 @@ port_emit(SluiceNode *node, int number, const Datum *values, const bool *nulls, 
 void
 port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batch, int first, int count)
 {
-	Instance *instance = instance_of(node);
-	Port *port = &instance->ports[number];
+	NodeState *nstate = node_state(node);
+	PortState *port = &nstate->ports[number];
 	SluiceBatch rows = batch_slice(batch, first, count);
 
 	count_by_source(port, rows.origins, count);
-	if (count == 0 ||
-		!count_emitted(instance, number, node->outputs[number].paired ? batch_count_records(&rows) : count))
+	if (count == 0 || !count_emitted(nstate, number, node->outputs[number].paired ? batch_count_records(&rows) : count))
 		return;
 
 	/* Any other node may have changed the values of the batch that it got. */
-	if (instance->op->kind != SLUICE_PRODUCER || instance->plan->registered)
+	if (nstate->op->kind != SLUICE_PRODUCER || nstate->plan->registered)
 		rows.tuples = NULL;
 	if (!has_pending(port) && count <= port->capacity && (count == batch->nrows || count >= MIN_DIRECT_ROWS))
 	{
@@ -174,7 +172,7 @@ port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batch, int first
 
 /* Emit values that will be gone before the node's call returns. */
 void
-port_emit_copy(Port *port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
+port_emit_copy(PortState *port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
 	MemoryContext caller;
 
@@ -193,10 +191,10 @@ port_emit_copy(Port *port, const Datum *values, const bool *nulls, const SluiceO
 void
 ports_emit_gap(SluiceNode *node, const SluiceOrigin *origin)
 {
-	Instance *instance = instance_of(node);
-	int nports = instance->op->kind == SLUICE_PRODUCER ? 1 : node->noutputs;
+	NodeState *nstate = node_state(node);
+	int nports = nstate->op->kind == SLUICE_PRODUCER ? 1 : node->noutputs;
 
-	for (Port *port = instance->ports; port < instance->ports + nports; port++)
+	for (PortState *port = nstate->ports; port < nstate->ports + nports; port++)
 	{
 		if (!port->paired)
 			continue;
@@ -208,10 +206,10 @@ ports_emit_gap(SluiceNode *node, const SluiceOrigin *origin)
 void
 ports_flush(SluiceNode *node)
 {
-	Instance *instance = instance_of(node);
+	NodeState *nstate = node_state(node);
 
-	for (int port = 0; port < graph_port_count(instance->plan); port++)
-		flush(&instance->ports[port]);
+	for (int port = 0; port < graph_port_count(nstate->plan); port++)
+		flush(&nstate->ports[port]);
 }
 
 /* MERGED edge.c: Carry batches to a node, and keep those that it does not want yet. */
@@ -228,53 +226,53 @@ leading_rows(const SluiceBatch *batch, bool gaps)
 }
 
 static int
-process(Edge *edge, SluiceBatch *batch)
+process(EdgeState *edge, SluiceBatch *batch)
 {
-	Instance *instance = edge->to;
+	NodeState *nstate = edge->to;
 	int input = edge->plan->input;
 	int taken;
 
-	batch->nrows = Min(batch->nrows, limits_next_batch(instance, input));
-	instance->current_batch = batch;
-	taken = instance->op->process(&instance->node, input, batch);
-	instance->current_batch = NULL;
+	batch->nrows = Min(batch->nrows, limits_next_batch(nstate, input));
+	nstate->current_batch = batch;
+	taken = nstate->op->process(&nstate->node, input, batch);
+	nstate->current_batch = NULL;
 	if (taken < 1 || taken > batch->nrows)
 		ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
-				errmsg("operator \"%s\" took %d of %d records", instance->op->name, taken, batch->nrows),
+				errmsg("operator \"%s\" took %d of %d records", nstate->op->name, taken, batch->nrows),
 				errdetail("process() must return how many records it has taken, at least one."));
 
 	batch->nrows = taken;
-	instance->counts[input].in += edge->plan->paired ? batch_count_records(batch) : taken;
-	instance->node.current_origin = (SluiceOrigin){0};
-	instance->node.current_option = NULL;
-	limits_check_start(instance, input);
+	nstate->counts[input].in += edge->plan->paired ? batch_count_records(batch) : taken;
+	nstate->node.current_origin = (SluiceOrigin){0};
+	nstate->node.current_option = NULL;
+	limits_check_start(nstate, input);
 	return taken;
 }
 
 /* Offer rows to the edge's consumer, and return how many it has taken. */
 static int
-feed(Edge *edge, SluiceBatch batch)
+feed(EdgeState *edge, SluiceBatch batch)
 {
-	Instance *instance = edge->to;
-	Call call = instance_enter(instance, instance->node.batch_context);
+	NodeState *nstate = edge->to;
+	NodeCall call = node_enter(nstate, nstate->node.batch_context);
 	int taken = 0;
 
-	instance->current_input = edge->plan->input;
-	if (edge->plan->paired && !instance->op->handles_gaps)
+	nstate->current_input = edge->plan->input;
+	if (edge->plan->paired && !nstate->op->handles_gaps)
 	{
 		taken = leading_rows(&batch, true);
 		for (int row = 0; row < taken; row++)
-			ports_emit_gap(&instance->node, &batch.origins[row]);
+			ports_emit_gap(&nstate->node, &batch.origins[row]);
 		batch.nrows = leading_rows(&batch, false);
 	}
 	if (taken == 0)
 		taken = process(edge, &batch);
-	instance_leave(instance, &call);
+	node_leave(nstate, &call);
 	return taken;
 }
 
 static void
-pass_on(Edge *edge, const SluiceBatch *batch)
+pass_on(EdgeState *edge, const SluiceBatch *batch)
 {
 	int done = 0;
 
@@ -294,11 +292,11 @@ pass_on(Edge *edge, const SluiceBatch *batch)
 
 /* A record that does not fit the edge's columns is a reject of the consumer. */
 static const SluiceBatch *
-cast(Edge *edge, const SluiceBatch *batch)
+cast(EdgeState *edge, const SluiceBatch *batch)
 {
-	Instance *instance = edge->to;
+	NodeState *nstate = edge->to;
 	SluiceError **errors = palloc(batch->nrows * sizeof(SluiceError *));
-	Call call = instance_enter(instance, edge->scratch);
+	NodeCall call = node_enter(nstate, edge->scratch);
 	SluiceBatch *result = cast_batch(edge->cast, batch, errors);
 
 	for (int row = 0; row < batch->nrows; row++)
@@ -309,12 +307,12 @@ cast(Edge *edge, const SluiceBatch *batch)
 		memset(sluice_row_nulls(result, row), true, result->ncolumns * sizeof(bool));
 		result->origins[row].gap = true;
 	}
-	instance_leave(instance, &call);
+	node_leave(nstate, &call);
 	return result;
 }
 
 void
-edge_deliver(Edge *edge, const SluiceBatch *batch)
+edge_deliver(EdgeState *edge, const SluiceBatch *batch)
 {
 	bool has_gaps = edge->from->ports[edge->plan->port].paired;
 	MemoryContext caller = MemoryContextSwitchTo(edge->scratch);
@@ -324,8 +322,8 @@ edge_deliver(Edge *edge, const SluiceBatch *batch)
 		batch = cast(edge, batch);
 	if ((has_gaps || edge->cast) && !edge->plan->paired)
 		batch = batch_without_gaps(batch);
-	if (edge->probe)
-		debug_capture(edge->probe, batch);
+	if (edge->capture)
+		capture_batch(edge, batch);
 	pass_on(edge, batch);
 
 	MemoryContextSwitchTo(caller);
@@ -333,8 +331,8 @@ edge_deliver(Edge *edge, const SluiceBatch *batch)
 }
 
 /* Keep records for a later phase, or as an iterator's items. */
-void
-edge_hold(Edge *edge, const SluiceBatch *batch)
+static void
+edge_hold(EdgeState *edge, const SluiceBatch *batch)
 {
 	int64 spilled = queue_spilled_bytes(edge->held);
 
@@ -344,8 +342,8 @@ edge_hold(Edge *edge, const SluiceBatch *batch)
 }
 
 /* Deliver the next of those, now that their phase has come. */
-void
-edge_release(Edge *edge)
+static void
+edge_release(EdgeState *edge)
 {
 	SluiceBatch batch = *queue_peek(edge->held);
 
@@ -354,37 +352,37 @@ edge_release(Edge *edge)
 }
 
 /* Feed the consumer from the queue, which it wants and which is not empty. */
-void
-edge_drain(Edge *edge)
+static void
+edge_drain(EdgeState *edge)
 {
 	queue_advance(edge->queue, feed(edge, *queue_peek(edge->queue)));
 }
 
 /* Carry records that already have the edge's columns. */
 void
-edge_inject(Edge *edge, const SluiceBatch *batch)
+edge_inject(EdgeState *edge, const SluiceBatch *batch)
 {
 	edge->counts->rows += batch->nrows;
-	if (edge->probe)
-		debug_capture(edge->probe, batch);
+	if (edge->capture)
+		capture_batch(edge, batch);
 	pass_on(edge, batch);
 }
 
 /* The columns after the edge's cast, or before it. */
 TupleDesc
-edge_columns(const Edge *edge, bool uncast)
+edge_columns(const EdgeState *edge, bool uncast)
 {
 	return uncast ? edge->from->ports[edge->plan->port].columns : edge->columns;
 }
 
 RecordCodec *
-edge_codec(Edge *edge, bool uncast)
+edge_codec(EdgeState *edge, bool uncast)
 {
 	RecordCodec **codec = uncast ? &edge->uncast_encoder : &edge->encoder;
 
 	if (*codec == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(edge->to->flow->context);
+		MemoryContext caller = MemoryContextSwitchTo(edge->to->estate->context);
 
 		*codec = record_codec_create(edge_columns(edge, uncast));
 		MemoryContextSwitchTo(caller);
@@ -394,34 +392,34 @@ edge_codec(Edge *edge, bool uncast)
 
 /* MERGED drive.c */
 
-static Edge *
-wanted_edge(Instance *instance)
+static EdgeState *
+wanted_edge(NodeState *nstate)
 {
-	SluiceNode *node = &instance->node;
-	Edge *first_open = NULL;
+	SluiceNode *node = &nstate->node;
+	EdgeState *first_open = NULL;
 
-	if (instance->op->intake == SLUICE_INTAKE_LOCKSTEP)
+	if (nstate->op->intake == SLUICE_INTAKE_LOCKSTEP)
 	{
-		Instance *outer = instance->flow->current;
+		NodeState *outer = nstate->estate->current;
 		int input;
 
 		/* Only for blame: this is asked too often to enter the node each time. */
-		instance->flow->current = instance;
-		input = instance->op->wanted_input(node);
+		nstate->estate->current = nstate;
+		input = nstate->op->wanted_input(node);
 		if (input < 0 || input >= node->ninputs || node->inputs[input].closed)
 			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
-					errmsg("operator \"%s\" wants input %d, which is not open", instance->op->name, input));
-		instance->flow->current = outer;
-		return instance->inputs[input];
+					errmsg("operator \"%s\" wants input %d, which is not open", nstate->op->name, input));
+		nstate->estate->current = outer;
+		return nstate->inputs[input];
 	}
 
 	for (int input = 0; input < node->ninputs; input++)
 	{
-		Edge *edge = instance->inputs[input];
+		EdgeState *edge = nstate->inputs[input];
 
 		if (node->inputs[input].closed)
 			continue;
-		if (instance->op->intake == SLUICE_INTAKE_IN_TURN || !queue_is_empty(edge->queue))
+		if (nstate->op->intake == SLUICE_INTAKE_IN_TURN || !queue_is_empty(edge->queue))
 			return edge;
 		if (first_open == NULL)
 			first_open = edge;
@@ -429,48 +427,48 @@ wanted_edge(Instance *instance)
 	return first_open;
 }
 
-bool
-edge_is_wanted(const Edge *edge)
+static bool
+edge_is_wanted(const EdgeState *edge)
 {
 	return edge->to->op->intake == SLUICE_INTAKE_ANY || wanted_edge(edge->to) == edge;
 }
 
 static void
-produce(Instance *instance)
+produce(NodeState *nstate)
 {
-	Call call = instance_enter(instance, instance->node.batch_context);
-	SluiceProgress progress = instance->op->produce(&instance->node);
+	NodeCall call = node_enter(nstate, nstate->node.batch_context);
+	SluiceProgress progress = nstate->op->produce(&nstate->node);
 
 	if (progress == SLUICE_FAILED)
 		ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
-				instance->node.failure ? errmsg("%s", instance->node.failure)
-									   : errmsg("operator \"%s\" failed", instance->op->name));
+				nstate->node.failure ? errmsg("%s", nstate->node.failure)
+									 : errmsg("operator \"%s\" failed", nstate->op->name));
 	if (progress != SLUICE_MORE && progress != SLUICE_END_OF_DATA)
 		ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
-				errmsg("operator \"%s\" returned %d from produce()", instance->op->name, (int) progress));
-	instance_leave(instance, &call);
-	instance->finished = progress == SLUICE_END_OF_DATA;
+				errmsg("operator \"%s\" returned %d from produce()", nstate->op->name, (int) progress));
+	node_leave(nstate, &call);
+	nstate->finished = progress == SLUICE_END_OF_DATA;
 }
 
 static void
-close_input(Instance *instance, int input)
+close_input(NodeState *nstate, int input)
 {
-	Call call = instance_enter(instance, instance->node.batch_context);
+	NodeCall call = node_enter(nstate, nstate->node.batch_context);
 
-	instance->current_input = input;
-	instance->node.inputs[input].closed = true;
-	if (instance->op->input_closed)
-		instance->op->input_closed(&instance->node, input);
-	instance_leave(instance, &call);
-	instance->finished = --instance->open_inputs == 0;
+	nstate->current_input = input;
+	nstate->node.inputs[input].closed = true;
+	if (nstate->op->input_closed)
+		nstate->op->input_closed(&nstate->node, input);
+	node_leave(nstate, &call);
+	nstate->finished = --nstate->open_inputs == 0;
 }
 
 static void
-step(Instance *instance)
+step(NodeState *nstate)
 {
-	while (!graph_is_source(instance->plan))
+	while (!graph_is_source(nstate->plan))
 	{
-		Edge *edge = wanted_edge(instance);
+		EdgeState *edge = wanted_edge(nstate);
 
 		if (!queue_is_empty(edge->queue))
 		{
@@ -484,27 +482,27 @@ step(Instance *instance)
 		}
 		if (edge->from->finished || edge->plan->cut)
 		{
-			close_input(instance, edge->plan->input);
+			close_input(nstate, edge->plan->input);
 			return;
 		}
-		instance = edge->from;
+		nstate = edge->from;
 	}
-	produce(instance);
+	produce(nstate);
 }
 
 /*
  * A node that records are waiting for goes first, the one furthest down of
  * them, so that queues grow only when they must.
  */
-static Instance *
-next_to_serve(const Flow *flow)
+static NodeState *
+next_to_serve(const GraphExecState *estate)
 {
-	Instance *waited_for = NULL;
+	NodeState *waited_for = NULL;
 	ListCell *cell;
 
-	foreach(cell, flow->edges)
+	foreach(cell, estate->edges)
 	{
-		Edge *edge = lfirst(cell);
+		EdgeState *edge = lfirst(cell);
 
 		if (!queue_is_empty(edge->queue) && (waited_for == NULL || edge->to->plan->id > waited_for->plan->id))
 			waited_for = edge->to;
@@ -514,49 +512,49 @@ next_to_serve(const Flow *flow)
 
 /* In its own phase, that is. */
 static bool
-feeds_nothing(const Instance *instance)
+feeds_nothing(const NodeState *nstate)
 {
 	ListCell *cell;
 
-	for (int port = 0; port < graph_port_count(instance->plan); port++)
-		foreach(cell, instance->ports[port].edges)
-			if (((Edge *) lfirst(cell))->held == NULL)
+	for (int port = 0; port < graph_port_count(nstate->plan); port++)
+		foreach(cell, nstate->ports[port].edges)
+			if (((EdgeState *) lfirst(cell))->held == NULL)
 				return false;
 	return true;
 }
 
 void
-flow_drive(Flow *flow)
+dataflow_run(GraphExecState *estate)
 {
 	ListCell *cell;
 
-	foreach(cell, flow->active)
+	foreach(cell, estate->active)
 	{
-		Instance *last = lfirst(cell);
+		NodeState *last = lfirst(cell);
 
 		if (!feeds_nothing(last))
 			continue;
 		while (!last->finished)
 		{
-			Instance *waited_for = next_to_serve(flow);
+			NodeState *waited_for = next_to_serve(estate);
 
 			step(waited_for ? waited_for : last);
-			progress_report_rows(flow->run);
+			progress_report_rows(estate->run);
 		}
 	}
 }
 
 /* Read every lookup to its end, so that no record fed in afterwards waits and is overtaken. */
 void
-flow_drive_lookups(Flow *flow)
+dataflow_read_lookups(GraphExecState *estate)
 {
 	ListCell *cell;
 
-	foreach(cell, flow->active)
+	foreach(cell, estate->active)
 	{
-		Instance *instance = lfirst(cell);
+		NodeState *nstate = lfirst(cell);
 
-		while (instance->op->side_input && !instance->node.inputs[0].closed)
-			step(instance);
+		while (nstate->op->side_input && !nstate->node.inputs[0].closed)
+			step(nstate);
 	}
 }

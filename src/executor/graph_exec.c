@@ -9,22 +9,25 @@
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/transaction.h"
-#include "executor/engine.h"
+#include "executor/capture/capture.h"
+#include "executor/counts.h"
+#include "executor/reject.h"
+#include "executor/state.h"
 #include "graph/params.h"
 #include "settings.h"
 
 /* MERGED flow.c: Bring a graph to life, and take its nodes through their life cycle. */
 
 static void
-connect_edge(Flow *flow, const GraphEdge *plan)
+connect_edge(GraphExecState *estate, const GraphEdge *plan)
 {
-	Edge *edge = palloc0(sizeof(Edge));
-	Port *port;
+	EdgeState *edge = palloc0(sizeof(EdgeState));
+	PortState *port;
 
 	edge->plan = plan;
-	edge->from = flow->instances[plan->from->id];
-	edge->to = flow->instances[plan->to->id];
-	edge->counts = &flow->run->edge_counts[plan->id];
+	edge->from = estate->by_id[plan->from->id];
+	edge->to = estate->by_id[plan->to->id];
+	edge->counts = &estate->run->counts->edges[plan->id];
 	edge->to->inputs[plan->input] = edge;
 	edge->to->node.inputs[plan->input].name = plan->alias;
 	if (plan->to->skipped || plan->cut)
@@ -38,160 +41,155 @@ connect_edge(Flow *flow, const GraphEdge *plan)
 }
 
 static void
-fill_in_options(Instance *instance)
+fill_in_options(NodeState *nstate)
 {
-	Flow *flow = instance->flow;
-	Call call = instance_enter(instance, instance->node.context);
+	GraphExecState *estate = nstate->estate;
+	NodeCall call = node_enter(nstate, nstate->node.context);
 
-	instance->options =
-		options_fill_in(instance->plan->options, flow->params, flow->run->checking, &instance->node.current_option);
-	instance_leave(instance, &call);
+	nstate->options =
+		options_fill_in(nstate->plan->options, estate->params, estate->run->checking, &nstate->node.current_option);
+	node_leave(nstate, &call);
 }
 
 /* Make it the run's innermost flow.  Leaves its memory context current. */
-static Flow *
-flow_create(Run *run, Jsonb *params)
+static GraphExecState *
+create_estate(Run *run, Jsonb *params)
 {
 	MemoryContext context = AllocSetContextCreate(run->context, "sluice flow", ALLOCSET_DEFAULT_SIZES);
-	Flow *flow;
+	GraphExecState *estate;
 
 	MemoryContextSwitchTo(context);
-	flow = palloc0(sizeof(Flow));
-	flow->run = run;
-	flow->params = params_with_run_id(params, run->record.lineage.first_run);
-	flow->context = context;
-	flow->error_context = error_context_stack;
-	flow->instances = palloc0(list_length(run->graph->nodes) * sizeof(Instance *));
-	flow->phase = -1;
-	flow->outer = run->flow;
-	run->flow = flow;
-	return flow;
+	estate = palloc0(sizeof(GraphExecState));
+	estate->run = run;
+	estate->params = params_with_run_id(params, run->record.lineage.first_run);
+	estate->context = context;
+	estate->error_context = error_context_stack;
+	estate->by_id = palloc0(list_length(run->graph->nodes) * sizeof(NodeState *));
+	estate->phase = -1;
+	estate->outer = run->estate;
+	run->estate = estate;
+	return estate;
 }
 
-static Instance *
-add_instance(Flow *flow, const GraphNode *node)
+static NodeState *
+add_node(GraphExecState *estate, const GraphNode *node)
 {
-	Instance *instance = instance_create(flow, node);
+	NodeState *nstate = node_create(estate, node);
 
-	instance->node.declares_run_id = doc_field(flow->run->graph->params, RUN_ID_PARAM) != NULL;
-	flow->instances[node->id] = instance;
-	flow->members = lappend(flow->members, instance);
-	return instance;
+	nstate->node.declares_run_id = doc_field(estate->run->graph->params, RUN_ID_PARAM) != NULL;
+	estate->by_id[node->id] = nstate;
+	estate->members = lappend(estate->members, nstate);
+	return nstate;
 }
 
 static void
-mark_increments(const Flow *flow)
+mark_increments(const GraphExecState *estate)
 {
-	const GraphNode **skipping = flow->run->incremental_sources;
-	const GraphNode **removing = graph_sources_with(flow->run->graph, TRAIT_REMOVES);
+	const GraphNode **skipping = estate->run->state->incremental_sources;
+	const GraphNode **removing = graph_sources_with(estate->run->graph, TRAIT_REMOVES);
 	ListCell *cell;
 
-	foreach(cell, flow->members)
+	foreach(cell, estate->members)
 	{
-		Instance *instance = lfirst(cell);
-		const GraphNode *plan = instance->plan;
+		NodeState *nstate = lfirst(cell);
+		const GraphNode *plan = nstate->plan;
 
-		instance->node.gets_increments = skipping[plan->id] || removing[plan->id];
-		instance->node.item_is_new = plan->iterator && (skipping[plan->iterator->id] || removing[plan->iterator->id]);
+		nstate->node.gets_increments = skipping[plan->id] || removing[plan->id];
+		nstate->node.item_is_new = plan->iterator && (skipping[plan->iterator->id] || removing[plan->iterator->id]);
 	}
 }
 
 /* The flow of an iteration, or with none that of the run itself. */
-Flow *
-flow_open(Run *run, const Iteration *iteration)
+GraphExecState *
+graph_exec_open(Run *run, const Iteration *iteration)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	const GraphNode *iterator = iteration ? iteration->iterator->plan : NULL;
-	Flow *flow = flow_create(run, iteration ? iteration->record.params : run->record.params);
+	GraphExecState *estate = create_estate(run, iteration ? iteration->record.params : run->record.params);
 	List *nodes = graph_members(run->graph, iterator);
 	ListCell *cell;
 
-	flow->iteration = iteration ? iteration->record.number : 0;
-	if (run->original)
-	{
-		flow->replayed = iteration ? iteration->replayed : replay_whole_run(run);
-		replay_slice(flow, iterator, nodes);
-	}
+	estate->iteration = iteration ? iteration->record.number : 0;
 	foreach(cell, nodes)
 	{
 		const GraphNode *node = lfirst(cell);
 
-		run->took_part[node->id] |= !node->skipped;
-		fill_in_options(add_instance(flow, node));
+		run->counts->took_part[node->id] |= !node->skipped;
+		fill_in_options(add_node(estate, node));
 	}
-	mark_increments(flow);
+	mark_increments(estate);
 	foreach(cell, run->graph->edges)
 		if (((GraphEdge *) lfirst(cell))->to->iterator == iterator)
-			connect_edge(flow, lfirst(cell));
+			connect_edge(estate, lfirst(cell));
 
 	MemoryContextSwitchTo(caller);
-	return flow;
+	return estate;
 }
 
 /* Prepare to call a node that has no edges, and has its options filled in if they can be. */
 SluiceNode *
-flow_enter_alone(Run *run, const GraphNode *node, Call *call)
+node_enter_alone(Run *run, const GraphNode *node, NodeCall *call)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	Flow *flow = flow_create(run, run->record.params);
-	Instance *instance = add_instance(flow, node);
+	GraphExecState *estate = create_estate(run, run->record.params);
+	NodeState *nstate = add_node(estate, node);
 
 	if (run->checking || node_needs_item(run, node))
-		instance->options = node->options;
+		nstate->options = node->options;
 	else
-		fill_in_options(instance);
+		fill_in_options(nstate);
 	MemoryContextSwitchTo(caller);
-	*call = instance_enter(instance, instance->node.context);
-	return &instance->node;
+	*call = node_enter(nstate, nstate->node.context);
+	return &nstate->node;
 }
 
 void
-flow_leave_alone(SluiceNode *node, const Call *call)
+node_leave_alone(SluiceNode *node, const NodeCall *call)
 {
-	instance_leave(instance_of(node), call);
-	flow_close(instance_of(node)->flow);
+	node_leave(node_state(node), call);
+	graph_exec_close(node_state(node)->estate);
 }
 
 void
-flow_close(Flow *flow)
+graph_exec_close(GraphExecState *estate)
 {
-	flow->run->flow = flow->outer;
-	MemoryContextDelete(flow->context);
+	estate->run->estate = estate->outer;
+	MemoryContextDelete(estate->context);
 }
 
 /* Free what the nodes of the last phase hold, and turn to the next; false if there is none. */
 bool
-flow_next_phase(Flow *flow)
+graph_exec_next_phase(GraphExecState *estate)
 {
 	MemoryContext caller;
 	int next = -1;
 	ListCell *cell;
 
-	foreach(cell, flow->members)
+	foreach(cell, estate->members)
 	{
-		int phase = ((Instance *) lfirst(cell))->plan->phase;
+		int phase = ((NodeState *) lfirst(cell))->plan->phase;
 
-		if (phase > flow->phase && (next < 0 || phase < next))
+		if (phase > estate->phase && (next < 0 || phase < next))
 			next = phase;
 	}
 	if (next < 0)
 		return false;
 
-	foreach(cell, flow->active)
-		MemoryContextReset(((Instance *) lfirst(cell))->node.context);
+	foreach(cell, estate->active)
+		MemoryContextReset(((NodeState *) lfirst(cell))->node.context);
 
-	caller = MemoryContextSwitchTo(flow->context);
-	flow->phase = next;
-	flow->active = flow->edges = NIL;
-	foreach(cell, flow->members)
+	caller = MemoryContextSwitchTo(estate->context);
+	estate->phase = next;
+	estate->active = estate->edges = NIL;
+	foreach(cell, estate->members)
 	{
-		Instance *instance = lfirst(cell);
+		NodeState *nstate = lfirst(cell);
 
-		if (instance->plan->phase != next || instance->plan->skipped)
+		if (nstate->plan->phase != next || nstate->plan->skipped)
 			continue;
-		flow->active = lappend(flow->active, instance);
-		for (int input = 0; input < instance->node.ninputs; input++)
-			flow->edges = lappend(flow->edges, instance->inputs[input]);
+		estate->active = lappend(estate->active, nstate);
+		for (int input = 0; input < nstate->node.ninputs; input++)
+			estate->edges = lappend(estate->edges, nstate->inputs[input]);
 	}
 	MemoryContextSwitchTo(caller);
 	return true;
@@ -200,142 +198,142 @@ flow_next_phase(Flow *flow)
 /* ---------------------------------------------------------- begin and end */
 
 void
-flow_lock(Flow *flow)
+graph_exec_lock(GraphExecState *estate)
 {
 	ListCell *cell;
 
-	foreach(cell, flow->active)
+	foreach(cell, estate->active)
 	{
-		Instance *instance = lfirst(cell);
-		Call call;
+		NodeState *nstate = lfirst(cell);
+		NodeCall call;
 
-		if (instance->op->lock == NULL || flow->run->checking)
+		if (nstate->op->lock == NULL || estate->run->checking)
 			continue;
-		call = instance_enter(instance, instance->node.context);
-		instance->op->lock(&instance->node);
-		instance_leave(instance, &call);
+		call = node_enter(nstate, nstate->node.context);
+		nstate->op->lock(&nstate->node);
+		node_leave(nstate, &call);
 	}
 }
 
 /* All that may hold any number of records get equal parts of the limit. */
 static Size
-memory_share(const Flow *flow)
+memory_share(const GraphExecState *estate)
 {
 	int holders = 0;
 	ListCell *cell;
 
-	foreach(cell, flow->active)
-		holders += ((Instance *) lfirst(cell))->op->holds_records;
-	foreach(cell, flow->edges)
-		holders += ((Edge *) lfirst(cell))->plan->type == EDGE_BUFFERED;
+	foreach(cell, estate->active)
+		holders += ((NodeState *) lfirst(cell))->op->holds_records;
+	foreach(cell, estate->edges)
+		holders += ((EdgeState *) lfirst(cell))->plan->type == EDGE_BUFFERED;
 	return (Size) memory_limit_kb * 1024 / Max(holders, 1);
 }
 
 static void
-begin_edge(Flow *flow, Edge *edge, Size share)
+begin_edge(GraphExecState *estate, EdgeState *edge, Size share)
 {
 	edge->queue = queue_create(edge->columns, edge->plan->type == EDGE_BUFFERED ? share : (Size) edge_buffer_kb * 1024);
-	edge->scratch = AllocSetContextCreate(flow->context, "sluice edge", ALLOCSET_DEFAULT_SIZES);
+	edge->scratch = AllocSetContextCreate(estate->context, "sluice edge", ALLOCSET_DEFAULT_SIZES);
 
-	flow->current_edge = edge->plan;
+	estate->current_edge = edge->plan;
 	if (edge->cast)
 		cast_begin(edge->cast, &edge->to->node);
-	flow->current_edge = NULL;
+	estate->current_edge = NULL;
 }
 
 static Queue *
-create_held_queue(const Instance *instance, int port)
+create_held_queue(const NodeState *nstate, int port)
 {
 	ResourceOwner owner = CurrentResourceOwner;
 	Queue *queue;
 
 	/* An outer iterator's items must outlast the commits of its iterations. */
-	if (instance->items && instance->flow->outer == NULL && instance->flow->run->commits)
+	if (nstate->items && nstate->estate->outer == NULL && nstate->estate->run->commits)
 		CurrentResourceOwner = lasting_owner();
-	queue = queue_create(instance->ports[port].columns, (Size) edge_buffer_kb * 1024);
+	queue = queue_create(nstate->ports[port].columns, (Size) edge_buffer_kb * 1024);
 	CurrentResourceOwner = owner;
 	return queue;
 }
 
 /* Make room for what a node sends beyond its phase. */
 static void
-begin_holding(Instance *instance)
+begin_holding(NodeState *nstate)
 {
-	if (instance->op->kind == SLUICE_ITERATOR)
+	if (nstate->op->kind == SLUICE_ITERATOR)
 	{
-		instance->items = palloc0(sizeof(Edge));
-		instance->items->from = instance;
-		instance->ports[0].edges = lappend(instance->ports[0].edges, instance->items);
+		nstate->items = palloc0(sizeof(EdgeState));
+		nstate->items->from = nstate;
+		nstate->ports[0].edges = lappend(nstate->ports[0].edges, nstate->items);
 	}
-	for (int port = 0; port < graph_port_count(instance->plan); port++)
+	for (int port = 0; port < graph_port_count(nstate->plan); port++)
 	{
 		ListCell *cell;
 
-		foreach(cell, instance->ports[port].edges)
+		foreach(cell, nstate->ports[port].edges)
 		{
-			Edge *edge = lfirst(cell);
+			EdgeState *edge = lfirst(cell);
 
-			if (edge == instance->items || edge->plan->type == EDGE_PHASE)
-				edge->held = create_held_queue(instance, port);
+			if (edge == nstate->items || edge->plan->type == EDGE_PHASE)
+				edge->held = create_held_queue(nstate, port);
 		}
 	}
 }
 
 void
-flow_begin(Flow *flow)
+graph_exec_begin(GraphExecState *estate)
 {
-	MemoryContext caller = MemoryContextSwitchTo(flow->context);
-	Size share = memory_share(flow);
-	const SluiceValue *parallel = options_get(flow->run->graph->options, "parallel");
+	MemoryContext caller = MemoryContextSwitchTo(estate->context);
+	Size share = memory_share(estate);
+	const SluiceValue *parallel = options_get(estate->run->graph->options, "parallel");
 	ListCell *cell;
 
-	foreach(cell, flow->edges)
-		begin_edge(flow, lfirst(cell), share);
-	foreach(cell, flow->active)
+	foreach(cell, estate->edges)
+		begin_edge(estate, lfirst(cell), share);
+	foreach(cell, estate->active)
 		begin_holding(lfirst(cell));
 
-	for (int i = list_length(flow->active) - 1; i >= 0; i--)
+	for (int i = list_length(estate->active) - 1; i >= 0; i--)
 	{
-		Instance *instance = list_nth(flow->active, i);
-		Call call = instance_enter(instance, instance->node.context);
+		NodeState *nstate = list_nth(estate->active, i);
+		NodeCall call = node_enter(nstate, nstate->node.context);
 
-		instance->node.memory_limit = share;
-		instance->node.max_helpers = parallel->given ? (int) Min(parallel->integer, max_helpers) : max_helpers;
+		nstate->node.memory_limit = share;
+		nstate->node.max_helpers = parallel->given ? (int) Min(parallel->integer, max_helpers) : max_helpers;
 
 		/* A producer whose rejects are replayed reads nothing. */
-		instance->finished = instance->op->kind == SLUICE_PRODUCER && instance->plan->replays;
-		instance->begun = !instance->finished;
-		if (instance->begun && instance->op->begin)
-			instance->op->begin(&instance->node, flow->run->record.mode);
-		instance_leave(instance, &call);
+		nstate->finished = nstate->op->kind == SLUICE_PRODUCER && nstate->plan->replays;
+		nstate->begun = !nstate->finished;
+		if (nstate->begun && nstate->op->begin)
+			nstate->op->begin(&nstate->node, estate->run->record.mode);
+		node_leave(nstate, &call);
 	}
 	MemoryContextSwitchTo(caller);
 }
 
 static void
-end_node(Instance *instance)
+end_node(NodeState *nstate)
 {
-	bool begun = instance->begun;
-	Call call = instance_enter(instance, instance->node.context);
+	bool begun = nstate->begun;
+	NodeCall call = node_enter(nstate, nstate->node.context);
 
-	instance->begun = false;
-	if (begun && instance->op->end)
-		instance->op->end(&instance->node, SLUICE_OUTCOME_SUCCEEDED);
-	instance_leave(instance, &call);
+	nstate->begun = false;
+	if (begun && nstate->op->end)
+		nstate->op->end(&nstate->node, SLUICE_OUTCOME_SUCCEEDED);
+	node_leave(nstate, &call);
 }
 
 /* All of the phase but its iterators. */
 void
-flow_end(Flow *flow)
+graph_exec_end(GraphExecState *estate)
 {
 	ListCell *cell;
 
-	foreach(cell, flow->active)
-		if (((Instance *) lfirst(cell))->items == NULL)
+	foreach(cell, estate->active)
+		if (((NodeState *) lfirst(cell))->items == NULL)
 			end_node(lfirst(cell));
-	foreach(cell, flow->edges)
+	foreach(cell, estate->edges)
 	{
-		Edge *edge = lfirst(cell);
+		EdgeState *edge = lfirst(cell);
 
 		queue_destroy(edge->queue);
 		if (edge->held)
@@ -344,7 +342,7 @@ flow_end(Flow *flow)
 }
 
 void
-flow_end_iterator(Instance *iterator)
+graph_exec_end_iterator(NodeState *iterator)
 {
 	end_node(iterator);
 	queue_destroy(iterator->items->held);
@@ -354,7 +352,7 @@ flow_end_iterator(Instance *iterator)
 
 typedef struct Farewell
 {
-	Instance *instance;
+	NodeState *nstate;
 	SluiceOutcome outcome;
 } Farewell;
 
@@ -362,17 +360,17 @@ static void
 call_end(void *arg)
 {
 	Farewell *farewell = arg;
-	Instance *instance = farewell->instance;
-	MemoryContext caller = MemoryContextSwitchTo(instance->node.context);
+	NodeState *nstate = farewell->nstate;
+	MemoryContext caller = MemoryContextSwitchTo(nstate->node.context);
 
-	instance->op->end(&instance->node, farewell->outcome);
+	nstate->op->end(&nstate->node, farewell->outcome);
 	MemoryContextSwitchTo(caller);
 }
 
 static void
 call_end_as_owner(void *arg)
 {
-	as_identity(&((Farewell *) arg)->instance->flow->run->record.graph->identity, call_end, arg);
+	as_identity(&((Farewell *) arg)->nstate->estate->run->record.graph->identity, call_end, arg);
 }
 
 /*
@@ -380,45 +378,45 @@ call_end_as_owner(void *arg)
  * node that it meets, and is returned, so that the others still get their turn.
  */
 ErrorData *
-flow_abandon(Flow *flow, SluiceOutcome outcome)
+graph_exec_abort(GraphExecState *estate, SluiceOutcome outcome)
 {
 	ErrorData *cancel = NULL;
 	ListCell *cell;
 
-	foreach(cell, flow->active)
+	foreach(cell, estate->active)
 	{
-		Farewell farewell = {.instance = lfirst(cell), .outcome = outcome};
+		Farewell farewell = {.nstate = lfirst(cell), .outcome = outcome};
 		ErrorData *error;
 
-		if (!farewell.instance->begun || farewell.instance->op->end == NULL)
+		if (!farewell.nstate->begun || farewell.nstate->op->end == NULL)
 			continue;
-		farewell.instance->begun = false;
+		farewell.nstate->begun = false;
 
 		/* The rollback is over, so it would not undo what is written now. */
-		farewell.instance->node.saves_state = false;
-		error = flow->run->record.dry_run ? guard_all_and_undo(call_end_as_owner, &farewell)
-										  : guard_all(call_end_as_owner, &farewell);
+		farewell.nstate->node.saves_state = false;
+		error = estate->run->record.dry_run ? guard_all_and_undo(call_end_as_owner, &farewell)
+											: guard_all(call_end_as_owner, &farewell);
 
 		/* The first error is the one that the user needs. */
 		if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 			cancel = error;
 		else if (error)
 			ereport(WARNING, errcode(error->sqlerrcode),
-					errmsg("could not end node \"%s\": %s", farewell.instance->node.name, error->message));
+					errmsg("could not end node \"%s\": %s", farewell.nstate->node.name, error->message));
 	}
 	return cancel;
 }
 
 /* Add to an error what was at work when it was raised. */
 void
-flow_blame(const Flow *flow, ErrorData *error)
+graph_exec_locate_error(const GraphExecState *estate, ErrorData *error)
 {
-	Blame blame = {.edge = flow->current_edge ? flow->current_edge->name : NULL};
+	Blame blame = {.edge = estate->current_edge ? estate->current_edge->name : NULL};
 
-	if (flow->current)
+	if (estate->current)
 	{
-		const SluiceNode *node = &flow->current->node;
-		char *place = origin_describe(flow, &node->current_origin);
+		const SluiceNode *node = &estate->current->node;
+		char *place = origin_describe(estate, &node->current_origin);
 
 		blame.node = node->name;
 		blame.option = node->current_option;
@@ -434,7 +432,7 @@ flow_blame(const Flow *flow, ErrorData *error)
 #define MAX_INPUT_COLUMNS 32000
 
 static bool
-may_appear_in_time(const Flow *flow, const ErrorData *error)
+may_appear_in_time(const GraphExecState *estate, const ErrorData *error)
 {
 	switch (error->sqlerrcode)
 	{
@@ -445,7 +443,7 @@ may_appear_in_time(const Flow *flow, const ErrorData *error)
 		case ERRCODE_UNDEFINED_OBJECT:
 		case ERRCODE_UNDEFINED_COLUMN:
 		case ERRCODE_INVALID_COLUMN_REFERENCE:
-			return flow->run->may_define;
+			return estate->run->may_define;
 		default:
 			return false;
 	}
@@ -456,75 +454,75 @@ may_appear_in_time(const Flow *flow, const ErrorData *error)
  * made by the time that it gets there, and leaves the node's columns unknown.
  */
 static void
-look_up(Instance *instance, GuardedWork work, bool may_be_missing)
+look_up(NodeState *nstate, GuardedWork work, bool may_be_missing)
 {
-	Flow *flow = instance->flow;
+	GraphExecState *estate = nstate->estate;
 	ErrorData *error = NULL;
 
 	if (may_be_missing)
-		error = guard_all(work, instance);
+		error = guard_all(work, nstate);
 	else
-		work(instance);
+		work(nstate);
 	if (error == NULL)
 		return;
-	if (!may_appear_in_time(flow, error))
+	if (!may_appear_in_time(estate, error))
 		ReThrowError(error);
-	flow->current = NULL;
-	flow->current_edge = NULL;
+	estate->current = NULL;
+	estate->current_edge = NULL;
 }
 
 /* The columns that an edge insists on, or NULL. */
 static TupleDesc
-declared_columns(Flow *flow, const GraphEdge *plan)
+declared_columns(GraphExecState *estate, const GraphEdge *plan)
 {
 	TupleDesc columns = plan->fixed_columns;
 
-	flow->current_edge = plan;
+	estate->current_edge = plan;
 	if (plan->columns)
 		columns = columns_parse(plan->columns);
-	flow->current_edge = NULL;
+	estate->current_edge = NULL;
 	return columns;
 }
 
 static TupleDesc
-suggestion_of(Instance *consumer, List **withheld)
+suggestion_of(NodeState *consumer, List **withheld)
 {
 	TupleDesc columns;
-	Call call;
+	NodeCall call;
 
 	if (consumer->op->suggest_columns == NULL || consumer->options == NULL)
 		return NULL;
-	call = instance_enter(consumer, consumer->node.context);
+	call = node_enter(consumer, consumer->node.context);
 	columns = consumer->op->suggest_columns(&consumer->node, withheld);
 	if (consumer->plan->registered)
 		checked_columns(&consumer->node, columns);
-	instance_leave(consumer, &call);
+	node_leave(consumer, &call);
 	return columns;
 }
 
 /* What an edge declares goes before what a consumer would like. */
 static void
-gather_suggestions(Instance *producer)
+gather_suggestions(NodeState *producer)
 {
-	Flow *flow = producer->flow;
+	GraphExecState *estate = producer->estate;
 	SluiceOutput *output = &producer->node.outputs[0];
 	const GraphEdge *declaring = graph_declaring_edge(producer->plan);
 	ListCell *cell;
 
 	if (declaring)
-		output->suggested = declared_columns(flow, declaring);
+		output->suggested = declared_columns(estate, declaring);
 	foreach(cell, producer->plan->outputs)
 	{
 		GraphEdge *edge = lfirst(cell);
 
 		if (edge->port == 0 && output->suggested == NULL)
-			output->suggested = suggestion_of(flow->instances[edge->to->id], &output->withheld);
+			output->suggested = suggestion_of(estate->by_id[edge->to->id], &output->withheld);
 	}
 }
 
 /* Find the nearest consumer that suggests columns, and that the producer's records reach with theirs unchanged. */
 static void
-find_destination(Instance *producer)
+find_destination(NodeState *producer)
 {
 	List *nodes = list_make1(unconstify(GraphNode *, producer->plan));
 	Bitmapset *seen = NULL;
@@ -541,7 +539,7 @@ find_destination(Instance *producer)
 		foreach(cell, node->outputs)
 		{
 			const GraphEdge *edge = lfirst(cell);
-			Instance *to = producer->flow->instances[edge->to->id];
+			NodeState *to = producer->estate->by_id[edge->to->id];
 
 			if (edge->port >= (i == 0 ? 1 : node->noutputs) || to == NULL || edge->to->skipped)
 				continue;
@@ -561,43 +559,57 @@ find_destination(Instance *producer)
 	producer->node.sole_destination = nways == 1 && nforks == 0;
 }
 
+static bool
+use_saved_columns(NodeState *producer)
+{
+	SluiceOutput *output = &producer->node.outputs[0];
+
+	if (producer->saved_columns == NULL)
+		return false;
+	if (producer->op->reparse == NULL && producer->node.noutputs == 1)
+		output->columns = columns_parse(producer->saved_columns);
+	else if (output->suggested == NULL)
+		output->suggested = columns_parse(producer->saved_columns);
+	return output->columns != NULL;
+}
+
 static void
-resolve_edge(Flow *flow, Edge *edge)
+resolve_edge(GraphExecState *estate, EdgeState *edge)
 {
 	TupleDesc incoming = edge->from->ports[edge->plan->port].columns;
-	TupleDesc declared = declared_columns(flow, edge->plan);
+	TupleDesc declared = declared_columns(estate, edge->plan);
 
-	flow->current_edge = edge->plan;
+	estate->current_edge = edge->plan;
 	if (incoming && declared)
 		edge->cast = cast_create(incoming, declared);
-	flow->current_edge = NULL;
+	estate->current_edge = NULL;
 
 	edge->columns = declared ? declared : incoming;
 	edge->to->node.inputs[edge->plan->input].columns = edge->columns;
 	if (edge->columns && edge->counts->columns == NULL)
-		edge->counts->columns = MemoryContextStrdup(flow->run->context, columns_format(edge->columns));
-	debug_attach(edge);
+		edge->counts->columns = MemoryContextStrdup(estate->run->context, columns_format(edge->columns));
+	capture_attach(edge);
 }
 
 static void
 resolve_node(void *arg)
 {
-	Instance *instance = arg;
-	Flow *flow = instance->flow;
-	SluiceNode *node = &instance->node;
-	bool known = instance->options != NULL;
+	NodeState *nstate = arg;
+	GraphExecState *estate = nstate->estate;
+	SluiceNode *node = &nstate->node;
+	bool known = nstate->options != NULL;
 	bool needs_resolve = true;
 	int ncolumns = 0;
 
-	if (instance->op->kind == SLUICE_PRODUCER)
+	if (nstate->op->kind == SLUICE_PRODUCER)
 	{
-		gather_suggestions(instance);
-		find_destination(instance);
-		needs_resolve = !replay_recall_columns(instance);
+		gather_suggestions(nstate);
+		find_destination(nstate);
+		needs_resolve = !use_saved_columns(nstate);
 	}
 	for (int input = 0; input < node->ninputs; input++)
 	{
-		resolve_edge(flow, instance->inputs[input]);
+		resolve_edge(estate, nstate->inputs[input]);
 		known &= node->inputs[input].columns != NULL;
 		ncolumns += known ? node->inputs[input].columns->natts : 0;
 		if (ncolumns > MAX_INPUT_COLUMNS)
@@ -607,49 +619,49 @@ resolve_node(void *arg)
 	}
 
 	/* A check has to stop where only the data can tell the columns. */
-	if (known && needs_resolve && instance->op->resolve)
+	if (known && needs_resolve && nstate->op->resolve)
 	{
-		Call call = instance_enter(instance, node->context);
+		NodeCall call = node_enter(nstate, node->context);
 
-		instance->op->resolve(node);
-		for (int port = 0; instance->plan->registered && port < node->noutputs; port++)
+		nstate->op->resolve(node);
+		for (int port = 0; nstate->plan->registered && port < node->noutputs; port++)
 			checked_columns(node, node->outputs[port].columns);
-		instance_leave(instance, &call);
+		node_leave(nstate, &call);
 	}
 
 	for (int port = 0; port < node->noutputs; port++)
 	{
 		/* A later phase needs them when the node's memory is gone. */
-		instance->ports[port].columns =
+		nstate->ports[port].columns =
 			node->outputs[port].columns ? CreateTupleDescCopy(node->outputs[port].columns) : NULL;
 		if (node->outputs[port].columns == NULL && !node->checking)
 			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),
-					errmsg("operator \"%s\" set no columns for port %d", instance->op->name, port));
+					errmsg("operator \"%s\" set no columns for port %d", nstate->op->name, port));
 	}
-	for (int input = 0; input < graph_counted_inputs(instance->plan); input++)
+	for (int input = 0; input < graph_counted_inputs(nstate->plan); input++)
 	{
-		instance->ports[graph_reject_port(instance->plan, input)].columns =
+		nstate->ports[graph_reject_port(nstate->plan, input)].columns =
 			node->ninputs > 0 ? node->inputs[input].columns : reject_raw_columns();
-		instance->ports[graph_error_port(instance->plan, input)].columns = spool_columns(flow->run->rejects->spool);
+		nstate->ports[graph_error_port(nstate->plan, input)].columns = spool_columns(estate->run->rejects->spool);
 	}
 }
 
 void
-flow_resolve(Flow *flow)
+graph_exec_resolve(GraphExecState *estate)
 {
-	MemoryContext caller = MemoryContextSwitchTo(flow->context);
-	Run *run = flow->run;
+	MemoryContext caller = MemoryContextSwitchTo(estate->context);
+	Run *run = estate->run;
 	bool may_be_missing = run->checking && (run->may_create || run->may_define);
 	ListCell *cell;
 
-	foreach(cell, flow->members)
+	foreach(cell, estate->members)
 	{
-		Instance *instance = lfirst(cell);
+		NodeState *nstate = lfirst(cell);
 
-		if (instance->plan->phase != flow->phase || (instance->plan->skipped && !instance->plan->lends_columns))
+		if (nstate->plan->phase != estate->phase || (nstate->plan->skipped && !nstate->plan->lends_columns))
 			continue;
-		look_up(instance, resolve_node, may_be_missing);
-		run->may_create |= instance->node.creates_table;
+		look_up(nstate, resolve_node, may_be_missing);
+		run->may_create |= nstate->node.creates_table;
 	}
 	MemoryContextSwitchTo(caller);
 }

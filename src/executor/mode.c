@@ -21,23 +21,23 @@ typedef struct Survey
 static SluiceWriting
 ask_writing(Run *run, const GraphNode *plan)
 {
-	Call call;
-	SluiceNode *node = flow_enter_alone(run, plan, &call);
+	NodeCall call;
+	SluiceNode *node = node_enter_alone(run, plan, &call);
 	SluiceWriting writing = plan->op->writing(node);
 
 	run->state->nodes[plan->id].overwrites = node->overwrites;
-	flow_leave_alone(node, &call);
+	node_leave_alone(node, &call);
 	return writing;
 }
 
 static bool
 ask_needs_full(Run *run, const GraphNode *plan)
 {
-	Call call;
-	SluiceNode *node = flow_enter_alone(run, plan, &call);
+	NodeCall call;
+	SluiceNode *node = node_enter_alone(run, plan, &call);
 	bool needs_full = plan->op->needs_full(node);
 
-	flow_leave_alone(node, &call);
+	node_leave_alone(node, &call);
 	return needs_full;
 }
 
@@ -46,7 +46,7 @@ mode_may_replace(Run *run, const GraphNode *node)
 {
 	SluiceWriting writing = ask_writing(run, node);
 
-	return writing == SLUICE_REPLACES || (run->rebuilding && replaces_on_full(writing));
+	return writing == SLUICE_REPLACES || (run->state->rebuilding && replaces_on_full(writing));
 }
 
 static void
@@ -54,7 +54,7 @@ survey_node(Run *run, const GraphNode *node, Survey *survey)
 {
 	const char *option = graph_option_with(node, TRAIT_INCREMENTAL);
 	const GraphNode *repeater = survey->repeating_sources[node->id];
-	const GraphNode *source = run->incremental_sources[node->id];
+	const GraphNode *source = run->state->incremental_sources[node->id];
 	SluiceWriting writing = run->state->nodes[node->id].writing;
 
 	if (option && run->record.graph->name == NULL && !run->checking)
@@ -128,31 +128,28 @@ follow_records(const Run *run, NodeTraits *source, const GraphNode *node, bool *
 static void
 learn_traits(Run *run)
 {
-	RunState *state = MemoryContextAllocZero(run->context, sizeof(RunState));
+	RunState *state = run->state;
 	int nnodes = list_length(run->graph->nodes);
 	ListCell *cell;
 
-	state->nodes = MemoryContextAllocZero(run->context, nnodes * sizeof(NodeTraits));
-	state->id = NO_STATE;
-	run->state = state;
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
 		NodeTraits *traits = &state->nodes[node->id];
 
-		run->blame.node = node->name;
+		run->error_location.node = node->name;
 		traits->writing = node->op->writing ? ask_writing(run, node) : SLUICE_MERGES;
 		traits->has_state = graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES) ||
 							node->op->keeps_state || replaces_on_full(traits->writing);
 		state->has_state |= traits->has_state;
 	}
-	run->blame.node = NULL;
+	run->error_location.node = NULL;
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
 		NodeTraits *traits = &state->nodes[node->id];
 
-		if (!run->incremental_sources[node->id])
+		if (!run->state->incremental_sources[node->id])
 			continue;
 		follow_records(run, traits, node, palloc0(nnodes * sizeof(bool)));
 
@@ -174,11 +171,11 @@ survey_graph(Run *run)
 	{
 		const GraphNode *node = lfirst(cell);
 
-		run->blame.node = node->name;
+		run->error_location.node = node->name;
 		if (!node->skipped)
 			survey_node(run, node, &survey);
 	}
-	run->blame.node = NULL;
+	run->error_location.node = NULL;
 	return survey;
 }
 
@@ -212,11 +209,11 @@ reason_for_full(Run *run, const Baseline *baseline)
 static void
 refuse_to_append_again(Run *run, const GraphNode *appender)
 {
-	run->blame.node = appender->name;
+	run->error_location.node = appender->name;
 	ereport(
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("a full run would append again what node \"%s\" has already delivered",
-			   run->incremental_sources[appender->id]->name),
+			   run->state->incremental_sources[appender->id]->name),
 		errdetail("The run is full because %s.", run->record.mode_reason),
 		errhint(
 			"Set \"on_full\" to \"replace\", store the graph with keep_state => true, or run it with mode => 'full'."));
@@ -254,7 +251,7 @@ refuse_to_lose_rows(Run *run, const GraphNode *replacer, const GraphNode *source
 	const char *option = source ? graph_option_with(source, TRAIT_REMOVES) : NULL;
 	const char *reason = run->record.mode_reason;
 
-	run->blame.node = replacer->name;
+	run->error_location.node = replacer->name;
 	ereport(
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		source ? errmsg("a full run would delete rows that node \"%s\" cannot read again, because of its option \"%s\"",
@@ -312,7 +309,7 @@ mode_decide(Run *run)
 	RunState *state;
 	Survey survey;
 
-	if (run->original)
+	if (run_is_replay(run))
 	{
 		mode_follow(run);
 		return;
@@ -320,7 +317,7 @@ mode_decide(Run *run)
 	learn_traits(run);
 	state = run->state;
 	survey = survey_graph(run);
-	run->rebuilding = record->mode == SLUICE_FULL;
+	run->state->rebuilding = record->mode == SLUICE_FULL;
 	if (run->checking || record->graph->name == NULL)
 		return;
 
@@ -344,9 +341,9 @@ mode_decide(Run *run)
 		check_replacements(run);
 	}
 
-	run->rebuilding = record->mode == SLUICE_FULL || (state->baseline->unfinished && run->locked);
+	run->state->rebuilding = record->mode == SLUICE_FULL || (state->baseline->unfinished && run->state->locked);
 	if (record->mode == SLUICE_FULL && state_is_saved(run))
 		state_begin_full(run);
-	else if (run->locked && state_is_saved(run))
+	else if (run->state->locked && state_is_saved(run))
 		state_resume(run);
 }

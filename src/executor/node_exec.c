@@ -11,7 +11,9 @@
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/transaction.h"
-#include "executor/engine.h"
+#include "executor/counts.h"
+#include "executor/reject.h"
+#include "executor/state.h"
 #include "settings.h"
 #include "storage/local/local_path.h"
 #include "streams/stream.h"
@@ -27,22 +29,22 @@ typedef struct Storage
 static const SluiceValue *
 get_option(SluiceNode *node, const char *name)
 {
-	return options_get(instance_of(node)->options, name);
+	return options_get(node_state(node)->options, name);
 }
 
 static SluiceSource *
 add_source(SluiceNode *node, const char *name, List *lacks)
 {
-	Flow *flow = instance_of(node)->flow;
-	MemoryContext caller = MemoryContextSwitchTo(flow->context);
-	Source *whole = palloc0(sizeof(Source));
+	GraphExecState *estate = node_state(node)->estate;
+	MemoryContext caller = MemoryContextSwitchTo(estate->context);
+	SourceState *whole = palloc0(sizeof(SourceState));
 	SluiceSource *source = &whole->public;
 	ListCell *cell;
 
-	whole->saved.node = node->name;
-	flow->sources = lappend(flow->sources, source);
-	source->id = list_length(flow->sources);
-	source->name = whole->saved.name = pstrdup(name);
+	whole->node = node->name;
+	estate->sources = lappend(estate->sources, source);
+	source->id = list_length(estate->sources);
+	source->name = pstrdup(name);
 	foreach(cell, lacks)
 		source->lacks = lappend(source->lacks, pstrdup(lfirst(cell)));
 	MemoryContextSwitchTo(caller);
@@ -53,33 +55,33 @@ add_source(SluiceNode *node, const char *name, List *lacks)
 static void
 describe_source(SluiceNode *node, int32 id, Jsonb *description)
 {
-	Flow *flow = instance_of(node)->flow;
-	Source *source = list_nth(flow->sources, id - 1);
+	GraphExecState *estate = node_state(node)->estate;
+	SourceState *source = list_nth(estate->sources, id - 1);
 
-	source->saved.description =
-		memcpy(MemoryContextAlloc(flow->context, VARSIZE(description)), description, VARSIZE(description));
+	source->description =
+		memcpy(MemoryContextAlloc(estate->context, VARSIZE(description)), description, VARSIZE(description));
 }
 
 static const SluiceSource *
 get_source(SluiceNode *node, int32 id)
 {
-	return id > 0 ? list_nth(instance_of(node)->flow->sources, id - 1) : NULL;
+	return id > 0 ? list_nth(node_state(node)->estate->sources, id - 1) : NULL;
 }
 
 static void
 drop(SluiceNode *node, int input, int64 count)
 {
-	Instance *instance = instance_of(node);
+	NodeState *nstate = node_state(node);
 
-	instance->counts[input].dropped += count;
-	if (graph_is_source(instance->plan))
-		instance->counts[input].in += count;
+	nstate->counts[input].dropped += count;
+	if (graph_is_source(nstate->plan))
+		nstate->counts[input].in += count;
 }
 
 static void *
 run_storage(SluiceNode *node, const char *name, Size size)
 {
-	Run *run = instance_of(node)->flow->run;
+	Run *run = node_state(node)->estate->run;
 	MemoryContext caller;
 	Storage *storage;
 	ListCell *cell;
@@ -99,7 +101,7 @@ run_storage(SluiceNode *node, const char *name, Size size)
 	return storage->data;
 }
 
-const SluiceEngine instance_engine = {
+const SluiceEngine node_engine = {
 	.option = get_option,
 	.add_source = add_source,
 	.describe_source = describe_source,
@@ -131,42 +133,77 @@ const SluiceEngine instance_engine = {
 	.try_rows = service_try_rows,
 };
 
-Instance *
-instance_create(Flow *flow, const GraphNode *plan)
+typedef struct Finisher
 {
-	Instance *instance = palloc0(sizeof(Instance));
-	SluiceNode *node = &instance->node;
+	const char *node;
+	SluiceFinish callback;
+	void *arg;
+} Finisher;
+
+void
+finish_later(SluiceNode *node, SluiceFinish callback, void *arg)
+{
+	Run *run = node_state(node)->estate->run;
+	MemoryContext caller = MemoryContextSwitchTo(run->context);
+	Finisher *finisher = palloc(sizeof(Finisher));
+
+	*finisher = (Finisher){node->name, callback, arg};
+	run->finishers = lappend(run->finishers, finisher);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Make the calls that nodes have asked for with sluice_finish_later(). */
+void
+node_call_finishers(Run *run)
+{
 	ListCell *cell;
 
-	node->engine = plan->registered ? checked_engine() : &instance_engine;
+	foreach(cell, run->finishers)
+	{
+		const Finisher *finisher = lfirst(cell);
+
+		run->error_location.node = finisher->node;
+		finisher->callback(finisher->arg);
+	}
+	run->error_location.node = NULL;
+}
+
+NodeState *
+node_create(GraphExecState *estate, const GraphNode *plan)
+{
+	NodeState *nstate = palloc0(sizeof(NodeState));
+	SluiceNode *node = &nstate->node;
+	ListCell *cell;
+
+	node->engine = plan->registered ? checked_engine() : &node_engine;
 	node->name = plan->name;
 	node->state = plan->argument;
-	node->replay = plan->replays ? &flow->run->record.lineage : NULL;
-	node->dry_run = flow->run->record.dry_run;
-	node->run_id = flow->run->record.run_id;
-	node->graph = flow->run->record.graph->name;
-	node->saves_state = state_is_saved(flow->run);
-	node->rebuilding = flow->run->rebuilding;
-	node->checking = flow->run->checking;
+	node->replay = plan->replays ? &estate->run->record.lineage : NULL;
+	node->dry_run = estate->run->record.dry_run;
+	node->run_id = estate->run->record.run_id;
+	node->graph = estate->run->record.graph->name;
+	node->saves_state = state_is_saved(estate->run);
+	node->rebuilding = estate->run->state->rebuilding;
+	node->checking = estate->run->checking;
 	node->ninputs = list_length(plan->inputs);
 	node->inputs = palloc0(node->ninputs * sizeof(SluiceInput));
 	node->noutputs = plan->noutputs;
 	node->outputs = palloc0(node->noutputs * sizeof(SluiceOutput));
-	node->context = AllocSetContextCreate(flow->context, "sluice node", ALLOCSET_DEFAULT_SIZES);
-	node->batch_context = AllocSetContextCreate(flow->context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
+	node->context = AllocSetContextCreate(estate->context, "sluice node", ALLOCSET_DEFAULT_SIZES);
+	node->batch_context = AllocSetContextCreate(estate->context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSetIdentifier(node->context, plan->name);
 
-	instance->plan = plan;
-	instance->op = plan->op;
-	instance->flow = flow;
-	state_describe(instance);
-	instance->inputs = palloc0(node->ninputs * sizeof(Edge *));
-	instance->counts = flow->run->input_counts[plan->id];
-	instance->open_inputs = node->ninputs;
-	instance->current_input = graph_main_input(plan);
-	instance->ports = palloc0(graph_port_count(plan) * sizeof(Port));
+	nstate->plan = plan;
+	nstate->op = plan->op;
+	nstate->estate = estate;
+	state_describe(nstate);
+	nstate->inputs = palloc0(node->ninputs * sizeof(EdgeState *));
+	nstate->counts = estate->run->counts->inputs[plan->id];
+	nstate->open_inputs = node->ninputs;
+	nstate->current_input = graph_main_input(plan);
+	nstate->ports = palloc0(graph_port_count(plan) * sizeof(PortState));
 	for (int port = 0; port < graph_port_count(plan); port++)
-		instance->ports[port] = (Port){.context = flow->context, .capacity = max_batch_rows};
+		nstate->ports[port] = (PortState){.context = estate->context, .capacity = max_batch_rows};
 
 	foreach(cell, plan->outputs)
 	{
@@ -177,47 +214,47 @@ instance_create(Flow *flow, const GraphNode *plan)
 		node->outputs[edge->port].wired = true;
 		node->outputs[edge->port].paired |= edge->paired;
 	}
-	return instance;
+	return nstate;
 }
 
 /* Charge the time since the last switch to whoever was at work. */
 static void
-switch_to(Flow *flow, Instance *next)
+switch_to(GraphExecState *estate, NodeState *next)
 {
 	instr_time now;
 	instr_time spent;
 
 	INSTR_TIME_SET_CURRENT(now);
 	spent = now;
-	INSTR_TIME_SUBTRACT(spent, flow->since);
-	if (flow->current)
-		flow->current->counts[flow->current->current_input].nanoseconds += INSTR_TIME_GET_NANOSEC(spent);
-	flow->current = next;
-	flow->since = now;
+	INSTR_TIME_SUBTRACT(spent, estate->since);
+	if (estate->current)
+		estate->current->counts[estate->current->current_input].nanoseconds += INSTR_TIME_GET_NANOSEC(spent);
+	estate->current = next;
+	estate->since = now;
 }
 
 /*
  * Prepare to call an operator, perhaps from within the call of another, whose
  * error context has nothing to say about this one's errors.
  */
-Call
-instance_enter(Instance *instance, MemoryContext context)
+NodeCall
+node_enter(NodeState *nstate, MemoryContext context)
 {
-	Flow *flow = instance->flow;
-	Call call = {.outer = flow->current, .error_context = error_context_stack};
+	GraphExecState *estate = nstate->estate;
+	NodeCall call = {.outer = estate->current, .error_context = error_context_stack};
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	switch_to(flow, instance);
-	error_context_stack = flow->error_context;
+	switch_to(estate, nstate);
+	error_context_stack = estate->error_context;
 	call.context = MemoryContextSwitchTo(context);
 	return call;
 }
 
 void
-instance_leave(Instance *instance, const Call *call)
+node_leave(NodeState *nstate, const NodeCall *call)
 {
-	SluiceNode *node = &instance->node;
+	SluiceNode *node = &nstate->node;
 
 	node->current_option = NULL;
 	node->current_origin = (SluiceOrigin){0};
@@ -226,7 +263,7 @@ instance_leave(Instance *instance, const Call *call)
 	MemoryContextSwitchTo(call->context);
 	MemoryContextReset(node->batch_context);
 	error_context_stack = call->error_context;
-	switch_to(instance->flow, call->outer);
+	switch_to(nstate->estate, call->outer);
 }
 
 /* MERGED services.c */
@@ -258,21 +295,21 @@ find_attribute(const Run *run, const char *name)
 char *
 service_get_attribute(SluiceNode *node, const char *name)
 {
-	const Flow *flow = instance_of(node)->flow;
-	const Attribute *attribute = find_attribute(flow->run, name);
+	const GraphExecState *estate = node_state(node)->estate;
+	const Attribute *attribute = find_attribute(estate->run, name);
 	Jsonb *param;
 
 	if (attribute && attribute->value)
 		return pstrdup(attribute->value);
-	state_note_param(flow->run, name);
-	param = doc_field(flow->params, name);
+	state_note_param(estate->run, name);
+	param = doc_field(estate->params, name);
 	return param && doc_type(param) != jbvNull ? doc_text(param) : NULL;
 }
 
 void
 service_put_attribute(SluiceNode *node, const char *name, const char *value)
 {
-	Run *run = instance_of(node)->flow->run;
+	Run *run = node_state(node)->estate->run;
 	Attribute *attribute = find_attribute(run, name);
 	MemoryContext caller = MemoryContextSwitchTo(run->context);
 
@@ -346,12 +383,12 @@ service_close_file(SluiceNode *node, SluiceFile *file)
 int
 service_try_rows(SluiceNode *node, SluiceRowWork work, void *arg, int nrows, bool writes, SluiceError **errors)
 {
-	Instance *instance = instance_of(node);
+	NodeState *nstate = node_state(node);
 	int nfailed;
 
-	instance->guards++;
+	nstate->guards++;
 	nfailed = guard_rows(work, arg, nrows, writes, errors);
-	instance->guards--;
+	nstate->guards--;
 	return nfailed;
 }
 

@@ -23,8 +23,8 @@
 #include "utils/backend_status.h"
 
 #include "compat.h"
-#include "executor/engine.h"
-#include "executor/progress.h"
+#include "executor/counts.h"
+#include "executor/graph_exec.h"
 
 #define SEGMENT_NAME "sluice progress"
 
@@ -33,7 +33,7 @@ typedef struct Slot
 	LWLock lock;
 	Oid database; /* InvalidOid while no run is under way */
 	bool cancelled;
-	bool in_crew;
+	bool in_parallel_worker;
 	RunProgress progress;
 } Slot;
 
@@ -116,7 +116,7 @@ progress_begin(const Run *run)
 	LWLockAcquire(&my_slot->lock, LW_EXCLUSIVE);
 	my_slot->database = MyDatabaseId;
 	my_slot->cancelled = false;
-	my_slot->in_crew = run->in_crew;
+	my_slot->in_parallel_worker = run->in_parallel_worker;
 	my_slot->progress = (RunProgress){
 		.run_id = run->record.run_id,
 		.pid = MyProcPid,
@@ -165,7 +165,7 @@ progress_complete(const Run *run)
 void
 progress_report_rows(const Run *run)
 {
-	int64 read = run->ninjected;
+	int64 read = run->counts->ninjected;
 	int64 written = 0;
 	bool cancelled;
 	ListCell *cell;
@@ -177,15 +177,15 @@ progress_report_rows(const Run *run)
 		const GraphNode *node = lfirst(cell);
 
 		if (node->op->kind == SLUICE_PRODUCER)
-			read += run->input_counts[node->id]->in;
+			read += run->counts->inputs[node->id]->in;
 		else if (node->op->kind == SLUICE_CONSUMER)
-			written += counts_passed(run->input_counts[node->id]);
+			written += counts_passed(run->counts->inputs[node->id]);
 	}
 
 	LWLockAcquire(&my_slot->lock, LW_EXCLUSIVE);
-	my_slot->progress.rows_read = read - run->others.rows_read;
-	my_slot->progress.rows_written = written - run->others.rows_written;
-	my_slot->progress.rows_rejected = run->nrejects - run->others.rows_rejected;
+	my_slot->progress.rows_read = read - run->counts->others.rows_read;
+	my_slot->progress.rows_written = written - run->counts->others.rows_written;
+	my_slot->progress.rows_rejected = run->counts->nrejects - run->counts->others.rows_rejected;
 	cancelled = my_slot->cancelled;
 	LWLockRelease(&my_slot->lock);
 
@@ -197,7 +197,7 @@ progress_report_rows(const Run *run)
 void
 progress_report_source(SluiceNode *node, const char *source, int64 bytes_done, int64 bytes_total)
 {
-	if (instance_of(node)->flow->run != shown_run)
+	if (node_state(node)->estate->run != shown_run)
 		return;
 	LWLockAcquire(&my_slot->lock, LW_EXCLUSIVE);
 	copy_name(my_slot->progress.source, source);
@@ -217,7 +217,7 @@ add_members(RunProgress *run)
 		const RunProgress *member = &slot->progress;
 
 		LWLockAcquire(&slot->lock, LW_SHARED);
-		if (slot->database == MyDatabaseId && slot->in_crew && member->run_id == run->run_id)
+		if (slot->database == MyDatabaseId && slot->in_parallel_worker && member->run_id == run->run_id)
 		{
 			run->rows_read += member->rows_read;
 			run->rows_written += member->rows_written;
@@ -242,7 +242,7 @@ progress_list(void)
 		bool is_here;
 
 		LWLockAcquire(&slot->lock, LW_SHARED);
-		is_here = slot->database == MyDatabaseId && !slot->in_crew;
+		is_here = slot->database == MyDatabaseId && !slot->in_parallel_worker;
 		if (is_here)
 			copy = slot->progress;
 		LWLockRelease(&slot->lock);
@@ -264,7 +264,7 @@ signal_run(int64 run_id)
 	for (Slot *slot = slots; !cancelled && slot < slots + MaxBackends; slot++)
 	{
 		LWLockAcquire(&slot->lock, LW_EXCLUSIVE);
-		if (slot->database == MyDatabaseId && !slot->in_crew && slot->progress.run_id == run_id)
+		if (slot->database == MyDatabaseId && !slot->in_parallel_worker && slot->progress.run_id == run_id)
 			cancelled = slot->cancelled = slot->cancelled || kill(slot->progress.pid, SIGINT) == 0;
 		LWLockRelease(&slot->lock);
 	}

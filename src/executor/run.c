@@ -14,14 +14,19 @@
 #include "miscadmin.h"
 #include "parser/parser.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/renames.h"
 #include "catalog/runs.h"
 #include "core/restricted_session.h"
-#include "core/text.h"
 #include "core/transaction.h"
-#include "executor/engine.h"
+#include "executor/capture/capture.h"
+#include "executor/commits.h"
+#include "executor/counts.h"
+#include "executor/reject.h"
+#include "executor/replay/replay.h"
+#include "executor/state.h"
 #include "expr/analyze.h"
 #include "graph/params.h"
 
@@ -35,8 +40,8 @@ run_current_params(void)
 	/* A run may call on another role's code, which must not see them. */
 	if (innermost_run == NULL || innermost_run->record.graph->identity.role != identity_acting())
 		return NULL;
-	if (innermost_run->flow)
-		return innermost_run->flow->params;
+	if (innermost_run->estate)
+		return innermost_run->estate->params;
 	return params_with_run_id(innermost_run->record.params, innermost_run->record.lineage.first_run);
 }
 
@@ -49,7 +54,7 @@ run_read_param(const char *name)
 
 /* Leaves the run's memory context current. */
 static Run *
-run_create(const Graph *graph, const RunRecord *record)
+run_create(const Graph *graph, const RunRecord *record, const RunRecord *original)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice run", ALLOCSET_DEFAULT_SIZES);
 	Run *run;
@@ -59,56 +64,109 @@ run_create(const Graph *graph, const RunRecord *record)
 	run->graph = graph;
 	run->record = *record;
 	run->context = context;
-	run->rejects = rejects_open(record->run_id);
-	run->iterations = spool_create_for("iteration_data");
-	run->saved_sources = spool_create_for("source_data");
-	run->saved_nodes = spool_create_for("node_data");
-	run->targets = palloc0(list_length(graph->nodes) * sizeof(SavedTarget));
-	run->took_part = palloc0(list_length(graph->nodes) * sizeof(bool));
-	run->incremental_sources = graph_sources_with(graph, TRAIT_INCREMENTAL);
+
+	/* All the records of a replay have been rejected once, so the share that is rejected again means nothing. */
+	reject_create(run, original != NULL);
 	counts_create(run);
-	debug_open(run);
+	state_create(run);
+	replay_create(run, original);
+	capture_create(run);
 	return run;
 }
 
 static void
 run_destroy(Run *run)
 {
-	spool_destroy(run->rejects->spool);
-	spool_destroy(run->iterations);
-	spool_destroy(run->saved_sources);
-	spool_destroy(run->saved_nodes);
-	debug_close(run);
+	ListCell *cell;
+
+	foreach(cell, run->spools)
+		spool_destroy(lfirst(cell));
+	capture_reset(run);
 	MemoryContextSwitchTo(MemoryContextGetParent(run->context));
 	MemoryContextDelete(run->context);
 }
 
-/* They last until the run stops acting as its owner. */
-void
-run_apply_settings(void)
+/* What they name may not exist until the run, so only their syntax can be checked. */
+static void
+check_statements(Run *run, const char *sql)
 {
-	/* A scan that joins another starts mid-table, which would spoil a fuse. */
-	identity_set("synchronize_seqscans", "off");
+	ListCell *cell;
+
+	foreach(cell, raw_parser(sql, RAW_PARSE_DEFAULT))
+	{
+		Node *statement = lfirst_node(RawStmt, cell)->stmt;
+
+		if (IsA(statement, TransactionStmt))
+			ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+					errmsg("a statement inside a run cannot control the transaction"));
+		if (!IsA(statement, InsertStmt) && !IsA(statement, UpdateStmt) && !IsA(statement, DeleteStmt) &&
+			!IsA(statement, MergeStmt) && !IsA(statement, TruncateStmt) && !IsA(statement, LockStmt))
+			run->may_define = true;
+	}
+}
+
+static void
+execute_statements(const char *sql)
+{
+	int result;
+
+	SPI_connect();
+	result = SPI_execute_extended(sql, &(SPIExecuteOptions){.dest = None_Receiver});
+	if (result < 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a statement inside a run cannot control the transaction or copy to the client"));
+	SPI_finish();
+}
+
+static void
+statements_run(Run *run, const char *option, List *statements)
+{
+	ListCell *cell;
+
+	run->error_location = (Blame){.option = option};
+	foreach(cell, statements)
+	{
+		ErrorContextCallback context;
+
+		CHECK_FOR_INTERRUPTS();
+		fragment_push_context(&context, lfirst(cell));
+		if (run->checking)
+			check_statements(run, lfirst(cell));
+		else
+			execute_statements(lfirst(cell));
+		error_context_stack = context.previous;
+	}
+	run->error_location = (Blame){0};
 }
 
 static void
 work(void *arg)
 {
 	Run *run = arg;
+	List *before = run->graph->before;
+	List *after = run->graph->after;
 
 	progress_begin(run);
-
-	run_apply_settings();
-
-	/* This may wait for another replay, whose work the snapshot should show. */
-	if (run->original)
-		rejects_lock(run->original);
-
+	commits_apply_settings();
+	if (run_is_replay(run))
+		replay_begin(run, &before, &after);
 	if (!run->checking && !run->record.dry_run)
 		renames_recover();
 	mode_decide(run);
 	reject_store_begin(run);
+
+	statements_run(run, "before", before);
 	scope_run(run);
+	statements_run(run, "after", after);
+	if (!run->checking)
+	{
+		CommandCounterIncrement();
+		PushCopiedSnapshot(GetTransactionSnapshot());
+		UpdateActiveSnapshotCommandId();
+		state_end_run(run);
+		reject_store_within_run(run);
+		PopActiveSnapshot();
+	}
 	progress_complete(run);
 }
 
@@ -133,7 +191,7 @@ guard_work(Run *run)
 }
 
 /* Returns the error that failed the run, or NULL. */
-ErrorData *
+static ErrorData *
 run_attempt(Run *run)
 {
 	Run *outer = innermost_run;
@@ -181,7 +239,7 @@ run_check(const StoredGraph *stored, const Graph *graph)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	const char **columns = palloc0(list_length(graph->edges) * sizeof(char *));
-	Run *run = run_create(graph, &(RunRecord){.graph = stored, .params = graph->params});
+	Run *run = run_create(graph, &(RunRecord){.graph = stored, .params = graph->params}, NULL);
 	ErrorData *error;
 
 	run->checking = true;
@@ -189,8 +247,8 @@ run_check(const StoredGraph *stored, const Graph *graph)
 	if (error)
 		ReThrowError(error);
 	for (int edge = 0; edge < list_length(graph->edges); edge++)
-		if (run->edge_counts[edge].columns)
-			columns[edge] = MemoryContextStrdup(caller, run->edge_counts[edge].columns);
+		if (run->counts->edges[edge].columns)
+			columns[edge] = MemoryContextStrdup(caller, run->counts->edges[edge].columns);
 	run_destroy(run);
 	return columns;
 }
@@ -199,7 +257,7 @@ run_check(const StoredGraph *stored, const Graph *graph)
 static void
 raise_failure(const Run *run, ErrorData *error)
 {
-	if (run->first_rejects != NIL)
+	if (run->counts->first_rejects != NIL)
 	{
 		StringInfoData detail;
 		ListCell *cell;
@@ -208,31 +266,13 @@ raise_failure(const Run *run, ErrorData *error)
 		if (error->detail)
 			appendStringInfo(&detail, "%s\n", error->detail);
 		appendStringInfoString(&detail, "The first rejects were:");
-		foreach(cell, run->first_rejects)
+		foreach(cell, run->counts->first_rejects)
 			appendStringInfo(&detail, "\n%s", (char *) lfirst(cell));
 		error->detail = detail.data;
-		if (error->hint == NULL && error->sqlerrcode != ERRCODE_QUERY_CANCELED && !run_is_torn(run))
+		if (error->hint == NULL && error->sqlerrcode != ERRCODE_QUERY_CANCELED && !commits_write_failed(run))
 			error->hint = pstrdup("To keep the rejects of a failed run, set \"on_failure\" to \"return\".");
 	}
 	ReThrowError(error);
-}
-
-char *
-run_describe_failure(const ErrorData *error)
-{
-	StringInfoData text;
-
-	initStringInfo(&text);
-	appendStringInfoString(&text, error->message);
-	if (error->detail)
-		appendStringInfo(&text, "\nDETAIL: %s", error->detail);
-	if (error->hint)
-		appendStringInfo(&text, "\nHINT: %s", error->hint);
-	if (error->context)
-		appendStringInfo(&text, "\nCONTEXT: %s", error->context);
-
-	/* The name of a file can hold bytes that would spoil a dump. */
-	return text_from_bytes(text.data, text.len);
 }
 
 /* The client knows this warning by the name of this function. */
@@ -275,10 +315,9 @@ run_open(const RunRequest *request, bool in_background)
 
 	if (in_background)
 		CurrentResourceOwner = lasting_owner();
-	run = run_create(request->graph, &record);
+	run = run_create(request->graph, &record, request->original);
 	CurrentResourceOwner = owner;
 
-	run->original = request->original;
 	run->staffing = request->staffing;
 	run->raises = request->raise && !in_background;
 	if (in_background)
@@ -286,16 +325,8 @@ run_open(const RunRequest *request, bool in_background)
 	return run;
 }
 
-/* Has an error spoilt what the run keeps beyond a rollback?  Then it can neither go on nor be concluded. */
-bool
-run_is_torn(const Run *run)
-{
-	return spool_is_torn(run->rejects->spool) || spool_is_torn(run->iterations) || spool_is_torn(run->saved_sources) ||
-		   spool_is_torn(run->saved_nodes) || debug_is_torn(run);
-}
-
 /* Settle the outcome and store it.  If that is rolled back, it can be done again with the error. */
-void
+static void
 run_conclude(Run *run, const ErrorData *error)
 {
 	MemoryContext caller = MemoryContextGetParent(run->context);
@@ -305,7 +336,7 @@ run_conclude(Run *run, const ErrorData *error)
 	reject_store_after_run(run, error != NULL || record->dry_run);
 	partly_stands = error != NULL && commits_rewind(run);
 	counts_total(run);
-	record->status = run->nfailed > 0 ? "partial" : "succeeded";
+	record->status = run->counts->nfailed > 0 ? "partial" : "succeeded";
 	if (error)
 	{
 		record->status = error->sqlerrcode == ERRCODE_QUERY_CANCELED ? "cancelled" : "failed";
@@ -313,18 +344,17 @@ run_conclude(Run *run, const ErrorData *error)
 		if (!partly_stands)
 			record->rows_written = 0;
 	}
-	else if (run->nfailed > 0)
-		record->error = MemoryContextStrdup(caller, psprintf("%lld of %lld iterations failed; the first: %s",
-															 (long long) run->nfailed, (long long) run->niterations,
-															 run->first_failure));
+	else if (run->counts->nfailed > 0)
+		record->error = MemoryContextStrdup(
+			caller, psprintf("%lld of %lld iterations failed; the first: %s", (long long) run->counts->nfailed,
+							 (long long) run->counts->niterations, run->counts->first_failure));
 
 	record->finished_at = GetCurrentTimestamp();
 	if (record->run_id == 0)
 		return;
 	runs_store(record);
 	counts_store(run);
-	spool_copy(run->iterations);
-	debug_store(run);
+	capture_store(run);
 	if (error == NULL && !record->dry_run)
 		replay_store(run);
 }
@@ -345,7 +375,7 @@ run_execute(const RunRequest *request)
 	ErrorData *error = run_attempt(run);
 	RunRecord record;
 
-	if (error && (request->raise || error->sqlerrcode == ERRCODE_QUERY_CANCELED || run_is_torn(run)))
+	if (error && (request->raise || error->sqlerrcode == ERRCODE_QUERY_CANCELED || commits_write_failed(run)))
 		raise_failure(run, error);
 	run_conclude(run, error);
 	record = run_close(run);
@@ -378,7 +408,7 @@ new_records(const Run *run)
 			continue;
 		is_incremental = true;
 		if (node->op->kind == SLUICE_PRODUCER)
-			count += run->input_counts[node->id]->in;
+			count += run->counts->inputs[node->id]->in;
 	}
 	return is_incremental ? count : run->record.rows_read;
 }
@@ -389,8 +419,9 @@ is_empty_poll(const Run *run)
 {
 	const RunRecord *record = &run->record;
 
-	return record->schedule != NULL && record->attempt == 1 && run->rejects_forbidden == NULL &&
-		   run->niterations == 0 && record->rows_written == 0 && record->rows_rejected == 0 && new_records(run) == 0;
+	return record->schedule != NULL && record->attempt == 1 && run->limits->forbidden == NULL &&
+		   run->counts->niterations == 0 && record->rows_written == 0 && record->rows_rejected == 0 &&
+		   new_records(run) == 0;
 }
 
 static void
@@ -441,64 +472,9 @@ run_in_background(const RunRequest *request)
 		}
 
 		/* The worker then records the error alone. */
-		if (run_is_torn(run))
+		if (commits_write_failed(run))
 			ReThrowError(error);
 		commit_outcome(run, error);
 	}
 	return run_close(run);
-}
-
-/* MERGED statements.c: A graph's "before" and "after". */
-
-/* What they name may not exist until the run, so only their syntax can be checked. */
-static void
-check_statements(Run *run, const char *sql)
-{
-	ListCell *cell;
-
-	foreach(cell, raw_parser(sql, RAW_PARSE_DEFAULT))
-	{
-		Node *statement = lfirst_node(RawStmt, cell)->stmt;
-
-		if (IsA(statement, TransactionStmt))
-			ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
-					errmsg("a statement inside a run cannot control the transaction"));
-		if (!IsA(statement, InsertStmt) && !IsA(statement, UpdateStmt) && !IsA(statement, DeleteStmt) &&
-			!IsA(statement, MergeStmt) && !IsA(statement, TruncateStmt) && !IsA(statement, LockStmt))
-			run->may_define = true;
-	}
-}
-
-static void
-execute_statements(const char *sql)
-{
-	int result;
-
-	SPI_connect();
-	result = SPI_execute_extended(sql, &(SPIExecuteOptions){.dest = None_Receiver});
-	if (result < 0)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a statement inside a run cannot control the transaction or copy to the client"));
-	SPI_finish();
-}
-
-void
-statements_run(Run *run, const char *option, List *statements)
-{
-	ListCell *cell;
-
-	run->blame = (Blame){.option = option};
-	foreach(cell, statements)
-	{
-		ErrorContextCallback context;
-
-		CHECK_FOR_INTERRUPTS();
-		fragment_push_context(&context, lfirst(cell));
-		if (run->checking)
-			check_statements(run, lfirst(cell));
-		else
-			execute_statements(lfirst(cell));
-		error_context_stack = context.previous;
-	}
-	run->blame = (Blame){0};
 }

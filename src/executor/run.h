@@ -1,6 +1,6 @@
 /*
  * run.h
- *	  Check a graph, or run it and record what happened.
+ *	  Check a graph, or run it and record what happened.  See the README in this folder.
  */
 #ifndef SLUICE_RUN_H
 #define SLUICE_RUN_H
@@ -39,37 +39,72 @@ typedef struct RunRequest
 	const Staffing *staffing;
 } RunRequest;
 
-/* Raises an error if the run is not one that can be replayed. */
-extern RunRequest replay_request(int64 run_id);
+/* One run of a graph.  Each subsystem keeps its own state, which the header named beside it declares. */
+typedef struct Run
+{
+	const Graph *graph;
+	RunRecord record; /* its row of sluice.runs */
+	MemoryContext context;
+	bool checking;			 /* it only resolves the nodes, and reads no data */
+	bool raises;			 /* a failure is raised rather than recorded */
+	bool in_parallel_worker; /* this process does only some iterations, for a leader */
 
-/* Set the keys that concern only replays in the definition that such a run has saved. */
-extern void replay_set_options(int64 run_id, Jsonb *options);
+	/* What is executing: the innermost of each, or NULL. */
+	struct GraphExecState *estate;
+	struct Iteration *iteration;
+	Blame error_location; /* applies only while there is no estate */
 
-/*
- * Raise an error for any mistake that shows without reading data.  Returns the
- * columns of each edge as text, or NULL for one where only the data can tell.
- */
+	struct RunCounts *counts;	 /* counts.h */
+	struct RejectLog *rejects;	 /* catalog/rejects.h */
+	struct RejectLimits *limits; /* reject.h */
+	struct RunState *state;		 /* state.h */
+	struct CommitState *commits; /* commits.h; NULL unless it runs in the background */
+	struct ReplayState *replay;	 /* replay/replay.h */
+	struct Capture **captures;	 /* capture/capture.h; by edge */
+	const Staffing *staffing;	 /* parallel/parallel_leader.h; NULL if it can have no workers */
+	List *spools;				 /* of all the subsystems; see run_add_spool() */
+
+	/* What operators have left with node_exec.c. */
+	List *storage;
+	List *attributes;
+	List *finishers;
+
+	/* In a check: what is missing now may exist by the time that it is needed. */
+	bool may_create; /* tables */
+	bool may_define; /* anything */
+} Run;
+
+/* Have a spool cleared after each commit and destroyed with the run.  The run's memory context must be current. */
+static inline Spool *
+run_add_spool(Run *run, Spool *spool)
+{
+	run->spools = lappend(run->spools, spool);
+	return spool;
+}
+
+static inline bool
+run_is_replay(const Run *run)
+{
+	return run->record.replay_of != 0;
+}
+
+/* run.c */
 extern const char **run_check(const StoredGraph *stored, const Graph *graph);
-
 extern RunRecord run_execute(const RunRequest *request);
-
-/*
- * The same in a worker, outside any transaction, and with the request in memory
- * that outlives them.  It commits its row as "running", then each outer
- * iteration, then its outcome, and notifies.  A failure or a cancel (SIGINT) is
- * recorded and returned; an error is raised only if no record can be made, or
- * the parameters do not suit the graph.  A schedule's run that finds nothing
- * new leaves no row, and returns run_id 0 and "succeeded".
- */
 extern RunRecord run_in_background(const RunRequest *request);
-
-/* All that such a worker does. */
-extern void crew_serve(dsm_handle handle, int number, void (*connect)(Oid database));
-
-/* An error as the column "error" of sluice.runs shows it: always valid text. */
-extern char *run_describe_failure(const ErrorData *error);
-
-/* The parameters of the innermost run under way, or NULL. */
 extern Jsonb *run_current_params(void);
+extern char *run_read_param(const char *name);
+extern Run *run_open(const RunRequest *request, bool in_background);
+extern void run_serve(Run *run, GuardedWork serve, void *arg);
+extern RunRecord run_close(Run *run);
+
+/* scope.c */
+struct NodeState;
+extern void scope_run(Run *run);
+extern void scope_do_item(struct NodeState *iterator, const SluiceBatch *item);
+extern ErrorData *scope_unwind(Run *run, struct GraphExecState *outer, ErrorData *error);
+
+/* parallel/parallel_worker.c */
+extern void crew_serve(dsm_handle handle, int number, void (*connect)(Oid database));
 
 #endif /* SLUICE_RUN_H */

@@ -22,7 +22,12 @@
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/text.h"
-#include "executor/engine.h"
+#include "executor/commits.h"
+#include "executor/counts.h"
+#include "executor/parallel/parallel_leader.h"
+#include "executor/reject.h"
+#include "executor/replay/replay.h"
+#include "executor/state.h"
 #include "graph/params.h"
 
 /* MERGED iteration.c: An iteration's parameters, and the record of how it went. */
@@ -37,11 +42,11 @@ param_value(Oid type, Datum value)
 }
 
 /* Those of the iterator's flow, and the item's columns; all null without an item. */
-Jsonb *
-iteration_params(const Instance *iterator, const SluiceBatch *item)
+static Jsonb *
+iteration_params(const NodeState *iterator, const SluiceBatch *item)
 {
 	TupleDesc columns = iterator->ports[0].columns;
-	Jsonb *params = iterator->flow->params;
+	Jsonb *params = iterator->estate->params;
 
 	/* Each flow adds the run's id, which need not be stored with every iteration. */
 	if (!iterator->node.declares_run_id)
@@ -56,10 +61,10 @@ iteration_params(const Instance *iterator, const SluiceBatch *item)
 }
 
 /* For an item, or for an iteration of the run that is replayed. */
-Iteration *
-iteration_open(Instance *iterator, const SluiceBatch *item, const SavedIteration *replayed)
+static Iteration *
+iteration_open(NodeState *iterator, const SluiceBatch *item, Jsonb *params)
 {
-	Run *run = iterator->flow->run;
+	Run *run = iterator->estate->run;
 	Iteration *iteration = palloc(sizeof(Iteration));
 
 	counts_total(run);
@@ -67,15 +72,14 @@ iteration_open(Instance *iterator, const SluiceBatch *item, const SavedIteration
 		.outer = run->iteration,
 		.iterator = iterator,
 		.item = item,
-		.replayed = replayed,
 		.before = run->record,
 		.record =
 			{
-				.number = ++run->niterations,
+				.number = ++run->counts->niterations,
 				.parent = run->iteration ? run->iteration->record.number : 0,
 				.node = iterator->plan->name,
-				.params = replayed ? replayed->params : iteration_params(iterator, item),
-				.first_reject = renumber_last_reject(run) + 1,
+				.params = params,
+				.first_reject = reject_last_id(run) + 1,
 				.started_at = GetCurrentTimestamp(),
 			},
 	};
@@ -84,7 +88,7 @@ iteration_open(Instance *iterator, const SluiceBatch *item, const SavedIteration
 }
 
 /* Record the innermost iteration. */
-void
+static void
 iteration_close(Run *run)
 {
 	Iteration *iteration = run->iteration;
@@ -94,20 +98,21 @@ iteration_close(Run *run)
 	record->rows_read = run->record.rows_read - iteration->before.rows_read;
 	record->rows_written = record->error ? 0 : run->record.rows_written - iteration->before.rows_written;
 	record->rows_rejected = run->record.rows_rejected - iteration->before.rows_rejected;
-	record->last_nested = run->niterations;
-	record->last_reject = renumber_last_reject(run);
+	record->last_nested = run->counts->niterations;
+	record->last_reject = reject_last_id(run);
 	if (run->record.run_id != 0)
-		iterations_add(run->iterations, run->record.run_id, record);
+		iterations_add(run->counts->iterations, run->record.run_id, record);
 	run->iteration = iteration->outer;
 }
 
 /* Record all the iterations inside "outer" as failed. */
-void
-iterations_fail(Run *run, const Flow *outer, const ErrorData *error)
+static void
+iterations_fail(Run *run, const GraphExecState *outer, const ErrorData *error)
 {
-	run->nfailed++;
-	if (run->first_failure == NULL)
-		run->first_failure = MemoryContextStrdup(run->context, text_from_bytes(error->message, strlen(error->message)));
+	run->counts->nfailed++;
+	if (run->counts->first_failure == NULL)
+		run->counts->first_failure =
+			MemoryContextStrdup(run->context, text_from_bytes(error->message, strlen(error->message)));
 	while (run->iteration && (outer == NULL || run->iteration->record.number != outer->iteration))
 	{
 		run->iteration->record.error = run_describe_failure(error);
@@ -117,7 +122,7 @@ iterations_fail(Run *run, const Flow *outer, const ErrorData *error)
 }
 
 /* The innermost iteration's parameters include those of the others. */
-void
+static void
 iterations_blame(const Run *run, ErrorData *error)
 {
 	const SavedIteration *record;
@@ -143,7 +148,7 @@ iterations_blame(const Run *run, ErrorData *error)
 
 /* MERGED scope.c */
 
-static void run_flow(Run *run, Iteration *iteration);
+static void execute_graph(Run *run, const Iteration *iteration, const ReplaySlice *slice);
 
 /* Readers see what has been written so far, and nothing that is written from now on. */
 static void
@@ -159,16 +164,16 @@ push_snapshot(void)
 static void
 tell_iterator(const Iteration *iteration, const ErrorData *error)
 {
-	Instance *iterator = iteration->iterator;
-	Call call;
+	NodeState *iterator = iteration->iterator;
+	NodeCall call;
 
 	if (iteration->item == NULL || iterator->op->item_done == NULL)
 		return;
 	push_snapshot();
-	call = instance_enter(iterator, iterator->node.batch_context);
+	call = node_enter(iterator, iterator->node.batch_context);
 	iterator->op->item_done(&iterator->node, iteration->item, error);
-	instance_leave(iterator, &call);
-	state_end_item(iterator->flow->run);
+	node_leave(iterator, &call);
+	state_end_item(iterator->estate->run);
 	PopActiveSnapshot();
 }
 
@@ -177,7 +182,7 @@ work_on_item(void *arg)
 {
 	Iteration *iteration = arg;
 
-	run_flow(iteration->iterator->flow->run, iteration);
+	execute_graph(iteration->iterator->estate->run, iteration, NULL);
 	tell_iterator(iteration, NULL);
 	commits_prepare(iteration->iterator);
 }
@@ -185,7 +190,8 @@ work_on_item(void *arg)
 static void
 attempt_item(Run *run, Iteration *iteration)
 {
-	Tally *before = counts_save(run);
+	SavedCounts *before = counts_save(run);
+	RejectLimits limits = *run->limits;
 	ErrorData *error = guard_all(work_on_item, iteration);
 
 	if (error == NULL)
@@ -193,28 +199,29 @@ attempt_item(Run *run, Iteration *iteration)
 		iteration_close(run);
 		return;
 	}
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED || run_is_torn(run) ||
-		(run->in_crew && crew_error_is_conflict(error)))
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED || commits_write_failed(run) ||
+		(run->in_parallel_worker && crew_error_is_conflict(error)))
 		ReThrowError(error);
 
-	error = scope_unwind(run, iteration->iterator->flow, error);
+	error = scope_unwind(run, iteration->iterator->estate, error);
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	counts_undo(run, before);
+	*run->limits = limits;
 	tell_iterator(iteration, error);
 }
 
 /* The iteration is made in the current memory context. */
 static void
-iterate_once(Instance *iterator, const SluiceBatch *item, const SavedIteration *replayed)
+iterate_once(NodeState *iterator, const SluiceBatch *item)
 {
-	Run *run = iterator->flow->run;
-	Iteration *iteration = iteration_open(iterator, item, replayed);
+	Run *run = iterator->estate->run;
+	Iteration *iteration = iteration_open(iterator, item, iteration_params(iterator, item));
 
 	CHECK_FOR_INTERRUPTS();
 
 	/* A run that records nothing could not say what it has left out. */
-	if (iterator->plan->continues && replayed == NULL && run->record.run_id != 0)
+	if (iterator->plan->continues && run->record.run_id != 0)
 		attempt_item(run, iteration);
 	else
 	{
@@ -225,17 +232,18 @@ iterate_once(Instance *iterator, const SluiceBatch *item, const SavedIteration *
 
 /* For a member of a crew, which records no failure of an outer iteration. */
 void
-scope_do_item(Instance *iterator, const SluiceBatch *item)
+scope_do_item(NodeState *iterator, const SluiceBatch *item)
 {
-	work_on_item(iteration_open(iterator, item, NULL));
-	iteration_close(iterator->flow->run);
+	work_on_item(iteration_open(iterator, item, iteration_params(iterator, item)));
+	iteration_close(iterator->estate->run);
 }
 
 /* One at a time; "done" may name some to leave out. */
 static void
-iterate_over(Instance *iterator, Queue *items, const bool *done)
+iterate_over(NodeState *iterator, Queue *items, const bool *done)
 {
-	MemoryContext context = AllocSetContextCreate(iterator->flow->context, "sluice iteration", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context =
+		AllocSetContextCreate(iterator->estate->context, "sluice iteration", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
 	for (; !queue_is_empty(items); queue_advance(items, 1))
@@ -244,7 +252,7 @@ iterate_over(Instance *iterator, Queue *items, const bool *done)
 
 		if (done && *done++)
 			continue;
-		iterate_once(iterator, &item, NULL);
+		iterate_once(iterator, &item);
 		commits_after_iteration(iterator);
 		MemoryContextReset(context);
 	}
@@ -253,13 +261,14 @@ iterate_over(Instance *iterator, Queue *items, const bool *done)
 }
 
 static void
-iterate(Instance *iterator)
+iterate(NodeState *iterator)
 {
 	Queue *items = iterator->items->held;
 
 	while (!queue_is_empty(items) && crew_is_possible(iterator))
 	{
-		MemoryContext context = AllocSetContextCreate(iterator->flow->context, "sluice round", ALLOCSET_DEFAULT_SIZES);
+		MemoryContext context =
+			AllocSetContextCreate(iterator->estate->context, "sluice round", ALLOCSET_DEFAULT_SIZES);
 		MemoryContext caller = MemoryContextSwitchTo(context);
 		Round round = crew_do_round(iterator);
 
@@ -273,17 +282,20 @@ iterate(Instance *iterator)
 
 /* A replay repeats those iterations of its run that stand, and that have rejects. */
 static void
-iterate_again(Instance *iterator)
+iterate_again(NodeState *iterator, const ReplaySlice *outer)
 {
-	Flow *flow = iterator->flow;
-	MemoryContext context = AllocSetContextCreate(flow->context, "sluice iteration", ALLOCSET_DEFAULT_SIZES);
+	GraphExecState *estate = iterator->estate;
+	MemoryContext context = AllocSetContextCreate(estate->context, "sluice iteration", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	SavedIteration saved = {.number = flow->replayed->number};
+	SavedIteration saved = {0};
 
-	while (iterations_fetch_next(flow->run->original->run_id, flow->replayed->number, iterator->node.name, &saved) &&
-		   saved.number <= flow->run->original->committed_iteration)
+	while (replay_next_iteration(iterator, outer, &saved))
 	{
-		iterate_once(iterator, NULL, &saved);
+		const Iteration *iteration = iteration_open(iterator, NULL, saved.params);
+
+		CHECK_FOR_INTERRUPTS();
+		execute_graph(estate->run, iteration, replay_slice(estate->run, iterator->plan, &saved));
+		iteration_close(estate->run);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);
@@ -291,60 +303,58 @@ iterate_again(Instance *iterator)
 
 /* A check goes once through an iterator's nodes, if it can tell their parameters. */
 static void
-iterate_to_check(Instance *iterator)
+iterate_to_check(NodeState *iterator)
 {
 	if (iterator->ports[0].columns)
-		run_flow(iterator->flow->run,
-				 &(Iteration){.iterator = iterator, .record.params = iteration_params(iterator, NULL)});
+		execute_graph(iterator->estate->run,
+					  &(Iteration){.iterator = iterator, .record.params = iteration_params(iterator, NULL)}, NULL);
 }
 
 /* ----------------------------------------------------------------- phases */
 
 static void
-move_records(Flow *flow)
+move_records(GraphExecState *estate, const ReplaySlice *slice)
 {
-	flow_begin(flow);
-	if (flow->replayed)
-	{
-		replay_check(flow);
-		flow_drive_lookups(flow);
-		replay_feed(flow);
-	}
-	flow_drive(flow);
-	limits_check_sources(flow);
-	flow_end(flow);
-	state_end_phase(flow);
+	graph_exec_begin(estate);
+	if (slice)
+		replay_feed(estate, slice);
+	dataflow_run(estate);
+	limits_check_sources(estate);
+	graph_exec_end(estate);
+	state_end_phase(estate);
 }
 
 static void
-run_phase(Flow *flow)
+run_phase(GraphExecState *estate, const ReplaySlice *slice)
 {
-	Run *run = flow->run;
+	Run *run = estate->run;
 	ListCell *cell;
 
-	flow_lock(flow);
+	graph_exec_lock(estate);
 	push_snapshot();
-	flow_resolve(flow);
+	if (slice)
+		replay_recall_columns(estate, slice);
+	graph_exec_resolve(estate);
 	if (!run->checking)
-		move_records(flow);
+		move_records(estate, slice);
 	PopActiveSnapshot();
 
-	foreach(cell, flow->members)
+	foreach(cell, estate->members)
 	{
-		Instance *instance = lfirst(cell);
+		NodeState *nstate = lfirst(cell);
 
-		if (instance->op->kind != SLUICE_ITERATOR || instance->plan->phase != flow->phase)
+		if (nstate->op->kind != SLUICE_ITERATOR || nstate->plan->phase != estate->phase)
 			continue;
 		if (run->checking)
-			iterate_to_check(instance);
-		else if (flow->replayed)
-			iterate_again(instance);
-		else if (!instance->plan->skipped)
-			iterate(instance);
-		if (instance->items)
+			iterate_to_check(nstate);
+		else if (slice)
+			iterate_again(nstate, slice);
+		else if (!nstate->plan->skipped)
+			iterate(nstate);
+		if (nstate->items)
 		{
 			push_snapshot();
-			flow_end_iterator(instance);
+			graph_exec_end_iterator(nstate);
 			PopActiveSnapshot();
 		}
 	}
@@ -352,46 +362,56 @@ run_phase(Flow *flow)
 
 /* If this fails, the flow is left for scope_unwind(). */
 static void
-run_flow(Run *run, Iteration *iteration)
+execute_graph(Run *run, const Iteration *iteration, const ReplaySlice *slice)
 {
-	Flow *flow = flow_open(run, iteration);
+	GraphExecState *estate = graph_exec_open(run, iteration);
 
-	while (flow_next_phase(flow))
-		run_phase(flow);
+	while (graph_exec_next_phase(estate))
+		run_phase(estate, slice);
 	if (!run->checking)
-		replay_save(flow);
-	flow_close(flow);
+		replay_save(estate);
+	graph_exec_close(estate);
 }
 
 /* -------------------------------------------------------------------- run */
 
+static void
+call_no_items(Run *run)
+{
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *plan = lfirst(cell);
+		SluiceNode *node;
+		NodeCall call;
+
+		if (plan->op->no_items == NULL || plan->skipped || run->counts->took_part[plan->id] ||
+			node_needs_item(run, plan))
+			continue;
+		node = node_enter_alone(run, plan, &call);
+		plan->op->no_items(node);
+		node_leave_alone(node, &call);
+	}
+}
+
 void
 scope_run(Run *run)
 {
-	List *before = run->graph->before;
-	List *after = run->graph->after;
+	execute_graph(run, NULL, run_is_replay(run) ? replay_slice(run, NULL, NULL) : NULL);
+	if (run->checking)
+		return;
+	limits_check_end(run);
+	limits_check_iterations(run);
 
-	if (run->original)
-		replay_choose_statements(run, &before, &after);
-	statements_run(run, "before", before);
-	run_flow(run, NULL);
-	if (!run->checking)
-	{
-		limits_check_end(run);
-		limits_check_iterations(run);
-		push_snapshot();
-		finish_nodes(run);
-		PopActiveSnapshot();
-		replay_describe_targets(run);
-	}
-	statements_run(run, "after", after);
-	if (!run->checking)
-	{
-		push_snapshot();
-		state_end_run(run);
-		reject_store_within_run(run);
-		PopActiveSnapshot();
-	}
+	push_snapshot();
+
+	/* After a failure or in a replay, a lack of items need not be why a node has not run. */
+	if (run->counts->nfailed == 0 && !run_is_replay(run))
+		call_no_items(run);
+	node_call_finishers(run);
+	PopActiveSnapshot();
+	replay_describe_targets(run);
 }
 
 /*
@@ -399,81 +419,26 @@ scope_run(Run *run)
  * The error learns what was at work.  Returns it, or a cancel that came meanwhile.
  */
 ErrorData *
-scope_unwind(Run *run, Flow *outer, ErrorData *error)
+scope_unwind(Run *run, GraphExecState *outer, ErrorData *error)
 {
-	if (run->flow)
-		flow_blame(run->flow, error);
+	if (run->estate)
+		graph_exec_locate_error(run->estate, error);
 	else
-		blame_error(&run->blame, error);
+		blame_error(&run->error_location, error);
 	iterations_blame(run, error);
 
 	/* An iteration lives in the memory of its iterator's flow. */
 	iterations_fail(run, outer, error);
-	while (run->flow != outer)
+	while (run->estate != outer)
 	{
 		bool cancelled = error->sqlerrcode == ERRCODE_QUERY_CANCELED;
-		ErrorData *cancel = flow_abandon(run->flow, cancelled ? SLUICE_OUTCOME_CANCELLED : SLUICE_OUTCOME_FAILED);
+		ErrorData *cancel = graph_exec_abort(run->estate, cancelled ? SLUICE_OUTCOME_CANCELLED : SLUICE_OUTCOME_FAILED);
 
 		if (cancel && !cancelled)
 			error = cancel;
-		flow_close(run->flow);
+		graph_exec_close(run->estate);
 	}
 	if (outer)
 		outer->current = NULL;
 	return error;
-}
-
-/* MERGED finish.c: Let nodes judge what a run has done as a whole, after its last iteration. */
-
-typedef struct Finisher
-{
-	const char *node;
-	SluiceFinish callback;
-	void *arg;
-} Finisher;
-
-void
-finish_later(SluiceNode *node, SluiceFinish callback, void *arg)
-{
-	Run *run = instance_of(node)->flow->run;
-	MemoryContext caller = MemoryContextSwitchTo(run->context);
-	Finisher *finisher = palloc(sizeof(Finisher));
-
-	*finisher = (Finisher){node->name, callback, arg};
-	run->finishers = lappend(run->finishers, finisher);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-tell_idle(Run *run, const GraphNode *plan)
-{
-	Call call;
-	SluiceNode *node = flow_enter_alone(run, plan, &call);
-
-	plan->op->no_items(node);
-	flow_leave_alone(node, &call);
-}
-
-void
-finish_nodes(Run *run)
-{
-	ListCell *cell;
-
-	/* A failure may be why a node has not run. */
-	foreach(cell, run->graph->nodes)
-	{
-		const GraphNode *node = lfirst(cell);
-
-		if (node->op->no_items && !node->skipped && !run->took_part[node->id] && run->original == NULL &&
-			run->nfailed == 0 && !node_needs_item(run, node))
-			tell_idle(run, node);
-	}
-	foreach(cell, run->finishers)
-	{
-		const Finisher *finisher = lfirst(cell);
-
-		run->blame.node = finisher->node;
-		finisher->callback(finisher->arg);
-	}
-	run->blame.node = NULL;
 }

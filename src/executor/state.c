@@ -22,15 +22,27 @@
 #include "catalog/graphs.h"
 #include "core/document.h"
 #include "core/text.h"
+#include "executor/counts.h"
 #include "executor/state.h"
 #include "graph/params.h"
 
-/* MERGED state.c */
+static Jsonb *state_params_values(const Run *run, List *names);
+static List *state_params_in_templates(const GraphNode *node);
+static void state_params_check_new_value(const GraphExecState *estate);
+
+void
+state_create(Run *run)
+{
+	run->state = palloc0(sizeof(RunState));
+	run->state->incremental_sources = graph_sources_with(run->graph, TRAIT_INCREMENTAL);
+	run->state->nodes = palloc0(list_length(run->graph->nodes) * sizeof(NodeTraits));
+	run->state->id = NO_STATE;
+}
 
 bool
 state_is_saved(const Run *run)
 {
-	return run->record.graph->name != NULL && run->record.run_id != 0 && run->original == NULL && !run->graph->tapped;
+	return run->record.graph->name != NULL && run->record.run_id != 0 && !run_is_replay(run) && !run->graph->tapped;
 }
 
 /* ---------------------------------------------------------------- choosing */
@@ -129,22 +141,20 @@ state_others_in_table(const Run *run, const GraphNode *writer)
 /* ------------------------------------------------------------------- nodes */
 
 void
-state_describe(Instance *instance)
+state_describe(NodeState *nstate)
 {
-	SluiceNode *node = &instance->node;
-	const Run *run = instance->flow->run;
+	SluiceNode *node = &nstate->node;
+	const Run *run = nstate->estate->run;
 	const RunState *state = run->state;
 	const NodeTraits *traits;
 
-	node->op = instance->op;
-	if (instance->plan->iterator && run->iteration)
+	node->op = nstate->op;
+	if (nstate->plan->iterator && run->iteration)
 	{
 		node->iterator = &run->iteration->iterator->node;
 		node->item = run->iteration->item;
 	}
-	if (state == NULL)
-		return;
-	traits = &state->nodes[instance->plan->id];
+	traits = &state->nodes[nstate->plan->id];
 	node->state_id = state->id;
 	node->inherits_state = run->record.mode != SLUICE_FULL && state->baseline && state->baseline->inherits;
 	node->feeds_append = traits->feeds_append;
@@ -158,7 +168,7 @@ state_describe(Instance *instance)
 Jsonb *
 state_get(SluiceNode *node)
 {
-	const Run *run = instance_of(node)->flow->run;
+	const Run *run = node_state(node)->estate->run;
 
 	/* A full run that saves none has not forgotten it either.  Old rejects go on from what their run left. */
 	if (node->graph == NULL || run->checking ||
@@ -194,22 +204,22 @@ may_empty_table(const Run *run, const GraphNode *writer)
 bool
 state_claim_table(SluiceNode *node, Oid table)
 {
-	Run *run = instance_of(node)->flow->run;
-	const GraphNode *plan = instance_of(node)->plan;
+	Run *run = node_state(node)->estate->run;
+	const GraphNode *plan = node_state(node)->plan;
 
 	if (!node->rebuilding)
 		return false;
 
 	/* None of a member's nodes replaces its table. */
-	if (run->in_crew)
+	if (run->in_parallel_worker)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-		run->owed.claims = list_append_unique_oid(run->owed.claims, table);
+		run->state->deferred_tables = list_append_unique_oid(run->state->deferred_tables, table);
 		MemoryContextSwitchTo(caller);
 		return false;
 	}
-	if (!run->locked)
+	if (!run->state->locked)
 		return true;
 	return state_claim(node->graph, node->state_id, table, run->record.run_id) &&
 		   (!replaces_on_full(run->state->nodes[plan->id].writing) || may_empty_table(run, plan));
@@ -232,14 +242,14 @@ save_params(const Run *run)
 static void
 mark_transaction(Run *run)
 {
-	if (run->in_crew)
+	if (run->in_parallel_worker)
 		return;
 	save_params(run);
-	if (TransactionIdIsCurrentTransactionId(run->marked_by))
+	if (TransactionIdIsCurrentTransactionId(run->state->marked_by))
 		return;
 	state_lock_graph(run->record.graph->name, false);
 	state_touch_graph(run->record.graph);
-	run->marked_by = GetCurrentTransactionId();
+	run->state->marked_by = GetCurrentTransactionId();
 }
 
 /* Wait for any other run of the graph.  The session's lock outlasts a background run's commits. */
@@ -247,7 +257,7 @@ void
 state_lock(Run *run)
 {
 	state_lock_graph(run->record.graph->name, true);
-	run->locked = true;
+	run->state->locked = true;
 	mark_transaction(run);
 }
 
@@ -255,9 +265,9 @@ state_lock(Run *run)
 void
 state_unlock(Run *run)
 {
-	if (run->locked)
+	if (run->state->locked)
 		state_unlock_graph(run->record.graph->name);
-	run->locked = false;
+	run->state->locked = false;
 }
 
 void
@@ -269,7 +279,7 @@ state_begin_full(Run *run)
 		.state_id = state->id,
 		.params = state->params,
 		.outline = graph_outline(run->graph),
-		.unfinished = run->locked,
+		.unfinished = run->state->locked,
 		.delivered = state->baseline && state->baseline->delivered,
 		.spares = state->spares,
 	};
@@ -280,31 +290,31 @@ state_begin_full(Run *run)
 		baseline.delivered |= ((const Baseline *) lfirst(cell))->delivered;
 		state_drop(graph, ((const Baseline *) lfirst(cell))->state_id);
 	}
-	if (run->locked && state->baseline)
+	if (run->state->locked && state->baseline)
 		state_forget(graph, state->id);
 	state_store_baseline(graph, run->record.run_id, &baseline);
 }
 
 /* The records of a phase have flowed. */
 void
-state_end_phase(const Flow *flow)
+state_end_phase(const GraphExecState *estate)
 {
-	Run *run = flow->run;
+	Run *run = estate->run;
 	ListCell *cell;
 
-	if (!run->locked)
+	if (!run->state->locked)
 		return;
-	state_params_check_new_value(flow);
+	state_params_check_new_value(estate);
 	mark_transaction(run);
-	foreach(cell, flow->active)
+	foreach(cell, estate->active)
 	{
-		const Instance *instance = lfirst(cell);
+		const NodeState *nstate = lfirst(cell);
 
-		if (instance->op->kind == SLUICE_CONSUMER && run->incremental_sources[instance->plan->id] &&
-			counts_passed(instance->counts) > 0)
+		if (nstate->op->kind == SLUICE_CONSUMER && run->state->incremental_sources[nstate->plan->id] &&
+			counts_passed(nstate->counts) > 0)
 		{
-			if (run->in_crew)
-				run->owed.delivery = true;
+			if (run->in_parallel_worker)
+				run->state->deferred_delivery = true;
 			else
 				state_note_delivery(run->record.graph->name, run->state->id);
 			return;
@@ -316,17 +326,17 @@ state_end_phase(const Flow *flow)
 void
 state_end_item(Run *run)
 {
-	if (run->locked)
+	if (run->state->locked)
 		mark_transaction(run);
 }
 
 void
 state_end_run(Run *run)
 {
-	if (!run->locked)
+	if (!run->state->locked)
 		return;
 	mark_transaction(run);
-	if (run->rebuilding && run->nfailed == 0)
+	if (run->state->rebuilding && run->counts->nfailed == 0)
 		state_finish_full(run->record.graph->name, run->state->id);
 }
 
@@ -335,18 +345,25 @@ state_end_run(Run *run)
  * they have in common only in their turn to commit, so as not to wait for each other.
  */
 void
-state_settle(Run *run)
+state_write_deferred(Run *run)
 {
 	ListCell *cell;
 
-	if (!run->locked)
+	if (!run->state->locked)
 		return;
 	state_touch_graph(run->record.graph);
 	save_params(run);
-	if (run->owed.delivery)
+	if (run->state->deferred_delivery)
 		state_note_delivery(run->record.graph->name, run->state->id);
-	foreach(cell, run->owed.claims)
+	foreach(cell, run->state->deferred_tables)
 		state_claim(run->record.graph->name, run->state->id, lfirst_oid(cell), run->record.run_id);
+}
+
+void
+state_forget_deferred(Run *run)
+{
+	run->state->deferred_delivery = false;
+	run->state->deferred_tables = NIL;
 }
 
 /* MERGED state_params.c: Which parameters affect data, so that a graph's state is kept by their values.
@@ -359,7 +376,7 @@ state_settle(Run *run)
  * a call of sluice.param(), so those are noted as the nodes make them. */
 
 /* Of those among these names that the graph declares.  As text, 1 and "1" are one value. */
-Jsonb *
+static Jsonb *
 state_params_values(const Run *run, List *names)
 {
 	Jsonb *values = doc_parse("{}");
@@ -379,7 +396,7 @@ state_params_values(const Run *run, List *names)
 }
 
 /* The name of an output file does not count, since each run's increment needs another. */
-List *
+static List *
 state_params_in_templates(const GraphNode *node)
 {
 	List *names = NIL;
@@ -659,35 +676,35 @@ other_value_has_delivered(const Run *run, const NodeTraits *traits)
  * what it does.  If a new value starts from the beginning and no node drops a
  * record, then those that another value has delivered are being appended again.
  */
-void
-state_params_check_new_value(const Flow *flow)
+static void
+state_params_check_new_value(const GraphExecState *estate)
 {
-	Run *run = flow->run;
+	Run *run = estate->run;
 	ListCell *cell;
 
 	if (run->record.mode_reason == NULL || run->state->baseline != NULL || run->state->is_first)
 		return;
-	foreach(cell, flow->active)
+	foreach(cell, estate->active)
 	{
-		const Instance *instance = lfirst(cell);
+		const NodeState *nstate = lfirst(cell);
 
-		for (int input = 0; instance->plan->outputs != NIL && input < list_length(instance->plan->inputs); input++)
-			if (instance->counts[input].dropped > 0)
+		for (int input = 0; nstate->plan->outputs != NIL && input < list_length(nstate->plan->inputs); input++)
+			if (nstate->counts[input].dropped > 0)
 				return;
 	}
-	foreach(cell, flow->active)
+	foreach(cell, estate->active)
 	{
-		const Instance *instance = lfirst(cell);
-		const NodeTraits *traits = &run->state->nodes[instance->plan->id];
+		const NodeState *nstate = lfirst(cell);
+		const NodeTraits *traits = &run->state->nodes[nstate->plan->id];
 
-		if (!instance->op->keeps_state || instance->op->kind != SLUICE_TRANSFORM || !traits->feeds_append ||
-			traits->params_seen == NIL || instance->counts->in == 0 || !other_value_has_delivered(run, traits))
+		if (!nstate->op->keeps_state || nstate->op->kind != SLUICE_TRANSFORM || !traits->feeds_append ||
+			traits->params_seen == NIL || nstate->counts->in == 0 || !other_value_has_delivered(run, traits))
 			continue;
-		run->blame.node = instance->plan->name;
+		run->error_location.node = nstate->plan->name;
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("a new value of a parameter would append again what node \"%s\" has already delivered",
-				   run->incremental_sources[instance->plan->id]->name),
+				   run->state->incremental_sources[nstate->plan->id]->name),
 			errdetail("The function reads the parameter, so each of its values has a state of its own."),
 			errhint(
 				"If the value is only a label, add it as a column in a \"map\", or use \"run_id\". If each value is to get all records, make its first run with mode => 'full'."));
@@ -702,26 +719,26 @@ void
 state_note_param(Run *run, const char *name)
 {
 	RunState *state = run->state;
-	const Instance *instance = run->flow ? run->flow->current : NULL;
+	const NodeState *nstate = run->estate ? run->estate->current : NULL;
 	NodeTraits *traits;
 	MemoryContext caller;
 	ListCell *cell;
 
 	/* A node that is only asked a question before the run has no phase. */
-	if (instance == NULL || !run->locked || run->flow->phase < 0 || instance->op->kind == SLUICE_CONSUMER)
+	if (nstate == NULL || !run->state->locked || run->estate->phase < 0 || nstate->op->kind == SLUICE_CONSUMER)
 		return;
-	traits = &state->nodes[instance->plan->id];
+	traits = &state->nodes[nstate->plan->id];
 	if (!traits->affects_state)
 		return;
 	foreach(cell, traits->params_seen)
 		if (strcmp(lfirst(cell), name) == 0)
 			return;
-	if (doc_field(instance->flow->params, name) == NULL)
+	if (doc_field(nstate->estate->params, name) == NULL)
 		return;
 
 	caller = MemoryContextSwitchTo(run->context);
 	if (doc_field(run->graph->params, name) != NULL && doc_field(state->params, name) == NULL &&
-		!is_label(run->graph, instance->plan, name))
+		!is_label(run->graph, nstate->plan, name))
 	{
 		state->params = state_params_values(run, lappend(doc_keys(state->params), pstrdup(name)));
 		state->params_grew = true;

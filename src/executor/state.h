@@ -1,11 +1,12 @@
 /*
  * state.h
- *	  What mode.c, state.c and state_params.c share about a run's state.
+ *	  What a stored graph remembers from run to run, and whether a run is full or incremental.
  */
 #ifndef SLUICE_STATE_H
 #define SLUICE_STATE_H
 
-#include "executor/engine.h"
+#include "catalog/graphs.h"
+#include "executor/graph_exec.h"
 
 typedef struct NodeTraits
 {
@@ -27,7 +28,8 @@ typedef struct NodeTraits
 
 typedef struct RunState
 {
-	NodeTraits *nodes; /* by GraphNode.id */
+	const GraphNode **incremental_sources; /* see graph_sources_with() */
+	NodeTraits *nodes;					   /* by GraphNode.id */
 	bool has_state;
 
 	/* The parameters that the state is kept by, with their values as text. */
@@ -39,6 +41,14 @@ typedef struct RunState
 	bool is_first;		/* no run has left one for any values */
 	List *rivals;		/* other Baselines that fit the run's values, since the graph has lost a parameter */
 	bool spares;		/* see Baseline */
+
+	bool rebuilding;		 /* see SluiceNode */
+	bool locked;			 /* no other run of the graph can start */
+	TransactionId marked_by; /* the last transaction that has updated the graph's row */
+
+	/* What a parallel worker has put off until its turn to commit; see state_write_deferred(). */
+	bool deferred_delivery;
+	List *deferred_tables; /* of Oids, in TopTransactionContext */
 } RunState;
 
 static inline bool
@@ -47,16 +57,34 @@ replaces_on_full(SluiceWriting writing)
 	return writing == SLUICE_REPLACES_ON_FULL || writing == SLUICE_APPENDS_UNTIL_FULL;
 }
 
-/* state.c */
+/* mode.c */
+extern void mode_decide(Run *run);
+extern void mode_follow(Run *run);
+extern bool mode_may_replace(Run *run, const GraphNode *node);
+
+/* state.c, for mode.c */
+extern bool state_is_saved(const Run *run);
+extern void state_lock(Run *run);
 extern void state_find(Run *run);
 extern void state_resume(Run *run);
 extern void state_begin_full(Run *run);
 extern List *state_others_in_table(const Run *run, const GraphNode *writer);
-
-/* state_params.c */
 extern void state_params_survey(Run *run);
-extern void state_params_check_new_value(const Flow *flow);
-extern Jsonb *state_params_values(const Run *run, List *names);
-extern List *state_params_in_templates(const GraphNode *node);
+
+/* state.c, for the nodes */
+extern void state_describe(NodeState *nstate);
+extern Jsonb *state_get(SluiceNode *node);
+extern void state_set(SluiceNode *node, Jsonb *state);
+extern bool state_claim_table(SluiceNode *node, Oid table);
+extern void state_note_param(Run *run, const char *name);
+
+/* state.c, as the run proceeds */
+extern void state_create(Run *run);
+extern void state_end_phase(const GraphExecState *estate);
+extern void state_end_item(Run *run);
+extern void state_end_run(Run *run);
+extern void state_unlock(Run *run);
+extern void state_write_deferred(Run *run);
+extern void state_forget_deferred(Run *run);
 
 #endif /* SLUICE_STATE_H */

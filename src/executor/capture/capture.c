@@ -18,6 +18,7 @@
 #include "core/batch.h"
 #include "core/columns.h"
 #include "executor/capture/capture.h"
+#include "executor/capture/capture_buffer.h"
 #include "expr/analyze.h"
 #include "expr/program.h"
 #include "settings.h"
@@ -29,15 +30,28 @@
  * Whatever may call a user's code runs read-only and is undone, and its errors
  * become one warning. */
 
+typedef struct Capture
+{
+	Run *run;
+	const GraphEdge *plan;
+	DebugSettings settings;
+	Keeper *keeper;
+	List *layouts;			   /* each distinct TupleDesc that the edge has had */
+	TupleDesc encoded_columns; /* of a record that is already jsonb */
+	int64 position;			   /* of the latest record */
+	bool warned;
+	Spool *spool; /* while storing */
+} Capture;
+
 /* A capture as one flow's edge feeds it. */
-struct Probe
+typedef struct EdgeCapture
 {
 	Capture *capture;
-	Edge *edge;
+	EdgeState *edge;
 	TupleDesc layout;
 	bool encodes_at_once;
 	Expr *condition;
-};
+} EdgeCapture;
 
 typedef struct Harmless
 {
@@ -48,7 +62,7 @@ typedef struct Harmless
 
 typedef struct Test
 {
-	const Probe *probe;
+	const EdgeCapture *probe;
 	const SluiceBatch *batch;
 	int next;
 	bool *matches;
@@ -94,7 +108,7 @@ do_harmlessly(Capture *capture, GuardedWork work, void *arg)
 /* ------------------------------------------------------------- setting up */
 
 void
-debug_open(Run *run)
+capture_create(Run *run)
 {
 	int nedges = list_length(run->graph->edges);
 	Size budget = Min((Size) 2 * SLUICE_BATCH_BYTES, (Size) memory_limit_kb * 1024 / 8 / Max(nedges, 1));
@@ -121,7 +135,7 @@ debug_open(Run *run)
 	}
 }
 
-TupleDesc
+static TupleDesc
 capture_layout(Capture *capture, TupleDesc columns)
 {
 	TupleDesc layout = CreateTemplateTupleDesc(columns->natts);
@@ -163,7 +177,7 @@ may_hold_rows(TupleDesc layout)
 }
 
 static Expr *
-analyze_where(const Edge *edge, const char *where)
+analyze_where(const EdgeState *edge, const char *where)
 {
 	SluiceInput input = {.name = edge->plan->alias, .columns = edge->columns};
 
@@ -173,7 +187,7 @@ analyze_where(const Edge *edge, const char *where)
 static void
 analyze_probe(void *arg)
 {
-	Probe *probe = arg;
+	EdgeCapture *probe = arg;
 
 	probe->condition = analyze_where(probe->edge, probe->capture->settings.where);
 }
@@ -185,34 +199,34 @@ analyze_probe(void *arg)
 static bool
 is_strict(const Run *run, const GraphEdge *plan)
 {
-	return run->checking || (plan->to->iterator == NULL && !run->original &&
+	return run->checking || (plan->to->iterator == NULL && !run_is_replay(run) &&
 							 (plan->debug->requested || run->record.graph->name == NULL));
 }
 
 /* Once the edge's columns are known. */
 void
-debug_attach(Edge *edge)
+capture_attach(EdgeState *edge)
 {
-	Flow *flow = edge->to->flow;
+	GraphExecState *estate = edge->to->estate;
 	const GraphEdge *plan = edge->plan;
-	Capture *capture = flow->run->captures[plan->id];
-	Probe *probe;
+	Capture *capture = estate->run->captures[plan->id];
+	EdgeCapture *probe;
 
-	if (edge->columns && plan->debug && plan->debug->where && (capture || flow->run->checking) &&
-		is_strict(flow->run, plan))
+	if (edge->columns && plan->debug && plan->debug->where && (capture || estate->run->checking) &&
+		is_strict(estate->run, plan))
 	{
-		flow->current_edge = plan;
+		estate->current_edge = plan;
 		analyze_where(edge, plan->debug->where);
-		flow->current_edge = NULL;
+		estate->current_edge = NULL;
 	}
 	if (capture == NULL || edge->columns == NULL || plan->to->skipped)
 		return;
 
-	probe = palloc(sizeof(Probe));
-	*probe = (Probe){.capture = capture, .edge = edge, .layout = capture_layout(capture, edge->columns)};
+	probe = palloc(sizeof(EdgeCapture));
+	*probe = (EdgeCapture){.capture = capture, .edge = edge, .layout = capture_layout(capture, edge->columns)};
 	probe->encodes_at_once = may_hold_rows(probe->layout);
 	if (capture->settings.where == NULL || do_harmlessly(capture, analyze_probe, probe))
-		edge->probe = probe;
+		edge->capture = probe;
 }
 
 /* -------------------------------------------------------------- capturing */
@@ -245,7 +259,7 @@ test_rows(void *arg)
 
 /* The records that meet the condition, if there is one. */
 static SluiceBatch *
-matching_records(const Probe *probe, const SluiceBatch *batch)
+matching_records(const EdgeCapture *probe, const SluiceBatch *batch)
 {
 	Test test = {.probe = probe, .batch = batch, .matches = palloc0(batch->nrows * sizeof(bool))};
 	SluiceBatch *records = batch_create(batch->ncolumns, batch->nrows);
@@ -282,7 +296,7 @@ encode_rows(void *arg)
 	}
 }
 
-Sheaf
+static Sheaf
 capture_encode(Capture *capture, const Sheaf *sheaf)
 {
 	Encoding encoding = {.sheaf = sheaf};
@@ -295,7 +309,7 @@ capture_encode(Capture *capture, const Sheaf *sheaf)
 }
 
 static void
-offer_by_source(const Probe *probe, const SluiceBatch *records)
+offer_by_source(const EdgeCapture *probe, const SluiceBatch *records)
 {
 	for (int first = 0, end = 0; first < records->nrows; first = end)
 	{
@@ -313,8 +327,9 @@ offer_by_source(const Probe *probe, const SluiceBatch *records)
 
 /* It leaves its working memory in the current context. */
 void
-debug_capture(const Probe *probe, const SluiceBatch *batch)
+capture_batch(const EdgeState *edge, const SluiceBatch *batch)
 {
+	const EdgeCapture *probe = edge->capture;
 	Capture *capture = probe->capture;
 	SluiceBatch numbered = *batch;
 	int64 position = capture->position;
@@ -348,7 +363,7 @@ store_sheaf(const Sheaf *sheaf, void *arg)
 }
 
 bool
-debug_is_torn(const Run *run)
+capture_write_failed(const Run *run)
 {
 	for (int id = 0; id < list_length(run->graph->edges); id++)
 		if (run->captures[id] && keeper_is_torn(run->captures[id]->keeper))
@@ -358,7 +373,7 @@ debug_is_torn(const Run *run)
 
 /* After the run's subtransaction, and its row. */
 void
-debug_store(const Run *run)
+capture_store(const Run *run)
 {
 	for (int id = 0; id < list_length(run->graph->edges); id++)
 	{
@@ -375,11 +390,14 @@ debug_store(const Run *run)
 }
 
 void
-debug_close(const Run *run)
+capture_reset(const Run *run)
 {
 	for (int id = 0; id < list_length(run->graph->edges); id++)
 		if (run->captures[id])
+		{
 			keeper_release(run->captures[id]->keeper);
+			run->captures[id]->position = 0;
+		}
 }
 
 /* MERGED debug_crew.c */
@@ -432,7 +450,7 @@ send_sheaf(const Sheaf *sheaf, void *arg)
 }
 
 void
-debug_send(const Run *run, shm_mq_handle *queue)
+capture_send(const Run *run, shm_mq_handle *queue)
 {
 	for (int id = 0; id < list_length(run->graph->edges); id++)
 	{
@@ -449,18 +467,9 @@ debug_send(const Run *run, shm_mq_handle *queue)
 	}
 }
 
-void
-debug_forget(const Run *run)
-{
-	debug_close(run);
-	for (int id = 0; id < list_length(run->graph->edges); id++)
-		if (run->captures[id])
-			run->captures[id]->position = 0;
-}
-
 /* "offset" keeps, for one member, where the positions of its current edge begin. */
 void
-debug_receive(const Run *run, void *message, Size length, int64 *offset)
+capture_receive(const Run *run, void *message, Size length, int64 *offset)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice debug note", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);

@@ -1,30 +1,23 @@
 /*
  * capture.h
- *	  What debug.c and debug_crew.c share.
+ *	  Capture the records that pass a debugged edge.
  */
 #ifndef SLUICE_CAPTURE_H
 #define SLUICE_CAPTURE_H
 
-#include "executor/capture/capture_buffer.h"
-#include "executor/engine.h"
+#include "storage/shm_mq.h"
 
-struct Capture
-{
-	Run *run;
-	const GraphEdge *plan;
-	DebugSettings settings;
-	Keeper *keeper;
-	List *layouts;			   /* each distinct TupleDesc that the edge has had */
-	TupleDesc encoded_columns; /* of a record that is already jsonb */
-	int64 position;			   /* of the latest record */
-	bool warned;
-	Spool *spool; /* while storing */
-};
+#include "executor/graph_exec.h"
 
-/* The capture's own copy of some columns, without their domains, which may be gone by the end of the run. */
-extern TupleDesc capture_layout(Capture *capture, TupleDesc columns);
+extern void capture_create(Run *run);
+extern void capture_attach(EdgeState *edge);
+extern void capture_batch(const EdgeState *edge, const SluiceBatch *batch);
+extern bool capture_write_failed(const Run *run);
+extern void capture_store(const Run *run);
+extern void capture_reset(const Run *run);
 
-/* The records as jsonb, unless they are already. */
-extern Sheaf capture_encode(Capture *capture, const Sheaf *sheaf);
+/* A parallel worker sends what it has captured to its leader. */
+extern void capture_send(const Run *run, shm_mq_handle *queue);
+extern void capture_receive(const Run *run, void *message, Size length, int64 *offset);
 
 #endif /* SLUICE_CAPTURE_H */

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -21,7 +22,12 @@
 
 #include "core/batch.h"
 #include "core/transaction.h"
+#include "executor/capture/capture.h"
+#include "executor/commits.h"
+#include "executor/counts.h"
 #include "executor/parallel/parallel_leader.h"
+#include "executor/reject.h"
+#include "executor/state.h"
 #include "settings.h"
 
 /* A round ends at either. */
@@ -83,13 +89,23 @@ links_iterations(Run *run, const GraphNode *node)
 	return node->op->kind == SLUICE_CONSUMER && !node_needs_item(run, node);
 }
 
+/* Is it an error that only the work of another member may have caused?  Two may create one table. */
 bool
-crew_is_possible(const Instance *iterator)
+crew_error_is_conflict(const ErrorData *error)
 {
-	Run *run = iterator->flow->run;
+	int code = error->sqlerrcode;
+
+	return ERRCODE_TO_CATEGORY(code) == ERRCODE_TRANSACTION_ROLLBACK || code == ERRCODE_UNIQUE_VIOLATION ||
+		   code == ERRCODE_DUPLICATE_TABLE || code == ERRCODE_DUPLICATE_OBJECT;
+}
+
+bool
+crew_is_possible(const NodeState *iterator)
+{
+	Run *run = iterator->estate->run;
 	ListCell *cell;
 
-	if (iterator->plan->workers < 2 || run->staffing == NULL || !commits_are_free(iterator))
+	if (iterator->plan->workers < 2 || run->staffing == NULL || !commits_allowed(iterator))
 		return false;
 	if (iterator->op->item_done && (iterator->op->pack_item == NULL || iterator->node.ninputs > 0))
 		return false;
@@ -115,9 +131,9 @@ append_datum(StringInfo packed, Datum value, bool isnull, bool byval, int length
 }
 
 static void
-pack_item(Instance *iterator, const SluiceBatch *item, StringInfo packed)
+pack_item(NodeState *iterator, const SluiceBatch *item, StringInfo packed)
 {
-	Call call = instance_enter(iterator, iterator->node.batch_context);
+	NodeCall call = node_enter(iterator, iterator->node.batch_context);
 	bytea *private = iterator->op->pack_item ? iterator->op->pack_item(&iterator->node, item) : NULL;
 
 	for (int column = 0; column < item->ncolumns; column++)
@@ -127,12 +143,12 @@ pack_item(Instance *iterator, const SluiceBatch *item, StringInfo packed)
 		append_datum(packed, item->values[column], item->nulls[column], attribute->attbyval, attribute->attlen);
 	}
 	append_datum(packed, PointerGetDatum(private), private == NULL, false, -1);
-	instance_leave(iterator, &call);
+	node_leave(iterator, &call);
 }
 
 /* Move the next items to "round", and return how many. */
 static int
-take_round(Instance *iterator, Queue *round, Ticket *tickets, StringInfo packed)
+take_round(NodeState *iterator, Queue *round, Ticket *tickets, StringInfo packed)
 {
 	Queue *items = iterator->items->held;
 	int count = 0;
@@ -156,7 +172,7 @@ part(const Crew *crew, CrewPart key)
 
 /* Leaves the crew without a segment if the server has none to spare. */
 static void
-create_segment(Crew *crew, const Instance *iterator, int nseats, const Ticket *tickets, int nitems,
+create_segment(Crew *crew, const NodeState *iterator, int nseats, const Ticket *tickets, int nitems,
 			   const StringInfoData *packed)
 {
 	Run *run = crew->run;
@@ -187,10 +203,10 @@ create_segment(Crew *crew, const Instance *iterator, int nseats, const Ticket *t
 		.database = MyDatabaseId,
 		.run_id = run->record.run_id,
 		.iterator = iterator->plan->id,
-		.rebuilding = run->rebuilding,
-		.locked = run->locked,
+		.rebuilding = run->state->rebuilding,
+		.locked = run->state->locked,
 		.nitems = nitems,
-		.standing = {.niterations = run->niterations, .last_reject = run->rejects->last_id},
+		.standing = {.niterations = run->counts->niterations, .last_reject = run->rejects->last_id},
 	};
 	SpinLockInit(&crew->board->mutex);
 	counts_pack(run, part(crew, CREW_TOTALS));
@@ -225,10 +241,10 @@ adopt_totals(Crew *crew)
 	Standing standing = board_read(crew->board, part(crew, CREW_TOTALS), crew->totals, counts_packed_length(run));
 
 	counts_unpack(run, crew->totals);
-	run->niterations = standing.niterations;
+	run->counts->niterations = standing.niterations;
 	run->rejects->last_id = standing.last_reject;
-	if (run->first_failure == NULL && standing.first_failure[0] != '\0')
-		run->first_failure = MemoryContextStrdup(run->context, standing.first_failure);
+	if (run->counts->first_failure == NULL && standing.first_failure[0] != '\0')
+		run->counts->first_failure = MemoryContextStrdup(run->context, standing.first_failure);
 }
 
 /* Take what a member has sent, and return whether it is still there. */
@@ -243,7 +259,7 @@ attend(Crew *crew, int number)
 	void *message;
 
 	while (shm_mq_receive(hand->queue, &length, &message, true) == SHM_MQ_SUCCESS)
-		debug_receive(crew->run, message, length, &hand->debug_offset);
+		capture_receive(crew->run, message, length, &hand->debug_offset);
 	if (!stopped)
 		return true;
 
@@ -267,7 +283,7 @@ wait_for_blocked_member(const Crew *crew)
 {
 	LOCKTAG graph = lock_tag_named(LOCK_GRAPH, crew->run->record.graph->name);
 
-	if (!crew->run->locked || !LockHasWaiters(&graph, ExclusiveLock, true))
+	if (!crew->run->state->locked || !LockHasWaiters(&graph, ExclusiveLock, true))
 		return;
 	for (int number = 0; number < crew->size; number++)
 	{
@@ -326,16 +342,18 @@ dismiss(int code, Datum arg)
 	{
 		adopt_totals(crew);
 		commits_note(crew->run);
-		renumber_skip_cached_ids();
+
+		/* The reject ids that this process has cached may be lower than those that the workers have used. */
+		ResetSequenceCaches();
 	}
 	RESUME_INTERRUPTS();
 }
 
 static void
-employ(Crew *crew, const Instance *iterator, int wanted, const Ticket *tickets, int nitems,
+employ(Crew *crew, const NodeState *iterator, int wanted, const Ticket *tickets, int nitems,
 	   const StringInfoData *packed)
 {
-	crew->run = iterator->flow->run;
+	crew->run = iterator->estate->run;
 	crew->totals = palloc(counts_packed_length(crew->run) * sizeof(int64));
 	crew->hands = palloc0(wanted * sizeof(Hand));
 
@@ -360,9 +378,9 @@ employ(Crew *crew, const Instance *iterator, int wanted, const Ticket *tickets, 
  * The result is in the current memory context, and outlives commits.
  */
 Round
-crew_do_round(Instance *iterator)
+crew_do_round(NodeState *iterator)
 {
-	Run *run = iterator->flow->run;
+	Run *run = iterator->estate->run;
 	ResourceOwner owner = CurrentResourceOwner;
 	Ticket *tickets = palloc(ROUND_ITEMS * sizeof(Ticket));
 	Crew *crew = palloc0(sizeof(Crew));
@@ -383,7 +401,7 @@ crew_do_round(Instance *iterator)
 		return round;
 
 	/* The members must see all that the run has done, and wait for none of its locks. */
-	commits_before_crew(iterator);
+	commits_before_workers(iterator);
 
 	employ(crew, iterator, wanted, tickets, nitems, &packed);
 	if (crew->segment == NULL)
@@ -392,7 +410,7 @@ crew_do_round(Instance *iterator)
 	for (int item = 0; item < nitems; item++)
 		round.done[item] = ((Ticket *) part(crew, CREW_TICKETS))[item].committed;
 	foreach(cell, run->graph->nodes)
-		run->took_part[((GraphNode *) lfirst(cell))->id] |= is_inside(lfirst(cell), iterator->plan);
+		run->counts->took_part[((GraphNode *) lfirst(cell))->id] |= is_inside(lfirst(cell), iterator->plan);
 	dsm_detach(crew->segment);
 	return round;
 }

@@ -11,7 +11,7 @@
 #include "storage/shm_toc.h"
 #include "storage/spin.h"
 
-#include "executor/engine.h"
+#include "executor/graph_exec.h"
 
 #define CREW_MAGIC 0x51C3C4E7
 #define CREW_QUEUE_BYTES ((Size) 64 * 1024)
@@ -63,6 +63,17 @@ typedef struct Ticket
 	SluiceOrigin origin;
 	bool committed;
 } Ticket;
+
+/* Items that were offered to a crew. */
+typedef struct Round
+{
+	Queue *items;
+	bool *done; /* for each of them */
+} Round;
+
+extern bool crew_is_possible(const NodeState *iterator);
+extern Round crew_do_round(NodeState *iterator);
+extern bool crew_error_is_conflict(const ErrorData *error);
 
 /* A consistent copy of the totals. */
 static inline Standing

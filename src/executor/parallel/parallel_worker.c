@@ -21,7 +21,11 @@
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/transaction.h"
-#include "executor/engine.h"
+#include "executor/capture/capture.h"
+#include "executor/commits.h"
+#include "executor/counts.h"
+#include "executor/reject.h"
+#include "executor/state.h"
 #include "executor/parallel/parallel_leader.h"
 
 /* MERGED renumber.c: Give the iterations and rejects of a crew's member their final numbers.
@@ -60,13 +64,6 @@ typedef struct Rewrite
 	int ncolumns;
 	Renumber *by_column; /* NULL for one that stays */
 } Rewrite;
-
-/* The id of the latest reject, or in a member its position. */
-int64
-renumber_last_reject(const Run *run)
-{
-	return run->in_crew ? run->nrejects - run->others.rows_rejected : run->rejects->last_id;
-}
 
 static int64
 id_at(Numbering *numbering, int64 position)
@@ -127,35 +124,35 @@ renumber_spool(Numbering *numbering, Spool *spool, const Rule *rules)
 	Rewrite rewrite = {numbering, columns->natts, palloc0(columns->natts * sizeof(Renumber))};
 
 	for (const Rule *rule = rules; rule->column; rule++)
-		rewrite.by_column[columns_find(columns, rule->column)] = rule->renumber;
+		if (columns_find(columns, rule->column) >= 0)
+			rewrite.by_column[columns_find(columns, rule->column)] = rule->renumber;
 	spool_rewrite(spool, renumber_row, &rewrite);
 }
 
-/* Each process caches some ids, which may be lower than those that another has used. */
-void
-renumber_skip_cached_ids(void)
-{
-	ResetSequenceCaches();
-}
-
 /* The arguments are the highest numbers that the run has committed. */
-void
+static void
 renumber_after(Run *run, int64 last_iteration, int64 last_reject)
 {
-	static const Rule for_rejects[] = {{"reject_id", next_id}, {NULL}};
-	static const Rule for_saved[] = {{"iteration", shift_iteration}, {NULL}};
-	static const Rule for_iterations[] = {
-		{"iteration", shift_iteration},			{"parent", shift_iteration}, {"last_nested", shift_iteration},
-		{"first_reject_id", id_after_previous}, {"last_reject_id", id_at},	 {NULL},
+	static const Rule rules[] = {
+		{"reject_id", next_id},
+		{"iteration", shift_iteration},
+		{"parent", shift_iteration},
+		{"last_nested", shift_iteration},
+		{"first_reject_id", id_after_previous},
+		{"last_reject_id", id_at},
+		{NULL},
 	};
 	Numbering numbering = {.run = run, .last_iteration = last_iteration, .last_reject = last_reject};
+	ListCell *cell;
 
-	renumber_skip_cached_ids();
-	renumber_spool(&numbering, run->rejects->spool, for_rejects);
-	renumber_spool(&numbering, run->iterations, for_iterations);
-	renumber_spool(&numbering, run->saved_sources, for_saved);
-	renumber_spool(&numbering, run->saved_nodes, for_saved);
-	run->niterations += last_iteration;
+	/* Each process caches some ids, which may be lower than those that another has used. */
+	ResetSequenceCaches();
+
+	/* The rejects must get their ids before the iterations refer to them. */
+	Assert(linitial(run->spools) == run->rejects->spool);
+	foreach(cell, run->spools)
+		renumber_spool(&numbering, lfirst(cell), rules);
+	run->counts->niterations += last_iteration;
 	run->rejects->last_id = id_at(&numbering, numbering.nrejects);
 }
 
@@ -164,7 +161,7 @@ renumber_after(Run *run, int64 last_iteration, int64 last_reject)
 typedef struct Member
 {
 	Run *run;
-	Instance *iterator;
+	NodeState *iterator;
 	Oid reject_table;
 
 	shm_toc *toc;
@@ -180,31 +177,21 @@ typedef struct Member
 	Standing standing;
 } Member;
 
-/* Is it an error that only the work of another member may have caused?  Two may create one table. */
-bool
-crew_error_is_conflict(const ErrorData *error)
-{
-	int code = error->sqlerrcode;
-
-	return ERRCODE_TO_CATEGORY(code) == ERRCODE_TRANSACTION_ROLLBACK || code == ERRCODE_UNIQUE_VIOLATION ||
-		   code == ERRCODE_DUPLICATE_TABLE || code == ERRCODE_DUPLICATE_OBJECT;
-}
-
 /* Once as the owner, since its options may name what only the owner can see. */
 static void
 open_iterator(void *arg)
 {
 	Member *member = arg;
-	Call call;
-	Instance *iterator =
-		instance_of(flow_enter_alone(member->run, list_nth(member->run->graph->nodes, member->board->iterator), &call));
+	NodeCall call;
+	NodeState *iterator =
+		node_state(node_enter_alone(member->run, list_nth(member->run->graph->nodes, member->board->iterator), &call));
 
 	if (iterator->op->item_done)
 		iterator->op->resolve(&iterator->node);
 	iterator->ports[0].columns = CreateTupleDescCopy(shm_toc_lookup(member->toc, CREW_COLUMNS, false));
 
 	/* Its flow stays open, as the outer one of every iteration. */
-	instance_leave(iterator, &call);
+	node_leave(iterator, &call);
 	member->iterator = iterator;
 }
 
@@ -236,16 +223,15 @@ start_afresh(Member *member)
 
 	board_read(member->board, member->totals, member->at_start, counts_packed_length(run));
 	counts_unpack(run, member->at_start);
-	run->niterations = run->rejects->last_id = 0;
-	run->first_failure = NULL;
+	run->counts->niterations = run->rejects->last_id = 0;
+	run->counts->first_failure = NULL;
 	run->record.reject_table = member->reject_table;
-	run->owed = (OwedState){0};
-	memset(run->targets, 0, list_length(run->graph->nodes) * sizeof(SavedTarget));
+	state_forget_deferred(run);
 	commits_clear_spools(run);
-	debug_forget(run);
+	capture_reset(run);
 
 	counts_total(run);
-	run->others = run->record;
+	run->counts->others = run->record;
 	progress_report_rows(run);
 }
 
@@ -253,7 +239,7 @@ static void
 iterate_as_owner(void *arg)
 {
 	Member *member = arg;
-	Instance *iterator = member->iterator;
+	NodeState *iterator = member->iterator;
 	SluiceBatch *item = batch_create(iterator->ports[0].columns->natts, 1);
 	char *packed = (char *) shm_toc_lookup(member->toc, CREW_ITEMS, false) + member->ticket->offset;
 	Datum private;
@@ -267,7 +253,7 @@ iterate_as_owner(void *arg)
 	if (!isnull)
 		iterator->op->unpack_item(&iterator->node, DatumGetByteaP(private));
 
-	run_apply_settings();
+	commits_apply_settings();
 	scope_do_item(iterator, item);
 }
 
@@ -319,15 +305,15 @@ commit_item(void *arg)
 				errmsg("the iteration would take the run past a limit on rejects"));
 
 	renumber_after(run, standing->niterations, standing->last_reject);
-	standing->niterations = run->niterations;
+	standing->niterations = run->counts->niterations;
 	standing->last_reject = run->rejects->last_id;
-	if (run->first_failure && standing->first_failure[0] == '\0')
-		strlcpy(
-			standing->first_failure, run->first_failure,
-			pg_mbcliplen(run->first_failure, (int) strlen(run->first_failure), sizeof(standing->first_failure) - 1) +
-				1);
+	if (run->counts->first_failure && standing->first_failure[0] == '\0')
+		strlcpy(standing->first_failure, run->counts->first_failure,
+				pg_mbcliplen(run->counts->first_failure, (int) strlen(run->counts->first_failure),
+							 sizeof(standing->first_failure) - 1) +
+					1);
 
-	state_settle(run);
+	state_write_deferred(run);
 	commits_store(run);
 	after_commit(publish, member);
 	transaction_commit();
@@ -346,11 +332,11 @@ attempt_item(Member *member)
 	if (error == NULL)
 	{
 		transaction_begin();
-		debug_send(run, member->queue);
+		capture_send(run, member->queue);
 	}
 	else
 	{
-		error = scope_unwind(run, member->iterator->flow, error);
+		error = scope_unwind(run, member->iterator->estate, error);
 		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		{
 			transaction_commit();
@@ -425,9 +411,9 @@ crew_serve(dsm_handle handle, int number, void (*connect)(Oid database))
 											  .mode = record->mode,
 											  .run_id = record->run_id},
 								true);
-	run->in_crew = true;
-	run->rebuilding = member.board->rebuilding;
-	run->locked = member.board->locked;
+	run->in_parallel_worker = true;
+	run->state->rebuilding = member.board->rebuilding;
+	run->state->locked = member.board->locked;
 	member.reject_table = record->reject_table;
 	member.at_start = palloc(counts_packed_length(run) * sizeof(int64));
 	member.at_commit = palloc(counts_packed_length(run) * sizeof(int64));

@@ -12,14 +12,41 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/replays.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/text.h"
-#include "executor/engine.h"
+#include "executor/counts.h"
+#include "executor/reject.h"
+#include "executor/replay/replay.h"
 #include "settings.h"
 
-/* MERGED replay.c */
+typedef struct ReplayState
+{
+	const RunRecord *original; /* the run whose rejects this one replays, or NULL */
+
+	/* What a later replay of this run will need. */
+	Spool *sources;
+	Spool *nodes;
+	SavedTarget *targets; /* by node: the last table that it wrote to, which is not yet in "nodes" */
+} ReplayState;
+
+struct ReplaySlice
+{
+	SavedIteration iteration; /* number 0 stands for the nodes outside all iterators */
+	List *inputs;			  /* a RejectingInput for each that has open rejects there */
+};
+
+void
+replay_create(Run *run, const RunRecord *original)
+{
+	run->replay = palloc(sizeof(ReplayState));
+	run->replay->original = original;
+	run->replay->sources = run_add_spool(run, spool_create_for("source_data"));
+	run->replay->nodes = run_add_spool(run, spool_create_for("node_data"));
+	run->replay->targets = palloc0(list_length(run->graph->nodes) * sizeof(SavedTarget));
+}
 
 static void
 refuse_run(const RunRecord *run, const char *reason, const char *hint)
@@ -67,44 +94,54 @@ replay_set_options(int64 run_id, Jsonb *options)
 	replays_store_definition(run_id, definition);
 }
 
-/* What stands of the original run, as if it were one iteration. */
-const SavedIteration *
-replay_whole_run(const Run *run)
+static SavedIteration
+whole_run(const Run *run)
 {
-	SavedIteration *whole = MemoryContextAllocZero(run->context, sizeof(SavedIteration));
-
-	whole->last_reject = run->original->committed_reject;
-	return whole;
+	return (SavedIteration){.last_reject = run->replay->original->committed_reject};
 }
 
 /* Of "before" and "after", those that this replay runs.  With no reject left to replay, it runs none. */
 void
-replay_choose_statements(Run *run, List **before, List **after)
+replay_begin(Run *run, List **before, List **after)
 {
 	bool chosen = graph_choose_statements(run->graph, "replay_runs", before, after);
+	SavedIteration whole = whole_run(run);
 
+	rejects_lock(run->replay->original);
 	if (chosen && *before == NIL && *after == NIL)
 		return;
-	if (rejects_find_open(run->original, replay_whole_run(run)) == NIL)
+	if (rejects_find_open(run->replay->original, &whole) == NIL)
 		*before = *after = NIL;
 	else if (!chosen)
 		refuse_run(
-			run->original, "Its graph does not say whether a replay runs \"before\" and \"after\".",
+			run->replay->original, "Its graph does not say whether a replay runs \"before\" and \"after\".",
 			psprintf(
 				"Choose \"neither\", \"before\", \"after\" or \"both\" with sluice.set_replay_options(%lld, '{\"replay_runs\": ...}'), "
 				"and give the graph the same key for its later runs.",
-				(long long) run->original->run_id));
+				(long long) run->replay->original->run_id));
+}
+
+bool
+replay_next_iteration(const NodeState *iterator, const ReplaySlice *outer, SavedIteration *saved)
+{
+	const RunRecord *original = iterator->estate->run->replay->original;
+
+	saved->number = Max(saved->number, outer->iteration.number);
+	return iterations_fetch_next(original->run_id, outer->iteration.number, iterator->node.name, saved) &&
+		   saved->number <= original->committed_iteration;
 }
 
 /* Before the flow has instances: cut its nodes down to what its own rejects need. */
-void
-replay_slice(Flow *flow, const GraphNode *iterator, List *members)
+ReplaySlice *
+replay_slice(Run *run, const GraphNode *iterator, const SavedIteration *saved)
 {
-	Run *run = flow->run;
+	ReplaySlice *slice = palloc0(sizeof(ReplaySlice));
+	List *members = graph_members(run->graph, iterator);
 	ListCell *cell;
 
+	slice->iteration = saved ? *saved : whole_run(run);
 	graph_clear_rejects(members);
-	foreach(cell, rejects_find_open(run->original, flow->replayed))
+	foreach(cell, rejects_find_open(run->replay->original, &slice->iteration))
 	{
 		RejectingInput *rejecting = lfirst(cell);
 		GraphNode *node = graph_find_node(run->graph, rejecting->node);
@@ -117,46 +154,39 @@ replay_slice(Flow *flow, const GraphNode *iterator, List *members)
 		if (node->iterator != iterator)
 			continue;
 		graph_add_rejects(node, rejecting->input);
-		flow->rejecting_inputs = lappend(flow->rejecting_inputs, rejecting);
+		slice->inputs = lappend(slice->inputs, rejecting);
 	}
 	graph_slice(members);
+	return slice;
 }
 
-/*
- * The source of a producer that does not run may be gone, so its old columns
- * stand in.  One that parses records takes them only for want of any others:
- * the cure for a reject may have been to change a column's type.
- */
-bool
-replay_recall_columns(Instance *producer)
-{
-	const RunRecord *original = producer->flow->run->original;
-	SluiceOutput *output = &producer->node.outputs[0];
-	char *columns;
-
-	if (original == NULL || !(producer->plan->skipped || producer->plan->replays))
-		return false;
-	columns = replays_fetch_columns(original->run_id, producer->flow->replayed->number, producer->node.name);
-	if (columns == NULL)
-		return false;
-
-	if (producer->op->reparse == NULL && producer->node.noutputs == 1)
-		output->columns = columns_parse(columns);
-	else if (output->suggested == NULL)
-		output->suggested = columns_parse(columns);
-	return output->columns != NULL;
-}
-
-/* After begin(), when each node holds whatever locks it takes. */
 void
-replay_check(Flow *flow)
+replay_recall_columns(GraphExecState *estate, const ReplaySlice *slice)
 {
 	ListCell *cell;
 
-	foreach(cell, flow->active)
+	foreach(cell, estate->members)
 	{
-		Instance *instance = lfirst(cell);
-		SluiceNode *node = &instance->node;
+		NodeState *nstate = lfirst(cell);
+		const GraphNode *plan = nstate->plan;
+
+		if (plan->phase == estate->phase && plan->op->kind == SLUICE_PRODUCER &&
+			(plan->skipped ? plan->lends_columns : plan->replays != NULL))
+			nstate->saved_columns =
+				replays_fetch_columns(estate->run->replay->original->run_id, slice->iteration.number, plan->name);
+	}
+}
+
+/* After begin(), when each node holds whatever locks it takes. */
+static void
+replay_check(GraphExecState *estate)
+{
+	ListCell *cell;
+
+	foreach(cell, estate->active)
+	{
+		NodeState *nstate = lfirst(cell);
+		SluiceNode *node = &nstate->node;
 		SluiceReplay *replay;
 		MemoryContext caller;
 		int64 later;
@@ -164,14 +194,14 @@ replay_check(Flow *flow)
 		if (node->replay == NULL)
 			continue;
 		if (node->replay_obstacle)
-			graph_refuse_replay(instance->plan->replays,
+			graph_refuse_replay(nstate->plan->replays,
 								psprintf("They cannot pass node \"%s\". %s", node->name, node->replay_obstacle));
 		if (!node->overwrites)
 			continue;
 		later = replays_later_writer(node->replay->first_run, node->target);
 		if (later != 0)
 			graph_refuse_replay(
-				instance->plan->replays,
+				nstate->plan->replays,
 				psprintf(
 					"Run %lld has since written to the table of node \"%s\", and older records must not undo that.",
 					(long long) later, node->name));
@@ -180,7 +210,7 @@ replay_check(Flow *flow)
 		replay->first_descriptions = replays_fetch_descriptions(replay->first_run, node->target, true);
 		replay->later_descriptions = replays_fetch_descriptions(replay->first_run, node->target, false);
 		MemoryContextSwitchTo(caller);
-		replay->may_insert = options_get(flow->run->graph->options, "replay_inserts")->boolean;
+		replay->may_insert = options_get(estate->run->graph->options, "replay_inserts")->boolean;
 		node->replay = replay;
 	}
 }
@@ -193,8 +223,9 @@ replay_check(Flow *flow)
 /* The rejects of one input. */
 typedef struct Feed
 {
-	Instance *instance;
-	Edge *edge; /* NULL for a producer */
+	int64 iteration; /* of the original run */
+	NodeState *nstate;
+	EdgeState *edge; /* NULL for a producer */
 	RejectScan *scan;
 	bool finished;
 	OpenReject next;
@@ -218,15 +249,17 @@ advance(Feed *feed)
 }
 
 static Feed *
-open_feed(Flow *flow, const RejectingInput *rejecting)
+open_feed(GraphExecState *estate, const ReplaySlice *slice, const RejectingInput *rejecting)
 {
-	Run *run = flow->run;
+	Run *run = estate->run;
 	Feed *feed = palloc0(sizeof(Feed));
 
-	feed->instance = flow->instances[graph_find_node(run->graph, rejecting->node)->id];
-	if (feed->instance->op->kind != SLUICE_PRODUCER)
-		feed->edge = feed->instance->inputs[rejecting->input];
-	feed->scan = rejects_take(run->original, flow->replayed, rejecting->node, rejecting->input, run->record.run_id);
+	feed->iteration = slice->iteration.number;
+	feed->nstate = estate->by_id[graph_find_node(run->graph, rejecting->node)->id];
+	if (feed->nstate->op->kind != SLUICE_PRODUCER)
+		feed->edge = feed->nstate->inputs[rejecting->input];
+	feed->scan =
+		rejects_take(run->replay->original, &slice->iteration, rejecting->node, rejecting->input, run->record.run_id);
 	feed->next_context = AllocSetContextCreate(CurrentMemoryContext, "sluice open reject", ALLOCSET_DEFAULT_SIZES);
 	advance(feed);
 	return feed;
@@ -292,30 +325,30 @@ take_stretch(List *feeds, Feed *feed, OpenReject *rejects)
 static const SavedSource *
 saved_source(Feed *feed, const char *name)
 {
-	const SluiceNode *node = &feed->instance->node;
-	const Flow *flow = feed->instance->flow;
+	const SluiceNode *node = &feed->nstate->node;
+	const GraphExecState *estate = feed->nstate->estate;
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
 
 	if (feed->saved == NULL || strcmp(feed->saved->name, name) != 0)
-		feed->saved = replays_fetch_source(flow->run->original->run_id, flow->replayed->number, node->name, name);
+		feed->saved = replays_fetch_source(estate->run->replay->original->run_id, feed->iteration, node->name, name);
 	MemoryContextSwitchTo(caller);
 	if (feed->saved == NULL)
-		graph_refuse_replay(feed->instance->plan, psprintf("The run did not save how to read source \"%s\".", name));
+		graph_refuse_replay(feed->nstate->plan, psprintf("The run did not save how to read source \"%s\".", name));
 	return feed->saved;
 }
 
 static void
 feed_raw(Feed *feed, const OpenReject *rejects, int count)
 {
-	Instance *instance = feed->instance;
+	NodeState *nstate = feed->nstate;
 	const SavedSource *source = saved_source(feed, rejects[0].source);
 	SluiceRawRecord *records = palloc(count * sizeof(SluiceRawRecord));
-	Call call = instance_enter(instance, instance->node.batch_context);
+	NodeCall call = node_enter(nstate, nstate->node.batch_context);
 
 	for (int i = 0; i < count; i++)
 		records[i] = (SluiceRawRecord){rejects[i].raw, rejects[i].raw_length, rejects[i].line, rejects[i].record_no};
-	instance->op->reparse(&instance->node, source->name, source->description, records, count);
-	instance_leave(instance, &call);
+	nstate->op->reparse(&nstate->node, source->name, source->description, records, count);
+	node_leave(nstate, &call);
 }
 
 /* ----------------------------------------------------------- from "record" */
@@ -337,13 +370,13 @@ source_named(Feed *feed, const char *name)
 	if (name[0] == '\0')
 		return 0;
 	if (feed->source == NULL || strcmp(feed->source->name, name) != 0)
-		feed->source = sluice_add_source(&feed->instance->node, name, NIL);
+		feed->source = sluice_add_source(&feed->nstate->node, name, NIL);
 	return feed->source->id;
 }
 
 /* An edge's cast rejects a record as it was before, which shows in keys that are not the edge's. */
 static bool
-is_uncast(const Edge *edge, Jsonb *record)
+is_uncast(const EdgeState *edge, Jsonb *record)
 {
 	return edge->cast && record && doc_type(record) == jbvObject &&
 		   !all_among(doc_keys(record), columns_names(edge->columns));
@@ -353,7 +386,7 @@ is_uncast(const Edge *edge, Jsonb *record)
 static int
 feed_records(Feed *feed, const OpenReject *rejects, int count)
 {
-	Edge *edge = feed->edge;
+	EdgeState *edge = feed->edge;
 	bool uncast = is_uncast(edge, rejects[0].record);
 	SluiceBatch *batch = batch_create(edge_columns(edge, uncast)->natts, count);
 	SluiceError *error = NULL;
@@ -372,26 +405,26 @@ feed_records(Feed *feed, const OpenReject *rejects, int count)
 			.line = reject->line,
 			.record_no = reject->record_no,
 			.source = source_named(feed, reject->source),
-			.key_was_missing = reject->found_no_row && feed->instance->node.overwrites,
+			.key_was_missing = reject->found_no_row && feed->nstate->node.overwrites,
 		};
 		batch->nrows += error == NULL;
 	}
 
-	feed->instance->flow->run->ninjected += done;
+	feed->nstate->estate->run->counts->ninjected += done;
 	if (batch->nrows > 0)
 		(uncast ? edge_deliver : edge_inject)(edge, batch);
 	if (error)
 	{
-		Call call = instance_enter(feed->instance, feed->instance->node.batch_context);
+		NodeCall call = node_enter(feed->nstate, feed->nstate->node.batch_context);
 
 		reject_unreadable(edge, rejects[done - 1].record, &batch->origins[done - 1], error);
-		instance_leave(feed->instance, &call);
+		node_leave(feed->nstate, &call);
 	}
 	return done;
 }
 
 void
-replay_feed(Flow *flow)
+replay_feed(GraphExecState *estate, const ReplaySlice *slice)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext stretch_context = AllocSetContextCreate(caller, "sluice replay", ALLOCSET_DEFAULT_SIZES);
@@ -401,12 +434,14 @@ replay_feed(Flow *flow)
 	Feed *feed;
 	ListCell *cell;
 
-	foreach(cell, flow->rejecting_inputs)
+	replay_check(estate);
+	dataflow_read_lookups(estate);
+	foreach(cell, slice->inputs)
 	{
 		const RejectingInput *rejecting = lfirst(cell);
 
-		if (graph_find_node(flow->run->graph, rejecting->node)->phase == flow->phase)
-			feeds = lappend(feeds, open_feed(flow, rejecting));
+		if (graph_find_node(estate->run->graph, rejecting->node)->phase == estate->phase)
+			feeds = lappend(feeds, open_feed(estate, slice, rejecting));
 	}
 
 	while ((feed = earliest(feeds)) != NULL)
@@ -447,7 +482,7 @@ needs_description(const Run *run, const GraphNode *node)
 		   !options_get(run->graph->options, "replay_inserts")->boolean;
 }
 
-/* Call this between instance_enter() and instance_leave(). */
+/* Call this between node_enter() and node_leave(). */
 static void
 describe_target(Run *run, SluiceNode *node, int64 records)
 {
@@ -456,11 +491,11 @@ describe_target(Run *run, SluiceNode *node, int64 records)
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	description = instance_of(node)->op->describe_target(
+	description = node_state(node)->op->describe_target(
 		node, Max(DESCRIBED_ROWS_MIN, Min(records * DESCRIBED_ROWS_PER_RECORD, affordable)));
 	PopActiveSnapshot();
 	if (description)
-		replays_add_description(run->saved_nodes, run->record.run_id, node->name, node->target, description);
+		replays_add_description(run->replay->nodes, run->record.run_id, node->name, node->target, description);
 }
 
 /*
@@ -472,46 +507,45 @@ replay_describe_targets(Run *run)
 {
 	ListCell *cell;
 
-	if (run->nrejects == run->nundone)
+	if (run->counts->nrejects == run->counts->nundone)
 		return;
 	counts_total(run);
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *plan = lfirst(cell);
 		SluiceNode *node;
-		Call call;
+		NodeCall call;
 
-		if (!needs_description(run, plan) || node_needs_item(run, plan) ||
-			(run->original ? !run->took_part[plan->id] : plan->skipped))
+		if (!needs_description(run, plan) || node_needs_item(run, plan) || !counts_include(run, plan))
 			continue;
-		node = flow_enter_alone(run, plan, &call);
+		node = node_enter_alone(run, plan, &call);
 		describe_target(run, node, run->record.rows_read);
-		if (OidIsValid(node->target) && counts_passed(&run->input_counts[plan->id][0]) > 0)
+		if (OidIsValid(node->target) && counts_passed(&run->counts->inputs[plan->id][0]) > 0)
 			replays_forget_descriptions(run->record.lineage.first_run, node->target);
-		flow_leave_alone(node, &call);
+		node_leave_alone(node, &call);
 	}
 }
 
 static void
 save_target(const Run *run, const GraphNode *node)
 {
-	if (OidIsValid(run->targets[node->id].relid))
-		replays_add_target(run->saved_nodes, run->record.run_id, node->name, &run->targets[node->id]);
+	if (OidIsValid(run->replay->targets[node->id].relid))
+		replays_add_target(run->replay->nodes, run->record.run_id, node->name, &run->replay->targets[node->id]);
 }
 
 /* Many iterations may write to one table, which is saved once. */
 static void
-note_target(const Instance *instance)
+note_target(const NodeState *nstate)
 {
-	const Run *run = instance->flow->run;
-	const SluiceNode *node = &instance->node;
-	SavedTarget *target = &run->targets[instance->plan->id];
+	const Run *run = nstate->estate->run;
+	const SluiceNode *node = &nstate->node;
+	SavedTarget *target = &run->replay->targets[nstate->plan->id];
 
-	if (!OidIsValid(node->target) || (counts_passed(&instance->counts[0]) == 0 && !node->emptied))
+	if (!OidIsValid(node->target) || (counts_passed(&nstate->counts[0]) == 0 && !node->emptied))
 		return;
 	if (target->relid != node->target)
 	{
-		save_target(run, instance->plan);
+		save_target(run, nstate->plan);
 		*target = (SavedTarget){.relid = node->target};
 	}
 	target->deleted |= node->deleted;
@@ -519,53 +553,55 @@ note_target(const Instance *instance)
 
 /* As a flow ends; as the run's owner, under whose search_path the names will be read again. */
 void
-replay_save(const Flow *flow)
+replay_save(const GraphExecState *estate)
 {
-	Run *run = flow->run;
-	bool has_rejects = run->nrejects > (run->iteration ? run->iteration->before.rows_rejected : 0);
+	Run *run = estate->run;
+	bool has_rejects = run->counts->nrejects > (run->iteration ? run->iteration->before.rows_rejected : 0);
 	ListCell *cell;
 
-	foreach(cell, flow->sources)
+	foreach(cell, estate->sources)
 	{
-		const Source *source = lfirst(cell);
+		const SourceState *source = lfirst(cell);
 
 		if (source->has_rejects)
-			replays_add_source(run->saved_sources, run->record.run_id, flow->iteration, &source->saved);
+			replays_add_source(run->replay->sources, run->record.run_id, estate->iteration,
+							   &(SavedSource){source->node, source->public.name, source->description});
 	}
-	foreach(cell, flow->members)
+	foreach(cell, estate->members)
 	{
-		Instance *instance = lfirst(cell);
-		TupleDesc columns = instance->ports[0].columns;
+		NodeState *nstate = lfirst(cell);
+		TupleDesc columns = nstate->ports[0].columns;
 
-		if (has_rejects && instance->op->kind == SLUICE_PRODUCER && columns != NULL && columns->natts > 0)
-			replays_add_columns(run->saved_nodes, run->record.run_id, flow->iteration, instance->node.name,
+		if (has_rejects && nstate->op->kind == SLUICE_PRODUCER && columns != NULL && columns->natts > 0)
+			replays_add_columns(run->replay->nodes, run->record.run_id, estate->iteration, nstate->node.name,
 								columns_format(columns));
-		note_target(instance);
-		if (has_rejects && OidIsValid(instance->node.target) && needs_description(run, instance->plan) &&
-			node_needs_item(run, instance->plan))
+		note_target(nstate);
+		if (has_rejects && OidIsValid(nstate->node.target) && needs_description(run, nstate->plan) &&
+			node_needs_item(run, nstate->plan))
 		{
-			Call call = instance_enter(instance, instance->node.batch_context);
+			NodeCall call = node_enter(nstate, nstate->node.batch_context);
 
 			counts_total(run);
-			describe_target(run, &instance->node, run->record.rows_read - run->iteration->before.rows_read);
-			instance_leave(instance, &call);
+			describe_target(run, &nstate->node, run->record.rows_read - run->iteration->before.rows_read);
+			node_leave(nstate, &call);
 		}
 	}
 }
 
-/* With writes that are to stand. */
 void
 replay_store(const Run *run)
 {
 	ListCell *cell;
 
 	foreach(cell, run->graph->nodes)
-	{
-		const GraphNode *node = lfirst(cell);
+		save_target(run, lfirst(cell));
+	replay_forget_targets(run);
+	spool_copy(run->replay->sources);
+	spool_copy(run->replay->nodes);
+}
 
-		save_target(run, node);
-		run->targets[node->id].relid = InvalidOid;
-	}
-	spool_copy(run->saved_sources);
-	spool_copy(run->saved_nodes);
+void
+replay_forget_targets(const Run *run)
+{
+	memset(run->replay->targets, 0, list_length(run->graph->nodes) * sizeof(SavedTarget));
 }
