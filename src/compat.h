@@ -26,6 +26,9 @@ extern PGDLLEXPORT void _PG_init(void);
 #include "nodes/miscnodes.h"
 #endif
 
+/* Can the input functions of the built-in types report an error without raising it? */
+#define HAVE_SOFT_INPUT_ERRORS (PG_VERSION_NUM >= 160000)
+
 /* Call an input function, and return its error if it can report one without raising it. */
 static inline ErrorData *
 input_function_call_soft(FmgrInfo *function, char *text, Oid ioparam, int32 typmod, Datum *value)
