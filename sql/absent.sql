@@ -123,6 +123,8 @@ SELECT *, nextval('statements') < 30 AS few_statements, (SELECT bool_and(n = id)
 -- The same from a helper, straight into the heap.
 DROP TRIGGER counted ON wide;
 TRUNCATE wide;
+LOAD 'sluice_test';
+SET sluice_test.await_helpers = on;
 SET sluice.helper_threshold = 0;
 SET client_min_messages = debug1;
 SELECT rows_written FROM sluice.load('wide', 'absent/wide.jsonl');

@@ -69,6 +69,8 @@ INSERT INTO late VALUES
 	('d date', 'd' || repeat('~25/12/2026', 2000) || repeat('~03/04/2026~12/25/2026', 100));
 SELECT outcome(columns, file(text)) AS alone FROM late;
 CREATE TABLE alone AS SELECT *, outcome(columns, file(text)) FROM late;
+LOAD 'sluice_test';
+SET sluice_test.await_helpers = on;
 SET sluice.helper_threshold = 0;
 SELECT count(*) FROM alone WHERE outcome = outcome(columns, file(text));
 RESET sluice.helper_threshold;

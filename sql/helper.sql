@@ -1,5 +1,7 @@
 -- A helper changes neither rows nor rejects.  Each file is loaded with one and
 -- without; the debug message shows that it did the reading.
+LOAD 'sluice_test';
+SET sluice_test.await_helpers = on;
 SET sluice.helper_threshold = 0;
 SET DateStyle = ISO;
 SET TimeZone = 'Europe/Berlin';

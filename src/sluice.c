@@ -16,7 +16,6 @@
 #include "compat.h"
 #include "settings.h"
 #include "sluice/operator.h"
-#include "worker/scheduler.h"
 #include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
@@ -59,7 +58,6 @@ _PG_init(void)
 	DefineCustomBoolVariable("sluice.index_fast_path", "Lets a load read and write B-tree pages itself.",
 							 "When it is off, every key goes through the index's access method.", &index_fast_path,
 							 index_fast_path, PGC_USERSET, 0, NULL, NULL, NULL);
-	clock_define_setting();
 	MarkGUCPrefixReserved("sluice");
 	copy_install_hook();
 	place_set_directory_finder(directories_find);

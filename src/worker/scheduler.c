@@ -20,38 +20,10 @@
 #include "catalog/runs.h"
 #include "core/transaction.h"
 #include "executor/run.h"
+#include "settings.h"
 #include "worker/parallel_main.h"
 #include "worker/schedule_spec.h"
 #include "worker/scheduler.h"
-
-/* MERGED clock.c: The time that schedules go by, which a test can replace. */
-
-#define LATEST_TEST_CLOCK 1e11
-
-static double test_clock = 0;
-
-void
-clock_define_setting(void)
-{
-	DefineCustomRealVariable("sluice.test_clock", "Stops the clock of schedules at this many seconds after 1970.",
-							 "This is for testing.  Zero means the real time.", &test_clock, 0, 0, LATEST_TEST_CLOCK,
-							 PGC_SIGHUP, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
-}
-
-TimestampTz
-clock_now(void)
-{
-	return test_clock > 0 ? time_t_to_timestamptz((pg_time_t) test_clock) : GetCurrentTimestamp();
-}
-
-void
-clock_catch_up(void)
-{
-	if (test_clock > 0)
-		ProcessConfigFile(PGC_SIGHUP);
-}
-
-/* MERGED scheduler.c */
 
 #define FIRST_BACKOFF_SECONDS 10
 #define MAX_BACKOFF_SECONDS SECS_PER_HOUR
@@ -65,6 +37,15 @@ struct Schedule
 	StoredSchedule *stored; /* as it was claimed */
 	StoredGraph *graph;
 };
+
+/* Return the time that schedules go by.  A test can stop it, and move it by reloading the configuration. */
+TimestampTz
+clock_now(void)
+{
+	double stopped_at = test_settings().clock;
+
+	return stopped_at > 0 ? time_t_to_timestamptz((pg_time_t) stopped_at) : GetCurrentTimestamp();
+}
 
 static bool
 try_lock(const char *name, LOCKMODE mode)
@@ -320,7 +301,11 @@ scheduler_run(Schedule *schedule)
 
 	/* Meanwhile it may have been paused, replaced or removed. */
 	current = schedules_fetch(claimed->name, true);
-	clock_catch_up();
+
+	/* A test may have moved the clock during the run, when the worker does not reload its configuration. */
+	if (test_settings().clock > 0)
+		ProcessConfigFile(PGC_SIGHUP);
+
 	if (current && current->run_floor != 0)
 	{
 		if (current->reason == NULL)

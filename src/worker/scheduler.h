@@ -12,15 +12,7 @@
 
 #include "catalog/schedules.h"
 
-/* MERGED clock.h: The time that schedules go by, which a test can replace. */
-
-extern void clock_define_setting(void);
-
-/* It may jump when the configuration is reloaded. */
 extern TimestampTz clock_now(void);
-
-/* A worker does not reload while it runs a graph, so it calls this afterwards. */
-extern void clock_catch_up(void);
 
 typedef struct Schedule Schedule;
 

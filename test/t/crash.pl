@@ -19,8 +19,8 @@ srand $seed;
 note "seed $seed";
 
 # Without synchronous commits, a kill can also take back what seemed committed.  Every file gets a helper.
-my $node = start_node('main', q{shared_preload_libraries = 'sluice'}, 'synchronous_commit = off', 'restart_after_crash = on',
-	'sluice.helper_threshold = 0', 'log_statement = none', 'client_min_messages = error');
+my $node = start_node('main', q{shared_preload_libraries = 'sluice, sluice_test'}, 'synchronous_commit = off', 'restart_after_crash = on',
+	'sluice.helper_threshold = 0', 'sluice_test.await_helpers = on', 'log_statement = none', 'client_min_messages = error');
 my $root = dirname(dirname(put_file($node, 'in/.keep', '')));
 my $nfiles = 0;
 

@@ -12,7 +12,7 @@ use SluiceSession;
 use SluiceTest qw(start_node put_file);
 use Test::More;
 
-my $node = start_node();
+my $node = start_node('main', 'shared_preload_libraries = sluice_test', 'sluice_test.await_helpers = on');
 my $base = realpath(dirname(dirname(put_file($node, 'private/secret.csv', "id,name\n99,secret\n"))));
 my $OUT = qr/leads out of its directory/;
 my $DOTS = qr/must not contain "\.\."/;

@@ -8,7 +8,7 @@ use SluiceTest qw(start_node put_file);
 use Test::More;
 
 my $node = start_node('main', 'sluice.helper_threshold = 0', 'max_worker_processes = 2', 'max_logical_replication_workers = 0',
-	'log_statement = none');
+	'log_statement = none', 'shared_preload_libraries = sluice_test', 'sluice_test.await_helpers = on');
 my $rows = 300_000;
 my $path = put_file($node, 'big.csv', join '', map { "$_,row number $_\n" } 1 .. $rows);
 my $helper = q{FROM pg_stat_activity WHERE backend_type = 'sluice helper'};
@@ -65,6 +65,7 @@ like($_, qr/^succeeded\|$rows\|$/m, 'a load succeeds with or without one') for @
 
 # Now leaders do not wait, so a helper has to catch up with the batches that its leader has read.
 $node->safe_psql('postgres', "ALTER DATABASE postgres SET sluice.$_ = 1") for qw(max_helpers helper_threshold);
+$node->safe_psql('postgres', 'ALTER DATABASE postgres SET sluice_test.await_helpers = off');
 is((during_loads(2, "SELECT count(*) $helper"))[0], 1, 'sluice.max_helpers counts those of all sessions');
 is($node->safe_psql('postgres', 'SELECT sum(id) FROM t'), 5 * $rows * ($rows + 1) / 2, 'each load wrote every row');
 

@@ -5,7 +5,7 @@ use warnings;
 use SluiceTest qw(put_file start_node);
 use Test::More;
 
-my $node = start_node('main', q{shared_preload_libraries = 'sluice'}, q{timezone = 'UTC'});
+my $node = start_node('main', q{shared_preload_libraries = 'sluice, sluice_test'}, q{timezone = 'UTC'});
 
 sub sql
 {
@@ -24,7 +24,7 @@ sub await
 sub write_clock
 {
 	my ($time) = @_;
-	sql('ALTER SYSTEM SET sluice.test_clock = ' . sql("SELECT extract(epoch FROM timestamptz '$time')"));
+	sql('ALTER SYSTEM SET sluice_test.clock = ' . sql("SELECT extract(epoch FROM timestamptz '$time')"));
 	return;
 }
 

@@ -7,7 +7,7 @@ use SluiceTest qw(start_node put_file);
 use Test::More;
 
 my $node = start_node(
-	'main', 'client_min_messages = error', "shared_preload_libraries = 'sluice'", 'max_worker_processes = 16',
+	'main', 'client_min_messages = error', "shared_preload_libraries = 'sluice, sluice_test'", 'max_worker_processes = 16',
 	'allow_in_place_tablespaces = on', 'log_temp_files = 0', "app.site = 'server'", "work_mem = '5MB'");
 
 sub sql
@@ -113,6 +113,7 @@ is(sql('SELECT DISTINCT note FROM notes'), "$who $custom sluice iteration worker
 my $large = put_file($node, 'large.csv', "n\n" . "1\n" x 1_000_000);
 sql(<<~"SQL");
 	ALTER ROLE ann SET sluice.helper_threshold = 0;
+	ALTER ROLE ann SET sluice_test.await_helpers = on;
 	SET ROLE ann;
 	CREATE FUNCTION tell_helper() RETURNS bool LANGUAGE plpgsql AS \$\$
 	BEGIN
