@@ -16,9 +16,7 @@ TEST_SOURCES := $(sort $(wildcard test/module/*.c))
 
 # Each server version has its own objects, so switching rebuilds little.
 BUILD := build/pg$(shell $(PG_CONFIG) --version 2>/dev/null | grep -oE '[0-9]+' | head -n 1)
-ifdef SANITIZE
-BUILD := $(BUILD)-sanitize
-endif
+BUILD := $(BUILD)$(if $(SANITIZE),-sanitize)$(if $(FUZZ),-fuzz)$(if $(COVERAGE),-coverage)
 OBJS = $(SOURCES:%.c=$(BUILD)/%.o)
 TEST_OBJS = $(TEST_SOURCES:%.c=$(BUILD)/%.o)
 CLIENT_OBJS = $(CLIENT_SOURCES:%.c=$(BUILD)/%.o)
@@ -53,15 +51,15 @@ all install:
 endif
 
 # These work before PGXS is there: the scripts install it, then call make.
-.PHONY: packages test regress isolation tap soak sanitize cluster-start cluster-stop demo psql bench lint format dist deb
+.PHONY: packages test regress isolation tap soak sanitize fuzz coverage cluster-start cluster-stop demo psql bench lint format dist deb
 
 packages:
 	@test/packages build
 
-test regress isolation tap soak sanitize demo psql bench cluster-start lint deb: packages
+test regress isolation tap soak sanitize fuzz coverage demo psql bench cluster-start lint deb: packages
 
 test:
-	+@test/run all
+	+@test/run all $(TESTS)
 
 regress isolation tap:
 	+@test/run $@ $(TESTS)
@@ -74,6 +72,12 @@ PARSER_TESTS = $(filter csv_% read_% values% streams describe% fixed% json% xml%
 
 sanitize:
 	+@SANITIZE=1 test/run regress $(or $(TESTS),$(PARSER_TESTS))
+
+fuzz:
+	+@test/fuzz/run $(or $(SECONDS),600) $(TARGETS)
+
+coverage:
+	+@test/coverage $(TESTS)
 
 cluster-start cluster-stop:
 	+@test/cluster $(@:cluster-%=%)

@@ -1,11 +1,23 @@
 # Rules that add to PGXS: objects under build/, header dependencies, the client, the
-# library of C test functions, the benchmark's data generator and clang-tidy.
+# library of C test functions, the fuzzer's driver, the benchmark's data generator and clang-tidy.
 
 include test/conda/tools.mk
 
-# The server's -fwrapv would hide signed overflow.
+# The server's -fwrapv would hide signed overflow.  COPT may choose another level of optimization.
+SANITIZER_FLAGS = -O1 -g1 $(COPT) -fno-omit-frame-pointer -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all
+
 ifdef SANITIZE
-override CFLAGS += -O1 -g -fno-omit-frame-pointer -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all
+override CFLAGS += $(SANITIZER_FLAGS)
+endif
+
+# Only clang instruments code for libFuzzer.  The flags for warnings are gcc's, so it gives none.
+ifdef FUZZ
+CC = clang
+override CFLAGS := $(filter-out -W% -fexcess-precision=%,$(CFLAGS)) -w $(SANITIZER_FLAGS) -fsanitize=fuzzer-no-link
+endif
+
+ifdef COVERAGE
+override CFLAGS += -O0 --coverage
 endif
 
 # A stamp holds a text and is touched only when that text changes.
@@ -56,16 +68,24 @@ test-module: $(BUILD)/sluice_test$(DLSUFFIX)
 install-test-module: test-module installdirs
 	$(INSTALL_SHLIB) $(BUILD)/sluice_test$(DLSUFFIX) '$(DESTDIR)$(pkglibdir)/'
 
+# The driver is not instrumented itself.
+$(BUILD)/sluice_fuzz$(DLSUFFIX): test/fuzz/driver.c $(BUILD)/flags.stamp
+	$(CC) $(filter-out -fsanitize=%,$(CFLAGS)) $(CPPFLAGS) -shared -o $@ $< -lzip -lstdc++ -lm \
+		-Wl,--whole-archive $(shell $(CC) -print-file-name=libclang_rt.fuzzer_no_main-$(shell uname -m).a) -Wl,--no-whole-archive
+
+install-fuzz-driver: $(BUILD)/sluice_fuzz$(DLSUFFIX) installdirs
+	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/'
+
 build/make_data: bench/make_data.c
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $<
 
 # One target for each file, so that "make -j" spreads them over the cores.
-FILES = $(SOURCES) $(CLIENT_SOURCES) $(TEST_SOURCES) bench/make_data.c $(wildcard examples/*/*.c)
+FILES = $(SOURCES) $(CLIENT_SOURCES) $(TEST_SOURCES) test/fuzz/driver.c bench/make_data.c $(wildcard examples/*/*.c)
 
 tidy: $(FILES:%=tidy/%)
 
 tidy/%: % FORCE
 	clang-tidy --quiet $< -- $(CPPFLAGS) -fno-caret-diagnostics
 
-.PHONY: FORCE test-module install-test-module uninstall-client tidy
+.PHONY: FORCE test-module install-test-module install-fuzz-driver uninstall-client tidy

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "common/pg_prng.h"
 #include "fmgr.h"
 #include "formats/csv/csv_scan.h"
@@ -189,6 +191,7 @@ check_cut(const CsvDialect *dialect, const StringInfoData *text, int cut, const 
 
 PG_FUNCTION_INFO_V1(csv_scan_agrees);
 PG_FUNCTION_INFO_V1(csv_scan_describe);
+PG_FUNCTION_INFO_V1(fuzz_csv_scan);
 
 /* csv_scan_agrees(seed int, every_cut bool): check one random text, and describe it. */
 Datum
@@ -233,4 +236,31 @@ csv_scan_describe(PG_FUNCTION_ARGS)
 	csv_scanner_init(&scanner, &dialect, 1);
 	scan_part(&found, &scanner, &data, 0, data.len, true, CSV_CHUNK_RECORDS);
 	PG_RETURN_TEXT_P(cstring_to_text_with_len(found.data, Max(found.len - 1, 0)));
+}
+
+/* fuzz_csv_scan(input bytea): the first byte chooses a dialect, the second says where to cut, and the text follows. */
+Datum
+fuzz_csv_scan(PG_FUNCTION_ARGS)
+{
+	bytea *input = PG_GETARG_BYTEA_PP(0);
+	const uint8 *choices = (const uint8 *) VARDATA_ANY(input);
+	StringInfoData text = {.len = (int) VARSIZE_ANY_EXHDR(input) - 2};
+	StringInfoData expected;
+	pg_prng_state random;
+	CsvDialect dialect;
+	CsvScanner scanner;
+
+	if (text.len < 0)
+		PG_RETURN_VOID();
+	text.data = VARDATA_ANY(input) + 2;
+	pg_prng_seed(&random, choices[0]);
+	dialect = random_dialect(&random);
+	initStringInfo(&expected);
+	scan_plainly(&expected, &dialect, &text);
+	check_cut(&dialect, &text, text.len * choices[1] / UCHAR_MAX, &expected);
+
+	/* That scanned copies with bytes after them.  ASan guards the end of the original. */
+	csv_scanner_init(&scanner, &dialect, 1);
+	csv_scan(&scanner, text.data, text.len, choices[1] % 2 == 0, CSV_CHUNK_RECORDS, &chunk);
+	PG_RETURN_VOID();
 }

@@ -6,18 +6,22 @@
 
 #include "catalog/pg_type_d.h"
 #include "funcapi.h"
+#include "mb/pg_wchar.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "core/columns.h"
 #include "core/guard.h"
 #include "values/converter.h"
+#include "values/date_format.h"
 #include "values/value_type.h"
 
 PG_FUNCTION_INFO_V1(sluice_test_values);
+PG_FUNCTION_INFO_V1(fuzz_date_format);
 
 typedef struct Outcome
 {
@@ -140,4 +144,42 @@ sluice_test_values(PG_FUNCTION_ARGS)
 					   TextDatumGetCString(spellings[first + row]), values[row], errors[row]);
 	}
 	return (Datum) 0;
+}
+
+/*
+ * fuzz_date_format(input bytea): a line with a template, and then a value.  If the template reads the value and can
+ * print it, then it must read the same day from what it printed.
+ */
+Datum
+fuzz_date_format(PG_FUNCTION_ARGS)
+{
+	bytea *input = PG_GETARG_BYTEA_PP(0);
+	const char *data = VARDATA_ANY(input);
+	int size = VARSIZE_ANY_EXHDR(input);
+	const char *newline = memchr(data, '\n', size);
+	StringInfo first = makeStringInfo();
+	StringInfo printed = makeStringInfo();
+	StringInfo second = makeStringInfo();
+	int zone = (size % 49 - 24) * SECS_PER_HOUR / 2;
+	const DateFormat *format;
+	Datum timestamp;
+	struct pg_tm time;
+	fsec_t microseconds;
+
+	pg_verifymbstr(data, size, false);
+	if (newline == NULL)
+		PG_RETURN_VOID();
+	format = date_format_compile(pnstrdup(data, newline - data));
+	if (!date_format_apply(format, (FieldText){newline + 1, data + size - newline - 1}, first))
+		PG_RETURN_VOID();
+
+	timestamp = DirectFunctionCall3(timestamp_in, CStringGetDatum(first->data), 0, Int32GetDatum(-1));
+	if (timestamp2tm(DatumGetTimestamp(timestamp), NULL, &time, &microseconds, NULL, NULL) != 0 ||
+		!date_format_print(format, &time, microseconds, zone, printed))
+		PG_RETURN_VOID();
+	if (!date_format_apply(format, (FieldText){printed->data, printed->len}, second) ||
+		strncmp(second->data, psprintf("%04d-%02d-%02d", time.tm_year, time.tm_mon, time.tm_mday),
+				strlen(format->has_day ? "YYYY-MM-DD" : "YYYY-MM")) != 0)
+		elog(ERROR, "\"%s\" is printed as \"%s\", which is read as \"%s\"", first->data, printed->data, second->data);
+	PG_RETURN_VOID();
 }
