@@ -1,34 +1,412 @@
 /*
  * worker_process.c
- *	  A process that takes over a series of steps, and sends back their results.
+ *	  Launch processes that work for this one, and exchange messages with them.
  *
- * It is a plain background worker, because parallel mode would forbid the
- * leader its subtransactions and its writes.
+ * Helpers (operators/file/read_ahead.c) and parallel iterations
+ * (executor/parallel/) both get their workers here.  They are plain background
+ * workers, because parallel mode would forbid the leader its subtransactions
+ * and its writes.  So they see nothing that the leader has not committed.
+ *
+ * A group of workers shares one segment with its leader.  It holds a task,
+ * which every worker reads, some memory for the caller's own use, and a queue
+ * from each worker to the leader.  A message's first byte is its type.  As in
+ * the client protocol, 'E' is an error and 'N' a notice; the rest are free.
+ *
+ * The leader must be able to do all the work itself, since it may get no
+ * worker, or one that fails as it starts.  It learns of a failure only once
+ * the worker has called worker_start_reporting().
  */
 #include "postgres.h"
 
-#include "libpq/libpq.h"
 #include "libpq/pqmq.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "storage/ipc.h"
-#include "storage/latch.h"
 #include "storage/proc.h"
+#include "storage/shm_toc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
-#include "utils/memutils.h"
 
 #include "compat.h"
 #include "core/identity.h"
 #include "core/transaction.h"
 #include "core/worker_process.h"
-#include "settings.h"
 
-/* MERGED wire.c: Put values into a message for another process, and get them out again. */
+#define SEGMENT_MAGIC 0x51C3C4E7
 
+/* The length that stands for NULL in a message. */
 #define NULL_LENGTH PG_UINT32_MAX
+
+/* The parts of the segment.  The queue of worker n has the key KEY_QUEUES + n. */
+enum
+{
+	KEY_CONTROL,
+	KEY_SHARED,
+	KEY_TASK,
+	KEY_QUEUES,
+};
+
+typedef struct WorkerControl
+{
+	Oid database;
+	Oid session_user;
+	bool read_only;
+	int task_length;
+	volatile bool terminating;			   /* the leader no longer needs its workers */
+	bool reporting[FLEXIBLE_ARRAY_MEMBER]; /* by worker: it has work under way that the leader counts on */
+} WorkerControl;
+
+/* These are set only in a worker. */
+static int my_number;
+static dsm_segment *my_segment;
+static WorkerControl *my_control;
+static shm_mq_handle *my_queue;
+static Identity leader_identity;
+
+/* What all of sluice's background processes have in common, for Register(Dynamic)BackgroundWorker(). */
+BackgroundWorker
+worker_definition(const char *type, const char *function, Datum argument)
+{
+	BackgroundWorker worker = {
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_library_name = "sluice",
+		.bgw_main_arg = argument,
+	};
+
+	strlcpy(worker.bgw_type, type, BGW_MAXLEN);
+	strlcpy(worker.bgw_name, type, BGW_MAXLEN);
+	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
+	return worker;
+}
+
+/* ------------------------------------------------------------- the leader */
+
+/* Stop the workers, wait until they are gone, and release their slots.  The shared memory stays readable. */
+void
+workers_terminate(WorkerGroup *group)
+{
+	if (group->nslots == 0)
+		return;
+	HOLD_INTERRUPTS();
+	if (group->control != NULL)
+		group->control->terminating = true;
+	for (int i = 0; i < group->nworkers; i++)
+	{
+		shm_mq_detach(group->workers[i].queue);
+		TerminateBackgroundWorker(group->workers[i].process);
+	}
+	for (int i = 0; i < group->nworkers; i++)
+		WaitForBackgroundWorkerShutdown(group->workers[i].process);
+	group->options.slots->release(group->nslots);
+	group->nslots = 0;
+	RESUME_INTERRUPTS();
+}
+
+/* Terminate the workers and free the shared memory, without waiting for the group's memory context to go. */
+void
+workers_destroy(WorkerGroup *group)
+{
+	workers_terminate(group);
+	if (group->segment != NULL)
+		dsm_detach(group->segment);
+}
+
+static void
+at_context_reset(void *group)
+{
+	workers_destroy(group);
+}
+
+/* The server detaches the segment when the leader exits, whether or not it resets the memory context. */
+static void
+at_segment_detach(dsm_segment *segment, Datum arg)
+{
+	WorkerGroup *group = (WorkerGroup *) DatumGetPointer(arg);
+
+	workers_terminate(group);
+	group->segment = NULL;
+}
+
+static void *
+add_part(shm_toc *toc, int key, Size size)
+{
+	void *part = shm_toc_allocate(toc, size);
+
+	shm_toc_insert(toc, key, part);
+	return part;
+}
+
+/* Returns false if the server has no segment to spare. */
+static bool
+create_segment(WorkerGroup *group, Size shared_size, const StringInfoData *task)
+{
+	Size control_size = offsetof(WorkerControl, reporting) + group->nslots * sizeof(bool);
+	shm_toc_estimator estimator;
+	shm_toc *toc;
+
+	shm_toc_initialize_estimator(&estimator);
+	shm_toc_estimate_keys(&estimator, KEY_QUEUES + group->nslots);
+	shm_toc_estimate_chunk(&estimator, control_size);
+	shm_toc_estimate_chunk(&estimator, shared_size);
+	shm_toc_estimate_chunk(&estimator, task->len);
+	shm_toc_estimate_chunk(&estimator, group->nslots * BUFFERALIGN(group->options.queue_size));
+	group->segment = dsm_create(shm_toc_estimate(&estimator), DSM_CREATE_NULL_IF_MAXSEGMENTS);
+	if (group->segment == NULL)
+		return false;
+	dsm_pin_mapping(group->segment);
+	on_dsm_detach(group->segment, at_segment_detach, PointerGetDatum(group));
+
+	toc = shm_toc_create(SEGMENT_MAGIC, dsm_segment_address(group->segment), shm_toc_estimate(&estimator));
+	group->control = memset(add_part(toc, KEY_CONTROL, control_size), 0, control_size);
+	group->control->database = MyDatabaseId;
+	group->control->session_user = GetSessionUserId();
+	group->control->read_only = group->options.read_only;
+	group->control->task_length = task->len;
+	group->shared = memset(add_part(toc, KEY_SHARED, shared_size), 0, shared_size);
+	memcpy(add_part(toc, KEY_TASK, task->len), task->data, task->len);
+	for (int i = 0; i < group->nslots; i++)
+	{
+		Size size = group->options.queue_size;
+		shm_mq *queue = shm_mq_create(add_part(toc, KEY_QUEUES + i, size), size);
+
+		shm_mq_set_receiver(queue, MyProc);
+		group->workers[i].queue = shm_mq_attach(queue, NULL, NULL);
+	}
+	return true;
+}
+
+/*
+ * Reserve slots for up to "wanted" workers and set up their shared memory, or
+ * return NULL if there is no slot or no segment to be had.  The caller fills in
+ * group->shared and then calls workers_launch().
+ *
+ * The group outlives transactions.  It is destroyed at the latest when the
+ * current memory context is reset or this process exits.
+ */
+WorkerGroup *
+workers_create(const WorkerOptions *options, int wanted, Size shared_size, const StringInfoData *task)
+{
+	WorkerGroup *group = palloc0(offsetof(WorkerGroup, workers) + wanted * sizeof(WorkerInfo));
+	Identity identity = identity_current();
+	StringInfoData whole_task;
+
+	initStringInfo(&whole_task);
+	pq_sendint32(&whole_task, identity.role);
+	wire_put_string(&whole_task, identity.search_path);
+	wire_put_string(&whole_task, identity.time_zone);
+	wire_put_doc(&whole_task, identity.settings);
+	pq_sendbytes(&whole_task, task->data, task->len);
+
+	group->options = *options;
+	group->cleanup = (MemoryContextCallback){.func = at_context_reset, .arg = group};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &group->cleanup);
+	group->nslots = options->slots->reserve(wanted);
+	Assert(group->nslots <= wanted);
+
+	/* An exit before the segment has its callback would leak the slots. */
+	HOLD_INTERRUPTS();
+	if (group->nslots > 0 && !create_segment(group, shared_size, &whole_task))
+		workers_terminate(group);
+	RESUME_INTERRUPTS();
+	pfree(whole_task.data);
+	return group->segment != NULL ? group : NULL;
+}
+
+/* Launch a worker for each slot, as far as max_worker_processes allows.  This does not wait for them to start. */
+void
+workers_launch(WorkerGroup *group)
+{
+	BackgroundWorker worker = worker_definition(group->options.type, group->options.function,
+												UInt32GetDatum(dsm_segment_handle(group->segment)));
+
+	strlcpy(worker.bgw_name, group->options.name, BGW_MAXLEN);
+	worker.bgw_notify_pid = MyProcPid;
+	if (group->options.read_only)
+		worker.bgw_start_time = BgWorkerStart_ConsistentState;
+	for (; group->nworkers < group->nslots; group->nworkers++)
+	{
+		WorkerInfo *info = &group->workers[group->nworkers];
+
+		memcpy(worker.bgw_extra, &group->nworkers, sizeof(int));
+		if (!RegisterDynamicBackgroundWorker(&worker, &info->process))
+			break;
+		shm_mq_set_handle(info->queue, info->process);
+	}
+}
+
+BgwHandleStatus
+workers_status(const WorkerGroup *group, int worker, pid_t *pid)
+{
+	Assert(worker < group->nworkers);
+	return GetBackgroundWorkerPid(group->workers[worker].process, pid);
+}
+
+/*
+ * Get a worker's next message, which is aligned, may be changed, and is valid
+ * until the next call for that worker.  The worker's errors and notices are
+ * raised here, and so is its loss.  SHM_MQ_DETACHED thus means that it has
+ * finished, or has ended before it took on any work.
+ */
+shm_mq_result
+workers_receive(WorkerGroup *group, int worker, bool nowait, StringInfo message)
+{
+	Assert(worker < group->nworkers && group->nslots > 0);
+	for (;;)
+	{
+		Size length;
+		void *data;
+		ErrorData error;
+		shm_mq_result result = shm_mq_receive(group->workers[worker].queue, &length, &data, nowait);
+
+		if (result == SHM_MQ_DETACHED && group->control->reporting[worker])
+			group->options.report_loss(NULL);
+		if (result != SHM_MQ_SUCCESS)
+			return result;
+		*message = (StringInfoData){.data = data, .len = (int) length};
+		if (message->data[0] != 'E' && message->data[0] != 'N')
+			return result;
+
+		/* A FATAL or a cancel that was meant for the worker must not pass for one of this session's. */
+		pq_getmsgbyte(message);
+		pq_parse_errornotice(message, &error);
+		if (error.elevel > ERROR || error.sqlerrcode == ERRCODE_QUERY_CANCELED)
+			group->options.report_loss(&error);
+		ThrowErrorData(&error);
+	}
+}
+
+/* --------------------------------------------------------------- a worker */
+
+/*
+ * A read-only worker that is no longer needed ends as if cancelled, which leaves
+ * nothing in the log.  One that writes runs users' code, which could catch that.
+ */
+static void
+handle_sigterm(SIGNAL_ARGS)
+{
+	if (!proc_exit_inprogress && my_control->terminating && my_control->read_only)
+		StatementCancelHandler(postgres_signal_arg);
+	else
+		die(postgres_signal_arg);
+}
+
+/*
+ * Be a worker: attach to the leader's segment, connect to its database, do the
+ * work and exit.  The work starts outside any transaction, as the bootstrap
+ * superuser, and must call worker_adopt_session() before it runs a user's code.
+ */
+void
+worker_main(Datum argument, void (*work)(void *shared, StringInfo task))
+{
+	shm_toc *toc;
+	shm_mq *queue;
+	StringInfoData task;
+
+	/* The leader may have finished already. */
+	my_segment = dsm_attach(DatumGetUInt32(argument));
+	if (my_segment == NULL)
+		return;
+	toc = shm_toc_attach(SEGMENT_MAGIC, dsm_segment_address(my_segment));
+	my_control = shm_toc_lookup(toc, KEY_CONTROL, false);
+	if (my_control->terminating)
+		return;
+
+	memcpy(&my_number, MyBgworkerEntry->bgw_extra, sizeof(int));
+	queue = shm_toc_lookup(toc, KEY_QUEUES + my_number, false);
+	shm_mq_set_sender(queue, MyProc);
+	my_queue = shm_mq_attach(queue, my_segment, NULL);
+
+	task = (StringInfoData){.data = shm_toc_lookup(toc, KEY_TASK, false), .len = my_control->task_length};
+	leader_identity.role = pq_getmsgint(&task, sizeof(Oid));
+	leader_identity.search_path = wire_get_string(&task);
+	leader_identity.time_zone = wire_get_string(&task);
+	leader_identity.settings = wire_get_copy(&task);
+
+	pqsignal(SIGTERM, handle_sigterm);
+	BackgroundWorkerUnblockSignals();
+	PG_TRY();
+	{
+		transaction_connect(my_control->database, my_control->read_only);
+		SetConfigOption("client_min_messages", "notice", PGC_SUSET, PGC_S_OVERRIDE);
+		SetConfigOption("client_encoding", GetDatabaseEncodingName(), PGC_SUSET, PGC_S_OVERRIDE);
+		work(shm_toc_lookup(toc, KEY_SHARED, false), &task);
+		my_control->reporting[my_number] = false;
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		if (!my_control->terminating)
+			EmitErrorReport();
+	}
+	PG_END_TRY();
+
+	/* This also rolls back any open transaction. */
+	proc_exit(0);
+}
+
+/*
+ * Become the leader's session user for good, and begin a transaction.  A
+ * read-only worker also takes the leader's current role and settings.  One that
+ * commits cannot, since no change of role may last across a commit.
+ */
+void
+worker_adopt_session(void)
+{
+	transaction_become(my_control->session_user);
+	if (!my_control->read_only)
+	{
+		transaction_begin();
+		return;
+	}
+
+	/* The leader logs the errors that matter, so they would appear twice. */
+	if (log_min_messages > DEBUG1)
+		SetConfigOption("log_min_messages", "fatal", PGC_SUSET, PGC_S_OVERRIDE);
+	disable_transaction_timeout();
+	transaction_begin();
+	identity_enter(&leader_identity);
+	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
+}
+
+/* From now on the leader gets this worker's errors and notices, and fails if it exits before its work is done. */
+void
+worker_start_reporting(void)
+{
+	my_control->reporting[my_number] = true;
+	pq_redirect_to_shm_mq(my_segment, my_queue);
+}
+
+/* Stop or resume the sending of errors and notices, which waits when the queue is full. */
+void
+worker_forward_messages(bool forward)
+{
+	Assert(my_control->reporting[my_number]);
+	whereToSendOutput = forward ? DestRemote : DestNone;
+}
+
+/* Send the parts as one message, waiting for room in the queue.  If the leader has stopped listening, exit. */
+void
+worker_send(shm_mq_iovec *parts, int nparts)
+{
+	CommandDest output = whereToSendOutput;
+
+	/* An error raised in the middle of the message must not be sent as the rest of it. */
+	whereToSendOutput = DestNone;
+	if (shm_mq_sendv(my_queue, parts, nparts, false, true) != SHM_MQ_SUCCESS)
+		proc_exit(0);
+	whereToSendOutput = output;
+}
+
+void
+worker_wake_leader(void)
+{
+	SetLatch(&shm_mq_get_receiver(shm_mq_get_queue(my_queue))->procLatch);
+}
+
+/* ---------------------------------------------------- values in a message */
 
 void
 wire_put_bytes(StringInfo message, const void *bytes, Size length)
@@ -38,6 +416,7 @@ wire_put_bytes(StringInfo message, const void *bytes, Size length)
 		pq_sendbytes(message, bytes, (int) length);
 }
 
+/* The result points into the message, as do strings and the fields of an error. */
 const char *
 wire_get_bytes(StringInfo message, Size *length)
 {
@@ -47,6 +426,7 @@ wire_get_bytes(StringInfo message, Size *length)
 	return given != NULL_LENGTH ? pq_getmsgbytes(message, (int) given) : NULL;
 }
 
+/* Unlike pq_sendstring(), this does not convert to the client's encoding. */
 void
 wire_put_string(StringInfo message, const char *string)
 {
@@ -67,9 +447,9 @@ wire_put_doc(StringInfo message, const Jsonb *doc)
 	wire_put_bytes(message, doc, doc != NULL ? VARSIZE(doc) : 0);
 }
 
-/* The copy is aligned, as a Jsonb must be. */
-Jsonb *
-wire_get_doc(StringInfo message)
+/* Read bytes into a copy that is aligned, as a Jsonb or any other struct must be. */
+void *
+wire_get_copy(StringInfo message)
 {
 	Size length;
 	const char *bytes = wire_get_bytes(message, &length);
@@ -106,321 +486,4 @@ wire_get_error(StringInfo message)
 	error->column_name = wire_get_string(message);
 	error->constraint_name = wire_get_string(message);
 	return error;
-}
-
-/* MERGED helper.c */
-
-/* Some twenty batches: the helper sleeps seldom, and few batches wrap around, which costs a copy. */
-#define QUEUE_SIZE ((Size) 4 * 1024 * 1024)
-
-/* In place of a number of steps. */
-#define TAKEN_OVER PG_UINT64_MAX
-#define DISMISSED (PG_UINT64_MAX - 1)
-
-/* The segment holds the queue, then this. */
-typedef struct Shared
-{
-	pg_atomic_uint64 claimed; /* the steps that the leader has done or is doing */
-	Oid database;
-	Oid session_user;
-	int task_length;
-	char task[FLEXIBLE_ARRAY_MEMBER];
-} Shared;
-
-struct Helper
-{
-	dsm_segment *segment; /* NULL once it is stopped */
-	Shared *shared;
-	shm_mq_handle *queue;
-	BackgroundWorkerHandle *process; /* NULL if there was no slot */
-	uint64 steps;
-	MemoryContextCallback cleanup;
-};
-
-static Shared *
-shared_in(dsm_segment *segment)
-{
-	return (Shared *) ((char *) dsm_segment_address(segment) + QUEUE_SIZE);
-}
-
-/* ------------------------------------------------------------- the leader */
-
-static int own_helpers;
-
-static void
-initialize_count(void *memory)
-{
-	pg_atomic_init_u32(memory, 0);
-}
-
-/* The number of helpers in the whole server. */
-static pg_atomic_uint32 *
-all_helpers(void)
-{
-	static pg_atomic_uint32 *count;
-	bool found;
-
-	if (count == NULL)
-		count = GetNamedDSMSegment("sluice helpers", sizeof(pg_atomic_uint32), initialize_count, &found);
-	return count;
-}
-
-/* This runs when the segment is detached, and so also when the leader exits. */
-static void
-stop(dsm_segment *segment, Datum arg)
-{
-	Helper *helper = (Helper *) DatumGetPointer(arg);
-
-	helper->segment = NULL;
-	pg_atomic_exchange_u64(&helper->shared->claimed, DISMISSED);
-	shm_mq_detach(helper->queue);
-	if (helper->process != NULL)
-	{
-		HOLD_INTERRUPTS();
-		TerminateBackgroundWorker(helper->process);
-		WaitForBackgroundWorkerShutdown(helper->process);
-		RESUME_INTERRUPTS();
-	}
-	own_helpers--;
-	pg_atomic_fetch_sub_u32(all_helpers(), 1);
-}
-
-static void
-detach(void *arg)
-{
-	const Helper *helper = arg;
-
-	if (helper->segment != NULL)
-		dsm_detach(helper->segment);
-}
-
-static bool
-register_process(Helper *helper)
-{
-	BackgroundWorker worker = {
-		.bgw_type = "sluice helper",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_ConsistentState,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "sluice",
-		.bgw_function_name = "sluice_helper_main",
-		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(helper->segment)),
-		.bgw_notify_pid = MyProcPid,
-	};
-
-	snprintf(worker.bgw_name, BGW_MAXLEN, "sluice helper for PID %d", MyProcPid);
-	return RegisterDynamicBackgroundWorker(&worker, &helper->process);
-}
-
-static bool
-create_segment(Helper *helper, const StringInfoData *task)
-{
-	Identity identity = identity_current();
-	StringInfoData whole;
-	shm_mq *queue;
-
-	initStringInfo(&whole);
-	pq_sendint32(&whole, identity.role);
-	wire_put_string(&whole, identity.search_path);
-	wire_put_string(&whole, identity.time_zone);
-	wire_put_doc(&whole, identity.settings);
-	pq_sendbytes(&whole, task->data, task->len);
-
-	helper->segment = dsm_create(QUEUE_SIZE + offsetof(Shared, task) + whole.len, DSM_CREATE_NULL_IF_MAXSEGMENTS);
-	if (helper->segment == NULL)
-		return false;
-	dsm_pin_mapping(helper->segment);
-	helper->cleanup = (MemoryContextCallback){.func = detach, .arg = helper};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &helper->cleanup);
-
-	helper->shared = shared_in(helper->segment);
-	pg_atomic_init_u64(&helper->shared->claimed, helper->steps);
-	helper->shared->database = MyDatabaseId;
-	helper->shared->session_user = GetSessionUserId();
-	helper->shared->task_length = whole.len;
-	memcpy(helper->shared->task, whole.data, whole.len);
-
-	queue = shm_mq_create(dsm_segment_address(helper->segment), QUEUE_SIZE);
-	shm_mq_set_receiver(queue, MyProc);
-	helper->queue = shm_mq_attach(queue, NULL, NULL);
-	return true;
-}
-
-Helper *
-helper_start(const StringInfoData *task, int most)
-{
-	Helper *helper;
-
-	if (own_helpers >= most || pg_atomic_read_u32(all_helpers()) >= (uint32) max_helpers)
-		return NULL;
-	helper = palloc0(sizeof(Helper));
-	helper->steps = 1;
-	if (!create_segment(helper, task))
-		return NULL;
-
-	on_dsm_detach(helper->segment, stop, PointerGetDatum(helper));
-	own_helpers++;
-	if (pg_atomic_fetch_add_u32(all_helpers(), 1) >= (uint32) max_helpers || !register_process(helper))
-	{
-		detach(helper);
-		return NULL;
-	}
-	shm_mq_set_handle(helper->queue, helper->process);
-	return helper;
-}
-
-bool
-helper_claim_step(Helper *helper)
-{
-	uint64 expected = helper->steps++;
-
-	return pg_atomic_compare_exchange_u64(&helper->shared->claimed, &expected, helper->steps);
-}
-
-void
-helper_await(Helper *helper)
-{
-	pid_t pid;
-
-	while (pg_atomic_read_u64(&helper->shared->claimed) != TAKEN_OVER &&
-		   GetBackgroundWorkerPid(helper->process, &pid) != BGWH_STOPPED)
-	{
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1, PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-	}
-}
-
-static void
-report_loss(const char *reason)
-{
-	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg("lost the helper process that was reading ahead"),
-			reason != NULL ? errdetail("It reported: %s.", reason) : 0,
-			errhint("Set \"parallel\" to 0 to read without one."));
-}
-
-/* What ended the helper must not look like a cancel or the end of this session. */
-static void
-raise_again(StringInfo message)
-{
-	ErrorData data;
-
-	pq_getmsgbyte(message);
-	pq_parse_errornotice(message, &data);
-	if (data.elevel > ERROR || data.sqlerrcode == ERRCODE_QUERY_CANCELED)
-		report_loss(data.message);
-	ThrowErrorData(&data);
-}
-
-StringInfoData
-helper_receive(Helper *helper)
-{
-	for (;;)
-	{
-		Size length;
-		void *data;
-		StringInfoData message;
-
-		if (shm_mq_receive(helper->queue, &length, &data, false) != SHM_MQ_SUCCESS)
-			report_loss(NULL);
-		message = (StringInfoData){.data = data, .len = (int) length};
-		if (message.data[0] != 'E' && message.data[0] != 'N')
-			return message;
-		raise_again(&message);
-	}
-}
-
-/* ------------------------------------------------------------- the helper */
-
-static dsm_segment *my_segment;
-static shm_mq_handle *my_queue;
-
-static bool
-is_dismissed(void)
-{
-	return pg_atomic_read_u64(&shared_in(my_segment)->claimed) == DISMISSED;
-}
-
-/* A helper that is no longer needed ends as if cancelled, which leaves nothing in the log. */
-static void
-handle_terminate(SIGNAL_ARGS)
-{
-	if (!proc_exit_inprogress && is_dismissed())
-		StatementCancelHandler(postgres_signal_arg);
-	else
-		die(postgres_signal_arg);
-}
-
-static void
-connect_and_work(void (*work)(StringInfo task))
-{
-	Shared *shared = shared_in(my_segment);
-	StringInfoData task = {.data = shared->task, .len = shared->task_length};
-	Identity identity = {0};
-
-	transaction_connect(shared->database, true);
-	transaction_become(shared->session_user);
-	disable_transaction_timeout();
-	SetConfigOption("client_min_messages", "notice", PGC_SUSET, PGC_S_OVERRIDE);
-	SetClientEncoding(GetDatabaseEncoding());
-
-	/* The leader logs what matters: it meets the early steps' errors itself, and is sent the rest. */
-	if (log_min_messages > DEBUG1)
-		SetConfigOption("log_min_messages", "fatal", PGC_SUSET, PGC_S_OVERRIDE);
-
-	transaction_begin();
-	identity.role = pq_getmsgint(&task, sizeof(Oid));
-	identity.search_path = wire_get_string(&task);
-	identity.time_zone = wire_get_string(&task);
-	identity.settings = wire_get_doc(&task);
-	identity_enter(&identity);
-	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
-	work(&task);
-}
-
-void
-helper_serve(Datum argument, void (*work)(StringInfo task))
-{
-	my_segment = dsm_attach(DatumGetUInt32(argument));
-	if (my_segment == NULL || is_dismissed())
-		return;
-	shm_mq_set_sender(dsm_segment_address(my_segment), MyProc);
-	my_queue = shm_mq_attach(dsm_segment_address(my_segment), my_segment, NULL);
-	pqsignal(SIGTERM, handle_terminate);
-	BackgroundWorkerUnblockSignals();
-
-	PG_TRY();
-	{
-		connect_and_work(work);
-	}
-	PG_CATCH();
-	{
-		HOLD_INTERRUPTS();
-		if (!is_dismissed())
-			EmitErrorReport();
-	}
-	PG_END_TRY();
-
-	/* This also rolls back the transaction, which has written nothing. */
-	proc_exit(0);
-}
-
-bool
-helper_take_over(uint64 steps)
-{
-	CHECK_FOR_INTERRUPTS();
-	if (!pg_atomic_compare_exchange_u64(&shared_in(my_segment)->claimed, &steps, TAKEN_OVER))
-		return false;
-	pq_redirect_to_shm_mq(my_segment, my_queue);
-	return true;
-}
-
-/* An error raised in the middle of a message must not be sent as the rest of it. */
-void
-helper_send(shm_mq_iovec *parts, int nparts)
-{
-	whereToSendOutput = DestNone;
-	if (shm_mq_sendv(my_queue, parts, nparts, false, true) != SHM_MQ_SUCCESS)
-		proc_exit(0);
-	whereToSendOutput = DestRemote;
 }

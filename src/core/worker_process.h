@@ -1,68 +1,83 @@
 /*
  * worker_process.h
- *	  A process that takes over a series of steps, and sends back their results.
- *
- * The leader does not wait for its helper to start.  It claims each step before
- * it does it, while the helper hurries through the same steps without results.
- * Once the helper has caught up, it claims all the rest.  So a helper that is
- * late, or that fails before that point, changes nothing.
+ *	  Launch processes that work for this one, and exchange messages with them.
  */
 #ifndef SLUICE_WORKER_PROCESS_H
 #define SLUICE_WORKER_PROCESS_H
 
-#include "lib/stringinfo.h"
 #include "libpq/pqformat.h"
+#include "postmaster/bgworker.h"
 #include "storage/shm_mq.h"
 
 #include "sluice/operator.h"
 
-/* MERGED wire.h: Put values into a message for another process, and get them out again.
- *
- * Integers go by pq_sendint32() and its kin.  Strings do not go by theirs,
- * which would convert them to the client's encoding.  Any value may be NULL. */
+/* A limit on the number of workers.  reserve() returns how many slots it has taken, which may be none. */
+typedef struct WorkerSlots
+{
+	int (*reserve)(int wanted);
+	void (*release)(int count);
+} WorkerSlots;
 
+typedef struct WorkerOptions
+{
+	const char *type;	  /* backend_type in pg_stat_activity */
+	const char *name;	  /* for the process title */
+	const char *function; /* the entry point, which calls worker_main() */
+	bool read_only;		  /* each works in one read-only transaction, and does not log its errors */
+	Size queue_size;	  /* of each worker's queue to the leader */
+	const WorkerSlots *slots;
+
+	/* Raises the error for a worker that was cancelled or has died.  "cause" is NULL if it gave none. */
+	void (*report_loss)(const ErrorData *cause);
+} WorkerOptions;
+
+typedef struct WorkerInfo
+{
+	BackgroundWorkerHandle *process;
+	shm_mq_handle *queue;
+} WorkerInfo;
+
+/* The leader's handle on its workers.  Callers may read "shared" and "nworkers". */
+typedef struct WorkerGroup
+{
+	void *shared; /* shared memory for the caller's own use, zeroed at first */
+	int nworkers; /* how many were launched */
+
+	WorkerOptions options;
+	int nslots;			  /* reserved and not yet released */
+	dsm_segment *segment; /* NULL once it is detached */
+	struct WorkerControl *control;
+	MemoryContextCallback cleanup;
+	WorkerInfo workers[FLEXIBLE_ARRAY_MEMBER];
+} WorkerGroup;
+
+extern BackgroundWorker worker_definition(const char *type, const char *function, Datum argument);
+
+/* In the leader. */
+extern WorkerGroup *workers_create(const WorkerOptions *options, int wanted, Size shared_size,
+								   const StringInfoData *task);
+extern void workers_launch(WorkerGroup *group);
+extern shm_mq_result workers_receive(WorkerGroup *group, int worker, bool nowait, StringInfo message);
+extern BgwHandleStatus workers_status(const WorkerGroup *group, int worker, pid_t *pid);
+extern void workers_terminate(WorkerGroup *group);
+extern void workers_destroy(WorkerGroup *group);
+
+/* In a worker. */
+extern void worker_main(Datum argument, void (*work)(void *shared, StringInfo task));
+extern void worker_adopt_session(void);
+extern void worker_start_reporting(void);
+extern void worker_forward_messages(bool forward);
+extern void worker_send(shm_mq_iovec *parts, int nparts);
+extern void worker_wake_leader(void);
+
+/* The values in a task or a message.  Any of them may be NULL. */
 extern void wire_put_bytes(StringInfo message, const void *bytes, Size length);
 extern void wire_put_string(StringInfo message, const char *string);
 extern void wire_put_doc(StringInfo message, const Jsonb *doc);
 extern void wire_put_error(StringInfo message, const SluiceError *error);
-
-/* Bytes and strings, those of an error too, point into the message. */
 extern const char *wire_get_bytes(StringInfo message, Size *length);
 extern const char *wire_get_string(StringInfo message);
-extern Jsonb *wire_get_doc(StringInfo message);
+extern void *wire_get_copy(StringInfo message);
 extern SluiceError *wire_get_error(StringInfo message);
-
-/* ------------------------------------------------------------- the leader */
-
-typedef struct Helper Helper;
-
-/*
- * Start one, when the first step is done.  Returns NULL if this process already
- * has "most", or none is free.  It is stopped when the current memory context goes.
- */
-extern Helper *helper_start(const StringInfoData *task, int most);
-
-/* Claim the next step; false if the helper has taken over. */
-extern bool helper_claim_step(Helper *helper);
-
-/* For tests: wait until it has taken over or is gone. */
-extern void helper_await(Helper *helper);
-
-/*
- * The next message of a helper that has taken over: aligned, free to change,
- * and valid until the next call.  Its errors and notices are raised here.
- */
-extern StringInfoData helper_receive(Helper *helper);
-
-/* ------------------------------------------------------------- the helper */
-
-/* Be that process: do the work in a transaction, with the leader's session user and current role. */
-extern void helper_serve(Datum argument, void (*work)(StringInfo task));
-
-/* Having passed that many steps, try to claim the rest; false if the leader is further. */
-extern bool helper_take_over(uint64 steps);
-
-/* The first byte says what the message is, and is neither 'E' nor 'N'. */
-extern void helper_send(shm_mq_iovec *parts, int nparts);
 
 #endif /* SLUICE_WORKER_PROCESS_H */

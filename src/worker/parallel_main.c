@@ -94,15 +94,16 @@ sluice_crew_worker_main(Datum segment)
 extern PGDLLEXPORT void sluice_helper_main(Datum argument);
 
 static void
-read_for_leader(StringInfo task)
+read_for_leader(void *shared, StringInfo task)
 {
 	const char *current;
 
-	read_ahead_serve(stand_in_create(options_read(read_file_options, wire_get_doc(task), &current)), task);
+	worker_adopt_session();
+	read_ahead_serve(stand_in_create(options_read(read_file_options, wire_get_copy(task), &current)), shared, task);
 }
 
 void
 sluice_helper_main(Datum argument)
 {
-	helper_serve(argument, read_for_leader);
+	worker_main(argument, read_for_leader);
 }

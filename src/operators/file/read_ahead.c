@@ -1,18 +1,30 @@
 /*
  * read_ahead.c
- *	  Let a helper process read a file, while this one does all that follows.
+ *	  Let a helper process read a file, while the leader does all that follows.
  *
  * The helper opens the file again and runs the same reader from the start, so
  * its batches are those that the leader would have read.  It cannot see what
- * the leader has not committed, so it takes over only if it has the same file
- * and has settled the same layout.  Of the values it converts just those that
- * need no input function; whatever could reject one stays with the leader.
+ * the leader has not committed, so it goes on only if it has the same file and
+ * has found the same layout.
+ *
+ * The leader does not wait for it to start.  It counts each batch in shared
+ * memory before it reads it, while the helper hurries through the same batches
+ * without converting them.  Once the helper has caught up, one compare-and-swap
+ * gives it the rest of the file.  So a helper that is late, or that fails
+ * before that point, changes nothing.
+ *
+ * The helper converts only the values that need no input function, and defers
+ * the others to the leader.  It sends rows as heap tuples, which a table can
+ * store as they are, and the leader uses them where they lie in the queue.
  */
 #include "postgres.h"
 
 #include "access/htup.h"
+#include "miscadmin.h"
+#include "storage/latch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/wait_event.h"
 
 #include "compat.h"
 #include "core/columns.h"
@@ -24,137 +36,229 @@
 #include "settings.h"
 #include "table/write/heap_tuples.h"
 
-/* MERGED read_ahead_parcel.c: A reader's batch on its way from the helper to the leader.
- *
- * The rows travel as heap tuples, which hold the values that are passed by
- * reference and which a table can store as they are.  The leader uses the
- * arrays where they lie in the queue.  Text goes along only for the records
- * that it may yet reject, and for the values that are left to it. */
+/* With room for some twenty batches, the helper seldom sleeps, and few batches wrap around, which costs a copy. */
+#define QUEUE_SIZE ((Size) 4 * 1024 * 1024)
 
-/* Then come the origins, values, tuples, tuples' lengths and null flags, and last the texts. */
-typedef struct ParcelHeader
+/* A message can hold a record three times over, and has to stay below 1 GB. */
+#define LARGEST_RECORD ((int64) 256 * 1024 * 1024)
+
+/* The shared count of the leader's batches has this value once the helper has taken over. */
+#define TAKEN_OVER PG_UINT64_MAX
+
+#define BATCH_MESSAGE 'B'
+#define SKIPPED_LINE_MESSAGE 'S'
+#define END_MESSAGE 'Z'
+
+/* A batch message goes on with the origins, values, tuples, tuples' lengths and null flags, and last the texts. */
+typedef struct BatchMessageHeader
 {
-	char kind;
+	char type;
 	int nrows;
-	int nsuspects;
-	int nleft;
+	int ndeferred; /* values that come as text, for the leader to convert */
+	int nraw;	   /* records that come with their text, since the leader may reject them */
 	int64 tuple_bytes;
 	int64 file_position;
-} ParcelHeader;
+} BatchMessageHeader;
 
-struct Packer
+/* The helper's buffers for building batch messages. */
+typedef struct BatchSender
 {
 	Reader *reader;
-	bool all_suspect;
+	bool all_need_raw; /* the leader checks domains, and so may reject any record */
 	TupleFormer *former;
 	PackedTuples tuples;
-	LeftValues left;
+	LeftValues deferred;
 	StringInfoData texts;
-	bool suspect[SLUICE_BATCH_ROWS];
+	bool needs_raw[SLUICE_BATCH_ROWS];
+} BatchSender;
+
+struct ReadAhead
+{
+	WorkerGroup *helpers;
+	Reader *reader;
+	const Stream *file;
+	uint64 nbatches; /* that the leader has read itself */
+	int64 position;	 /* the helper's in the file, or -1 until it has sent a batch */
 };
 
+/* The number of helpers that work for this process. */
+static int own_helpers;
+
 static FieldText *
-field_at(const Reader *reader, ValuePlace place)
+field_at(const Reader *reader, ValuePlace cell)
 {
 	const FormatReader *file = reader->format_reader;
 
-	return &reader->records.fields[(Size) place.row * file->nfields + file->field_of_column[place.column]];
+	return &reader->records.fields[(Size) cell.row * file->nfields + file->field_of_column[cell.column]];
 }
 
-/* ------------------------------------------------------------- the helper */
-
-Packer *
-packer_create(Reader *reader, bool all_suspect)
-{
-	Packer *packer = palloc0(sizeof(Packer));
-	Size cells = (Size) reader->records.capacity * reader->rows->ncolumns;
-
-	packer->reader = reader;
-	packer->all_suspect = all_suspect;
-	packer->former = tuple_former_create(reader->request->columns);
-	packer->tuples.values = palloc(cells * sizeof(Datum));
-	packer->left.places = palloc(cells * sizeof(ValuePlace));
-	initStringInfo(&packer->tuples.bytes);
-	initStringInfo(&packer->texts);
-	return packer;
-}
+/* ---------------------------------------------------- launching the helper */
 
 static void
-put_left_values(Packer *packer)
+initialize_count(void *memory)
 {
-	for (int i = 0; i < packer->left.count; i++)
-	{
-		ValuePlace place = packer->left.places[i];
-		const FieldText *field = field_at(packer->reader, place);
+	pg_atomic_init_u32(memory, 0);
+}
 
-		pq_sendint16(&packer->texts, place.row);
-		pq_sendint16(&packer->texts, place.column);
-		wire_put_bytes(&packer->texts, field->data, field->length);
-		packer->suspect[place.row] = true;
-	}
+/* The number of helpers in the whole server, which sluice.max_helpers limits. */
+static pg_atomic_uint32 *
+all_helpers(void)
+{
+	static pg_atomic_uint32 *count;
+	bool found;
+
+	if (count == NULL)
+		count = GetNamedDSMSegment("sluice helpers", sizeof(pg_atomic_uint32), initialize_count, &found);
+	return count;
 }
 
 static int
-put_suspects(Packer *packer)
+reserve_helpers(int wanted)
 {
-	const RecordBatch *records = &packer->reader->records;
-	int count = 0;
+	uint32 in_use = pg_atomic_read_u32(all_helpers());
+	int count;
 
-	for (int row = 0; row < records->nrows; row++)
-	{
-		const SluiceError *error = records->errors[row];
-
-		if (likely(error == NULL && !packer->suspect[row]))
-			continue;
-		pq_sendint16(&packer->texts, row);
-		wire_put_bytes(&packer->texts, records->raw[row].text, records->raw[row].length);
-		pq_sendbyte(&packer->texts, error == RECORD_DROPPED);
-		if (error != RECORD_DROPPED)
-			wire_put_error(&packer->texts, error);
-		count++;
-	}
+	do
+		count = Max(Min(wanted, max_helpers - (int) in_use), 0);
+	while (!pg_atomic_compare_exchange_u32(all_helpers(), &in_use, in_use + count));
+	own_helpers += count;
 	return count;
 }
 
 static void
-send_parts(const Packer *packer, const ParcelHeader *header)
+release_helpers(int count)
 {
-	const SluiceBatch *rows = packer->reader->rows;
-	Size cells = (Size) rows->nrows * rows->ncolumns;
-	shm_mq_iovec parts[] = {
-		{(const char *) header, sizeof(ParcelHeader)},
-		{(const char *) rows->origins, rows->nrows * sizeof(SluiceOrigin)},
-		{(const char *) packer->tuples.values, cells * sizeof(Datum)},
-		{packer->tuples.bytes.data, packer->tuples.bytes.len},
-		{(const char *) packer->tuples.lengths, rows->nrows * sizeof(uint32)},
-		{(const char *) rows->nulls, cells * sizeof(bool)},
-		{packer->texts.data, packer->texts.len},
+	own_helpers -= count;
+	pg_atomic_fetch_sub_u32(all_helpers(), count);
+}
+
+static const WorkerSlots helper_slots = {reserve_helpers, release_helpers};
+
+static void
+report_lost_helper(const ErrorData *cause)
+{
+	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg("lost the helper process that was reading ahead"),
+			cause != NULL ? errdetail("It reported: %s.", cause->message) : 0,
+			errhint("Set \"parallel\" to 0 to read without one."));
+}
+
+/* A helper would make a second copy of a workbook, and "strict" has to look at the text of every value. */
+static bool
+is_worth_a_helper(SluiceNode *node, const Reader *reader, const Stream *file)
+{
+	return stream_file_size(file) >= (int64) helper_threshold_kb * 1024 && !reader->format->binary &&
+		   !sluice_option(node, "strict")->boolean && sluice_option(node, "max_record_size")->integer <= LARGEST_RECORD;
+}
+
+static Jsonb *
+given_options(SluiceNode *node)
+{
+	Jsonb *given = NULL;
+
+	for (const SluiceOption *option = read_file_options; option->name != NULL; option++)
+	{
+		if (sluice_option(node, option->name)->given)
+			given = doc_with(given, option->name, sluice_option(node, option->name)->json);
+	}
+	return given;
+}
+
+/* A domain is sent as its base type, because the leader checks it and may not have committed it. */
+static void
+put_columns(StringInfo task, TupleDesc columns)
+{
+	pq_sendint32(task, columns->natts);
+	for (int column = 0; column < columns->natts; column++)
+	{
+		int32 typmod = TupleDescAttr(columns, column)->atttypmod;
+
+		wire_put_string(task, column_name(columns, column));
+		pq_sendint32(task, getBaseTypeAndTypmod(TupleDescAttr(columns, column)->atttypid, &typmod));
+		pq_sendint32(task, typmod);
+	}
+}
+
+/* Describe how the leader reads the file.  read_ahead_serve() and its caller take this apart in the same order. */
+static void
+put_task(StringInfo task, SluiceNode *node, const Reader *reader, const Stream *file)
+{
+	const ReadRequest *request = reader->request;
+	ListCell *cell;
+
+	wire_put_doc(task, given_options(node));
+	wire_put_string(task, file->name);
+	wire_put_string(task, stream_file_identity(file));
+	pq_sendbyte(task, node->outputs[PORT_OUT].paired);
+	pq_sendbyte(task, request->options->header);
+	pq_sendbyte(task, request->header_expected);
+	put_columns(task, request->columns);
+	foreach(cell, request->withheld)
+		wire_put_error(task, lfirst(cell));
+	wire_put_error(task, NULL);
+	wire_put_doc(task, reader_save(reader));
+	pq_sendint32(task, reader->source);
+	pq_sendbyte(task, converter_checks_domains(request->converter));
+}
+
+/* Wait until the helper has taken over or is gone, so that a test knows which process reads the file. */
+static void
+wait_for_helper(const WorkerGroup *helpers)
+{
+	pid_t pid;
+
+	while (pg_atomic_read_u64(helpers->shared) != TAKEN_OVER && workers_status(helpers, 0, &pid) != BGWH_STOPPED)
+	{
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+/*
+ * Launch a helper for a file whose first batch has just been read.  Returns NULL
+ * if none is allowed, worthwhile or available.  Otherwise the caller gets all
+ * further batches from read_ahead_next(), and the helper is terminated when the
+ * current memory context is reset.
+ */
+ReadAhead *
+read_ahead_start(SluiceNode *node, Reader *reader, const Stream *file)
+{
+	WorkerOptions options = {
+		.type = "sluice helper",
+		.function = "sluice_helper_main",
+		.read_only = true,
+		.queue_size = QUEUE_SIZE,
+		.slots = &helper_slots,
+		.report_loss = report_lost_helper,
 	};
+	StringInfoData task;
+	WorkerGroup *helpers;
+	ReadAhead *ahead;
 
-	helper_send(parts, lengthof(parts));
+	if (own_helpers >= node->max_helpers || !is_worth_a_helper(node, reader, file))
+		return NULL;
+	options.name = psprintf("sluice helper for PID %d", MyProcPid);
+	initStringInfo(&task);
+	put_task(&task, node, reader, file);
+	helpers = workers_create(&options, 1, sizeof(pg_atomic_uint64), &task);
+	if (helpers == NULL)
+		return NULL;
+
+	ahead = palloc(sizeof(ReadAhead));
+	*ahead = (ReadAhead){.helpers = helpers, .reader = reader, .file = file, .nbatches = 1, .position = -1};
+	pg_atomic_init_u64(helpers->shared, ahead->nbatches);
+	workers_launch(helpers);
+	if (helpers->nworkers == 0)
+	{
+		workers_destroy(helpers);
+		return NULL;
+	}
+	if (helper_threshold_kb == 0)
+		wait_for_helper(helpers);
+	return ahead;
 }
 
-void
-parcel_send(Packer *packer, int64 file_position)
-{
-	Reader *reader = packer->reader;
-	SluiceBatch *rows = reader->rows;
-	ParcelHeader header = {.kind = PARCEL_MESSAGE, .nrows = rows->nrows, .file_position = file_position};
-
-	converter_convert_directly(reader->request->converter, reader->records.fields, rows, reader->records.errors,
-							   &packer->left);
-	tuples_pack(packer->former, rows, &packer->tuples);
-
-	resetStringInfo(&packer->texts);
-	memset(packer->suspect, packer->all_suspect, rows->nrows * sizeof(bool));
-	put_left_values(packer);
-	header.nleft = packer->left.count;
-	header.nsuspects = put_suspects(packer);
-	header.tuple_bytes = packer->tuples.bytes.len;
-	send_parts(packer, &header);
-}
-
-/* ------------------------------------------------------------- the leader */
+/* ------------------------------------------------------ receiving batches */
 
 static void *
 take_array(StringInfo message, Size size)
@@ -185,29 +289,29 @@ point_into_tuples(SluiceBatch *rows, TupleDesc columns, char *bytes, const uint3
 }
 
 static LeftValues
-get_left_values(Reader *reader, StringInfo message, int count)
+get_deferred_values(Reader *reader, StringInfo message, int count)
 {
-	LeftValues left = {count, palloc(count * sizeof(ValuePlace))};
+	LeftValues deferred = {count, palloc(count * sizeof(ValuePlace))};
 
-	for (ValuePlace *place = left.places; place < left.places + count; place++)
+	for (ValuePlace *cell = deferred.places; cell < deferred.places + count; cell++)
 	{
 		FieldText *field;
 		Size length;
 
-		place->row = pq_getmsgint(message, sizeof(uint16));
-		place->column = pq_getmsgint(message, sizeof(uint16));
-		field = field_at(reader, *place);
+		cell->row = pq_getmsgint(message, sizeof(uint16));
+		cell->column = pq_getmsgint(message, sizeof(uint16));
+		field = field_at(reader, *cell);
 		field->data = wire_get_bytes(message, &length);
 		field->length = (int) length;
 
-		/* The tuple has a NULL there. */
-		reader->rows->tuples[place->row].t_data = NULL;
+		/* The tuple has a NULL in this value's place, so it cannot be stored as it is. */
+		reader->rows->tuples[cell->row].t_data = NULL;
 	}
-	return left;
+	return deferred;
 }
 
 static void
-get_suspects(RecordBatch *records, StringInfo message, int count)
+get_raw_records(RecordBatch *records, StringInfo message, int count)
 {
 	memset(records->errors, 0, records->nrows * sizeof(SluiceError *));
 	for (int i = 0; i < count; i++)
@@ -219,17 +323,18 @@ get_suspects(RecordBatch *records, StringInfo message, int count)
 	}
 }
 
-int64
-parcel_open(Reader *reader, StringInfo message)
+/* Fill the reader as if it had read the batch, pointing into the message.  Returns the helper's file position. */
+static int64
+receive_batch(Reader *reader, StringInfo message)
 {
-	const ParcelHeader *header = (const ParcelHeader *) message->data;
+	const BatchMessageHeader *header = (const BatchMessageHeader *) message->data;
 	SluiceBatch *rows = reader->rows;
 	Size cells = (Size) header->nrows * rows->ncolumns;
 	char *tuple_bytes;
 	const uint32 *lengths;
-	LeftValues left;
+	LeftValues deferred;
 
-	message->cursor = sizeof(ParcelHeader);
+	message->cursor = sizeof(BatchMessageHeader);
 	rows->nrows = reader->records.nrows = header->nrows;
 	rows->origins = take_array(message, rows->nrows * sizeof(SluiceOrigin));
 	rows->values = take_array(message, cells * sizeof(Datum));
@@ -237,155 +342,63 @@ parcel_open(Reader *reader, StringInfo message)
 	lengths = take_array(message, rows->nrows * sizeof(uint32));
 	rows->nulls = take_array(message, cells * sizeof(bool));
 	point_into_tuples(rows, reader->request->columns, tuple_bytes, lengths);
-	left = get_left_values(reader, message, header->nleft);
-	get_suspects(&reader->records, message, header->nsuspects);
+	deferred = get_deferred_values(reader, message, header->ndeferred);
+	get_raw_records(&reader->records, message, header->nraw);
 
 	if (rows->origins[0].record_no != reader->record_no + 1)
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
 				errmsg("file \"%s\" changed while it was being read", reader->request->input->name));
 	reader->record_no += rows->nrows;
 	reader->nerrors =
-		converter_complete(reader->request->converter, reader->records.fields, rows, reader->records.errors, &left);
+		converter_complete(reader->request->converter, reader->records.fields, rows, reader->records.errors, &deferred);
 	return header->file_position;
 }
 
-/* MERGED read_ahead.c */
-
-/* Besides PARCEL_MESSAGE. */
-#define MARGIN_MESSAGE 'M'
-#define END_MESSAGE 'Z'
-
-/* A message can hold a record three times over, and has to stay below 1 GB. */
-#define LARGEST_RECORD ((int64) 256 * 1024 * 1024)
-
-struct ReadAhead
-{
-	Helper *helper;
-	Reader *reader;
-	const Stream *file;
-	int64 position; /* the helper's, or -1 */
-};
-
-/* ------------------------------------------------------------- the leader */
-
-/* A workbook would be spooled twice, and "strict" has to look at the text of every value. */
-static bool
-would_pay(SluiceNode *node, const Reader *reader, const Stream *file)
-{
-	return node->max_helpers > 0 && stream_file_size(file) >= (int64) helper_threshold_kb * 1024 &&
-		   !reader->format->binary && !sluice_option(node, "strict")->boolean &&
-		   sluice_option(node, "max_record_size")->integer <= LARGEST_RECORD;
-}
-
-static Jsonb *
-given_options(SluiceNode *node)
-{
-	Jsonb *given = NULL;
-
-	for (const SluiceOption *option = read_file_options; option->name != NULL; option++)
-	{
-		if (sluice_option(node, option->name)->given)
-			given = doc_with(given, option->name, sluice_option(node, option->name)->json);
-	}
-	return given;
-}
-
-/* A domain goes as its base type: its checks are the leader's, and it may be uncommitted. */
 static void
-put_columns(StringInfo task, TupleDesc columns)
+receive_skipped_line(const ReadRequest *request, StringInfo message)
 {
-	pq_sendint32(task, columns->natts);
-	for (int column = 0; column < columns->natts; column++)
-	{
-		int32 typmod = TupleDescAttr(columns, column)->atttypmod;
-
-		wire_put_string(task, column_name(columns, column));
-		pq_sendint32(task, getBaseTypeAndTypmod(TupleDescAttr(columns, column)->atttypid, &typmod));
-		pq_sendint32(task, typmod);
-	}
-}
-
-static void
-put_task(StringInfo task, SluiceNode *node, const Reader *reader, const Stream *file)
-{
-	const ReadRequest *request = reader->request;
-	ListCell *cell;
-
-	wire_put_doc(task, given_options(node));
-	wire_put_string(task, file->name);
-	wire_put_string(task, stream_file_identity(file));
-	pq_sendbyte(task, node->outputs[PORT_OUT].paired);
-	pq_sendbyte(task, request->options->header);
-	pq_sendbyte(task, request->header_expected);
-	put_columns(task, request->columns);
-	foreach(cell, request->withheld)
-		wire_put_error(task, lfirst(cell));
-	wire_put_error(task, NULL);
-	wire_put_doc(task, reader_save(reader));
-	pq_sendint32(task, reader->source);
-	pq_sendbyte(task, converter_checks_domains(request->converter));
-}
-
-ReadAhead *
-read_ahead_start(SluiceNode *node, Reader *reader, const Stream *file)
-{
-	ReadAhead *ahead;
-	StringInfoData task;
-
-	if (!would_pay(node, reader, file))
-		return NULL;
-	initStringInfo(&task);
-	put_task(&task, node, reader, file);
-
-	ahead = palloc(sizeof(ReadAhead));
-	*ahead = (ReadAhead){helper_start(&task, node->max_helpers), reader, file, -1};
-	if (ahead->helper == NULL)
-		return NULL;
-	if (helper_threshold_kb == 0)
-		helper_await(ahead->helper);
-	return ahead;
-}
-
-static void
-receive_margin(const ReadRequest *request, StringInfo message)
-{
-	Margin margin = pq_getmsgbyte(message);
+	Margin kind = pq_getmsgbyte(message);
 	int64 line = pq_getmsgint64(message);
 	Size length;
 	const char *text = wire_get_bytes(message, &length);
 
-	request->on_margin(request->on_margin_arg, margin, line, text, length);
+	request->on_margin(request->on_margin_arg, kind, line, text, length);
 }
 
+/* Put the next batch in the reader, whichever process reads it.  Returns false at the end of the file. */
 bool
 read_ahead_next(ReadAhead *ahead)
 {
-	Reader *reader = ahead->reader;
+	StringInfoData message;
 
 	if (ahead->position < 0)
 	{
-		if (helper_claim_step(ahead->helper))
-			return reader_next(reader);
+		uint64 expected = ahead->nbatches++;
+
+		if (pg_atomic_compare_exchange_u64(ahead->helpers->shared, &expected, ahead->nbatches))
+			return reader_next(ahead->reader);
 		ereport(DEBUG1, errmsg_internal("a helper reads the rest of file \"%s\"", ahead->file->name));
 	}
 	for (;;)
 	{
-		StringInfoData message = helper_receive(ahead->helper);
-
+		if (workers_receive(ahead->helpers, 0, false, &message) != SHM_MQ_SUCCESS)
+			report_lost_helper(NULL);
 		switch (pq_getmsgbyte(&message))
 		{
-			case PARCEL_MESSAGE:
-				ahead->position = parcel_open(reader, &message);
+			case BATCH_MESSAGE:
+				ahead->position = receive_batch(ahead->reader, &message);
 				return true;
-			case MARGIN_MESSAGE:
-				receive_margin(reader->request, &message);
+			case SKIPPED_LINE_MESSAGE:
+				receive_skipped_line(ahead->reader->request, &message);
 				break;
 			default:
+				Assert(message.data[0] == END_MESSAGE);
 				return false;
 		}
 	}
 }
 
+/* How many bytes of the file have been read, by either process. */
 int64
 read_ahead_position(const ReadAhead *ahead)
 {
@@ -394,22 +407,115 @@ read_ahead_position(const ReadAhead *ahead)
 
 /* ------------------------------------------------------------- the helper */
 
-/* Until the helper takes over, the leader sees the same lines. */
-static bool sends_margins;
+static BatchSender *
+sender_create(Reader *reader, bool all_need_raw)
+{
+	BatchSender *sender = palloc0(sizeof(BatchSender));
+	Size cells = (Size) reader->records.capacity * reader->rows->ncolumns;
+
+	sender->reader = reader;
+	sender->all_need_raw = all_need_raw;
+	sender->former = tuple_former_create(reader->request->columns);
+	sender->tuples.values = palloc(cells * sizeof(Datum));
+	sender->deferred.places = palloc(cells * sizeof(ValuePlace));
+	initStringInfo(&sender->tuples.bytes);
+	initStringInfo(&sender->texts);
+	return sender;
+}
 
 static void
-send_margin(void *arg, Margin margin, int64 line, const char *text, Size length)
+put_deferred_values(BatchSender *sender)
+{
+	for (int i = 0; i < sender->deferred.count; i++)
+	{
+		ValuePlace cell = sender->deferred.places[i];
+		const FieldText *field = field_at(sender->reader, cell);
+
+		pq_sendint16(&sender->texts, cell.row);
+		pq_sendint16(&sender->texts, cell.column);
+		wire_put_bytes(&sender->texts, field->data, field->length);
+		sender->needs_raw[cell.row] = true;
+	}
+}
+
+/* Add the text and any error of each record that may be rejected, and return their number. */
+static int
+put_raw_records(BatchSender *sender)
+{
+	const RecordBatch *records = &sender->reader->records;
+	int count = 0;
+
+	for (int row = 0; row < records->nrows; row++)
+	{
+		const SluiceError *error = records->errors[row];
+
+		if (likely(error == NULL && !sender->needs_raw[row]))
+			continue;
+		pq_sendint16(&sender->texts, row);
+		wire_put_bytes(&sender->texts, records->raw[row].text, records->raw[row].length);
+		pq_sendbyte(&sender->texts, error == RECORD_DROPPED);
+		if (error != RECORD_DROPPED)
+			wire_put_error(&sender->texts, error);
+		count++;
+	}
+	return count;
+}
+
+static void
+send_parts(const BatchSender *sender, const BatchMessageHeader *header)
+{
+	const SluiceBatch *rows = sender->reader->rows;
+	Size cells = (Size) rows->nrows * rows->ncolumns;
+	shm_mq_iovec parts[] = {
+		{(const char *) header, sizeof(BatchMessageHeader)},
+		{(const char *) rows->origins, rows->nrows * sizeof(SluiceOrigin)},
+		{(const char *) sender->tuples.values, cells * sizeof(Datum)},
+		{sender->tuples.bytes.data, sender->tuples.bytes.len},
+		{(const char *) sender->tuples.lengths, rows->nrows * sizeof(uint32)},
+		{(const char *) rows->nulls, cells * sizeof(bool)},
+		{sender->texts.data, sender->texts.len},
+	};
+
+	worker_send(parts, lengthof(parts));
+}
+
+/* Convert what can be converted of the records that the reader has just read, and send them. */
+static void
+send_batch(BatchSender *sender, int64 file_position)
+{
+	Reader *reader = sender->reader;
+	SluiceBatch *rows = reader->rows;
+	BatchMessageHeader header = {.type = BATCH_MESSAGE, .nrows = rows->nrows, .file_position = file_position};
+
+	converter_convert_directly(reader->request->converter, reader->records.fields, rows, reader->records.errors,
+							   &sender->deferred);
+	tuples_pack(sender->former, rows, &sender->tuples);
+
+	resetStringInfo(&sender->texts);
+	memset(sender->needs_raw, sender->all_need_raw, rows->nrows * sizeof(bool));
+	put_deferred_values(sender);
+	header.ndeferred = sender->deferred.count;
+	header.nraw = put_raw_records(sender);
+	header.tuple_bytes = sender->tuples.bytes.len;
+	send_parts(sender, &header);
+}
+
+/* Until the helper takes over, the leader meets the skipped lines itself. */
+static bool has_taken_over;
+
+static void
+send_skipped_line(void *arg, Margin kind, int64 line, const char *text, Size length)
 {
 	StringInfoData message;
 
-	if (!sends_margins)
+	if (!has_taken_over)
 		return;
 	initStringInfo(&message);
-	pq_sendbyte(&message, MARGIN_MESSAGE);
-	pq_sendbyte(&message, margin);
+	pq_sendbyte(&message, SKIPPED_LINE_MESSAGE);
+	pq_sendbyte(&message, kind);
 	pq_sendint64(&message, line);
 	wire_put_bytes(&message, text, length);
-	helper_send(&(shm_mq_iovec){message.data, message.len}, 1);
+	worker_send(&(shm_mq_iovec){message.data, message.len}, 1);
 	pfree(message.data);
 }
 
@@ -428,7 +534,7 @@ get_columns(StringInfo task)
 	return columns;
 }
 
-/* Returns NULL if the path now leads to another file. */
+/* Open a reader as the task describes it.  Returns NULL if the path now leads to another file. */
 static Reader *
 open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 {
@@ -453,7 +559,7 @@ open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 		request->withheld = lappend(request->withheld, withheld);
 	request->converter = converter_create(request->columns, &styles);
 	request->input = read_file_open(node, options, *file, &format, NULL);
-	request->on_margin = send_margin;
+	request->on_margin = send_skipped_line;
 	return reader_open(format, request);
 }
 
@@ -465,30 +571,41 @@ read_records(Reader *reader, MemoryContext batch_context)
 	return reader_read(reader);
 }
 
+/* Take the rest of the file, provided that the leader has read no more batches than this helper. */
+static bool
+try_to_take_over(pg_atomic_uint64 *leader_batches, uint64 nbatches)
+{
+	CHECK_FOR_INTERRUPTS();
+	has_taken_over = pg_atomic_compare_exchange_u64(leader_batches, &nbatches, TAKEN_OVER);
+	if (has_taken_over)
+		worker_start_reporting();
+	return has_taken_over;
+}
+
+/* Do a helper's work.  The caller has made "node" from the options with which the task begins. */
 void
-read_ahead_serve(SluiceNode *node, StringInfo task)
+read_ahead_serve(SluiceNode *node, void *shared, StringInfo task)
 {
 	MemoryContext batch_context = AllocSetContextCreate(CurrentMemoryContext, "sluice batch", ALLOCSET_DEFAULT_SIZES);
 	Stream *file;
 	Reader *reader = open_as_leader_did(node, task, &file);
-	Jsonb *settled;
-	Packer *packer;
+	Jsonb *layout;
+	BatchSender *sender;
 
 	if (reader == NULL)
 		return;
-	settled = wire_get_doc(task);
+	layout = wire_get_copy(task);
 	reader->source = (int32) pq_getmsgint(task, sizeof(int32));
-	packer = packer_create(reader, pq_getmsgbyte(task));
-	if (!read_records(reader, batch_context) || !reader_agree(reader, settled))
+	sender = sender_create(reader, pq_getmsgbyte(task));
+	if (!read_records(reader, batch_context) || !reader_agree(reader, layout))
 		return;
 
-	for (uint64 batches = 1; !helper_take_over(batches); batches++)
+	for (uint64 batches = 1; !try_to_take_over(shared, batches); batches++)
 	{
 		if (!read_records(reader, batch_context))
 			return;
 	}
-	sends_margins = true;
 	while (read_records(reader, batch_context))
-		parcel_send(packer, stream_file_position(file));
-	helper_send(&(shm_mq_iovec){&(char){END_MESSAGE}, 1}, 1);
+		send_batch(sender, stream_file_position(file));
+	worker_send(&(shm_mq_iovec){&(char){END_MESSAGE}, 1}, 1);
 }
