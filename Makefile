@@ -11,7 +11,7 @@ HEADERS = src/include/sluice/operator.h
 SHLIB_LINK = -lpq -lisal -lz -lzstd -lxml2 -lzip -lxxhash -lm -Wl,--version-script=src/exports.map
 
 SOURCES := $(sort $(shell find src -name '*.c' -not -path 'src/cli/*'))
-CLIENT_SOURCES := $(sort $(wildcard src/cli/*.c))
+CLIENT_SOURCES := $(sort $(shell find src/cli -name '*.c'))
 TEST_SOURCES := $(sort $(wildcard test/module/*.c))
 
 # Each server version has its own objects, so switching rebuilds little.

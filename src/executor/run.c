@@ -275,12 +275,12 @@ raise_failure(const Run *run, ErrorData *error)
 	ReThrowError(error);
 }
 
-/* The client knows this warning by the name of this function. */
+/* Programs know this warning by its SQLSTATE. */
 static void
 warn_of_rejects(const RunRecord *record)
 {
 	ereport(
-		WARNING,
+		WARNING, errcode(MAKE_SQLSTATE('0', '1', 'S', 'L', '1')),
 		errmsg_plural("%lld record was rejected", "%lld records were rejected", record->rows_rejected,
 					  (long long) record->rows_rejected),
 		errhint("See SELECT * FROM %s WHERE run_id = %lld;", rejects_table_name(record), (long long) record->run_id));

@@ -88,6 +88,21 @@ my @options = split /\n/, sql(
 	  AND option NOT IN ('from', 'path', 'table', 'incremental', 'min_age', 'on_full')});
 is_deeply([ grep { $help !~ /^  --$_[= ]/m } @options ], [], 'each of the ' . @options . ' options has a flag');
 
+# The flags of load come from the server, so those that connect are found without knowing them.
+{
+	my $nowhere = PostgreSQL::Test::Utils::tempdir_short();
+	local $ENV{PGDATABASE} = 'template1';
+
+	client([ qw(load --trim --help -h), $nowhere ], 0, qr/--dry-run.*come from the server/s, 'help without a server');
+	client([qw(load --help)], 0, qr/come from the server/, 'help without the extension');
+	client([qw(load t - --trim)], 1, qr/CREATE EXTENSION sluice/, 'a flag without the extension');
+	client([qw(load t - --dbnmae=postgres)], 1, qr/by "--dbnmae" you meant "--dbname"/, 'misspelt connection flag');
+	client([qw(--trim -d postgres --like t load t - --comment -- --null -d)], 0, qr/1 written/, 'switches and values with dashes', "-- note\n1, -d\n");
+	client([qw(load t - -d postgres --comment -U), sql('SELECT current_user')], 1, qr/cannot tell whether option "--username"/, 'a value like a connection flag');
+	client([qw(load t - -d postgres --incremental)], 1, qr/unknown option "--incremental"/, 'an option that only graphs have');
+}
+is(take_rows(), '(1,)', 'switches and values with dashes: rows');
+
 # Exit statuses.
 my $printed = client([ qw(load t), $clean ], 0, qr/\Arun \d+ succeeded: 2 read, 2 written[^\n]*\n\z/, 'clean');
 is(take_rows(), '(1,one)(2,two)', 'clean: rows');

@@ -1,6 +1,6 @@
 /*
- * print.c
- *	  Query results as a table, CSV or JSON.
+ * print_rows.c
+ *	  Print listings and the summary of a run as a table, CSV or JSON.
  *
  * PQprint() needs the whole result in memory, counts bytes for widths and
  * lets control characters through, so it does not serve here.
@@ -12,21 +12,22 @@
 #include "catalog/pg_type_d.h"
 #include "mb/pg_wchar.h"
 
-#include "cli/print.h"
+#include "cli/commands/commands.h"
 
 /* A table takes its widths from its first rows.  A wider cell sticks out. */
 #define SAMPLE_ROWS 500
 #define SAMPLE_BYTES ((size_t) 4 * 1024 * 1024)
 #define MAX_COLUMN_WIDTH 80
 
-typedef struct Rows
+typedef struct RowSource
 {
-	PGconn *conn;
+	Client *client;
 	PGresult *end; /* once all have come; it has the columns and no rows */
-} Rows;
+} RowSource;
 
 /* ------------------------------------------------------------------- rows */
 
+/* Exit unless all that was printed could be written. */
 void
 flush_output(void)
 {
@@ -41,20 +42,22 @@ flush_output(void)
 
 /* A result with the next row, or NULL. */
 static PGresult *
-next_row(Rows *rows)
+next_row(RowSource *rows)
 {
 	PGresult *result;
 
-	if (interrupted)
-		fail("cancelled");
 	if (ferror(stdout))
 		flush_output();
+	if (rows->client->cancelled)
+		fail("cancelled");
 	if (rows->end)
 		return NULL;
-	result = PQgetResult(rows->conn);
-	if (PQresultStatus(result) == PGRES_SINGLE_TUPLE)
+	result = client_next_row(rows->client);
+	if (result == NULL)
+		fail_with_error(rows->client);
+	if (PQntuples(result) > 0)
 		return result;
-	rows->end = require_success(rows->conn, result);
+	rows->end = result;
 	return NULL;
 }
 
@@ -116,7 +119,7 @@ print_table_line(const PGresult *result, const int *widths, bool is_header)
 }
 
 static void
-print_table(Rows *rows)
+print_table(RowSource *rows)
 {
 	PGresult *sample[SAMPLE_ROWS];
 	PGresult *row;
@@ -186,7 +189,7 @@ print_csv_text(const char *text, bool on_terminal)
 }
 
 static void
-print_csv(Rows *rows)
+print_csv(RowSource *rows)
 {
 	bool on_terminal = isatty(STDOUT_FILENO);
 	PGresult *row = next_row(rows);
@@ -228,7 +231,7 @@ print_json_text(const char *text)
 }
 
 static void
-print_json(Rows *rows, bool as_array)
+print_json(RowSource *rows, bool as_array)
 {
 	bool is_empty = true;
 
@@ -243,35 +246,30 @@ print_json(Rows *rows, bool as_array)
 }
 
 static void
-print_lines(Rows *rows)
+print_lines(RowSource *rows)
 {
 	for (PGresult *row; (row = next_row(rows)) != NULL; PQclear(row))
 		puts(printable(PQgetvalue(row, 0, 0)));
 }
 
-PrintFormat
-chosen_format(const Arguments *arguments)
+/* Return the form in which to ask for rows that are to be printed in a format. */
+ClientRowForm
+row_form(PrintFormat format)
 {
-	bool json = flag_value(arguments, "json");
-	bool csv = flag_value(arguments, "csv");
-
-	if (json && csv)
-		fail("options \"--json\" and \"--csv\" cannot be used together");
-	return json ? PRINT_JSON : csv ? PRINT_CSV : PRINT_TABLE;
+	if (format == PRINT_JSON || format == PRINT_JSON_OBJECT)
+		return CLIENT_ROWS_JSON;
+	return format == PRINT_CSV ? CLIENT_ROWS_FULL : CLIENT_ROWS_BRIEF;
 }
 
+/* Stream a listing to standard output.  "started" is the result of the call that began it. */
 void
-print_result(PGconn *conn, PrintFormat format, const char *sql, int count, const char *const *values)
+print_rows(Client *client, PrintFormat format, bool started)
 {
-	bool is_json = format == PRINT_JSON || format == PRINT_JSON_OBJECT;
-	Rows rows = {.conn = conn};
+	RowSource rows = {.client = client};
 
-	if (is_json)
-		sql = psprintf("SELECT pg_catalog.row_to_json(r) FROM (%s) r", sql);
-	send_query(conn, sql, count, values);
-	PQsetSingleRowMode(conn);
-
-	if (is_json)
+	if (!started)
+		fail_with_error(client);
+	if (format == PRINT_JSON || format == PRINT_JSON_OBJECT)
 		print_json(&rows, format == PRINT_JSON);
 	else if (format == PRINT_CSV)
 		print_csv(&rows);
@@ -279,8 +277,71 @@ print_result(PGconn *conn, PrintFormat format, const char *sql, int count, const
 		print_lines(&rows);
 	else
 		print_table(&rows);
-
 	PQclear(rows.end);
-	PQclear(PQgetResult(conn));
 	flush_output();
+}
+
+/* ------------------------------------------------------------------- runs */
+
+static const char *
+field(const PGresult *run, const char *name)
+{
+	return PQgetvalue(run, 0, PQfnumber(run, name));
+}
+
+static void
+print_reject_reasons(Client *client, const char *run_id)
+{
+	bool started = client_list_reject_reasons(client, run_id);
+
+	if (!started && client->error.kind == CLIENT_NO_REJECT_TABLE)
+		return;
+	putchar('\n');
+	print_rows(client, PRINT_TABLE, started);
+	printf("\n\"sluice rejects %s\" lists them.\n", run_id);
+}
+
+/* Print the outcome of a call that started a run and returned this id, or NULL.  Returns the exit status. */
+int
+print_run(Client *client, const char *run_id, PrintFormat format)
+{
+	bool cancelled = client->cancelled;
+	PGresult *run;
+	bool succeeded;
+	bool has_rejects;
+
+	erase_progress_bar();
+	if (run_id == NULL)
+	{
+		print_error(client);
+		return EXIT_FAILURE;
+	}
+
+	/* A Ctrl-C that came too late must not hide a run that has committed.  It still stops the next. */
+	client->cancelled = false;
+	run = client_run_summary(client, run_id);
+	if (run == NULL)
+		fail_with_error(client);
+	run_id = field(run, "run_id");
+	succeeded = strcmp(field(run, "status"), "succeeded") == 0;
+	has_rejects = strcmp(field(run, "rows_rejected"), "0") != 0;
+
+	if (format == PRINT_TABLE)
+		printf("run %s %s%s: %s read, %s written, %s dropped, %s rejected, %s s\n", field(run, "run_id"),
+			   field(run, "status"), *field(run, "dry_run") == 't' ? " (dry run)" : "", field(run, "rows_read"),
+			   field(run, "rows_written"), field(run, "rows_dropped"), field(run, "rows_rejected"),
+			   field(run, "seconds"));
+	else
+		print_rows(client, format == PRINT_JSON ? PRINT_JSON_OBJECT : format,
+				   client_list_run(client, row_form(format), run_id));
+	flush_output();
+
+	if (*field(run, "error"))
+		inform("sluice: error: %s", field(run, "error"));
+	if (format == PRINT_TABLE && has_rejects)
+		print_reject_reasons(client, run_id);
+
+	PQclear(run);
+	client->cancelled |= cancelled;
+	return !succeeded ? EXIT_FAILURE : has_rejects ? EXIT_REJECTS : EXIT_SUCCESS;
 }

@@ -1,13 +1,17 @@
 /*
- * arguments.c
+ * command_line.c
  *	  Take the command line apart.
  *
  * getopt_long() would not do: a flag may stand before the command that
  * defines it, and an abbreviation would break once a later flag shares it.
+ *
+ * Most flags of "load" come from the server, which the same command line says
+ * how to reach.  So a first pass skips the flags that it does not know, and
+ * main.c has the line parsed again once it has connected.
  */
 #include "postgres_fe.h"
 
-#include "cli/cli.h"
+#include "cli/commands/commands.h"
 
 const Flag general_flags[] = {
 	{"host", "HOST", "database server host or socket directory", .letter = 'h'},
@@ -21,13 +25,13 @@ const Flag general_flags[] = {
 	{0},
 };
 
-/* The nearest so far of the valid spellings of a word. */
-typedef struct Nearest
+/* The valid name that is nearest, so far, to a misspelt word. */
+typedef struct NearestName
 {
 	const char *word;
 	const char *name;
 	int distance;
-} Nearest;
+} NearestName;
 
 static int
 edit_distance(const char *word, const char *name)
@@ -55,8 +59,9 @@ edit_distance(const char *word, const char *name)
 	return distance;
 }
 
+/* An abbreviation counts as one mistake. */
 static void
-consider(Nearest *nearest, const char *name)
+consider(NearestName *nearest, const char *name)
 {
 	int length = (int) strlen(nearest->word);
 	int distance = strncmp(name, nearest->word, length) == 0 ? 1 : edit_distance(nearest->word, name);
@@ -78,7 +83,7 @@ help_hint(const Command *command)
 static const Command *
 find_command(const Command *const *commands, const char *name)
 {
-	Nearest nearest = {.word = name};
+	NearestName nearest = {.word = name};
 
 	for (; *commands; commands++)
 	{
@@ -115,25 +120,43 @@ find_flag(const Flag *flags, const char *word)
 }
 
 static const Flag *
-require_flag(const Command *command, const char *word)
+find_known_flag(const Flag *command_flags, const char *word)
 {
-	const Flag *tables[] = {command ? command->flags : NULL, general_flags};
-	Nearest nearest = {.word = long_name(word[1] == '-' ? word : psprintf("-%s", word))};
+	const Flag *flag = find_flag(command_flags, word);
 
-	for (Size i = 0; i < lengthof(tables); i++)
-	{
-		const Flag *flag = find_flag(tables[i], word);
+	return flag ? flag : find_flag(general_flags, word);
+}
 
-		if (flag)
-			return flag;
-		for (flag = tables[i]; flag && flag->name; flag++)
-			consider(&nearest, flag->name);
-	}
+static NearestName
+nearest_flag(const Flag *command_flags, const char *word)
+{
+	NearestName nearest = {.word = long_name(word[1] == '-' ? word : psprintf("-%s", word))};
+
+	for (const Flag *flag = command_flags; flag && flag->name; flag++)
+		consider(&nearest, flag->name);
+	for (const Flag *flag = general_flags; flag->name; flag++)
+		consider(&nearest, flag->name);
+	return nearest;
+}
+
+/* Return the name of a general flag of which an unknown flag is very likely a misspelling, or NULL. */
+const char *
+misspelt_general_flag(const char *word)
+{
+	NearestName nearest = nearest_flag(NULL, word);
+
+	return word[1] == '-' && nearest.distance <= 2 ? nearest.name : NULL;
+}
+
+static __attribute__((noreturn)) void
+fail_unknown_flag(const Command *command, const Flag *command_flags, const char *word)
+{
+	const char *nearest = nearest_flag(command_flags, word).name;
 
 	/* The value stays out of the message: it may hold a password. */
 	word = pnstrdup(word, word[1] == '-' ? strcspn(word, "=") : 2);
-	if (nearest.name)
-		fail("unknown option \"%s\"\nPerhaps you meant \"--%s\".", word, nearest.name);
+	if (nearest)
+		fail("unknown option \"%s\"\nPerhaps you meant \"--%s\".", word, nearest);
 	fail("unknown option \"%s\"\n%s", word, help_hint(command));
 }
 
@@ -154,31 +177,42 @@ attached_value(const char *word)
 	return word[2] ? word + 2 : NULL;
 }
 
-/* After an unknown flag, which may or may not have a value, the command is a guess. */
-static const Command *
-mentioned_command(char **words, const Command *const *commands)
+/*
+ * An unknown flag at argv[i] may or may not have a value, so the command after
+ * it is a guess.  Return the position of one that gets flags from the server.
+ * For any other, the flag is a mistake.
+ */
+static int
+guess_command_position(char **argv, int i, const Command *const *commands)
 {
-	for (; *words; words++)
+	const Command *first = NULL;
+
+	for (int position = i + 1; argv[position]; position++)
 		for (const Command *const *command = commands; *command; command++)
-			if (strcmp((*command)->name, *words) == 0)
-				return *command;
-	return NULL;
+		{
+			if (strcmp((*command)->name, argv[position]) != 0)
+				continue;
+			if ((*command)->fetch_flags)
+				return position;
+			first = first ? first : *command;
+		}
+	fail_unknown_flag(first, first ? first->flags : NULL, argv[i]);
 }
 
 /* Return the position of the first word that is neither a flag nor, for any command, a flag's value. */
 static int
-command_position(int argc, char **argv, const Command *const *commands)
+command_position(int argc, char **argv, const Command *const *commands, const Flag *all_flags)
 {
 	int i;
 
 	for (i = 1; i < argc && is_flag(argv[i]); i++)
 	{
-		const Flag *flag = find_flag(general_flags, argv[i]);
+		const Flag *flag = find_known_flag(all_flags, argv[i]);
 
 		for (const Command *const *command = commands; flag == NULL && *command; command++)
 			flag = find_flag((*command)->flags, argv[i]);
 		if (flag == NULL)
-			flag = require_flag(mentioned_command(argv + i, commands), argv[i]);
+			return guess_command_position(argv, i, commands);
 		if (flag->value && attached_value(argv[i]) == NULL)
 			i++;
 	}
@@ -187,16 +221,27 @@ command_position(int argc, char **argv, const Command *const *commands)
 
 /* Take the flag at argv[i], and return the position of its last word. */
 static int
-take_flag(Arguments *arguments, char **argv, int i)
+take_flag(Arguments *arguments, char **argv, int i, bool first_pass)
 {
 	const char *word = argv[i];
 
 	for (;;)
 	{
-		const Flag *flag = require_flag(arguments->command, word);
+		const Flag *flag = find_known_flag(arguments->known_flags, word);
 		const char *attached = attached_value(word);
-		const char *value = flag->value || flag->negatable ? attached : NULL;
+		const char *value;
 
+		if (flag == NULL && first_pass)
+		{
+			arguments->unknown[arguments->unknown_count++] = word;
+
+			/* A "--" after it is more likely its value, as for --comment, than the end of the flags. */
+			return attached == NULL && argv[i + 1] && strcmp(argv[i + 1], "--") == 0 ? i + 1 : i;
+		}
+		if (flag == NULL)
+			fail_unknown_flag(arguments->command, arguments->known_flags, word);
+
+		value = flag->value || flag->negatable ? attached : NULL;
 		if (value == NULL)
 			value = flag->value ? argv[++i] : "true";
 		if (value == NULL)
@@ -226,15 +271,21 @@ check_operands(const Arguments *arguments)
 			 arguments->operand_count < command->min_operands ? "few" : "many", command->name, command->operands);
 }
 
+/* all_flags is NULL at first, and the result of the command's fetch_flags() in a second pass. */
 Arguments
-parse_arguments(int argc, char **argv, const Command *const *commands)
+parse_arguments(int argc, char **argv, const Command *const *commands, const Flag *all_flags)
 {
-	int position = command_position(argc, argv, commands);
-	Arguments arguments = {.operands = palloc0(argc * sizeof(char *))};
+	int position = command_position(argc, argv, commands, all_flags);
+	Arguments arguments = {.operands = palloc0(argc * sizeof(char *)), .unknown = palloc0(argc * sizeof(char *))};
+	bool first_pass = false;
 	bool flags_ended = false;
 
 	if (position < argc)
+	{
 		arguments.command = find_command(commands, argv[position]);
+		arguments.known_flags = all_flags ? all_flags : arguments.command->flags;
+		first_pass = arguments.command->fetch_flags && all_flags == NULL;
+	}
 	for (int i = 1; i < argc; i++)
 	{
 		if (i == position)
@@ -244,13 +295,14 @@ parse_arguments(int argc, char **argv, const Command *const *commands)
 		else if (strcmp(argv[i], "--") == 0)
 			flags_ended = true;
 		else
-			i = take_flag(&arguments, argv, i);
+			i = take_flag(&arguments, argv, i, first_pass);
 	}
-	if (!flag_value(&arguments, "help") && !flag_value(&arguments, "version"))
+	if (arguments.unknown_count == 0 && !flag_value(&arguments, "help") && !flag_value(&arguments, "version"))
 		check_operands(&arguments);
 	return arguments;
 }
 
+/* Return the last value that was given for a flag, or NULL. */
 const char *
 flag_value(const Arguments *arguments, const char *name)
 {
@@ -260,10 +312,27 @@ flag_value(const Arguments *arguments, const char *name)
 	return NULL;
 }
 
+/* Return the word, which may be NULL, or fail if it is not a whole number. */
 const char *
 whole_number(const char *what, const char *word)
 {
 	if (word && (*word == '\0' || word[strspn(word, "0123456789")] != '\0' || strlen(word) > 18))
 		fail("%s must be a whole number of up to 18 digits, not \"%s\"", what, word);
 	return word;
+}
+
+void
+append_json_string(StringInfo out, const char *text)
+{
+	appendStringInfoChar(out, '"');
+	for (const unsigned char *c = (const unsigned char *) text; *c; c++)
+	{
+		if (*c == '"' || *c == '\\')
+			appendStringInfo(out, "\\%c", *c);
+		else if (*c < 0x20)
+			appendStringInfo(out, "\\u%04x", *c);
+		else
+			appendStringInfoChar(out, (char) *c);
+	}
+	appendStringInfoChar(out, '"');
 }
