@@ -49,7 +49,7 @@ field_skip(FieldText text, int count)
 	return (FieldText){text.data + count, text.length - count};
 }
 
-/* The character at a position, or NUL past the end. */
+/* Return the character at a position, or NUL past the end. */
 static inline char
 field_at(FieldText text, int position)
 {
@@ -62,7 +62,7 @@ field_contains(FieldText text, char c)
 	return memchr(text.data, c, text.length) != NULL;
 }
 
-/* How many characters of a class the text begins with. */
+/* Count the characters of a class that the text begins with. */
 static inline int
 field_span(FieldText text, bool (*in_class)(char))
 {
@@ -81,7 +81,7 @@ field_trim(FieldText text)
 	return field_skip(text, field_span(text, is_space));
 }
 
-/* These three ignore case. */
+/* These four ignore case. */
 static inline bool
 field_starts_with(FieldText text, const char *prefix)
 {
@@ -103,6 +103,15 @@ field_take(FieldText *text, const char *prefix)
 		return false;
 	*text = field_skip(*text, strlen(prefix));
 	return true;
+}
+
+/* The words end with NULL. */
+static inline bool
+field_is_among(FieldText text, const char *const *words)
+{
+	while (*words != NULL && !field_equals(text, *words))
+		words++;
+	return *words != NULL;
 }
 
 /* Take one of the characters in a set, and return it; or return NUL. */
@@ -130,7 +139,7 @@ field_take_number(FieldText *text, int most, int *number)
 	return count;
 }
 
-/* Eight characters as one word, the first in its lowest byte. */
+/* Load eight characters as one word, the first in its lowest byte. */
 static inline uint64
 load_word(const char *data)
 {
@@ -149,7 +158,7 @@ load_half_word(const char *data)
 	return pg_bswap32(pg_ntoh32(half));
 }
 
-/* One to eight characters, padded with zeros.  Overlapping loads need no loop. */
+/* Load one to eight characters, padded with zeros.  Overlapping loads need no loop. */
 static inline uint64
 load_short_word(const char *data, unsigned length)
 {
@@ -169,7 +178,7 @@ bytes_within(uint64 word, uint64 limits)
 	return (((word + (EACH_BYTE(0x7F) - limits)) | word) & EACH_BYTE(0x80)) == 0;
 }
 
-/* Only bytes 1 to 127?  Taking one from a zero byte sets its high bit. */
+/* Does the text have only the bytes 1 to 127?  Subtracting one from a zero byte sets its high bit. */
 static inline bool
 is_plain_ascii(const char *text, Size length)
 {

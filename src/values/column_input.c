@@ -6,7 +6,7 @@
  *
  *	1. the direct converter;
  *	2. respelling in the file's style, then the direct converter again;
- *	3. the refusal of what is plainly invalid;
+ *	3. on a server without soft errors, predicting the error of what is plainly invalid;
  *	4. the input function, in a subtransaction that all its values share.
  *
  * A domain goes through these as its base type, and is checked afterwards.
@@ -57,6 +57,7 @@ column_input_init(ColumnInput *input, Form_pg_attribute attribute)
 	fmgr_info(function, &input->function);
 }
 
+/* Return the state for the column's direct converter.  The caller supplies the arena. */
 DirectState
 column_input_state(const ColumnInput *input)
 {
@@ -67,7 +68,7 @@ column_input_state(const ColumnInput *input)
 	return (DirectState){.typmod = input->typmod, .decimal_mark = marks[input->style.decimal]};
 }
 
-static Verdict
+static RespellResult
 respell_in_family(const ColumnInput *input, FieldText text, StringInfo out, SluiceError **error)
 {
 	if (value_type_is_number(input->type))
@@ -76,16 +77,16 @@ respell_in_family(const ColumnInput *input, FieldText text, StringInfo out, Slui
 		return respell_date(&input->style, input->type, text, out, error);
 	if (input->type->family == FAMILY_BOOLEAN)
 		return respell_boolean(text, out);
-	return VERDICT_UNCHANGED;
+	return RESPELL_UNCHANGED;
 }
 
-/* A refusal by respell_in_family(), for a node that lacks the options which it would advise. */
+/* Reword an error of respell_in_family() for a node that lacks the options which it would advise. */
 static SluiceError *
-without_options(const ColumnInput *input, FieldText text, Verdict verdict, SluiceError *error)
+without_options(const ColumnInput *input, FieldText text, RespellResult result, SluiceError *error)
 {
 	bool is_number = value_type_is_number(input->type);
 
-	if (verdict == VERDICT_AMBIGUOUS)
+	if (result == RESPELL_AMBIGUOUS)
 		error = error_make(error->sqlerrcode,
 						   is_number ? "number \"%.*s\" is ambiguous" : "date \"%.*s\" is not in ISO format",
 						   text.length, text.data);
@@ -100,18 +101,18 @@ static bool
 respell(const ColumnInput *input, FieldText *text, StringInfoData *buffers, SluiceError **error)
 {
 	const char *original = text->data;
-	Verdict verdict;
+	RespellResult result;
 
 	resetStringInfo(&buffers[0]);
-	verdict = respell_in_family(input, *text, &buffers[0], error);
+	result = respell_in_family(input, *text, &buffers[0], error);
 	if (*error != NULL && input->style.fixed)
-		*error = without_options(input, *text, verdict, *error);
-	if (verdict == VERDICT_RESPELLED)
+		*error = without_options(input, *text, result, *error);
+	if (result == RESPELL_CHANGED)
 		*text = (FieldText){buffers[0].data, buffers[0].len};
 
 	resetStringInfo(&buffers[1]);
 	if (*error == NULL && input->zone_use != ZONE_NONE &&
-		respell_zone(&input->style, input->zone_use, *text, &buffers[1], error) == VERDICT_RESPELLED)
+		respell_zone(&input->style, input->zone_use, *text, &buffers[1], error) == RESPELL_CHANGED)
 		*text = (FieldText){buffers[1].data, buffers[1].len};
 	return *error == NULL && text->data != original;
 }
@@ -123,7 +124,7 @@ set_error(GuardedRows *rows, int row, SluiceError *error)
 	rows->errors[row] = error;
 }
 
-/* Steps 2 and 3.  Leaves the rows that need the input function, with their texts. */
+/* Do steps 2 and 3.  This leaves the rows that need the input function, with their texts. */
 static void
 convert_without_guard(GuardedRows *rows)
 {
@@ -147,14 +148,14 @@ convert_without_guard(GuardedRows *rows)
 		{
 			DirectState state = {.typmod = input->typmod, .decimal_mark = '.', .arena = column->state.arena};
 
-			/* The arena still has the room that was set aside for this row. */
+			/* The arena still has the room that was reserved for this row. */
 			column->state.arena += input->type->room;
 			if (direct_one(input->type->direct, &state, text, &column->values[(Size) row * column->value_stride]))
 				continue;
 		}
 
-		if (error == NULL && input->type->refuse != NULL)
-			error = input->type->refuse(text, input->type->name, input->typmod);
+		if (error == NULL && !HAVE_SOFT_INPUT_ERRORS)
+			error = predict_input_error(input->type, input->typmod, text);
 		if (error != NULL)
 			set_error(rows, row, error);
 		else
@@ -198,7 +199,7 @@ call_input_function(void *arg, int i)
 		set_error(rows, row, error_from_data(error));
 }
 
-/* Step 4.  Arrays, ranges and rows can hold dates too, so DateStyle is set aside for every type. */
+/* Do step 4.  Arrays, ranges and rows can hold dates too, so the session's DateStyle is overridden for every type. */
 static void
 convert_by_input_function(GuardedRows *rows)
 {
@@ -245,6 +246,7 @@ check_domains(GuardedRows *rows)
 	run_guarded(rows, check_domain);
 }
 
+/* Do step 1, which needs no database, and return how many rows it has declined. */
 int
 column_input_direct(const ColumnInput *input, DirectColumn *column)
 {
@@ -254,6 +256,7 @@ column_input_direct(const ColumnInput *input, DirectColumn *column)
 	return hides_iso ? direct_none(column) : input->type->direct(column);
 }
 
+/* Do the other steps for the declined rows.  "errors" is the array that column->errors points to. */
 void
 column_input_complete(ColumnInput *input, DirectColumn *column, int ndeclined, SluiceError **errors)
 {
@@ -265,4 +268,31 @@ column_input_complete(ColumnInput *input, DirectColumn *column, int ndeclined, S
 		convert_by_input_function(&rows);
 	if (OidIsValid(input->domain))
 		check_domains(&rows);
+}
+
+/* Convert some values only to find the first that is invalid.  Returns its position, or -1. */
+int
+column_input_first_invalid(ColumnInput *input, const FieldText *fields, int count)
+{
+	SluiceError **errors = palloc0(sizeof(SluiceError *) * count);
+	DirectColumn column = {
+		.state = column_input_state(input),
+		.nrows = count,
+		.fields = fields,
+		.field_stride = 1,
+		.values = palloc(sizeof(Datum) * count),
+		.nulls = palloc(sizeof(bool) * count),
+		.value_stride = 1,
+		.errors = errors,
+		.declined = palloc(sizeof(int) * count),
+	};
+
+	column.state.arena = palloc(value_type_room(input->type, &column));
+	column_input_complete(input, &column, column_input_direct(input, &column), errors);
+	for (int row = 0; row < count; row++)
+	{
+		if (errors[row] != NULL)
+			return row;
+	}
+	return -1;
 }

@@ -7,7 +7,7 @@
 
 #include "fmgr.h"
 
-#include "values/zone.h"
+#include "values/style.h"
 
 typedef struct ColumnInput
 {
@@ -26,20 +26,9 @@ typedef struct ColumnInput
 } ColumnInput;
 
 extern void column_input_init(ColumnInput *input, Form_pg_attribute attribute);
-
-/* The state for this column's direct converter, but for the arena. */
 extern DirectState column_input_state(const ColumnInput *input);
-
-/* The first step, which needs no database.  Returns how many rows it has declined. */
 extern int column_input_direct(const ColumnInput *input, DirectColumn *column);
-
-/* All the others.  "errors" is the array that column->errors points to. */
 extern void column_input_complete(ColumnInput *input, DirectColumn *column, int ndeclined, SluiceError **errors);
-
-static inline void
-column_input_convert(ColumnInput *input, DirectColumn *column, SluiceError **errors)
-{
-	column_input_complete(input, column, column_input_direct(input, column), errors);
-}
+extern int column_input_first_invalid(ColumnInput *input, const FieldText *fields, int count);
 
 #endif /* SLUICE_COLUMN_INPUT_H */

@@ -3,7 +3,7 @@
  *	  Turn the fields of a file's records into Datums, a batch at a time.
  *
  * This file keeps what belongs to a file or a batch.  column_input.c does the
- * converting, in the styles that settle.c sets.
+ * converting, in the styles that evidence.c chooses.
  */
 #include "postgres.h"
 
@@ -14,10 +14,8 @@
 #include "utils/memutils.h"
 
 #include "core/text.h"
-#include "values/column_input.h"
 #include "values/converter.h"
 #include "values/infer_type.h"
-#include "values/style_options.h"
 
 struct Converter
 {
@@ -29,20 +27,24 @@ struct Converter
 	ColumnInput *inputs;
 	bool *is_text;
 
-	/* Of the current file. */
+	/* These describe the current file. */
 	char *source;
 	int nfields;
 	int *field_of_column; /* or -1 */
-	Settler settler;
+	StyleChooser chooser;
 	char *ambiguous_string; /* for converter_watch_string(); each is NULL or an example */
 	char *comma_string;
 
-	/* Kept from batch to batch, so that it stays in the processor's cache. */
+	/* These are reused from batch to batch, so that they stay in the processor's cache. */
 	char *arena;
 	Size arena_size;
 	int declined[SLUICE_BATCH_ROWS];
 };
 
+/*
+ * Make a converter in the current memory context, or raise an error for a mistake in the options.  "columns"
+ * must outlive it.
+ */
 Converter *
 converter_create(TupleDesc columns, const ConverterOptions *options)
 {
@@ -57,8 +59,8 @@ converter_create(TupleDesc columns, const ConverterOptions *options)
 	converter->is_text = palloc(columns->natts * sizeof(bool));
 	converter->source = pstrdup("");
 	converter->field_of_column = palloc(columns->natts * sizeof(int));
-	converter->settler = (Settler){.inputs = converter->inputs, .evidence = palloc(evidence_size(columns->natts))};
-	converter->settler.evidence->ncolumns = columns->natts;
+	converter->chooser = (StyleChooser){.inputs = converter->inputs, .evidence = palloc(evidence_size(columns->natts))};
+	converter->chooser.evidence->ncolumns = columns->natts;
 	converter->arena = palloc(0);
 	for (int i = 0; i < columns->natts; i++)
 	{
@@ -73,12 +75,18 @@ converter_create(TupleDesc columns, const ConverterOptions *options)
 	return converter;
 }
 
+/* Make a converter with the same columns and options, for reading the same files a second time. */
 Converter *
 converter_copy(const Converter *converter)
 {
 	return converter_create(converter->columns, &converter->options);
 }
 
+/*
+ * Start a file whose records have nfields fields.  field_of_column gives each
+ * column's field, from 0, or -1 if the file lacks it: it is then absent, whatever
+ * its domain says.  A NULL array means in order.  The arguments are copied.
+ */
 void
 converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields, NumberOrigin numbers)
 {
@@ -94,22 +102,28 @@ converter_begin(Converter *converter, const char *source, const int *field_of_co
 		converter->inputs[i].style = converter->given_styles[i];
 		converter->inputs[i].style.fixed = converter->options.unstyled;
 	}
-	settler_begin(&converter->settler, converter->source, numbers == NUMBERS_NATIVE);
-	converter->settler.evidence->usually_point = numbers == NUMBERS_USUALLY_POINT;
+	style_chooser_begin(&converter->chooser, converter->source, numbers == NUMBERS_NATIVE);
+	converter->chooser.evidence->usually_point = numbers == NUMBERS_USUALLY_POINT;
 }
 
-Settler *
+/* Return what keeps the evidence and chooses the styles of the current file. */
+StyleChooser *
 converter_settler(Converter *converter)
 {
-	return &converter->settler;
+	return &converter->chooser;
 }
 
+/*
+ * Note that a string of a format with native numbers is about to be read with a decimal point.  This raises an
+ * error once the strings of a file have had both a number such as 1.234 and one that only a decimal comma
+ * explains, such as 1,5.
+ */
 void
 converter_watch_string(Converter *converter, int column, FieldText text)
 {
 	const ColumnInput *input = &converter->inputs[column];
 	char **example;
-	Fit fit;
+	ReadingFit fit;
 
 	if (!value_type_is_number(input->type) || converter->given_styles[column].decimal != DECIMAL_UNSETTLED)
 		return;
@@ -130,6 +144,7 @@ converter_watch_string(Converter *converter, int column, FieldText text)
 				errhint("Set \"decimal\" to the decimal mark of the numbers that are written as strings."));
 }
 
+/* Is the column a number to which the option "decimal" gives a comma? */
 bool
 converter_wants_comma(const Converter *converter, int column)
 {
@@ -137,7 +152,7 @@ converter_wants_comma(const Converter *converter, int column)
 		   converter->given_styles[column].decimal == DECIMAL_COMMA;
 }
 
-/* The field of a column, or NULL if it is NULL or its row already has an error. */
+/* Return a row's field, or NULL if that is NULL or the row already has an error. */
 static const FieldText *
 present_field(const DirectColumn *column, int row)
 {
@@ -146,7 +161,7 @@ present_field(const DirectColumn *column, int row)
 	return column->errors[row] == NULL && field->data != NULL ? field : NULL;
 }
 
-/* One column's view of a batch, given the view of the whole. */
+/* Narrow the view of a whole batch to one column. */
 static DirectColumn
 column_of_batch(const Converter *converter, const DirectColumn *batch, int position)
 {
@@ -165,10 +180,11 @@ line_of(const SluiceBatch *rows, int row)
 	return rows->origins != NULL ? rows->origins[row].line : 0;
 }
 
+/* Count a batch's values as evidence, without converting them or deciding anything. */
 void
 converter_examine(Converter *converter, const FieldText *fields, const SluiceBatch *rows, SluiceError *const *errors)
 {
-	Evidence *evidence = converter->settler.evidence;
+	Evidence *evidence = converter->chooser.evidence;
 
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
@@ -192,32 +208,35 @@ examine_first_batch(Converter *converter, const FieldText *fields, const SluiceB
 	converter_examine(converter, fields, rows, errors);
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
-		if (converter->settler.evidence->columns[i].type != NULL)
-			settler_update(&converter->settler, i);
+		if (converter->chooser.evidence->columns[i].type != NULL)
+			style_chooser_update(&converter->chooser, i);
 	}
 }
 
-/* Count the values that the direct converter has left, unless reading ahead has counted them already. */
+/* Count the values that the direct converter has declined, unless reading ahead has counted them already. */
 static void
 examine_declined(Converter *converter, int position, const DirectColumn *view, int ndeclined, const SluiceBatch *rows)
 {
-	Settler *settler = &converter->settler;
-	Tally *tally = &settler->evidence->columns[position];
+	StyleChooser *chooser = &converter->chooser;
+	ColumnEvidence *counts = &chooser->evidence->columns[position];
 
-	if (tally->type == NULL)
+	if (counts->type == NULL)
 		return;
-	if (settler->nrecords > settler->evidence->nrecords)
+	if (chooser->nrecords > chooser->evidence->nrecords)
 	{
-		tally->nvalues += view->nrows - ndeclined;
+		counts->nvalues += view->nrows - ndeclined;
 		for (int i = 0; i < ndeclined; i++)
-			evidence_add(tally, &converter->given_styles[position],
+			evidence_add(counts, &converter->given_styles[position],
 						 view->fields[(Size) view->declined[i] * view->field_stride], line_of(rows, view->declined[i]));
 	}
 	if (ndeclined > 0)
-		settler_update(settler, position);
+		style_chooser_update(chooser, position);
 }
 
-/* Only direct conversion stores strings, whose room depends on their fields. */
+/*
+ * Make the arena large enough for a batch.  Only direct conversion stores strings, whose size depends on their
+ * fields.
+ */
 static void
 reserve_arena(Converter *converter, const DirectColumn *batch, bool direct)
 {
@@ -242,13 +261,13 @@ reserve_arena(Converter *converter, const DirectColumn *batch, bool direct)
 }
 
 static void
-reject_losses(const ColumnInput *input, const DirectColumn *view, SluiceError **errors)
+reject_lossy_values(const ColumnInput *input, const DirectColumn *view, SluiceError **errors)
 {
 	for (int row = 0; row < view->nrows; row++)
 	{
 		const FieldText *field = present_field(view, row);
 
-		if (field != NULL && (errors[row] = shape_check(&input->style, input->type, *field)) != NULL)
+		if (field != NULL && (errors[row] = check_strict_value(&input->style, input->type, *field)) != NULL)
 			errors[row]->column_name = input->name;
 	}
 }
@@ -296,15 +315,15 @@ clear_bad_rows(const SluiceBatch *rows, SluiceError **errors)
 	return nerrors;
 }
 
-/* Stand in for direct conversion of a column, with the front of what was left. */
+/* Take a column's rows off the front of the declined values, as if its direct converter had just declined them. */
 static int
-take_left(LeftValues *left, int position, DirectColumn *view)
+take_declined(LeftValues *declined, int position, DirectColumn *view)
 {
 	int ndeclined = 0;
 
-	for (; left->count > 0 && left->places->column == position; left->places++, left->count--)
+	for (; declined->count > 0 && declined->places->column == position; declined->places++, declined->count--)
 	{
-		int row = left->places->row;
+		int row = declined->places->row;
 
 		view->nulls[(Size) row * view->value_stride] = false;
 		if (view->errors[row] == NULL)
@@ -323,19 +342,23 @@ make_absent_values_null(const SluiceBatch *rows)
 	}
 }
 
+/*
+ * Do the second half of converter_convert(), which looks only at the fields of the declined values.  If their
+ * list is NULL, do both halves.  Returns the number of rows that have an error.
+ */
 int
 converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
-				   const LeftValues *left)
+				   const LeftValues *declined)
 {
-	LeftValues rest = left != NULL ? *left : (LeftValues){0};
+	LeftValues rest = declined != NULL ? *declined : (LeftValues){0};
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
 	char *arena;
 
-	Assert(left == NULL || (converter->settler.nrecords > 0 && !converter->options.strict));
-	converter->settler.nrecords += rows->nrows;
-	if (converter->settler.nrecords == rows->nrows)
+	Assert(declined == NULL || (converter->chooser.nrecords > 0 && !converter->options.strict));
+	converter->chooser.nrecords += rows->nrows;
+	if (converter->chooser.nrecords == rows->nrows)
 		examine_first_batch(converter, fields, rows, errors);
-	reserve_arena(converter, &batch, left == NULL);
+	reserve_arena(converter, &batch, declined == NULL);
 
 	arena = converter->arena;
 	for (int i = 0; i < converter->ncolumns; i++)
@@ -352,11 +375,11 @@ converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *r
 		}
 		view = column_of_batch(converter, &batch, i);
 		view.state.arena = arena;
-		ndeclined = left != NULL ? take_left(&rest, i, &view) : column_input_direct(input, &view);
+		ndeclined = declined != NULL ? take_declined(&rest, i, &view) : column_input_direct(input, &view);
 		examine_declined(converter, i, &view, ndeclined, rows);
 		column_input_complete(input, &view, ndeclined, errors);
 		if (converter->options.strict && !converter->is_text[i])
-			reject_losses(input, &view, errors);
+			reject_lossy_values(input, &view, errors);
 		arena = view.state.arena;
 	}
 	if (converter->options.absent_as_null)
@@ -364,6 +387,18 @@ converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *r
 	return clear_bad_rows(rows, errors);
 }
 
+/*
+ * Convert up to SLUICE_BATCH_ROWS records.  fields[row * nfields + field] goes
+ * to values and nulls [row * ncolumns + column], as in a SluiceBatch.
+ *
+ * errors[row] must be NULL on entry, or the caller's own error: the fields of
+ * that row are then not looked at.  A row with a bad value gets the error of
+ * its first bad column.  Rows with an error come out all NULL, and their
+ * number is returned.
+ *
+ * The values do not point into the fields.  They last until the next call, or
+ * until the current memory context, which holds the errors too, is reset.
+ */
 int
 converter_convert(Converter *converter, const FieldText *fields, int nrows, Datum *values, bool *nulls,
 				  SluiceError **errors)
@@ -373,16 +408,22 @@ converter_convert(Converter *converter, const FieldText *fields, int nrows, Datu
 	return converter_complete(converter, fields, &rows, errors, NULL);
 }
 
+/*
+ * Do the first half of converter_convert(), which a helper can: convert what the direct converters take, and
+ * make NULL and list what they decline.  This rejects nothing.
+ *
+ * The converter that does the second half must have chosen the same styles, and neither may be strict.
+ */
 void
 converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
-						   LeftValues *left)
+						   LeftValues *declined)
 {
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
 	char *arena;
 
 	reserve_arena(converter, &batch, true);
 	arena = converter->arena;
-	left->count = 0;
+	declined->count = 0;
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
 		DirectColumn view;
@@ -400,12 +441,13 @@ converter_convert_directly(Converter *converter, const FieldText *fields, Sluice
 		for (const int *row = view.declined; row < view.declined + ndeclined; row++)
 		{
 			sluice_row_nulls(rows, *row)[i] = true;
-			left->places[left->count++] = (ValuePlace){*row, i};
+			declined->places[declined->count++] = (ValuePlace){*row, i};
 		}
 	}
 	clear_bad_rows(rows, errors);
 }
 
+/* Can it reject a record all of whose values were converted directly? */
 bool
 converter_checks_domains(const Converter *converter)
 {
@@ -417,48 +459,31 @@ converter_checks_domains(const Converter *converter)
 	return false;
 }
 
-static bool
-accepts_in_style(ColumnInput *input, FieldText field)
-{
-	SluiceError *error = NULL;
-	Datum value;
-	bool isnull;
-	int declined;
-	DirectColumn column = {
-		.state = column_input_state(input),
-		.nrows = 1,
-		.fields = &field,
-		.values = &value,
-		.nulls = &isnull,
-		.errors = &error,
-		.declined = &declined,
-	};
-
-	column.state.arena = palloc(value_type_room(input->type, &column));
-	column_input_convert(input, &column, &error);
-	return error == NULL;
-}
-
+/*
+ * Could this be a value of the column, in any style of numbers and dates?  This serves to tell a header from a
+ * record, and needs no converter_begin().
+ */
 bool
 converter_accepts(Converter *converter, int column, FieldText field)
 {
 	ColumnInput input = converter->inputs[column];
-	Fit fit = input.type->family == FAMILY_DATE ? date_fit(field) : (Fit){0};
+	ReadingFit fit = input.type->family == FAMILY_DATE ? date_fit(field) : (ReadingFit){0};
 
 	if (converter_is_null_marker(converter, column, field))
 		return true;
 
-	/* A value that breaks a domain's constraint is still no header. */
+	/* A value that breaks a domain's constraint still shows that its line is not a header. */
 	input.domain = InvalidOid;
 	input.style = converter->given_styles[column];
 	input.style.decimal = DECIMAL_POINT;
 	input.style.date_order = fit.readings != 0 ? pg_rightmost_one_pos32(fit.readings) : ORDER_UNSETTLED;
-	if (accepts_in_style(&input, field))
+	if (column_input_first_invalid(&input, &field, 1) < 0)
 		return true;
 	input.style.decimal = DECIMAL_COMMA;
-	return value_type_is_number(input.type) && accepts_in_style(&input, field);
+	return value_type_is_number(input.type) && column_input_first_invalid(&input, &field, 1) < 0;
 }
 
+/* Does the option "null" give markers to this column alone? */
 bool
 converter_has_null_markers(const Converter *converter, int column)
 {
@@ -478,6 +503,7 @@ converter_is_null_marker(const Converter *converter, int column, FieldText field
 	return false;
 }
 
+/* Make NULL the fields that match their own column's markers, except in rows that have an error. */
 void
 converter_apply_null_markers(const Converter *converter, FieldText *fields, int nrows, SluiceError *const *errors)
 {
@@ -495,6 +521,7 @@ converter_apply_null_markers(const Converter *converter, FieldText *fields, int 
 	}
 }
 
+/* Is the column a string, for which an empty field can mean ''? */
 bool
 converter_is_text(const Converter *converter, int column)
 {

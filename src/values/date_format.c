@@ -4,7 +4,7 @@
  *
  * The patterns are to_timestamp()'s, but that function forgives too much: it
  * ignores text left over, and takes 26 for the year 26 where YYYY is asked for.
- * Nor does to_char() print them as they are read, so both ways share one template.
+ * Nor does to_char() print them as they are read, so reading and printing share one template.
  */
 #include "postgres.h"
 
@@ -13,7 +13,6 @@
 
 #include "values/ascii.h"
 #include "values/date_format.h"
-#include "values/input_errors.h"
 
 typedef enum DatePart
 {
@@ -65,6 +64,13 @@ typedef struct DateMatch
 	FieldText texts[PART_LITERAL];
 } DateMatch;
 
+/* Is there such a day in the calendar? */
+bool
+date_exists(int year, int month, int day)
+{
+	return year >= 1 && month >= 1 && month <= MONTHS_PER_YEAR && day >= 1 && day <= day_tab[isleap(year)][month - 1];
+}
+
 static int
 take_name(FieldText *text, const char *const *names, int count)
 {
@@ -86,6 +92,7 @@ static const char *const month_names[] = {"January", "February", "March",	  "Apr
 static const char *const weekday_names[] = {"Monday", "Tuesday",  "Wednesday", "Thursday",
 											"Friday", "Saturday", "Sunday"};
 
+/* Take an English name, or three letters or more of one.  A month gives 1 to 12; failure gives 0. */
 int
 take_month_name(FieldText *text)
 {
@@ -117,6 +124,7 @@ append_iso_day(StringInfo out, CalendarDay day)
 	append_padded(out, day.day, 2, '\0');
 }
 
+/* Append what follows a date, if it could be a time: nothing, or something set apart from it. */
 bool
 append_time_of_day(StringInfo out, FieldText rest)
 {
@@ -131,7 +139,7 @@ append_time_of_day(StringInfo out, FieldText rest)
 }
 
 static void
-refuse_format(const char *text, const char *detail)
+report_invalid_format(const char *text, const char *detail)
 {
 	ereport(
 		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -172,7 +180,7 @@ finish_format(DateFormat *format)
 		if (item->part == PART_LITERAL)
 			continue;
 		if (seen[item->part])
-			refuse_format(format->text, psprintf("Pattern \"%s\" repeats an earlier part.", item->pattern));
+			report_invalid_format(format->text, psprintf("Pattern \"%s\" repeats an earlier part.", item->pattern));
 		seen[item->part] = true;
 		if (item->part == PART_DAY && seen[PART_YEAR] && !seen[PART_MONTH])
 			format->hides_iso = true;
@@ -186,11 +194,11 @@ finish_format(DateFormat *format)
 		}
 	}
 	if (!seen[PART_YEAR] || !seen[PART_MONTH])
-		refuse_format(format->text, "A format needs a year and a month.");
+		report_invalid_format(format->text, "A format needs a year and a month.");
 	for (DatePart part = PART_MINUTE; part <= PART_MERIDIEM; part++)
 	{
 		if (seen[part] && !seen[part == PART_MERIDIEM ? PART_HOUR : part - 1])
-			refuse_format(format->text, "A time needs its larger parts: the hour, then minutes, then seconds.");
+			report_invalid_format(format->text, "A time needs its larger parts: the hour, then minutes, then seconds.");
 	}
 	format->has_day = seen[PART_DAY];
 	format->has_hour = seen[PART_HOUR];
@@ -198,6 +206,7 @@ finish_format(DateFormat *format)
 	format->has_zone = seen[PART_ZONE];
 }
 
+/* Parse a template, or raise an error for one that is not valid. */
 DateFormat *
 date_format_compile(const char *text)
 {
@@ -218,7 +227,7 @@ date_format_compile(const char *text)
 		}
 		c = field_at(rest, 0);
 		if (c == '\0' || (!quoted && is_letter(c) && c != 'T'))
-			refuse_format(text, psprintf("There is no pattern at \"%.*s\".", rest.length, rest.data));
+			report_invalid_format(text, psprintf("There is no pattern at \"%.*s\".", rest.length, rest.data));
 		if (c == '"')
 			quoted = !quoted;
 		else
@@ -264,7 +273,7 @@ take_item(const DateFormatItem *item, FieldText *text, int *number)
 	}
 }
 
-/* A space stands for any number of them, since formats pad names and days with spaces. */
+/* A space matches any number of them, since formats pad names and days with spaces. */
 static bool
 take_literal(char literal, FieldText *text)
 {
@@ -283,7 +292,7 @@ append_given(StringInfo out, char separator, FieldText text)
 	appendBinaryStringInfo(out, text.data, text.length);
 }
 
-/* Leaves what follows the template in "rest". */
+/* Match a value against the template, and leave what follows it in "rest". */
 static bool
 match_items(const DateFormat *format, FieldText text, DateMatch *match, FieldText *rest)
 {
@@ -313,6 +322,7 @@ match_items(const DateFormat *format, FieldText text, DateMatch *match, FieldTex
 	return true;
 }
 
+/* Append the ISO spelling, if the text fits and names a day that exists. */
 bool
 date_format_apply(const DateFormat *format, FieldText text, StringInfo out)
 {
@@ -354,7 +364,7 @@ print_word(const DateFormatItem *item, const char *word, StringInfo out)
 	}
 }
 
-/* Always an offset, and all of it, since an abbreviation such as IST can mean several. */
+/* A zone is always printed as its whole offset, since an abbreviation such as IST can mean several. */
 static void
 print_zone(const DateFormatItem *item, int zone, StringInfo out)
 {
@@ -389,6 +399,10 @@ print_item(const DateFormatItem *item, int number, StringInfo out)
 		print_zone(item, number, out);
 }
 
+/*
+ * Append the parts of a time that the template has; the zone is in seconds west
+ * of UTC.  Returns false if date_format_apply() would not read them back.
+ */
 bool
 date_format_print(const DateFormat *format, const struct pg_tm *time, fsec_t microseconds, int zone, StringInfo out)
 {
@@ -435,6 +449,7 @@ date_format_print(const DateFormat *format, const struct pg_tm *time, fsec_t mic
 	return match.numbers[PART_YEAR] == time->tm_year;
 }
 
+/* Raises an error for a template in which the parts cannot be told apart once they are printed. */
 void
 date_format_check_printable(const DateFormat *format)
 {

@@ -1,11 +1,15 @@
 /*
  * direct.c
- *	  Direct converters for ISO 8601 dates, times and timestamps.
+ *	  Convert the common spellings of the common types, a column at a time.
  *
- * Leap seconds, 24:00, years outside 1 to 9999 and named zones are declined.
+ * A direct converter gives the very bytes that the type's input function would,
+ * or declines the value.  It allocates nothing, raises nothing and reads no
+ * catalog, so a helper can run it.  Working down one column keeps the loop small
+ * and its branches predictable.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "mb/pg_wchar.h"
 #include "pgtime.h"
 #include "utils/builtins.h"
@@ -17,41 +21,27 @@
 #include "values/ascii.h"
 #include "values/direct.h"
 
-/* MERGED direct_number.c: Direct converters for integers, numeric and floating point. */
+/* ------------------------------------------------------------------ numbers */
 
 /* As many digits as fit in 64 bits, the fraction's when padded to whole groups. */
 #define MAX_WHOLE_DIGITS 19
 #define MAX_FRACTION_DIGITS 16
 
-typedef struct Decimal
+typedef struct ParsedDecimal
 {
 	bool negative;
 	uint64 whole;
 	uint64 fraction;
 	int whole_digits;
 	int fraction_digits;
-} Decimal;
+} ParsedDecimal;
 
-static const uint64 powers_of_ten[MAX_WHOLE_DIGITS + 1] = {1,
-														   10,
-														   100,
-														   1000,
-														   10000,
-														   100000,
-														   1000000,
-														   10000000,
-														   100000000,
-														   1000000000,
-														   10000000000,
-														   100000000000,
-														   1000000000000,
-														   10000000000000,
-														   100000000000000,
-														   1000000000000000,
-														   10000000000000000,
-														   100000000000000000,
-														   1000000000000000000,
-														   10000000000000000000U};
+/* clang-format off */
+static const uint64 powers_of_ten[MAX_WHOLE_DIGITS + 1] = {
+	1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000, 1000000000, 10000000000, 100000000000,
+	1000000000000, 10000000000000, 100000000000000, 1000000000000000, 10000000000000000, 100000000000000000,
+	1000000000000000000, 10000000000000000000U};
+/* clang-format on */
 
 /* Take a run of digits; the number wraps around if it is too long. */
 static pg_attribute_always_inline int
@@ -77,7 +67,7 @@ take_sign(FieldText *text)
 	return first == '-';
 }
 
-/* One to eight digits at once: neighbors merge into pairs, then fours, then all. */
+/* Parse one to eight digits at once: neighbors merge into pairs, then into fours, then into one number. */
 static pg_attribute_always_inline bool
 parse_short_digits(FieldText text, uint64 *number)
 {
@@ -133,7 +123,7 @@ parse_int8(FieldText text, DirectState *state, Datum *value)
 }
 
 static pg_attribute_always_inline bool
-parse_decimal(FieldText text, char mark, Decimal *decimal)
+parse_decimal(FieldText text, char mark, ParsedDecimal *decimal)
 {
 	decimal->negative = take_sign(&text);
 	decimal->whole_digits = take_digits(&text, &decimal->whole);
@@ -145,9 +135,9 @@ parse_decimal(FieldText text, char mark, Decimal *decimal)
 		   decimal->whole_digits <= MAX_WHOLE_DIGITS && decimal->fraction_digits <= MAX_FRACTION_DIGITS;
 }
 
-/* Halves go away from zero. */
+/* Round to a scale as numeric does, with halves going away from zero. */
 static inline void
-round_decimal(Decimal *decimal, int scale)
+round_decimal(ParsedDecimal *decimal, int scale)
 {
 	uint64 unit = powers_of_ten[decimal->fraction_digits - scale];
 
@@ -173,8 +163,9 @@ put_groups(int16 *groups, int count, uint64 number)
 	return groups + count;
 }
 
+/* Build a numeric in its short form in the arena. */
 static pg_attribute_always_inline Datum
-store_numeric(const Decimal *decimal, int scale, DirectState *state)
+store_numeric(const ParsedDecimal *decimal, int scale, DirectState *state)
 {
 	char *result = state->arena;
 	uint16 *header = (uint16 *) (result + VARHDRSZ);
@@ -211,7 +202,7 @@ store_numeric(const Decimal *decimal, int scale, DirectState *state)
 static pg_attribute_always_inline bool
 parse_numeric(FieldText text, DirectState *state, Datum *value)
 {
-	Decimal decimal;
+	ParsedDecimal decimal;
 	int scale;
 
 	if (!parse_decimal(text, state->decimal_mark, &decimal))
@@ -266,7 +257,7 @@ parse_long_float(FieldText text, char mark, bool single, Datum *value)
 static pg_attribute_always_inline bool
 parse_float(FieldText text, char mark, bool single, Datum *value)
 {
-	Decimal decimal;
+	ParsedDecimal decimal;
 	int64 divisor;
 	int64 digits;
 
@@ -295,43 +286,7 @@ parse_float8(FieldText text, DirectState *state, Datum *value)
 	return parse_float(text, state->decimal_mark, false, value);
 }
 
-int
-direct_int2(DirectColumn *column)
-{
-	return direct_loop(column, parse_int2);
-}
-
-int
-direct_int4(DirectColumn *column)
-{
-	return direct_loop(column, parse_int4);
-}
-
-int
-direct_int8(DirectColumn *column)
-{
-	return direct_loop(column, parse_int8);
-}
-
-int
-direct_numeric(DirectColumn *column)
-{
-	return direct_loop(column, parse_numeric);
-}
-
-int
-direct_float4(DirectColumn *column)
-{
-	return direct_loop(column, parse_float4);
-}
-
-int
-direct_float8(DirectColumn *column)
-{
-	return direct_loop(column, parse_float8);
-}
-
-/* MERGED direct_string.c: Direct converters for the string types, boolean and uuid. */
+/* ------------------------------------------------ strings, boolean and uuid */
 
 static pg_attribute_always_inline Datum
 store_string(FieldText text, int padding, DirectState *state)
@@ -405,7 +360,7 @@ parse_boolean(FieldText text, DirectState *state, Datum *value)
 static const uint8 hex_digits[256] = {['0'] = 1, 2,	 3,	 4,	 5,	 6,			 7,	 8,	 9,	 10, ['A'] = 11,
 									  12,		 13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16};
 
-/* 32 digits, either bare or in groups of 8-4-4-4-12. */
+/* Parse 32 digits, either bare or in groups of 8-4-4-4-12. */
 static pg_attribute_always_inline bool
 parse_uuid(FieldText text, DirectState *state, Datum *value)
 {
@@ -433,61 +388,27 @@ parse_nothing(FieldText text, DirectState *state, Datum *value)
 	return false;
 }
 
-int
-direct_text(DirectColumn *column)
-{
-	return direct_loop(column, parse_text);
-}
+/* ---------------------------------------------------------- dates and times */
 
-int
-direct_varchar(DirectColumn *column)
-{
-	return direct_loop(column, parse_varchar);
-}
-
-int
-direct_bpchar(DirectColumn *column)
-{
-	return direct_loop(column, parse_bpchar);
-}
-
-int
-direct_bool(DirectColumn *column)
-{
-	return direct_loop(column, parse_boolean);
-}
-
-int
-direct_uuid(DirectColumn *column)
-{
-	return direct_loop(column, parse_uuid);
-}
-
-int
-direct_none(DirectColumn *column)
-{
-	return direct_loop(column, parse_nothing);
-}
-
-/* MERGED direct_datetime.c */
+/* These take ISO 8601, but decline leap seconds, 24:00, years outside 1 to 9999 and named zones. */
 
 #define DATE_LENGTH 10
 #define DAYS_FROM_MARCH_0000_TO_2000 730425
 
-/* From the first of March, so that a leap day ends its year. */
+/* These count from the first of March, so that a leap day ends its year. */
 static const int16 days_before_month[] = {0, 306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275};
 static const uint8 most_days_in_month[] = {0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
 static const int32 fraction_units[] = {1000000000, 100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1};
 
 /*
- * Match eight characters against a shape such as "00:00:00", where "limits"
- * has the highest digit for each place and 0 for punctuation.  Each byte of
+ * Match eight characters against a pattern such as "00:00:00", where "limits"
+ * has the highest digit for each position and 0 for punctuation.  Each byte of
  * the result is the two-digit number that begins there.
  */
 static pg_attribute_always_inline bool
-match_shape(uint64 word, const char *shape, const char *limits, uint64 *pairs)
+match_pattern(uint64 word, const char *pattern, const char *limits, uint64 *pairs)
 {
-	word ^= load_word(shape);
+	word ^= load_word(pattern);
 	*pairs = word * 10 + (word >> 8);
 	return bytes_within(word, load_word(limits) ^ EACH_BYTE('0'));
 }
@@ -507,8 +428,8 @@ take_date(FieldText *text, DateADT *date)
 	unsigned month;
 	unsigned day;
 
-	if (text->length < DATE_LENGTH || !match_shape(load_word(text->data), "0000-00-", "99990190", &front) ||
-		!match_shape(load_word(text->data + 2), "00-00-00", "99019039", &back))
+	if (text->length < DATE_LENGTH || !match_pattern(load_word(text->data), "0000-00-", "99990190", &front) ||
+		!match_pattern(load_word(text->data + 2), "00-00-00", "99019039", &back))
 		return false;
 
 	year = pair_at(front, 0) * 100 + pair_at(front, 2);
@@ -526,7 +447,7 @@ take_date(FieldText *text, DateADT *date)
 	return true;
 }
 
-/* Up to nine digits.  An exact half is declined: the input functions round it in binary. */
+/* Take up to nine digits.  An exact half microsecond is declined, because the input functions round it in binary. */
 static inline bool
 take_fraction(FieldText *text, int *microseconds)
 {
@@ -538,7 +459,7 @@ take_fraction(FieldText *text, int *microseconds)
 	return digits > 0 && nanoseconds % 1000 != 500;
 }
 
-/* HH:MM, with optional seconds and fraction. */
+/* Take HH:MM, with optional seconds and fraction. */
 static pg_attribute_always_inline bool
 take_time(FieldText *text, int *seconds, int *microseconds)
 {
@@ -549,7 +470,7 @@ take_time(FieldText *text, int *seconds, int *microseconds)
 	if (text->length < length)
 		return false;
 	word = likely(length == 8) ? load_word(text->data) : load_short_word(text->data, 5) | load_word("\0\0\0\0\0:00");
-	if (!match_shape(word, "00:00:00", "29059059", &pairs) || pair_at(pairs, 0) >= HOURS_PER_DAY)
+	if (!match_pattern(word, "00:00:00", "29059059", &pairs) || pair_at(pairs, 0) >= HOURS_PER_DAY)
 		return false;
 
 	*seconds = pair_at(pairs, 0) * SECS_PER_HOUR + pair_at(pairs, 3) * SECS_PER_MINUTE + pair_at(pairs, 6);
@@ -561,7 +482,7 @@ take_time(FieldText *text, int *seconds, int *microseconds)
 	return take_fraction(text, microseconds);
 }
 
-/* Two digits as a number, or more than 99 if they are not digits. */
+/* Return two digits as a number, or more than 99 if they are not digits. */
 static inline unsigned
 two_digits(const char *data)
 {
@@ -594,7 +515,7 @@ parse_offset(FieldText text, int *seconds_east)
 	return hours <= MAX_TZDISP_HOUR && minutes < MINS_PER_HOUR;
 }
 
-/* The session zone's offset at a local time; the server decides the hours that a change skips or repeats. */
+/* Return TimeZone's offset at a local time.  The server decides for the hours that a change skips or repeats. */
 static pg_noinline int
 session_seconds_east(DateADT date, int seconds)
 {
@@ -611,7 +532,7 @@ session_seconds_east(DateADT date, int seconds)
 	return -DetermineTimeZoneOffset(&local, session_timezone);
 }
 
-/* Halves go away from zero, which for a timestamp is the year 2000. */
+/* Round as the input functions do: halves go away from zero, which for a timestamp is the year 2000. */
 static inline int64
 round_to_precision(int64 microseconds, int32 typmod)
 {
@@ -691,26 +612,116 @@ parse_timestamptz(FieldText text, DirectState *state, Datum *value)
 	return parse_date_and_time(text, state->typmod, true, value);
 }
 
-int
-direct_date(DirectColumn *column)
+/* ---------------------------------------------------------------- the types */
+
+typedef bool (*DirectParser)(FieldText text, DirectState *state, Datum *value);
+
+/* This is the body of every direct converter.  It is inlined, so that each has its parser inside the loop. */
+static pg_attribute_always_inline int
+direct_loop(DirectColumn *column, DirectParser parse)
 {
-	return direct_loop(column, parse_date);
+	/* A copy can stay in registers, though the parser writes through a char pointer. */
+	DirectColumn local = *column;
+	int ndeclined = 0;
+
+	for (int row = 0; row < local.nrows; row++)
+	{
+		if (likely(local.errors[row] == NULL))
+		{
+			FieldText text = *local.fields;
+
+			*local.nulls = text.data == NULL;
+			if (unlikely(text.data == NULL))
+				*local.values = field_is_absent(text) ? SLUICE_ABSENT : (Datum) 0;
+			else if (unlikely(!parse(text, &local.state, local.values)))
+				local.declined[ndeclined++] = row;
+		}
+		local.fields += local.field_stride;
+		local.values += local.value_stride;
+		local.nulls += local.value_stride;
+	}
+	column->state.arena = local.state.arena;
+	return ndeclined;
 }
 
+/* clang-format off */
+#define DIRECT_CONVERTER(type) static int direct_##type(DirectColumn *column) { return direct_loop(column, parse_##type); }
+DIRECT_CONVERTER(int2)
+DIRECT_CONVERTER(int4)
+DIRECT_CONVERTER(int8)
+DIRECT_CONVERTER(numeric)
+DIRECT_CONVERTER(float4)
+DIRECT_CONVERTER(float8)
+DIRECT_CONVERTER(text)
+DIRECT_CONVERTER(varchar)
+DIRECT_CONVERTER(bpchar)
+DIRECT_CONVERTER(boolean)
+DIRECT_CONVERTER(uuid)
+DIRECT_CONVERTER(date)
+DIRECT_CONVERTER(time)
+DIRECT_CONVERTER(timestamp)
+DIRECT_CONVERTER(timestamptz)
+/* clang-format on */
+
+/* This is the converter of a type that has none: it declines all but NULL. */
 int
-direct_time(DirectColumn *column)
+direct_none(DirectColumn *column)
 {
-	return direct_loop(column, parse_time);
+	return direct_loop(column, parse_nothing);
 }
 
-int
-direct_timestamp(DirectColumn *column)
+/* The arena that a value may need.  A string also needs its length and its padding. */
+#define DIRECT_NUMERIC_ROOM 24
+#define DIRECT_STRING_ROOM (VARHDRSZ + ALIGNOF_INT)
+
+static const ValueType known_types[] = {
+	{INT2OID, FAMILY_INTEGER, "smallint", direct_int2, 0},
+	{INT4OID, FAMILY_INTEGER, "integer", direct_int4, 0},
+	{INT8OID, FAMILY_INTEGER, "bigint", direct_int8, 0},
+	{NUMERICOID, FAMILY_DECIMAL, "numeric", direct_numeric, DIRECT_NUMERIC_ROOM},
+	{FLOAT4OID, FAMILY_DECIMAL, "real", direct_float4, 0},
+	{FLOAT8OID, FAMILY_DECIMAL, "double precision", direct_float8, 0},
+	{MONEYOID, FAMILY_DECIMAL, "money", direct_none, 0},
+	{BOOLOID, FAMILY_BOOLEAN, "boolean", direct_boolean, 0},
+	{DATEOID, FAMILY_DATE, "date", direct_date, 0},
+	{TIMESTAMPOID, FAMILY_DATE, "timestamp", direct_timestamp, 0},
+	{TIMESTAMPTZOID, FAMILY_DATE, "timestamp with time zone", direct_timestamptz, 0},
+	{TIMEOID, FAMILY_OTHER, "time", direct_time, 0},
+	{UUIDOID, FAMILY_OTHER, "uuid", direct_uuid, UUID_LEN},
+	{TEXTOID, FAMILY_STRING, "text", direct_text, DIRECT_STRING_ROOM},
+	{VARCHAROID, FAMILY_STRING, "character varying", direct_varchar, DIRECT_STRING_ROOM},
+	{BPCHAROID, FAMILY_STRING, "character", direct_bpchar, DIRECT_STRING_ROOM},
+};
+
+static const ValueType other_type = {.family = FAMILY_OTHER, .direct = direct_none};
+
+/* Return what sluice knows about a base type.  Other types share an entry that leaves all to the input function. */
+const ValueType *
+value_type_find(Oid base_type)
 {
-	return direct_loop(column, parse_timestamp);
+	for (size_t i = 0; i < lengthof(known_types); i++)
+	{
+		if (known_types[i].oid == base_type)
+			return &known_types[i];
+	}
+	return &other_type;
 }
 
-int
-direct_timestamptz(DirectColumn *column)
+/* Return the most arena that the direct conversion of these rows can use. */
+Size
+value_type_room(const ValueType *type, const DirectColumn *column)
 {
-	return direct_loop(column, parse_timestamptz);
+	Size room = (Size) column->nrows * type->room;
+	Size padding = type->oid == BPCHAROID ? Max(column->state.typmod, 0) : 0;
+
+	if (type->family != FAMILY_STRING)
+		return room;
+	for (int row = 0; row < column->nrows; row++)
+	{
+		const FieldText *field = &column->fields[(Size) row * column->field_stride];
+
+		if (column->errors[row] == NULL && field->data != NULL)
+			room += field->length + padding;
+	}
+	return room;
 }

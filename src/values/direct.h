@@ -1,11 +1,6 @@
 /*
  * direct.h
- *	  Convert the common spellings of the common types, a column at a time.
- *
- * A direct converter gives the very bytes that the type's input function
- * would, or declines.  It allocates nothing, raises nothing and reads no
- * catalog.  Working down one column keeps the loop small, and its branches
- * predictable.
+ *	  The types that sluice can convert without their input functions.
  */
 #ifndef SLUICE_DIRECT_H
 #define SLUICE_DIRECT_H
@@ -13,11 +8,10 @@
 #include "sluice/operator.h"
 #include "values/field.h"
 
-/* MERGED numeric_form.h: The short form of a numeric, which is private to numeric.c but fixed on disk.
- *
- * A header of 16 bits is followed by groups of four digits, with no zero group
- * at either end. */
-
+/*
+ * The short form of a numeric is private to numeric.c, but fixed on disk.  A header of 16 bits is followed
+ * by groups of four digits, with no zero group at either end.
+ */
 #define GROUP_DIGITS 4
 #define GROUP_BASE 10000
 
@@ -39,7 +33,7 @@ typedef struct DirectState
 	char *arena; /* int-aligned, and moved past each value that is stored */
 } DirectState;
 
-/* One column of a batch, whose arrays run row after row. */
+/* One column of a batch.  The arrays hold whole rows, so a stride leads from one row's value to the next. */
 typedef struct DirectColumn
 {
 	DirectState state;
@@ -53,33 +47,41 @@ typedef struct DirectColumn
 	int *declined;				/* receives the rows that are left to do */
 } DirectColumn;
 
-/* Returns the number of rows declined. */
+/* Converts what it can of a column, and returns the number of rows that it has declined. */
 typedef int (*DirectConverter)(DirectColumn *column);
 
-/* The arena that a value may need.  A string also needs its length and its padding. */
-#define DIRECT_NUMERIC_ROOM 24
-#define DIRECT_STRING_ROOM (VARHDRSZ + ALIGNOF_INT)
+/* The types of one family are spelled alike. */
+typedef enum ValueFamily
+{
+	FAMILY_OTHER,
+	FAMILY_STRING,
+	FAMILY_BOOLEAN,
+	FAMILY_INTEGER,
+	FAMILY_DECIMAL,
+	FAMILY_DATE, /* with or without a time */
+} ValueFamily;
 
-extern int direct_int2(DirectColumn *column);
-extern int direct_int4(DirectColumn *column);
-extern int direct_int8(DirectColumn *column);
-extern int direct_numeric(DirectColumn *column);
-extern int direct_float4(DirectColumn *column);
-extern int direct_float8(DirectColumn *column);
+typedef struct ValueType
+{
+	Oid oid;
+	ValueFamily family;
+	const char *name; /* as its input function's messages have it */
+	DirectConverter direct;
+	int room; /* the bytes of arena that any value needs */
+} ValueType;
 
-extern int direct_date(DirectColumn *column);
-extern int direct_time(DirectColumn *column);
-extern int direct_timestamp(DirectColumn *column);
-extern int direct_timestamptz(DirectColumn *column);
-
-extern int direct_bool(DirectColumn *column);
-extern int direct_uuid(DirectColumn *column);
-extern int direct_text(DirectColumn *column);
-extern int direct_varchar(DirectColumn *column);
-extern int direct_bpchar(DirectColumn *column);
-
-/* For a type that has no direct converter: declines all but NULL. */
+extern const ValueType *value_type_find(Oid base_type);
+extern Size value_type_room(const ValueType *type, const DirectColumn *column);
 extern int direct_none(DirectColumn *column);
+
+/* input_errors.c */
+extern SluiceError *predict_input_error(const ValueType *type, int32 typmod, FieldText text);
+
+static inline bool
+value_type_is_number(const ValueType *type)
+{
+	return type->family == FAMILY_INTEGER || type->family == FAMILY_DECIMAL;
+}
 
 /* Convert a single value that is not NULL. */
 static inline bool
@@ -101,7 +103,7 @@ direct_one(DirectConverter convert, const DirectState *state, FieldText text, Da
 	return convert(&column) == 0;
 }
 
-/* The precision and scale in a typmod of numeric, whose scale may be negative. */
+/* These return the precision and scale in a typmod of numeric, whose scale may be negative. */
 static inline int
 numeric_precision_of(int32 typmod)
 {
@@ -112,36 +114,6 @@ static inline int
 numeric_scale_of(int32 typmod)
 {
 	return (((typmod - VARHDRSZ) & 0x7FF) ^ 0x400) - 0x400;
-}
-
-typedef bool (*DirectParser)(FieldText text, DirectState *state, Datum *value);
-
-/* The body of every direct converter, compiled anew around each parser. */
-static pg_attribute_always_inline int
-direct_loop(DirectColumn *column, DirectParser parse)
-{
-	/* A copy can stay in registers, though the parser writes through a char pointer. */
-	DirectColumn local = *column;
-	int ndeclined = 0;
-
-	for (int row = 0; row < local.nrows; row++)
-	{
-		if (likely(local.errors[row] == NULL))
-		{
-			FieldText text = *local.fields;
-
-			*local.nulls = text.data == NULL;
-			if (unlikely(text.data == NULL))
-				*local.values = field_is_absent(text) ? SLUICE_ABSENT : (Datum) 0;
-			else if (unlikely(!parse(text, &local.state, local.values)))
-				local.declined[ndeclined++] = row;
-		}
-		local.fields += local.field_stride;
-		local.values += local.value_stride;
-		local.nulls += local.value_stride;
-	}
-	column->state.arena = local.state.arena;
-	return ndeclined;
 }
 
 #endif /* SLUICE_DIRECT_H */

@@ -6,6 +6,12 @@
  * value fits some of them, and so contradicts the rest.  If one reading is left,
  * it is proved.  If several are left and a value differs between them, the
  * file's other columns decide, and after those the other files of a glob.
+ *
+ * The first batch is counted whole, and nearly always settles every column.
+ * Afterwards only the values that the direct converters decline are counted, so
+ * a clean file pays nothing; those include every value that contradicts its
+ * column's reading.  Where doubt remains or arises, the file is read ahead.
+ * A reading never changes once it is set, since rows may have been stored in it.
  */
 #include "postgres.h"
 
@@ -20,8 +26,7 @@
 #include "values/ascii.h"
 #include "values/evidence.h"
 
-/* MERGED reasons.c: What was decided about a file and why, for sluice.describe() to say. */
-
+/* Add a whole sentence, unless it is there already.  A load keeps no reasons, and passes NULL. */
 void
 reasons_add(Reasons *reasons, const char *format, ...)
 {
@@ -48,15 +53,15 @@ reasons_add(Reasons *reasons, const char *format, ...)
 	MemoryContextSwitchTo(caller);
 }
 
-/* MERGED evidence.c */
+/* ---------------------------------------------------- weighing the evidence */
 
 static bool
-is_date(const Tally *tally)
+is_date(const ColumnEvidence *counts)
 {
-	return tally->type->family == FAMILY_DATE;
+	return counts->type->family == FAMILY_DATE;
 }
 
-/* The reading in a set of one; otherwise 0. */
+/* Return the reading in a set that has exactly one, or else 0. */
 static int
 only_reading(int readings)
 {
@@ -64,83 +69,85 @@ only_reading(int readings)
 }
 
 static void
-keep_example(Example *example, FieldText text, int64 line)
+keep_example(ExampleValue *example, FieldText text, int64 line)
 {
 	example->line = line;
 	strlcpy(example->text, pnstrdup(text.data, pg_mbcliplen(text.data, text.length, EXAMPLE_BYTES - 1)), EXAMPLE_BYTES);
 }
 
+/* Count a value that is not NULL. */
 void
-evidence_add(Tally *tally, const ValueStyle *style, FieldText text, int64 line)
+evidence_add(ColumnEvidence *counts, const ValueStyle *style, FieldText text, int64 line)
 {
-	Fit fit = is_date(tally) ? date_fit(text) : number_fit(style, tally->type, text);
+	ReadingFit fit = is_date(counts) ? date_fit(text) : number_fit(style, counts->type, text);
 
-	tally->nvalues++;
+	counts->nvalues++;
 	if (fit.readings == 0)
 		return;
-	tally->candidates.left = 0;
-	tally->dotted |= is_date(tally) && field_at(field_skip(text, field_span(text, is_digit)), 0) == '.';
-	if (fit.ambiguous && tally->nambiguous++ == 0)
-		keep_example(&tally->ambiguous, text, line);
+	counts->candidates.left = 0;
+	counts->dotted |= is_date(counts) && field_at(field_skip(text, field_span(text, is_digit)), 0) == '.';
+	if (fit.ambiguous && counts->nambiguous++ == 0)
+		keep_example(&counts->ambiguous, text, line);
 	if (fit.grouping != 0 && fit.ambiguous)
-		tally->ambiguous_groups[fit.grouping]++;
+		counts->ambiguous_groups[fit.grouping]++;
 	else if (fit.grouping != 0)
-		tally->shows_groups[fit.grouping] = true;
+		counts->shows_groups[fit.grouping] = true;
 
-	if (tally->fitting[fit.readings]++ > 0)
+	if (counts->fitting[fit.readings]++ > 0)
 		return;
 	for (int reading = 1; reading < READINGS; reading++)
 	{
 		if (fit.readings == READING_BIT(reading) ||
-			((fit.readings & READING_BIT(reading)) && tally->proof[reading].text[0] == '\0'))
-			keep_example(&tally->proof[reading], text, line);
+			((fit.readings & READING_BIT(reading)) && counts->proof[reading].text[0] == '\0'))
+			keep_example(&counts->proof[reading], text, line);
 	}
 }
 
-/* How many values fit one reading and contradict another. */
+/* Count the values that fit one reading and contradict another. */
 static int64
-support(const Tally *tally, int reading, int rival)
+support(const ColumnEvidence *counts, int reading, int rival)
 {
 	int64 count = 0;
 
 	for (int set = 0; set < READING_SETS; set++)
 	{
 		if ((set & READING_BIT(reading)) && !(set & READING_BIT(rival)))
-			count += tally->fitting[set];
+			count += counts->fitting[set];
 	}
 	return count;
 }
 
 /*
- * Any file has typing mistakes, and one must not fail the load.  More than
- * this many may as well be records from another source, in another style.
+ * Are these values so few beside the others that they are typing mistakes, which must not fail the load?  More
+ * may as well be records from another source, in another style.
  */
 static bool
-are_strays(int64 count, int64 others)
+are_outliers(int64 count, int64 others)
 {
 	return count * (count == 1 ? 10 : 100) <= others;
 }
 
+/* Is the evidence for a reading strong enough to rule out a rival? */
 static bool
-rules_out(const Tally *tally, int reading, int rival)
+rules_out(const ColumnEvidence *counts, int reading, int rival)
 {
-	int64 count = support(tally, reading, rival);
+	int64 count = support(counts, reading, rival);
 
-	/* 1,5 shows what a comma is, but a stray one must not multiply a column of 1.234 by a thousand. */
-	if (!tally->shows_groups[reading] && tally->ambiguous_groups[reading] > (count == 1 ? 1 : 10 * count))
+	/* 1,5 shows what a comma is, but a single one must not multiply a column of 1.234 by a thousand. */
+	if (!counts->shows_groups[reading] && counts->ambiguous_groups[reading] > (count == 1 ? 1 : 10 * count))
 		return false;
-	return count > 0 && are_strays(support(tally, rival, reading), count);
+	return count > 0 && are_outliers(support(counts, rival, reading), count);
 }
 
-/* Each column asks this of every other, so the answer is kept. */
-static Candidates
-find_candidates(Tally *tally)
+/* Return the readings that a column may still have.  Each column asks this of every other, so the answer is cached. */
+static ReadingCandidates
+find_candidates(ColumnEvidence *counts)
 {
-	int last = is_date(tally) ? ORDER_YMD : DECIMAL_COMMA;
-	Candidates candidates = {0};
+	int last = is_date(counts) ? ORDER_YMD : DECIMAL_COMMA;
+	ReadingCandidates candidates = {0};
 
-	if (tally->candidates.left != 0)
-		return tally->candidates;
+	if (counts->candidates.left != 0)
+		return counts->candidates;
 	for (int reading = 1; reading <= last; reading++)
 	{
 		bool ruled_out = false;
@@ -149,9 +156,9 @@ find_candidates(Tally *tally)
 
 		for (int rival = 1; rival <= last; rival++)
 		{
-			ruled_out |= rules_out(tally, rival, reading);
-			contradicted |= support(tally, rival, reading) > 0;
-			commonest &= rival == reading || support(tally, reading, rival) > support(tally, rival, reading);
+			ruled_out |= rules_out(counts, rival, reading);
+			contradicted |= support(counts, rival, reading) > 0;
+			commonest &= rival == reading || support(counts, reading, rival) > support(counts, rival, reading);
 		}
 		if (!ruled_out)
 		{
@@ -161,9 +168,10 @@ find_candidates(Tally *tally)
 		if (commonest)
 			candidates.commonest = reading;
 	}
-	return tally->candidates = candidates;
+	return counts->candidates = candidates;
 }
 
+/* Add to each column's set the reading that its own values prove. */
 void
 evidence_collect(Evidence *evidence, uint8 *proved)
 {
@@ -176,7 +184,7 @@ evidence_collect(Evidence *evidence, uint8 *proved)
 	}
 }
 
-/* The readings of all the columns of dates, or of numbers, together. */
+/* Return the union of the readings that are proved for all the columns of dates, or of numbers. */
 static int
 readings_of_kind(const Evidence *evidence, const uint8 *proved, bool dates)
 {
@@ -199,21 +207,23 @@ readings_in_file(Evidence *evidence, bool dates)
 	return readings_of_kind(evidence, proved, dates);
 }
 
-int
+/* Return the one reading that the file's columns of dates, or of numbers, prove; 0 if they prove none or several. */
+static int
 evidence_of_file(Evidence *evidence, bool dates)
 {
 	return only_reading(readings_in_file(evidence, dates));
 }
 
 /*
- * Where commas part the fields, 1.250 is a fraction.  That says nothing about
- * "1,250", which needs quotes either way, nor about a column of integers, and
- * dates such as 25.12.2026 come from where points separate thousands.
+ * In a file with commas between its fields, 1.250 is a fraction.  That says nothing about "1,250", which needs
+ * quotes either way, nor about a column of integers.  Nor does it hold if dates such as 25.12.2026 show that
+ * the file comes from a country where points separate thousands.
  */
 static bool
-point_is_usual(const Evidence *evidence, const Tally *tally)
+point_is_usual(const Evidence *evidence, const ColumnEvidence *counts)
 {
-	if (!evidence->usually_point || tally->type->family != FAMILY_DECIMAL || tally->ambiguous_groups[DECIMAL_POINT] > 0)
+	if (!evidence->usually_point || counts->type->family != FAMILY_DECIMAL ||
+		counts->ambiguous_groups[DECIMAL_POINT] > 0)
 		return false;
 	for (int column = 0; column < evidence->ncolumns; column++)
 	{
@@ -223,43 +233,48 @@ point_is_usual(const Evidence *evidence, const Tally *tally)
 	return true;
 }
 
-Decision
+/*
+ * Choose the reading of a column from the evidence so far.  "other_files" is NULL, or has for each column the
+ * readings that evidence_collect() has found in the files of the glob.
+ */
+ReadingDecision
 evidence_decide(Evidence *evidence, int column, const uint8 *other_files)
 {
-	Tally *tally = &evidence->columns[column];
-	Candidates candidates = find_candidates(tally);
-	Basis basis = BASIS_OTHER_COLUMNS;
+	ColumnEvidence *counts = &evidence->columns[column];
+	ReadingCandidates candidates = find_candidates(counts);
+	DecisionBasis basis = BASIS_OTHER_COLUMNS;
 	int others;
 
 	if (only_reading(candidates.left) != 0)
-		return (Decision){only_reading(candidates.left), BASIS_OWN_VALUES};
-	if (tally->nambiguous == 0)
-		return (Decision){candidates.commonest, candidates.in_dispute ? BASIS_MAJORITY : BASIS_NEEDLESS};
+		return (ReadingDecision){only_reading(candidates.left), BASIS_OWN_VALUES};
+	if (counts->nambiguous == 0)
+		return (ReadingDecision){candidates.commonest, candidates.in_dispute ? BASIS_MAJORITY : BASIS_NEEDLESS};
 	if (candidates.in_dispute)
-		return (Decision){0, BASIS_CONTRADICTORY};
+		return (ReadingDecision){0, BASIS_CONTRADICTORY};
 
-	others = readings_in_file(evidence, is_date(tally));
-	if (!(others & READING_BIT(DECIMAL_COMMA)) && point_is_usual(evidence, tally))
-		return (Decision){DECIMAL_POINT, BASIS_KIND_OF_FILE};
+	others = readings_in_file(evidence, is_date(counts));
+	if (!(others & READING_BIT(DECIMAL_COMMA)) && point_is_usual(evidence, counts))
+		return (ReadingDecision){DECIMAL_POINT, BASIS_KIND_OF_FILE};
 	if (others == 0 && other_files != NULL)
 	{
 		basis = BASIS_OTHER_FILES;
 		others =
-			other_files[column] != 0 ? other_files[column] : readings_of_kind(evidence, other_files, is_date(tally));
+			other_files[column] != 0 ? other_files[column] : readings_of_kind(evidence, other_files, is_date(counts));
 
 		/* A file with commas between its fields may well come from another sender than one with decimal commas. */
-		if (evidence->usually_point && !is_date(tally) && (others & READING_BIT(DECIMAL_COMMA)))
+		if (evidence->usually_point && !is_date(counts) && (others & READING_BIT(DECIMAL_COMMA)))
 			others = 0;
 	}
 	if (only_reading(others) != 0 && (others & candidates.left))
-		return (Decision){only_reading(others), basis};
-	return (Decision){0, BASIS_LACKING};
+		return (ReadingDecision){only_reading(others), basis};
+	return (ReadingDecision){0, BASIS_LACKING};
 }
 
+/* Could more of the file change what is decided for a value that was already counted? */
 bool
 evidence_in_doubt(Evidence *evidence, int column)
 {
-	Basis basis;
+	DecisionBasis basis;
 
 	if (evidence->complete || evidence->columns[column].type == NULL)
 		return false;
@@ -267,65 +282,72 @@ evidence_in_doubt(Evidence *evidence, int column)
 	return basis != BASIS_NEEDLESS && basis != BASIS_OWN_VALUES && basis != BASIS_KIND_OF_FILE;
 }
 
-/* An amount below a thousand is as plain in one reading as in the other, whereas an ISO date is a style of its own. */
-bool
-evidence_has_strays(Tally *tally)
+/*
+ * Are the ambiguous values so few that they are mistakes, to be rejected one by one?  Numbers must be rarer
+ * than dates for that: an amount below a thousand fits either reading, whereas ISO dates show a style of their
+ * own.
+ */
+static bool
+evidence_has_outliers(ColumnEvidence *counts)
 {
-	int64 plain = tally->nvalues;
+	int64 plain = counts->nvalues;
 
 	for (int set = 0; set < READING_SETS; set++)
-		plain -= tally->fitting[set];
-	if (find_candidates(tally).in_dispute)
+		plain -= counts->fitting[set];
+	if (find_candidates(counts).in_dispute)
 		return false;
-	return is_date(tally) ? tally->nambiguous <= plain : are_strays(tally->nambiguous, plain);
+	return is_date(counts) ? counts->nambiguous <= plain : are_outliers(counts->nambiguous, plain);
 }
 
+/* Is the reading worth telling the user?  A plain decimal point is not. */
 bool
-evidence_is_remarkable(const Tally *tally, int reading)
+evidence_is_remarkable(const ColumnEvidence *counts, int reading)
 {
-	return is_date(tally) || reading != DECIMAL_POINT || tally->shows_groups[reading] ||
-		   tally->ambiguous_groups[reading] > 0;
+	return is_date(counts) || reading != DECIMAL_POINT || counts->shows_groups[reading] ||
+		   counts->ambiguous_groups[reading] > 0;
 }
 
 static char *
-show_example(const Example *example)
+show_example(const ExampleValue *example)
 {
 	return example->line > 0 ? psprintf("\"%s\" on line " INT64_FORMAT, example->text, example->line)
 							 : psprintf("\"%s\"", example->text);
 }
 
 static const char *
-name_reading(const Tally *tally, int reading)
+name_reading(const ColumnEvidence *counts, int reading)
 {
 	static const char *const orders[] = {
 		[ORDER_DMY] = "the day first", [ORDER_MDY] = "the month first", [ORDER_YMD] = "the year first"};
 
-	if (is_date(tally))
+	if (is_date(counts))
 		return orders[reading];
 	return reading == DECIMAL_COMMA ? "a decimal comma" : "a decimal point";
 }
 
+/* Return an error that says why there is no reading, with an example and the option that would give one. */
 SluiceError *
-evidence_problem(const Tally *tally)
+evidence_problem(const ColumnEvidence *counts)
 {
-	SluiceError *error = error_ambiguous(tally->type, show_example(&tally->ambiguous));
+	SluiceError *error = error_ambiguous(counts->type, show_example(&counts->ambiguous));
 	StringInfoData detail;
 
-	if (tally->nambiguous == 0)
+	if (counts->nambiguous == 0)
 		error->message = "its values have different decimal marks";
 	initStringInfo(&detail);
 	for (int reading = 1; reading < READINGS; reading++)
 	{
-		if (tally->fitting[READING_BIT(reading)] > 0)
+		if (counts->fitting[READING_BIT(reading)] > 0)
 			appendStringInfo(&detail, "%sThe value %s has %s.", detail.len > 0 ? " " : "",
-							 show_example(&tally->proof[reading]), name_reading(tally, reading));
+							 show_example(&counts->proof[reading]), name_reading(counts, reading));
 	}
 	error->detail = detail.len > 0 ? detail.data : "The column has no value that shows how to read it.";
 	return error;
 }
 
+/* Add the reason for a decision to those that sluice.describe() shows. */
 void
-evidence_explain(const Tally *tally, Decision decision, const char *column, Reasons *reasons)
+evidence_explain(const ColumnEvidence *counts, ReadingDecision decision, const char *column, Reasons *reasons)
 {
 	const char *why;
 
@@ -336,71 +358,68 @@ evidence_explain(const Tally *tally, Decision decision, const char *column, Reas
 	else if (decision.basis == BASIS_KIND_OF_FILE)
 		why = "as is usual in such a file, since its own values do not tell";
 	else
-		why = psprintf("as %s shows", show_example(&tally->proof[decision.reading]));
-	reasons_add(reasons, "Column \"%s\" has %s, %s.", column, name_reading(tally, decision.reading), why);
+		why = psprintf("as %s shows", show_example(&counts->proof[decision.reading]));
+	reasons_add(reasons, "Column \"%s\" has %s, %s.", column, name_reading(counts, decision.reading), why);
 }
 
-/* MERGED settle.c: Keep the styles of a file's columns in step with the evidence as it is read.
- *
- * The first batch is counted whole, and nearly always settles every column.
- * Afterwards only the values that the direct converters decline are counted,
- * so a clean file pays nothing; those include every value that contradicts its
- * column's reading.  Where doubt remains or arises, the file is read ahead.
- * A reading never changes once it is set, since rows may have been stored in it. */
+/* ------------------------------------------------------ choosing the styles */
 
+/* Start a file.  The inputs have the styles that the options give; evidence is kept for those that these leave open. */
 void
-settler_begin(Settler *settler, const char *source, bool numbers_are_native)
+style_chooser_begin(StyleChooser *chooser, const char *source, bool numbers_are_native)
 {
-	Evidence *evidence = settler->evidence;
+	Evidence *evidence = chooser->evidence;
 	int ncolumns = evidence->ncolumns;
 
 	memset(evidence, 0, evidence_size(ncolumns));
 	evidence->ncolumns = ncolumns;
-	*settler = (Settler){.source = source, .inputs = settler->inputs, .evidence = evidence};
+	*chooser = (StyleChooser){.source = source, .inputs = chooser->inputs, .evidence = evidence};
 	for (int column = 0; column < ncolumns; column++)
 	{
-		ColumnInput *input = &settler->inputs[column];
+		ColumnInput *input = &chooser->inputs[column];
 
 		if (!input->style.fixed && style_open(&input->style, input->type, numbers_are_native))
 			evidence->columns[column].type = input->type;
 	}
 }
 
+/* Send a notice about a reading, once for each file. */
 static void
-announce(Settler *settler, int column, int reading)
+announce(StyleChooser *chooser, int column, int reading)
 {
 	static const char *const orders[] = {
 		[ORDER_DMY] = "day, month, year", [ORDER_MDY] = "month, day, year", [ORDER_YMD] = "year, month, day"};
-	const Tally *tally = &settler->evidence->columns[column];
-	bool dates = tally->type->family == FAMILY_DATE;
-	const char *place = psprintf("\"%s\"", settler->source);
+	const ColumnEvidence *counts = &chooser->evidence->columns[column];
+	bool dates = counts->type->family == FAMILY_DATE;
+	const char *where = psprintf("\"%s\"", chooser->source);
 
-	if ((settler->announced[dates] & READING_BIT(reading)) || !evidence_is_remarkable(tally, reading))
+	if ((chooser->announced[dates] & READING_BIT(reading)) || !evidence_is_remarkable(counts, reading))
 		return;
-	if (settler->announced[dates] != 0)
-		place = psprintf("column \"%s\" of %s", settler->inputs[column].name, place);
-	settler->announced[dates] |= READING_BIT(reading);
+	if (chooser->announced[dates] != 0)
+		where = psprintf("column \"%s\" of %s", chooser->inputs[column].name, where);
+	chooser->announced[dates] |= READING_BIT(reading);
 
 	if (dates)
-		ereport(NOTICE, errmsg("reading dates in %s as %s", place, orders[reading]),
+		ereport(NOTICE, errmsg("reading dates in %s as %s", where, orders[reading]),
 				errhint("The option \"date_order\" overrides this."));
 	else
 		ereport(NOTICE,
-				reading == DECIMAL_COMMA ? errmsg("reading numbers in %s with a decimal comma", place)
-										 : errmsg("reading numbers in %s with commas between thousands", place),
+				reading == DECIMAL_COMMA ? errmsg("reading numbers in %s with a decimal comma", where)
+										 : errmsg("reading numbers in %s with commas between thousands", where),
 				errhint("The option \"decimal\" overrides this."));
 }
 
-static Decision
-decide(Settler *settler, int column, int current)
+/* Decide a column's reading, and read ahead if the records so far leave it in doubt or contradict the current one. */
+static ReadingDecision
+decide(StyleChooser *chooser, int column, int current)
 {
-	const Examiner *examiner = &settler->examiner;
-	Evidence *evidence = settler->evidence;
-	Decision decision;
+	const Examiner *examiner = &chooser->examiner;
+	Evidence *evidence = chooser->evidence;
+	ReadingDecision decision;
 
 	/* Going twice as far each time keeps the work linear.  Only the whole file can overturn a reading. */
 	if (examiner->reread != NULL && evidence_in_doubt(evidence, column))
-		examiner->reread(examiner->arg, 2 * settler->nrecords, evidence);
+		examiner->reread(examiner->arg, 2 * chooser->nrecords, evidence);
 	if (examiner->reread != NULL && current != 0 && !evidence->complete &&
 		evidence_decide(evidence, column, NULL).reading != current)
 		examiner->reread(examiner->arg, PG_INT64_MAX, evidence);
@@ -410,46 +429,51 @@ decide(Settler *settler, int column, int current)
 	return decision;
 }
 
+/*
+ * Give a column the reading that its evidence calls for.  Call this whenever that has grown, before the values
+ * are converted.  It raises an error if there is no such reading, or if values may already have been read in
+ * another.
+ */
 void
-settler_update(Settler *settler, int column)
+style_chooser_update(StyleChooser *chooser, int column)
 {
-	ColumnInput *input = &settler->inputs[column];
-	Tally *tally = &settler->evidence->columns[column];
+	ColumnInput *input = &chooser->inputs[column];
+	ColumnEvidence *counts = &chooser->evidence->columns[column];
 	int current = style_reading(&input->style, input->type);
-	Decision decision = decide(settler, column, current);
+	ReadingDecision decision = decide(chooser, column, current);
 	bool undecided = decision.basis == BASIS_LACKING || decision.basis == BASIS_CONTRADICTORY;
-	bool fails = undecided && !evidence_has_strays(tally);
+	bool fails = undecided && !evidence_has_outliers(counts);
 
 	/* Fractions such as 1.250 pass the direct converter uncounted, so there may have been some. */
 	if (current != 0 && (decision.reading != current || decision.basis == BASIS_MAJORITY))
-		fails = tally->nambiguous > 0 || (input->type->family == FAMILY_DECIMAL && !settler->evidence->complete);
+		fails = counts->nambiguous > 0 || (input->type->family == FAMILY_DECIMAL && !chooser->evidence->complete);
 	if (fails)
 	{
-		SluiceError *problem = evidence_problem(tally);
+		SluiceError *problem = evidence_problem(counts);
 
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot read column \"%s\" of \"%s\": %s", input->name, settler->source, problem->message),
+				errmsg("cannot read column \"%s\" of \"%s\": %s", input->name, chooser->source, problem->message),
 				errdetail("%s", problem->detail), errhint("%s", problem->hint));
 	}
 	if (current == 0 && decision.reading != 0)
 	{
 		style_set_reading(&input->style, input->type, decision.reading);
-		announce(settler, column, decision.reading);
+		announce(chooser, column, decision.reading);
 	}
 }
 
-/* Columns are saved by name, since a table may gain or move some. */
+/* Return the readings as JSON, for a replay.  Columns are saved by name, since a table may gain or move some. */
 Jsonb *
-settler_save(const Settler *settler)
+settler_save(const StyleChooser *chooser)
 {
-	Evidence *evidence = settler->evidence;
+	Evidence *evidence = chooser->evidence;
 	int decimal = evidence_of_file(evidence, false);
 	List *columns = NIL;
 	Jsonb *saved;
 
 	for (int column = 0; column < evidence->ncolumns; column++)
 	{
-		const ColumnInput *input = &settler->inputs[column];
+		const ColumnInput *input = &chooser->inputs[column];
 		int reading = evidence->columns[column].type != NULL ? style_reading(&input->style, input->type) : 0;
 
 		if (reading != 0)
@@ -464,20 +488,24 @@ settler_save(const Settler *settler)
 	return doc_with(saved, "columns", doc_array(columns));
 }
 
+/*
+ * Take over saved readings, and count no more evidence.  With "inherit", a column that had no reading gets
+ * that of the whole file.
+ */
 void
-settler_restore(Settler *settler, Jsonb *saved, bool borrow)
+settler_restore(StyleChooser *chooser, Jsonb *saved, bool inherit)
 {
 	Jsonb *columns = doc_field(saved, "columns");
 	List *styles = columns != NULL ? doc_elements(columns) : NIL;
 
-	for (int column = 0; column < settler->evidence->ncolumns; column++)
+	for (int column = 0; column < chooser->evidence->ncolumns; column++)
 	{
-		ColumnInput *input = &settler->inputs[column];
+		ColumnInput *input = &chooser->inputs[column];
 		const char *key = input->type->family == FAMILY_DATE ? "date_order" : "decimal";
-		Jsonb *style = borrow ? saved : NULL;
+		Jsonb *style = inherit ? saved : NULL;
 		ListCell *cell;
 
-		if (settler->evidence->columns[column].type == NULL)
+		if (chooser->evidence->columns[column].type == NULL)
 			continue;
 		foreach(cell, styles)
 		{
@@ -487,6 +515,6 @@ settler_restore(Settler *settler, Jsonb *saved, bool borrow)
 		}
 		if (style != NULL)
 			style_set_reading(&input->style, input->type, doc_integer_field(style, key));
-		settler->evidence->columns[column].type = NULL;
+		chooser->evidence->columns[column].type = NULL;
 	}
 }

@@ -17,7 +17,7 @@ typedef struct FieldText
 	int length;
 } FieldText;
 
-/* The NULL that stands for a field which its record lacks. */
+/* The NULL that marks a field which its record lacks. */
 #define FIELD_ABSENT ((FieldText){NULL, -1})
 
 static inline bool

@@ -1,9 +1,11 @@
 /*
  * infer_type.c
- *	  Choose the types of a file's columns from its first values.
+ *	  Choose the types of a file's columns from its first values, and hold later values to them.
  *
- * The shapes of the values propose a type, the evidence gives it a reading, and
- * converting the values decides.  Text loses nothing, so any doubt leads there.
+ * Input functions are too generous to guess by: they take "007" for 7 and "today"
+ * for a date, and drop a time or a zone.  So the look of the values proposes a
+ * type, the evidence gives it a reading, and converting the values confirms it.
+ * Text loses nothing, so a column that is in any doubt becomes text.
  */
 #include "postgres.h"
 
@@ -16,15 +18,9 @@
 #include "core/guard.h"
 #include "core/text.h"
 #include "values/ascii.h"
-#include "values/column_input.h"
 #include "values/infer_type.h"
-#include "values/style_number.h"
-#include "values/style_options.h"
 
-/* MERGED shape.c: What a value looks like, and what a type would lose of it.
- *
- * Input functions are too generous to guess by: they take "007" for 7, "today"
- * for a date, and drop a time or a zone. */
+/* -------------------------------------------------- what a value looks like */
 
 /* After a plus sign, this many characters without a decimal mark are a telephone number. */
 #define MIN_PHONE_LENGTH 7
@@ -64,7 +60,7 @@ is_code(FieldText text)
 	return !field_starts_with(field_skip(text, field_span(text, is_digit)), "e-");
 }
 
-/* 12E3 is more often a part number, and four dotted groups an address. */
+/* 12E3 does not, being more often a part number; nor do four dotted groups, which are an address. */
 static bool
 looks_like_number(FieldText text)
 {
@@ -99,20 +95,20 @@ looks_like_amount(const ValueStyle *style, FieldText text)
 static bool
 looks_like_boolean(FieldText text)
 {
+	static const char *const english[] = {"true", "false", "yes", "no", NULL};
 	StringInfoData spelling;
 
 	if (text.length == 1)
 		return text.data[0] == 't' || text.data[0] == 'f';
-	if (field_equals(text, "true") || field_equals(text, "false") || field_equals(text, "yes") ||
-		field_equals(text, "no"))
+	if (field_is_among(text, english))
 		return true;
 	if (!is_letter(field_at(text, 0)))
 		return false;
 	initStringInfo(&spelling);
-	return respell_boolean(text, &spelling) == VERDICT_RESPELLED;
+	return respell_boolean(text, &spelling) == RESPELL_CHANGED;
 }
 
-/* Three numbers with the same sign between them, or a month's name and two numbers. */
+/* A date is three numbers with the same sign between them, or the name of a month and two numbers. */
 static bool
 looks_like_date(FieldText text)
 {
@@ -182,8 +178,12 @@ apply_date_format(const ValueStyle *style, FieldText *text)
 	return true;
 }
 
-Oid
-shape_of(const ValueStyle *style, FieldText text)
+/*
+ * Return the type that a value looks like, with numeric for any number, or else text.  The value may still be
+ * invalid.
+ */
+static Oid
+apparent_type(const ValueStyle *style, FieldText text)
 {
 	text = field_trim(text);
 	if (text.length == 0)
@@ -203,6 +203,7 @@ shape_of(const ValueStyle *style, FieldText text)
 	return looks_like_boolean(text) ? BOOLOID : TEXTOID;
 }
 
+/* Return a phrase for what the type would lose of a value, or NULL. */
 static const char *
 find_loss(const ValueStyle *style, const ValueType *type, FieldText text)
 {
@@ -228,8 +229,9 @@ find_loss(const ValueStyle *style, const ValueType *type, FieldText text)
 																				 : NULL;
 }
 
+/* For the option "strict": return the error for a value that its type would take only in part, or NULL. */
 SluiceError *
-shape_check(const ValueStyle *style, const ValueType *type, FieldText text)
+check_strict_value(const ValueStyle *style, const ValueType *type, FieldText text)
 {
 	const char *loss = find_loss(style, type, field_trim(text));
 	SluiceError *error;
@@ -242,7 +244,7 @@ shape_check(const ValueStyle *style, const ValueType *type, FieldText text)
 	return error;
 }
 
-/* MERGED guess.c */
+/* ----------------------------------------------------------------- guessing */
 
 static Oid
 common_type(Oid a, Oid b)
@@ -254,7 +256,7 @@ common_type(Oid a, Oid b)
 	return a == TIMESTAMPTZOID || b == TIMESTAMPTZOID ? TIMESTAMPTZOID : TIMESTAMPOID;
 }
 
-typedef struct Guess
+typedef struct TypeGuess
 {
 	TupleDesc names;
 	GuessedColumn *columns;
@@ -262,36 +264,38 @@ typedef struct Guess
 	NumberOrigin numbers;
 	Evidence *evidence;
 	Reasons *reasons;
-} Guess;
+} TypeGuess;
 
 static void
-take_as_text(Guess *guess, int position, const char *why)
+take_as_text(TypeGuess *guess, int position, const char *why)
 {
 	guess->columns[position].type = TEXTOID;
-	guess->evidence->columns[position] = (Tally){0};
+	guess->evidence->columns[position] = (ColumnEvidence){0};
 	reasons_add(guess->reasons, "Column \"%s\" is text, since %s.", column_name(guess->names, position), why);
 }
 
 static char *
-blame_value(const GuessedColumn *column, int row, const char *fault)
+describe_value(const GuessedColumn *column, int row, const char *fault)
 {
 	return psprintf("\"%s\" on line " INT64_FORMAT " %s",
 					text_excerpt(column->values[row].data, column->values[row].length), column->lines[row], fault);
 }
 
-/* Could it be a code that merely looks like a value of the type?  One that cannot speaks for its column. */
+/* Could the value be a code that merely looks like the type?  A column needs at least one value that could not. */
 static bool
 could_be_code(const GuessedColumn *column, int row, const ValueStyle *style)
 {
 	FieldText text = field_trim(column->values[row]);
 
-	/* A country and a sex; a sort code such as 20-11-05; telephone numbers, which are all equally long. */
+	/* "NO" may be a country, and "F" a sex. */
 	if (column->type == BOOLOID)
 		return field_equals(text, "no") || field_equals(text, "f");
 
 	/* (1,2) is also how a point or a pair is written. */
 	if (column->type == NUMERICOID && text.data[0] == '(' && !field_contains(text, '.') && style->currency == NULL)
 		return true;
+
+	/* 20-11-05 may be a sort code, and numbers with spaces that are all equally long may be telephone numbers. */
 	if (column->type == DATEOID)
 		return style_lacks_date_order(style, value_type_find(DATEOID)) && text.length == 8 && text.data[2] == '-' &&
 			   text.data[5] == '-';
@@ -299,9 +303,9 @@ could_be_code(const GuessedColumn *column, int row, const ValueStyle *style)
 		   field_contains(text, ' ') && !field_contains(text, '.') && !field_contains(text, ',');
 }
 
-/* Where the file tells numbers from strings, 1e3 is no part number. */
+/* Return the type that a value proposes.  Where the format tells numbers from strings, 1e3 is not a part number. */
 static Oid
-type_of_value(const Guess *guess, int position, FieldText text)
+type_of_value(const TypeGuess *guess, int position, FieldText text)
 {
 	FieldText rest = text;
 
@@ -310,16 +314,16 @@ type_of_value(const Guess *guess, int position, FieldText text)
 	if (guess->numbers == NUMBERS_NATIVE && !OidIsValid(guess->columns[position].native_type) &&
 		field_take_any(&rest, "eE") && field_span(rest, is_digit) == rest.length)
 		return NUMERICOID;
-	return shape_of(&guess->styles[position], text);
+	return apparent_type(&guess->styles[position], text);
 }
 
 /* Set the type that all the values look like, and count them as evidence. */
 static void
-propose_type(Guess *guess, int position)
+propose_type(TypeGuess *guess, int position)
 {
 	GuessedColumn *column = &guess->columns[position];
 	ValueStyle *style = &guess->styles[position];
-	Tally *tally = &guess->evidence->columns[position];
+	ColumnEvidence *counts = &guess->evidence->columns[position];
 	bool all_codes = true;
 
 	for (int row = 0; row < column->count; row++)
@@ -327,9 +331,10 @@ propose_type(Guess *guess, int position)
 		column->type = common_type(column->type, type_of_value(guess, position, column->values[row]));
 		if (column->type == TEXTOID)
 		{
-			take_as_text(guess, position,
-						 blame_value(column, row,
-									 row == 0 ? "fits no other type" : "does not fit the type of the values above it"));
+			take_as_text(
+				guess, position,
+				describe_value(column, row,
+							   row == 0 ? "fits no other type" : "does not fit the type of the values above it"));
 			return;
 		}
 		all_codes &= could_be_code(column, row, style);
@@ -338,49 +343,29 @@ propose_type(Guess *guess, int position)
 	if (column->count == 0)
 		take_as_text(guess, position, "the sample has no value for it");
 	else if (all_codes)
-		take_as_text(guess, position, blame_value(column, 0, "may be a code"));
+		take_as_text(guess, position, describe_value(column, 0, "may be a code"));
 	else if (column->native_type == TEXTOID &&
 			 (column->type == NUMERICOID || column->type == BOOLOID || column->type == JSONBOID))
 		take_as_text(guess, position, "the file has its values as strings");
 	else if (style_open(style, value_type_find(column->type), guess->numbers == NUMBERS_NATIVE))
 	{
-		tally->type = value_type_find(column->type);
+		counts->type = value_type_find(column->type);
 		for (int row = 0; row < column->count; row++)
-			evidence_add(tally, style, column->values[row], column->lines[row]);
+			evidence_add(counts, style, column->values[row], column->lines[row]);
 	}
 }
 
-/* The first value that the type refuses, or -1. */
+/* Return the position of the first value that is invalid for a type, or -1. */
 static int
-find_misfit(const GuessedColumn *column, Oid type, ValueStyle style)
+first_invalid_value(const GuessedColumn *column, Oid type, ValueStyle style)
 {
 	TupleDesc attribute = CreateTemplateTupleDesc(1);
-	SluiceError **errors = palloc0(sizeof(SluiceError *) * column->count);
-	DirectColumn view = {
-		.nrows = column->count,
-		.fields = column->values,
-		.field_stride = 1,
-		.values = palloc(sizeof(Datum) * column->count),
-		.nulls = palloc(sizeof(bool) * column->count),
-		.value_stride = 1,
-		.errors = errors,
-		.declined = palloc(sizeof(int) * column->count),
-	};
 	ColumnInput input;
 
 	TupleDescInitEntry(attribute, 1, "value", type, -1, 0);
 	column_input_init(&input, TupleDescAttr(attribute, 0));
 	input.style = style;
-	view.state = column_input_state(&input);
-	view.state.arena = palloc(value_type_room(input.type, &view));
-	column_input_convert(&input, &view, errors);
-
-	for (int row = 0; row < column->count; row++)
-	{
-		if (errors[row] != NULL)
-			return row;
-	}
-	return -1;
+	return column_input_first_invalid(&input, column->values, column->count);
 }
 
 /* A column that shows a fraction, if only .0, is likely to have others further down. */
@@ -395,37 +380,38 @@ narrowest_number(const GuessedColumn *column, ValueStyle style)
 			field_contains(text, 'E') || (style.percent == PERCENT_FRACTION && field_contains(text, '%')))
 			return NUMERICOID;
 	}
-	if (find_misfit(column, INT4OID, style) < 0)
+	if (first_invalid_value(column, INT4OID, style) < 0)
 		return INT4OID;
-	return find_misfit(column, INT8OID, style) < 0 ? INT8OID : NUMERICOID;
+	return first_invalid_value(column, INT8OID, style) < 0 ? INT8OID : NUMERICOID;
 }
 
-/* Why the decision will not do for a guess, or NULL. */
+/* Return the reason why a decision is too weak to guess a type by, or NULL. */
 static SluiceError *
-find_doubt(const Guess *guess, const Tally *tally, Decision decision)
+find_doubt(const TypeGuess *guess, const ColumnEvidence *counts, ReadingDecision decision)
 {
 	SluiceError *error;
 
 	if (decision.basis == BASIS_LACKING || decision.basis == BASIS_CONTRADICTORY)
-		return evidence_problem(tally);
-	if (guess->numbers != NUMBERS_USUALLY_POINT || !value_type_is_number(tally->type) ||
-		decision.reading != DECIMAL_COMMA || decision.basis != BASIS_OWN_VALUES || tally->shows_groups[DECIMAL_COMMA])
+		return evidence_problem(counts);
+	if (guess->numbers != NUMBERS_USUALLY_POINT || !value_type_is_number(counts->type) ||
+		decision.reading != DECIMAL_COMMA || decision.basis != BASIS_OWN_VALUES || counts->shows_groups[DECIMAL_COMMA])
 		return NULL;
 	error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "\"%s\" may be a list or a number",
-					   tally->proof[DECIMAL_COMMA].text);
+					   counts->proof[DECIMAL_COMMA].text);
 	error->hint = "Set \"decimal\" to \",\" if the comma is the decimal mark.";
 	return error;
 }
 
+/* Keep the proposed type only if the column has a reading in which all its values convert; otherwise make it text. */
 static void
-confirm_type(Guess *guess, int position, Decision decision)
+confirm_type(TypeGuess *guess, int position, ReadingDecision decision)
 {
 	GuessedColumn *column = &guess->columns[position];
-	const Tally *tally = &guess->evidence->columns[position];
+	const ColumnEvidence *counts = &guess->evidence->columns[position];
 	const char *name = column_name(guess->names, position);
-	SluiceError *doubt = tally->type != NULL ? find_doubt(guess, tally, decision) : NULL;
+	SluiceError *doubt = counts->type != NULL ? find_doubt(guess, counts, decision) : NULL;
 	ValueStyle style = guess->styles[position];
-	int misfit;
+	int invalid;
 
 	if (doubt != NULL)
 	{
@@ -440,41 +426,42 @@ confirm_type(Guess *guess, int position, Decision decision)
 	}
 	if (decision.reading != 0)
 		style_set_reading(&style, value_type_find(column->type), decision.reading);
-	misfit = find_misfit(column, column->type, style);
-	if (misfit >= 0)
+	invalid = first_invalid_value(column, column->type, style);
+	if (invalid >= 0)
 	{
 		take_as_text(guess, position,
-					 blame_value(column, misfit, psprintf("is no valid %s", format_type_be(column->type))));
+					 describe_value(column, invalid, psprintf("is no valid %s", format_type_be(column->type))));
 		return;
 	}
 
 	column->reading = decision.reading;
-	column->remarkable = decision.reading != 0 && evidence_is_remarkable(tally, decision.reading);
+	column->remarkable = decision.reading != 0 && evidence_is_remarkable(counts, decision.reading);
 	if (column->type == NUMERICOID)
 		column->type = narrowest_number(column, style);
 	reasons_add(guess->reasons, "Column \"%s\" is %s, the narrowest type that holds all its values in the sample.",
 				name, format_type_be(column->type));
-	evidence_explain(tally, decision, name, guess->reasons);
+	evidence_explain(counts, decision, name, guess->reasons);
 }
 
+/* Give each column the narrowest type that takes all its values whole, in the reading that they prove. */
 void
 guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbers, GuessedColumn *columns,
 			Reasons *reasons)
 {
-	Guess guess = {names,  columns, styles_from_options(names, options), numbers, palloc0(evidence_size(names->natts)),
-				   reasons};
-	bool *borrows = palloc0(sizeof(bool) * names->natts);
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice guess", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	TypeGuess guess = {
+		names, columns, styles_from_options(names, options), numbers, palloc0(evidence_size(names->natts)), reasons};
+	bool *needs_others = palloc0(sizeof(bool) * names->natts);
+	MemoryContext column_context = AllocSetContextCreate(CurrentMemoryContext, "sluice guess", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(column_context);
 
 	guess.evidence->ncolumns = names->natts;
 	guess.evidence->usually_point = numbers == NUMBERS_USUALLY_POINT;
 	for (int i = 0; i < names->natts; i++)
 	{
-		Decision decision = {0};
+		ReadingDecision decision = {0};
 
 		CHECK_FOR_INTERRUPTS();
-		MemoryContextReset(scratch);
+		MemoryContextReset(column_context);
 		if (OidIsValid(columns[i].native_type) && columns[i].native_type != TEXTOID)
 		{
 			columns[i].type = columns[i].native_type;
@@ -485,8 +472,8 @@ guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbe
 		propose_type(&guess, i);
 		if (guess.evidence->columns[i].type != NULL)
 			decision = evidence_decide(guess.evidence, i, NULL);
-		borrows[i] = decision.basis > BASIS_MAJORITY;
-		if (columns[i].type != TEXTOID && !borrows[i])
+		needs_others[i] = decision.basis > BASIS_MAJORITY;
+		if (columns[i].type != TEXTOID && !needs_others[i])
 			confirm_type(&guess, i, decision);
 	}
 
@@ -494,10 +481,10 @@ guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbe
 	for (int i = 0; i < names->natts; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		MemoryContextReset(scratch);
-		if (borrows[i])
+		MemoryContextReset(column_context);
+		if (needs_others[i])
 			confirm_type(&guess, i, evidence_decide(guess.evidence, i, NULL));
 	}
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
+	MemoryContextDelete(column_context);
 }

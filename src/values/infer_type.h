@@ -5,18 +5,9 @@
 #ifndef SLUICE_INFER_TYPE_H
 #define SLUICE_INFER_TYPE_H
 
-#include "sluice/operator.h"
 #include "values/converter.h"
-#include "values/style.h"
 
-/* MERGED shape.h: What a value looks like, and what a type would lose of it. */
-
-/* The type that the value looks like, with numeric for any number; or text.  It may yet be invalid. */
-extern Oid shape_of(const ValueStyle *style, FieldText text);
-
-/* The reason to reject a value that the type would take only in part; or NULL. */
-extern SluiceError *shape_check(const ValueStyle *style, const ValueType *type, FieldText text);
-
+/* The sample of one column, and what is guessed from it. */
 typedef struct GuessedColumn
 {
 	FieldText *values; /* without the NULLs */
@@ -30,7 +21,7 @@ typedef struct GuessedColumn
 	bool remarkable; /* see evidence_is_remarkable() */
 } GuessedColumn;
 
-/* Give each column the narrowest type that takes all its values whole, in the reading that they prove. */
+extern SluiceError *check_strict_value(const ValueStyle *style, const ValueType *type, FieldText text);
 extern void guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbers, GuessedColumn *columns,
 						Reasons *reasons);
 

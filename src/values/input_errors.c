@@ -1,20 +1,22 @@
 /*
  * input_errors.c
- *	  The errors of input functions, for values that are plainly invalid.
+ *	  Predict the errors of PostgreSQL 15's input functions.
  *
- * These must hold on every server version, so they keep clear of what only
- * some accept: underscores, and the prefixes 0x, 0o and 0b.
+ * Raising and catching an error costs as much as loading dozens of records, and
+ * 15 has no soft errors.  So for the usual bad values this file makes the error
+ * that the input function is certain to raise.  Nothing calls it on a later
+ * server, and it can go when support for 15 does.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
 
 #include "core/guard.h"
 #include "values/ascii.h"
-#include "values/direct.h"
-#include "values/input_errors.h"
+#include "values/style.h"
 
 /* Too few digits to overflow or underflow a real, let alone the wider types. */
 #define SAFE_DECIMAL_DIGITS 30
@@ -22,32 +24,6 @@
 /* Short enough for the work buffer of every date and time type. */
 #define SAFE_WORD_LENGTH 20
 
-SluiceError *
-error_invalid_syntax(int sqlerrcode, FieldText text, const char *type)
-{
-	return error_make(sqlerrcode, "invalid input syntax for type %s: \"%.*s\"", type, text.length, text.data);
-}
-
-SluiceError *
-error_date_out_of_range(FieldText text)
-{
-	return error_make(ERRCODE_DATETIME_FIELD_OVERFLOW, "date/time field value out of range: \"%.*s\"", text.length,
-					  text.data);
-}
-
-bool
-date_exists(int year, int month, int day)
-{
-	return year >= 1 && month >= 1 && month <= MONTHS_PER_YEAR && day >= 1 && day <= day_tab[isleap(year)][month - 1];
-}
-
-static SluiceError *
-invalid_text(FieldText text, const char *type)
-{
-	return error_invalid_syntax(ERRCODE_INVALID_TEXT_REPRESENTATION, text, type);
-}
-
-/* Take a run of digits. */
 static FieldText
 take_digit_run(FieldText *text)
 {
@@ -57,16 +33,16 @@ take_digit_run(FieldText *text)
 	return digits;
 }
 
-/* Given what follows a number's digits, is it sure not to continue the number? */
+/* Is the text after a number's digits sure not to continue the number? */
 static bool
-spoils_number(FieldText rest)
+is_junk(FieldText rest)
 {
-	return rest.length > 0 && !is_space(rest.data[0]) && field_take_any(&rest, "_xXoObBeE") == '\0';
+	return rest.length > 0 && !is_space(rest.data[0]) && field_take_any(&rest, "xXeE") == '\0';
 }
 
 /* "limit" is the magnitude of the type's lowest value, so anything above it overflows. */
 static SluiceError *
-refuse_integer(FieldText text, const char *type, const char *limit)
+integer_error(FieldText text, const ValueType *type, const char *limit)
 {
 	int limit_length = strlen(limit);
 	FieldText rest = text;
@@ -75,30 +51,12 @@ refuse_integer(FieldText text, const char *type, const char *limit)
 	field_take_any(&rest, "+-");
 	digits = take_digit_run(&rest);
 	if (digits.length < limit_length)
-		return spoils_number(rest) || text.length == 0 ? invalid_text(text, type) : NULL;
+		return is_junk(rest) || text.length == 0 ? error_invalid_syntax(type, text) : NULL;
 	if (rest.length == 0 && digits.data[0] != '0' &&
 		(digits.length > limit_length || memcmp(digits.data, limit, limit_length) > 0))
 		return error_make(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value \"%.*s\" is out of range for type %s", text.length,
-						  text.data, type);
+						  text.data, type->name);
 	return NULL;
-}
-
-SluiceError *
-refuse_int2(FieldText text, const char *type, int32 typmod)
-{
-	return refuse_integer(text, type, "32768");
-}
-
-SluiceError *
-refuse_int4(FieldText text, const char *type, int32 typmod)
-{
-	return refuse_integer(text, type, "2147483648");
-}
-
-SluiceError *
-refuse_int8(FieldText text, const char *type, int32 typmod)
-{
-	return refuse_integer(text, type, "9223372036854775808");
 }
 
 /* Take a sign, digits and a fraction; returns the digits before the point. */
@@ -114,8 +72,8 @@ take_decimal(FieldText *text)
 	return whole;
 }
 
-SluiceError *
-refuse_float(FieldText text, const char *type, int32 typmod)
+static SluiceError *
+float_error(FieldText text, const ValueType *type)
 {
 	FieldText rest = text;
 
@@ -123,11 +81,11 @@ refuse_float(FieldText text, const char *type, int32 typmod)
 	if (text.length - rest.length > SAFE_DECIMAL_DIGITS || field_starts_with(rest, "nan") ||
 		field_starts_with(rest, "inf"))
 		return NULL;
-	return spoils_number(rest) || text.length == 0 ? invalid_text(text, type) : NULL;
+	return is_junk(rest) || text.length == 0 ? error_invalid_syntax(type, text) : NULL;
 }
 
-SluiceError *
-refuse_numeric(FieldText text, const char *type, int32 typmod)
+static SluiceError *
+numeric_error(FieldText text, const ValueType *type, int32 typmod)
 {
 	FieldText rest = text;
 	FieldText whole = take_decimal(&rest);
@@ -136,7 +94,7 @@ refuse_numeric(FieldText text, const char *type, int32 typmod)
 	int scale;
 
 	if (rest.length > 0 || typmod < VARHDRSZ || whole.length == 0)
-		return refuse_float(text, type, typmod);
+		return float_error(text, type);
 
 	precision = numeric_precision_of(typmod);
 	scale = numeric_scale_of(typmod);
@@ -149,84 +107,82 @@ refuse_numeric(FieldText text, const char *type, int32 typmod)
 	return error;
 }
 
-SluiceError *
-refuse_bool(FieldText text, const char *type, int32 typmod)
-{
-	FieldText word = field_trim(text);
-	bool truth;
-
-	return parse_bool_with_len(pnstrdup(word.data, word.length), word.length, &truth) ? NULL : invalid_text(text, type);
-}
-
-/* Nothing, or one word that is none of the special values. */
+/* Predict the error for a date or time that is empty, or is one word but none of the special values. */
 static SluiceError *
-refuse_datetime_word(FieldText text, const char *type)
+datetime_word_error(FieldText text, const ValueType *type)
 {
-	static const char *const specials[] = {EPOCH, LATE, NOW, TODAY, TOMORROW, YESTERDAY, "allballs"};
+	static const char *const specials[] = {EPOCH, LATE, NOW, TODAY, TOMORROW, YESTERDAY, "allballs", NULL};
 
-	if (text.length > SAFE_WORD_LENGTH || field_span(text, is_letter) < text.length)
+	if (text.length > SAFE_WORD_LENGTH || field_span(text, is_letter) < text.length || field_is_among(text, specials))
 		return NULL;
-	for (size_t i = 0; i < lengthof(specials); i++)
-	{
-		if (field_equals(text, specials[i]))
-			return NULL;
-	}
-	return error_invalid_syntax(ERRCODE_INVALID_DATETIME_FORMAT, text, type);
+	return error_invalid_syntax(type, text);
 }
 
-/* Is the text a valid time of day, with or without an offset? */
-static bool
-is_plain_time(FieldText text)
-{
-	char buffer[64] = "2000-01-01";
-	FieldText field = field_of_string(buffer);
-	Datum value;
-
-	if (text.length > (int) sizeof(buffer) - field.length)
-		return false;
-	memcpy(buffer + field.length, text.data, text.length);
-	field.length += text.length;
-	return direct_one(direct_timestamp, &(DirectState){.typmod = -1}, field, &value);
-}
-
-SluiceError *
-refuse_date(FieldText text, const char *type, int32 typmod)
+static SluiceError *
+date_error(FieldText text, const ValueType *type)
 {
 	FieldText rest = text;
 	int year;
 	int month;
 	int day;
+	Datum value;
 
 	if (field_take_number(&rest, 4, &year) != 4 || !field_take_any(&rest, "-") ||
 		field_take_number(&rest, 2, &month) != 2 || !field_take_any(&rest, "-") ||
 		field_take_number(&rest, 2, &day) != 2)
-		return refuse_datetime_word(text, type);
-	return !date_exists(year, month, day) && is_plain_time(rest) ? error_date_out_of_range(text) : NULL;
-}
-
-SluiceError *
-refuse_time(FieldText text, const char *type, int32 typmod)
-{
-	return refuse_datetime_word(text, type);
-}
-
-/* Spaces past the limit are cut off rather than refused. */
-SluiceError *
-refuse_string(FieldText text, const char *type, int32 typmod)
-{
-	int limit = typmod - VARHDRSZ;
-
-	if (limit < 0 || pg_mbstrlen_with_len(text.data, text.length) <= limit || text.data[text.length - 1] == ' ')
+		return datetime_word_error(text, type);
+	if (date_exists(year, month, day))
 		return NULL;
-	return error_make(ERRCODE_STRING_DATA_RIGHT_TRUNCATION, "value too long for type %s(%d)", type, limit);
+
+	/* The error is about the day only if the rest would be valid after another day. */
+	rest = field_of_string(psprintf("2000-01-01%.*s", rest.length, rest.data));
+	if (!direct_one(value_type_find(TIMESTAMPOID)->direct, &(DirectState){.typmod = -1}, rest, &value))
+		return NULL;
+	return error_date_out_of_range(text);
 }
 
+/* Return the error that the type's input function is certain to raise for the text, or NULL if that is not certain. */
 SluiceError *
-refuse_uuid(FieldText text, const char *type, int32 typmod)
+predict_input_error(const ValueType *type, int32 typmod, FieldText text)
 {
 	FieldText rest = text;
+	int limit = typmod - VARHDRSZ;
+	bool truth;
 
-	while (field_take_any(&rest, "0123456789abcdefABCDEF-{}"))
-		;
-	return rest.length > 0 || text.length < 32 ? invalid_text(text, type) : NULL;
+	switch (type->oid)
+	{
+		case INT2OID:
+			return integer_error(text, type, "32768");
+		case INT4OID:
+			return integer_error(text, type, "2147483648");
+		case INT8OID:
+			return integer_error(text, type, "9223372036854775808");
+		case NUMERICOID:
+			return numeric_error(text, type, typmod);
+		case FLOAT4OID:
+		case FLOAT8OID:
+			return float_error(text, type);
+		case DATEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return date_error(text, type);
+		case TIMEOID:
+			return datetime_word_error(text, type);
+		case BOOLOID:
+			rest = field_trim(text);
+			return parse_bool(pnstrdup(rest.data, rest.length), &truth) ? NULL : error_invalid_syntax(type, text);
+		case UUIDOID:
+			while (field_take_any(&rest, "0123456789abcdefABCDEF-{}"))
+				continue;
+			return rest.length > 0 || text.length < 32 ? error_invalid_syntax(type, text) : NULL;
+		case VARCHAROID:
+		case BPCHAROID:
+			/* Spaces past the limit are cut off without an error. */
+			if (limit < 0 || pg_mbstrlen_with_len(text.data, text.length) <= limit || text.data[text.length - 1] == ' ')
+				return NULL;
+			return error_make(ERRCODE_STRING_DATA_RIGHT_TRUNCATION, "value too long for type %s(%d)", type->name,
+							  limit);
+		default:
+			return NULL;
+	}
 }

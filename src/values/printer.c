@@ -1,6 +1,9 @@
 /*
  * printer.c
- *	  From Datums to fields: directly where possible, else by the output function.
+ *	  Turn Datums into fields, whatever the session's settings.
+ *
+ * The common types have direct printers, which spell them as their output
+ * functions do, only faster.  The output functions do the rest.
  */
 #include "postgres.h"
 
@@ -25,11 +28,15 @@
 #include "core/cancellable.h"
 #include "core/guard.h"
 #include "core/identity.h"
-#include "values/direct.h"
 #include "values/printer.h"
-#include "values/style_options.h"
 
-/* MERGED print_direct.c: Spell the common types as their output functions do, only faster. */
+#define DIRECT_PRINT_ROOM 48
+
+/*
+ * A direct printer writes at most DIRECT_PRINT_ROOM bytes and returns their end, or NULL to leave
+ * the value to the output function.
+ */
+typedef char *(*DirectPrinter)(Datum value, char *out);
 
 /* The years 1 to 9999, in days from PostgreSQL's epoch. */
 #define FIRST_PLAIN_DAY (-730119)
@@ -60,7 +67,7 @@ put_four(char *out, uint32 number)
 	return put_two(put_two(out, number / 100), number % 100);
 }
 
-/* A point and up to six digits, or nothing for zero. */
+/* Write a point and up to six digits, or nothing for zero. */
 static inline char *
 put_millionths(char *out, uint32 fraction)
 {
@@ -164,7 +171,7 @@ print_numeric(Datum value, char *out)
 
 /* --------------------------------------------------------- dates and times */
 
-/* Quicker than j2date(): years that begin in March have their leap day last. */
+/* Write an ISO date.  This is quicker than j2date(), because years that begin in March have their leap day last. */
 static char *
 put_day(char *out, int64 days)
 {
@@ -337,7 +344,8 @@ static const struct
 	{UUIDOID, print_uuid, print_uuid},
 };
 
-DirectPrinter
+/* Return the direct printer of a type, or NULL.  "standard" asks for the spellings of JSON and XML Schema. */
+static DirectPrinter
 direct_printer_find(Oid base_type, bool standard)
 {
 	for (Size i = 0; i < lengthof(printers); i++)
@@ -348,7 +356,7 @@ direct_printer_find(Oid base_type, bool standard)
 	return NULL;
 }
 
-/* MERGED printer.c */
+/* -------------------------------------------------------------- the printer */
 
 typedef struct ColumnPrinter
 {
@@ -373,13 +381,13 @@ struct Printer
 };
 
 /* Rows with values that the direct pass left without text. */
-typedef struct Leftovers
+typedef struct UnprintedRows
 {
 	Printer *printer;
 	const SluiceBatch *batch;
 	int first;
 	FieldText *fields;
-} Leftovers;
+} UnprintedRows;
 
 static PrintedKind
 kind_of_type(Oid type, ValueFamily family)
@@ -447,6 +455,7 @@ printer_kind(const Printer *printer, int column)
 	return printer->columns[column].kind;
 }
 
+/* Is it a number, an amount, a time or an interval, whose text no user can choose? */
 bool
 printer_is_quantity(const Printer *printer, int column)
 {
@@ -456,6 +465,7 @@ printer_is_quantity(const Printer *printer, int column)
 		   category == TYPCATEGORY_DATETIME || category == TYPCATEGORY_TIMESPAN;
 }
 
+/* Can the column's text hold this byte?  True when in doubt. */
 bool
 printer_may_use(const Printer *printer, int column, unsigned char byte)
 {
@@ -539,11 +549,11 @@ check_reads_as_iso(const ColumnPrinter *column, const char *text)
 {
 	StringInfo read = makeStringInfo();
 	SluiceError *error = NULL;
-	Verdict verdict = respell_date(&(ValueStyle){.date_format = column->date_format}, value_type_find(column->type),
-								   field_of_string(text), read, &error);
+	RespellResult result = respell_date(&(ValueStyle){.date_format = column->date_format},
+										value_type_find(column->type), field_of_string(text), read, &error);
 
-	if (verdict == VERDICT_UNCHANGED || (verdict == VERDICT_RESPELLED && !column->date_format->hides_iso &&
-										 strncmp(read->data, text, strlen("YYYY-MM-DD")) == 0))
+	if (result == RESPELL_UNCHANGED || (result == RESPELL_CHANGED && !column->date_format->hides_iso &&
+										strncmp(read->data, text, strlen("YYYY-MM-DD")) == 0))
 		return;
 	ereport(ERROR, errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
 			errmsg("date \"%s\" does not fit \"date_format\" %s", text, column->date_format->text),
@@ -574,13 +584,13 @@ print_by_function(ColumnPrinter *column, Notation notation, Datum value)
 }
 
 static void
-print_leftover_row(void *arg, int row)
+complete_row(void *arg, int row)
 {
-	const Leftovers *leftovers = arg;
-	Printer *printer = leftovers->printer;
-	const Datum *values = sluice_row_values(leftovers->batch, leftovers->first + row);
-	const bool *nulls = sluice_row_nulls(leftovers->batch, leftovers->first + row);
-	FieldText *fields = leftovers->fields + (Size) row * printer->ncolumns;
+	const UnprintedRows *unprinted = arg;
+	Printer *printer = unprinted->printer;
+	const Datum *values = sluice_row_values(unprinted->batch, unprinted->first + row);
+	const bool *nulls = sluice_row_nulls(unprinted->batch, unprinted->first + row);
+	FieldText *fields = unprinted->fields + (Size) row * printer->ncolumns;
 
 	for (int i = 0; i < printer->ncolumns; i++)
 	{
@@ -594,9 +604,12 @@ print_leftover_row(void *arg, int row)
 	}
 }
 
-/* The settings last no longer than this, because other nodes' SQL must not see them. */
+/*
+ * Print what the direct printers have left.  The settings last no longer, because other nodes' SQL must not
+ * see them.
+ */
 static void
-print_leftovers(Leftovers *leftovers, int count, SluiceError **errors)
+print_by_functions(UnprintedRows *unprinted, int count, SluiceError **errors)
 {
 	int level = NewGUCNestLevel();
 
@@ -604,10 +617,14 @@ print_leftovers(Leftovers *leftovers, int count, SluiceError **errors)
 	identity_set("IntervalStyle", "postgres");
 	identity_set("extra_float_digits", "1");
 	identity_set("bytea_output", "hex");
-	guard_rows(print_leftover_row, leftovers, count, false, errors);
+	guard_rows(complete_row, unprinted, count, false, errors);
 	AtEOXact_GUC(true, level);
 }
 
+/*
+ * Return the fields of some rows, row after row, and set the error of each row or NULL.  The fields are in the
+ * current memory context, or point into the batch.
+ */
 FieldText *
 printer_print(Printer *printer, const SluiceBatch *batch, int first, int count, SluiceError **errors)
 {
@@ -653,6 +670,6 @@ printer_print(Printer *printer, const SluiceBatch *batch, int first, int count, 
 	if (complete)
 		memset(errors, 0, sizeof(SluiceError *) * count);
 	else
-		print_leftovers(&(Leftovers){printer, batch, first, fields}, count, errors);
+		print_by_functions(&(UnprintedRows){printer, batch, first, fields}, count, errors);
 	return fields;
 }

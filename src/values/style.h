@@ -9,12 +9,10 @@
 #ifndef SLUICE_STYLE_H
 #define SLUICE_STYLE_H
 
-#include "lib/stringinfo.h"
-
 #include "values/date_format.h"
-#include "values/value_type.h"
+#include "values/direct.h"
 
-/* Runs save the numbers of these two, so add only at the end. */
+/* Runs store the numbers of the next two enums, so add values only at their ends. */
 typedef enum DecimalStyle
 {
 	DECIMAL_UNSETTLED, /* a point, but 1,234 is ambiguous */
@@ -34,12 +32,15 @@ typedef enum DateOrderStyle
 /* What 12% is read as. */
 typedef enum PercentStyle
 {
-	PERCENT_REFUSED,
+	PERCENT_NOT_ALLOWED,
 	PERCENT_NUMBER,	  /* 12 */
 	PERCENT_FRACTION, /* 0.12 */
 } PercentStyle;
 
-/* A reading is one of the two marks, or one of the three orders. */
+/*
+ * A "reading" is one way to read a column: DECIMAL_POINT or DECIMAL_COMMA for numbers, and one of the three
+ * orders for dates.  Zero means none.  A set of readings is a bit mask.
+ */
 #define READINGS (ORDER_YMD + 1)
 #define READING_BIT(reading) (1 << (reading))
 #define READING_SETS READING_BIT(READINGS)
@@ -52,11 +53,11 @@ typedef struct ValueStyle
 	DecimalStyle decimal;
 	DateOrderStyle date_order;
 	const DateFormat *date_format; /* or NULL */
-	List *zones;				   /* what abbreviations stand for; see zone.c */
+	List *zones;				   /* what abbreviations mean; see zone.c */
 	const char *currency;		   /* the one that a number may have, or NULL */
 	PercentStyle percent;
-	List *null_markers; /* C strings; those for the whole file are the format's business */
-	bool fixed;			/* no option can change it */
+	List *null_markers; /* C strings; the format applies those for the whole file */
+	bool fixed;			/* the node has no options for styles, so no error may advise one */
 } ValueStyle;
 
 static inline bool
@@ -65,7 +66,7 @@ style_lacks_date_order(const ValueStyle *style, const ValueType *type)
 	return type->family == FAMILY_DATE && style->date_order == ORDER_UNSETTLED && style->date_format == NULL;
 }
 
-/* Do the options leave the reading of such a column to its values?  Then the style assumes none. */
+/* Return whether the options leave it to the values to choose a reading.  If so, make the style assume none. */
 static inline bool
 style_open(ValueStyle *style, const ValueType *type, bool numbers_are_native)
 {
@@ -75,7 +76,7 @@ style_open(ValueStyle *style, const ValueType *type, bool numbers_are_native)
 	return true;
 }
 
-/* The reading that a column of this type has, or 0. */
+/* Return the reading that a column of this type has, or 0. */
 static inline int
 style_reading(const ValueStyle *style, const ValueType *type)
 {
@@ -93,33 +94,62 @@ style_set_reading(ValueStyle *style, const ValueType *type, int reading)
 		style->decimal = reading;
 }
 
-typedef enum Verdict
+/* A respell_*() function appends the new spelling to "out" for the second of these, and sets *error for the last two. */
+typedef enum RespellResult
 {
-	VERDICT_UNCHANGED,
-	VERDICT_RESPELLED,
-	VERDICT_AMBIGUOUS, /* an error that only an option can prevent */
-	VERDICT_INVALID,
-} Verdict;
-
-/* Each appends a new spelling to "out", or sets *error, as its verdict says. */
-extern Verdict respell_number(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out,
-							  SluiceError **error);
-extern Verdict respell_date(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out,
-							SluiceError **error);
-extern Verdict respell_boolean(FieldText text, StringInfo out);
+	RESPELL_UNCHANGED,
+	RESPELL_CHANGED,
+	RESPELL_AMBIGUOUS, /* an error that only an option can prevent */
+	RESPELL_INVALID,
+} RespellResult;
 
 /* What one value says about the reading of its column. */
-typedef struct Fit
+typedef struct ReadingFit
 {
 	int readings;	/* those that it fits; none if it is invalid, or needs no reading */
 	bool ambiguous; /* they give different values */
 	int grouping;	/* the reading in which a point or comma of it separates thousands; or 0 */
-} Fit;
+} ReadingFit;
 
-extern Fit number_fit(const ValueStyle *style, const ValueType *type, FieldText text);
-extern Fit date_fit(FieldText text);
+/* What is written around the digits of a number. */
+typedef struct NumberAffixes
+{
+	bool negative;
+	bool accounting; /* the sign is a pair of parentheses, or comes last */
+	bool hundredths; /* it has a percent sign, and the style makes that a fraction */
+	bool has_unit;	 /* a currency or a percent sign that the style allows */
+} NumberAffixes;
 
-/* The error for a number or date that only an option can settle.  The example has its quotes. */
+/* What a type does with a zone in its input. */
+typedef enum ZoneUse
+{
+	ZONE_NONE,
+	ZONE_IGNORED,	  /* date, time and timestamp */
+	ZONE_APPLIED,	  /* timetz and timestamptz */
+	ZONE_IN_ELEMENTS, /* arrays and ranges of those two */
+} ZoneUse;
+
+/* style.c */
+extern RespellResult respell_boolean(FieldText text, StringInfo out);
+extern SluiceError *error_invalid_syntax(const ValueType *type, FieldText text);
+extern SluiceError *error_date_out_of_range(FieldText text);
 extern SluiceError *error_ambiguous(const ValueType *type, const char *example);
+
+/* style_number.c */
+extern FieldText strip_affixes(const ValueStyle *style, FieldText text, NumberAffixes *affixes);
+extern ReadingFit number_fit(const ValueStyle *style, const ValueType *type, FieldText text);
+extern RespellResult respell_number(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out,
+									SluiceError **error);
+
+/* style_date.c */
+extern ReadingFit date_fit(FieldText text);
+extern RespellResult respell_date(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out,
+								  SluiceError **error);
+
+/* zone.c */
+extern ZoneUse zone_use_of_type(Oid base_type);
+extern List *zones_from_option(Jsonb *option);
+extern RespellResult respell_zone(const ValueStyle *style, ZoneUse use, FieldText text, StringInfo out,
+								  SluiceError **error);
 
 #endif /* SLUICE_STYLE_H */

@@ -1,6 +1,6 @@
 /*
  * style_date.c
- *	  Dates that do not begin with their year: 25/12/2026, 25.12.26, 5-Jan-26.
+ *	  Respell dates that do not begin with their year: 25/12/2026, 25.12.26, 5-Jan-26.
  *
  * Whatever could depend on the order of day, month and year is decided here.
  * The input functions see only dates that they read the same in any order.
@@ -13,13 +13,13 @@
 
 const char *const date_order_names[] = {[ORDER_DMY] = "dmy", [ORDER_MDY] = "mdy", [ORDER_YMD] = "ymd"};
 
-typedef enum DateShape
+typedef enum DateForm
 {
-	SHAPE_PLAIN,	  /* the input function can be trusted with it */
-	SHAPE_NUMBERS,	  /* three numbers, in an order to be settled */
-	SHAPE_MONTH_NAME, /* a month's name, first or second, and two numbers */
-	SHAPE_DOUBTFUL,	  /* the input function would guess */
-} DateShape;
+	DATE_FORM_PLAIN,	  /* the input function can be trusted with it */
+	DATE_FORM_NUMBERS,	  /* three numbers, in an order to be settled */
+	DATE_FORM_MONTH_NAME, /* a month's name, first or second, and two numbers */
+	DATE_FORM_DOUBTFUL,	  /* the input function would guess */
+} DateForm;
 
 typedef struct DateParts
 {
@@ -67,7 +67,7 @@ take_parts(FieldText text, DateParts *parts)
 	return text.length == 0 || field_take_any(&text, " ,T");
 }
 
-/* With digits, but no word that begins with a year in full, the input function goes by DateStyle. */
+/* Does the text have digits, but no word that begins with a full year?  The input function then goes by DateStyle. */
 static bool
 lacks_full_year(FieldText text)
 {
@@ -83,7 +83,8 @@ lacks_full_year(FieldText text)
 	return has_digits;
 }
 
-static DateShape
+/* Classify a date, and fill in its parts if it has three numbers or the name of a month. */
+static DateForm
 split_date(FieldText text, DateParts *parts)
 {
 	int leading_digits;
@@ -93,17 +94,17 @@ split_date(FieldText text, DateParts *parts)
 
 	/* The input function would read 1700000101, a Unix time, as a day in the year 170000. */
 	if (leading_digits == 7 || leading_digits > 8)
-		return field_at(text, leading_digits) == '-' ? SHAPE_PLAIN : SHAPE_DOUBTFUL;
+		return field_at(text, leading_digits) == '-' ? DATE_FORM_PLAIN : DATE_FORM_DOUBTFUL;
 	if (leading_digits > 2 && (leading_digits != 6 || field_at(text, 6) == '-'))
-		return SHAPE_PLAIN;
+		return DATE_FORM_PLAIN;
 
 	if (!take_parts(text, parts) || parts->digits[0] > 2 || parts->digits[1] > 2 || parts->digits[2] == 0 ||
 		parts->digits[0] + parts->digits[1] == 0)
-		return lacks_full_year(text) ? SHAPE_DOUBTFUL : SHAPE_PLAIN;
-	return parts->digits[0] > 0 && parts->digits[1] > 0 ? SHAPE_NUMBERS : SHAPE_MONTH_NAME;
+		return lacks_full_year(text) ? DATE_FORM_DOUBTFUL : DATE_FORM_PLAIN;
+	return parts->digits[0] > 0 && parts->digits[1] > 0 ? DATE_FORM_NUMBERS : DATE_FORM_MONTH_NAME;
 }
 
-/* The day that the parts name in an order, if there is one. */
+/* Read the parts in an order, and return whether that gives a day that exists. */
 static bool
 read_in_order(const DateParts *parts, DateOrderStyle order, CalendarDay *day)
 {
@@ -119,11 +120,11 @@ read_in_order(const DateParts *parts, DateOrderStyle order, CalendarDay *day)
 	return parts->digits[day_at] <= 2 && date_exists(day->year, day->month, day->day);
 }
 
-/* The orders that the parts fit, and the day that the last of them names. */
-static Fit
+/* Return the orders that the parts fit, and set the day that the last of them gives. */
+static ReadingFit
 fit_orders(const DateParts *parts, CalendarDay *day)
 {
-	Fit fit = {0};
+	ReadingFit fit = {0};
 
 	for (DateOrderStyle order = ORDER_DMY; order <= ORDER_YMD; order++)
 	{
@@ -138,24 +139,24 @@ fit_orders(const DateParts *parts, CalendarDay *day)
 	return fit;
 }
 
-Fit
+ReadingFit
 date_fit(FieldText text)
 {
 	DateParts parts;
 	CalendarDay day;
 
-	return split_date(text, &parts) == SHAPE_NUMBERS ? fit_orders(&parts, &day) : (Fit){0};
+	return split_date(text, &parts) == DATE_FORM_NUMBERS ? fit_orders(&parts, &day) : (ReadingFit){0};
 }
 
-static Verdict
+static RespellResult
 read_numbers(const ValueStyle *style, const ValueType *type, const DateParts *parts, FieldText text, CalendarDay *day,
 			 SluiceError **error)
 {
 	DateOrderStyle order = style->date_order;
-	Fit fit;
+	ReadingFit fit;
 
 	if (order != ORDER_UNSETTLED && read_in_order(parts, order, day))
-		return VERDICT_RESPELLED;
+		return RESPELL_CHANGED;
 
 	fit = fit_orders(parts, day);
 	if (fit.readings == 0)
@@ -166,13 +167,13 @@ read_numbers(const ValueStyle *style, const ValueType *type, const DateParts *pa
 	else if (fit.ambiguous)
 	{
 		*error = error_ambiguous(type, psprintf("\"%.*s\"", text.length, text.data));
-		return VERDICT_AMBIGUOUS;
+		return RESPELL_AMBIGUOUS;
 	}
-	return *error != NULL ? VERDICT_INVALID : VERDICT_RESPELLED;
+	return *error != NULL ? RESPELL_INVALID : RESPELL_CHANGED;
 }
 
 /* The year comes last, unless it has two digits and the file is known to put it first. */
-static Verdict
+static RespellResult
 read_month_name(DateOrderStyle order, const DateParts *parts, FieldText text, CalendarDay *day, SluiceError **error)
 {
 	if (parts->digits[0] == 0)
@@ -181,28 +182,29 @@ read_month_name(DateOrderStyle order, const DateParts *parts, FieldText text, Ca
 		order = ORDER_DMY;
 
 	if (read_in_order(parts, order, day))
-		return VERDICT_RESPELLED;
+		return RESPELL_CHANGED;
 	*error = error_date_out_of_range(text);
-	return VERDICT_INVALID;
+	return RESPELL_INVALID;
 }
 
-static Verdict
+/* An ISO date and infinity are accepted besides the template, unless the template would misread an ISO date. */
+static RespellResult
 respell_by_format(const DateFormat *format, FieldText text, StringInfo out, SluiceError **error)
 {
 	FieldText trimmed = field_trim(text);
 
 	if (date_format_apply(format, text, out))
-		return VERDICT_RESPELLED;
+		return RESPELL_CHANGED;
 	if (field_equals(trimmed, "infinity") || field_equals(trimmed, "-infinity") ||
 		(!format->hides_iso && field_span(trimmed, is_digit) == 4 && field_at(trimmed, 4) == '-'))
-		return VERDICT_UNCHANGED;
+		return RESPELL_UNCHANGED;
 	*error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date \"%.*s\" does not fit \"date_format\" %s", text.length,
 						text.data, format->text);
-	return VERDICT_INVALID;
+	return RESPELL_INVALID;
 }
 
 /* ISO 8601 allows a comma before the fraction of a second, and logs use it.  PostgreSQL does not. */
-static Verdict
+static RespellResult
 respell_fraction(FieldText text, StringInfo out)
 {
 	const char *comma;
@@ -213,40 +215,41 @@ respell_fraction(FieldText text, StringInfo out)
 	at = comma != NULL ? (int) (comma - text.data) : 0;
 	if (at < (int) strlen("00:00:00") || comma[-3] != ':' || comma[-6] != ':' || !is_digit(field_at(text, at + 1)) ||
 		field_span(text, is_digit) != 4)
-		return VERDICT_UNCHANGED;
+		return RESPELL_UNCHANGED;
 	appendStringInfo(out, "%.*s.%.*s", at, text.data, text.length - at - 1, comma + 1);
-	return VERDICT_RESPELLED;
+	return RESPELL_CHANGED;
 }
 
-Verdict
+/* Respell a date that is written in the style as an ISO date, and keep any time after it. */
+RespellResult
 respell_date(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out, SluiceError **error)
 {
 	DateParts parts;
-	DateShape shape;
+	DateForm form;
 	CalendarDay day = {0};
-	Verdict verdict;
+	RespellResult result;
 
 	if (style->date_format != NULL)
 		return respell_by_format(style->date_format, text, out, error);
 
-	shape = split_date(text, &parts);
-	if (shape == SHAPE_PLAIN)
+	form = split_date(text, &parts);
+	if (form == DATE_FORM_PLAIN)
 		return respell_fraction(text, out);
-	if (shape == SHAPE_DOUBTFUL)
+	if (form == DATE_FORM_DOUBTFUL)
 	{
-		*error = error_invalid_syntax(ERRCODE_INVALID_DATETIME_FORMAT, text, type->name);
+		*error = error_invalid_syntax(type, text);
 		(*error)->detail = "The option \"date_format\" can describe how the dates are written.";
-		return VERDICT_INVALID;
+		return RESPELL_INVALID;
 	}
 
-	if (shape == SHAPE_NUMBERS)
-		verdict = read_numbers(style, type, &parts, text, &day, error);
+	if (form == DATE_FORM_NUMBERS)
+		result = read_numbers(style, type, &parts, text, &day, error);
 	else
-		verdict = read_month_name(style->date_order, &parts, text, &day, error);
+		result = read_month_name(style->date_order, &parts, text, &day, error);
 	if (*error == NULL)
 	{
 		append_iso_day(out, day);
 		append_time_of_day(out, parts.rest);
 	}
-	return verdict;
+	return result;
 }

@@ -1,6 +1,6 @@
 /*
  * style_number.c
- *	  Numbers with a decimal comma or thousands separators, and 3.0 as an integer.
+ *	  Respell numbers that have a decimal comma, thousands separators, a currency or a percent sign.
  *
  * Separators count only between groups of exactly three digits, which is what
  * lets most values prove which of the point and the comma is the decimal mark.
@@ -13,12 +13,8 @@
 #include "core/guard.h"
 #include "values/ascii.h"
 #include "values/style.h"
-#include "values/style_number.h"
 
-/* MERGED number_affix.c: What stands around a number's digits: its sign, a currency, a percent sign.
- *
- * Programs put these in any order, as in -$5, $-5, ($5), $(5) and 5- EUR, so
- * they are taken off both ends in turn.  Each may occur once. */
+/* ------------------------------------------------------------------ affixes */
 
 static bool
 take_front(FieldText *text, const char *affix)
@@ -59,7 +55,7 @@ take_unit(FieldText *text, const char *unit)
 static bool
 take_allowed_unit(const ValueStyle *style, FieldText *text, NumberAffixes *affixes)
 {
-	if (style->percent != PERCENT_REFUSED && take_unit(text, "%"))
+	if (style->percent != PERCENT_NOT_ALLOWED && take_unit(text, "%"))
 	{
 		affixes->hundredths = style->percent == PERCENT_FRACTION;
 		return true;
@@ -92,6 +88,13 @@ take_sign(FieldText *text, NumberAffixes *affixes)
 	return true;
 }
 
+/*
+ * Return the text without the sign, and the currency or percent sign, that the style allows.  What is left
+ * need not be a number.
+ *
+ * Programs write these in any order, as in -$5, $-5, ($5), $(5) and 5- EUR, so they are taken off both ends in
+ * turn.  Each may occur once.
+ */
 FieldText
 strip_affixes(const ValueStyle *style, FieldText text, NumberAffixes *affixes)
 {
@@ -106,7 +109,7 @@ strip_affixes(const ValueStyle *style, FieldText text, NumberAffixes *affixes)
 	return text;
 }
 
-/* The length of the currency sign or three-letter code that the text begins with, or 0. */
+/* Return the length of the currency sign or three-letter code that the text begins with, or 0. */
 static int
 currency_length(FieldText text)
 {
@@ -125,7 +128,8 @@ currency_length(FieldText text)
 	return capitals == 3 && !is_letter(field_at(text, 3)) ? 3 : 0;
 }
 
-const char *
+/* Return the currency sign that the input function of money reads by itself. */
+static const char *
 money_symbol(void)
 {
 	const char *symbol = PGLC_localeconv()->currency_symbol;
@@ -133,7 +137,7 @@ money_symbol(void)
 	return symbol[0] != '\0' ? symbol : "$";
 }
 
-/* The only currency or percent sign in something that is otherwise made like a number. */
+/* If the text is made like a number but for one currency or percent sign, return that. */
 static FieldText
 find_unit(FieldText text)
 {
@@ -155,8 +159,9 @@ find_unit(FieldText text)
 	return has_digits ? unit : none;
 }
 
-SluiceError *
-refuse_unit(const ValueStyle *style, const ValueType *type, FieldText text)
+/* Return the error for a number with a currency or a percent sign that the style does not allow, or NULL. */
+static SluiceError *
+unit_error(const ValueStyle *style, const ValueType *type, FieldText text)
 {
 	NumberAffixes affixes;
 	FieldText unit = find_unit(strip_affixes(style, text, &affixes));
@@ -165,7 +170,7 @@ refuse_unit(const ValueStyle *style, const ValueType *type, FieldText text)
 	if (unit.data == NULL ||
 		(style->currency == NULL && type->oid == MONEYOID && fields_are_same(unit, field_of_string(money_symbol()))))
 		return NULL;
-	error = error_invalid_syntax(ERRCODE_INVALID_TEXT_REPRESENTATION, text, type->name);
+	error = error_invalid_syntax(type, text);
 	if (unit.data[0] == '%')
 		error->hint =
 			"Set the option \"percent\" to \"number\" to read 12% as 12, or to \"fraction\" to read it as 0.12.";
@@ -181,7 +186,7 @@ refuse_unit(const ValueStyle *style, const ValueType *type, FieldText text)
 	return error;
 }
 
-/* MERGED style_number.c */
+/* ------------------------------------------------------------------- digits */
 
 /* An exponent is cut to this, which is beyond the length of any field. */
 #define MAX_EXPONENT ((int64) PG_INT32_MAX)
@@ -221,6 +226,7 @@ take_separator(FieldText *text, char mark)
 	return NULL;
 }
 
+/* Take the digits before the decimal mark.  Returns false if their separators do not make groups of three. */
 static bool
 take_whole(FieldText *text, char mark, FieldText *whole)
 {
@@ -275,18 +281,18 @@ exponent_of(const NumberParts *parts)
 	return field_at(parts->exponent, 1) == '-' ? -exponent : exponent;
 }
 
-/* How many places to the left of where it is written the decimal mark belongs. */
+/* Return by how many digits a percent sign moves the decimal mark to the left. */
 static int
-percent_places(const NumberAffixes *affixes)
+percent_shift(const NumberAffixes *affixes)
 {
 	return affixes->hundredths ? 2 : 0;
 }
 
-/* How many of the last digits lie after the true decimal mark.  Below zero, that many zeros are missing. */
+/* Return how many of the last digits lie after the true decimal mark.  Below zero, that many zeros are missing. */
 static int64
 scale_of(const NumberParts *parts, const NumberAffixes *affixes)
 {
-	return parts->fraction.length + percent_places(affixes) - exponent_of(parts);
+	return parts->fraction.length + percent_shift(affixes) - exponent_of(parts);
 }
 
 /* Take up to "count" digits off the end, and say whether they were all zeros. */
@@ -335,7 +341,7 @@ append_digits(StringInfo out, const NumberParts *parts, int least)
 	appendBinaryStringInfo(out, parts->fraction.data, parts->fraction.length);
 }
 
-/* Returns false for a value that is too large to be worth spelling out. */
+/* Spell a whole value, such as 3.0 or 1e3, as an integer.  Returns false if it is too large for any integer type. */
 static bool
 append_integer(StringInfo out, const NumberParts *parts, int64 scale)
 {
@@ -355,11 +361,11 @@ append_integer(StringInfo out, const NumberParts *parts, int64 scale)
 
 /* Moving the mark, unlike dividing, is exact in every type. */
 static void
-append_decimal(StringInfo out, const NumberParts *parts, int places, char mark)
+append_decimal(StringInfo out, const NumberParts *parts, int shift, char mark)
 {
-	int scale = parts->fraction.length + places;
+	int scale = parts->fraction.length + shift;
 
-	append_digits(out, parts, places + 1);
+	append_digits(out, parts, shift + 1);
 	if (scale > 0)
 	{
 		appendStringInfoChar(out, mark);
@@ -370,10 +376,10 @@ append_decimal(StringInfo out, const NumberParts *parts, int places, char mark)
 }
 
 /*
- * The type never chooses between two readings: 1.125 in a column of integers
- * may as well be a mistake as mean 1125.
+ * Return the decimal marks that a value fits.  The type never chooses between two: 1.125 in a column of
+ * integers may be a mistake as well as mean 1125.
  */
-Fit
+ReadingFit
 number_fit(const ValueStyle *style, const ValueType *type, FieldText text)
 {
 	NumberAffixes affixes;
@@ -386,53 +392,36 @@ number_fit(const ValueStyle *style, const ValueType *type, FieldText text)
 	bool fits_comma = (has_point || has_comma) && split_number(digits, ',', &with_comma);
 
 	if (fits_point && fits_comma)
-		return (Fit){READING_BIT(DECIMAL_POINT) | READING_BIT(DECIMAL_COMMA), true,
-					 has_comma ? DECIMAL_POINT : DECIMAL_COMMA};
+		return (ReadingFit){READING_BIT(DECIMAL_POINT) | READING_BIT(DECIMAL_COMMA), true,
+							has_comma ? DECIMAL_POINT : DECIMAL_COMMA};
 	if (fits_point && suits_type(&with_point, &affixes, type))
-		return (Fit){READING_BIT(DECIMAL_POINT), false, has_comma ? DECIMAL_POINT : 0};
+		return (ReadingFit){READING_BIT(DECIMAL_POINT), false, has_comma ? DECIMAL_POINT : 0};
 	if (fits_comma && suits_type(&with_comma, &affixes, type))
-		return (Fit){READING_BIT(DECIMAL_COMMA), false, has_point ? DECIMAL_COMMA : 0};
-	return (Fit){0};
+		return (ReadingFit){READING_BIT(DECIMAL_COMMA), false, has_point ? DECIMAL_COMMA : 0};
+	return (ReadingFit){0};
 }
 
-SluiceError *
-error_ambiguous(const ValueType *type, const char *example)
-{
-	SluiceError *error;
-
-	if (type->family == FAMILY_DATE)
-	{
-		error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date %s is ambiguous without the option \"date_order\"",
-						   example);
-		error->hint = "Set \"date_order\" to \"dmy\", \"mdy\" or \"ymd\", or give a \"date_format\".";
-	}
-	else
-	{
-		error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "number %s is ambiguous without the option \"decimal\"",
-						   example);
-		error->hint = "Set \"decimal\" to the decimal mark, \".\" or \",\"; the other of the two separates thousands.";
-	}
-	return error;
-}
-
-static Verdict
+static RespellResult
 append_number(StringInfo out, const NumberParts *parts, const NumberAffixes *affixes, const ValueType *type,
 			  FieldText text, SluiceError **error)
 {
 	if (affixes->negative)
 		appendStringInfoChar(out, '-');
 	if (type->family != FAMILY_INTEGER)
-		append_decimal(out, parts, percent_places(affixes), native_mark(type));
+		append_decimal(out, parts, percent_shift(affixes), native_mark(type));
 	else if (!append_integer(out, parts, scale_of(parts, affixes)))
 	{
 		*error = error_make(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value \"%.*s\" is out of range for type %s",
 							text.length, text.data, type->name);
-		return VERDICT_INVALID;
+		return RESPELL_INVALID;
 	}
-	return VERDICT_RESPELLED;
+	return RESPELL_CHANGED;
 }
 
-/* Would the input function read it the same?  Then an error should show the value as it was written. */
+/*
+ * Would the input function read the text in the same way?  Then it is left alone, so that an error shows it as
+ * written.
+ */
 static bool
 is_native(const NumberParts *parts, const NumberAffixes *affixes, const ValueType *type, FieldText text)
 {
@@ -444,7 +433,7 @@ is_native(const NumberParts *parts, const NumberAffixes *affixes, const ValueTyp
 	return native_mark(type) == '.' && !field_contains(text, ',');
 }
 
-/* The input function of money skips the other mark wherever it stands, and so reads $1,5 as 15. */
+/* The input function of money skips the other mark wherever it is, and so would read $1,5 as 15. */
 static bool
 misleads_money(const ValueType *type, FieldText text)
 {
@@ -458,7 +447,8 @@ misleads_money(const ValueType *type, FieldText text)
 	return !split_number(text, mark, &parts) && split_number(text, mark == '.' ? ',' : '.', &parts);
 }
 
-Verdict
+/* Respell a number that is written in the style, so that the type's input function reads it correctly. */
+RespellResult
 respell_number(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out, SluiceError **error)
 {
 	NumberAffixes affixes;
@@ -468,64 +458,32 @@ respell_number(const ValueStyle *style, const ValueType *type, FieldText text, S
 	NumberParts parts;
 	bool fits = split_number(digits, '.', &parts) && suits_type(&parts, &affixes, type);
 
-	/* A point that is merely the default does not make the integer 3 of 3.000. */
+	/* Where the point is merely the default, 3.000 must not be read as the integer 3. */
 	bool doubtful = style->decimal == DECIMAL_UNSETTLED && (has_comma || (fits && type->family == FAMILY_INTEGER));
-	Fit fit = open || doubtful ? number_fit(style, type, text) : (Fit){0};
+	ReadingFit fit = open || doubtful ? number_fit(style, type, text) : (ReadingFit){0};
 	bool comma = style->decimal == DECIMAL_COMMA || (open && fit.readings == READING_BIT(DECIMAL_COMMA));
 
 	if (fit.ambiguous)
 	{
 		*error = error_ambiguous(type, psprintf("\"%.*s\"", text.length, text.data));
-		return VERDICT_AMBIGUOUS;
+		return RESPELL_AMBIGUOUS;
 	}
 	if (comma)
 		fits = split_number(digits, ',', &parts) && suits_type(&parts, &affixes, type);
 	if (fits)
-		return is_native(&parts, &affixes, type, text) ? VERDICT_UNCHANGED
+		return is_native(&parts, &affixes, type, text) ? RESPELL_UNCHANGED
 													   : append_number(out, &parts, &affixes, type, text, error);
-	if ((*error = refuse_unit(style, type, text)) != NULL)
-		return VERDICT_INVALID;
+	if ((*error = unit_error(style, type, text)) != NULL)
+		return RESPELL_INVALID;
 
 	/* The input function would take a point for the decimal mark, and money's skips any comma. */
 	if (comma ? has_comma || field_contains(digits, '.')
 			  : (has_comma && split_number(digits, ',', &parts)) || misleads_money(type, text))
 	{
-		*error = error_invalid_syntax(ERRCODE_INVALID_TEXT_REPRESENTATION, text, type->name);
+		*error = error_invalid_syntax(type, text);
 		(*error)->detail = comma ? "The column is read with a decimal comma; the option \"decimal\" sets the mark."
 								 : "The column is read with a decimal point; the option \"decimal\" sets the mark.";
-		return VERDICT_INVALID;
+		return RESPELL_INVALID;
 	}
-	return VERDICT_UNCHANGED;
-}
-
-/* MERGED style_boolean.c: The words that spreadsheets write for true and false in other languages. */
-
-/* No word means the opposite in another of these languages, so none needs settling. */
-static const char *const true_words[] = {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant",
-										 "sand", "sann", "pravda",	  "ja",			"oui",	NULL};
-static const char *const false_words[] = {"falsch",	  "faux", "falso", "onwaar", "falskt", "falsk", "usann",
-										  "nepravda", "nein", "nee",   "nej",	 "non",	   NULL};
-
-static bool
-is_among(FieldText text, const char *const *words)
-{
-	for (; *words != NULL; words++)
-	{
-		if (field_equals(text, *words))
-			return true;
-	}
-	return false;
-}
-
-Verdict
-respell_boolean(FieldText text, StringInfo out)
-{
-	text = field_trim(text);
-	if (is_among(text, true_words))
-		appendStringInfoChar(out, 't');
-	else if (is_among(text, false_words))
-		appendStringInfoChar(out, 'f');
-	else
-		return VERDICT_UNCHANGED;
-	return VERDICT_RESPELLED;
+	return RESPELL_UNCHANGED;
 }

@@ -1,11 +1,11 @@
 /*
  * zone.c
- *	  Time zones as people write them: GMT+0100, UTC+02:00, IST.
+ *	  Respell time zones as people write them: GMT+0100, UTC+02:00, IST.
  *
  * The input functions take any word with a number for a POSIX zone, whose hours
  * count westward, so that GMT+0100 is a hundred hours behind Greenwich.  They
  * also know one meaning of each abbreviation, so that IST is always Israel's.
- * Such a zone is replaced here with a plain offset, or refused.
+ * Such a zone is replaced here with a plain offset, or is an error.
  */
 #include "postgres.h"
 
@@ -21,7 +21,7 @@
 #include "core/guard.h"
 #include "core/text.h"
 #include "values/ascii.h"
-#include "values/zone.h"
+#include "values/style.h"
 
 /* Far more than the input functions take, apart from spaces. */
 #define MAX_VALUE_LENGTH 1024
@@ -36,11 +36,11 @@ typedef struct GivenZone
 typedef struct SharedAbbreviation
 {
 	const char *name;
-	const char *places;
+	const char *regions;
 	const char *chosen_by; /* the set of timezone_abbreviations that exists to give it a meaning */
 } SharedAbbreviation;
 
-/* The abbreviations in PostgreSQL's sets that stand for several offsets today. */
+/* The abbreviations in PostgreSQL's sets that mean several offsets today. */
 static const SharedAbbreviation shared_abbreviations[] = {
 	{"ACT", "Acre and central Australia", NULL},
 	{"AMST", "the Amazon and Armenia", NULL},
@@ -57,7 +57,7 @@ static const SharedAbbreviation shared_abbreviations[] = {
 	{"WAST", "West Africa and Western Australia", NULL},
 };
 
-/* One date or time on its way to "out". */
+/* The state while one date or time is copied to "out". */
 typedef struct ZoneScan
 {
 	const ValueStyle *style;
@@ -84,6 +84,7 @@ zone_use_of_type(Oid base_type)
 	return OidIsValid(inner) && zone_use_of_type(getBaseType(inner)) >= ZONE_APPLIED ? ZONE_IN_ELEMENTS : ZONE_NONE;
 }
 
+/* Check the option "zones", which may be NULL, and return it as ValueStyle keeps it. */
 List *
 zones_from_option(Jsonb *option)
 {
@@ -116,7 +117,7 @@ zones_from_option(Jsonb *option)
 
 /* ----------------------------------------------------------- abbreviations */
 
-/* Roughly when the value's year begins.  A time without a date belongs to the past twelve months. */
+/* Return roughly when the value's year begins.  A time without a date belongs to the past twelve months. */
 static pg_time_t
 start_of_year(FieldText text)
 {
@@ -156,7 +157,7 @@ session_zone_uses(const char *abbreviation, FieldText text, long *seconds_east)
 	return false;
 }
 
-/* A set that does not come with PostgreSQL is somebody's own choice throughout. */
+/* Has timezone_abbreviations been set to choose its meaning?  A set that does not come with PostgreSQL always has. */
 static bool
 setting_chooses(const SharedAbbreviation *shared)
 {
@@ -167,7 +168,7 @@ setting_chooses(const SharedAbbreviation *shared)
 	return strcmp(set, "Default") != 0 && strcmp(set, "Australia") != 0 && strcmp(set, "India") != 0;
 }
 
-/* An offset must stand apart from what precedes it, and the direct converter takes one space. */
+/* An offset must be separated from what precedes it, and the direct converter takes one space. */
 static void
 begin_offset(ZoneScan *scan)
 {
@@ -175,6 +176,10 @@ begin_offset(ZoneScan *scan)
 		appendStringInfoChar(scan->out, ' ');
 }
 
+/*
+ * Copy an abbreviation, or its offset from the option "zones" or from TimeZone.  Returns an error if it is
+ * ambiguous.
+ */
 static SluiceError *
 put_abbreviation(ZoneScan *scan, FieldText word)
 {
@@ -212,7 +217,7 @@ put_abbreviation(ZoneScan *scan, FieldText word)
 			break;
 		error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "time zone \"%s\" is ambiguous in \"%s\"", shared->name,
 						   text_excerpt(scan->text.data, scan->text.length));
-		error->detail = psprintf("It is used in %s.", shared->places);
+		error->detail = psprintf("It is used in %s.", shared->regions);
 		error->hint =
 			scan->style->fixed
 				? "Set TimeZone to a zone that uses it."
@@ -255,7 +260,7 @@ take_offset_sign(FieldText *text)
 	return sign;
 }
 
-/* The kind of keyword that the input functions take a word for, such as MONTH; or UNKNOWN_FIELD. */
+/* Return the kind of keyword that the input functions take a word for, such as MONTH; or UNKNOWN_FIELD. */
 static int
 keyword_type(FieldText word, int *value)
 {
@@ -266,35 +271,30 @@ keyword_type(FieldText word, int *value)
 	return DecodeSpecial(0, lower, value);
 }
 
-/* Is it made like CET, whose last letter stands for "time"? */
+/* Is it made like CET, whose last letter means "time"? */
 static bool
 is_abbreviation(FieldText word)
 {
 	return word.length >= 3 && field_span(word, is_capital) == word.length && word.data[word.length - 1] == 'T';
 }
 
-/* The names in the time zone database that have digits. */
+/* Is it one of the names in the time zone database that have digits? */
 static bool
 is_numbered_zone(FieldText name)
 {
-	static const char *const names[] = {"EST5EDT", "CST6CDT", "MST7MDT", "PST8PDT", "GMT0", "UTC0"};
+	static const char *const names[] = {"EST5EDT", "CST6CDT", "MST7MDT", "PST8PDT", "GMT0", "UTC0", NULL};
 
-	for (size_t i = 0; i < lengthof(names); i++)
-	{
-		if (field_equals(name, names[i]))
-			return true;
-	}
-	return field_starts_with(name, "Etc/");
+	return field_is_among(name, names) || field_starts_with(name, "Etc/");
 }
 
 static SluiceError *
-refuse_word(const ZoneScan *scan, FieldText word)
+unknown_word_error(const ZoneScan *scan, FieldText word)
 {
 	return error_make(ERRCODE_INVALID_DATETIME_FORMAT, "cannot tell what \"%s\" means in \"%s\"",
 					  text_excerpt(word.data, word.length), text_excerpt(scan->text.data, scan->text.length));
 }
 
-/* Move the word at the front of the rest to the output, or what stands for it. */
+/* Move the word at the front of the rest to the output, or the offset that replaces it. */
 static SluiceError *
 put_word(ZoneScan *scan)
 {
@@ -310,7 +310,7 @@ put_word(ZoneScan *scan)
 	{
 		/* PostgreSQL 15 lets these replace the date beside them. */
 		if (type == RESERV && (value == DTK_EPOCH || value == DTK_LATE) && has_digit(scan->text))
-			return refuse_word(scan, word);
+			return unknown_word_error(scan, word);
 		appendBinaryStringInfo(scan->out, word.data, word.length);
 
 		/* PM-05 would be a POSIX zone too. */
@@ -337,7 +337,7 @@ put_word(ZoneScan *scan)
 		return put_abbreviation(scan, word);
 	if (scan->applied && has_digit(name) && !is_numbered_zone(name))
 	{
-		SluiceError *error = refuse_word(scan, name);
+		SluiceError *error = unknown_word_error(scan, name);
 
 		error->hint = "Write a zone as an offset, such as +01:00 or UTC+1, or by its name.";
 		return error;
@@ -388,7 +388,8 @@ is_within_element(char c)
 	return c != '"' && c != ',';
 }
 
-Verdict
+/* Append the text with its zone spelled so that the input function cannot mistake it, or set *error. */
+RespellResult
 respell_zone(const ValueStyle *style, ZoneUse use, FieldText text, StringInfo out, SluiceError **error)
 {
 	FieldText rest = field_trim(text);
@@ -406,8 +407,8 @@ respell_zone(const ValueStyle *style, ZoneUse use, FieldText text, StringInfo ou
 		else
 			*error = put_value(style, use != ZONE_IGNORED, value, out);
 		if (*error != NULL)
-			return VERDICT_INVALID;
+			return RESPELL_INVALID;
 		rest = field_skip(rest, value.length);
 	}
-	return fields_are_same(text, (FieldText){out->data, out->len}) ? VERDICT_UNCHANGED : VERDICT_RESPELLED;
+	return fields_are_same(text, (FieldText){out->data, out->len}) ? RESPELL_UNCHANGED : RESPELL_CHANGED;
 }

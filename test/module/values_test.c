@@ -18,7 +18,6 @@
 #include "core/guard.h"
 #include "values/converter.h"
 #include "values/date_format.h"
-#include "values/value_type.h"
 
 PG_FUNCTION_INFO_V1(sluice_test_values);
 PG_FUNCTION_INFO_V1(fuzz_date_format);
@@ -40,6 +39,21 @@ call_input_function(void *arg)
 
 	getTypeInputInfo(outcome->column->atttypid, &function, &ioparam);
 	outcome->value = OidInputFunctionCall(function, outcome->text, ioparam, outcome->column->atttypmod);
+}
+
+static void
+take_soft_error(void *arg)
+{
+	Outcome *outcome = arg;
+	Oid function;
+	Oid ioparam;
+	FmgrInfo input;
+	ErrorData *error;
+
+	getTypeInputInfo(outcome->column->atttypid, &function, &ioparam);
+	fmgr_info(function, &input);
+	error = input_function_call_soft(&input, outcome->text, ioparam, outcome->column->atttypmod, &outcome->value);
+	outcome->error = error ? error_from_data(error) : NULL;
 }
 
 static bool
@@ -87,18 +101,22 @@ add_result(ReturnSetInfo *result, Form_pg_attribute column, char *text, Datum co
 	FieldText field = surrounded(text);
 	Outcome expected = {.column = column, .text = text};
 	DirectState state = {.typmod = column->atttypmod, .decimal_mark = '.', .arena = palloc(field.length + 1024)};
-	SluiceError *refusal = type->refuse ? type->refuse(field, type->name, column->atttypmod) : NULL;
+	Outcome unraised = expected;
 	Datum direct;
 	Datum values[5];
 	bool nulls[5];
 
 	expected.error = guard(call_input_function, &expected);
+	if (HAVE_SOFT_INPUT_ERRORS)
+		guard(take_soft_error, &unraised);
+	else
+		unraised.error = predict_input_error(type, column->atttypmod, field);
 	set_text(values, nulls, 0, text);
 	values[1] = BoolGetDatum(expected.error == NULL);
 	nulls[1] = false;
 	set_text(values, nulls, 2,
 			 direct_one(type->direct, &state, field, &direct) ? compare(&expected, direct, NULL) : NULL);
-	set_text(values, nulls, 3, refusal ? compare(&expected, (Datum) 0, refusal) : NULL);
+	set_text(values, nulls, 3, unraised.error ? compare(&expected, (Datum) 0, unraised.error) : NULL);
 	set_text(values, nulls, 4, compare(&expected, converted, error));
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
@@ -112,8 +130,8 @@ json_string(const char *text)
 /*
  * (type text, spellings text[], date_order text) returns for each spelling
  * whether the input function takes it, and how three things compare with that
- * function: the direct converter and the refuser, which give NULL when they
- * decline, and the converter as a whole.
+ * function: the direct converter and the error that is had without raising it,
+ * each NULL if there is none, and the converter as a whole.
  */
 Datum
 sluice_test_values(PG_FUNCTION_ARGS)

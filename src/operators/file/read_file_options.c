@@ -10,7 +10,7 @@
 #include "operators/file/file_history.h"
 #include "operators/file/read_file_options.h"
 #include "operators/operator_support.h"
-#include "values/style_options.h"
+#include "values/converter.h"
 
 /* MERGED dialect.c: The options that read_file and write_file share. */
 

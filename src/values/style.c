@@ -1,22 +1,23 @@
 /*
- * style_options.c
- *	  The options that say how a file spells its values.
+ * style.c
+ *	  Read the options that say how a file spells its values, and hold what the styles share.
  *
- * All but "zones" take a setting for the whole file, or an object from columns
- * to settings.
+ * Each option but "zones" takes a setting for the whole file, or an object from
+ * columns to settings.
  */
 #include "postgres.h"
 
 #include "core/columns.h"
 #include "core/document.h"
+#include "core/guard.h"
 #include "core/text.h"
-#include "values/style_options.h"
-#include "values/zone.h"
+#include "values/ascii.h"
+#include "values/converter.h"
 
 typedef void (*StyleSetter)(ValueStyle *styles, int count, Jsonb *json);
 
 static void
-refuse_setting(const char *option, const char *setting, const char *choices)
+report_invalid_setting(const char *option, const char *setting, const char *choices)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for option \"%s\": \"%s\"", option, setting), errhint("Use %s.", choices));
@@ -37,7 +38,7 @@ set_decimal(ValueStyle *styles, int count, Jsonb *json)
 	const char *setting = string_of("decimal", json);
 
 	if (strcmp(setting, ".") != 0 && strcmp(setting, ",") != 0)
-		refuse_setting("decimal", setting, "\".\" or \",\"");
+		report_invalid_setting("decimal", setting, "\".\" or \",\"");
 	for (int i = 0; i < count; i++)
 		styles[i].decimal = setting[0] == ',' ? DECIMAL_COMMA : DECIMAL_POINT;
 }
@@ -51,7 +52,7 @@ set_date_order(ValueStyle *styles, int count, Jsonb *json)
 	while (order != ORDER_UNSETTLED && pg_strcasecmp(setting, date_order_names[order]) != 0)
 		order--;
 	if (order == ORDER_UNSETTLED)
-		refuse_setting("date_order", setting, "\"dmy\", \"mdy\" or \"ymd\"");
+		report_invalid_setting("date_order", setting, "\"dmy\", \"mdy\" or \"ymd\"");
 	for (int i = 0; i < count; i++)
 		styles[i].date_order = order;
 }
@@ -71,7 +72,7 @@ set_percent(ValueStyle *styles, int count, Jsonb *json)
 	const char *setting = string_of("percent", json);
 
 	if (strcmp(setting, "number") != 0 && strcmp(setting, "fraction") != 0)
-		refuse_setting("percent", setting, "\"number\" to read 12% as 12, or \"fraction\" to read it as 0.12");
+		report_invalid_setting("percent", setting, "\"number\" to read 12% as 12, or \"fraction\" to read it as 0.12");
 	for (int i = 0; i < count; i++)
 		styles[i].percent = strcmp(setting, "number") == 0 ? PERCENT_NUMBER : PERCENT_FRACTION;
 }
@@ -83,11 +84,12 @@ set_currency(ValueStyle *styles, int count, Jsonb *json)
 	const char *sign = string_of("currency", json);
 
 	if (sign[strspn(sign, "., ")] == '\0' || strpbrk(sign, "0123456789+-()%") != NULL)
-		refuse_setting("currency", sign, "the currency as the file writes it, such as \"$\" or \"EUR\"");
+		report_invalid_setting("currency", sign, "the currency as the file writes it, such as \"$\" or \"EUR\"");
 	for (int i = 0; i < count; i++)
 		styles[i].currency = sign;
 }
 
+/* Return as C strings the marker, or the array of markers, that the option "null" gives. */
 List *
 null_markers_from_option(Jsonb *json)
 {
@@ -141,6 +143,7 @@ apply_option(const char *option, Jsonb *json, StyleSetter set, TupleDesc columns
 		set(&styles[column_named(option, columns, lfirst(cell))], 1, doc_field(json, lfirst(cell)));
 }
 
+/* Return a style for each column, which is unsettled wherever the options say nothing. */
 ValueStyle *
 styles_from_options(TupleDesc columns, const ConverterOptions *options)
 {
@@ -156,4 +159,64 @@ styles_from_options(TupleDesc columns, const ConverterOptions *options)
 	for (int i = 0; i < columns->natts; i++)
 		styles[i].zones = zones;
 	return styles;
+}
+
+/* ------------------------------------------------------ booleans and errors */
+
+/* Spreadsheets write these in other languages.  No word means the opposite in another of them. */
+static const char *const true_words[] = {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "sant",
+										 "sand", "sann", "pravda",	  "ja",			"oui",	NULL};
+static const char *const false_words[] = {"falsch",	  "faux", "falso", "onwaar", "falskt", "falsk", "usann",
+										  "nepravda", "nein", "nee",   "nej",	 "non",	   NULL};
+
+/* Respell a word for true or false from another language. */
+RespellResult
+respell_boolean(FieldText text, StringInfo out)
+{
+	text = field_trim(text);
+	if (field_is_among(text, true_words))
+		appendStringInfoChar(out, 't');
+	else if (field_is_among(text, false_words))
+		appendStringInfoChar(out, 'f');
+	else
+		return RESPELL_UNCHANGED;
+	return RESPELL_CHANGED;
+}
+
+/* Return the error that a known type's input function has for text that it cannot parse. */
+SluiceError *
+error_invalid_syntax(const ValueType *type, FieldText text)
+{
+	bool is_datetime = type->family == FAMILY_DATE || type->oid == TIMEOID;
+
+	return error_make(is_datetime ? ERRCODE_INVALID_DATETIME_FORMAT : ERRCODE_INVALID_TEXT_REPRESENTATION,
+					  "invalid input syntax for type %s: \"%.*s\"", type->name, text.length, text.data);
+}
+
+SluiceError *
+error_date_out_of_range(FieldText text)
+{
+	return error_make(ERRCODE_DATETIME_FIELD_OVERFLOW, "date/time field value out of range: \"%.*s\"", text.length,
+					  text.data);
+}
+
+/* Return the error for a number or date that only an option can settle.  The example comes with its quotes. */
+SluiceError *
+error_ambiguous(const ValueType *type, const char *example)
+{
+	SluiceError *error;
+
+	if (type->family == FAMILY_DATE)
+	{
+		error = error_make(ERRCODE_INVALID_DATETIME_FORMAT, "date %s is ambiguous without the option \"date_order\"",
+						   example);
+		error->hint = "Set \"date_order\" to \"dmy\", \"mdy\" or \"ymd\", or give a \"date_format\".";
+	}
+	else
+	{
+		error = error_make(ERRCODE_INVALID_TEXT_REPRESENTATION, "number %s is ambiguous without the option \"decimal\"",
+						   example);
+		error->hint = "Set \"decimal\" to the decimal mark, \".\" or \",\"; the other of the two separates thousands.";
+	}
+	return error;
 }
