@@ -85,7 +85,8 @@ FILES = $(SOURCES) $(CLIENT_SOURCES) $(TEST_SOURCES) test/fuzz/driver.c bench/ma
 
 tidy: $(FILES:%=tidy/%)
 
+# The analyzer is slow in functions with more paths than it can follow, so it gets a third of its usual budget for each.
 tidy/%: % FORCE
-	clang-tidy --quiet $< -- $(CPPFLAGS) -fno-caret-diagnostics
+	clang-tidy --quiet $< -- $(CPPFLAGS) -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=75000
 
 .PHONY: FORCE test-module install-test-module install-fuzz-driver uninstall-client tidy
