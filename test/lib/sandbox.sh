@@ -49,6 +49,12 @@ relocate_conda_server() {
 		s/(\Q$ENV{SHAREDIR}\E|\Q$ENV{PKGLIBDIR}\E)\0{$room}(?=\0)/$ENV{ROOT}$1/g' "$sandbox/bin/postgres"
 }
 
+# Print the value of LD_PRELOAD that gives the server one compiler's ASan library.
+asan_preload() {
+	gcc -shared -fPIC -Wl,-z,initfirst -o "$sandbox/asan_first.so" test/lib/asan_first.c
+	echo "$1:$sandbox/asan_first.so"
+}
+
 # The server is not built with ASan, whose library must be the first to load.
 # It keeps the name of its wrapper, by which pg_ctl restarts it.
 preload_sanitizer() {
@@ -57,7 +63,7 @@ preload_sanitizer() {
 	mv "$server" "$server.plain"
 	cat >"$server" <<-END
 		#!/bin/bash
-		LD_PRELOAD=$(gcc -print-file-name=libasan.so) exec -a "$server" "$server.plain" "\$@"
+		LD_PRELOAD=$(asan_preload "$(gcc -print-file-name=libasan.so)") exec -a "$server" "$server.plain" "\$@"
 	END
 	chmod +x "$server"
 
