@@ -62,6 +62,15 @@ input_function_call_soft(FmgrInfo *function, char *text, Oid ioparam, int32 typm
 #define INSTR_TIME_GET_NANOSEC(time) ((int64) (time).tv_sec * 1000000000 + (time).tv_nsec)
 #endif
 
+/* The outer loop runs once, and is there only to declare the variable. */
+#if PG_VERSION_NUM < 170000
+#define foreach_ptr(type, var, list)                                                                                   \
+	for (type *var = NULL, *var##__once = (type *) 1; var##__once != NULL; var##__once = NULL)                         \
+		for (ForEachState var##__state = {(list), 0};                                                                  \
+			 var##__state.i < list_length(var##__state.l) && (var = list_nth(var##__state.l, var##__state.i), true);   \
+			 var##__state.i++)
+#endif
+
 /* -------------------------------------------------------- files and locks */
 
 #if PG_VERSION_NUM < 160000
