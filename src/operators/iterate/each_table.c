@@ -20,7 +20,7 @@
 #include "core/text.h"
 #include "operators/operator_support.h"
 #include "operators/registry.h"
-#include "operators/remote/remote_pool.h"
+#include "operators/remote/read_remote.h"
 
 static const SluiceOption each_table_options[] = {
 	{.name = "schema", .type = SLUICE_OPTION_TABLE, .description = "the schema, if not the current one"},
@@ -127,44 +127,6 @@ table_names(Oid schema, text *like)
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
-
-	text_sort(names);
-	return names;
-}
-
-/* The same on another server, in the snapshot in which its tables will be read. */
-static List *
-remote_table_names(SluiceNode *node, char **schema, text *like)
-{
-	Remote *remote = remote_pool_borrow(node);
-	char *wanted = option_name(node, "schema");
-	const PGresult *result;
-	List *names = NIL;
-
-	result = remote_query(
-		remote, "SELECT nspname FROM pg_catalog.pg_namespace WHERE nspname = coalesce($1, pg_catalog.current_schema())",
-		list_make1(wanted));
-	if (PQntuples(result) == 0)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
-				wanted ? errmsg("schema \"%s\" does not exist on server \"%s\"", wanted, remote->server)
-					   : errmsg("there is no current schema on server \"%s\"", remote->server));
-	*schema = pstrdup(PQgetvalue(result, 0, 0));
-
-	node->current_option = NULL;
-	result = remote_query(remote,
-						  "WITH matching AS ("
-						  "  SELECT c.oid, relname, relispartition"
-						  "  FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace"
-						  "  WHERE nspname = $1 AND relname LIKE $2 AND relkind IN ('r', 'p', 'f')) "
-						  "SELECT relname FROM matching m WHERE NOT relispartition OR NOT EXISTS ("
-						  "  SELECT FROM pg_catalog.pg_partition_ancestors(m.oid) a"
-						  "  WHERE a.relid <> m.oid AND a.relid IN (SELECT oid FROM matching))",
-						  list_make2(*schema, text_to_cstring(like)));
-	for (int row = 0; row < PQntuples(result); row++)
-		names = lappend(names, pstrdup(PQgetvalue(result, row, 0)));
-	remote_pool_return(node, remote);
-
-	text_sort(names);
 	return names;
 }
 
@@ -173,7 +135,7 @@ each_table_resolve(SluiceNode *node)
 {
 	if (sluice_option(node, "server")->given)
 	{
-		remote_pool_server(node);
+		option_server(node);
 		option_name(node, "schema");
 	}
 	else
@@ -191,7 +153,15 @@ each_table_produce(SluiceNode *node)
 	ListCell *cell;
 
 	if (sluice_option(node, "server")->given)
-		names = remote_table_names(node, &schema_name, like);
+	{
+		/* This is the snapshot in which the tables will be read. */
+		RemoteConnection *remote = remote_borrow(node, option_server(node));
+
+		schema_name = option_name(node, "schema");
+		names = remote->server.driver->list_tables(remote, &schema_name, text_to_cstring(like));
+		node->current_option = NULL;
+		remote_return(node, remote);
+	}
 	else
 	{
 		Oid schema = find_schema(node);
@@ -201,6 +171,7 @@ each_table_produce(SluiceNode *node)
 		names = table_names(schema, like);
 	}
 
+	text_sort(names);
 	foreach(cell, names)
 	{
 		const char *name = lfirst(cell);

@@ -8,13 +8,12 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
-#include "common/hashfn.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
+#include "parser/parse_func.h"
 #include "utils/builtins.h"
+#include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/json.h"
-#include "utils/lsyscache.h"
 
 #include "core/batch.h"
 #include "core/columns.h"
@@ -22,13 +21,12 @@
 #include "core/guard.h"
 #include "core/identity.h"
 #include "core/text.h"
+#include "expr/analyze.h"
+#include "operators/operator_support.h"
 #include "operators/registry.h"
 #include "operators/remote/read_remote.h"
 #include "operators/watermark/watermark.h"
 #include "streams/encoding.h"
-#include "values/converter.h"
-
-/* MERGED read_remote.c */
 
 static const SluiceOption read_remote_options[] = {
 	{.name = "server", .type = SLUICE_OPTION_TABLE, .description = "the foreign server", .required = true},
@@ -45,28 +43,182 @@ static const SluiceOption read_remote_options[] = {
 
 typedef struct ReadRemote
 {
+	RemoteServer *server;
 	RemoteSelect *select;
-	Remote *remote; /* while it is borrowed */
+	RemoteConnection *remote; /* while it is borrowed */
 	RemoteWatermark *watermark;
 	bool streaming;
 	SluiceOrigin origin; /* of the last record */
 
 	/* One batch, as text and converted. */
-	int nfields;
-	StringInfoData text;
-	FieldText *fields;
+	RemoteBatch text;
 	SluiceError *errors[SLUICE_BATCH_ROWS];
 	Converter *converter;
 	SluiceBatch *batch;
 } ReadRemote;
 
+/* ------------------------------------------------------------ what to read */
+
+/* Check the options "server" and "timeout", without connecting. */
+RemoteServer *
+option_server(SluiceNode *node)
+{
+	double seconds = option_seconds(node, "timeout");
+	RemoteServer *server =
+		remote_find_server(option_name(node, "server"), seconds > 0 ? seconds : get_float8_infinity());
+
+	node->current_option = NULL;
+	return server;
+}
+
+typedef struct ParamExpansion
+{
+	bool omits_run_id;
+	bool has_null;
+} ParamExpansion;
+
+/* Get a parameter through sluice.param(), so that the engine notes that it affects data. */
+static char *
+param_value(const char *name, bool omits_run_id)
+{
+	Oid function = LookupFuncName(list_make2(makeString(pstrdup("sluice")), makeString(pstrdup("param"))), 1,
+								  (Oid[]){TEXTOID}, false);
+
+	if (omits_run_id && strcmp(name, "run_id") == 0)
+		return pstrdup("");
+	return param_call(function, CStringGetTextDatum(name));
+}
+
+static void
+substitute_param(StringInfo result, char *name, void *arg)
+{
+	ParamExpansion *expansion = arg;
+	const char *value = param_value(name, expansion->omits_run_id);
+
+	if (value == NULL)
+		expansion->has_null = true;
+	else
+		appendStringInfoString(result, value);
+}
+
+/* Fill the parameters into one of "args". As with ||, a parameter that is NULL makes the whole NULL. */
+static char *
+expand_params(const char *template, bool omits_run_id)
+{
+	ParamExpansion expansion = {.omits_run_id = omits_run_id};
+	int start = 0;
+	int end = 0;
+	char *text;
+
+	/* The spelling that SQL options use would otherwise pass for a string. */
+	if (sscanf(template, "sluice.param('%n%*[^']')%n", &start, &end) == 0 && end > 0 && template[end] == '\0')
+		return param_value(pnstrdup(template + start, end - start - strlen("')")), omits_run_id);
+
+	text = template_expand(template, substitute_param, &expansion);
+	return expansion.has_null ? NULL : text;
+}
+
+/* Return the texts of "args". With "omits_run_id", the run's id is filled in as an empty string. */
+static List *
+arguments(SluiceNode *node, bool omits_run_id)
+{
+	const SluiceValue *option = sluice_option(node, "args");
+	List *args = NIL;
+	ListCell *cell;
+
+	if (!option->given)
+		return NIL;
+	node->current_option = "args";
+	foreach(cell, doc_elements(option->json))
+	{
+		Jsonb *arg = lfirst(cell);
+
+		if (doc_type(arg) == jbvString)
+			args = lappend(args, expand_params(doc_text(arg), omits_run_id));
+		else
+			args = lappend(args, doc_type(arg) == jbvNull ? NULL : doc_text(arg));
+	}
+	return args;
+}
+
+static RemoteSelect *
+create_select(SluiceNode *node, const RemoteServer *server)
+{
+	RemoteSelect *select = palloc0(sizeof(RemoteSelect));
+	const RangeVar *table = sluice_option(node, "table")->table;
+	const char *query = sluice_option(node, "query")->text;
+
+	if ((table == NULL) == (query == NULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("exactly one of the options \"query\" and \"table\" is required"));
+	if (table != NULL)
+		select->from = select->table = text_table_name(table);
+	else
+	{
+		node->current_option = "query";
+		select->from = server->driver->from_clause(query);
+	}
+	select->name = psprintf("%s:%s", server->name, table ? select->table : "query");
+	select->args = arguments(node, false);
+	select->stable_args = arguments(node, !node->declares_run_id);
+	node->current_option = NULL;
+	return select;
+}
+
+/* Return the position of a column, or raise an error unless exactly one has that name. */
+int
+remote_select_find(const RemoteSelect *select, const char *name)
+{
+	int position = columns_find(select->offered, name);
+
+	if (position < 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" does not exist in \"%s\"", name, select->name),
+				errhint_nearest(name, columns_names(select->offered)));
+	for (int other = position + 1; other < select->offered->natts; other++)
+		if (strcmp(column_name(select->offered, other), name) == 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN), errmsg("column \"%s\" appears more than once", name),
+					errhint("Give one of them another name with AS."));
+	return position;
+}
+
+/*
+ * Choose the field for each of the node's columns. They go by name, unless there are as many on both sides and
+ * no name says otherwise.
+ */
+static void
+choose_fields(RemoteSelect *select, TupleDesc columns)
+{
+	bool by_position = columns->natts == select->offered->natts;
+
+	for (int i = 0; by_position && i < columns->natts; i++)
+	{
+		int position = columns_find(select->offered, column_name(columns, i));
+
+		by_position = position < 0 || position == i;
+	}
+	for (int i = 0; i < columns->natts; i++)
+		select->fields =
+			lappend_int(select->fields, by_position ? i : remote_select_find(select, column_name(columns, i)));
+}
+
 /* ------------------------------------------------------------------ set-up */
+
+/* Make a converter that guesses no style from the values.  The arguments are those of converter_begin(). */
+Converter *
+remote_converter(TupleDesc columns, const char *source, const int *field_of_column, int nfields)
+{
+	Converter *converter = converter_create(columns, &(ConverterOptions){.unstyled = true});
+
+	converter_begin(converter, source, field_of_column, nfields, NUMBERS_NATIVE);
+	return converter;
+}
 
 static void
 connect_and_describe(SluiceNode *node, ReadRemote *self)
 {
-	self->remote = remote_pool_borrow(node);
-	remote_select_describe(self->select, node, self->remote);
+	self->remote = remote_borrow(node, self->server);
+	self->server->driver->describe(self->remote, self->select, node->outputs[0].suggested);
 }
 
 /* A check does not connect, and neither does a replay that is given the columns. */
@@ -76,7 +228,8 @@ read_remote_resolve(SluiceNode *node)
 	ReadRemote *self = node->state = palloc0(sizeof(ReadRemote));
 	const char *definition = sluice_option(node, "columns")->text;
 
-	self->select = remote_select_create(node);
+	self->server = option_server(node);
+	self->select = create_select(node, self->server);
 	watermark_column(node);
 	if (definition != NULL)
 	{
@@ -96,9 +249,9 @@ prepare_batch(SluiceNode *node, ReadRemote *self, int nfields)
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
 	TupleDesc columns = node->outputs[0].columns;
 
-	self->nfields = nfields;
-	initStringInfo(&self->text);
-	self->fields = palloc((Size) SLUICE_BATCH_ROWS * nfields * sizeof(FieldText));
+	self->text.nfields = nfields;
+	initStringInfo(&self->text.buffer);
+	self->text.fields = palloc((Size) SLUICE_BATCH_ROWS * nfields * sizeof(FieldText));
 	self->converter = remote_converter(columns, self->select->name, NULL, nfields);
 	self->batch = batch_create(columns->natts, SLUICE_BATCH_ROWS);
 	MemoryContextSwitchTo(caller);
@@ -111,7 +264,7 @@ read_remote_begin(SluiceNode *node, SluiceMode mode)
 
 	if (self->remote == NULL)
 		connect_and_describe(node, self);
-	remote_select_columns(self->select, node->outputs[0].columns);
+	choose_fields(self->select, node->outputs[0].columns);
 	self->watermark = remote_watermark_begin(node, self->select, self->remote);
 	prepare_batch(node, self, list_length(self->select->fields));
 	self->origin.source = sluice_add_source(node, self->select->name, NIL)->id;
@@ -124,66 +277,27 @@ read_remote_end(SluiceNode *node, SluiceOutcome outcome)
 	ReadRemote *self = node->state;
 
 	if (self->remote != NULL)
-		remote_pool_discard(self->remote);
+		remote_discard(self->remote);
 }
 
 /* -------------------------------------------------------------------- rows */
 
-/* Gather the text of a batch of rows, and return how many. */
-static int
-receive_rows(ReadRemote *self, bool *more)
-{
-	FieldText *field = self->fields;
-	const PGresult *row = NULL;
-	const char *next;
-	int nrows = 0;
-
-	resetStringInfo(&self->text);
-	while (nrows < SLUICE_BATCH_ROWS && self->text.len < SLUICE_BATCH_BYTES &&
-		   (row = remote_next_row(self->remote)) != NULL)
-	{
-		if (PQnfields(row) != self->nfields)
-			elog(ERROR, "server \"%s\" sent %d columns instead of %d", self->remote->server, PQnfields(row),
-				 self->nfields);
-		for (int i = 0; i < self->nfields; i++, field++)
-		{
-			field->length = PQgetlength(row, 0, i);
-			if (field->length > 0)
-				appendBinaryStringInfoNT(&self->text, PQgetvalue(row, 0, i), field->length);
-			else if (PQgetisnull(row, 0, i))
-				field->length = -1;
-		}
-		nrows++;
-	}
-	*more = row != NULL;
-	pg_verify_mbstr(self->remote->in_utf8 ? PG_UTF8 : GetDatabaseEncoding(), self->text.data, self->text.len, false);
-
-	/* Only now has the text stopped moving. */
-	next = self->text.data;
-	for (FieldText *placed = self->fields; placed < field; placed++)
-	{
-		*placed = placed->length < 0 ? (FieldText){0} : (FieldText){next, placed->length};
-		next += placed->length;
-	}
-	return nrows;
-}
-
-/* A copy of the fields in the database's encoding.  A row that has none gets an error. */
+/* Copy the batch's fields into the database's encoding. A row that cannot be converted gets an error. */
 static FieldText *
 transcode_rows(SluiceNode *node, ReadRemote *self, int nrows)
 {
 	TupleDesc columns = node->outputs[0].columns;
-	FieldText *fields = palloc0((Size) nrows * self->nfields * sizeof(FieldText));
+	FieldText *fields = palloc0((Size) nrows * self->text.nfields * sizeof(FieldText));
 
 	for (int row = 0; row < nrows; row++)
 	{
 		for (int column = 0; column < columns->natts && self->errors[row] == NULL; column++)
 		{
-			Size at = (Size) row * self->nfields + column;
+			Size at = (Size) row * self->text.nfields + column;
 			bool exact = true;
 
-			if (self->fields[at].data != NULL)
-				fields[at] = utf8_to_database(self->fields[at], UNCONVERTED_JSON, &exact);
+			if (self->text.fields[at].data != NULL)
+				fields[at] = utf8_to_database(self->text.fields[at], UNCONVERTED_JSON, &exact);
 			if (!exact)
 			{
 				self->errors[row] = error_make(ERRCODE_UNTRANSLATABLE_CHARACTER,
@@ -195,7 +309,7 @@ transcode_rows(SluiceNode *node, ReadRemote *self, int nrows)
 	return fields;
 }
 
-/* These settings, unlike the others, change how the far side's text is read. */
+/* Convert the rows that have no error yet. Three settings would change how the far side's text is read. */
 static void
 convert_rows(ReadRemote *self, const FieldText *fields, int nrows)
 {
@@ -222,6 +336,7 @@ append_json_value(StringInfo out, FieldText field, bool in_utf8)
 	appendBinaryStringInfo(out, json.data, json.length);
 }
 
+/* Reject a row as a JSON object of its texts, which split_record() takes apart again. */
 static void
 reject_row(SluiceNode *node, ReadRemote *self, int row)
 {
@@ -230,7 +345,7 @@ reject_row(SluiceNode *node, ReadRemote *self, int row)
 
 	for (int column = 0; column < columns->natts; column++)
 	{
-		FieldText field = self->fields[(Size) row * self->nfields + column];
+		FieldText field = self->text.fields[(Size) row * self->text.nfields + column];
 
 		appendStringInfoString(raw, column == 0 ? "{" : ", ");
 		escape_json(raw, column_name(columns, column));
@@ -244,6 +359,7 @@ reject_row(SluiceNode *node, ReadRemote *self, int row)
 	sluice_reject_raw(node, &self->batch->origins[row], raw->data, raw->len, self->errors[row]);
 }
 
+/* Emit the good rows and reject the others, in their order. */
 static void
 deliver_rows(SluiceNode *node, ReadRemote *self)
 {
@@ -265,18 +381,20 @@ static SluiceProgress
 read_remote_produce(SluiceNode *node)
 {
 	ReadRemote *self = node->state;
+	const RemoteDriver *driver = self->server->driver;
 	bool more;
 	int nrows;
 
 	if (!self->streaming)
 	{
 		sluice_report_progress(node, self->select->name, -1, -1);
-		remote_stream(self->remote, remote_output_prepare(self->select, self->remote), self->select->args);
+		driver->begin_scan(self->remote, self->select);
 		self->streaming = true;
 	}
-	nrows = receive_rows(self, &more);
+	more = driver->fetch(self->remote, &self->text);
 	if (self->watermark != NULL)
-		nrows = remote_watermark_filter(self->watermark, self->fields, nrows);
+		remote_watermark_filter(self->watermark, &self->text);
+	nrows = self->text.nrows;
 
 	for (int row = 0; row < nrows; row++)
 	{
@@ -284,32 +402,32 @@ read_remote_produce(SluiceNode *node)
 		self->batch->origins[row] = self->origin;
 		self->errors[row] = NULL;
 	}
-	convert_rows(self, self->remote->in_utf8 ? transcode_rows(node, self, nrows) : self->fields, nrows);
+	convert_rows(self, self->remote->in_utf8 ? transcode_rows(node, self, nrows) : self->text.fields, nrows);
 	deliver_rows(node, self);
 	if (more)
 		return SLUICE_MORE;
 
-	remote_end_stream(self->remote);
-	remote_pool_check_tables(self->remote);
+	driver->end_scan(self->remote);
 	if (self->watermark != NULL)
 		remote_watermark_save(self->watermark);
-	remote_pool_return(node, self->remote);
+	remote_return(node, self->remote);
 	self->remote = NULL;
 	return SLUICE_END_OF_DATA;
 }
 
 /* ------------------------------------------------------------------ replay */
 
-typedef struct Mended
+typedef struct MendedRecords
 {
 	SluiceNode *node;
 	const SluiceRawRecord *records;
-} Mended;
+} MendedRecords;
 
+/* Take a mended record apart into its row of fields. */
 static void
 split_record(void *arg, int row)
 {
-	const Mended *mended = arg;
+	const MendedRecords *mended = arg;
 	ReadRemote *self = mended->node->state;
 	TupleDesc columns = mended->node->outputs[0].columns;
 	const SluiceRawRecord *record = &mended->records[row];
@@ -329,7 +447,7 @@ split_record(void *arg, int row)
 			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 					errmsg("record has no key \"%s\"", column_name(columns, column)));
 		text = doc_type(value) == jbvNull ? NULL : doc_text(value);
-		self->fields[(Size) row * self->nfields + column] = (FieldText){text, text ? (int) strlen(text) : 0};
+		self->text.fields[(Size) row * self->text.nfields + column] = (FieldText){text, text ? (int) strlen(text) : 0};
 	}
 }
 
@@ -344,8 +462,8 @@ read_remote_reparse(SluiceNode *node, const char *source, Jsonb *description, co
 		self->origin.source = sluice_add_source(node, source, NIL)->id;
 		sluice_describe_source(node, self->origin.source, description);
 	}
-	guard_rows(split_record, &(Mended){node, records}, count, false, self->errors);
-	convert_rows(self, self->fields, count);
+	guard_rows(split_record, &(MendedRecords){node, records}, count, false, self->errors);
+	convert_rows(self, self->text.fields, count);
 	for (int row = 0; row < count; row++)
 	{
 		SluiceOrigin origin = {.source = self->origin.source, .record_no = records[row].record_no};
@@ -369,281 +487,3 @@ const SluiceOperator read_remote_operator = {
 	.reparse = read_remote_reparse,
 	.end = read_remote_end,
 };
-
-/* MERGED read_remote_watermark.c: A watermark whose condition the far side applies.
- *
- * Rows are judged by their text, before they are converted.  So a rejected row
- * counts as taken like any other, and the next run does not reject it again. */
-
-struct RemoteWatermark
-{
-	Watermark *watermark;
-	Converter *converter; /* for the column that grows */
-	int nfields;
-	List *identity;	  /* the fields that may tell rows apart */
-	List *repeatable; /* those that are the same whenever their row is read */
-	const FieldText *batch;
-};
-
-/* For each column of the view $1, the column of that name which the view reads, if there is just one. */
-#define COLUMNS_BEHIND_VIEW                                                                                                            \
-	"SELECT own.attnum, pg_catalog.min(base.attrelid::pg_catalog.int8), pg_catalog.min(base.attnum) FROM pg_catalog.pg_attribute own " \
-	"JOIN pg_catalog.pg_rewrite r ON ev_class = own.attrelid AND ev_type = '1' "                                                       \
-	"JOIN pg_catalog.pg_class v ON v.oid = ev_class AND relkind = 'v' "                                                                \
-	"JOIN pg_catalog.pg_depend ON classid = r.tableoid AND objid = r.oid AND refclassid = v.tableoid "                                 \
-	"JOIN pg_catalog.pg_attribute base ON (base.attrelid, base.attnum, base.attname) = (refobjid, refobjsubid, own.attname) "          \
-	"WHERE own.attrelid = $1 AND base.attrelid <> own.attrelid GROUP BY own.attnum HAVING pg_catalog.count(*) = 1"
-
-/* The far side traces a column only as far as a view.  Follow those of this relation further, down to tables. */
-static void
-look_behind_view(RemoteSelect *select, Remote *remote, Oid view)
-{
-	const PGresult *result = remote_query(remote, COLUMNS_BEHIND_VIEW, list_make1(psprintf("%u", view)));
-	List *reached = NIL;
-	ListCell *cell;
-
-	check_stack_depth();
-	for (int row = 0; row < PQntuples(result); row++)
-		for (RemoteColumn *column = select->columns; column < select->columns + select->offered->natts; column++)
-			if (column->table == view && column->number == pg_strtoint32(PQgetvalue(result, row, 0)))
-			{
-				column->table = atooid(PQgetvalue(result, row, 1));
-				column->number = pg_strtoint32(PQgetvalue(result, row, 2));
-				reached = list_append_unique_oid(reached, column->table);
-			}
-	foreach(cell, reached)
-		look_behind_view(select, remote, lfirst_oid(cell));
-}
-
-/* The positions of the table's primary key, if the user may read it. */
-static List *
-primary_key(const RemoteSelect *select, Remote *remote)
-{
-	const PGresult *result;
-	List *key = NIL;
-
-	if (select->table == NULL)
-		return NIL;
-	result = remote_query(remote,
-						  "SELECT attname FROM pg_catalog.pg_constraint "
-						  "JOIN pg_catalog.pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey) "
-						  "WHERE contype = 'p' AND conrelid = $1::pg_catalog.regclass "
-						  "AND pg_catalog.has_table_privilege(conrelid, 'SELECT') ORDER BY attnum",
-						  list_make1(select->table));
-	for (int row = 0; row < PQntuples(result); row++)
-		key = lappend_int(key, remote_select_find(select, PQgetvalue(result, row, 0)));
-	return key;
-}
-
-/* The same for any key of the watermark column's table, if the result and that column have all of it. */
-static List *
-key_in_result(const RemoteSelect *select, Remote *remote, int position)
-{
-	Oid table = select->columns[position].table;
-	List *fetched = lappend_int(list_copy(select->fields), position);
-	ListCell *key;
-
-	foreach(key, source_table_keys(remote, table))
-	{
-		List *positions = NIL;
-		ListCell *number;
-		ListCell *cell;
-
-		foreach(number, (List *) lfirst(key))
-			foreach(cell, fetched)
-			{
-				const RemoteColumn *column = &select->columns[lfirst_int(cell)];
-
-				if (column->table == table && column->number == lfirst_int(number))
-				{
-					positions = lappend_int(positions, lfirst_int(cell));
-					break;
-				}
-			}
-		if (list_length(positions) == list_length(lfirst(key)))
-			return positions;
-	}
-	return NIL;
-}
-
-/* The field that carries a column, which is fetched if it was not yet. */
-static int
-fetch_column(RemoteSelect *select, int position)
-{
-	ListCell *cell;
-
-	foreach(cell, select->fields)
-		if (lfirst_int(cell) == position)
-			return foreach_current_index(cell);
-	select->fields = lappend_int(select->fields, position);
-	return list_length(select->fields) - 1;
-}
-
-/* Each table, and each set of arguments, has a watermark of its own. */
-static char *
-source_name(const RemoteSelect *select)
-{
-	char *name = pstrdup(select->name);
-	ListCell *cell;
-
-	foreach(cell, select->lasting_args)
-		name = psprintf("%s %s", name, lfirst(cell) ? quote_literal_cstr(lfirst(cell)) : "NULL");
-	return name;
-}
-
-static void
-push_bound(RemoteSelect *select, int position, const Scale *scale, Mark bound)
-{
-	const char *column = remote_select_alias(position);
-	const char *type = format_type_be(scale->type);
-
-	if (!bound.set)
-		return;
-	select->args = lappend(select->args, scale_text(scale, bound));
-	select->where =
-		psprintf("%s OPERATOR(pg_catalog.>=) $%d::%s OR %s IS NULL", column, list_length(select->args), type, column);
-	if (scale->type != INT8OID)
-		select->where = psprintf("%s OR %s OPERATOR(pg_catalog.=) '-infinity'::%s", select->where, column,
-								 scale->type == NUMERICOID ? "pg_catalog.float8" : type);
-}
-
-static uint64
-hash_text(FieldText text, uint64 seed)
-{
-	return text.data ? hash_bytes_extended((const unsigned char *) text.data, text.length, seed) : seed;
-}
-
-static uint64
-hash_row(void *arg, int row)
-{
-	const RemoteWatermark *self = arg;
-	uint64 hash = 0;
-	ListCell *cell;
-
-	foreach(cell, self->repeatable)
-		hash = hash_text(self->batch[(Size) row * self->nfields + lfirst_int(cell)], hash + 1);
-	return hash;
-}
-
-/*
- * The watermark sees the value, then a hash for each column that may tell rows apart:
- * those of the table's primary key, or else all.  Of these it uses the ones that are
- * needed.  Returns whether a key is among them.
- */
-static bool
-choose_identity(RemoteWatermark *self, WatermarkSource *source, RemoteSelect *select, Remote *remote, int position)
-{
-	Oid table = select->columns[position].table;
-	List *candidates = primary_key(select, remote);
-	List *key = candidates != NIL ? candidates : key_in_result(select, remote, position);
-	List *changing = candidates != NIL ? NIL : remote_changing_columns(select, remote);
-	ListCell *cell;
-
-	foreach(cell, select->fields)
-		if (text_position_in(column_name(select->offered, lfirst_int(cell)), changing) < 0)
-			self->repeatable = lappend_int(self->repeatable, foreach_current_index(cell));
-	if (candidates == NIL)
-		candidates = list_copy(select->fields);
-	source->columns = CreateTemplateTupleDesc(1 + list_length(candidates));
-	foreach(cell, candidates)
-	{
-		int candidate = lfirst_int(cell);
-		char *column = pstrdup(column_name(select->offered, candidate));
-		bool follows_from_key = key != NIL && select->columns[candidate].table == table;
-		bool needed = list_member_int(key, candidate) || (!follows_from_key && text_position_in(column, changing) < 0);
-
-		if (columns_find(select->offered, column) != candidate)
-			column = remote_select_alias(candidate);
-		TupleDescInitEntry(source->columns, (AttrNumber) (foreach_current_index(cell) + 2), column, INT8OID, -1, 0);
-		if (needed)
-			source->identity = lappend(source->identity, column);
-		self->identity = lappend_int(self->identity, fetch_column(select, candidate));
-	}
-	source->is_key = list_length(key) == 1 && linitial_int(key) == position;
-	return key != NIL;
-}
-
-RemoteWatermark *
-remote_watermark_begin(SluiceNode *node, RemoteSelect *select, Remote *remote)
-{
-	const char *name = watermark_column(node);
-	WatermarkSource source = {.name = source_name(select), .hash_row = hash_row};
-	RemoteWatermark *self;
-	TupleDesc growing;
-	Scale scale;
-	int position;
-	int field;
-
-	if (name == NULL)
-		return NULL;
-	node->current_option = "watermark";
-	position = remote_select_find(select, name);
-	scale = watermark_check_type(node, TupleDescAttr(select->offered, position)->atttypid);
-
-	look_behind_view(select, remote, select->columns[position].table);
-	source.arg = self = palloc0(sizeof(RemoteWatermark));
-	source.keyed = choose_identity(self, &source, select, remote, position);
-	if (source.keyed)
-		source.horizon = horizon_of_remote(&scale);
-	TupleDescInitEntry(source.columns, 1, "watermark: value", scale.column_type, -1, 0);
-	source.table = source_table_read(remote, select->columns[position].table, select->columns[position].number);
-	if (node->saves_state)
-		source.open =
-			remote_pool_open_transactions(node, remote, source.table != NULL && source_table_caches(source.table));
-	field = fetch_column(select, position);
-	self->nfields = list_length(select->fields);
-	self->watermark = watermark_begin(node, &source);
-	push_bound(select, position, &scale, watermark_bound(self->watermark));
-
-	growing = CreateTemplateTupleDesc(1);
-	TupleDescCopyEntry(growing, 1, source.columns, 1);
-	self->converter = remote_converter(growing, select->name, &field, self->nfields);
-	return self;
-}
-
-int
-remote_watermark_filter(RemoteWatermark *self, FieldText *fields, int nrows)
-{
-	Datum *marks = palloc(nrows * sizeof(Datum));
-	bool *unmarked = palloc(nrows * sizeof(bool));
-	SluiceError **errors = palloc0(nrows * sizeof(SluiceError *));
-	Datum *values = palloc((1 + list_length(self->identity)) * sizeof(Datum));
-	bool *nulls = palloc((1 + list_length(self->identity)) * sizeof(bool));
-	bool *admitted = palloc(nrows * sizeof(bool));
-	int kept = 0;
-
-	self->batch = fields;
-	converter_convert(self->converter, fields, nrows, marks, unmarked, errors);
-	for (int row = 0; row < nrows; row++)
-	{
-		const FieldText *record = fields + (Size) row * self->nfields;
-		ListCell *cell;
-
-		if (errors[row] != NULL)
-			ereport(ERROR, errcode(errors[row]->sqlerrcode),
-					errmsg("could not read the watermark: %s", errors[row]->message));
-		values[0] = marks[row];
-		nulls[0] = unmarked[row];
-		foreach(cell, self->identity)
-		{
-			FieldText text = record[lfirst_int(cell)];
-			int column = foreach_current_index(cell) + 1;
-
-			nulls[column] = text.data == NULL;
-			values[column] = UInt64GetDatum(hash_text(text, 0));
-		}
-		admitted[row] = watermark_admits(self->watermark, row, values, nulls);
-	}
-	watermark_end_batch(self->watermark);
-	for (int row = 0; row < nrows; row++)
-		if (admitted[row])
-			memmove(fields + (Size) kept++ * self->nfields, fields + (Size) row * self->nfields,
-					self->nfields * sizeof(FieldText));
-	return kept;
-}
-
-void
-remote_watermark_save(RemoteWatermark *self)
-{
-	watermark_save(self->watermark);
-}

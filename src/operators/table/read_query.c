@@ -1,6 +1,11 @@
 /*
  * read_query.c
- *	  The operator that produces the rows of a SELECT.
+ *	  The operators read_query and read_table, which produce the rows of a local SELECT.
+ *
+ * read_table writes a SELECT and runs that, so privileges, row security, views and partitions behave as in any query.
+ *
+ * With a watermark, the query gains a condition on that column.  The column and the table's primary key are also added
+ * after the node's own columns, and are not emitted.
  */
 #include "postgres.h"
 
@@ -22,19 +27,23 @@
 #include "expr/analyze.h"
 #include "expr/query.h"
 #include "operators/registry.h"
-#include "operators/table/read_query.h"
-#include "operators/watermark/watermark_values.h"
+#include "operators/watermark/watermark.h"
 
-/* MERGED watermark_query.c: The life cycle of a node that reads a local query, with or without a watermark.
- *
- * With one, the query gains a condition on its column, and after the node's own
- * columns that column and the table's primary key, which are not emitted. */
+/* The clauses of the node's query, each already checked. */
+typedef struct SelectClauses
+{
+	const char *select;
+	const char *from;
+	const char *where;	  /* or NULL */
+	const char *order_by; /* or NULL */
+	Oid table;			  /* if that is what "from" names */
+} SelectClauses;
 
 typedef struct WatermarkQuery
 {
-	WatermarkSelect clauses; /* with the added columns */
-	const char *column;		 /* quoted */
-	Scale scale;
+	SelectClauses clauses; /* with the added columns */
+	const char *column;	   /* quoted */
+	WatermarkType info;
 	ColumnOrigin origin;
 	List *repeatable; /* the positions of the columns that are the same whenever their row is read */
 	WatermarkSource source;
@@ -51,8 +60,8 @@ has_watermark(SluiceNode *node)
 }
 
 /* A fragment may end in a comment, so a line ends after each. */
-char *
-watermark_select_sql(const WatermarkSelect *clauses)
+static char *
+select_sql(const SelectClauses *clauses)
 {
 	StringInfoData sql;
 
@@ -65,13 +74,7 @@ watermark_select_sql(const WatermarkSelect *clauses)
 	return sql.data;
 }
 
-static const char *
-both_conditions(const char *where, const char *condition)
-{
-	return where == NULL ? condition : psprintf("(%s\n) AND (%s)", where, condition);
-}
-
-/* The names of its columns, if the user may read them. */
+/* Return the names of the columns of a table's primary key, if the user may read them. */
 static List *
 primary_key(Oid table)
 {
@@ -111,32 +114,19 @@ is_repeatable(Query *query, AttrNumber column)
 	return !contain_mutable_functions((Node *) target->expr) && !contain_window_function((Node *) target->expr);
 }
 
-/* The positions of one of a table's keys in a query's result, if all of it is there.  A change to its other columns then makes no new row. */
+/* Return the positions of one of a table's keys in a query's result, if all of it is there. */
 static List *
 key_in_result(Query *query, int ncolumns, Oid table)
 {
-	ListCell *key;
+	List *numbers = NIL;
 
-	foreach(key, source_table_keys(NULL, table))
+	for (AttrNumber column = 1; column <= ncolumns; column++)
 	{
-		List *positions = NIL;
-		ListCell *cell;
+		ColumnOrigin origin = origin_of_column(query, column);
 
-		foreach(cell, (List *) lfirst(key))
-			for (int column = 0; column < ncolumns; column++)
-			{
-				ColumnOrigin origin = origin_of_column(query, (AttrNumber) (column + 1));
-
-				if (origin.sole && origin.table == table && origin.column == lfirst_int(cell))
-				{
-					positions = lappend_int(positions, column);
-					break;
-				}
-			}
-		if (list_length(positions) == list_length(lfirst(key)))
-			return positions;
+		numbers = lappend_int(numbers, origin.sole && origin.table == table ? origin.column : InvalidAttrNumber);
 	}
-	return NIL;
+	return source_table_key(NULL, table, numbers);
 }
 
 /* Choose the columns that tell rows apart.  Returns whether a key of the watermark's table is among them. */
@@ -210,9 +200,12 @@ source_name(const SluiceNode *node, Oid table, Query *query)
 	return psprintf("%s%s", name, param_calls_values((Node *) query, node->declares_run_id ? NULL : "run_id"));
 }
 
-/* The second time, after the snapshot, it keeps the horizon that was observed before. */
-void
-watermark_query_resolve(SluiceNode *node, const WatermarkSelect *select)
+/*
+ * Extend the node's query for its watermark, if it has one. observe_horizon() may have called this already,
+ * before the snapshot, and then its horizon must be kept.
+ */
+static void
+resolve_watermark(SluiceNode *node, const SelectClauses *select)
 {
 	const char *name = watermark_column(node);
 	WatermarkQuery *self;
@@ -235,24 +228,25 @@ watermark_query_resolve(SluiceNode *node, const WatermarkSelect *select)
 	foreach(cell, key)
 		self->clauses.select = psprintf("%s, %s AS \"key: %d\"", self->clauses.select, quote_identifier(lfirst(cell)),
 										foreach_current_index(cell) + 1);
-	query = query_analyze(watermark_select_sql(&self->clauses));
+	query = query_analyze(select_sql(&self->clauses));
 	source->name = source_name(node, select->table, query);
-	source->columns = query_columns(watermark_select_sql(&self->clauses));
+	source->columns = query_columns(select_sql(&self->clauses));
 	source->column = node->outputs[0].columns->natts;
 	source->hash_row = hash_row;
 	source->arg = self;
 	self->origin = origin_of_column(query, (AttrNumber) (source->column + 1));
 	check_no_foreign_table(node, query, self->origin);
 
-	self->scale = watermark_check_type(node, TupleDescAttr(source->columns, source->column)->atttypid);
+	self->info = watermark_check_type(node, TupleDescAttr(source->columns, source->column)->atttypid);
 	source->keyed = choose_identity(self, query, key != NIL);
-	source->horizon = horizon_find(&self->scale, self->origin, source->keyed);
-	source->serial = self->scale.type == INT8OID && list_length(key) == 1 && strcmp(linitial(key), name) == 0;
+	source->horizon = horizon_find(&self->info, self->origin, source->keyed);
+	source->serial = self->info.type == INT8OID && list_length(key) == 1 && strcmp(linitial(key), name) == 0;
 	node->state = self;
 }
 
-void
-watermark_query_lock(SluiceNode *node, void (*resolve)(SluiceNode *node))
+/* Look at the other sessions before the phase takes its snapshot. "resolve" is the node's own callback. */
+static void
+observe_horizon(SluiceNode *node, void (*resolve)(SluiceNode *node))
 {
 	WatermarkQuery *self;
 
@@ -266,8 +260,9 @@ watermark_query_lock(SluiceNode *node, void (*resolve)(SluiceNode *node))
 	PopActiveSnapshot();
 }
 
-void
-watermark_query_begin(SluiceNode *node, const char *sql, const char *source_name)
+/* Start the query. "sql" is what to run if the node has no watermark. */
+static void
+begin_query(SluiceNode *node, const char *sql, const char *source_name)
 {
 	WatermarkQuery *self = node->state;
 	ParamListInfo params;
@@ -290,20 +285,20 @@ watermark_query_begin(SluiceNode *node, const char *sql, const char *source_name
 		const char *condition = psprintf("%s OPERATOR(pg_catalog.>=) $1", self->column);
 
 		params->params[0] =
-			(ParamExternData){.value = bound.value, .pflags = PARAM_FLAG_CONST, .ptype = self->scale.type};
+			(ParamExternData){.value = bound.value, .pflags = PARAM_FLAG_CONST, .ptype = self->info.type};
 		if (!self->source.serial)
 			condition = psprintf("%s OR %s IS NULL", condition, self->column);
-		if (self->scale.type != INT8OID)
+		if (self->info.type != INT8OID)
 			condition = psprintf("%s OR %s OPERATOR(pg_catalog.=) '-infinity'::%s", condition, self->column,
-								 format_type_be(self->scale.type));
-		self->clauses.where = both_conditions(self->clauses.where, condition);
+								 format_type_be(self->info.type));
+		self->clauses.where =
+			self->clauses.where ? psprintf("(%s\n) AND (%s)", self->clauses.where, condition) : condition;
 	}
-	self->reader =
-		query_open_with(node, watermark_select_sql(&self->clauses), params, self->source.columns, source_name);
+	self->reader = query_open_with(node, select_sql(&self->clauses), params, self->source.columns, source_name);
 }
 
-SluiceProgress
-watermark_query_produce(SluiceNode *node)
+static SluiceProgress
+produce_rows(SluiceNode *node)
 {
 	WatermarkQuery *self = node->state;
 	const SluiceBatch *batch;
@@ -323,16 +318,14 @@ watermark_query_produce(SluiceNode *node)
 	return SLUICE_END_OF_DATA;
 }
 
-void
-watermark_query_end(SluiceNode *node, SluiceOutcome outcome)
+static void
+end_query(SluiceNode *node, SluiceOutcome outcome)
 {
 	if (!has_watermark(node))
 		query_end(node, outcome);
 	else
 		query_close(((WatermarkQuery *) node->state)->reader, outcome);
 }
-
-/* MERGED read_query.c */
 
 static const SluiceOption read_query_options[] = {
 	{.name = "query", .type = SLUICE_OPTION_SQL, .description = "one SELECT", .required = true},
@@ -347,20 +340,19 @@ read_query_resolve(SluiceNode *node)
 
 	node->current_option = "query";
 	node->outputs[0].columns = query_columns(sql);
-	watermark_query_resolve(node,
-							&(WatermarkSelect){.select = "*", .from = psprintf("%s AS query", query_as_subquery(sql))});
+	resolve_watermark(node, &(SelectClauses){.select = "*", .from = psprintf("%s AS query", query_as_subquery(sql))});
 }
 
 static void
 read_query_lock(SluiceNode *node)
 {
-	watermark_query_lock(node, read_query_resolve);
+	observe_horizon(node, read_query_resolve);
 }
 
 static void
 read_query_begin(SluiceNode *node, SluiceMode mode)
 {
-	watermark_query_begin(node, sluice_option(node, "query")->text, node->name);
+	begin_query(node, sluice_option(node, "query")->text, node->name);
 }
 
 const SluiceOperator read_query_operator = {
@@ -372,15 +364,9 @@ const SluiceOperator read_query_operator = {
 	.lock = read_query_lock,
 	.resolve = read_query_resolve,
 	.begin = read_query_begin,
-	.produce = watermark_query_produce,
-	.end = watermark_query_end,
+	.produce = produce_rows,
+	.end = end_query,
 };
-
-/* MERGED read_table.c: The operator that produces the rows of a table or view.
- *
- * It writes a SELECT and runs that, so privileges, row security, views and
- * partitions behave as in any query.  Each option is first parsed alone, which
- * proves that it cannot reach beyond its clause. */
 
 static const SluiceOption read_table_options[] = {
 	{.name = "table", .type = SLUICE_OPTION_TABLE, .description = "the table or view to read", .required = true},
@@ -394,12 +380,12 @@ static const SluiceOption read_table_options[] = {
 	{NULL},
 };
 
-static WatermarkSelect
+static SelectClauses
 clauses_of(SluiceNode *node)
 {
 	const RangeVar *table = sluice_option(node, "table")->table;
 
-	return (WatermarkSelect){
+	return (SelectClauses){
 		.select = sluice_option(node, "select")->text,
 		.from = quote_qualified_identifier(table->schemaname, table->relname),
 		.where = sluice_option(node, "where")->text,
@@ -407,48 +393,51 @@ clauses_of(SluiceNode *node)
 	};
 }
 
-/* The query grows by one clause at a time, so that an error names its option. */
+/*
+ * Each option is first parsed alone, which proves that it cannot reach beyond its clause. The query grows by one
+ * clause at a time, so that an error names its option.
+ */
 static void
 read_table_resolve(SluiceNode *node)
 {
-	WatermarkSelect all = clauses_of(node);
-	WatermarkSelect checked = {.select = all.select, .from = all.from};
+	SelectClauses all = clauses_of(node);
+	SelectClauses checked = {.select = all.select, .from = all.from};
 
 	node->current_option = "table";
 	all.table = RangeVarGetRelid(sluice_option(node, "table")->table, AccessShareLock, false);
 
 	node->current_option = "select";
 	fragment_parse_select(all.select);
-	node->outputs[0].columns = query_columns(watermark_select_sql(&checked));
+	node->outputs[0].columns = query_columns(select_sql(&checked));
 
 	if (all.where != NULL)
 	{
 		node->current_option = "where";
 		fragment_parse_expression(all.where);
 		checked.where = all.where;
-		query_columns(watermark_select_sql(&checked));
+		query_columns(select_sql(&checked));
 	}
 	if (all.order_by != NULL)
 	{
 		node->current_option = "order_by";
 		fragment_parse_order_by(all.order_by);
-		query_columns(watermark_select_sql(&all));
+		query_columns(select_sql(&all));
 	}
-	watermark_query_resolve(node, &all);
+	resolve_watermark(node, &all);
 }
 
 static void
 read_table_lock(SluiceNode *node)
 {
-	watermark_query_lock(node, read_table_resolve);
+	observe_horizon(node, read_table_resolve);
 }
 
 static void
 read_table_begin(SluiceNode *node, SluiceMode mode)
 {
-	WatermarkSelect clauses = clauses_of(node);
+	SelectClauses clauses = clauses_of(node);
 
-	watermark_query_begin(node, watermark_select_sql(&clauses), clauses.from);
+	begin_query(node, select_sql(&clauses), clauses.from);
 }
 
 const SluiceOperator read_table_operator = {
@@ -460,6 +449,6 @@ const SluiceOperator read_table_operator = {
 	.lock = read_table_lock,
 	.resolve = read_table_resolve,
 	.begin = read_table_begin,
-	.produce = watermark_query_produce,
-	.end = watermark_query_end,
+	.produce = produce_rows,
+	.end = end_query,
 };

@@ -2,15 +2,8 @@
  * watermark.c
  *	  Tell the rows of a source that are new from those that earlier runs took.
  *
- * A run saves a floor, below which no row can still appear: the highest value
- * that it read, or the horizon if that is lower.  It also saves which rows it
- * has seen at or above the floor, or with no place on the scale.  The next run
- * reads from the floor, and passes over those.  With a lookback no row is passed
- * over, so none is remembered.
- *
- * The horizon is the lowest value that a row which is yet to commit may have.
- * watermark_horizon.c derives one from a sequence or the clock, and
- * watermark_pending.c one from the open transactions; the lower counts.
+ * This file keeps the state between runs: the floor, and the rows that have been delivered from there up.  It knows
+ * nothing of where the rows come from.  See the README.
  */
 #include "postgres.h"
 
@@ -21,8 +14,7 @@
 #include "compat.h"
 #include "core/columns.h"
 #include "core/document.h"
-#include "operators/watermark/watermark.h"
-#include "operators/watermark/watermark_values.h"
+#include "operators/watermark/watermark_internal.h"
 
 /* A row with the highest value, by which watermark_restart.c recognizes the table. */
 typedef struct TopRow
@@ -36,16 +28,16 @@ struct Watermark
 {
 	SluiceNode *node;
 	WatermarkSource source;
-	Scale scale;
+	WatermarkType info;
 	bool looks_back;
 	List *identity; /* positions of columns */
 
 	/* What the previous run left. */
 	Mark floor;
-	Seen *delivered;
+	RowSet *delivered;
 	List *delivered_identity; /* by which it told rows apart */
-	bool has_forgotten;
-	Forgotten forgotten; /* its rows are counted down as they are read again */
+	bool has_counted;
+	CountedRows counted; /* its rows are counted down as they are read again */
 	TopRow old_top;
 	Jsonb *old_table;
 
@@ -62,10 +54,11 @@ struct Watermark
 	bool old_top_found;
 	int64 unknown_rows;		/* admitted, although they lie among those that the last run remembered */
 	int64 unknown_top_rows; /* of those, the ones with its highest value */
-	Seen *ties;				/* the rows at the highest value, while that is below the horizon */
-	Seen *unsettled;		/* those from the horizon up, and those with no place */
+	RowSet *ties;			/* the rows at the highest value, while that is below the horizon */
+	RowSet *unsettled;		/* those from the horizon up, and those with no finite value */
 };
 
+/* Check the options, and return the name that "watermark" gives, or NULL. */
 const char *
 watermark_column(SluiceNode *node)
 {
@@ -79,19 +72,20 @@ watermark_column(SluiceNode *node)
 	return column;
 }
 
-Scale
+/* Check that a column of this type can be a watermark, with the node's lookback. */
+WatermarkType
 watermark_check_type(SluiceNode *node, Oid type)
 {
 	const char *lookback = sluice_option(node, "lookback")->text;
-	Scale scale;
+	WatermarkType info;
 
 	node->current_option = "watermark";
-	scale = scale_of(type);
+	info = watermark_type_of(type);
 	node->current_option = "lookback";
 	if (lookback != NULL)
-		scale_parse_margin(&scale, lookback);
+		parse_lookback(&info, lookback);
 	node->current_option = NULL;
-	return scale;
+	return info;
 }
 
 static void
@@ -106,18 +100,18 @@ static char *
 describe_column(const Watermark *watermark)
 {
 	return psprintf("%s %s", quote_identifier(sluice_option(watermark->node, "watermark")->text),
-					format_type_be(watermark->scale.type));
+					format_type_be(watermark->info.type));
 }
 
-/* "sign" may be NULL. */
+/* Raise an error if "detail", the sign of a restart, is not NULL. */
 static void
-refuse_restart(const Watermark *watermark, const char *sign)
+refuse_restart(const Watermark *watermark, const char *detail)
 {
-	if (sign != NULL)
+	if (detail != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("watermark column \"%s\" has started again from a lower value",
 					   sluice_option(watermark->node, "watermark")->text),
-				errdetail_internal("%s", sign), errhint("Run the graph with mode => 'full'."));
+				errdetail_internal("%s", detail), errhint("Run the graph with mode => 'full'."));
 }
 
 static int64
@@ -128,7 +122,7 @@ load_integer(Jsonb *object, const char *key)
 	return field ? pg_strtoint64(doc_text(field)) : 0;
 }
 
-/* As a string, because a client's JSON parser may round a number of 64 bits. */
+/* Save an integer as a string, because a client's JSON parser may round a number of 64 bits. */
 static Jsonb *
 save_integer(Jsonb *object, const char *key, int64 value)
 {
@@ -152,14 +146,17 @@ positions_of(const Watermark *watermark, List *names)
 	return positions;
 }
 
-/* Rows go on being told apart as they were, though the source may gain columns; unless fewer of those will do. */
+/*
+ * Load the rows that the last run remembered. They go on being told apart by the same columns, although the
+ * source may have gained some, unless a subset of those columns will now do.
+ */
 static void
 load_rows(Watermark *watermark, Jsonb *state)
 {
 	WatermarkSource *source = &watermark->source;
 	Jsonb *identity = doc_field(state, "identity");
 	Jsonb *seen = doc_field(state, "seen");
-	Jsonb *forgotten = doc_field(state, "forgotten");
+	Jsonb *counted = doc_field(state, "forgotten");
 	List *names = NIL;
 	ListCell *cell;
 
@@ -175,9 +172,9 @@ load_rows(Watermark *watermark, Jsonb *state)
 		source->identity = names;
 		source->keyed = false;
 	}
-	watermark->delivered = seen_load(source->serial, doc_text(seen));
-	watermark->forgotten = (Forgotten){load_integer(forgotten, "cut"), load_integer(forgotten, "rows")};
-	watermark->has_forgotten = forgotten != NULL;
+	watermark->delivered = row_set_load(source->serial, doc_text(seen));
+	watermark->counted = (CountedRows){load_integer(counted, "cut"), load_integer(counted, "rows")};
+	watermark->has_counted = counted != NULL;
 }
 
 static void
@@ -188,34 +185,43 @@ load_state(Watermark *watermark, Jsonb *state)
 
 	if (strcmp(column, describe_column(watermark)) != 0)
 		refuse_state(psprintf("Its column was %s, and is now %s.", column, describe_column(watermark)));
-	watermark->floor = scale_load(&watermark->scale, state, "floor");
+	watermark->floor = mark_load(&watermark->info, state, "floor");
 	watermark->horizon_memory = doc_field(state, "horizon");
 	watermark->pending = doc_field(state, "pending");
 	watermark->old_top =
-		(TopRow){scale_load(&watermark->scale, top, "value"), load_integer(top, "hash"), load_integer(top, "rows")};
+		(TopRow){mark_load(&watermark->info, top, "value"), load_integer(top, "hash"), load_integer(top, "rows")};
 	watermark->old_table = doc_field(state, "table");
 	if (!watermark->looks_back)
 		load_rows(watermark, state);
 }
 
+/* Fail if the column's sequence stands lower than it did. */
 static void
 check_sequence(const Watermark *watermark)
 {
-	const Scale *scale = &watermark->scale;
+	const WatermarkType *info = &watermark->info;
 	Mark reached = watermark->looks_back || !watermark->old_top.value.set ? watermark->bound : watermark->old_top.value;
 	Jsonb *saved = watermark->old_table;
 
 	/* With no facts about the table, the horizon still tells where its sequence once stood. */
 	if (saved == NULL && watermark->source.horizon != NULL && horizon_suffices(watermark->source.horizon))
-		saved = scale_save(scale, NULL, "position", watermark->floor);
+		saved = mark_save(info, NULL, "position", watermark->floor);
 	if (saved != NULL && watermark->source.table != NULL)
-		refuse_restart(watermark, restart_of_sequence(watermark->source.table, saved, scale, reached));
+		refuse_restart(watermark, restart_of_sequence(watermark->source.table, saved, info, reached));
 }
 
+/* Might a transaction that the snapshot does not see commit a row below the highest that it does see? */
+static bool
+others_may_commit(const OpenTransactions *open)
+{
+	return open != NULL && (open->running != NIL || open->prepared != NIL || !open->none_ended);
+}
+
+/* Take the lower of the two horizons that watermark_horizon.c offers, but none below the floor. */
 static void
 find_horizon(Watermark *watermark)
 {
-	const Scale *scale = &watermark->scale;
+	const WatermarkType *info = &watermark->info;
 	const WatermarkSource *source = &watermark->source;
 
 	if (source->horizon != NULL)
@@ -223,39 +229,40 @@ find_horizon(Watermark *watermark)
 		watermark->horizon = watermark->ceiling = horizon_settle(source->horizon, &watermark->horizon_memory);
 		watermark->has_horizon = true;
 	}
-	if (source->open != NULL && !pending_is_quiet(source->open))
+	if (others_may_commit(source->open))
 	{
-		Mark settled = pending_settle(scale, source->open, &watermark->pending);
+		Mark settled = pending_settle(info, source->open, &watermark->pending);
 
-		watermark->horizon = watermark->has_horizon ? scale_lower(scale, watermark->horizon, settled) : settled;
+		watermark->horizon = watermark->has_horizon ? mark_lower(info, watermark->horizon, settled) : settled;
 		watermark->has_horizon = true;
 	}
-	watermark->horizon = scale_higher(scale, watermark->horizon, watermark->floor);
+	watermark->horizon = mark_higher(info, watermark->horizon, watermark->floor);
 }
 
+/* Load the state of this source. Call it with the snapshot in which the rows will be read. */
 Watermark *
 watermark_begin(SluiceNode *node, const WatermarkSource *source)
 {
 	Watermark *watermark = palloc0(sizeof(Watermark));
-	const Scale *scale = &watermark->scale;
+	const WatermarkType *info = &watermark->info;
 	const char *lookback = sluice_option(node, "lookback")->text;
 	Jsonb *states = sluice_get_state(node);
 	Jsonb *state = states ? doc_field(states, source->name) : NULL;
 
 	watermark->node = node;
 	watermark->source = *source;
-	watermark->scale = scale_of(TupleDescAttr(source->columns, source->column)->atttypid);
+	watermark->info = watermark_type_of(TupleDescAttr(source->columns, source->column)->atttypid);
 	watermark->looks_back = lookback != NULL;
 	watermark->top_position = -1;
 	if (state != NULL)
 		load_state(watermark, state);
 	watermark->identity = positions_of(watermark, watermark->source.identity);
 	watermark->bound =
-		lookback ? scale_subtract(scale, watermark->floor, scale_parse_margin(scale, lookback)) : watermark->floor;
+		lookback ? mark_subtract(info, watermark->floor, parse_lookback(info, lookback)) : watermark->floor;
 	check_sequence(watermark);
 	find_horizon(watermark);
-	watermark->ties = seen_create(watermark->source.serial);
-	watermark->unsettled = seen_create(watermark->source.serial);
+	watermark->ties = row_set_create(watermark->source.serial);
+	watermark->unsettled = row_set_create(watermark->source.serial);
 	return watermark;
 }
 
@@ -272,6 +279,7 @@ hash_column(const Watermark *watermark, int column, const Datum *values, const b
 						  seed);
 }
 
+/* Return the number by which a row is remembered. These are stored, so the hash must never change. */
 static int64
 row_key(const Watermark *watermark, List *identity, Mark mark, const Datum *values, const bool *nulls)
 {
@@ -280,8 +288,8 @@ row_key(const Watermark *watermark, List *identity, Mark mark, const Datum *valu
 
 	if (watermark->source.serial)
 		return DatumGetInt64(mark.value);
-	if (mark.set && watermark->scale.type != NUMERICOID)
-		hash = watermark->scale.type == DATEOID ? DatumGetInt32(mark.value) : DatumGetInt64(mark.value);
+	if (mark.set && watermark->info.type != NUMERICOID)
+		hash = watermark->info.type == DATEOID ? DatumGetInt32(mark.value) : DatumGetInt64(mark.value);
 	else
 		hash = hash_column(watermark, watermark->source.column, values, nulls, 0);
 	hash = hash_bytes_extended((unsigned char *) &hash, sizeof(hash), 0);
@@ -290,10 +298,11 @@ row_key(const Watermark *watermark, List *identity, Mark mark, const Datum *valu
 	return (int64) hash;
 }
 
+/* Might a row with this value still commit? */
 static bool
 is_unsettled(const Watermark *watermark, Mark mark)
 {
-	return watermark->has_horizon && scale_compare(&watermark->scale, mark, watermark->horizon) >= 0;
+	return watermark->has_horizon && mark_compare(&watermark->info, mark, watermark->horizon) >= 0;
 }
 
 static void
@@ -301,11 +310,11 @@ raise_top(Watermark *watermark, Mark mark, int row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(watermark->node->context);
 
-	if (watermark->top.value.set && watermark->scale.type == NUMERICOID)
+	if (watermark->top.value.set && watermark->info.type == NUMERICOID)
 		pfree(DatumGetPointer(watermark->top.value.value));
-	watermark->top = (TopRow){.value = scale_copy(&watermark->scale, mark)};
+	watermark->top = (TopRow){.value = mark_copy(&watermark->info, mark)};
 	watermark->top_position = row;
-	seen_clear(watermark->ties);
+	row_set_clear(watermark->ties);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -321,12 +330,12 @@ was_delivered(Watermark *watermark, Mark mark, int64 key, const Datum *values, c
 {
 	if (watermark->delivered == NULL)
 		return false;
-	if (watermark->has_forgotten && mark.set && scale_rank(&watermark->scale, mark) < watermark->forgotten.cut)
+	if (watermark->has_counted && mark.set && mark_rank(&watermark->info, mark) < watermark->counted.cut)
 	{
-		if (--watermark->forgotten.rows < 0)
+		if (--watermark->counted.rows < 0)
 			ereport(
 				ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a row has arrived among more than the %d rows that a watermark can remember", SEEN_LIMIT),
+				errmsg("a row has arrived among more than the %d rows that a watermark can remember", ROW_SET_LIMIT),
 				errdetail("The last run could only count the lowest of its rows, and there are now more of them."),
 				errhint(
 					"Run the graph with mode => 'full'. To prevent this, end long transactions, choose a column with fewer ties, or give \"lookback\"."));
@@ -334,23 +343,24 @@ was_delivered(Watermark *watermark, Mark mark, int64 key, const Datum *values, c
 	}
 	if (!equal(watermark->identity, watermark->delivered_identity))
 		key = row_key(watermark, watermark->delivered_identity, mark, values, nulls);
-	return seen_take(watermark->delivered, key);
+	return row_set_take(watermark->delivered, key);
 }
 
+/* Return whether a row is to be delivered. "row" is its position in the batch, for hash_row(). */
 bool
 watermark_admits(Watermark *watermark, int row, const Datum *values, const bool *nulls)
 {
-	const Scale *scale = &watermark->scale;
+	const WatermarkType *info = &watermark->info;
 	int column = watermark->source.column;
-	Mark mark = scale_place(scale, values[column], nulls[column]);
-	int order = scale_compare(scale, mark, watermark->top.value);
+	Mark mark = mark_from_datum(info, values[column], nulls[column]);
+	int order = mark_compare(info, mark, watermark->top.value);
 	int64 key;
 
 	if (order > 0)
 		raise_top(watermark, mark, row);
 	if (order >= 0)
 		watermark->top.rows++;
-	if (mark.set && scale_compare(scale, mark, watermark->old_top.value) == 0)
+	if (mark.set && mark_compare(info, mark, watermark->old_top.value) == 0)
 	{
 		watermark->old_top_rows++;
 		watermark->old_top_found = watermark->old_top_found || hash_row(watermark, row) == watermark->old_top.hash;
@@ -360,19 +370,22 @@ watermark_admits(Watermark *watermark, int row, const Datum *values, const bool 
 
 	key = row_key(watermark, watermark->identity, mark, values, nulls);
 	if (!mark.set || is_unsettled(watermark, mark))
-		seen_add(watermark->unsettled, key, mark.set ? scale_rank(scale, mark) : SEEN_UNRANKED);
+		row_set_add(watermark->unsettled, key, mark.set ? mark_rank(info, mark) : ROW_SET_UNRANKED);
 	else if (order >= 0)
-		seen_add(watermark->ties, key, SEEN_UNRANKED);
+		row_set_add(watermark->ties, key, ROW_SET_UNRANKED);
 	if (was_delivered(watermark, mark, key, values, nulls))
 		return false;
-	if (!mark.set || scale_compare(scale, mark, watermark->old_top.value) <= 0)
+	if (!mark.set || mark_compare(info, mark, watermark->old_top.value) <= 0)
 		watermark->unknown_rows++;
-	if (mark.set && scale_compare(scale, mark, watermark->old_top.value) == 0)
+	if (mark.set && mark_compare(info, mark, watermark->old_top.value) == 0)
 		watermark->unknown_top_rows++;
 	return true;
 }
 
-/* In an ascending source every row is the highest for a moment, so only the last of a batch is hashed. */
+/*
+ * Call this while hash_row() can still reach the batch. In an ascending source every row is the highest for a
+ * moment, so only the last such row of a batch is hashed.
+ */
 void
 watermark_end_batch(Watermark *watermark)
 {
@@ -402,7 +415,7 @@ check_updates(const Watermark *watermark, const RestartEvidence *evidence)
 	const WatermarkSource *source = &watermark->source;
 
 	if (source->serial || !watermark->node->feeds_append || watermark->unknown_rows == 0 ||
-		watermark->delivered == NULL || !seen_has_untaken(watermark->delivered))
+		watermark->delivered == NULL || !row_set_has_untaken(watermark->delivered))
 		return;
 	if (source->is_key && watermark->unknown_top_rows > Max(0, watermark->old_top_rows - watermark->old_top.rows))
 		refuse_changed_row("The query gives other values for the highest row of the last run.",
@@ -414,11 +427,12 @@ check_updates(const Watermark *watermark, const RestartEvidence *evidence)
 						   "give the source a primary key");
 }
 
+/* Fail if the rows that were read show a restart of the column, or an update that would be appended twice. */
 static void
 check_rows(const Watermark *watermark)
 {
 	RestartEvidence evidence = {
-		.scale = &watermark->scale,
+		.info = &watermark->info,
 		.bound = watermark->bound,
 		.looks_back = watermark->looks_back,
 		.top = watermark->old_top.value,
@@ -426,9 +440,9 @@ check_rows(const Watermark *watermark)
 	};
 
 	if (watermark->old_top_found)
-		evidence.fate = watermark->old_top_rows > watermark->old_top.rows ? TOP_ROW_JOINED : TOP_ROW_KEPT;
+		evidence.top_status = watermark->old_top_rows > watermark->old_top.rows ? TOP_ROW_TIED : TOP_ROW_KEPT;
 	else
-		evidence.fate = watermark->old_top_rows > 0 ? TOP_ROW_REPLACED : TOP_ROW_GONE;
+		evidence.top_status = watermark->old_top_rows > 0 ? TOP_ROW_REPLACED : TOP_ROW_GONE;
 	if (watermark->source.table != NULL && watermark->old_table != NULL)
 		refuse_restart(watermark, restart_of_rows(watermark->source.table, watermark->old_table, &evidence));
 	check_updates(watermark, &evidence);
@@ -438,15 +452,15 @@ check_rows(const Watermark *watermark)
 static Jsonb *
 save_table(const Watermark *watermark, Jsonb *state)
 {
-	const Scale *scale = &watermark->scale;
-	const TopRow *top = scale_compare(scale, watermark->top.value, watermark->old_top.value) >= 0 ? &watermark->top
-																								  : &watermark->old_top;
+	const WatermarkType *info = &watermark->info;
+	const TopRow *top =
+		mark_compare(info, watermark->top.value, watermark->old_top.value) >= 0 ? &watermark->top : &watermark->old_top;
 
 	if (watermark->source.table == NULL)
 		return state;
 	if (top->value.set)
 		state = doc_with(state, "top",
-						 save_integer(save_integer(scale_save(scale, NULL, "value", top->value), "hash", top->hash),
+						 save_integer(save_integer(mark_save(info, NULL, "value", top->value), "hash", top->hash),
 									  "rows", top->rows));
 	return doc_with(state, "table",
 					source_table_save(watermark->source.table, watermark->old_table, watermark->top.value.set));
@@ -457,22 +471,22 @@ save_rows(Watermark *watermark, Jsonb *state)
 {
 	List *names = NIL;
 	const char *seen;
-	Forgotten forgotten;
+	CountedRows counted;
 	ListCell *cell;
 
-	seen_add_all(watermark->unsettled, watermark->ties);
-	seen = seen_save(watermark->unsettled);
+	row_set_add_all(watermark->unsettled, watermark->ties);
+	seen = row_set_save(watermark->unsettled);
 	if (seen == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			errmsg("a watermark cannot remember more than %d rows", SEEN_LIMIT),
+			errmsg("a watermark cannot remember more than %d rows", ROW_SET_LIMIT),
 			errdetail("It remembers the rows that have the highest value or none."),
 			errhint("Choose a column with fewer ties, or give \"lookback\" and write with \"upsert\" or \"skip\"."));
 	state = doc_with(state, "seen", doc_string(seen));
-	forgotten = seen_forgotten(watermark->unsettled);
-	if (forgotten.rows > 0)
-		state = doc_with(state, "forgotten",
-						 save_integer(save_integer(NULL, "cut", forgotten.cut), "rows", forgotten.rows));
+	counted = row_set_counted(watermark->unsettled);
+	if (counted.rows > 0)
+		state =
+			doc_with(state, "forgotten", save_integer(save_integer(NULL, "cut", counted.cut), "rows", counted.rows));
 	if (watermark->source.serial)
 		return state;
 	foreach(cell, watermark->source.identity)
@@ -480,13 +494,14 @@ save_rows(Watermark *watermark, Jsonb *state)
 	return doc_with(state, "identity", doc_array(names));
 }
 
+/* Call this after the last row. It raises an error if the column turns out to have started again. */
 void
 watermark_save(Watermark *watermark)
 {
 	SluiceNode *node = watermark->node;
 	const WatermarkSource *source = &watermark->source;
-	const Scale *scale = &watermark->scale;
-	Mark highest = scale_higher(scale, watermark->top.value, watermark->old_top.value);
+	const WatermarkType *info = &watermark->info;
+	Mark highest = mark_higher(info, watermark->top.value, watermark->old_top.value);
 	Mark floor = highest;
 	Jsonb *state;
 
@@ -496,22 +511,22 @@ watermark_save(Watermark *watermark)
 
 	/* Below the horizon of a default no more ties can come, so too many need not be remembered. */
 	if (is_unsettled(watermark, highest) ||
-		(source->horizon != NULL && horizon_is_default(source->horizon) && seen_overflowed(watermark->ties)))
+		(source->horizon != NULL && horizon_is_default(source->horizon) && row_set_overflowed(watermark->ties)))
 	{
 		floor = watermark->horizon;
-		seen_clear(watermark->ties);
+		row_set_clear(watermark->ties);
 	}
 
 	state = doc_with(NULL, "column", doc_string(describe_column(watermark)));
-	state = scale_save(scale, state, "floor", scale_higher(scale, floor, watermark->floor));
+	state = mark_save(info, state, "floor", mark_higher(info, floor, watermark->floor));
 	if (watermark->horizon_memory != NULL)
 		state = doc_with(state, "horizon", watermark->horizon_memory);
 
 	/* A transaction that is open now may be in a zone whose clock is behind the highest value. */
-	if (source->open != NULL && !pending_is_quiet(source->open))
+	if (others_may_commit(source->open))
 		state = doc_with(state, "pending",
-						 pending_add(scale, source->open, watermark->pending,
-									 source->horizon ? scale_lower(scale, highest, watermark->ceiling) : highest));
+						 pending_add(info, source->open, watermark->pending,
+									 source->horizon ? mark_lower(info, highest, watermark->ceiling) : highest));
 	state = save_table(watermark, state);
 	if (!watermark->looks_back)
 		state = save_rows(watermark, state);

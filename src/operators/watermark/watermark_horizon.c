@@ -1,14 +1,14 @@
 /*
  * watermark_horizon.c
- *	  How low a value a sequence or the clock may have given to a row that is yet to commit.
+ *	  Find the lowest value that a row which is yet to commit may have.
  *
- * For the clock, that is the default's value at the start of the oldest open
- * transaction, whether or not that has written.  For a sequence, it is a value
- * at which the sequence once stood, provided that all who had drawn from it by
- * then have ended.
+ * For a column that the clock fills, that is the default's value at the start of the oldest open transaction, whether or
+ * not that has written.  A date or timestamp column with no such default is taken to be set to now() by other means.  For
+ * a sequence, it is a value that the sequence once had, provided that all who had drawn from it by then have ended.
  *
- * A date or timestamp column with no such default is taken to be set to now(), by
- * a trigger or by the application.  If it is not, watermark_pending.c still covers it.
+ * A second method assumes only that the column grows.  A transaction that begins after a snapshot then gives no row a
+ * lower value than the highest in that snapshot.  So each run saves its highest value as "pending", with the transactions
+ * that were open, and a later run that finds them all ended may move the floor up to that value.
  */
 #include "postgres.h"
 
@@ -33,13 +33,12 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "catalog/activity.h"
 #include "core/document.h"
 #include "core/identity.h"
 #include "core/text.h"
-#include "operators/watermark/watermark_horizon.h"
+#include "operators/watermark/watermark_internal.h"
 
-/* MERGED watermark_origin.c: Follow a result column of a local query to the table column that it comes from. */
+/* ------------------------------------------------------- a column's origin */
 
 /* The query that a range table entry stands for, if it is a subquery or a WITH query of this level. */
 static Query *
@@ -59,6 +58,7 @@ query_of_entry(const Query *query, const RangeTblEntry *entry)
 	return NULL;
 }
 
+/* Follow a result column to its table. The query must have been rewritten, so that views have become subqueries. */
 ColumnOrigin
 origin_of_column(Query *query, AttrNumber column)
 {
@@ -82,20 +82,20 @@ origin_of_column(Query *query, AttrNumber column)
 	return origin;
 }
 
-/* MERGED watermark_horizon.c */
+/* ---------------------------------------------------- sequences and clocks */
 
 /* A session reads the clock a moment before it shows that it has begun. */
 #define CLOCK_MARGIN USECS_PER_SEC
 
 /* How long a sequence's users get to finish, which saves remembering rows. */
-#define PATIENCE_MS 100
+#define SEQUENCE_WAIT_MS 100
 
 /* No inhabited place has an earlier local time. */
 #define WESTERNMOST_ZONE "<-12>+12"
 
 struct Horizon
 {
-	Scale scale;
+	WatermarkType info;
 	Oid sequence;
 	bool cached;
 	Node *clock; /* without a sequence: the default, or else now() */
@@ -104,7 +104,7 @@ struct Horizon
 
 	Mark reached;		/* by the sequence or the clock */
 	TimestampTz when;	/* just after that */
-	bool quiet;			/* no lower value can still commit */
+	bool final;			/* no lower value can still commit */
 	TimestampTz oldest; /* if not: the start of the oldest that may hold one */
 };
 
@@ -155,13 +155,14 @@ reads_clock(Node *node)
 	return false;
 }
 
+/* Replace each reading of the clock in an expression by the given time. */
 static Node *
-stop_clock(Node *node, void *time)
+substitute_time(Node *node, void *time)
 {
 	if (node == NULL)
 		return NULL;
 	if (!reads_clock(node))
-		return expression_tree_mutator(node, stop_clock, time);
+		return expression_tree_mutator(node, substitute_time, time);
 	return coerce_to_target_type(NULL,
 								 (Node *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
 													TimestampTzGetDatum(*(TimestampTz *) time), false, FLOAT8PASSBYVAL),
@@ -170,14 +171,14 @@ stop_clock(Node *node, void *time)
 }
 
 static Horizon *
-sequence_horizon(const Scale *scale, Oid sequence)
+sequence_horizon(const WatermarkType *info, Oid sequence)
 {
 	HeapTuple tuple = SearchSysCache1(SEQRELID, ObjectIdGetDatum(sequence));
 	Horizon *horizon = palloc(sizeof(Horizon));
 
 	if (!HeapTupleIsValid(tuple))
 		return NULL;
-	*horizon = (Horizon){.scale = *scale,
+	*horizon = (Horizon){.info = *info,
 						 .sequence = sequence,
 						 .cached = ((Form_pg_sequence) GETSTRUCT(tuple))->seqcache > 1,
 						 .is_default = true};
@@ -186,55 +187,65 @@ sequence_horizon(const Scale *scale, Oid sequence)
 }
 
 static bool
-is_clock_default(const Scale *scale, Node *expression)
+is_clock_default(const WatermarkType *info, Node *expression)
 {
 	TimestampTz any_time = 0;
-	Node *stopped = stop_clock(expression, &any_time);
+	Node *stopped = substitute_time(expression, &any_time);
 
 	return !equal(stopped, expression) && !contain_volatile_functions(stopped) &&
-		   scale_of(exprType(expression)).column_type == scale->column_type;
+		   watermark_type_of(exprType(expression)).column_type == info->column_type;
 }
 
 /* "expression" is the column's default, or NULL for now(). */
 static Horizon *
-clock_horizon(const Scale *scale, Node *expression, bool any_zone)
+clock_horizon(const WatermarkType *info, Node *expression, bool any_zone)
 {
 	Horizon *horizon = palloc(sizeof(Horizon));
 
-	*horizon = (Horizon){.scale = *scale, .clock = expression, .is_default = expression != NULL, .any_zone = any_zone};
+	*horizon = (Horizon){.info = *info, .clock = expression, .is_default = expression != NULL, .any_zone = any_zone};
 	if (expression == NULL)
 		horizon->clock = coerce_to_target_type(
 			NULL, (Node *) makeFuncExpr(F_NOW, TIMESTAMPTZOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
-			TIMESTAMPTZOID, scale->type, -1, COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+			TIMESTAMPTZOID, info->type, -1, COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
 	return horizon;
 }
 
+/*
+ * Make the horizon of a column of a local query, or return NULL unless a sequence or the clock may fill it.
+ * "keyed" says that rows are told apart by a key. Without one, a changed row looks new for as long as it is
+ * remembered, so a column with no default is not presumed to follow the clock.
+ */
 Horizon *
-horizon_find(const Scale *scale, ColumnOrigin origin, bool keyed)
+horizon_find(const WatermarkType *info, ColumnOrigin origin, bool keyed)
 {
 	Node *expression = find_default(origin);
 	Oid sequence = expression ? find_sequence(expression) : InvalidOid;
 
 	if (OidIsValid(sequence))
-		return scale_is_number(scale) ? sequence_horizon(scale, sequence) : NULL;
-	if (expression != NULL && is_clock_default(scale, expression))
-		return clock_horizon(scale, expression, keyed);
-	return keyed && !scale_is_number(scale) ? clock_horizon(scale, NULL, true) : NULL;
+		return watermark_type_is_number(info) ? sequence_horizon(info, sequence) : NULL;
+	if (expression != NULL && is_clock_default(info, expression))
+		return clock_horizon(info, expression, keyed);
+	return keyed && !watermark_type_is_number(info) ? clock_horizon(info, NULL, true) : NULL;
 }
 
+/* Does the column's default really read that sequence or clock? */
 bool
 horizon_is_default(const Horizon *horizon)
 {
 	return horizon->is_default;
 }
 
+/* Does the horizon hold whatever the writers' settings, so that the open transactions need not be tracked? */
 bool
 horizon_suffices(const Horizon *horizon)
 {
-	return OidIsValid(horizon->sequence) || (horizon->is_default && horizon->scale.type == TIMESTAMPTZOID);
+	return OidIsValid(horizon->sequence) || (horizon->is_default && horizon->info.type == TIMESTAMPTZOID);
 }
 
-/* nextval() locks its sequence until the transaction has ended, prepared or not. */
+/*
+ * Wait briefly for the transactions that have drawn from a sequence, and return whether they have all ended.
+ * nextval() locks its sequence until the transaction has ended, prepared or not.
+ */
 static bool
 users_finish(Oid sequence)
 {
@@ -246,7 +257,7 @@ users_finish(Oid sequence)
 		 user++)
 		while (!VirtualXactLock(*user, false))
 		{
-			if (waited++ == PATIENCE_MS)
+			if (waited++ == SEQUENCE_WAIT_MS)
 				return false;
 			CHECK_FOR_INTERRUPTS();
 			pg_usleep(1000);
@@ -260,32 +271,32 @@ observe_sequence(Horizon *horizon)
 	int64 value;
 
 	if (activity_sequence_value(horizon->sequence, &value))
-		horizon->reached = (Mark){true, horizon->scale.type == NUMERICOID ? NumericGetDatum(int64_to_numeric(value))
-																		  : Int64GetDatum(value)};
+		horizon->reached = (Mark){true, horizon->info.type == NUMERICOID ? NumericGetDatum(int64_to_numeric(value))
+																		 : Int64GetDatum(value)};
 	horizon->when = GetCurrentTimestamp();
-	horizon->quiet = !horizon->cached && users_finish(horizon->sequence);
+	horizon->final = !horizon->cached && users_finish(horizon->sequence);
 
 	/* A session keeps its cached values until it ends. */
-	if (!horizon->quiet)
+	if (!horizon->final)
 		horizon->oldest = horizon->cached ? activity_oldest_session() : activity_oldest_transaction();
 }
 
 static Mark
 evaluate_clock(const Horizon *horizon, TimestampTz time)
 {
-	ExprState *expression = ExecInitExpr(expression_planner((Expr *) stop_clock(horizon->clock, &time)), NULL);
+	ExprState *expression = ExecInitExpr(expression_planner((Expr *) substitute_time(horizon->clock, &time)), NULL);
 	bool isnull;
 	Datum value = ExecEvalExpr(expression, CreateStandaloneExprContext(), &isnull);
 
-	return scale_place(&horizon->scale, value, isnull);
+	return mark_from_datum(&horizon->info, value, isnull);
 }
 
-/* "oldest" is when the oldest transaction that may yet commit began. */
+/* Evaluate the default at "oldest", the start of the oldest transaction that may yet commit. */
 static void
 observe_clock(Horizon *horizon, TimestampTz oldest)
 {
 	horizon->when = GetCurrentTimestamp();
-	horizon->quiet = true;
+	horizon->final = true;
 	if (TIMESTAMP_IS_NOBEGIN(oldest))
 		return;
 
@@ -299,23 +310,28 @@ observe_clock(Horizon *horizon, TimestampTz oldest)
 		int nest_level = NewGUCNestLevel();
 
 		identity_set("timezone", WESTERNMOST_ZONE);
-		horizon->reached = scale_lower(&horizon->scale, horizon->reached, evaluate_clock(horizon, oldest));
+		horizon->reached = mark_lower(&horizon->info, horizon->reached, evaluate_clock(horizon, oldest));
 		AtEOXact_GUC(true, nest_level);
 	}
 }
 
+/*
+ * Make and observe the horizon of a keyed column on another server: the lowest value that its clock can give
+ * from now on.
+ */
 Horizon *
-horizon_of_remote(const Scale *scale)
+horizon_of_remote(const WatermarkType *info)
 {
 	Horizon *horizon;
 
-	if (scale_is_number(scale))
+	if (watermark_type_is_number(info))
 		return NULL;
-	horizon = clock_horizon(scale, NULL, true);
+	horizon = clock_horizon(info, NULL, true);
 	observe_clock(horizon, GetCurrentTimestamp());
 	return horizon;
 }
 
+/* Look at the other sessions. Call this before the run takes its snapshot. */
 void
 horizon_observe(Horizon *horizon)
 {
@@ -325,42 +341,46 @@ horizon_observe(Horizon *horizon)
 		observe_clock(horizon, activity_oldest_transaction());
 }
 
-/* A mark, and when it was found. */
-typedef struct Sighting
+/* A value that the sequence or the clock had reached, and when. */
+typedef struct Observation
 {
 	Mark mark;
 	TimestampTz when;
-} Sighting;
+} Observation;
 
-static Sighting
-load_sighting(const Scale *scale, Jsonb *memory, const char *key)
+static Observation
+load_observation(const WatermarkType *info, Jsonb *memory, const char *key)
 {
-	Scale clock = scale_of(TIMESTAMPTZOID);
+	WatermarkType clock = watermark_type_of(TIMESTAMPTZOID);
 
-	return (Sighting){scale_load(scale, memory, key),
-					  DatumGetTimestampTz(scale_load(&clock, memory, psprintf("%s_at", key)).value)};
+	return (Observation){mark_load(info, memory, key),
+						 DatumGetTimestampTz(mark_load(&clock, memory, psprintf("%s_at", key)).value)};
 }
 
 static Jsonb *
-save_sighting(const Scale *scale, Jsonb *memory, const char *key, Sighting sighting)
+save_observation(const WatermarkType *info, Jsonb *memory, const char *key, Observation observation)
 {
-	Scale clock = scale_of(TIMESTAMPTZOID);
+	WatermarkType clock = watermark_type_of(TIMESTAMPTZOID);
 
-	memory = scale_save(scale, memory, key, sighting.mark);
-	return scale_save(&clock, memory, psprintf("%s_at", key),
-					  (Mark){sighting.mark.set, TimestampTzGetDatum(sighting.when)});
+	memory = mark_save(info, memory, key, observation.mark);
+	return mark_save(&clock, memory, psprintf("%s_at", key),
+					 (Mark){observation.mark.set, TimestampTzGetDatum(observation.when)});
 }
 
+/*
+ * Return the value below which the run's snapshot sees every row that will ever commit. "memory" is what the
+ * previous run's call left there, or NULL.
+ */
 Mark
 horizon_settle(const Horizon *horizon, Jsonb **memory)
 {
-	const Scale *scale = &horizon->scale;
-	Sighting current = {horizon->reached, horizon->when};
-	Sighting earlier = load_sighting(scale, *memory, "settled");
-	Sighting pending = load_sighting(scale, *memory, "pending");
-	Sighting settled = earlier;
+	const WatermarkType *info = &horizon->info;
+	Observation current = {horizon->reached, horizon->when};
+	Observation earlier = load_observation(info, *memory, "settled");
+	Observation pending = load_observation(info, *memory, "pending");
+	Observation settled = earlier;
 
-	if (horizon->quiet)
+	if (horizon->final)
 	{
 		if (current.mark.set)
 			settled = current;
@@ -370,10 +390,10 @@ horizon_settle(const Horizon *horizon, Jsonb **memory)
 		pending = current;
 	else if (horizon->oldest > pending.when)
 	{
-		settled = (Sighting){pending.mark, GetCurrentTimestamp()};
+		settled = (Observation){pending.mark, GetCurrentTimestamp()};
 		pending = current;
 	}
-	*memory = save_sighting(scale, save_sighting(scale, NULL, "settled", settled), "pending", pending);
+	*memory = save_observation(info, save_observation(info, NULL, "settled", settled), "pending", pending);
 
 	/* A transaction's snapshot is older than what was observed, which only a later one can use. */
 	if (IsolationUsesXactSnapshot())
@@ -381,13 +401,7 @@ horizon_settle(const Horizon *horizon, Jsonb **memory)
 	return settled.mark;
 }
 
-/* MERGED watermark_pending.c: Keep a watermark back until the transactions that may commit below it have ended.
- *
- * This assumes only that the column grows, whether by now() in any time zone, by
- * nextval() or by a counter.  A transaction that begins after a snapshot then
- * gives no row a lower value than the highest in that snapshot.  So each run
- * notes its highest value with the transactions that were open, and a later run
- * that finds them all ended may move the floor up to that value. */
+/* ------------------------------------------------------- open transactions */
 
 static Jsonb *
 name_array(List *names)
@@ -401,7 +415,7 @@ name_array(List *names)
 	return doc_array(elements);
 }
 
-/* The names in one of an entry's arrays that are also in the list. */
+/* Return the names in one of an entry's arrays that are also in the list. */
 static List *
 still_among(Jsonb *entry, const char *key, List *present)
 {
@@ -430,23 +444,30 @@ same_field(Jsonb *a, Jsonb *b, const char *key)
 	return strcmp(doc_text(doc_field(a, key)), doc_text(doc_field(b, key))) == 0;
 }
 
-/* Of two marks that wait for the same transactions only the higher matters, which keeps the array short. */
+/*
+ * Add a pending value. Of two that wait for the same transactions only the higher matters, which keeps the array
+ * short.
+ */
 static List *
-append_entry(const Scale *scale, List *entries, Mark mark, List *running, List *prepared, const char *snapshot)
+append_entry(const WatermarkType *info, List *entries, Mark mark, List *running, List *prepared, const char *snapshot)
 {
 	Jsonb *entry = doc_with(NULL, "snapshot", doc_string(snapshot));
 
 	entry = doc_with(doc_with(entry, "running", name_array(running)), "prepared", name_array(prepared));
 	if (entries != NIL && same_field(llast(entries), entry, "running") && same_field(llast(entries), entry, "prepared"))
 	{
-		mark = scale_higher(scale, mark, scale_load(scale, llast(entries), "mark"));
+		mark = mark_higher(info, mark, mark_load(info, llast(entries), "mark"));
 		entries = list_delete_last(entries);
 	}
-	return lappend(entries, scale_save(scale, entry, "mark", mark));
+	return lappend(entries, mark_save(info, entry, "mark", mark));
 }
 
+/*
+ * Return the highest pending value below which the snapshot sees every row that will ever commit. "pending" is
+ * an array that pending_add() made, or NULL. It is left with the values that must still wait.
+ */
 Mark
-pending_settle(const Scale *scale, const OpenTransactions *open, Jsonb **pending)
+pending_settle(const WatermarkType *info, const OpenTransactions *open, Jsonb **pending)
 {
 	List *waiting = NIL;
 	Mark settled = NO_MARK;
@@ -457,7 +478,7 @@ pending_settle(const Scale *scale, const OpenTransactions *open, Jsonb **pending
 	foreach(cell, doc_elements(*pending))
 	{
 		Jsonb *entry = lfirst(cell);
-		Mark mark = scale_load(scale, entry, "mark");
+		Mark mark = mark_load(info, entry, "mark");
 		List *running = still_among(entry, "running", open->running);
 		List *prepared = still_among(entry, "prepared", open->prepared);
 		bool ended_before_snapshot;
@@ -471,21 +492,22 @@ pending_settle(const Scale *scale, const OpenTransactions *open, Jsonb **pending
 			open->none_ended || (count_names(entry, "running") + count_names(entry, "prepared") == 0 &&
 								 strcmp(doc_text(doc_field(entry, "snapshot")), open->snapshot) != 0);
 		if (running == NIL && prepared == NIL && ended_before_snapshot)
-			settled = scale_higher(scale, settled, mark);
+			settled = mark_higher(info, settled, mark);
 		else
-			waiting = append_entry(scale, waiting, mark, running, prepared, open->snapshot);
+			waiting = append_entry(info, waiting, mark, running, prepared, open->snapshot);
 	}
 	*pending = doc_array(waiting);
 	return settled;
 }
 
+/* Add a value that the snapshot has reached, to wait for the transactions that are open now. */
 Jsonb *
-pending_add(const Scale *scale, const OpenTransactions *open, Jsonb *pending, Mark mark)
+pending_add(const WatermarkType *info, const OpenTransactions *open, Jsonb *pending, Mark mark)
 {
 	List *entries = pending ? doc_elements(pending) : NIL;
 
 	if (mark.set)
 		entries =
-			append_entry(scale, entries, mark, list_copy(open->running), list_copy(open->prepared), open->snapshot);
+			append_entry(info, entries, mark, list_copy(open->running), list_copy(open->prepared), open->snapshot);
 	return doc_array(entries);
 }

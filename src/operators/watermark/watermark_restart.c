@@ -3,8 +3,8 @@
  *	  Notice that a watermark's column has started again from a lower value.
  *
  * A sequence that stands lower than it did shows that at once.  But new rows may
- * already have passed the old mark, and there may be no sequence.  The sign is
- * then a row at or below the mark that was inserted since the last run.
+ * already have passed the old watermark, and there may be no sequence.  The sign is
+ * then a row at or below the watermark that was inserted since the last run.
  *
  * A row's xmin is also new after an UPDATE, a rewriting ALTER TABLE or a restore,
  * none of which loses a row.  To tell those apart, each run saves some facts from
@@ -25,13 +25,12 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/activity.h"
 #include "core/document.h"
-#include "operators/watermark/watermark_restart.h"
+#include "operators/watermark/watermark_internal.h"
 
 struct SourceTable
 {
-	Remote *remote;
+	RemoteConnection *remote;
 	Jsonb *now; /* the columns of DESCRIBE_TABLE, and those that source_table_read() adds */
 };
 
@@ -104,25 +103,18 @@ local_value(const char *sql, List *args)
 	return value;
 }
 
-/* A query's only row as an object, without its NULLs; or NULL. */
+/* Return a query's only row as an object without its NULLs, or NULL if there is no row. */
 static Jsonb *
-fetch_row(Remote *remote, const char *sql, List *args)
+fetch_row(RemoteConnection *remote, const char *sql, List *args)
 {
 	const char *json;
 
 	sql = psprintf("SELECT pg_catalog.jsonb_strip_nulls(pg_catalog.to_jsonb(found)) FROM (%s) found", sql);
-	if (remote == NULL)
-		json = local_value(sql, args);
-	else
-	{
-		const PGresult *result = remote_query(remote, sql, args);
-
-		json = PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : NULL;
-	}
+	json = remote ? remote->server.driver->query_catalog(remote, sql, args) : local_value(sql, args);
 	return json ? doc_parse(json) : NULL;
 }
 
-/* Empty if the object lacks the key. */
+/* Return a field as text, which is empty if the object lacks the key. */
 static char *
 fact(Jsonb *object, const char *key)
 {
@@ -132,7 +124,7 @@ fact(Jsonb *object, const char *key)
 }
 
 static bool
-holds(Jsonb *object, const char *key)
+fact_is_true(Jsonb *object, const char *key)
 {
 	return strcmp(fact(object, key), "true") == 0;
 }
@@ -168,7 +160,7 @@ add_remote_facts(SourceTable *table)
 	Jsonb *activity = fetch_row(table->remote, DESCRIBE_REMOTE_ACTIVITY, list_make1(fact(table->now, "table")));
 	const char *system = "";
 
-	if (holds(activity, "identifiable"))
+	if (fact_is_true(activity, "identifiable"))
 		system = fact(fetch_row(table->remote, "SELECT system_identifier FROM pg_catalog.pg_control_system()", NIL),
 					  "system_identifier");
 	add_fact(table, "installation", psprintf("%s %s", system, fact(activity, "database")));
@@ -176,14 +168,18 @@ add_remote_facts(SourceTable *table)
 	add_fact(table, "updates", fact(activity, "updates"));
 	add_fact(table, "deletes", fact(activity, "deletes"));
 	add_fact(table, "files", fact(activity, "files"));
-	if (holds(table->now, "sequence_readable"))
+	if (fact_is_true(table->now, "sequence_readable"))
 		add_fact(table, "position",
 				 fact(fetch_row(table->remote, psprintf(SEQUENCE_POSITION_SQL, fact(table->now, "sequence_name")), NIL),
 					  "position"));
 }
 
+/*
+ * Look up the table that the column comes from. "remote" is NULL for this database. Returns NULL if it is no
+ * table.
+ */
 SourceTable *
-source_table_read(Remote *remote, Oid table, int column)
+source_table_read(RemoteConnection *remote, Oid table, int column)
 {
 	SourceTable *source = palloc(sizeof(SourceTable));
 
@@ -198,34 +194,48 @@ source_table_read(Remote *remote, Oid table, int column)
 	return source;
 }
 
+/*
+ * Find the best key of a table among some columns.  "numbers" has the attribute number of each, or InvalidAttrNumber for
+ * one that is not the table's.  Returns the positions of the key's columns in that list, or NIL.
+ */
 List *
-source_table_keys(Remote *remote, Oid table)
+source_table_key(RemoteConnection *remote, Oid table, List *numbers)
 {
-	Jsonb *found = OidIsValid(table)
-					   ? doc_field(fetch_row(remote, DESCRIBE_KEYS, list_make1(psprintf("%u", table))), "keys")
-					   : NULL;
-	List *elements = found ? doc_elements(found) : NIL;
-	List *keys = NIL;
-	ListCell *cell;
+	Jsonb *keys = OidIsValid(table)
+					  ? doc_field(fetch_row(remote, DESCRIBE_KEYS, list_make1(psprintf("%u", table))), "keys")
+					  : NULL;
+	ListCell *key;
 
-	foreach(cell, elements)
+	if (keys == NULL)
+		return NIL;
+	foreach(key, doc_elements(keys))
 	{
-		List *key = NIL;
+		List *columns = doc_elements(lfirst(key));
+		List *positions = NIL;
 		ListCell *column;
+		ListCell *cell;
 
-		foreach(column, doc_elements(lfirst(cell)))
-			key = lappend_int(key, pg_strtoint32(doc_text(lfirst(column))));
-		keys = lappend(keys, key);
+		foreach(column, columns)
+			foreach(cell, numbers)
+				if (lfirst_int(cell) == pg_strtoint32(doc_text(lfirst(column))))
+				{
+					positions = lappend_int(positions, foreach_current_index(cell));
+					break;
+				}
+		if (list_length(positions) == list_length(columns))
+			return positions;
 	}
-	return keys;
+	return NIL;
 }
 
+/* May sessions hold values of the column's sequence that they have yet to use? */
 bool
 source_table_caches(const SourceTable *table)
 {
-	return holds(table->now, "cached");
+	return fact_is_true(table->now, "cached");
 }
 
+/* Return the facts that the next run compares. Here and below, "saved" is what this returned to the last run. */
 Jsonb *
 source_table_save(const SourceTable *table, Jsonb *saved, bool read_rows)
 {
@@ -242,48 +252,51 @@ source_table_save(const SourceTable *table, Jsonb *saved, bool read_rows)
 	return facts;
 }
 
-/* ---------------------------------------------------------------- verdicts */
+/* ------------------------------------------------------ signs of a restart */
 
-/* Going back is harmless if it only gives up values that no row has had. */
+/*
+ * Return a sentence if the sequence has been set back, or NULL. Going back is harmless if it only gives up
+ * values that no row has had.
+ */
 const char *
-restart_of_sequence(const SourceTable *table, Jsonb *saved, const Scale *scale, Mark reached)
+restart_of_sequence(const SourceTable *table, Jsonb *saved, const WatermarkType *info, Mark reached)
 {
 	Mark position;
 
-	if (!scale_is_number(scale) || doc_field(table->now, "position") == NULL)
+	if (!watermark_type_is_number(info) || doc_field(table->now, "position") == NULL)
 		return NULL;
-	position = scale_load(scale, table->now, "position");
-	if (scale_compare(scale, position, scale_load(scale, saved, "position")) >= 0 ||
-		scale_compare(scale, position, reached) >= 0)
+	position = mark_load(info, table->now, "position");
+	if (mark_compare(info, position, mark_load(info, saved, "position")) >= 0 ||
+		mark_compare(info, position, reached) >= 0)
 		return NULL;
 	return psprintf("The sequence %s has been set back from %s to %s.", fact(table->now, "sequence_name"),
 					fact(saved, "position"), fact(table->now, "position"));
 }
 
 /*
- * The highest row at or below a mark, if it was written since the last run.  It has
- * "emptied" if its table's entry in pg_class is new too, and no row is older than that.
+ * Return the highest row below the bound, or up to the top, if it was written since the last run. Its field
+ * "emptied" is true if its table's entry in pg_class is new too, and no row is older than that.
  */
 static Jsonb *
 find_recent_row(const SourceTable *table, Jsonb *saved, const RestartEvidence *evidence, bool from_top)
 {
 	const char *name = fact(table->now, "name");
 	const char *column = fact(table->now, "column");
-	const char *type = format_type_be(evidence->scale->type);
+	const char *type = format_type_be(evidence->info->type);
 	Mark limit = from_top ? evidence->top : evidence->bound;
 
-	if (!limit.set || !holds(table->now, "readable"))
+	if (!limit.set || !fact_is_true(table->now, "readable"))
 		return NULL;
 	return fetch_row(
 		table->remote,
 		psprintf(
-			"SELECT leaf, place, value, pg_catalog.age(c.xmin) <= last_run AND NOT EXISTS ("
+			"SELECT leaf, tid, value, pg_catalog.age(c.xmin) <= last_run AND NOT EXISTS ("
 			"  SELECT FROM %s o WHERE o.tableoid = leaf AND pg_catalog.age(o.xmin) > pg_catalog.age(c.xmin)) AS emptied "
 			"FROM (SELECT t.tableoid, t.ctid, t.%s, pg_catalog.age(t.xmin) FROM %s t WHERE t.%s %s $1::%s ORDER BY 3 DESC, 4 LIMIT 1) "
-			"  highest (leaf, place, value, written), pg_catalog.pg_class c, pg_catalog.age($2::pg_catalog.xid) last_run "
+			"  highest (leaf, tid, value, written), pg_catalog.pg_class c, pg_catalog.age($2::pg_catalog.xid) last_run "
 			"WHERE c.oid = leaf AND written <= last_run",
 			name, column, name, column, from_top ? "<=" : "<", type),
-		list_make2(scale_text(evidence->scale, limit), fact(saved, "next_xid")));
+		list_make2(mark_text(evidence->info, limit), fact(saved, "next_xid")));
 }
 
 /* Might an UPDATE have written the row?  Here its header says so; of another server only the statistics can be seen. */
@@ -292,67 +305,68 @@ may_be_updated(const SourceTable *table, Jsonb *saved, Jsonb *row)
 {
 	Relation relation;
 	TupleTableSlot *slot;
-	ItemPointer place;
+	ItemPointer tid;
 	bool updated = true;
 
 	if (table->remote != NULL)
 		return has_changed(table, saved, "updates");
 	relation = table_open(atooid(fact(row, "leaf")), AccessShareLock);
 	slot = table_slot_create(relation, NULL);
-	place = (ItemPointer) DatumGetPointer(DirectFunctionCall1(tidin, CStringGetDatum(fact(row, "place"))));
-	if (TTS_IS_BUFFERTUPLE(slot) && table_tuple_fetch_row_version(relation, place, GetActiveSnapshot(), slot))
+	tid = (ItemPointer) DatumGetPointer(DirectFunctionCall1(tidin, CStringGetDatum(fact(row, "tid"))));
+	if (TTS_IS_BUFFERTUPLE(slot) && table_tuple_fetch_row_version(relation, tid, GetActiveSnapshot(), slot))
 		updated = (ExecFetchSlotHeapTuple(slot, false, NULL)->t_data->t_infomask & HEAP_UPDATED) != 0;
 	ExecDropSingleTupleTableSlot(slot);
 	table_close(relation, NoLock);
 	return updated;
 }
 
-/* Given a row that was written below the mark, in the same table as before: is it a new one? */
+/* Given a row that was written below the watermark, in the same table as before: is it a new one? */
 static bool
 is_new_row(const SourceTable *table, Jsonb *saved, const RestartEvidence *evidence, Jsonb *row)
 {
 	bool sequence_altered = has_changed(table, saved, "sequence_file");
-	bool is_number = scale_is_number(evidence->scale);
+	bool is_number = watermark_type_is_number(evidence->info);
 
 	if (has_changed(table, saved, "shape"))
 		return false;
 
 	/* This is TRUNCATE ... RESTART IDENTITY, even if the new rows equal the old. */
-	if (sequence_altered && holds(row, "emptied"))
-		return evidence->fate < TOP_ROW_KEPT || !may_be_updated(table, saved, row);
-	if (evidence->fate == TOP_ROW_KEPT || may_be_updated(table, saved, row))
+	if (sequence_altered && fact_is_true(row, "emptied"))
+		return evidence->top_status < TOP_ROW_KEPT || !may_be_updated(table, saved, row);
+	if (evidence->top_status == TOP_ROW_KEPT || may_be_updated(table, saved, row))
 		return false;
 
 	/* Times do not start again.  If they have gone on, the table was only filled anew from elsewhere. */
-	if (holds(row, "emptied"))
-		return is_number || scale_compare(evidence->scale, evidence->highest, evidence->top) < 0;
+	if (fact_is_true(row, "emptied"))
+		return is_number || mark_compare(evidence->info, evidence->highest, evidence->top) < 0;
 
 	/* Numbers that are not unique may be counted apart for each customer, of whom the source reads one. */
-	return is_number && holds(table->now, "unique") &&
+	return is_number && fact_is_true(table->now, "unique") &&
 		   (table->remote == NULL || sequence_altered || has_changed(table, saved, "deletes"));
 }
 
+/* Return a sentence if the table's rows show that the column has started again, or NULL. */
 const char *
 restart_of_rows(const SourceTable *table, Jsonb *saved, const RestartEvidence *evidence)
 {
 	bool replaced = has_changed(table, saved, "table");
 	bool sequence_altered = has_changed(table, saved, "sequence_file");
-	bool from_top = holds(table->now, "unique") && !evidence->looks_back;
+	bool from_top = fact_is_true(table->now, "unique") && !evidence->looks_back;
 	Jsonb *row;
 
 	if (has_changed(table, saved, "installation") || !evidence->top.set)
 		return NULL;
 
 	/* A table that was replaced and still has that row has been restored. */
-	if (evidence->fate >= TOP_ROW_KEPT && (replaced || !sequence_altered))
+	if (evidence->top_status >= TOP_ROW_KEPT && (replaced || !sequence_altered))
 		return NULL;
 	if ((row = find_recent_row(table, saved, evidence, from_top)) == NULL)
 		return NULL;
 
 	/* Between the bound and the top, it may just be a row that committed late.  Only a cached value outlasts a TRUNCATE. */
-	if (from_top && evidence->fate == TOP_ROW_GONE &&
-		scale_compare(evidence->scale, scale_load(evidence->scale, row, "value"), evidence->bound) >= 0 &&
-		(source_table_caches(table) || !(replaced || sequence_altered || holds(row, "emptied"))))
+	if (from_top && evidence->top_status == TOP_ROW_GONE &&
+		mark_compare(evidence->info, mark_load(evidence->info, row, "value"), evidence->bound) >= 0 &&
+		(source_table_caches(table) || !(replaced || sequence_altered || fact_is_true(row, "emptied"))))
 		return NULL;
 
 	if (replaced)
@@ -361,16 +375,16 @@ restart_of_rows(const SourceTable *table, Jsonb *saved, const RestartEvidence *e
 	if (is_new_row(table, saved, evidence, row))
 		return psprintf("The table %s has a new row with %s = %s, and the watermark had reached %s.",
 						fact(table->now, "name"), fact(table->now, "column"), fact(row, "value"),
-						scale_text(evidence->scale, evidence->top));
+						mark_text(evidence->info, evidence->top));
 	return NULL;
 }
 
-/* The rows that lie where the last run remembered some, each with "recent" if it was written since. */
+/* Return the rows whose values lie where the last run remembered rows, each with "recent" if it was written since. */
 static List *
 rows_among_remembered(const SourceTable *table, Jsonb *saved, const RestartEvidence *evidence)
 {
 	const char *column = fact(table->now, "column");
-	const char *type = format_type_be(evidence->scale->type);
+	const char *type = format_type_be(evidence->info->type);
 	const char *where = psprintf(
 		"t.%s IS NULL OR pg_catalog.lower(t.%s::pg_catalog.text) IN ('infinity', '-infinity', 'nan')", column, column);
 	List *args = list_make1(fact(saved, "next_xid"));
@@ -378,18 +392,18 @@ rows_among_remembered(const SourceTable *table, Jsonb *saved, const RestartEvide
 
 	if (evidence->top.set)
 	{
-		args = lappend(args, scale_text(evidence->scale, evidence->top));
+		args = lappend(args, mark_text(evidence->info, evidence->top));
 		where = psprintf("%s OR t.%s <= $2::%s", where, column, type);
 	}
 	if (evidence->top.set && evidence->bound.set)
 	{
-		args = lappend(args, scale_text(evidence->scale, evidence->bound));
+		args = lappend(args, mark_text(evidence->info, evidence->bound));
 		where = psprintf("%s AND t.%s >= $3::%s", where, column, type);
 	}
 	rows = doc_field(
 		fetch_row(
 			NULL,
-			psprintf("SELECT pg_catalog.jsonb_agg(r) AS rows FROM (SELECT t.tableoid AS leaf, t.ctid AS place, "
+			psprintf("SELECT pg_catalog.jsonb_agg(r) AS rows FROM (SELECT t.tableoid AS leaf, t.ctid AS tid, "
 					 "pg_catalog.age(t.xmin) <= pg_catalog.age($1::pg_catalog.xid) AS recent FROM %s t WHERE %s) r",
 					 fact(table->now, "name"), where),
 			args),
@@ -397,6 +411,7 @@ rows_among_remembered(const SourceTable *table, Jsonb *saved, const RestartEvide
 	return rows ? doc_elements(rows) : NIL;
 }
 
+/* This many unknown rows lie among those that the last run remembered. Were they inserted, rather than updated? */
 bool
 source_table_inserted(const SourceTable *table, Jsonb *saved, const RestartEvidence *evidence, int64 count)
 {
@@ -414,14 +429,14 @@ source_table_inserted(const SourceTable *table, Jsonb *saved, const RestartEvide
 	if (table->remote != NULL)
 		return !has_changed(table, saved, "updates") &&
 			   (has_changed(table, saved, "deletes") || has_changed(table, saved, "files"));
-	if (!holds(table->now, "readable"))
+	if (!fact_is_true(table->now, "readable"))
 		return false;
 	foreach(cell, rows_among_remembered(table, saved, evidence))
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (may_be_updated(table, saved, lfirst(cell)))
 			any_updated = true;
-		else if (holds(lfirst(cell), "recent"))
+		else if (fact_is_true(lfirst(cell), "recent"))
 			count--;
 	}
 	return !any_updated || count <= 0;

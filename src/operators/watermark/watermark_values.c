@@ -1,16 +1,14 @@
 /*
  * watermark_values.c
- *	  The rows that a run has delivered, among those that the next will read again.
+ *	  The values of a watermark's column: compare, save and hash them, and step back by a lookback.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
-#include "catalog/pg_type_d.h"
 #include "common/hashfn.h"
 #include "common/int.h"
 #include "miscadmin.h"
-#include "port/pg_bswap.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
@@ -27,12 +25,11 @@
 #include "compat.h"
 #include "core/document.h"
 #include "core/text.h"
-#include "operators/watermark/watermark_values.h"
+#include "operators/watermark/watermark_internal.h"
 
-/* MERGED watermark_scale.c: The values of a watermark column: compared, saved and moved back. */
-
-Scale
-scale_of(Oid type)
+/* Describe a column's type, or raise an error if it cannot be a watermark. */
+WatermarkType
+watermark_type_of(Oid type)
 {
 	Oid base = getBaseType(type);
 
@@ -41,14 +38,14 @@ scale_of(Oid type)
 		case INT2OID:
 		case INT4OID:
 		case INT8OID:
-			return (Scale){base, INT8OID, btint8cmp};
+			return (WatermarkType){base, INT8OID, btint8cmp};
 		case NUMERICOID:
-			return (Scale){base, base, numeric_cmp};
+			return (WatermarkType){base, base, numeric_cmp};
 		case DATEOID:
-			return (Scale){base, base, date_cmp};
+			return (WatermarkType){base, base, date_cmp};
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
-			return (Scale){base, base, timestamp_cmp};
+			return (WatermarkType){base, base, timestamp_cmp};
 		default:
 			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 					errmsg("a column of type %s cannot be a watermark", format_type_be(type)),
@@ -57,17 +54,18 @@ scale_of(Oid type)
 }
 
 bool
-scale_is_number(const Scale *scale)
+watermark_type_is_number(const WatermarkType *info)
 {
-	return scale->type == INT8OID || scale->type == NUMERICOID;
+	return info->type == INT8OID || info->type == NUMERICOID;
 }
 
+/* Make a Mark of a column's value, into which it may point. It is not set for NULL, NaN and the infinities. */
 Mark
-scale_place(const Scale *scale, Datum value, bool isnull)
+mark_from_datum(const WatermarkType *info, Datum value, bool isnull)
 {
 	if (isnull)
 		return NO_MARK;
-	switch (scale->column_type)
+	switch (info->column_type)
 	{
 		case INT2OID:
 			return (Mark){true, Int64GetDatum(DatumGetInt16(value))};
@@ -89,41 +87,43 @@ scale_place(const Scale *scale, Datum value, bool isnull)
 }
 
 Mark
-scale_copy(const Scale *scale, Mark mark)
+mark_copy(const WatermarkType *info, Mark mark)
 {
-	if (mark.set && scale->type == NUMERICOID)
+	if (mark.set && info->type == NUMERICOID)
 		mark.value = datumCopy(mark.value, false, -1);
 	return mark;
 }
 
 int
-scale_compare(const Scale *scale, Mark a, Mark b)
+mark_compare(const WatermarkType *info, Mark a, Mark b)
 {
 	if (!a.set || !b.set)
 		return a.set - b.set;
-	return DatumGetInt32(DirectFunctionCall2(scale->compare, a.value, b.value));
+	return DatumGetInt32(DirectFunctionCall2(info->compare, a.value, b.value));
 }
 
 Mark
-scale_higher(const Scale *scale, Mark a, Mark b)
+mark_higher(const WatermarkType *info, Mark a, Mark b)
 {
-	return scale_compare(scale, a, b) >= 0 ? a : b;
+	return mark_compare(info, a, b) >= 0 ? a : b;
 }
 
 Mark
-scale_lower(const Scale *scale, Mark a, Mark b)
+mark_lower(const WatermarkType *info, Mark a, Mark b)
 {
-	return scale_compare(scale, a, b) <= 0 ? a : b;
+	return mark_compare(info, a, b) <= 0 ? a : b;
 }
 
+/* Return an integer that sorts as the value does, except that close numerics may share one. */
 int64
-scale_rank(const Scale *scale, Mark mark)
+mark_rank(const WatermarkType *info, Mark mark)
 {
 	float8 number;
 	int64 bits;
 
-	if (scale->type != NUMERICOID)
-		return scale->type == DATEOID ? DatumGetDateADT(mark.value) : DatumGetInt64(mark.value);
+	Assert(mark.set);
+	if (info->type != NUMERICOID)
+		return info->type == DATEOID ? DatumGetDateADT(mark.value) : DatumGetInt64(mark.value);
 
 	/* The bits of a float sort as an integer's do, once those of a negative one are reversed. */
 	number = DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, mark.value));
@@ -141,40 +141,43 @@ parse(Oid type, const char *text)
 	return OidInputFunctionCall(input, pstrdup(text), ioparam, -1);
 }
 
+/* Print a value exactly, whatever the session's settings. */
 char *
-scale_text(const Scale *scale, Mark mark)
+mark_text(const WatermarkType *info, Mark mark)
 {
 	const int utc = 0;
 
-	return scale_is_number(scale) ? text_from_value(scale->type, mark.value)
-								  : JsonEncodeDateTime(NULL, mark.value, scale->type, &utc);
+	Assert(mark.set);
+	return watermark_type_is_number(info) ? text_from_value(info->type, mark.value)
+										  : JsonEncodeDateTime(NULL, mark.value, info->type, &utc);
 }
 
 Jsonb *
-scale_save(const Scale *scale, Jsonb *object, const char *key, Mark mark)
+mark_save(const WatermarkType *info, Jsonb *object, const char *key, Mark mark)
 {
-	return mark.set ? doc_with(object, key, doc_string(scale_text(scale, mark))) : object;
+	return mark.set ? doc_with(object, key, doc_string(mark_text(info, mark))) : object;
 }
 
 Mark
-scale_load(const Scale *scale, Jsonb *object, const char *key)
+mark_load(const WatermarkType *info, Jsonb *object, const char *key)
 {
 	Jsonb *field = object ? doc_field(object, key) : NULL;
 
-	return field ? (Mark){true, parse(scale->type, doc_text(field))} : NO_MARK;
+	return field ? (Mark){true, parse(info->type, doc_text(field))} : NO_MARK;
 }
 
+/* Parse the option "lookback", which is a number, or an interval for dates and timestamps. */
 Datum
-scale_parse_margin(const Scale *scale, const char *text)
+parse_lookback(const WatermarkType *info, const char *text)
 {
-	Datum margin;
+	Datum lookback;
 	bool valid;
 
-	if (scale_is_number(scale))
+	if (watermark_type_is_number(info))
 	{
-		margin = parse(scale->type, text);
-		valid = scale_compare(scale, (Mark){true, margin}, (Mark){true, parse(scale->type, "0")}) >= 0 &&
-				(scale->type == INT8OID || scale_place(scale, margin, false).set);
+		lookback = parse(info->type, text);
+		valid = mark_compare(info, (Mark){true, lookback}, (Mark){true, parse(info->type, "0")}) >= 0 &&
+				(info->type == INT8OID || mark_from_datum(info, lookback, false).set);
 	}
 	else
 	{
@@ -183,46 +186,43 @@ scale_parse_margin(const Scale *scale, const char *text)
 		/* As an interval, a bare number would be seconds. */
 		if (text[strspn(text, "0123456789. ")] == '\0' && strcmp(text, "0") != 0)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("lookback for a column of type %s needs a unit", format_type_be(scale->type)),
+					errmsg("lookback for a column of type %s needs a unit", format_type_be(info->type)),
 					errhint("Give an interval, such as \"10 minutes\" or \"2 days\"."));
-		margin = parse(INTERVALOID, text);
-		interval = DatumGetIntervalP(margin);
+		lookback = parse(INTERVALOID, text);
+		interval = DatumGetIntervalP(lookback);
 		valid = interval->time >= 0 && interval->day >= 0 && interval->month >= 0 && interval->month < PG_INT32_MAX;
 	}
 	if (!valid)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("lookback must be finite and not negative"));
-	return margin;
+	return lookback;
 }
 
 Mark
-scale_subtract(const Scale *scale, Mark mark, Datum margin)
+mark_subtract(const WatermarkType *info, Mark mark, Datum lookback)
 {
 	int64 difference;
 
 	if (!mark.set)
 		return NO_MARK;
-	switch (scale->type)
+	switch (info->type)
 	{
 		case INT8OID:
-			if (pg_sub_s64_overflow(DatumGetInt64(mark.value), DatumGetInt64(margin), &difference))
+			if (pg_sub_s64_overflow(DatumGetInt64(mark.value), DatumGetInt64(lookback), &difference))
 				return NO_MARK;
 			return (Mark){true, Int64GetDatum(difference)};
 		case NUMERICOID:
-			return (Mark){true, DirectFunctionCall2(numeric_sub, mark.value, margin)};
+			return (Mark){true, DirectFunctionCall2(numeric_sub, mark.value, lookback)};
 		case DATEOID:
 			return (Mark){
-				true, DirectFunctionCall1(timestamp_date, DirectFunctionCall2(date_mi_interval, mark.value, margin))};
+				true, DirectFunctionCall1(timestamp_date, DirectFunctionCall2(date_mi_interval, mark.value, lookback))};
 		case TIMESTAMPOID:
-			return (Mark){true, DirectFunctionCall2(timestamp_mi_interval, mark.value, margin)};
+			return (Mark){true, DirectFunctionCall2(timestamp_mi_interval, mark.value, lookback)};
 		default:
-			return (Mark){true, DirectFunctionCall2(timestamptz_mi_interval, mark.value, margin)};
+			return (Mark){true, DirectFunctionCall2(timestamptz_mi_interval, mark.value, lookback)};
 	}
 }
 
-/* MERGED watermark_hash.c: Hash a value so that a later run, also in a restored database, gets the same.
- *
- * A value's bytes will do, unless they hold an OID that a restore changes.  Its
- * text will not, since that depends on the session's settings. */
+/* ----------------------------------------------------------------- hashing */
 
 static uint64
 hash_plain(const TypeCacheEntry *type, Datum value, uint64 seed)
@@ -335,6 +335,11 @@ hash_ranges(MultirangeType *multirange, uint64 seed)
 	return seed;
 }
 
+/*
+ * Hash a value so that a later run gets the same, also in a restored database. Its text will not do, since that
+ * depends on the session's settings. Its bytes will, unless they hold an OID that a restore changes. This leaks
+ * into the current memory context.
+ */
 uint64
 watermark_hash(Oid type, Datum value, bool isnull, uint64 seed)
 {
@@ -359,246 +364,4 @@ watermark_hash(Oid type, Datum value, bool isnull, uint64 seed)
 	if (base->typtype == TYPTYPE_MULTIRANGE)
 		return hash_ranges(DatumGetMultirangeTypeP(value), seed);
 	return hash_plain(base, value, seed);
-}
-
-/* MERGED watermark_seen.c */
-
-#define HEX_DIGITS (2 * sizeof(int64))
-
-typedef struct Entry
-{
-	int64 key;
-	union
-	{
-		int64 last;	 /* of a range that begins at the key */
-		int64 rank;	 /* of a hash, until the set is saved */
-		int64 taken; /* at the first of equal hashes: how many seen_take() has matched */
-	};
-} Entry;
-
-struct Seen
-{
-	bool serial;
-	bool overflowed;
-	Forgotten forgotten;
-	int count;
-	int capacity;
-	Entry *entries;
-};
-
-Seen *
-seen_create(bool serial)
-{
-	Seen *seen = palloc(sizeof(Seen));
-
-	*seen = (Seen){.serial = serial, .capacity = 64};
-	seen->entries = palloc(seen->capacity * sizeof(Entry));
-	return seen;
-}
-
-void
-seen_clear(Seen *seen)
-{
-	seen->count = 0;
-	seen->overflowed = false;
-	seen->forgotten = (Forgotten){0};
-}
-
-static int
-compare_entries(const void *a, const void *b)
-{
-	int64 left = ((const Entry *) a)->key;
-	int64 right = ((const Entry *) b)->key;
-
-	return (left > right) - (left < right);
-}
-
-/* Sort the entries, and join ranges that touch. */
-static void
-tidy(Seen *seen)
-{
-	int kept = 0;
-
-	qsort(seen->entries, seen->count, sizeof(Entry), compare_entries);
-	if (!seen->serial || seen->count == 0)
-		return;
-	for (int i = 1; i < seen->count; i++)
-	{
-		Entry *previous = &seen->entries[kept];
-		Entry next = seen->entries[i];
-
-		if (next.key <= previous->last || next.key - 1 == previous->last)
-			previous->last = Max(previous->last, next.last);
-		else
-			seen->entries[++kept] = next;
-	}
-	seen->count = kept + 1;
-}
-
-static int
-compare_ranks(const void *a, const void *b)
-{
-	int64 left = ((const Entry *) a)->rank;
-	int64 right = ((const Entry *) b)->rank;
-
-	return (left > right) - (left < right);
-}
-
-/* Forget at least the lower half of a set that is over the limit.  A range's "last" serves as its rank. */
-static void
-enforce_limit(Seen *seen)
-{
-	int dropped = 0;
-	int64 middle;
-
-	if (seen->serial)
-		tidy(seen);
-	if (seen->count <= SEEN_LIMIT)
-		return;
-	qsort(seen->entries, seen->count, sizeof(Entry), compare_ranks);
-	middle = seen->entries[seen->count / 2].rank;
-	if (middle == SEEN_UNRANKED)
-	{
-		seen->overflowed = true;
-		return;
-	}
-	seen->forgotten.cut = middle + 1;
-	for (; dropped < seen->count && seen->entries[dropped].rank <= middle; dropped++)
-		seen->forgotten.rows += seen->serial ? seen->entries[dropped].last - seen->entries[dropped].key + 1 : 1;
-	seen->count -= dropped;
-	memmove(seen->entries, seen->entries + dropped, seen->count * sizeof(Entry));
-}
-
-static void
-add_entry(Seen *seen, Entry entry)
-{
-	if (seen->count == seen->capacity && !seen->overflowed)
-	{
-		enforce_limit(seen);
-		if (!seen->overflowed && seen->count > seen->capacity / 2 && (seen->serial || seen->count == seen->capacity))
-		{
-			seen->capacity *= 2;
-			seen->entries = repalloc(seen->entries, seen->capacity * sizeof(Entry));
-		}
-	}
-	if (seen->forgotten.rows > 0 && entry.rank < seen->forgotten.cut)
-		seen->forgotten.rows += seen->serial ? entry.last - entry.key + 1 : 1;
-	else if (!seen->overflowed)
-		seen->entries[seen->count++] = entry;
-}
-
-void
-seen_add(Seen *seen, int64 key, int64 rank)
-{
-	add_entry(seen, (Entry){.key = key, .rank = seen->serial ? key : rank});
-}
-
-void
-seen_add_all(Seen *seen, const Seen *other)
-{
-	seen->overflowed |= other->overflowed;
-	for (int i = 0; i < other->count; i++)
-		add_entry(seen, other->entries[i]);
-}
-
-bool
-seen_overflowed(const Seen *seen)
-{
-	return seen->overflowed || (!seen->serial && seen->count > SEEN_LIMIT);
-}
-
-static char *
-write_key(char *text, int64 key)
-{
-	uint64 bytes = pg_hton64(key);
-
-	return text + hex_encode((const char *) &bytes, sizeof(bytes), text);
-}
-
-static int64
-read_key(const char *text)
-{
-	uint64 bytes;
-
-	hex_decode(text, HEX_DIGITS, (char *) &bytes);
-	return (int64) pg_ntoh64(bytes);
-}
-
-char *
-seen_save(Seen *seen)
-{
-	char *text;
-	char *end;
-
-	if (!seen->overflowed)
-		enforce_limit(seen);
-	if (seen->overflowed || seen->count > SEEN_LIMIT)
-		return NULL;
-	tidy(seen);
-	text = end = palloc(seen->count * HEX_DIGITS * (seen->serial ? 2 : 1) + 1);
-	for (int i = 0; i < seen->count; i++)
-	{
-		end = write_key(end, seen->entries[i].key);
-		if (seen->serial)
-			end = write_key(end, seen->entries[i].last);
-	}
-	*end = '\0';
-	return text;
-}
-
-Forgotten
-seen_forgotten(const Seen *seen)
-{
-	return seen->forgotten;
-}
-
-Seen *
-seen_load(bool serial, const char *text)
-{
-	Seen *seen = seen_create(serial);
-	Size width = HEX_DIGITS * (serial ? 2 : 1);
-
-	for (Size left = strlen(text); left >= width; left -= width, text += width)
-		add_entry(seen, (Entry){.key = read_key(text), .last = serial ? read_key(text + HEX_DIGITS) : 0});
-	return seen;
-}
-
-bool
-seen_take(Seen *seen, int64 key)
-{
-	Entry *entries = seen->entries;
-	int first = 0;
-	int end = seen->count;
-	int64 next;
-
-	/* Find the first entry that does not lie below the key. */
-	while (first < end)
-	{
-		int middle = first + (end - first) / 2;
-
-		if ((seen->serial ? entries[middle].last : entries[middle].key) < key)
-			first = middle + 1;
-		else
-			end = middle;
-	}
-	if (first == seen->count)
-		return false;
-	if (seen->serial)
-		return entries[first].key <= key;
-
-	next = first + entries[first].taken;
-	if (next == seen->count || entries[next].key != key)
-		return false;
-	entries[first].taken++;
-	return true;
-}
-
-bool
-seen_has_untaken(const Seen *seen)
-{
-	int64 taken = 0;
-
-	for (int i = 0; i < seen->count; i++)
-		taken += seen->entries[i].taken;
-	return taken < seen->count;
 }

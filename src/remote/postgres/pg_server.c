@@ -1,31 +1,19 @@
 /*
  * pg_server.c
- *	  Narrow the list of hosts that a server's options give.
+ *	  The options with which the current user may connect to a PostgreSQL server.
  *
- * libpq goes on to the next host when one refuses, but PQconnectPoll() waits for
- * a silent one for ever and cannot be told to skip it.  The caller has to start
- * again with a shorter list.
+ * The rules are postgres_fdw's.  They keep an ordinary role from borrowing the identity of the server's process: its peer
+ * name, password file or certificate.
  */
 #include "postgres.h"
 
-#include <libpq-fe.h>
-
-#include "catalog/pg_foreign_server.h"
 #include "commands/defrem.h"
-#include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/acl.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
 #include "core/text.h"
-#include "remote/postgres/pg_server.h"
-
-/* MERGED server.c: How the current user may connect to a foreign server.
- *
- * The rules are postgres_fdw's.  They keep an ordinary role from borrowing the
- * identity of the server's process: its peer name, password file or certificate. */
+#include "remote/postgres/pg_driver.h"
 
 static bool
 is_libpq_option(const char *name)
@@ -53,7 +41,7 @@ is_postgres_fdw(const ForeignServer *server)
 
 /* Of two values for one keyword, libpq takes the later. */
 static void
-add_option(RemoteServer *server, const char *keyword, const char *value)
+add_option(PgServer *server, const char *keyword, const char *value)
 {
 	int count = 0;
 
@@ -63,8 +51,9 @@ add_option(RemoteServer *server, const char *keyword, const char *value)
 	server->values[count] = value;
 }
 
+/* Add the options of a user mapping. It is "trusted" if only a superuser can have put the sensitive ones there. */
 static void
-add_mapping(RemoteServer *server, const UserMapping *mapping, bool trusted)
+add_mapping(PgServer *server, const UserMapping *mapping, bool trusted)
 {
 	bool has_password = false;
 	ListCell *cell;
@@ -77,7 +66,7 @@ add_mapping(RemoteServer *server, const UserMapping *mapping, bool trusted)
 
 		if (names_file && !trusted)
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					errmsg("cannot use \"%s\" in the user mapping for server \"%s\"", name, server->name),
+					errmsg("cannot use \"%s\" in the user mapping for server \"%s\"", name, server->base.name),
 					errhint("Create the server with the foreign-data wrapper postgres_fdw."));
 		if (names_file || strcmp(name, "user") == 0 || strcmp(name, "password") == 0 ||
 			strcmp(name, "sslpassword") == 0)
@@ -89,32 +78,18 @@ add_mapping(RemoteServer *server, const UserMapping *mapping, bool trusted)
 	}
 	if (server->needs_password && !has_password)
 		ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
-				errmsg("password is required for server \"%s\"", server->name),
+				errmsg("password is required for server \"%s\"", server->base.name),
 				errdetail("Non-superusers must provide a password in the user mapping."));
 }
 
 RemoteServer *
-remote_server_find(const char *name)
+pg_find_server(const ForeignServer *foreign, const UserMapping *mapping)
 {
-	ForeignServer *foreign = GetForeignServerByName(name, false);
-	AclResult access = server_aclcheck(foreign->serverid, GetUserId(), ACL_USAGE);
-	RemoteServer *server = palloc(sizeof(RemoteServer));
-	UserMapping *mapping;
-	Size room;
+	Size size = (list_length(foreign->options) + list_length(mapping->options) + 3) * sizeof(char *);
+	PgServer *server = palloc(sizeof(PgServer));
 	ListCell *cell;
 
-	if (access != ACLCHECK_OK)
-		aclcheck_error(access, OBJECT_FOREIGN_SERVER, name);
-	mapping = GetUserMapping(GetUserId(), foreign->serverid);
-
-	room = (list_length(foreign->options) + list_length(mapping->options) + 3) * sizeof(char *);
-	*server = (RemoteServer){
-		.id = foreign->serverid,
-		.name = foreign->servername,
-		.keywords = palloc0(room),
-		.values = palloc0(room),
-		.needs_password = !superuser(),
-	};
+	*server = (PgServer){{.name = foreign->servername}, palloc0(size), palloc0(size), !superuser()};
 	foreach(cell, foreign->options)
 	{
 		DefElem *option = lfirst(cell);
@@ -125,12 +100,12 @@ remote_server_find(const char *name)
 	add_mapping(server, mapping, superuser() || is_postgres_fdw(foreign));
 	add_option(server, "fallback_application_name", "sluice");
 	add_option(server, "client_encoding", GetDatabaseEncodingName());
-	return server;
+	return &server->base;
 }
 
-/* MERGED hosts.c */
+/* ---------------------------------------------------------- lists of hosts */
 
-/* The value in force, which may come from a service file; empty if there is none. */
+/* Return the value in force, which may come from a service file. It is empty if there is none. */
 static char *
 option_value(PGconn *conn, const char *keyword)
 {
@@ -173,10 +148,10 @@ join_others(List *items, int host)
 }
 
 /* A copy of the server with other values for the three options that say where it is. */
-static RemoteServer *
-with_hosts(const RemoteServer *server, const char *host, const char *hostaddr, const char *port)
+static PgServer *
+with_hosts(const PgServer *server, const char *host, const char *hostaddr, const char *port)
 {
-	RemoteServer *copy = palloc(sizeof(RemoteServer));
+	PgServer *copy = palloc(sizeof(PgServer));
 	const char *keywords[] = {"host", "hostaddr", "port"};
 	const char *values[] = {host, hostaddr, port};
 	int count = 0;
@@ -203,8 +178,9 @@ with_hosts(const RemoteServer *server, const char *host, const char *hostaddr, c
 	return copy;
 }
 
-RemoteServer *
-hosts_only(const RemoteServer *server, PGconn *conn)
+/* Copy the server with only the host that the connection has reached. */
+PgServer *
+pg_server_at_host(const PgServer *server, PGconn *conn)
 {
 	return with_hosts(server, PQhost(conn), PQhostaddr(conn), PQport(conn));
 }
@@ -216,8 +192,13 @@ item_matches(const char *item, const char *value)
 	return item[0] == '\0' || strcmp(item, value) == 0;
 }
 
-RemoteServer *
-hosts_without(const RemoteServer *server, PGconn *conn)
+/*
+ * Copy the server without the host that the connection is trying, or return NULL if it has no other. libpq goes
+ * on to the next host when one refuses, but PQconnectPoll() waits for ever for a silent one and cannot be told
+ * to skip it, so the caller has to start again with this shorter list.
+ */
+PgServer *
+pg_server_without_host(const PgServer *server, PGconn *conn)
 {
 	List *names = option_items(conn, "host");
 	List *addresses = option_items(conn, "hostaddr");
@@ -236,8 +217,9 @@ hosts_without(const RemoteServer *server, PGconn *conn)
 	return NULL;
 }
 
+/* Return how many seconds one host may stay silent while connecting, or 0 if the options do not say. */
 int
-hosts_connect_timeout(PGconn *conn)
+pg_connect_timeout(PGconn *conn)
 {
 	long seconds = strtol(option_value(conn, "connect_timeout"), NULL, 10);
 
