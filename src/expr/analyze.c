@@ -1,17 +1,18 @@
 /*
  * analyze.c
- *	  Give SQL fragments their meaning over a node's inputs.
+ *	  Parse the pieces of SQL that options hold, and give them their meaning over a node's inputs.
+ *
+ * The grammar's mode for PL/pgSQL expressions takes a SELECT without its first word, and neither a second statement nor a
+ * set operation.  What remains to refuse is any clause but the one that was asked for.  A fragment may end in a comment,
+ * so whoever puts one into a statement must end the line after it.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "fmgr.h"
-#include "lib/stringinfo.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "nodes/parsenodes.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
@@ -23,11 +24,7 @@
 
 #include "expr/analyze.h"
 
-/* MERGED fragment.c: Parse the pieces of SQL that options hold.
- *
- * The grammar's mode for PL/pgSQL expressions takes a SELECT without its first
- * word, and neither a second statement nor a set operation.  What remains to
- * refuse is any clause but the one that was asked for. */
+/* ----------------------------------------------------------------- parsing */
 
 static void
 locate_error(void *sql)
@@ -42,6 +39,10 @@ locate_error(void *sql)
 	}
 }
 
+/*
+ * Make the positions of errors point into this SQL text, and not into the client's statement, until the caller
+ * sets error_context_stack back to context->previous.
+ */
 void
 fragment_push_context(ErrorContextCallback *context, const char *sql)
 {
@@ -62,7 +63,7 @@ parse_clauses(const char *sql)
 	return castNode(SelectStmt, linitial_node(RawStmt, statements)->stmt);
 }
 
-/* The first clause that no fragment of this kind may have, or NULL. */
+/* Return the first clause that no fragment of this kind may have, or NULL. */
 static const char *
 extra_clause(const SelectStmt *select, bool sorts)
 {
@@ -103,6 +104,7 @@ parse_fragment(const char *sql, const char *kind, bool sorts)
 	return select;
 }
 
+/* Return the raw parse tree, or raise an error unless the text is exactly one expression. */
 Node *
 fragment_parse_expression(const char *sql)
 {
@@ -120,19 +122,21 @@ fragment_parse_expression(const char *sql)
 	return item->val;
 }
 
+/* Do the same for a select list, and return a list of ResTarget. */
 List *
 fragment_parse_select(const char *sql)
 {
 	return parse_fragment(sql, "a select list", false)->targetList;
 }
 
+/* Do the same for a sort list, and return a list of SortBy. */
 List *
 fragment_parse_order_by(const char *sql)
 {
 	return parse_fragment(sql, "a sort list", true)->sortClause;
 }
 
-/* MERGED param_calls.c: Find the parameters that SQL names, before any record is read. */
+/* ------------------------------------------------- calls of sluice.param() */
 
 typedef struct ParamValues
 {
@@ -147,7 +151,7 @@ is_param_function(Oid function)
 		   strcmp(get_namespace_name(get_func_namespace(function)), "sluice") == 0;
 }
 
-/* Not OidFunctionCall1(), which refuses a null result. */
+/* Call sluice.param(), which raises an error for an unknown name. OidFunctionCall1() would refuse a null result. */
 char *
 param_call(Oid function, Datum name)
 {
@@ -162,7 +166,7 @@ param_call(Oid function, Datum name)
 	return fcinfo->isnull ? NULL : TextDatumGetCString(value);
 }
 
-/* A call's only argument, if that is a text literal. */
+/* Return a call's only argument, if that is a text literal. */
 static const Const *
 literal_argument(const FuncExpr *call)
 {
@@ -178,7 +182,7 @@ literal_argument(const FuncExpr *call)
 	return (Const *) argument;
 }
 
-/* "collected" is a ParamValues, or NULL. */
+/* Call sluice.param() for each literal name that the tree gives it. "collected" is a ParamValues, or NULL. */
 static bool
 check_calls(Node *node, void *collected)
 {
@@ -205,12 +209,17 @@ check_calls(Node *node, void *collected)
 	return expression_tree_walker(node, check_calls, values);
 }
 
+/* Raise an error if an analyzed tree names a parameter that the graph lacks. */
 void
 param_calls_check(Node *tree)
 {
 	check_calls(tree, NULL);
 }
 
+/*
+ * Return the values of the parameters that a tree names, each quoted and after a space. "except" may name one to
+ * leave out.
+ */
 char *
 param_calls_values(Node *tree, const char *except)
 {
@@ -220,10 +229,10 @@ param_calls_values(Node *tree, const char *except)
 	return values.text->data;
 }
 
-/* MERGED analyze.c */
+/* ---------------------------------------------------------------- analysis */
 
 /* Turns a fragment's raw tree into an analyzed one. */
-typedef Node *(*Transform)(ParseState *pstate, Node *raw);
+typedef Node *(*FragmentTransform)(ParseState *pstate, Node *raw);
 
 /* A fragment sees one record and gives one answer. */
 static void
@@ -240,7 +249,7 @@ refuse_set_functions(const ParseState *pstate)
 }
 
 static Node *
-analyze_fragment(const Namespace *names, const char *sql, Node *raw, Transform transform)
+analyze_fragment(const Namespace *names, const char *sql, Node *raw, FragmentTransform transform)
 {
 	ParseState *pstate = namespace_begin_parse(names, sql);
 	ErrorContextCallback context;
@@ -302,6 +311,7 @@ analyze_condition(const Namespace *names, const char *sql)
 	return (Expr *) analyze_fragment(names, sql, fragment_parse_expression(sql), transform_condition);
 }
 
+/* Analyze a condition that may also be an integer, where 0 means false. */
 Expr *
 analyze_flag(const Namespace *names, const char *sql)
 {
@@ -344,6 +354,7 @@ check_target(List *targets, int position)
 				errhint("Use the COLLATE clause to set the collation explicitly."));
 }
 
+/* Analyze a select list, or "*" if it is NULL. Returns a list of TargetEntry with distinct names. */
 List *
 analyze_select(const Namespace *names, const char *sql)
 {

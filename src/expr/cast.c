@@ -66,6 +66,7 @@ coerce(Node *value, Oid type, int32 typmod, CoercionContext context)
 	return coerce_to_target_type(NULL, value, exprType(value), type, typmod, context, COERCE_IMPLICIT_CAST, -1);
 }
 
+/* Make the cast of one column, as a Var of the first input. Returns NULL if the value fits as it is. */
 Expr *
 cast_expression(TupleDesc columns, int source, Form_pg_attribute to)
 {
@@ -88,6 +89,7 @@ cast_expression(TupleDesc columns, int source, Form_pg_attribute to)
 	return (Expr *) value;
 }
 
+/* Returns NULL if the records fit as they are, and raises an error if they cannot be made to. */
 RecordCast *
 cast_create(TupleDesc from, TupleDesc to)
 {
@@ -106,6 +108,7 @@ cast_create(TupleDesc from, TupleDesc to)
 	return needed ? cast : NULL;
 }
 
+/* Check privileges and prepare to run. The node is the one that gets the records. */
 void
 cast_begin(RecordCast *cast, SluiceNode *node)
 {
@@ -147,6 +150,10 @@ evaluate_column(RecordCast *cast, int column, const EvalRow *rows, SluiceBatch *
 	}
 }
 
+/*
+ * A value that cannot be cast becomes NULL, and errors[row] is the first such error of its row. Values that need
+ * no cast still point into the given batch.
+ */
 SluiceBatch *
 cast_batch(RecordCast *cast, const SluiceBatch *batch, SluiceError **errors)
 {

@@ -3,14 +3,16 @@
  *	  Evaluate analyzed expressions over many records, with errors as values.
  *
  * Outputs that are just an input's columns never reach the executor: they are
- * copied, as Datums, in runs of neighbours.
+ * copied, as Datums, in ranges of adjacent columns.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
@@ -20,14 +22,30 @@
 #include "expr/evaluate.h"
 #include "expr/program.h"
 
-/* Neighbouring outputs that are neighbouring columns of one input. */
-typedef struct CopiedRun
+/* Adjacent outputs that are adjacent columns of one input. */
+typedef struct CopiedRange
 {
 	int input;
 	int from;
 	int to;
 	int count;
-} CopiedRun;
+} CopiedRange;
+
+/*
+ * The NULL that an expression gives is an absent value if the expression read one: for a record without an email,
+ * lower(email) says as little as the record does.  A CASE reads only the conditions that it tests and the result that it
+ * takes, so that "CASE WHEN erased THEN NULL ELSE email END" erases the email in any case.
+ */
+typedef struct ComputedNull
+{
+	Program *program;
+	List *columns; /* the Vars that it may read */
+	bool only_casts;
+
+	/* For a CASE: the number of the branch that is taken, and the Vars that each reads. */
+	ExprState *branch;
+	List *branch_columns;
+} ComputedNull;
 
 typedef struct ComputedColumn
 {
@@ -45,7 +63,7 @@ struct Evaluator
 	int main_input;
 	Program *program;
 	ExprState *condition; /* NULL if every step passes */
-	CopiedRun *copied;
+	CopiedRange *copied;
 	int ncopied;
 	ComputedColumn *computed;
 	int ncomputed;
@@ -53,22 +71,151 @@ struct Evaluator
 
 	/* The call under way. */
 	const EvalRow *rows;
-	Size room;				 /* bytes left for computed values */
-	int furthest;			 /* the highest step begun */
-	const char **working_on; /* for each step, the output last begun */
+	Size bytes_left;			 /* for computed values */
+	int furthest;				 /* the highest step begun */
+	const char **current_output; /* for each step, the output last begun */
 	EvalResult result;
 };
 
-/* --------------------------------------------------------------- creating */
+/* ---------------------------------------------------------- computed NULLs */
+
+static Expr *
+expression_without_casts(Expr *expression)
+{
+	for (;;)
+	{
+		if (IsA(expression, RelabelType))
+			expression = castNode(RelabelType, expression)->arg;
+		else if (IsA(expression, CoerceToDomain))
+			expression = castNode(CoerceToDomain, expression)->arg;
+		else if (IsA(expression, CoerceViaIO))
+			expression = castNode(CoerceViaIO, expression)->arg;
+		else if (IsA(expression, ArrayCoerceExpr))
+			expression = castNode(ArrayCoerceExpr, expression)->arg;
+		else if (IsA(expression, FuncExpr) && (castNode(FuncExpr, expression)->funcformat == COERCE_EXPLICIT_CAST ||
+											   castNode(FuncExpr, expression)->funcformat == COERCE_IMPLICIT_CAST))
+			expression = linitial(castNode(FuncExpr, expression)->args);
+		else
+			return expression;
+	}
+}
+
+/*
+ * Return the expression, less any casts, if it is a CASE whose conditions can be evaluated twice. Otherwise
+ * return NULL.
+ */
+CaseExpr *
+expression_as_repeatable_case(Expr *expression)
+{
+	Node *inner = (Node *) expression_without_casts(expression);
+
+	return IsA(inner, CaseExpr) && !contain_volatile_functions(inner) ? castNode(CaseExpr, inner) : NULL;
+}
+
+static List *
+columns_read(Expr *expression)
+{
+	return pull_vars_of_level((Node *) expression, 0);
+}
+
+/* Note what the next branch of a CASE reads, and return its number to stand in for its result. */
+static Expr *
+add_branch(ComputedNull *computed, List *tested, Expr *result)
+{
+	int number = list_length(computed->branch_columns);
+
+	computed->branch_columns = lappend(computed->branch_columns, list_concat_copy(tested, columns_read(result)));
+	return (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(number), false, true);
+}
+
+/* Compile a copy of the CASE that gives the number of the branch that it takes. */
+static void
+add_branches(ComputedNull *computed, const CaseExpr *original)
+{
+	CaseExpr *choice = copyObjectImpl(original);
+	List *tested = columns_read(choice->arg);
+	ListCell *cell;
+
+	foreach(cell, choice->args)
+	{
+		CaseWhen *when = lfirst(cell);
+
+		tested = list_concat(tested, columns_read(when->expr));
+		when->result = add_branch(computed, tested, when->result);
+	}
+	choice->defresult = add_branch(computed, tested, choice->defresult);
+	choice->casetype = INT4OID;
+	choice->casecollid = InvalidOid;
+	computed->branch = program_add_value(computed->program, (Expr *) choice);
+}
+
+/* Call this before program_finish(). */
+static ComputedNull *
+computed_null_create(Program *program, Expr *expression)
+{
+	ComputedNull *computed = palloc0(sizeof(ComputedNull));
+	const CaseExpr *choice = expression_as_repeatable_case(expression);
+
+	computed->program = program;
+	computed->columns = columns_read(expression);
+	computed->only_casts = IsA(expression_without_casts(expression), Var);
+	if (choice != NULL)
+		add_branches(computed, choice);
+	return computed;
+}
+
+/* Return the highest NullKind among a step's values for a list of Vars. */
+NullKind
+null_kind_of_columns(List *columns, const EvalRow *step)
+{
+	NullKind kind = NULL_GIVEN;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const Var *column = lfirst(cell);
+		const EvalRow *row = &step[column->varno - 1];
+
+		if (column->varattno > 0 && row->values != NULL)
+			kind = null_kind_with(kind, row->values[column->varattno - 1], row->nulls[column->varattno - 1]);
+	}
+	return kind;
+}
+
+/*
+ * Is the expression only a cast of a value that the step lacks? Then it must not be evaluated, because a domain
+ * would judge a NULL that nobody gave.
+ */
+static bool
+casts_absent_value(const ComputedNull *computed, const EvalRow *step)
+{
+	return computed->only_casts && null_kind_of_columns(computed->columns, step) != NULL_GIVEN;
+}
+
+/* Return the kind of the NULL that the expression gave for the program's current step. */
+static NullKind
+computed_null_kind(const ComputedNull *computed, const EvalRow *step)
+{
+	NullKind kind = null_kind_of_columns(computed->columns, step);
+	bool isnull;
+	Datum branch;
+
+	if (kind == NULL_GIVEN || computed->branch == NULL)
+		return kind;
+	branch = ExecEvalExprSwitchContext(computed->branch, computed->program->context, &isnull);
+	return null_kind_of_columns(list_nth(computed->branch_columns, DatumGetInt32(branch)), step);
+}
+
+/* ---------------------------------------------------------------- creating */
 
 static void
 add_copied(Evaluator *evaluator, const Var *column, int to)
 {
-	CopiedRun next = {.input = column->varno - 1, .from = column->varattno - 1, .to = to, .count = 1};
+	CopiedRange next = {.input = column->varno - 1, .from = column->varattno - 1, .to = to, .count = 1};
 
 	if (evaluator->ncopied > 0)
 	{
-		CopiedRun *last = &evaluator->copied[evaluator->ncopied - 1];
+		CopiedRange *last = &evaluator->copied[evaluator->ncopied - 1];
 
 		if (last->input == next.input && last->from + last->count == next.from && last->to + last->count == next.to)
 		{
@@ -102,6 +249,10 @@ add_output(Evaluator *evaluator, Expr *expression, int to)
 	get_typlenbyval(exprType((Node *) expression), &column->type_length, &column->type_by_value);
 }
 
+/*
+ * Plan the expressions (Expr or TargetEntry) and the condition, either of which may be missing, for steps of
+ * "ninputs" rows. This checks privileges and may run functions, so it belongs in begin().
+ */
 Evaluator *
 evaluator_create(SluiceNode *node, int ninputs, int main_input, Expr *condition, List *expressions)
 {
@@ -112,7 +263,7 @@ evaluator_create(SluiceNode *node, int ninputs, int main_input, Expr *condition,
 	evaluator->ninputs = ninputs;
 	evaluator->main_input = main_input;
 	evaluator->program = program_create(node);
-	evaluator->copied = palloc(ncolumns * sizeof(CopiedRun));
+	evaluator->copied = palloc(ncolumns * sizeof(CopiedRange));
 	evaluator->computed = palloc(ncolumns * sizeof(ComputedColumn));
 	if (condition != NULL)
 		evaluator->condition = program_add_condition(evaluator->program, condition);
@@ -122,13 +273,14 @@ evaluator_create(SluiceNode *node, int ninputs, int main_input, Expr *condition,
 
 	if (ninputs == 1)
 		evaluator->batch_rows = palloc(SLUICE_BATCH_ROWS * sizeof(EvalRow));
-	evaluator->working_on = palloc(SLUICE_BATCH_ROWS * sizeof(char *));
+	evaluator->current_output = palloc(SLUICE_BATCH_ROWS * sizeof(char *));
 	evaluator->result.batch = *batch_create(ncolumns, SLUICE_BATCH_ROWS);
 	evaluator->result.passed = palloc(SLUICE_BATCH_ROWS * sizeof(bool));
 	evaluator->result.errors = palloc(SLUICE_BATCH_ROWS * sizeof(SluiceError *));
 	return evaluator;
 }
 
+/* Close the subqueries. Call this in end() if the run succeeded, and only then. */
 void
 evaluator_close(Evaluator *evaluator)
 {
@@ -152,28 +304,28 @@ copy_columns(const Evaluator *evaluator, const EvalRow *step, Datum *values, boo
 {
 	for (int i = 0; i < evaluator->ncopied; i++)
 	{
-		const CopiedRun run = evaluator->copied[i];
-		const EvalRow row = step[run.input];
+		const CopiedRange range = evaluator->copied[i];
+		const EvalRow row = step[range.input];
 
 		if (row.values == NULL)
 		{
-			memset(values + run.to, 0, run.count * sizeof(Datum));
-			memset(nulls + run.to, true, run.count * sizeof(bool));
+			memset(values + range.to, 0, range.count * sizeof(Datum));
+			memset(nulls + range.to, true, range.count * sizeof(bool));
 		}
-		else if (run.count == 1) /* not worth two calls */
+		else if (range.count == 1) /* not worth two calls */
 		{
-			values[run.to] = row.values[run.from];
-			nulls[run.to] = row.nulls[run.from];
+			values[range.to] = row.values[range.from];
+			nulls[range.to] = row.nulls[range.from];
 		}
 		else
 		{
-			memcpy(values + run.to, row.values + run.from, run.count * sizeof(Datum));
-			memcpy(nulls + run.to, row.nulls + run.from, run.count * sizeof(bool));
+			memcpy(values + range.to, row.values + range.from, range.count * sizeof(Datum));
+			memcpy(nulls + range.to, row.nulls + range.from, range.count * sizeof(bool));
 		}
 	}
 }
 
-/* A flat copy, in the current memory context, of a value that is not by value. */
+/* Copy a value that is passed by reference into the current memory context, fetching it if it is external. */
 static Datum
 keep_value(Evaluator *evaluator, Datum value, int16 type_length)
 {
@@ -189,11 +341,11 @@ keep_value(Evaluator *evaluator, Datum value, int16 type_length)
 		size = datumGetSize(value, false, type_length);
 		value = PointerGetDatum(memcpy(palloc(size), DatumGetPointer(value), size));
 	}
-	evaluator->room -= Min(size, evaluator->room);
+	evaluator->bytes_left -= Min(size, evaluator->bytes_left);
 	return value;
 }
 
-/* The part of a step that needs the executor.  It may run more than once. */
+/* Do the part of a step that needs the executor. After a rollback this is called again for the same step. */
 static void
 compute_step(void *arg, int step)
 {
@@ -206,13 +358,13 @@ compute_step(void *arg, int step)
 
 	if (step > evaluator->furthest)
 	{
-		if (evaluator->room == 0)
+		if (evaluator->bytes_left == 0)
 			return;
 		evaluator->furthest = step;
 	}
 
 	program->node->current_origin = result->batch.origins[step];
-	evaluator->working_on[step] = NULL;
+	evaluator->current_output[step] = NULL;
 	program_load(program, inputs);
 	result->passed[step] = ExecQual(evaluator->condition, program->context);
 	if (!result->passed[step])
@@ -223,8 +375,8 @@ compute_step(void *arg, int step)
 		const ComputedColumn *column = &evaluator->computed[i];
 		Datum value = 0;
 
-		evaluator->working_on[step] = column->name;
-		nulls[column->to] = computed_null_is_foregone(column->when_null, inputs);
+		evaluator->current_output[step] = column->name;
+		nulls[column->to] = casts_absent_value(column->when_null, inputs);
 		if (likely(!nulls[column->to]))
 			value = ExecEvalExprSwitchContext(column->state, program->context, &nulls[column->to]);
 		if (nulls[column->to])
@@ -237,12 +389,12 @@ compute_step(void *arg, int step)
 
 /* ------------------------------------------------------------- many steps */
 
-/* Returns how many steps there was room for. */
+/* Returns how many steps were done before the computed values filled their space. */
 static int
 compute_steps(Evaluator *evaluator, int nsteps)
 {
 	Program *program = evaluator->program;
-	SluiceOrigin blamed = program->node->current_origin;
+	SluiceOrigin outer_origin = program->node->current_origin;
 
 	evaluator->furthest = -1;
 	if (program->can_raise)
@@ -252,19 +404,19 @@ compute_steps(Evaluator *evaluator, int nsteps)
 		for (int step = 0; step < nsteps; step++)
 			compute_step(evaluator, step);
 	}
-	program->node->current_origin = blamed;
+	program->node->current_origin = outer_origin;
 	return evaluator->furthest + 1;
 }
 
 static const EvalResult *
-evaluate_within(Evaluator *evaluator, const EvalRow *rows, int nsteps, Size room)
+evaluate_within(Evaluator *evaluator, const EvalRow *rows, int nsteps, Size bytes_left)
 {
 	EvalResult *result = &evaluator->result;
 
 	Assert(nsteps <= SLUICE_BATCH_ROWS);
 	CHECK_FOR_INTERRUPTS();
 	evaluator->rows = rows;
-	evaluator->room = room;
+	evaluator->bytes_left = bytes_left;
 	memset(result->passed, true, nsteps * sizeof(bool));
 	memset(result->errors, 0, nsteps * sizeof(SluiceError *));
 	for (int step = 0; step < nsteps; step++)
@@ -281,8 +433,8 @@ evaluate_within(Evaluator *evaluator, const EvalRow *rows, int nsteps, Size room
 
 		if (error != NULL)
 		{
-			if (evaluator->working_on[step] != NULL)
-				error->column_name = evaluator->working_on[step];
+			if (evaluator->current_output[step] != NULL)
+				error->column_name = evaluator->current_output[step];
 			result->passed[step] = false;
 			result->nerrors++;
 		}
@@ -296,18 +448,21 @@ evaluate_within(Evaluator *evaluator, const EvalRow *rows, int nsteps, Size room
 	return result;
 }
 
+/* Evaluate up to SLUICE_BATCH_ROWS steps. Input i of step s is rows[s * ninputs + i]. */
 const EvalResult *
 evaluate(Evaluator *evaluator, const EvalRow *rows, int nsteps)
 {
 	return evaluate_within(evaluator, rows, nsteps, SIZE_MAX);
 }
 
+/* Do the same, but stop once the computed values fill a batch. The result has at least one step. */
 const EvalResult *
 evaluate_some(Evaluator *evaluator, const EvalRow *rows, int nsteps)
 {
 	return evaluate_within(evaluator, rows, nsteps, SLUICE_BATCH_BYTES);
 }
 
+/* Call evaluate_some() with each row of a batch as a step, for a single input. */
 const EvalResult *
 evaluate_batch(Evaluator *evaluator, const SluiceBatch *batch)
 {
@@ -317,6 +472,7 @@ evaluate_batch(Evaluator *evaluator, const SluiceBatch *batch)
 	return evaluate_some(evaluator, evaluator->batch_rows, batch->nrows);
 }
 
+/* Count the steps from "first" on that have all passed, or all not passed, without an error. */
 int
 eval_run_length(const EvalResult *result, int first)
 {

@@ -39,32 +39,11 @@ typedef struct EvalResult
 	int nerrors;
 } EvalResult;
 
-/*
- * Plan the expressions (Expr or TargetEntry) and the condition, either of which
- * may be missing, for steps of "ninputs" rows.  This checks privileges and may
- * run functions, so it belongs in begin().  The node gives names to sources.
- */
 extern Evaluator *evaluator_create(SluiceNode *node, int ninputs, int main_input, Expr *condition, List *expressions);
-
-/* Close its subqueries.  Call it in end() if the run succeeded, and only then. */
 extern void evaluator_close(Evaluator *evaluator);
-
-/*
- * Evaluate up to SLUICE_BATCH_ROWS steps.  Input i of step s is
- * rows[s * ninputs + i]; inputs that no expression reads may be all zeros.
- */
 extern const EvalResult *evaluate(Evaluator *evaluator, const EvalRow *rows, int nsteps);
-
-/*
- * The same, but stop once the computed values fill a batch.  The result's
- * batch.nrows tells how many steps were done: at least one.
- */
 extern const EvalResult *evaluate_some(Evaluator *evaluator, const EvalRow *rows, int nsteps);
-
-/* evaluate_some() with each row of a batch as a step, for a single input. */
 extern const EvalResult *evaluate_batch(Evaluator *evaluator, const SluiceBatch *batch);
-
-/* How many steps from "first" on have passed, or have not, without an error. */
 extern int eval_run_length(const EvalResult *result, int first);
 
 static inline EvalRow

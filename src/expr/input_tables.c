@@ -22,7 +22,7 @@
 #include "compat.h"
 #include "core/batch.h"
 #include "expr/input_tables.h"
-#include "expr/namespace.h"
+#include "expr/analyze.h"
 
 /* The hidden columns, in order. */
 #define SOURCE 0
@@ -101,7 +101,7 @@ input_tables_create(SluiceNode *node)
 	return tables;
 }
 
-/* NULL if the entry is not an input. */
+/* Return the input that a range table entry names, or NULL. */
 static InputTable *
 table_of(const InputTables *tables, const RangeTblEntry *entry)
 {
@@ -110,7 +110,7 @@ table_of(const InputTables *tables, const RangeTblEntry *entry)
 
 /* --------------------------------------------------------- hidden columns */
 
-/* The input that a bare name means at one level: the only one, or else the main one. */
+/* Find the input that a bare name means at one level: the only one, or else the main one. */
 static ParseNamespaceItem *
 default_item(const InputTables *tables, ParseState *level, ColumnRef *reference)
 {
@@ -207,7 +207,7 @@ set_up_parser(ParseState *pstate, void *tables)
 	pstate->p_ref_hook_state = tables;
 }
 
-/* A whole row without its hidden columns, and still NULL where an outer join finds none. */
+/* Make a whole row without its hidden columns, which is still NULL where an outer join finds none. */
 static Node *
 visible_row(const InputTable *table, const RangeTblEntry *entry, const Var *whole)
 {
@@ -235,7 +235,7 @@ visible_row(const InputTable *table, const RangeTblEntry *entry, const Var *whol
 
 /* --------------------------------------------------------------- analysis */
 
-/* One for each join, grouping and sort, and two for a window: its sort and its frame. */
+/* Count one for each join, grouping and sort, and two for a window: its sort and its frame. */
 static int
 count_memory_users(const Query *query)
 {
@@ -288,6 +288,7 @@ finish_query(Node *node, void *context)
 	return expression_tree_mutator(node, finish_query, context);
 }
 
+/* Analyze and rewrite a statement that may name the inputs, and note which of their columns it needs. */
 Query *
 input_tables_analyze(InputTables *tables, RawStmt *statement, const char *sql)
 {
@@ -297,6 +298,7 @@ input_tables_analyze(InputTables *tables, RawStmt *statement, const char *sql)
 	return (Query *) finish_query(linitial(queries), tables);
 }
 
+/* Return an upper bound on how many nodes of that statement's plan will each take work_mem. */
 int
 input_tables_memory_users(const InputTables *tables)
 {
@@ -305,6 +307,7 @@ input_tables_memory_users(const InputTables *tables)
 
 /* ---------------------------------------------------------------- records */
 
+/* Together the tuplestores keep to the budget. Their files belong to the current resource owner. */
 void
 input_tables_begin(InputTables *tables, Size budget)
 {
@@ -322,9 +325,9 @@ input_tables_end(InputTables *tables)
 		tuplestore_end(tables->inputs[input].executed.reldata);
 }
 
-/* Set a byte for each of a record's values to its NullKind, unless it lacks none. */
+/* Set a byte for each of a record's values to its NullKind. Returns false, and sets none, if it lacks no value. */
 static bool
-note_null_kinds(InputTable *table, const Datum *values, const bool *nulls, bytea *kinds)
+note_null_kinds(InputTable *table, const Datum *values, const bool *nulls, char *bytes)
 {
 	if (likely(null_kind_of_all(values, nulls, table->nvisible) == NULL_GIVEN))
 		return false;
@@ -332,14 +335,14 @@ note_null_kinds(InputTable *table, const Datum *values, const bool *nulls, bytea
 	{
 		NullKind kind = null_kind(values[column], nulls[column]);
 
-		VARDATA(kinds)
-		[column] = (char) kind;
+		bytes[column] = (char) kind;
 		table->lacks[column] |= kind != NULL_GIVEN;
 	}
 	table->lacks_any = true;
 	return true;
 }
 
+/* Keep a batch's records, or drop them if the statement does not read that input. */
 void
 input_tables_add(InputTables *tables, int input, const SluiceBatch *batch)
 {
@@ -376,13 +379,14 @@ input_tables_add(InputTables *tables, int input, const SluiceBatch *batch)
 		}
 		hidden_nulls[LINE] = !table->needs[LINE] || origin->line == 0;
 		hidden_values[LINE] = Int64GetDatum(origin->line);
-		hidden_nulls[NULL_KINDS] = !note_null_kinds(table, values, nulls, kinds);
+		hidden_nulls[NULL_KINDS] = !note_null_kinds(table, values, nulls, VARDATA(kinds));
 
 		tuplestore_putvalues(table->executed.reldata, columns, values, nulls);
 		table->parsed.md.enrtuples++;
 	}
 }
 
+/* Has a record lacked a value in that column of an entry's table? A NULL entry, or column 0, stands for any. */
 bool
 input_tables_lack(const InputTables *tables, const RangeTblEntry *entry, AttrNumber column)
 {
@@ -395,6 +399,7 @@ input_tables_lack(const InputTables *tables, const RangeTblEntry *entry, AttrNum
 	return false;
 }
 
+/* Make an expression for the NullKind of a Var of that entry. It is NULL in a record that lacks nothing. */
 Expr *
 input_tables_null_kind(const InputTables *tables, const RangeTblEntry *entry, const Var *column)
 {

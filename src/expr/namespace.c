@@ -2,10 +2,12 @@
  * namespace.c
  *	  Show a node's inputs to PostgreSQL's parser.
  *
- * The parser sees what a join would show it: for each input an item that is
- * visible by its name only, and one more, the merged item, whose columns are
- * the bare names.  So scoping inside subqueries is PostgreSQL's own.  Hooks add
- * the hidden columns and word the errors for a graph's author.
+ * The parser sees what a join would show it: for each input an item that is visible by its name only, and one more, the
+ * merged item, whose columns are the bare names.  So scoping inside subqueries is PostgreSQL's own.  "*" is the main
+ * input's columns and then those of the others, in port order.
+ *
+ * Hooks word the errors for a graph's author, and add the hidden columns _source and _line to every input.  Without an
+ * input's name in front, those are the main input's.
  */
 #include "postgres.h"
 
@@ -21,7 +23,7 @@
 
 #include "core/columns.h"
 #include "core/text.h"
-#include "expr/namespace.h"
+#include "expr/analyze.h"
 
 struct Namespace
 {
@@ -33,14 +35,15 @@ struct Namespace
 };
 
 /* What the hooks need while one fragment is analyzed. */
-typedef struct Binding
+typedef struct NamespaceHookState
 {
 	const Namespace *names;
 	ParseState *top;
-} Binding;
+} NamespaceHookState;
 
 /* ------------------------------------------------------------------ names */
 
+/* Make the Var for a column of an input, both counted from 0. */
 Expr *
 namespace_column(const Namespace *names, int input, int column)
 {
@@ -50,7 +53,7 @@ namespace_column(const Namespace *names, int input, int column)
 							0);
 }
 
-/* The Var for the hidden column of that name, or NULL if there is none. */
+/* Make the Var for the hidden column of that name, or return NULL if there is none. */
 static Var *
 hidden_column(int input, const char *name)
 {
@@ -61,7 +64,7 @@ hidden_column(int input, const char *name)
 	return NULL;
 }
 
-/* A file's name may be any bytes. */
+/* Make the value of _source for a source's id. A file's name may be any bytes, so it is checked. */
 Datum
 namespace_source_value(SluiceNode *node, int32 id)
 {
@@ -83,6 +86,7 @@ input_columns(const Namespace *names, int input)
 	return entries;
 }
 
+/* Every input's columns must be known. The array is not copied. */
 Namespace *
 namespace_create(const SluiceInput *inputs, int ninputs, int main_input)
 {
@@ -102,6 +106,10 @@ namespace_create(const SluiceInput *inputs, int ninputs, int main_input)
 	return names;
 }
 
+/*
+ * Declare a key that several inputs share, as JOIN ... USING does. Its bare name means "value", and "*" has it
+ * once, where it first occurs.
+ */
 void
 namespace_share(Namespace *names, const char *name, Expr *value)
 {
@@ -124,7 +132,7 @@ namespace_share(Namespace *names, const char *name, Expr *value)
 
 /* ----------------------------------------------------------------- errors */
 
-/* How often a list of C strings has that one; *position is the last, if any. */
+/* Count a name in a list of C strings, and set *position to its last place there. */
 static int
 count_name(List *list, const char *name, int *position)
 {
@@ -153,7 +161,7 @@ bare_names(const Namespace *names)
 	return list;
 }
 
-/* Each way to say which input's column of that name is meant. */
+/* List the ways to say which input's column of that name is meant. */
 static char *
 qualified_choices(const Namespace *names, const char *name)
 {
@@ -203,13 +211,13 @@ find_input(ParseState *pstate, const Namespace *names, const char *name, int loc
 static Node *
 check_reference(ParseState *pstate, ColumnRef *reference)
 {
-	const Binding *binding = pstate->p_ref_hook_state;
-	const Namespace *names = binding->names;
+	const NamespaceHookState *hook_state = pstate->p_ref_hook_state;
+	const Namespace *names = hook_state->names;
 	Node *first = linitial(reference->fields);
 	Node *last = llast(reference->fields);
 	TupleDesc columns;
 
-	if (pstate != binding->top || IsA(first, A_Star))
+	if (pstate != hook_state->top || IsA(first, A_Star))
 		return NULL;
 	if (first == last)
 	{
@@ -235,15 +243,15 @@ check_reference(ParseState *pstate, ColumnRef *reference)
 static Node *
 resolve_hidden(ParseState *pstate, ColumnRef *reference, Node *found)
 {
-	const Binding *binding = pstate->p_ref_hook_state;
-	int input = binding->names->main_input;
+	const NamespaceHookState *hook_state = pstate->p_ref_hook_state;
+	int input = hook_state->names->main_input;
 	int depth = 0;
 	Var *var;
 
 	if (found != NULL || list_length(reference->fields) > 2 || !IsA(llast(reference->fields), String))
 		return NULL;
 
-	for (const ParseState *level = pstate; level != binding->top; level = level->parentParseState)
+	for (const ParseState *level = pstate; level != hook_state->top; level = level->parentParseState)
 		depth++;
 	if (list_length(reference->fields) == 2)
 	{
@@ -295,17 +303,18 @@ make_item(ParseState *pstate, const char *name, List *entries)
 	return item;
 }
 
+/* Make a parser state that knows these names. */
 ParseState *
 namespace_begin_parse(const Namespace *names, const char *sql)
 {
 	ParseState *pstate = make_parsestate(NULL);
-	Binding *binding = palloc(sizeof(Binding));
+	NamespaceHookState *hook_state = palloc(sizeof(NamespaceHookState));
 
-	*binding = (Binding){.names = names, .top = pstate};
+	*hook_state = (NamespaceHookState){.names = names, .top = pstate};
 	pstate->p_sourcetext = sql;
 	pstate->p_pre_columnref_hook = check_reference;
 	pstate->p_post_columnref_hook = resolve_hidden;
-	pstate->p_ref_hook_state = binding;
+	pstate->p_ref_hook_state = hook_state;
 
 	for (int input = 0; input < names->ninputs; input++)
 		addNSItemToQuery(pstate, make_item(pstate, list_nth(names->input_names, input), input_columns(names, input)),
@@ -324,10 +333,11 @@ unmerge_column(Var *var, replace_rte_variables_context *context)
 	return value;
 }
 
+/* Free that state, and replace the tree's references to the merged item by those to the inputs. */
 Node *
 namespace_end_parse(ParseState *pstate, Node *tree)
 {
-	const Namespace *names = ((Binding *) pstate->p_ref_hook_state)->names;
+	const Namespace *names = ((NamespaceHookState *) pstate->p_ref_hook_state)->names;
 
 	free_parsestate(pstate);
 	return replace_rte_variables(tree, names->ninputs + 1, 0, unmerge_column, unconstify(Namespace *, names), NULL);

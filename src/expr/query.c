@@ -27,9 +27,6 @@
 #include "core/columns.h"
 #include "expr/analyze.h"
 #include "expr/query.h"
-#include "expr/query_nulls.h"
-
-/* MERGED query.c */
 
 struct QueryReader
 {
@@ -75,12 +72,14 @@ analyze_query(InputTables *tables, const char *sql, ParamListInfo params)
 	return query;
 }
 
+/* Analyze and rewrite a query, which must be one SELECT that does not write. This reads no data. */
 Query *
 query_analyze(const char *sql)
 {
 	return analyze_query(NULL, sql, makeParamList(0));
 }
 
+/* Put such a query in parentheses, without its semicolon. */
 char *
 query_as_subquery(const char *sql)
 {
@@ -109,6 +108,7 @@ query_columns(const char *sql)
 	return query_columns_over(NULL, sql);
 }
 
+/* Return the columns of such a query. It may name a node's inputs, unless "tables" is NULL. */
 TupleDesc
 query_columns_over(InputTables *tables, const char *sql)
 {
@@ -160,7 +160,7 @@ kind_of_null(const QueryReader *reader, const TupleTableSlot *slot, int column)
 													   : (NullKind) DatumGetInt32(slot->tts_values[source - 1]);
 }
 
-/* Returns false to pause the executor. */
+/* Copy a row from the executor into the batch. Returns false to pause the executor when that is full. */
 static bool
 receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 {
@@ -189,6 +189,10 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 	return reader->bytes < SLUICE_BATCH_BYTES;
 }
 
+/*
+ * Start a query, and announce it as a source if it has a name. It sees what the active snapshot sees now. The
+ * reader belongs to the current memory context and resource owner, so an abort cleans it up.
+ */
 static QueryReader *
 open_reader(InputTables *tables, SluiceNode *node, const char *sql, ParamListInfo params, TupleDesc columns,
 			const char *source_name)
@@ -212,6 +216,7 @@ open_reader(InputTables *tables, SluiceNode *node, const char *sql, ParamListInf
 	return reader;
 }
 
+/* Start the query that gave the node its output columns. */
 QueryReader *
 query_open(SluiceNode *node, const char *sql, const char *source_name)
 {
@@ -224,6 +229,7 @@ query_open_over(InputTables *tables, SluiceNode *node, const char *sql, const ch
 	return open_reader(tables, node, sql, makeParamList(0), node->outputs[0].columns, source_name);
 }
 
+/* Start a query that has parameters, and whose columns need not be the node's. */
 QueryReader *
 query_open_with(SluiceNode *node, const char *sql, ParamListInfo params, TupleDesc columns, const char *source_name)
 {
@@ -241,12 +247,14 @@ close_reader(QueryReader *reader)
 	reader->execution = NULL;
 }
 
+/* This and query_end() serve as the callbacks of a node whose state is a reader. */
 SluiceProgress
 query_produce(SluiceNode *node)
 {
 	return query_emit_batch(node->state);
 }
 
+/* The values are in the node's batch context. After the last batch the reader is closed. */
 const SluiceBatch *
 query_fetch(QueryReader *reader, bool *more)
 {
@@ -288,8 +296,9 @@ query_close(QueryReader *reader, SluiceOutcome outcome)
 		close_reader(reader);
 }
 
-/* MERGED foreign_tables.c: Find the foreign tables that a query reads. */
+/* ---------------------------------------------------------- foreign tables */
 
+/* Return the OIDs of the foreign tables among a table, its partitions and its children. */
 List *
 foreign_tables_under(Oid table)
 {
@@ -302,6 +311,7 @@ foreign_tables_under(Oid table)
 	return foreign;
 }
 
+/* Do the same for all the tables of a rewritten query. */
 List *
 foreign_tables_in(Query *query)
 {
@@ -317,6 +327,7 @@ foreign_tables_in(Query *query)
 	return foreign;
 }
 
+/* Is this the name of the handler function of the table's wrapper? A wrapper itself may have any name. */
 bool
 foreign_table_has_handler(Oid table, const char *handler)
 {

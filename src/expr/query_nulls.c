@@ -5,7 +5,7 @@
  * The executor knows one kind of NULL, so each input row has a hidden column
  * with the kinds of its values.  For a result column that is computed from one
  * row of each input, the query gets a further column that computes its kind, by
- * the rules of computed_null.c; so do the subqueries in between.  Where rows are
+ * the rules of evaluate.c; so do the subqueries in between.  Where rows are
  * merged, as by an aggregate, the kind is unsure.
  *
  * Only columns in which some record lacked a value are followed, so a query over
@@ -21,30 +21,30 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
+#include "expr/input_tables.h"
 #include "expr/program.h"
-#include "expr/query_nulls.h"
 
 /* A query, within those that enclose it. */
-typedef struct Level
+typedef struct QueryLevel
 {
 	const InputTables *tables;
 	Query *query;
-	const struct Level *outer;
+	const struct QueryLevel *outer;
 	bool can_widen;		 /* no whole-row reference would show a column that a subquery gains */
 	Bitmapset *matching; /* the entries for which match_may_be_absent() is at work */
-} Level;
+} QueryLevel;
 
 static bool may_be_absent(Node *node, void *context);
-static Expr *kind_of(const Level *level, Expr *expression);
+static Expr *kind_of(const QueryLevel *level, Expr *expression);
 
-static Level
-level_within(const Level *outer, Query *query)
+static QueryLevel
+level_within(const QueryLevel *outer, Query *query)
 {
-	return (Level){.tables = outer->tables, .query = query, .outer = outer, .can_widen = outer->can_widen};
+	return (QueryLevel){.tables = outer->tables, .query = query, .outer = outer, .can_widen = outer->can_widen};
 }
 
-static const Level *
-level_above(const Level *level, Index count)
+static const QueryLevel *
+level_above(const QueryLevel *level, Index count)
 {
 	for (; count > 0 && level->outer != NULL; count--)
 		level = level->outer;
@@ -52,7 +52,7 @@ level_above(const Level *level, Index count)
 }
 
 static CommonTableExpr *
-find_cte(const Level *level, const RangeTblEntry *entry)
+find_cte(const QueryLevel *level, const RangeTblEntry *entry)
 {
 	ListCell *cell;
 
@@ -66,9 +66,9 @@ find_cte(const Level *level, const RangeTblEntry *entry)
 	elog(ERROR, "could not find CTE \"%s\"", entry->ctename);
 }
 
-/* The query behind an entry that is a subquery or a CTE. */
-static Level
-level_behind(const Level *level, const RangeTblEntry *entry)
+/* Return the level of the query behind an entry that is a subquery or a CTE. */
+static QueryLevel
+level_behind(const QueryLevel *level, const RangeTblEntry *entry)
 {
 	if (entry->rtekind == RTE_SUBQUERY)
 		return level_within(level, entry->subquery);
@@ -77,9 +77,9 @@ level_behind(const Level *level, const RangeTblEntry *entry)
 
 /* ------------------------------------- what may depend on an absent value */
 
-/* Column 0 stands for any. */
+/* Might a result column depend on an absent value? Column 0 stands for any. */
 static bool
-result_may_be_absent(Level *level, AttrNumber column)
+result_may_be_absent(QueryLevel *level, AttrNumber column)
 {
 	const Query *query = level->query;
 	ListCell *cell;
@@ -90,7 +90,7 @@ result_may_be_absent(Level *level, AttrNumber column)
 	foreach(cell, query->rtable)
 	{
 		const RangeTblEntry *entry = lfirst(cell);
-		Level branch = level_within(level, entry->subquery);
+		QueryLevel branch = level_within(level, entry->subquery);
 
 		if (entry->rtekind == RTE_SUBQUERY && result_may_be_absent(&branch, column))
 			return true;
@@ -99,9 +99,9 @@ result_may_be_absent(Level *level, AttrNumber column)
 }
 
 static bool
-entry_may_be_absent(Level *level, RangeTblEntry *entry, AttrNumber column)
+entry_may_be_absent(QueryLevel *level, RangeTblEntry *entry, AttrNumber column)
 {
-	Level inner;
+	QueryLevel inner;
 
 	switch (entry->rtekind)
 	{
@@ -154,10 +154,10 @@ find_outer_joins(Node *from, int varno, List **conditions)
 
 /* May an outer join find no row in this entry because a value to match by was absent? */
 static bool
-match_may_be_absent(const Level *level, int varno)
+match_may_be_absent(const QueryLevel *level, int varno)
 {
 	List *entries = list_make1_int(varno);
-	Level own = *level;
+	QueryLevel own = *level;
 
 	/* A condition can lead back here through a LATERAL subquery. */
 	if (bms_is_member(varno, level->matching))
@@ -184,11 +184,11 @@ match_may_be_absent(const Level *level, int varno)
 	return false;
 }
 
-/* A walker, whose context is the Level of the node. */
+/* Might an expression depend on an absent value? The walker's context is the QueryLevel of the node. */
 static bool
 may_be_absent(Node *node, void *context)
 {
-	Level *level = context;
+	QueryLevel *level = context;
 
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
@@ -197,7 +197,7 @@ may_be_absent(Node *node, void *context)
 	if (IsA(node, Var))
 	{
 		const Var *var = (Var *) node;
-		Level own = *level_above(level, var->varlevelsup);
+		QueryLevel own = *level_above(level, var->varlevelsup);
 
 		return (var->varattno >= 0 &&
 				entry_may_be_absent(&own, rt_fetch(var->varno, own.query->rtable), var->varattno)) ||
@@ -205,7 +205,7 @@ may_be_absent(Node *node, void *context)
 	}
 	if (IsA(node, Query))
 	{
-		Level inner = level_within(level, (Query *) node);
+		QueryLevel inner = level_within(level, (Query *) node);
 
 		return result_may_be_absent(&inner, 0) || may_be_absent((Node *) inner.query->jointree, &inner);
 	}
@@ -237,8 +237,9 @@ add_result(Query *query, Expr *kind)
 	return (AttrNumber) (position + 1);
 }
 
+/* Make a range table entry show the column that add_result() has given to its query. */
 static void
-widen_entry(const Level *level, RangeTblEntry *entry)
+widen_entry(const QueryLevel *level, RangeTblEntry *entry)
 {
 	CommonTableExpr *cte;
 
@@ -253,7 +254,7 @@ widen_entry(const Level *level, RangeTblEntry *entry)
 }
 
 static bool
-can_widen(const Level *level, const RangeTblEntry *entry)
+can_widen(const QueryLevel *level, const RangeTblEntry *entry)
 {
 	const CommonTableExpr *cte = entry->rtekind == RTE_CTE ? find_cte(level, entry) : NULL;
 
@@ -261,11 +262,12 @@ can_widen(const Level *level, const RangeTblEntry *entry)
 		   (entry->rtekind == RTE_SUBQUERY || (cte != NULL && cte->cterefcount == 1 && !cte->cterecursive));
 }
 
+/* Make the expression for a Var's kind, adding a column to the subquery that it comes from if need be. */
 static Expr *
-kind_of_column(Level *level, const Var *var)
+kind_of_column(QueryLevel *level, const Var *var)
 {
 	RangeTblEntry *entry = rt_fetch(var->varno, level->query->rtable);
-	Level inner;
+	QueryLevel inner;
 	Expr *kind;
 	Var *added;
 
@@ -292,9 +294,12 @@ kind_of_column(Level *level, const Var *var)
 	return (Expr *) added;
 }
 
-/* The highest kind among the columns that a node reads.  GREATEST passes over the NULL of a row that lacks nothing. */
+/*
+ * Make the expression for the highest kind among the columns that a node reads. GREATEST passes over the NULL of
+ * a row that lacks nothing.
+ */
 static Expr *
-kind_of_columns(Level *level, Node *node)
+kind_of_columns(QueryLevel *level, Node *node)
 {
 	MinMaxExpr *greatest = makeNode(MinMaxExpr);
 	ListCell *cell;
@@ -315,7 +320,7 @@ kind_of_columns(Level *level, Node *node)
 }
 
 static Expr *
-kind_of_case(Level *level, const CaseExpr *original)
+kind_of_case(QueryLevel *level, const CaseExpr *original)
 {
 	CaseExpr *choice = copyObjectImpl(original);
 	List *tested = list_make1(choice->arg);
@@ -352,11 +357,14 @@ reads_other_rows(Node *node, void *context)
 	return expression_tree_walker(node, reads_other_rows, context);
 }
 
-/* For a result column that may be absent.  The answer is a Const only if it is unsure. */
+/*
+ * Make the expression for the kind of a result column that may be absent. It is a Const only if the kind is
+ * unsure.
+ */
 static Expr *
-kind_of(const Level *level, Expr *expression)
+kind_of(const QueryLevel *level, Expr *expression)
 {
-	Level own = *level;
+	QueryLevel own = *level;
 	const CaseExpr *choice = expression_as_repeatable_case(expression);
 
 	check_stack_depth();
@@ -377,10 +385,15 @@ has_whole_row(Node *node, void *context)
 	return expression_tree_walker(node, has_whole_row, context);
 }
 
+/*
+ * Call this once the tables are full. Returns a number for each result column: 0 if its NULLs are all given
+ * ones, -1 if their kind is unsure, or else the number of a column, which this adds to the query, that has their
+ * NullKind.
+ */
 int *
 query_trace_nulls(const InputTables *tables, Query *query)
 {
-	Level top = {.tables = tables, .query = query, .can_widen = !has_whole_row((Node *) query, NULL)};
+	QueryLevel top = {.tables = tables, .query = query, .can_widen = !has_whole_row((Node *) query, NULL)};
 	int ncolumns = ExecCleanTargetListLength(query->targetList);
 	int *kinds = palloc0(ncolumns * sizeof(int));
 
