@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/buffile.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -22,47 +23,77 @@ typedef struct FilePosition
 	off_t offset;
 } FilePosition;
 
+/* A batch as it is kept, both in memory and in the file.  A PackedBatch follows at the next aligned address. */
+typedef struct QueueEntry
+{
+	Size size; /* including that PackedBatch */
+	TupleDesc columns;
+	char source[FLEXIBLE_ARRAY_MEMBER]; /* empty for none */
+} QueueEntry;
+
+#define ENTRY_HEADER_SIZE(name) MAXALIGN(offsetof(QueueEntry, source) + strlen(name) + 1)
+
 struct Queue
 {
 	TupleDesc columns;
 	Size budget;
 	MemoryContext context;
 	ResourceOwner owner;
+	int64 rows;
 
-	List *batches; /* of PackedBatch; those before "oldest" are gone */
+	List *entries; /* those in memory; the ones before "oldest" have been freed */
 	int oldest;
 	int rows_taken; /* from the oldest */
 	Size bytes;
 	SluiceBatch view; /* what queue_peek() returns */
 
 	BufFile *file;
-	int64 batches_in_file;
+	int64 entries_in_file;
 	FilePosition read_position;
 	FilePosition write_position;
 	int64 spilled_bytes;
+	bool write_failed;
 };
 
+/*
+ * The queue belongs to the current memory context and resource owner, whichever are current when it is
+ * used.  Past "budget" bytes, batches go to disk.  Only queue_put() needs "columns".
+ */
 Queue *
 queue_create(TupleDesc columns, Size budget)
 {
-	Queue *queue = palloc0(sizeof(Queue));
+	Queue *queue = palloc(sizeof(Queue));
 
-	queue->columns = columns;
-	queue->budget = budget;
-	queue->context = CurrentMemoryContext;
-	queue->owner = CurrentResourceOwner;
+	*queue =
+		(Queue){.columns = columns, .budget = budget, .context = CurrentMemoryContext, .owner = CurrentResourceOwner};
 	return queue;
 }
 
+/* Release the batches and the file, which leaves the queue as new. */
 void
-queue_destroy(Queue *queue)
+queue_clear(Queue *queue)
 {
 	if (queue->file)
 		BufFileClose(queue->file);
-	for (int i = queue->oldest; i < list_length(queue->batches); i++)
-		pfree(list_nth(queue->batches, i));
-	list_free(queue->batches);
+	for (int i = queue->oldest; i < list_length(queue->entries); i++)
+		pfree(list_nth(queue->entries, i));
+	list_free(queue->entries);
+	*queue =
+		(Queue){.columns = queue->columns, .budget = queue->budget, .context = queue->context, .owner = queue->owner};
+}
+
+/* Do not call this once an abort has released the queue's resource owner, which has then closed the file. */
+void
+queue_destroy(Queue *queue)
+{
+	queue_clear(queue);
 	pfree(queue);
+}
+
+static PackedBatch *
+packed_batch(QueueEntry *entry)
+{
+	return (PackedBatch *) ((char *) entry + ENTRY_HEADER_SIZE(entry->source));
 }
 
 static void
@@ -73,17 +104,18 @@ seek(Queue *queue, FilePosition position)
 }
 
 static void
-hold(Queue *queue, PackedBatch *packed)
+keep_in_memory(Queue *queue, QueueEntry *entry)
 {
-	queue->batches = lappend(queue->batches, packed);
-	queue->bytes += GetMemoryChunkSpace(packed);
+	queue->entries = lappend(queue->entries, entry);
+	queue->bytes += GetMemoryChunkSpace(entry);
 }
 
 static void
-spill(Queue *queue, PackedBatch *packed)
+spill(Queue *queue, QueueEntry *entry)
 {
 	LastingWrite write;
 
+	queue->write_failed = true;
 	lasting_write_begin(&write);
 	if (queue->file == NULL)
 	{
@@ -93,58 +125,85 @@ spill(Queue *queue, PackedBatch *packed)
 		queue->file = BufFileCreateTemp(is_lasting(queue->owner));
 		CurrentResourceOwner = owner;
 	}
-	if (queue->batches_in_file == 0)
+	if (queue->entries_in_file == 0)
 		queue->read_position = queue->write_position = (FilePosition){0};
 
 	seek(queue, queue->write_position);
-	BufFileWrite(queue->file, packed, packed->size);
+	BufFileWrite(queue->file, entry, entry->size);
 	lasting_write_end(&write);
+	queue->write_failed = false;
 	BufFileTell(queue->file, &queue->write_position.segment, &queue->write_position.offset);
-	queue->batches_in_file++;
-	queue->spilled_bytes += packed->size;
-	pfree(packed);
+	queue->entries_in_file++;
+	queue->spilled_bytes += packed_batch(entry)->size;
+	pfree(entry);
+}
+
+/* Read the entry at "position" into the current memory context, and advance "position" past it. */
+static QueueEntry *
+read_entry(Queue *queue, FilePosition *position)
+{
+	QueueEntry *entry;
+	Size size;
+
+	seek(queue, *position);
+	BufFileReadExact(queue->file, &size, sizeof(size));
+	entry = palloc_extended(size, MCXT_ALLOC_HUGE);
+	entry->size = size;
+	BufFileReadExact(queue->file, (char *) entry + sizeof(size), size - sizeof(size));
+	BufFileTell(queue->file, &position->segment, &position->offset);
+	batch_rebase(packed_batch(entry), entry->columns);
+	return entry;
 }
 
 static void
-read_back(Queue *queue)
+put(Queue *queue, const SluiceBatch *batch, Size packed_size, TupleDesc columns, const char *source)
 {
 	MemoryContext caller = MemoryContextSwitchTo(queue->context);
-	PackedBatch header;
-	PackedBatch *packed;
+	Size size = ENTRY_HEADER_SIZE(source) + packed_size;
+	QueueEntry *entry = palloc_extended(size, MCXT_ALLOC_HUGE);
 
-	seek(queue, queue->read_position);
-	BufFileReadExact(queue->file, &header, sizeof(header));
-	packed = palloc_extended(header.size, MCXT_ALLOC_HUGE);
-	*packed = header;
-	BufFileReadExact(queue->file, packed + 1, header.size - sizeof(header));
-	BufFileTell(queue->file, &queue->read_position.segment, &queue->read_position.offset);
-	queue->batches_in_file--;
+	entry->size = size;
+	entry->columns = columns;
+	memcpy(entry->source, source, strlen(source) + 1);
+	batch_pack_into(packed_batch(entry), batch, columns);
 
-	batch_rebase(packed, queue->columns);
-	hold(queue, packed);
+	/* A lone batch stays in memory whatever its size, since it would only be read straight back. */
+	if (queue_is_empty(queue) || (queue->entries_in_file == 0 && queue->bytes + size <= queue->budget))
+		keep_in_memory(queue, entry);
+	else
+		spill(queue, entry);
+	queue->rows += batch->nrows;
 	MemoryContextSwitchTo(caller);
 }
 
+/* Add a copy of a batch that has the queue's columns, with its origins and gaps. */
 void
 queue_put(Queue *queue, const SluiceBatch *batch)
 {
-	MemoryContext caller;
-	PackedBatch *packed;
-
-	if (batch->nrows == 0)
-		return;
-
-	caller = MemoryContextSwitchTo(queue->context);
-	packed = batch_pack(batch, queue->columns);
-
-	/* A lone batch stays whatever its size: it would only be read straight back. */
-	if (queue_is_empty(queue) || (queue->batches_in_file == 0 && queue->bytes + packed->size <= queue->budget))
-		hold(queue, packed);
-	else
-		spill(queue, packed);
-	MemoryContextSwitchTo(caller);
+	if (batch->nrows > 0)
+		put(queue, batch, batch_packed_size(batch, queue->columns), queue->columns, "");
 }
 
+/* Add a copy of rows that may have any columns.  They may come back as several batches. */
+void
+queue_put_with_source(Queue *queue, const SourceBatch *rows)
+{
+	const SluiceBatch *batch = &rows->batch;
+	Size size = batch_packed_size(batch, rows->columns);
+	int half = batch->nrows / 2;
+
+	/* A join's rows may all point at one large value, which is copied for each of them. */
+	if (size > SLUICE_BATCH_BYTES && half > 0)
+	{
+		queue_put_with_source(queue, &(SourceBatch){rows->columns, rows->source, batch_slice(batch, 0, half)});
+		queue_put_with_source(
+			queue, &(SourceBatch){rows->columns, rows->source, batch_slice(batch, half, batch->nrows - half)});
+	}
+	else if (batch->nrows > 0)
+		put(queue, batch, size, rows->columns, rows->source ? rows->source : "");
+}
+
+/* Returns the oldest rows, or NULL if there are none.  They are valid until queue_advance(). */
 const SluiceBatch *
 queue_peek(Queue *queue)
 {
@@ -152,43 +211,87 @@ queue_peek(Queue *queue)
 
 	if (queue_is_empty(queue))
 		return NULL;
-	if (queue->batches == NIL)
-		read_back(queue);
+	if (queue->entries == NIL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(queue->context);
 
-	packed = list_nth(queue->batches, queue->oldest);
+		keep_in_memory(queue, read_entry(queue, &queue->read_position));
+		queue->entries_in_file--;
+		MemoryContextSwitchTo(caller);
+	}
+	packed = packed_batch(list_nth(queue->entries, queue->oldest));
 	queue->view = batch_slice(&packed->batch, queue->rows_taken, packed->batch.nrows - queue->rows_taken);
 	return &queue->view;
 }
 
+/* Remove that many of the rows that queue_peek() has returned. */
 void
 queue_advance(Queue *queue, int count)
 {
-	PackedBatch *packed = list_nth(queue->batches, queue->oldest);
+	QueueEntry *entry = list_nth(queue->entries, queue->oldest);
 
+	queue->rows -= count;
 	queue->rows_taken += count;
-	if (queue->rows_taken < packed->batch.nrows)
+	Assert(queue->rows_taken <= packed_batch(entry)->batch.nrows);
+	if (queue->rows_taken < packed_batch(entry)->batch.nrows)
 		return;
 
-	queue->bytes -= GetMemoryChunkSpace(packed);
-	pfree(packed);
+	queue->bytes -= GetMemoryChunkSpace(entry);
+	pfree(entry);
 	queue->rows_taken = 0;
 
 	/* Closing up the list each time would be quadratic. */
-	if (++queue->oldest * 2 >= list_length(queue->batches))
+	if (++queue->oldest * 2 >= list_length(queue->entries))
 	{
-		queue->batches = list_delete_first_n(queue->batches, queue->oldest);
+		queue->entries = list_delete_first_n(queue->entries, queue->oldest);
 		queue->oldest = 0;
 	}
+}
+
+/* Pass each batch to a callback, oldest first, and leave it in the queue.  What the callback allocates is freed. */
+void
+queue_scan(Queue *queue, QueueScanCallback callback, void *arg)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice queue scan", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	FilePosition position = queue->read_position;
+	int in_memory = list_length(queue->entries);
+
+	Assert(queue->rows_taken == 0);
+	for (int64 i = queue->oldest; i < in_memory + queue->entries_in_file; i++)
+	{
+		QueueEntry *entry = i < in_memory ? list_nth(queue->entries, (int) i) : read_entry(queue, &position);
+
+		CHECK_FOR_INTERRUPTS();
+		callback(&(SourceBatch){entry->columns, entry->source[0] ? entry->source : NULL, packed_batch(entry)->batch},
+				 arg);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
 }
 
 bool
 queue_is_empty(const Queue *queue)
 {
-	return queue->batches == NIL && queue->batches_in_file == 0;
+	return queue->rows == 0;
+}
+
+int64
+queue_rows(const Queue *queue)
+{
+	return queue->rows;
 }
 
 int64
 queue_spilled_bytes(const Queue *queue)
 {
 	return queue->spilled_bytes;
+}
+
+/* Has an error, such as a full disk, interrupted a write?  Then the queue can only be cleared. */
+bool
+queue_write_failed(const Queue *queue)
+{
+	return queue->write_failed;
 }

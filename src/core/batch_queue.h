@@ -9,25 +9,27 @@
 
 typedef struct Queue Queue;
 
-/*
- * The queue belongs to the current memory context and resource owner, whatever
- * they are when it is used.  Past "budget" bytes, batches go to disk.
- */
+/* Rows that name their own columns and source, so that they can outlive the node that they came from. */
+typedef struct SourceBatch
+{
+	TupleDesc columns;	/* a queue keeps this pointer, not a copy */
+	const char *source; /* or NULL */
+	SluiceBatch batch;
+} SourceBatch;
+
+typedef void (*QueueScanCallback)(const SourceBatch *rows, void *arg);
+
 extern Queue *queue_create(TupleDesc columns, Size budget);
-
-/* Release memory and file.  After an abort, the owner has done that. */
+extern void queue_clear(Queue *queue);
 extern void queue_destroy(Queue *queue);
-
-/* Add a copy of a batch, with its origins and gaps. */
 extern void queue_put(Queue *queue, const SluiceBatch *batch);
-
-/* The oldest rows, or NULL if there are none; valid until queue_advance(). */
+extern void queue_put_with_source(Queue *queue, const SourceBatch *rows);
 extern const SluiceBatch *queue_peek(Queue *queue);
-
-/* Forget that many of the rows that queue_peek() showed. */
 extern void queue_advance(Queue *queue, int count);
-
+extern void queue_scan(Queue *queue, QueueScanCallback callback, void *arg);
 extern bool queue_is_empty(const Queue *queue);
+extern int64 queue_rows(const Queue *queue);
 extern int64 queue_spilled_bytes(const Queue *queue);
+extern bool queue_write_failed(const Queue *queue);
 
 #endif /* SLUICE_BATCH_QUEUE_H */

@@ -1,49 +1,74 @@
 /*
  * capture.c
- *	  Bring the records that a crew's member has captured to its run.
+ *	  Capture the records that pass a debugged edge, and store them after the run.
  *
- * After each item a member sends what its keepers chose, and the run's keepers
- * choose again.  For each edge there is a count, then layouts, then records.
+ * The captures belong to the run, so they span its iterations and outlive any
+ * rollback.  The records stay Datums until the end, when few are left to be
+ * encoded as jsonb.  A capture must not affect the run, so whatever may call a
+ * user's code runs read-only and is rolled back, and its errors become one
+ * warning.
+ *
+ * In a captured record's origin, record_no is its position on the edge.
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/xact.h"
+#include "catalog/pg_operator_d.h"
 #include "catalog/pg_type.h"
+#include "common/pg_prng.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/tuplesort.h"
 
 #include "catalog/debug_records.h"
+#include "compat.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "executor/capture/capture.h"
-#include "executor/capture/capture_buffer.h"
 #include "expr/analyze.h"
 #include "expr/program.h"
+#include "graph/edges.h"
 #include "settings.h"
 
-/* MERGED debug.c: Capture the records that pass an edge, and store them after the run.
- *
- * The captures belong to the run, so they span its iterations and outlive any
- * rollback.  They stay Datums until the end, when few are left to be encoded.
- * Whatever may call a user's code runs read-only and is undone, and its errors
- * become one warning. */
+#define RANK_SORT_KB 1024
 
+typedef enum KeepPolicy
+{
+	KEEP_FIRST,
+	KEEP_LAST,
+	KEEP_SAMPLE,
+} KeepPolicy;
+
+/* What the run has captured on one edge of the graph. */
 typedef struct Capture
 {
 	Run *run;
 	const GraphEdge *plan;
 	DebugSettings settings;
-	Keeper *keeper;
 	List *layouts;			   /* each distinct TupleDesc that the edge has had */
 	TupleDesc encoded_columns; /* of a record that is already jsonb */
 	int64 position;			   /* of the latest record */
 	bool warned;
-	Spool *spool; /* while storing */
+
+	KeepPolicy policy;
+	int64 limit;
+	Queue *newer;
+	Queue *older;
+	uint64 seed;  /* of a sample's ranks */
+	int64 cutoff; /* no record of this rank or higher can be in the sample */
+
+	/* These are set only while a queue is being scanned. */
+	int64 rows_to_skip;
+	Tuplesortstate *ranks;
+	Spool *spool;
+	shm_mq_handle *leader;
 } Capture;
 
-/* A capture as one flow's edge feeds it. */
+/* The link from an EdgeState, which may last for only one iteration, to its Capture. */
 typedef struct EdgeCapture
 {
 	Capture *capture;
@@ -53,45 +78,178 @@ typedef struct EdgeCapture
 	Expr *condition;
 } EdgeCapture;
 
-typedef struct Harmless
+typedef struct ReadOnlyCall
 {
 	const Identity *identity;
 	GuardedWork work;
 	void *arg;
-} Harmless;
+} ReadOnlyCall;
 
-typedef struct Test
+typedef struct ConditionTest
 {
-	const EdgeCapture *probe;
+	const EdgeCapture *link;
 	const SluiceBatch *batch;
-	int next;
+	int next; /* the first row that has not been tried */
 	bool *matches;
-} Test;
+} ConditionTest;
 
-typedef struct Encoding
+typedef struct EncodeCall
 {
-	const Sheaf *sheaf;
+	const SourceBatch *rows;
 	SluiceBatch *records;
-} Encoding;
+} EncodeCall;
 
-/* ---------------------------------------------------------- doing no harm */
+/* A message from a parallel worker to its leader. */
+typedef struct CaptureMessage
+{
+	enum
+	{
+		CAPTURED_COUNT,
+		CAPTURED_LAYOUT, /* a TupleDesc follows */
+		CAPTURED_RECORD, /* a Jsonb follows, and then the name of its source, if it has one */
+	} kind;
+	int edge;
+	int64 position;
+	int64 line;
+} CaptureMessage;
+
+/*
+ * Choosing records
+ *
+ * Two queues take turns, so that memory is bounded for any limit n, and disk
+ * by a small multiple of n.  For the last n records, the older queue is thrown
+ * away each time the newer has n.  A sample is the n records with the lowest
+ * random rank, and the queue is thinned out to those each time it has doubled.
+ */
+
+static void
+swap_queues(Capture *capture)
+{
+	Queue *spare = capture->older;
+
+	queue_clear(spare);
+	capture->older = capture->newer;
+	capture->newer = spare;
+}
+
+/*
+ * Returns a random rank that is the same each time for one record. Either weight puts about three quarters
+ * of a small sample in the favoured half of the edge's records, however many there are.
+ */
+static int64
+rank_of(const Capture *capture, const SluiceOrigin *origin)
+{
+	double position = (double) origin->record_no;
+	double weight = capture->settings.last ? position : 1 / sqrt(position);
+	pg_prng_state random;
+	double rank;
+	int64 bits;
+
+	pg_prng_seed(&random, capture->seed + origin->record_no);
+	rank = pg_prng_double(&random) / weight;
+
+	/* Positive doubles sort as their bits do. */
+	memcpy(&bits, &rank, sizeof(bits));
+	return bits;
+}
+
+static void
+keep_candidates(const SourceBatch *rows, void *arg)
+{
+	Capture *capture = arg;
+	SourceBatch candidates = {rows->columns, rows->source, *batch_create(rows->batch.ncolumns, rows->batch.nrows)};
+
+	for (int row = 0; row < rows->batch.nrows; row++)
+		if (rank_of(capture, &rows->batch.origins[row]) < capture->cutoff)
+			batch_append_rows(&candidates.batch, &rows->batch, row, 1);
+	queue_put_with_source(capture->newer, &candidates);
+}
+
+static void
+sort_ranks(const SourceBatch *rows, void *arg)
+{
+	Capture *capture = arg;
+
+	for (int row = 0; row < rows->batch.nrows; row++)
+		tuplesort_putdatum(capture->ranks, Int64GetDatum(rank_of(capture, &rows->batch.origins[row])), false);
+}
+
+static void
+thin_out_sample(Capture *capture)
+{
+	Datum first_excluded;
+	bool isnull;
+
+	Assert(queue_rows(capture->newer) > capture->limit);
+	capture->ranks =
+		tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false, RANK_SORT_KB, NULL, TUPLESORT_NONE);
+	queue_scan(capture->newer, sort_ranks, capture);
+	tuplesort_performsort(capture->ranks);
+	tuplesort_skiptuples(capture->ranks, capture->limit, true);
+	tuplesort_next_datum(capture->ranks, &first_excluded, &isnull);
+	capture->cutoff = DatumGetInt64(first_excluded);
+	tuplesort_end(capture->ranks);
+
+	swap_queues(capture);
+	queue_scan(capture->older, keep_candidates, capture);
+	queue_clear(capture->older);
+}
+
+/* Keep those of the rows that may be among the chosen ones in the end. */
+static void
+keep_rows(Capture *capture, SourceBatch rows)
+{
+	int count = (int) Min(rows.batch.nrows, capture->limit);
+
+	switch (capture->policy)
+	{
+		case KEEP_FIRST:
+			rows.batch.nrows = (int) Min(count, capture->limit - queue_rows(capture->newer));
+			queue_put_with_source(capture->newer, &rows);
+			break;
+		case KEEP_LAST:
+			rows.batch = batch_slice(&rows.batch, rows.batch.nrows - count, count);
+			if (queue_rows(capture->newer) >= capture->limit)
+				swap_queues(capture);
+			queue_put_with_source(capture->newer, &rows);
+			break;
+		case KEEP_SAMPLE:
+			keep_candidates(&rows, capture);
+			if ((queue_rows(capture->newer) - SLUICE_BATCH_ROWS) / 2 > capture->limit)
+				thin_out_sample(capture);
+			break;
+	}
+}
+
+/* Pass all the kept rows to a callback, which calls encode_chosen().  They stay, in case a commit fails. */
+static void
+scan_kept(Capture *capture, QueueScanCallback callback)
+{
+	if (capture->policy == KEEP_SAMPLE && queue_rows(capture->newer) > capture->limit)
+		thin_out_sample(capture);
+	capture->rows_to_skip = Max(queue_rows(capture->older) + queue_rows(capture->newer) - capture->limit, 0);
+	queue_scan(capture->older, callback, capture);
+	queue_scan(capture->newer, callback, capture);
+}
+
+/* ---------------------------------------------------- calling a user's code */
 
 static void
 work_read_only(void *arg)
 {
-	Harmless *harmless = arg;
+	ReadOnlyCall *call = arg;
 
 	/* No rollback would undo nextval().  The subtransaction's end resets this. */
 	XactReadOnly = true;
-	as_identity(harmless->identity, harmless->work, harmless->arg);
+	as_identity(call->identity, call->work, call->arg);
 }
 
-/* Returns whether the work succeeded. */
+/* Do some work as the graph's owner, and roll it back.  Returns false after any error but a cancel. */
 static bool
-do_harmlessly(Capture *capture, GuardedWork work, void *arg)
+try_read_only(Capture *capture, GuardedWork work, void *arg)
 {
 	ErrorData *error =
-		guard_all_and_undo(work_read_only, &(Harmless){&capture->run->record.graph->identity, work, arg});
+		guard_all_and_undo(work_read_only, &(ReadOnlyCall){&capture->run->record.graph->identity, work, arg});
 
 	if (error == NULL)
 		return true;
@@ -111,13 +269,11 @@ void
 capture_create(Run *run)
 {
 	int nedges = list_length(run->graph->edges);
-	Size budget = Min((Size) 2 * SLUICE_BATCH_BYTES, (Size) memory_limit_kb * 1024 / 8 / Max(nedges, 1));
-	ListCell *cell;
+	Size budget = Min(SLUICE_BATCH_BYTES, (Size) memory_limit_kb * 1024 / 16 / Max(nedges, 1));
 
 	run->captures = palloc0(nedges * sizeof(Capture *));
-	foreach(cell, run->graph->edges)
+	foreach_ptr(const GraphEdge, plan, run->graph->edges)
 	{
-		const GraphEdge *plan = lfirst(cell);
 		DebugSettings settings = debug_settings_of(run->graph, plan);
 		Capture *capture;
 
@@ -128,19 +284,26 @@ capture_create(Run *run)
 			.run = run,
 			.plan = plan,
 			.settings = settings,
-			.keeper = keeper_create(&settings, budget),
+			.policy = KEEP_FIRST,
+			.limit = settings.max_records == NO_LIMIT ? PG_INT64_MAX : settings.max_records,
+			.newer = queue_create(NULL, budget),
+			.older = queue_create(NULL, budget),
+			.seed = pg_prng_uint64(&pg_global_prng_state),
+			.cutoff = PG_INT64_MAX,
 			.encoded_columns = CreateTemplateTupleDesc(1),
 		};
 		TupleDescInitEntry(capture->encoded_columns, 1, "record", JSONBOID, -1, 0);
+		if (settings.max_records > 0 && (settings.sample || settings.last))
+			capture->policy = settings.sample ? KEEP_SAMPLE : KEEP_LAST;
 	}
 }
 
+/* Returns the capture's own copy of some columns, without their domains, which may be gone by the end of the run. */
 static TupleDesc
-capture_layout(Capture *capture, TupleDesc columns)
+add_layout(Capture *capture, TupleDesc columns)
 {
 	TupleDesc layout = CreateTemplateTupleDesc(columns->natts);
 	MemoryContext caller;
-	ListCell *cell;
 
 	for (int column = 0; column < columns->natts; column++)
 	{
@@ -149,9 +312,9 @@ capture_layout(Capture *capture, TupleDesc columns)
 		TupleDescInitEntry(layout, column + 1, column_name(columns, column),
 						   getBaseTypeAndTypmod(TupleDescAttr(columns, column)->atttypid, &typmod), -1, 0);
 	}
-	foreach(cell, capture->layouts)
-		if (equalTupleDescs(lfirst(cell), layout))
-			return lfirst(cell);
+	foreach_ptr(TupleDescData, known, capture->layouts)
+		if (equalTupleDescs(known, layout))
+			return known;
 
 	caller = MemoryContextSwitchTo(capture->run->context);
 	capture->layouts = lappend(capture->layouts, CreateTupleDescCopy(layout));
@@ -159,7 +322,7 @@ capture_layout(Capture *capture, TupleDesc columns)
 	return llast(capture->layouts);
 }
 
-/* A row's bytes cannot be read once its type has changed, as by a rollback. */
+/* Might a column hold composite values?  Those cannot be read once their type has changed, as by a rollback. */
 static bool
 may_hold_rows(TupleDesc layout)
 {
@@ -185,16 +348,16 @@ analyze_where(const EdgeState *edge, const char *where)
 }
 
 static void
-analyze_probe(void *arg)
+analyze_link(void *arg)
 {
-	EdgeCapture *probe = arg;
+	EdgeCapture *link = arg;
 
-	probe->condition = analyze_where(probe->edge, probe->capture->settings.where);
+	link->condition = analyze_where(link->edge, link->capture->settings.where);
 }
 
 /*
- * Whoever has just typed a condition is told of a mistake in it.  One that a
- * later change of the data or the schema has spoiled must not stop the load.
+ * Should a mistake in the condition raise an error? A user who has just typed it is told, but a condition
+ * that a later change of the data or the schema has spoiled must not stop the load.
  */
 static bool
 is_strict(const Run *run, const GraphEdge *plan)
@@ -203,14 +366,14 @@ is_strict(const Run *run, const GraphEdge *plan)
 							 (plan->debug->requested || run->record.graph->name == NULL));
 }
 
-/* Once the edge's columns are known. */
+/* Start to capture an edge's records if it is debugged.  Call this once its columns have been resolved. */
 void
 capture_attach(EdgeState *edge)
 {
 	GraphExecState *estate = edge->to->estate;
 	const GraphEdge *plan = edge->plan;
 	Capture *capture = estate->run->captures[plan->id];
-	EdgeCapture *probe;
+	EdgeCapture *link;
 
 	if (edge->columns && plan->debug && plan->debug->where && (capture || estate->run->checking) &&
 		is_strict(estate->run, plan))
@@ -222,11 +385,11 @@ capture_attach(EdgeState *edge)
 	if (capture == NULL || edge->columns == NULL || plan->to->skipped)
 		return;
 
-	probe = palloc(sizeof(EdgeCapture));
-	*probe = (EdgeCapture){.capture = capture, .edge = edge, .layout = capture_layout(capture, edge->columns)};
-	probe->encodes_at_once = may_hold_rows(probe->layout);
-	if (capture->settings.where == NULL || do_harmlessly(capture, analyze_probe, probe))
-		edge->capture = probe;
+	link = palloc(sizeof(EdgeCapture));
+	*link = (EdgeCapture){.capture = capture, .edge = edge, .layout = add_layout(capture, edge->columns)};
+	link->encodes_at_once = may_hold_rows(link->layout);
+	if (capture->settings.where == NULL || try_read_only(capture, analyze_link, link))
+		edge->capture = link;
 }
 
 /* -------------------------------------------------------------- capturing */
@@ -235,14 +398,14 @@ capture_attach(EdgeState *edge)
 static void
 test_rows(void *arg)
 {
-	Test *test = arg;
+	ConditionTest *test = arg;
 	int first = test->next;
-	Program *program = program_create(&test->probe->edge->to->node);
+	Program *program = program_create(&test->link->edge->to->node);
 	ExprState *condition;
 
 	/* If planning fails, it would for each row. */
 	test->next = test->batch->nrows;
-	condition = program_add_condition(program, test->probe->condition);
+	condition = program_add_condition(program, test->link->condition);
 	program_finish(program);
 
 	for (int row = first; row < test->batch->nrows; row++)
@@ -257,25 +420,25 @@ test_rows(void *arg)
 	program_close(program);
 }
 
-/* The records that meet the condition, if there is one. */
+/* Returns the rows that are not gaps and that meet the condition, if there is one. */
 static SluiceBatch *
-matching_records(const EdgeCapture *probe, const SluiceBatch *batch)
+matching_records(const EdgeCapture *link, const SluiceBatch *batch)
 {
-	Test test = {.probe = probe, .batch = batch, .matches = palloc0(batch->nrows * sizeof(bool))};
+	ConditionTest test = {.link = link, .batch = batch, .matches = palloc0(batch->nrows * sizeof(bool))};
 	SluiceBatch *records = batch_create(batch->ncolumns, batch->nrows);
 
-	while (probe->condition && test.next < batch->nrows)
+	while (link->condition && test.next < batch->nrows)
 	{
 		MemoryContext scratch =
 			AllocSetContextCreate(CurrentMemoryContext, "sluice debug condition", ALLOCSET_DEFAULT_SIZES);
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
-		do_harmlessly(probe->capture, test_rows, &test);
+		try_read_only(link->capture, test_rows, &test);
 		MemoryContextSwitchTo(caller);
 		MemoryContextDelete(scratch);
 	}
 	for (int row = 0; row < batch->nrows; row++)
-		if (probe->condition ? test.matches[row] : !batch->origins[row].gap)
+		if (link->condition ? test.matches[row] : !batch->origins[row].gap)
 			batch_append_rows(records, batch, row, 1);
 	return records;
 }
@@ -283,59 +446,60 @@ matching_records(const EdgeCapture *probe, const SluiceBatch *batch)
 static void
 encode_rows(void *arg)
 {
-	Encoding *encoding = arg;
-	const SluiceBatch *batch = &encoding->sheaf->batch;
-	RecordCodec *codec = record_codec_create(encoding->sheaf->columns);
+	EncodeCall *call = arg;
+	const SluiceBatch *batch = &call->rows->batch;
+	RecordCodec *codec = record_codec_create(call->rows->columns);
 
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		Datum record =
 			JsonbPGetDatum(record_to_jsonb(codec, sluice_row_values(batch, row), sluice_row_nulls(batch, row)));
 
-		batch_append(encoding->records, &record, (bool[]){false}, &batch->origins[row]);
+		batch_append(call->records, &record, (bool[]){false}, &batch->origins[row]);
 	}
 }
 
-static Sheaf
-capture_encode(Capture *capture, const Sheaf *sheaf)
+/* Returns the rows as jsonb, or none from the first that cannot be encoded. */
+static SourceBatch
+encode_batch(Capture *capture, const SourceBatch *rows)
 {
-	Encoding encoding = {.sheaf = sheaf};
+	EncodeCall call = {.rows = rows};
 
-	if (sheaf->columns == capture->encoded_columns)
-		return *sheaf;
-	encoding.records = batch_create(1, sheaf->batch.nrows);
-	do_harmlessly(capture, encode_rows, &encoding);
-	return (Sheaf){capture->encoded_columns, sheaf->source, *encoding.records};
+	if (rows->columns == capture->encoded_columns)
+		return *rows;
+	call.records = batch_create(1, rows->batch.nrows);
+	try_read_only(capture, encode_rows, &call);
+	return (SourceBatch){capture->encoded_columns, rows->source, *call.records};
 }
 
 static void
-offer_by_source(const EdgeCapture *probe, const SluiceBatch *records)
+keep_by_source(const EdgeCapture *link, const SluiceBatch *records)
 {
 	for (int first = 0, end = 0; first < records->nrows; first = end)
 	{
-		const SluiceSource *source = sluice_source(&probe->edge->to->node, records->origins[first].source);
-		Sheaf sheaf;
+		const SluiceSource *source = sluice_source(&link->edge->to->node, records->origins[first].source);
+		SourceBatch rows;
 
 		while (end < records->nrows && records->origins[end].source == records->origins[first].source)
 			end++;
-		sheaf = (Sheaf){probe->layout, source ? source->name : NULL, batch_slice(records, first, end - first)};
-		if (probe->encodes_at_once)
-			sheaf = capture_encode(probe->capture, &sheaf);
-		keeper_offer(probe->capture->keeper, &sheaf);
+		rows = (SourceBatch){link->layout, source ? source->name : NULL, batch_slice(records, first, end - first)};
+		if (link->encodes_at_once)
+			rows = encode_batch(link->capture, &rows);
+		keep_rows(link->capture, rows);
 	}
 }
 
-/* It leaves its working memory in the current context. */
+/* Offer a batch that is passing the edge.  This leaves its working memory in the current context. */
 void
 capture_batch(const EdgeState *edge, const SluiceBatch *batch)
 {
-	const EdgeCapture *probe = edge->capture;
-	Capture *capture = probe->capture;
+	const EdgeCapture *link = edge->capture;
+	Capture *capture = link->capture;
 	SluiceBatch numbered = *batch;
 	int64 position = capture->position;
 	bool has_gaps;
 
-	if (keeper_is_full(capture->keeper))
+	if (capture->policy == KEEP_FIRST && queue_rows(capture->newer) == capture->limit)
 		return;
 
 	numbered.origins =
@@ -348,30 +512,42 @@ capture_batch(const EdgeState *edge, const SluiceBatch *batch)
 	has_gaps = position - capture->position < batch->nrows;
 	capture->position = position;
 
-	offer_by_source(probe, probe->condition || has_gaps ? matching_records(probe, &numbered) : &numbered);
+	keep_by_source(link, link->condition || has_gaps ? matching_records(link, &numbered) : &numbered);
 }
 
 /* ---------------------------------------------------------------- storing */
 
+/* Returns as jsonb those of the next kept rows that are chosen, which are all but the oldest that exceed the limit. */
+static SluiceBatch
+encode_chosen(Capture *capture, SourceBatch rows)
+{
+	int skipped = (int) Min(capture->rows_to_skip, rows.batch.nrows);
+
+	capture->rows_to_skip -= skipped;
+	rows.batch = batch_slice(&rows.batch, skipped, rows.batch.nrows - skipped);
+	return rows.batch.nrows > 0 ? encode_batch(capture, &rows).batch : rows.batch;
+}
+
 static void
-store_sheaf(const Sheaf *sheaf, void *arg)
+store_rows(const SourceBatch *rows, void *arg)
 {
 	Capture *capture = arg;
-	Sheaf records = capture_encode(capture, sheaf);
+	SluiceBatch records = encode_chosen(capture, *rows);
 
-	debug_records_add(capture->spool, capture->run->record.run_id, capture->plan->name, records.source, &records.batch);
+	debug_records_add(capture->spool, capture->run->record.run_id, capture->plan->name, rows->source, &records);
 }
 
 bool
 capture_write_failed(const Run *run)
 {
 	for (int id = 0; id < list_length(run->graph->edges); id++)
-		if (run->captures[id] && keeper_is_torn(run->captures[id]->keeper))
+		if (run->captures[id] &&
+			(queue_write_failed(run->captures[id]->newer) || queue_write_failed(run->captures[id]->older)))
 			return true;
 	return false;
 }
 
-/* After the run's subtransaction, and its row. */
+/* Insert the chosen records.  Call this after the run's subtransaction, once the run's row has been stored. */
 void
 capture_store(const Run *run)
 {
@@ -383,69 +559,61 @@ capture_store(const Run *run)
 			continue;
 		debug_edges_store(run->record.run_id, capture->plan->name, graph_edge_names(capture->plan), capture->layouts);
 		capture->spool = spool_create_for("debug_data");
-		keeper_finish(capture->keeper, store_sheaf, capture);
+		scan_kept(capture, store_rows);
 		spool_store(capture->spool);
 		spool_destroy(capture->spool);
 	}
 }
 
+/* Forget all that has been captured, and close the temporary files. */
 void
 capture_reset(const Run *run)
 {
 	for (int id = 0; id < list_length(run->graph->edges); id++)
-		if (run->captures[id])
-		{
-			keeper_release(run->captures[id]->keeper);
-			run->captures[id]->position = 0;
-		}
-}
-
-/* MERGED debug_crew.c */
-
-typedef enum NoteKind
-{
-	NOTE_COUNT,
-	NOTE_LAYOUT, /* a TupleDesc follows */
-	NOTE_RECORD, /* a Jsonb follows, and then any source's name */
-} NoteKind;
-
-typedef struct Note
-{
-	NoteKind kind;
-	int edge;
-	int64 position;
-	int64 line;
-} Note;
-
-typedef struct Sending
-{
-	Capture *capture;
-	shm_mq_handle *queue;
-} Sending;
-
-/* If the run has stopped listening, it is about to end this process. */
-static void
-send_note(const Sending *sending, Note note, const void *body, Size length, const char *source)
-{
-	shm_mq_iovec parts[] = {{(char *) &note, sizeof(note)}, {body, length}, {source, source ? strlen(source) + 1 : 0}};
-
-	note.edge = sending->capture->plan->id;
-	(void) shm_mq_sendv(sending->queue, parts, 1 + (body != NULL) + (source != NULL), false, true);
-}
-
-static void
-send_sheaf(const Sheaf *sheaf, void *arg)
-{
-	Sending *sending = arg;
-	Sheaf records = capture_encode(sending->capture, sheaf);
-
-	for (int row = 0; row < records.batch.nrows; row++)
 	{
-		const SluiceOrigin *origin = &records.batch.origins[row];
-		Jsonb *record = DatumGetJsonbP(records.batch.values[row]);
+		Capture *capture = run->captures[id];
 
-		send_note(sending, (Note){.kind = NOTE_RECORD, .position = origin->record_no, .line = origin->line}, record,
-				  VARSIZE(record), records.source);
+		if (capture == NULL)
+			continue;
+		queue_clear(capture->older);
+		queue_clear(capture->newer);
+		capture->cutoff = PG_INT64_MAX;
+		capture->position = 0;
+	}
+}
+
+/*
+ * Parallel workers
+ *
+ * After each item a worker sends the records that it has chosen, and the leader
+ * chooses again among them.  For each edge it sends a count, then the layouts,
+ * then the records.
+ */
+
+/* The result can be ignored: a leader that has stopped listening is about to terminate this process. */
+static void
+send_message(const Capture *capture, CaptureMessage header, const void *body, Size length, const char *source)
+{
+	shm_mq_iovec parts[] = {
+		{(char *) &header, sizeof(header)}, {body, length}, {source, source ? strlen(source) + 1 : 0}};
+
+	header.edge = capture->plan->id;
+	(void) shm_mq_sendv(capture->leader, parts, 1 + (body != NULL) + (source != NULL), false, true);
+}
+
+static void
+send_rows(const SourceBatch *rows, void *arg)
+{
+	Capture *capture = arg;
+	SluiceBatch records = encode_chosen(capture, *rows);
+
+	for (int row = 0; row < records.nrows; row++)
+	{
+		const SluiceOrigin *origin = &records.origins[row];
+		CaptureMessage header = {.kind = CAPTURED_RECORD, .position = origin->record_no, .line = origin->line};
+		Jsonb *record = DatumGetJsonbP(records.values[row]);
+
+		send_message(capture, header, record, VARSIZE(record), rows->source);
 	}
 }
 
@@ -454,44 +622,48 @@ capture_send(const Run *run, shm_mq_handle *queue)
 {
 	for (int id = 0; id < list_length(run->graph->edges); id++)
 	{
-		Sending sending = {run->captures[id], queue};
-		ListCell *cell;
+		Capture *capture = run->captures[id];
 
-		if (sending.capture == NULL)
+		if (capture == NULL)
 			continue;
-		send_note(&sending, (Note){.kind = NOTE_COUNT, .position = sending.capture->position}, NULL, 0, NULL);
-		foreach(cell, sending.capture->layouts)
-			send_note(&sending, (Note){.kind = NOTE_LAYOUT}, lfirst(cell), TupleDescSize((TupleDesc) lfirst(cell)),
-					  NULL);
-		keeper_finish(sending.capture->keeper, send_sheaf, &sending);
+		capture->leader = queue;
+		send_message(capture, (CaptureMessage){.kind = CAPTURED_COUNT, .position = capture->position}, NULL, 0, NULL);
+		foreach_ptr(TupleDescData, layout, capture->layouts)
+			send_message(capture, (CaptureMessage){.kind = CAPTURED_LAYOUT}, layout, TupleDescSize(layout), NULL);
+		scan_kept(capture, send_rows);
 	}
 }
 
-/* "offset" keeps, for one member, where the positions of its current edge begin. */
+/*
+ * Take one message from a worker. The caller keeps an "offset" for each worker, which is what must be
+ * added to the positions on the edge that the worker is sending.
+ */
 void
 capture_receive(const Run *run, void *message, Size length, int64 *offset)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice debug note", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "sluice capture message", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	Note *note = message;
-	Capture *capture = run->captures[note->edge];
-	char *body = (char *) (note + 1);
+	CaptureMessage *header = message;
+	Capture *capture = run->captures[header->edge];
+	char *body = (char *) (header + 1);
 
-	if (note->kind == NOTE_COUNT)
+	if (header->kind == CAPTURED_COUNT)
 	{
 		*offset = capture->position;
-		capture->position += note->position;
+		capture->position += header->position;
 	}
-	else if (note->kind == NOTE_LAYOUT)
-		capture_layout(capture, (TupleDesc) body);
+	else if (header->kind == CAPTURED_LAYOUT)
+		add_layout(capture, (TupleDesc) body);
 	else
 	{
-		Sheaf sheaf = {capture->encoded_columns, sizeof(Note) + VARSIZE(body) < length ? body + VARSIZE(body) : NULL,
-					   *batch_create(1, 1)};
+		SourceBatch rows = {capture->encoded_columns,
+							sizeof(CaptureMessage) + VARSIZE(body) < length ? body + VARSIZE(body) : NULL,
+							*batch_create(1, 1)};
 
-		batch_append(&sheaf.batch, &(Datum){PointerGetDatum(body)}, (bool[]){false},
-					 &(SluiceOrigin){.line = note->line, .record_no = *offset + note->position});
-		keeper_offer(capture->keeper, &sheaf);
+		batch_append(&rows.batch, &(Datum){PointerGetDatum(body)}, (bool[]){false},
+					 &(SluiceOrigin){.line = header->line, .record_no = *offset + header->position});
+		keep_rows(capture, rows);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
