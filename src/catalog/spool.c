@@ -55,15 +55,15 @@ index_rows(Relation relation, const Tuples *tuples, EState *estate)
 {
 	ResultRelInfo *indexes = CatalogOpenIndexes(relation);
 	SluiceBatch *keys = NULL;
-	Ascent ascent = {0};
+	BTreeAppend append = {0};
 
 	if (indexes->ri_NumIndices == 1 &&
-		ascent_is_possible(indexes->ri_IndexRelationDescs[0], indexes->ri_IndexRelationInfo[0]))
+		btree_has_fast_path(indexes->ri_IndexRelationDescs[0], indexes->ri_IndexRelationInfo[0]))
 		keys = key_columns(indexes->ri_IndexRelationInfo[0], tuples);
 
 	for (int row = 0; row < tuples->count; row++)
 	{
-		if (keys == NULL || !ascent_covers(&ascent, indexes->ri_IndexRelationDescs[0], keys, tuples, row))
+		if (keys == NULL || !btree_append_covers(&append, indexes->ri_IndexRelationDescs[0], keys, tuples, row))
 			insert_index_tuples(indexes, tuples->slots[row], estate);
 	}
 	CatalogCloseIndexes(indexes);

@@ -22,8 +22,6 @@
 #include "core/guard.h"
 #include "table/defaults.h"
 
-/* MERGED defaults.c */
-
 struct Defaults
 {
 	const Target *target;
@@ -31,25 +29,25 @@ struct Defaults
 	ExprContext *context;
 
 	/*
-	 * For each column, or NULL if it is simply left NULL.  Compiled at first
-	 * need: a role that always supplies a column may lack the right to run its
-	 * default.
+	 * Each column's default, or NULL.  It is compiled when it is first needed, because a role that
+	 * always supplies a column may lack the right to run its default.
 	 */
 	ExprState **expressions;
 	Bitmapset *compiled;
 
-	/* The columns to fill in the rows at hand; the generated ones come last. */
+	/* The columns to fill in the current rows; the generated ones come last. */
 	int *wanted;
 	int nwanted;
 };
 
+/* Return the expression for a column that is left out, or NULL if it is simply left NULL. */
 Expr *
 defaults_expression(const Target *target, int column)
 {
 	Form_pg_attribute attribute = target_attribute(target, column);
 	Node *expression = base_table_default(target->relation, column);
 
-	/* As in INSERT, a domain has its say about the NULL of a column left out. */
+	/* As in INSERT, a domain's constraints apply to the NULL of a column left out. */
 	if (expression == NULL && DomainHasConstraints(attribute->atttypid))
 		expression = coerce_to_target_type(NULL, (Node *) makeNullConst(UNKNOWNOID, -1, InvalidOid), UNKNOWNOID,
 										   attribute->atttypid, attribute->atttypmod, COERCION_ASSIGNMENT,
@@ -74,7 +72,7 @@ want_column(Defaults *defaults, int column)
 }
 
 static void
-choose_columns(Defaults *defaults, const Bitmapset *lacking)
+choose_columns(Defaults *defaults, const Bitmapset *absent_columns)
 {
 	const Target *target = defaults->target;
 
@@ -84,7 +82,7 @@ choose_columns(Defaults *defaults, const Bitmapset *lacking)
 		Form_pg_attribute attribute = target_attribute(target, column);
 
 		if (!attribute->attisdropped && !attribute->attgenerated &&
-			(target->field_of[column] == NO_FIELD || bms_is_member(column, lacking)))
+			(target->field_of[column] == NO_FIELD || bms_is_member(column, absent_columns)))
 			want_column(defaults, column);
 	}
 
@@ -105,8 +103,7 @@ defaults_create(const Target *target)
 
 	defaults->target = target;
 	defaults->memory = CurrentMemoryContext;
-	defaults->context = CreateStandaloneExprContext();
-	defaults->context->ecxt_scantuple = target_make_slot(target);
+	defaults->context = target_make_context(target);
 	defaults->expressions = palloc0(target->columns->natts * sizeof(ExprState *));
 	defaults->wanted = palloc(target->columns->natts * sizeof(int));
 	return defaults;
@@ -131,24 +128,20 @@ fill_row(void *arg, TableRows *rows, int row)
 	return NULL;
 }
 
+/* Complete the rows.  One for which an expression fails gets the error. */
 void
 defaults_fill(Defaults *defaults, TableRows *rows)
 {
-	choose_columns(defaults, rows->lacking);
+	choose_columns(defaults, rows->absent_columns);
 	if (defaults->nwanted == 0)
 		return;
 	ResetExprContext(defaults->context);
 	rows_change(rows, fill_row, defaults, false);
 }
 
-/* MERGED sequences.c: Notice a sequence that has outgrown the column that it fills.
- *
- * A sequence that reaches its own limit raises an error that says so.  But an
- * integer column is often filled from a bigint sequence, as every serial was
- * before PostgreSQL 10.  Then the cast fails, with the error of any number that
- * is out of range, and the records would be blamed. */
+/* ----------------------------------------------------- exhausted sequences */
 
-/* The sequence whose next value is a column's default, or InvalidOid. */
+/* Return the sequence whose next value is a column's default, or InvalidOid. */
 static Oid
 sequence_of(Relation table, int column)
 {
@@ -197,8 +190,15 @@ default_was_needed(const Target *target, const TableRows *rows, int base_column)
 	return false;
 }
 
+/*
+ * After writing rows, raise an error if any failed because a sequence has outgrown its column.
+ *
+ * A sequence that reaches its own limit raises an error that says so.  But an integer column is
+ * often filled from a bigint sequence, as every serial was before PostgreSQL 10.  Then the cast
+ * fails like that of any number that is out of range, and good records would be rejected.
+ */
 void
-sequences_check_refusals(const Target *target, const TableRows *rows)
+defaults_check_sequences(const Target *target, const TableRows *rows)
 {
 	Relation table;
 	int row = 0;

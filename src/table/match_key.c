@@ -58,7 +58,7 @@ columns_of_names(const Target *target, List *names)
 	return columns;
 }
 
-/* The target's name for one column of an index on its base table, or -1. */
+/* Return the target's column for one column of an index on its base table, or -1. */
 static int
 column_of_index(const Target *target, Relation index, int position)
 {
@@ -72,7 +72,7 @@ column_of_index(const Target *target, Relation index, int position)
 	return -1;
 }
 
-/* NULL unless the index makes some of the target's columns unique in all its rows. */
+/* Return the target's columns that the index makes unique among all rows, or NULL if it does not. */
 static Bitmapset *
 unique_columns(const Target *target, Relation index)
 {
@@ -152,6 +152,10 @@ find_index(MatchKey *key, const Target *target)
 	table_close(base, NoLock);
 }
 
+/*
+ * Make the key of these columns or, with none, the primary key.  Returns NULL if there is neither
+ * and the mode can do without.  Raises an error if the key does not suit the mode.
+ */
 MatchKey *
 match_key_create(const Target *target, List *names)
 {
@@ -180,6 +184,7 @@ match_key_create(const Target *target, List *names)
 	return key;
 }
 
+/* Make the key of a unique index, or return NULL unless that is on plain columns and covers all rows. */
 MatchKey *
 match_key_of_index(const Target *target, Relation index)
 {
@@ -192,6 +197,7 @@ match_key_of_index(const Target *target, Relation index)
 	return key;
 }
 
+/* Make a key that matches where both of these do, though never on a NULL. */
 MatchKey *
 match_key_concat(const MatchKey *a, const MatchKey *b)
 {
@@ -215,6 +221,7 @@ is_derived(const Target *target, int column)
 	return value != NULL && !contain_volatile_functions(value);
 }
 
+/* Must a record bring this column of the key? Only ON CONFLICT can match on a value that the table derives. */
 bool
 match_key_needs(const Target *target, int column)
 {
@@ -223,6 +230,7 @@ match_key_needs(const Target *target, int column)
 	return !only_conflicts || !is_derived(target, column);
 }
 
+/* Raise an error unless the given columns are enough to find a row. */
 void
 match_key_require(const Target *target, const Bitmapset *given)
 {
@@ -240,6 +248,7 @@ match_key_require(const Target *target, const Bitmapset *given)
 
 /* -------------------------------------------------------------- comparing */
 
+/* Write the condition that a part's column, "stored", equals another SQL expression of its type. */
 void
 match_key_append_equality(StringInfo sql, const Target *target, const KeyPart *part, const char *stored,
 						  const char *incoming)
@@ -294,6 +303,7 @@ can_match(const MatchKey *key, const bool *nulls)
 	return true;
 }
 
+/* Return, for each row, the last one before it with the same key, or NO_ROW.  Rows with errors match none. */
 int *
 match_key_find_repeats(MatchKey *key, const TableRows *rows)
 {
@@ -304,7 +314,7 @@ match_key_find_repeats(MatchKey *key, const TableRows *rows)
 
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
-		previous[row] = -1;
+		previous[row] = NO_ROW;
 		if (rows->errors[row] == NULL && can_match(key, sluice_row_nulls(&rows->batch, row)))
 			order[count++] = row;
 	}
@@ -329,6 +339,7 @@ value_text(const Target *target, const SluiceBatch *batch, int row, int column)
 	return text_excerpt(text, strlen(text));
 }
 
+/* Make the error for a row whose key is not in the table. */
 SluiceError *
 match_key_missing(const Target *target, const SluiceBatch *batch, int row)
 {

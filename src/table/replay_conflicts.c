@@ -535,7 +535,7 @@ overtaken_check(const Target *target, TableRows *rows, const SluiceReplay *repla
 
 		if (reason == NULL)
 			continue;
-		*rows->blame = *origin;
+		*rows->error_origin = *origin;
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			origin->line > 0 ? errmsg("cannot replay the record of line %lld, which a newer one may have overtaken",

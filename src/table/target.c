@@ -6,31 +6,44 @@
 
 #include "access/sysattr.h"
 #include "access/table.h"
-#include "access/xact.h"
-#include "catalog/heap.h"
-#include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
-#include "executor/spi.h"
+#include "executor/executor.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
-#include "storage/bufmgr.h"
-#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
-#include "utils/snapmgr.h"
 
 #include "core/columns.h"
 #include "core/guard.h"
 #include "core/text.h"
 #include "table/match_key.h"
 #include "table/target.h"
-#include "table/write/foreign_writer.h"
 
-/* MERGED base_table.c: The relation that a write really reaches, behind updatable views. */
+/* ---------------------------------------------------------- the base table */
+
+/* Return the OIDs of a table and its partitions at every level, without locking them. */
+List *
+table_and_partitions(Oid table)
+{
+	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE ? find_all_inheritors(table, NoLock, NULL)
+															   : list_make1_oid(table);
+}
+
+bool
+is_postgres_fdw_table(Oid table)
+{
+	Oid handler;
+
+	if (get_rel_relkind(table) != RELKIND_FOREIGN_TABLE)
+		return false;
+	handler = GetForeignDataWrapper(GetForeignServer(GetForeignTable(table)->serverid)->fdwid)->fdwhandler;
+	return OidIsValid(handler) && strcmp(get_func_name(handler), "postgres_fdw_handler") == 0;
+}
 
 static bool
 has_instead_rules(Relation relation)
@@ -43,6 +56,7 @@ has_instead_rules(Relation relation)
 	return false;
 }
 
+/* Is it a view whose writes the rewriter turns into writes to the relation below? */
 static bool
 passes_writes_on(Relation relation)
 {
@@ -62,6 +76,10 @@ relation_below(const Query *view)
 	return rt_fetch(linitial_node(RangeTblRef, view->jointree->fromlist)->rtindex, view->rtable)->relid;
 }
 
+/*
+ * Follow views down, and describe the relation at the bottom.  "role" is the one whose policies
+ * apply, or InvalidOid for the current one.
+ */
 static void
 descend(BaseTable *base, Relation relation, int ncolumns, Oid role, LOCKMODE lock)
 {
@@ -73,12 +91,11 @@ descend(BaseTable *base, Relation relation, int ncolumns, Oid role, LOCKMODE loc
 	{
 		base->oid = RelationGetRelid(relation);
 		base->relkind = relation->rd_rel->relkind;
-		base->remote_tables = remote_tables_of(base->oid);
 		base->has_rules = has_instead_rules(relation);
 		base->row_security = check_enable_rls(base->oid, role, true) == RLS_ENABLED;
-		base->may_swallow = base->relkind != RELKIND_RELATION || relation->rd_rel->relhassubclass ||
-							(relation->trigdesc != NULL && (relation->trigdesc->trig_update_before_row ||
-															relation->trigdesc->trig_delete_before_row));
+		base->may_suppress = base->relkind != RELKIND_RELATION || relation->rd_rel->relhassubclass ||
+							 (relation->trigdesc != NULL && (relation->trigdesc->trig_update_before_row ||
+															 relation->trigdesc->trig_delete_before_row));
 		return;
 	}
 
@@ -98,19 +115,30 @@ descend(BaseTable *base, Relation relation, int ncolumns, Oid role, LOCKMODE loc
 	table_close(below, NoLock);
 }
 
+/* Find the base table of an open relation, taking "lock" on each relation below that one. */
 BaseTable *
 base_table_find(Relation relation, LOCKMODE lock)
 {
 	BaseTable *base = palloc0(sizeof(BaseTable));
 	int ncolumns = RelationGetNumberOfAttributes(relation);
+	ListCell *cell;
 
 	base->column_of = palloc(ncolumns * sizeof(int));
 	for (int column = 0; column < ncolumns; column++)
 		base->column_of[column] = column;
 	descend(base, relation, ncolumns, InvalidOid, lock);
+
+	foreach(cell, table_and_partitions(base->oid))
+	{
+		if (is_postgres_fdw_table(lfirst_oid(cell)))
+			base->remote_tables = lappend_oid(base->remote_tables, lfirst_oid(cell));
+		else if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			base->has_other_wrapper = true;
+	}
 	return base;
 }
 
+/* Return what an INSERT that leaves a column out stores there, through any views, or NULL for nothing. */
 Node *
 base_table_default(Relation relation, int column)
 {
@@ -132,7 +160,7 @@ base_table_default(Relation relation, int column)
 	return value;
 }
 
-/* MERGED target.c */
+/* -------------------------------------------------------------- the target */
 
 static AclMode
 privilege_of_mode(WriteMode mode)
@@ -203,6 +231,7 @@ takes_values(const Target *target, int column)
 			(1 << (target_inserts(target) ? CMD_INSERT : CMD_UPDATE))) != 0;
 }
 
+/* Return the column of a name, or -1. */
 int
 target_find_column(const Target *target, const char *name)
 {
@@ -211,6 +240,7 @@ target_find_column(const Target *target, const char *name)
 	return column >= 0 && !target_attribute(target, column)->attisdropped ? column : -1;
 }
 
+/* Open and lock a table for the rest of the transaction.  The role needs the mode's privilege on some column. */
 Target *
 target_open(const RangeVar *name, WriteMode mode)
 {
@@ -236,6 +266,7 @@ target_close(Target *target)
 	target->relation = NULL;
 }
 
+/* Return the columns to which the role may give a value. */
 TupleDesc
 target_writable_columns(const Target *target)
 {
@@ -255,6 +286,7 @@ target_writable_columns(const Target *target)
 	return columns_copy(hidden < writable->natts ? writable : target->columns);
 }
 
+/* Return a SluiceError for each of the other columns, which says why it takes no value. */
 List *
 target_withheld_columns(const Target *target)
 {
@@ -285,7 +317,7 @@ target_withheld_columns(const Target *target)
 	return withheld;
 }
 
-/* Complain of a field that no column takes; "column" is its namesake, or -1. */
+/* Raise the error for a field that no column takes.  "column" is the generated column of its name, or -1. */
 static void
 report_extra_field(const Target *target, const char *name, int column)
 {
@@ -301,6 +333,7 @@ report_extra_field(const Target *target, const char *name, int column)
 			errhint_nearest(name, columns_names(target_writable_columns(target))));
 }
 
+/* Match fields to columns by name, and check the role's privilege on each.  Those in "optional" need no column. */
 void
 target_bind(Target *target, TupleDesc fields, const Bitmapset *optional)
 {
@@ -344,6 +377,16 @@ target_bind(Target *target, TupleDesc fields, const Bitmapset *optional)
 }
 
 bool
+target_may_read_column(const Target *target, int column)
+{
+	Oid table = RelationGetRelid(target->relation);
+
+	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck(table, (AttrNumber) (column + 1), GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+/* Do these columns leave none of the base table's to its default? */
+bool
 target_is_whole_row(const Target *target, const Bitmapset *columns)
 {
 	Relation base = table_open(target->base->oid, NoLock);
@@ -359,6 +402,7 @@ target_is_whole_row(const Target *target, const Bitmapset *columns)
 	return bms_num_members(columns) >= storable;
 }
 
+/* Is it an identity column that is GENERATED ALWAYS, which no UPDATE can set? */
 bool
 target_is_fixed_identity(const Target *target, int column)
 {
@@ -377,6 +421,7 @@ target_sql_name(const Target *target)
 									  RelationGetRelationName(target->relation));
 }
 
+/* Make a slot for rows_point_slot().  It holds no resource, so it need not be dropped. */
 TupleTableSlot *
 target_make_slot(const Target *target)
 {
@@ -386,145 +431,12 @@ target_make_slot(const Target *target)
 	return ExecStoreVirtualTuple(slot);
 }
 
-/* MERGED whole_table.c: What a load does to a table as a whole: create it, or empty it. */
-
-/*
- * With "latest", it acts on all the rows that are committed by now, and fails
- * to serialize if the transaction's snapshot does not show one of them.
- * Returns the number of rows.
- */
-static uint64
-execute(const char *sql, bool latest)
+/* Make a context for expressions over the target's columns, with such a slot as its scan tuple. */
+ExprContext *
+target_make_context(const Target *target)
 {
-	SPIPlanPtr plan;
-	int status;
-	uint64 rows;
+	ExprContext *context = CreateStandaloneExprContext();
 
-	SPI_connect();
-	plan = SPI_prepare(sql, 0, NULL);
-	if (plan == NULL)
-		elog(ERROR, "SPI_prepare failed: %s", SPI_result_code_string(SPI_result));
-	if (latest)
-		status = SPI_execute_snapshot(plan, NULL, NULL, GetLatestSnapshot(), GetTransactionSnapshot(), false, true, 0);
-	else
-		status = SPI_execute_plan(plan, NULL, NULL, false, 0);
-	if (status < 0)
-		elog(ERROR, "SPI_execute_plan failed: %s", SPI_result_code_string(status));
-	rows = SPI_processed;
-	SPI_finish();
-	return rows;
-}
-
-void
-table_create(const RangeVar *name, TupleDesc columns, List *key)
-{
-	StringInfoData sql;
-	ListCell *cell;
-
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "CREATE TABLE %s (%s", quote_qualified_identifier(name->schemaname, name->relname),
-					 columns_format(columns));
-	foreach(cell, key)
-		appendStringInfo(&sql, "%s%s", foreach_current_index(cell) == 0 ? ", PRIMARY KEY (" : ", ",
-						 quote_identifier(lfirst(cell)));
-	appendStringInfoString(&sql, key != NIL ? "))" : ")");
-	execute(sql.data, false);
-}
-
-static void
-check_privilege(Oid table, bool truncate)
-{
-	if (pg_class_aclcheck(table, GetUserId(), truncate ? ACL_TRUNCATE : ACL_DELETE) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(table)), get_rel_name(table));
-}
-
-static void
-check_before_lock(const RangeVar *name, Oid table, Oid previous, void *truncate)
-{
-	if (OidIsValid(table))
-		check_privilege(table, *(bool *) truncate);
-}
-
-void
-table_lock_to_empty(const RangeVar *name, bool truncate)
-{
-	LOCKMODE mode = truncate ? AccessExclusiveLock : ShareRowExclusiveLock;
-	Oid table = RangeVarGetRelidExtended(name, mode, RVR_MISSING_OK, check_before_lock, &truncate);
-	Relation relation;
-
-	if (!OidIsValid(table))
-		return;
-	relation = table_open(table, NoLock);
-	find_all_inheritors(base_table_find(relation, mode)->oid, mode, NULL);
-	table_close(relation, NoLock);
-}
-
-void
-table_check_emptying(const Target *target, bool truncate)
-{
-	const char *name = RelationGetRelationName(target->relation);
-	List *referencing = heap_truncate_find_FKs(find_all_inheritors(target->base->oid, RowExclusiveLock, NULL));
-
-	check_privilege(RelationGetRelid(target->relation), truncate);
-	if (truncate && target->relation->rd_rel->relkind == RELKIND_VIEW)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("cannot truncate view \"%s\"", name),
-				errhint("Leave out the option \"truncate\"."));
-	if (referencing != NIL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot replace the rows of \"%s\", because a foreign key points at it", name),
-				errdetail("Table \"%s\" references \"%s\".", get_rel_name(linitial_oid(referencing)),
-						  get_rel_name(target->base->oid)),
-				errhint("Set \"mode\" to \"upsert\"."));
-}
-
-/* TRUNCATE would take the rows from under a node that is yet to read them, and refuses an open table. */
-static bool
-may_be_in_use(Oid table)
-{
-	bool in_use = false;
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(table, NoLock, NULL))
-	{
-		Relation relation = table_open(lfirst_oid(cell), NoLock);
-
-		in_use |= relation->rd_refcnt > 1 || CheckRelationLockedByMe(relation, AccessShareLock, false);
-		table_close(relation, NoLock);
-	}
-	return in_use;
-}
-
-/* Unlike a query, this needs no privilege, and leaves no lock that may_be_in_use() would see. */
-static bool
-has_pages(Oid table)
-{
-	bool found = false;
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(table, NoLock, NULL))
-	{
-		Relation relation = table_open(lfirst_oid(cell), NoLock);
-
-		if (RELKIND_HAS_STORAGE(relation->rd_rel->relkind))
-			found |= RelationGetNumberOfBlocks(relation) > 0;
-		else
-			found |= relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE;
-		table_close(relation, NoLock);
-	}
-	return found;
-}
-
-bool
-table_empty(Target *target, bool truncate)
-{
-	const char *name = target_sql_name(target);
-	bool had_rows;
-
-	target_close(target);
-	if (!truncate || may_be_in_use(target->base->oid))
-		return execute(psprintf("DELETE FROM %s", name), IsolationUsesXactSnapshot()) > 0;
-
-	had_rows = has_pages(target->base->oid);
-	execute(psprintf("TRUNCATE %s", name), false);
-	return had_rows;
+	context->ecxt_scantuple = target_make_slot(target);
+	return context;
 }

@@ -1,6 +1,6 @@
 /*
  * target_rows.c
- *	  Run a step over the rows that are still bound for the table.
+ *	  Run a step that may raise errors over the rows that have none yet.
  */
 #include "postgres.h"
 
@@ -38,7 +38,7 @@ call_step(void *arg, int position)
 	}
 	call->begun = Max(call->begun, position + 1);
 
-	*rows->blame = rows->batch.origins[row];
+	*rows->error_origin = rows->batch.origins[row];
 	rows->errors[row] = call->step(call->arg, rows, row);
 }
 
@@ -67,17 +67,22 @@ run_step(TableRows *rows, RowStep step, void *arg, bool writes, const SluiceBatc
 				rows->errors[call.pending[position]] = raised[position];
 		}
 	}
-	*rows->blame = (SluiceOrigin){0};
+	*rows->error_origin = (SluiceOrigin){0};
 	pfree(raised);
 	pfree(call.pending);
 }
 
+/*
+ * Take each row without an error through a step, in one subtransaction if none fails.  The step may
+ * see a row more than once; guard_rows() says when, and what "writes" means.
+ */
 void
 rows_guard(TableRows *rows, RowStep step, void *arg, bool writes)
 {
 	run_step(rows, step, arg, writes, NULL);
 }
 
+/* Do the same for a step that changes values.  The rows get new arrays, since theirs may be the incoming batch's. */
 void
 rows_change(TableRows *rows, RowStep step, void *arg, bool writes)
 {

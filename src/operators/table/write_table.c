@@ -182,7 +182,7 @@ typedef struct WriteTable
 	Target *target;
 	Assignment *assignment;
 	TableWriter *writer;
-	BatchGatherer *gather;
+	WriteBuffer *gather;
 	Holdback *holdback;		  /* NULL unless the table refers to itself */
 	Replacement *replacement; /* until it has written a record; or NULL */
 
@@ -471,7 +471,7 @@ check_target(void *arg)
 	create_if_missing(node);
 	bind_input(node, state);
 	if (node->checking)
-		statement_rehearse(state->target);
+		statement_dry_run(state->target);
 	if (node->checking && may_replace(node))
 		table_check_emptying(state->target, is_set(node, "truncate"));
 	target_close(state->target);
@@ -524,7 +524,7 @@ write_table_begin(SluiceNode *node, SluiceMode mode)
 	if (target_inserts(state->target) && !state->target->some_delete)
 		state->holdback = holdback_create(state->target);
 	state->writer = table_writer_open(state->target);
-	state->gather = gather_create(node->inputs[0].columns, node->memory_limit);
+	state->gather = write_buffer_create(node->inputs[0].columns, node->memory_limit);
 
 	node->current_option = "delete_when";
 	if (state->delete_when != NULL)
@@ -656,10 +656,10 @@ write_rows(SluiceNode *node, TableRows *rows)
 	int dropped;
 
 	if (state->target->mode != WRITE_UPSERT || node->replay != NULL)
-		return state->writer->write(state->writer, rows);
+		return state->writer->routine->write(state->writer, rows);
 
 	earlier = memcpy(palloc(size), rows->errors, size);
-	dropped = state->writer->write(state->writer, rows);
+	dropped = state->writer->routine->write(state->writer, rows);
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		if (unlikely(rows->errors[row] != NULL) && earlier[row] == NULL)
@@ -700,7 +700,7 @@ write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
 		check_replayed(node, rows);
 	rows->is_cycle = state->holdback != NULL && holdback_gave_cycle(state->holdback);
 	dropped = write_rows(node, rows);
-	sequences_check_refusals(state->target, rows);
+	defaults_check_sequences(state->target, rows);
 	if (dropped > 0)
 		sluice_drop(node, input, dropped);
 	for (int row = 0; state->replacement != NULL && row < batch->nrows; row++)
@@ -751,7 +751,7 @@ write_table_process(SluiceNode *node, int input, const SluiceBatch *batch)
 	if (state->holdback != NULL)
 		holdback_put(state->holdback, batch);
 	else
-		write_gathered(node, input, gather_add(state->gather, batch, state->writer->rows_wanted));
+		write_gathered(node, input, write_buffer_add(state->gather, batch, state->writer->rows_wanted));
 	return batch->nrows;
 }
 
@@ -760,11 +760,10 @@ write_table_input_closed(SluiceNode *node, int input)
 {
 	WriteTable *state = node->state;
 
-	write_gathered(node, input, gather_take(state->gather));
+	write_gathered(node, input, write_buffer_take(state->gather));
 	if (state->holdback != NULL)
 		write_held_back(node, input);
-	if (state->writer->close != NULL)
-		state->writer->close(state->writer);
+	state->writer->routine->close(state->writer);
 	target_close(state->target);
 }
 

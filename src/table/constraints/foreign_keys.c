@@ -433,7 +433,7 @@ validate_row(ForeignKeys *keys, ForeignKey *key, TableRows *rows, int row)
 		return NULL;
 
 	CHECK_FOR_INTERRUPTS();
-	*rows->blame = rows->batch.origins[row];
+	*rows->error_origin = rows->batch.origins[row];
 	rows_point_slot(keys->slot, &rows->batch, row);
 	error = parent_check_row(check, keys->slot);
 	if (error == NULL && nnulls == 0)
@@ -474,7 +474,7 @@ foreign_keys_validate(ForeignKeys *keys, TableRows *rows)
 			refused[row] = rows->errors[row] != NULL;
 		}
 	}
-	*rows->blame = (SluiceOrigin){0};
+	*rows->error_origin = (SluiceOrigin){0};
 	return refused;
 }
 

@@ -2,8 +2,8 @@
  * row_constraints.c
  *	  Test complete rows against a table's NOT NULL, CHECK and partition constraints.
  *
- * This gives the verdicts of ExecConstraints(), in its order and its words, but
- * as values: a bad row costs no rollback.
+ * This makes the tests of ExecConstraints(), in its order.  The messages are copies of its own,
+ * because it can only raise them, and catching each would cost a subtransaction for every bad row.
  */
 #include "postgres.h"
 
@@ -18,23 +18,23 @@
 #include "core/guard.h"
 #include "table/constraints/row_constraints.h"
 
-typedef struct NotNull
+typedef struct NotNullCheck
 {
 	int column;
 	SluiceError *violation;
-} NotNull;
+} NotNullCheck;
 
-typedef struct Check
+typedef struct RowCheck
 {
 	ExprState *condition;
 	SluiceError *violation;
-} Check;
+} RowCheck;
 
 struct Constraints
 {
-	NotNull *not_nulls;
+	NotNullCheck *not_nulls;
 	int nnot_nulls;
-	Check *checks;
+	RowCheck *checks;
 	int nchecks;
 	ExprContext *context;
 };
@@ -42,7 +42,7 @@ struct Constraints
 static void
 add_not_null(Constraints *constraints, const Target *target, int column)
 {
-	NotNull *not_null = &constraints->not_nulls[constraints->nnot_nulls++];
+	NotNullCheck *not_null = &constraints->not_nulls[constraints->nnot_nulls++];
 	const char *name = column_name(target->columns, column);
 
 	not_null->column = column;
@@ -63,6 +63,7 @@ check_violation(Relation relation, const char *name)
 	return error;
 }
 
+/* Make the error for a row that lies outside a partition. */
 SluiceError *
 constraints_bounds_violation(Relation partition)
 {
@@ -74,7 +75,7 @@ static void
 add_check(Constraints *constraints, Expr *condition, SluiceError *violation)
 {
 	constraints->checks[constraints->nchecks++] =
-		(Check){text_casts_mark(ExecInitExpr(expression_planner(condition), NULL)), violation};
+		(RowCheck){text_casts_mark(ExecInitExpr(expression_planner(condition), NULL)), violation};
 }
 
 /* Does a condition depend on the supplied columns and nothing else? */
@@ -95,15 +96,16 @@ follows_from_supplied(const Target *target, Node *condition)
 	return !contain_volatile_functions(condition);
 }
 
-static Constraints *
-create(const Target *target, bool only_supplied)
+/* With "only_supplied", take just the constraints that can be tested before defaults are filled in. */
+Constraints *
+constraints_create(const Target *target, bool only_supplied)
 {
 	Constraints *constraints = palloc0(sizeof(Constraints));
 	Relation relation = target->relation;
 	TupleDesc descriptor = CreateTupleDescCopyConstr(RelationGetDescr(relation));
 	int ndefined = descriptor->constr == NULL ? 0 : descriptor->constr->num_check;
 
-	constraints->not_nulls = palloc(descriptor->natts * sizeof(NotNull));
+	constraints->not_nulls = palloc(descriptor->natts * sizeof(NotNullCheck));
 	for (int column = 0; column < descriptor->natts; column++)
 	{
 		if (TupleDescAttr(descriptor, column)->attnotnull &&
@@ -111,7 +113,7 @@ create(const Target *target, bool only_supplied)
 			add_not_null(constraints, target, column);
 	}
 
-	constraints->checks = palloc((ndefined + 1) * sizeof(Check));
+	constraints->checks = palloc((ndefined + 1) * sizeof(RowCheck));
 	for (int i = 0; i < ndefined; i++)
 	{
 		const ConstrCheck *definition = &descriptor->constr->check[i];
@@ -125,27 +127,12 @@ create(const Target *target, bool only_supplied)
 				  constraints_bounds_violation(relation));
 
 	if (constraints->nchecks > 0)
-	{
-		constraints->context = CreateStandaloneExprContext();
-		constraints->context->ecxt_scantuple = target_make_slot(target);
-	}
+		constraints->context = target_make_context(target);
 	return constraints;
 }
 
-Constraints *
-constraints_create(const Target *target)
-{
-	return create(target, false);
-}
-
-Constraints *
-constraints_create_for_supplied(const Target *target)
-{
-	return create(target, true);
-}
-
 static void
-validate_not_null(const NotNull *not_null, TableRows *rows)
+validate_not_null(const NotNullCheck *not_null, TableRows *rows)
 {
 	const bool *null = rows->batch.nulls + not_null->column;
 	int nrows = rows->batch.nrows;
@@ -173,6 +160,7 @@ check_row(void *arg, TableRows *rows, int row)
 	return NULL;
 }
 
+/* Give an error to each row that breaks a constraint.  Rows that break the same one share their error. */
 void
 constraints_validate(Constraints *constraints, TableRows *rows)
 {

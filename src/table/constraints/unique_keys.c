@@ -1,9 +1,10 @@
 /*
  * unique_keys.c
- *	  Refuse rows whose unique keys are taken, before they are written.
+ *	  Find the rows whose unique keys are taken, before they are written.
  *
- * A key is looked for among the rows at hand, and then in the index, unless it
- * sorts after all that is there.  Nothing is kept from one call to the next.
+ * A key is looked for among the current rows, and then in the index, unless it sorts after all that
+ * is there.  Nothing is kept from one call to the next.  This is no guarantee: the index itself can
+ * still refuse a row that passes, if only because another session takes its key meanwhile.
  */
 #include "postgres.h"
 
@@ -20,121 +21,116 @@
 #include "table/index/btree.h"
 #include "table/index/index_insert.h"
 
-typedef struct ScreenedIndex
+typedef struct CheckedIndex
 {
 	Relation index;
 	IndexInfo *info;
 	List *arbiter; /* just this index, as the executor wants it */
 
-	/* For the rows at hand. */
+	/* These are about the current rows. */
 	IndexKey keys; /* one for each row, end to end */
 	IndexKey last; /* the index's greatest key, if "last_state" says so */
 	LastKey last_state;
 	int *passed; /* the rows that will hold a key, in its order */
 	int npassed;
-	int place; /* of the current row among those, or NO_PLACE */
-} ScreenedIndex;
+	int position; /* where the current row belongs among those, or NO_POSITION */
+} CheckedIndex;
 
-#define NO_PLACE (-1)
+#define NO_POSITION (-1)
 
-struct KeyScreen
+struct UniquePrecheck
 {
 	OpenIndexes open;
-	ScreenedIndex *indexes;
+	CheckedIndex *indexes;
 	int nindexes;
-	bool is_complete;
+	bool is_complete; /* every index of the table is among those */
 
-	/* The work at hand. */
+	/* These are about the current call. */
 	TableRows *rows;
 	MemoryContext error_memory;
-	Screened result; /* its count is the current row */
+	PrecheckResult result; /* its count is the current row */
 };
 
-typedef enum Verdict
+typedef enum KeyStatus
 {
 	KEY_IS_FREE,
 	KEY_IS_TAKEN,
 	KEY_IS_REPEATED, /* it belongs to an earlier row, if that gets in */
 	KEY_IS_LONG,	 /* the index may find it too big */
-} Verdict;
+} KeyStatus;
 
-KeyScreen *
-key_screen_open(const Target *target)
+/* Open the target's indexes.  Close the result in the same subtransaction. */
+UniquePrecheck *
+unique_precheck_open(const Target *target)
 {
-	KeyScreen *screen = palloc0(sizeof(KeyScreen));
+	UniquePrecheck *precheck = palloc0(sizeof(UniquePrecheck));
 	const ResultRelInfo *result;
 
-	screen->open = indexes_open(target, true);
-	result = screen->open.result;
-	screen->indexes = palloc(result->ri_NumIndices * sizeof(ScreenedIndex));
+	precheck->open = indexes_open(target, true);
+	result = precheck->open.result;
+	precheck->indexes = palloc(result->ri_NumIndices * sizeof(CheckedIndex));
 
 	for (int i = 0; i < result->ri_NumIndices; i++)
 	{
 		Relation index = result->ri_IndexRelationDescs[i];
 		IndexInfo *info = result->ri_IndexRelationInfo[i];
 
-		/* A row that breaks several constraints is refused by the first. */
+		/* INSERT reports the first constraint that a row breaks, so stop at one that cannot be checked here. */
 		if (info->ii_ExclusionOps != NULL)
 			break;
 		if (info->ii_Am == BTREE_AM_OID && index->rd_index->indimmediate && info->ii_ReadyForInserts)
-			screen->indexes[screen->nindexes++] = (ScreenedIndex){
+			precheck->indexes[precheck->nindexes++] = (CheckedIndex){
 				.index = index,
 				.info = info,
 				.arbiter = list_make1_oid(RelationGetRelid(index)),
 			};
 	}
-	screen->is_complete = screen->nindexes == result->ri_NumIndices;
-	return screen;
+	precheck->is_complete = precheck->nindexes == result->ri_NumIndices;
+	return precheck;
 }
 
 void
-key_screen_close(KeyScreen *screen)
+unique_precheck_close(UniquePrecheck *precheck)
 {
-	indexes_close(&screen->open);
-}
-
-bool
-key_screen_is_complete(const KeyScreen *screen)
-{
-	return screen->is_complete;
+	indexes_close(&precheck->open);
 }
 
 static inline IndexKey
-key_of_row(const ScreenedIndex *screened, int row)
+key_of_row(const CheckedIndex *checked, int row)
 {
-	int offset = row * screened->info->ii_NumIndexAttrs;
+	int offset = row * checked->info->ii_NumIndexAttrs;
 
-	return (IndexKey){screened->keys.values + offset, screened->keys.nulls + offset};
+	return (IndexKey){checked->keys.values + offset, checked->keys.nulls + offset};
 }
 
 static void
-begin_rows(ScreenedIndex *screened, int nrows)
+begin_rows(CheckedIndex *checked, int nrows)
 {
-	Size nvalues = (Size) (nrows + 1) * screened->info->ii_NumIndexAttrs;
+	Size nvalues = (Size) (nrows + 1) * checked->info->ii_NumIndexAttrs;
 
-	screened->keys = (IndexKey){palloc(nvalues * sizeof(Datum)), palloc(nvalues * sizeof(bool))};
-	screened->last = key_of_row(screened, nrows);
-	screened->passed = palloc(nrows * sizeof(int));
-	screened->npassed = 0;
-	screened->last_state = LAST_KEY_UNKNOWN;
-	if (screened->info->ii_Unique && index_fast_path)
-		screened->last_state = btree_last_key(screened->index, screened->last);
+	checked->keys = (IndexKey){palloc(nvalues * sizeof(Datum)), palloc(nvalues * sizeof(bool))};
+	checked->last = key_of_row(checked, nrows);
+	checked->passed = palloc(nrows * sizeof(int));
+	checked->npassed = 0;
+	checked->last_state = LAST_KEY_UNKNOWN;
+	if (checked->info->ii_Unique && index_fast_path)
+		checked->last_state = btree_last_key(checked->index, checked->last);
 }
 
-/* Where a key belongs among the rows that passed, or NO_PLACE if one of them has it. */
+/* Return where a key belongs among the rows that passed, or NO_POSITION if one of them has it. */
 static int
-find_place(const ScreenedIndex *screened, IndexKey key)
+find_position(const CheckedIndex *checked, IndexKey key)
 {
 	int low = 0;
-	int high = screened->npassed;
+	int high = checked->npassed;
 
-	/* Start at the end, which is the place of ascending keys. */
+	/* Start at the end, where ascending keys belong. */
 	for (int middle = high - 1; low < high; middle = (low + high) / 2)
 	{
-		int order = btree_compare(screened->index, key, key_of_row(screened, screened->passed[middle]));
+		int order = btree_compare(checked->index, key, key_of_row(checked, checked->passed[middle]));
 
 		if (order == 0)
-			return NO_PLACE;
+			return NO_POSITION;
 		if (order > 0)
 			low = middle + 1;
 		else
@@ -143,21 +139,22 @@ find_place(const ScreenedIndex *screened, IndexKey key)
 	return low;
 }
 
+/* Does a live row have this key? As in INSERT, this waits for a transaction that is inserting or deleting one. */
 static bool
-index_holds(KeyScreen *screen, const ScreenedIndex *screened, IndexKey key)
+index_holds(UniquePrecheck *precheck, const CheckedIndex *checked, IndexKey key)
 {
 	ItemPointerData holder;
 
-	if (screened->last_state == LAST_KEY_NONE ||
-		(screened->last_state == LAST_KEY_FOUND && btree_compare(screened->index, key, screened->last) > 0))
+	if (checked->last_state == LAST_KEY_NONE ||
+		(checked->last_state == LAST_KEY_FOUND && btree_compare(checked->index, key, checked->last) > 0))
 		return false;
-	screen->result.probes++;
-	return (!index_fast_path || btree_may_hold(screened->index, key)) &&
-		   !check_index_constraints(screen->open.result, screen->open.slot, screen->open.estate, &holder,
-									screened->arbiter);
+	precheck->result.probes++;
+	return (!index_fast_path || btree_may_hold(checked->index, key)) &&
+		   !check_index_constraints(precheck->open.result, precheck->open.slot, precheck->open.estate, &holder,
+									checked->arbiter);
 }
 
-/* Compression decides for a key that is not plainly short. */
+/* Might the index find this key too big? Unless it is plainly short, that depends on how well it compresses. */
 static bool
 key_is_long(Relation index, IndexKey key)
 {
@@ -165,41 +162,42 @@ key_is_long(Relation index, IndexKey key)
 		   IndexTupleSize(index_form_tuple(RelationGetDescr(index), key.values, key.nulls)) > BTREE_SAFE_ENTRY_BYTES;
 }
 
-/* Judge the row in the slot. */
-static Verdict
-judge_key(KeyScreen *screen, ScreenedIndex *screened, IndexKey key)
+/* Check the row in the slot against one index, leaving its values for that index in "key". */
+static KeyStatus
+check_key(UniquePrecheck *precheck, CheckedIndex *checked, IndexKey key)
 {
-	IndexInfo *info = screened->info;
+	IndexInfo *info = checked->info;
 
-	screened->place = NO_PLACE;
-	if (!ExecQual(info->ii_PredicateState, GetPerTupleExprContext(screen->open.estate)))
+	checked->position = NO_POSITION;
+	if (!ExecQual(info->ii_PredicateState, GetPerTupleExprContext(precheck->open.estate)))
 		return KEY_IS_FREE;
 
-	FormIndexDatum(info, screen->open.slot, screen->open.estate, key.values, key.nulls);
-	if (key_is_long(screened->index, key))
+	FormIndexDatum(info, precheck->open.slot, precheck->open.estate, key.values, key.nulls);
+	if (key_is_long(checked->index, key))
 		return KEY_IS_LONG;
 	if (!info->ii_Unique || (!info->ii_NullsNotDistinct && memchr(key.nulls, true, info->ii_NumIndexKeyAttrs) != NULL))
 		return KEY_IS_FREE;
 
-	screened->place = find_place(screened, key);
-	if (screened->place == NO_PLACE)
+	checked->position = find_position(checked, key);
+	if (checked->position == NO_POSITION)
 		return KEY_IS_REPEATED;
-	return index_holds(screen, screened, key) ? KEY_IS_TAKEN : KEY_IS_FREE;
+	return index_holds(precheck, checked, key) ? KEY_IS_TAKEN : KEY_IS_FREE;
 }
 
+/* Remember the key of a row that has passed every index. */
 static void
-hold_key(ScreenedIndex *screened, int row)
+hold_key(CheckedIndex *checked, int row)
 {
-	int *place;
+	int *entry;
 
-	if (screened->place == NO_PLACE)
+	if (checked->position == NO_POSITION)
 		return;
-	place = &screened->passed[screened->place];
-	memmove(place + 1, place, (screened->npassed++ - screened->place) * sizeof(int));
-	*place = row;
+	entry = &checked->passed[checked->position];
+	memmove(entry + 1, entry, (checked->npassed++ - checked->position) * sizeof(int));
+	*entry = row;
 }
 
-/* The error that the index would raise for a key. */
+/* Make the error that nbtree would raise.  Having it raised would cost a subtransaction and a dead row. */
 static SluiceError *
 duplicate_key_error(Relation index, IndexKey key)
 {
@@ -214,80 +212,85 @@ duplicate_key_error(Relation index, IndexKey key)
 	return error;
 }
 
-static Verdict
-judge_row(KeyScreen *screen, int row)
+static KeyStatus
+check_row(UniquePrecheck *precheck, int row)
 {
-	rows_point_slot(screen->open.slot, &screen->rows->batch, row);
-	for (int i = 0; i < screen->nindexes; i++)
+	rows_point_slot(precheck->open.slot, &precheck->rows->batch, row);
+	for (int i = 0; i < precheck->nindexes; i++)
 	{
-		ScreenedIndex *screened = &screen->indexes[i];
-		IndexKey key = key_of_row(screened, row);
-		Verdict verdict = judge_key(screen, screened, key);
+		CheckedIndex *checked = &precheck->indexes[i];
+		IndexKey key = key_of_row(checked, row);
+		KeyStatus status = check_key(precheck, checked, key);
 
-		if (verdict == KEY_IS_TAKEN)
+		if (status == KEY_IS_TAKEN)
 		{
-			MemoryContext caller = MemoryContextSwitchTo(screen->error_memory);
+			MemoryContext caller = MemoryContextSwitchTo(precheck->error_memory);
 
-			screen->rows->errors[row] = duplicate_key_error(screened->index, key);
+			precheck->rows->errors[row] = duplicate_key_error(checked->index, key);
 			MemoryContextSwitchTo(caller);
 		}
-		if (verdict != KEY_IS_FREE)
-			return verdict;
+		if (status != KEY_IS_FREE)
+			return status;
 	}
 
-	for (int i = 0; i < screen->nindexes; i++)
-		hold_key(&screen->indexes[i], row);
+	for (int i = 0; i < precheck->nindexes; i++)
+		hold_key(&precheck->indexes[i], row);
 	return KEY_IS_FREE;
 }
 
 static void
-judge_remaining(void *arg)
+check_remaining(void *arg)
 {
-	KeyScreen *screen = arg;
-	TableRows *rows = screen->rows;
-	Screened *result = &screen->result;
-	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(screen->open.estate));
+	UniquePrecheck *precheck = arg;
+	TableRows *rows = precheck->rows;
+	PrecheckResult *result = &precheck->result;
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(precheck->open.estate));
 
 	for (; result->count < rows->batch.nrows; result->count++)
 	{
-		Verdict verdict;
+		KeyStatus status;
 
 		CHECK_FOR_INTERRUPTS();
 		if (rows->errors[result->count] != NULL)
 			continue;
-		*rows->blame = rows->batch.origins[result->count];
-		verdict = judge_row(screen, result->count);
+		*rows->error_origin = rows->batch.origins[result->count];
+		status = check_row(precheck, result->count);
 
-		/* A doubtful row goes to the indexes alone. */
-		if (verdict == KEY_IS_LONG && result->count == 0)
+		/* Only the index can tell whether a long key fits, so its row is written alone. */
+		if (status == KEY_IS_LONG && result->count == 0)
 		{
 			result->count = 1;
-			result->has_doubt = true;
+			result->is_conclusive = false;
 		}
-		if (verdict == KEY_IS_LONG || verdict == KEY_IS_REPEATED)
+		if (status == KEY_IS_LONG || status == KEY_IS_REPEATED)
 			break;
 	}
 	MemoryContextSwitchTo(caller);
 }
 
-Screened
-key_screen_rows(KeyScreen *screen, TableRows *rows)
+/*
+ * Check rows from the front, and give an error to each whose key is taken.  This stops at a row
+ * that repeats an earlier one's key, because its outcome depends on whether the earlier one gets
+ * in.  The caller must write the checked rows before it asks about the rest.
+ */
+PrecheckResult
+unique_precheck_rows(UniquePrecheck *precheck, TableRows *rows)
 {
-	ExprContext *context = GetPerTupleExprContext(screen->open.estate);
+	ExprContext *context = GetPerTupleExprContext(precheck->open.estate);
 	SluiceError *error;
 
 	ResetExprContext(context);
-	context->ecxt_scantuple = screen->open.slot;
-	screen->rows = rows;
-	screen->result = (Screened){0};
+	context->ecxt_scantuple = precheck->open.slot;
+	precheck->rows = rows;
+	precheck->result = (PrecheckResult){.is_conclusive = precheck->is_complete};
 
-	screen->error_memory = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-	for (int i = 0; i < screen->nindexes; i++)
-		begin_rows(&screen->indexes[i], rows->batch.nrows);
-	MemoryContextSwitchTo(screen->error_memory);
+	precheck->error_memory = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	for (int i = 0; i < precheck->nindexes; i++)
+		begin_rows(&precheck->indexes[i], rows->batch.nrows);
+	MemoryContextSwitchTo(precheck->error_memory);
 
-	while ((error = guard(judge_remaining, screen)) != NULL)
-		rows->errors[screen->result.count++] = error;
-	*rows->blame = (SluiceOrigin){0};
-	return screen->result;
+	while ((error = guard(check_remaining, precheck)) != NULL)
+		rows->errors[precheck->result.count++] = error;
+	*rows->error_origin = (SluiceOrigin){0};
+	return precheck->result;
 }

@@ -211,7 +211,7 @@ unique_values_are_given(const UniqueValues *values, const TableRows *rows)
 {
 	Form_pg_attribute first = target_attribute(values->target, values->key->parts[0].column);
 
-	return !bms_overlap(values->key->columns, rows->lacking) ||
+	return !bms_overlap(values->key->columns, rows->absent_columns) ||
 		   (values->key->nparts == 1 && build_column_default(values->target->relation, first->attnum) == NULL);
 }
 
@@ -233,7 +233,7 @@ find(RowQuery *query, const TableRows *rows, const bool *asked)
 	TableRows whole = *rows;
 	bool *found = memcpy(palloc(rows->batch.nrows), asked, rows->batch.nrows);
 
-	whole.lacking = NULL;
+	whole.absent_columns = NULL;
 	row_query_execute(query, NULL, &whole, found);
 	for (int row = 0; row < rows->batch.nrows; row++)
 		found[row] = asked[row] && !found[row];

@@ -2,11 +2,11 @@
  * btree.c
  *	  Short cuts into a B-tree, for a load's searches and insertions.
  *
- * A key that sorts after the last entry of the rightmost leaf belongs on that
- * page and is in the index nowhere.  Any session that inserts an equal key must
- * lock the same page, so the page lock is all that uniqueness needs.  nbtree's
- * own fast path rests on the same facts, but locks and logs each entry apart.
- * Page splits are left to nbtree.
+ * There are two ways to insert without a descent for each key: appending ascending keys, and
+ * guessing the leaf of a random UUID.  Both add an entry only to a write-locked leaf whose own
+ * entries show that the key belongs there and is nowhere in the index.  Any session that inserts an
+ * equal key must lock the same page, so that lock is all that uniqueness needs.  Every other case,
+ * and every page split, is left to nbtree.
  */
 #include "postgres.h"
 
@@ -30,8 +30,17 @@
 #include "settings.h"
 #include "table/index/btree.h"
 
-/* MERGED btree.c */
+/* ----------------------------------------------- searches and page changes */
 
+#define AssertLeafIsWriteLocked(buffer)                                                                                \
+	Assert(P_ISLEAF(BTPageGetOpaque(BufferGetPage(buffer))) &&                                                         \
+		   (BufferIsLocal(buffer) ||                                                                                   \
+			LWLockHeldByMeInMode(BufferDescriptorGetContentLock(GetBufferDescriptor((buffer) -1)), LW_EXCLUSIVE)))
+
+/* Produces the entries to append, and then NULL. */
+typedef IndexTuple (*NextEntry)(void *arg);
+
+/* Compare two keys in the index's order, in which NULL equals NULL. */
 int
 btree_compare(Relation index, IndexKey a, IndexKey b)
 {
@@ -58,6 +67,7 @@ btree_compare(Relation index, IndexKey a, IndexKey b)
 	return 0;
 }
 
+/* Is the key in memory, and sure to make an entry within BTREE_SAFE_ENTRY_BYTES? */
 bool
 btree_key_is_short(Relation index, IndexKey key)
 {
@@ -91,6 +101,7 @@ read_last_key(Relation index, Page page, IndexKey key)
 	return true;
 }
 
+/* Fill "key" with that of the index's last entry, live or dead. */
 LastKey
 btree_last_key(Relation index, IndexKey key)
 {
@@ -104,6 +115,7 @@ btree_last_key(Relation index, IndexKey key)
 	return found ? LAST_KEY_FOUND : LAST_KEY_UNKNOWN;
 }
 
+/* Return false if the index has no entry with this key, live or dead.  This is cheaper than a scan. */
 bool
 btree_may_hold(Relation index, IndexKey key)
 {
@@ -131,7 +143,8 @@ btree_may_hold(Relation index, IndexKey key)
 	return may_hold;
 }
 
-BlockNumber
+/* Return the first leaf that could hold an entry's key a moment ago, or InvalidBlockNumber if there is none. */
+static BlockNumber
 btree_find_leaf(Relation index, IndexTuple entry)
 {
 	BTScanInsert key = _bt_mkscankey(index, entry);
@@ -149,24 +162,26 @@ btree_find_leaf(Relation index, IndexTuple entry)
 	return block;
 }
 
-/* The WAL record is nbtree's own. */
-bool
-btree_insert_at(Relation index, Buffer leaf, OffsetNumber place, IndexTuple entry)
+/* Add an entry to a leaf, with nbtree's own WAL record.  Returns false if the page is full. */
+static bool
+btree_insert_at(Relation index, Buffer leaf, OffsetNumber offset, IndexTuple entry)
 {
 	Page page = BufferGetPage(leaf);
 	Size size = IndexTupleSize(entry);
 
+	AssertLeafIsWriteLocked(leaf);
+	Assert(offset > P_FIRSTDATAKEY(BTPageGetOpaque(page)) && offset <= PageGetMaxOffsetNumber(page) + 1);
 	if (PageGetFreeSpace(page) < size)
 		return false;
 	CheckForSerializableConflictIn(index, NULL, BufferGetBlockNumber(leaf));
 
 	START_CRIT_SECTION();
-	if (PageAddItem(page, (Item) entry, size, place, false, false) == InvalidOffsetNumber)
+	if (PageAddItem(page, (Item) entry, size, offset, false, false) == InvalidOffsetNumber)
 		elog(PANIC, "could not add an entry to index \"%s\"", RelationGetRelationName(index));
 	MarkBufferDirty(leaf);
 	if (RelationNeedsWAL(index))
 	{
-		xl_btree_insert record = {.offnum = place};
+		xl_btree_insert record = {.offnum = offset};
 		XLogRecPtr position;
 
 		XLogBeginInsert();
@@ -180,7 +195,7 @@ btree_insert_at(Relation index, Buffer leaf, OffsetNumber place, IndexTuple entr
 	return true;
 }
 
-/* The whole page is logged, because a standby's copy may be laid out differently. */
+/* Append entries while they fit.  The whole page is logged, because a standby's copy may be laid out differently. */
 static int
 fill_page(Relation index, Buffer buffer, NextEntry next, void *arg)
 {
@@ -189,6 +204,8 @@ fill_page(Relation index, Buffer buffer, NextEntry next, void *arg)
 	IndexTuple entry;
 	int count = 0;
 
+	AssertLeafIsWriteLocked(buffer);
+	Assert(P_RIGHTMOST(BTPageGetOpaque(BufferGetPage(buffer))));
 	CheckForSerializableConflictIn(index, NULL, BufferGetBlockNumber(buffer));
 	change = GenericXLogStart(index);
 	page = GenericXLogRegisterBuffer(change, buffer, GENERIC_XLOG_FULL_IMAGE);
@@ -208,7 +225,12 @@ fill_page(Relation index, Buffer buffer, NextEntry next, void *arg)
 	return count;
 }
 
-int
+/*
+ * Add entries to the last page while they fit, and return how many; or -1 unless the "first" key
+ * sorts after all in the index.  The keys must be short and ascend strictly.  nbtree's own fast
+ * path does the same, but locks and logs for each entry.
+ */
+static int
 btree_append(Relation index, IndexKey first, NextEntry next, void *arg)
 {
 	Buffer buffer = btree_rightmost_leaf(index);
@@ -229,11 +251,7 @@ btree_append(Relation index, IndexKey first, NextEntry next, void *arg)
 	return count;
 }
 
-/* MERGED ascending.c: Index runs of tuples whose keys ascend, a page at a time.
- *
- * A run is indexed ahead of its rows' other indexes.  That changes no verdict:
- * its keys differ from each other and from those of all earlier rows.  It could
- * cause a deadlock, which indexes.c prevents. */
+/* ---------------------------------------------------------- ascending keys */
 
 /* Fewer entries take less WAL one by one than as a page. */
 #define SHORTEST_RUN 64
@@ -248,8 +266,9 @@ typedef struct RunReader
 	IndexTuple entry; /* the latest */
 } RunReader;
 
+/* Is it a B-tree on plain columns, whose keys compare without an error? Both short cuts need that. */
 bool
-ascent_is_possible(Relation index, const IndexInfo *info)
+btree_has_fast_path(Relation index, const IndexInfo *info)
 {
 	if (!index_fast_path || info->ii_Am != BTREE_AM_OID || !info->ii_ReadyForInserts || info->ii_ExclusionOps != NULL ||
 		info->ii_Expressions != NIL || info->ii_Predicate != NIL)
@@ -315,8 +334,16 @@ next_entry(void *arg)
 	return run->entry;
 }
 
+/*
+ * Does the index have this tuple's entry? If a run of ascending keys begins here, it is appended
+ * first.  Call this for the tuples in order, and insert those for which it returns false.
+ *
+ * A run is thus indexed ahead of its rows' other indexes.  That changes no row's outcome, since its
+ * keys differ from each other and from those of all earlier rows.  It could cause a deadlock, which
+ * index_insert.c prevents.
+ */
 bool
-ascent_covers(Ascent *ascent, Relation index, const SluiceBatch *batch, const Tuples *tuples, int tuple)
+btree_append_covers(BTreeAppend *append, Relation index, const SluiceBatch *batch, const Tuples *tuples, int tuple)
 {
 	RunReader run = {.index = index, .batch = batch, .tuples = tuples, .next = tuple};
 	Datum values[INDEX_MAX_KEYS];
@@ -324,39 +351,38 @@ ascent_covers(Ascent *ascent, Relation index, const SluiceBatch *batch, const Tu
 	IndexKey first = {values, nulls};
 	int count;
 
-	if (tuple < ascent->next_try)
-		return tuple < ascent->indexed_end;
+	if (tuple < append->next_try)
+		return tuple < append->indexed_end;
 
-	if (tuple >= ascent->run_end)
-		ascent->run_end = find_run_end(&run);
-	if (ascent->run_end - tuple < SHORTEST_RUN)
+	if (tuple >= append->run_end)
+		append->run_end = find_run_end(&run);
+	if (append->run_end - tuple < SHORTEST_RUN)
 	{
-		ascent->next_try = ascent->run_end;
+		append->next_try = append->run_end;
 		return false;
 	}
 
-	run.end = ascent->run_end;
+	run.end = append->run_end;
 	read_key(&run, tuple, first);
 	count = btree_append(index, first, next_entry, &run);
 	if (count < 0)
 	{
-		ascent->next_try = tuple + SHORTEST_RUN;
+		append->next_try = tuple + SHORTEST_RUN;
 		return false;
 	}
 
 	/* The tuple that did not fit will split the page. */
-	ascent->indexed_end = tuple + count;
-	ascent->next_try = ascent->indexed_end + 1;
+	append->indexed_end = tuple + count;
+	append->next_try = append->indexed_end + 1;
 	return count > 0;
 }
 
-/* MERGED scattered.c: Index random UUIDs without descending the B-tree for each.
- *
- * Such keys are spread evenly, so their leading bits tell which leaf they are
- * likely to belong on, and about where on it.  A guess is never trusted.  A key
- * that sorts strictly between two neighbours on a live leaf belongs there and
- * is in the index nowhere, and any session that inserts an equal key must lock
- * the same page.  Every other case, and every split, is left to nbtree. */
+/* ------------------------------------------------------------ random UUIDs */
+
+/*
+ * Random keys are spread evenly, so their leading bits tell which leaf they are likely to belong
+ * on, and about where on it.  A guess is always verified on the locked page.
+ */
 
 #define HINT_BITS 17
 
@@ -373,7 +399,7 @@ ascent_covers(Ascent *ascent, Relation index, const SluiceBatch *batch, const Tu
 #define LEAF_HEAD_BYTES (BLCKSZ / 7)
 #define CACHE_LINE_BYTES 64
 
-struct Scatter
+struct UuidInserter
 {
 	Relation index;
 	BlockNumber nblocks;
@@ -391,20 +417,21 @@ typedef struct LeafHint
 /* All indexes share these, which bounds their memory.  A stale one only costs time. */
 static LeafHint hints[1 << HINT_BITS];
 
-Scatter *
-scatter_begin(Relation index)
+/* Return NULL unless the index, which must pass btree_has_fast_path(), is on one uuid in the default order. */
+UuidInserter *
+btree_uuid_begin(Relation index)
 {
-	Scatter *scatter;
+	UuidInserter *inserter;
 
 	if (IndexRelationGetNumberOfAttributes(index) != 1 || index->rd_indoption[0] != 0 ||
 		index_getprocid(index, 1, BTORDER_PROC) != F_UUID_CMP)
 		return NULL;
 
-	scatter = palloc(sizeof(Scatter));
-	scatter->index = index;
-	scatter->nblocks = RelationGetNumberOfBlocks(index);
-	scatter->prefix_bits = Min((int) pg_ceil_log2_32(scatter->nblocks) + HINT_BITS_PER_LEAF, HINT_BITS);
-	return scatter;
+	inserter = palloc(sizeof(UuidInserter));
+	inserter->index = index;
+	inserter->nblocks = RelationGetNumberOfBlocks(index);
+	inserter->prefix_bits = Min((int) pg_ceil_log2_32(inserter->nblocks) + HINT_BITS_PER_LEAF, HINT_BITS);
+	return inserter;
 }
 
 /* A null sorts last. */
@@ -419,7 +446,7 @@ leading_bits(const pg_uuid_t *key)
 	return pg_ntoh64(bits);
 }
 
-/* NULL for a null. */
+/* Return the key of a page's entry, or NULL if that is null. */
 static inline const pg_uuid_t *
 key_at(Page page, OffsetNumber offset)
 {
@@ -452,7 +479,7 @@ leaf_encloses(Page page, const pg_uuid_t *key)
 		   (P_RIGHTMOST(opaque) || compare_at(key, page, P_HIKEY) < 0);
 }
 
-/* How far through an enclosing leaf's range a key lies, from 0 to 1. */
+/* Return how far through an enclosing leaf's range a key lies, from 0 to 1. */
 static double
 fraction_of_leaf(Page page, const pg_uuid_t *key)
 {
@@ -463,9 +490,9 @@ fraction_of_leaf(Page page, const pg_uuid_t *key)
 	return (double) (leading_bits(key) - low) / ((double) (high - low) + 1);
 }
 
-/* The key's place on an enclosing leaf, or InvalidOffsetNumber if an entry has it. */
+/* Return the key's offset on an enclosing leaf, or InvalidOffsetNumber if an entry has that key. */
 static OffsetNumber
-find_place(Page page, const pg_uuid_t *key)
+find_offset(Page page, const pg_uuid_t *key)
 {
 	int below = P_FIRSTDATAKEY(BTPageGetOpaque(page));
 	int above = PageGetMaxOffsetNumber(page) + 1;
@@ -490,11 +517,11 @@ find_place(Page page, const pg_uuid_t *key)
 }
 
 static inline LeafHint *
-hint_for(const Scatter *scatter, const pg_uuid_t *key)
+hint_for(const UuidInserter *inserter, const pg_uuid_t *key)
 {
-	uint64 prefix = leading_bits(key) >> (64 - scatter->prefix_bits);
+	uint64 prefix = leading_bits(key) >> (64 - inserter->prefix_bits);
 
-	return &hints[(prefix + murmurhash32(RelationGetRelid(scatter->index))) % lengthof(hints)];
+	return &hints[(prefix + murmurhash32(RelationGetRelid(inserter->index))) % lengthof(hints)];
 }
 
 static Buffer
@@ -508,14 +535,16 @@ lock_if_enclosing(Relation index, LeafHint *hint, const pg_uuid_t *key)
 	return InvalidBuffer;
 }
 
+/* Write-lock the leaf that encloses a key, trying its hint first.  Returns InvalidBuffer if none is found. */
 static Buffer
-lock_leaf(const Scatter *scatter, IndexTuple entry, const pg_uuid_t *key)
+lock_leaf(const UuidInserter *inserter, IndexTuple entry, const pg_uuid_t *key)
 {
-	Relation index = scatter->index;
-	LeafHint *hint = hint_for(scatter, key);
+	Relation index = inserter->index;
+	LeafHint *hint = hint_for(inserter, key);
 
 	/* With more leaves than hints, most would lead to the wrong one. */
-	if (hint->index == RelationGetRelid(index) && hint->block < scatter->nblocks && scatter->nblocks < lengthof(hints))
+	if (hint->index == RelationGetRelid(index) && hint->block < inserter->nblocks &&
+		inserter->nblocks < lengthof(hints))
 	{
 		Buffer buffer = lock_if_enclosing(index, hint, key);
 
@@ -527,11 +556,11 @@ lock_leaf(const Scatter *scatter, IndexTuple entry, const pg_uuid_t *key)
 	return BlockNumberIsValid(hint->block) ? lock_if_enclosing(index, hint, key) : InvalidBuffer;
 }
 
-/* NULL for a null, and past the last tuple. */
+/* Return the key of a tuple, or NULL if it is null or there is no such tuple. */
 static inline const pg_uuid_t *
-key_of_tuple(const Scatter *scatter, const SluiceBatch *batch, const Tuples *tuples, int tuple)
+key_of_tuple(const UuidInserter *inserter, const SluiceBatch *batch, const Tuples *tuples, int tuple)
 {
-	int column = scatter->index->rd_index->indkey.values[0] - 1;
+	int column = inserter->index->rd_index->indkey.values[0] - 1;
 
 	if (tuple >= tuples->count || sluice_row_nulls(batch, tuples->rows[tuple])[column])
 		return NULL;
@@ -553,18 +582,19 @@ prefetch_leaf(Buffer buffer)
 		__builtin_prefetch(page + offset);
 }
 
+/* Add a tuple's entry, or return false if nbtree must insert or refuse it. */
 bool
-scatter_insert(const Scatter *scatter, const SluiceBatch *batch, const Tuples *tuples, int tuple)
+btree_uuid_insert(const UuidInserter *inserter, const SluiceBatch *batch, const Tuples *tuples, int tuple)
 {
-	Relation index = scatter->index;
-	const pg_uuid_t *key = key_of_tuple(scatter, batch, tuples, tuple);
+	Relation index = inserter->index;
+	const pg_uuid_t *key = key_of_tuple(inserter, batch, tuples, tuple);
 	struct
 	{
 		IndexTupleData header;
 		pg_uuid_t key;
 	} entry = {.header = {.t_tid = tuples->slots[tuple]->tts_tid, .t_info = sizeof(entry)}};
 	Buffer buffer;
-	OffsetNumber place;
+	OffsetNumber offset;
 	bool inserted;
 
 	StaticAssertStmt(sizeof(entry) == MAXALIGN(sizeof(IndexTupleData)) + UUID_LEN, "an entry has no padding");
@@ -573,14 +603,14 @@ scatter_insert(const Scatter *scatter, const SluiceBatch *batch, const Tuples *t
 		return false;
 	entry.key = *key;
 
-	__builtin_prefetch(hint_for(scatter, key_of_tuple(scatter, batch, tuples, tuple + 2 * LOOKAHEAD)));
-	prefetch_leaf(hint_for(scatter, key_of_tuple(scatter, batch, tuples, tuple + LOOKAHEAD))->buffer);
+	__builtin_prefetch(hint_for(inserter, key_of_tuple(inserter, batch, tuples, tuple + 2 * LOOKAHEAD)));
+	prefetch_leaf(hint_for(inserter, key_of_tuple(inserter, batch, tuples, tuple + LOOKAHEAD))->buffer);
 
-	buffer = lock_leaf(scatter, &entry.header, &entry.key);
+	buffer = lock_leaf(inserter, &entry.header, &entry.key);
 	if (!BufferIsValid(buffer))
 		return false;
-	place = find_place(BufferGetPage(buffer), &entry.key);
-	inserted = place != InvalidOffsetNumber && btree_insert_at(index, buffer, place, &entry.header);
+	offset = find_offset(BufferGetPage(buffer), &entry.key);
+	inserted = offset != InvalidOffsetNumber && btree_insert_at(index, buffer, offset, &entry.header);
 	_bt_relbuf(index, buffer);
 	return inserted;
 }

@@ -11,6 +11,7 @@
 #include "catalog/pg_am.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 
 #include "compat.h"
 #include "core/guard.h"
@@ -29,6 +30,7 @@ prepare_expressions(IndexInfo *info, EState *estate)
 		text_casts_mark(lfirst(cell));
 }
 
+/* Close the result in the same subtransaction.  "for_probes" prepares for check_index_constraints(). */
 OpenIndexes
 indexes_open(const Target *target, bool for_probes)
 {
@@ -52,31 +54,31 @@ indexes_close(OpenIndexes *indexes)
 	FreeExecutorState(indexes->estate);
 }
 
-/* By OID, since a concurrent CREATE or DROP INDEX can change positions between calls. */
-static Ascent *
-find_ascent(IndexProgress *progress, Oid index)
+/* Find an index's state by its OID, since a concurrent CREATE or DROP INDEX can change positions between calls. */
+static BTreeAppend *
+find_append(IndexProgress *progress, Oid index)
 {
 	MemoryContext caller;
-	Ascent *ascent;
+	BTreeAppend *append;
 	ListCell *cell;
 
-	foreach(cell, progress->ascents)
+	foreach(cell, progress->appends)
 	{
-		if (((Ascent *) lfirst(cell))->index == index)
+		if (((BTreeAppend *) lfirst(cell))->index == index)
 			return lfirst(cell);
 	}
 	caller = MemoryContextSwitchTo(progress->memory);
-	ascent = palloc0(sizeof(Ascent));
-	ascent->index = index;
-	progress->ascents = lappend(progress->ascents, ascent);
+	append = palloc0(sizeof(BTreeAppend));
+	append->index = index;
+	progress->appends = lappend(progress->appends, append);
 	MemoryContextSwitchTo(caller);
-	return ascent;
+	return append;
 }
 
 /*
- * A run of ascending keys is taken before its rows' other keys.  If one of those
- * made the load wait for another session, it would hold keys that INSERT would
- * not yet hold, and that session might need them: a deadlock.
+ * Could appending to this index cause a deadlock? A run of ascending keys goes in before its rows'
+ * other keys.  If one of those made the load wait for another session, the load would hold keys
+ * that INSERT would not yet hold, and that session might need them.
  */
 static bool
 may_wait_with_run(const ResultRelInfo *result, int position)
@@ -96,31 +98,25 @@ may_wait_with_run(const ResultRelInfo *result, int position)
 static bool
 has_fast_path(const ResultRelInfo *result, int position)
 {
-	return ascent_is_possible(result->ri_IndexRelationDescs[position], result->ri_IndexRelationInfo[position]);
+	return btree_has_fast_path(result->ri_IndexRelationDescs[position], result->ri_IndexRelationInfo[position]);
 }
 
-bool
-indexes_want_lock(const Target *target)
-{
-	OpenIndexes indexes = indexes_open(target, false);
-	bool wanted = false;
-
-	for (int i = 0; i < indexes.result->ri_NumIndices; i++)
-		wanted |= has_fast_path(indexes.result, i) && may_wait_with_run(indexes.result, i);
-	indexes_close(&indexes);
-	return wanted;
-}
-
+/*
+ * Index the tuples from progress->next on.  If an index raises an error, progress->next is the
+ * tuple that it refused.  "is_alone" says that the caller has locked out all other writers until
+ * these tuples are done.
+ */
 void
 indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone,
 			   IndexProgress *progress)
 {
 	OpenIndexes indexes = indexes_open(target, false);
 	ResultRelInfo *result = indexes.result;
-	Ascent **ascents = palloc0(result->ri_NumIndices * sizeof(Ascent *));
-	Scatter **scatters = palloc0(result->ri_NumIndices * sizeof(Scatter *));
+	BTreeAppend **appends = palloc0(result->ri_NumIndices * sizeof(BTreeAppend *));
+	UuidInserter **uuids = palloc0(result->ri_NumIndices * sizeof(UuidInserter *));
 	MemoryContext caller;
 
+	Assert(!is_alone || CheckRelationLockedByMe(target->relation, ShareLock, false));
 	for (int i = 0; i < result->ri_NumIndices; i++)
 	{
 		Relation index = result->ri_IndexRelationDescs[i];
@@ -128,36 +124,36 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 		if (!has_fast_path(result, i))
 			continue;
 		if (is_alone || !may_wait_with_run(result, i))
-			ascents[i] = find_ascent(progress, RelationGetRelid(index));
-		scatters[i] = scatter_begin(index);
+			appends[i] = find_append(progress, RelationGetRelid(index));
+		uuids[i] = btree_uuid_begin(index);
 	}
 
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(indexes.estate));
 	for (; progress->next < tuples->count; progress->next++)
 	{
 		int row = tuples->rows[progress->next];
-		int lacking = result->ri_NumIndices;
+		int remaining = result->ri_NumIndices;
 
 		CHECK_FOR_INTERRUPTS();
-		*rows->blame = rows->batch.origins[row];
+		*rows->error_origin = rows->batch.origins[row];
 		for (int i = 0; i < result->ri_NumIndices; i++)
 		{
 			bool covered;
 
-			if (ascents[i] == NULL && scatters[i] == NULL)
+			if (appends[i] == NULL && uuids[i] == NULL)
 				continue;
-			covered = ascents[i] != NULL &&
-					  ascent_covers(ascents[i], result->ri_IndexRelationDescs[i], &rows->batch, tuples, progress->next);
+			covered = appends[i] != NULL && btree_append_covers(appends[i], result->ri_IndexRelationDescs[i],
+																&rows->batch, tuples, progress->next);
 
-			/* Only in its turn, so that keys are taken in the same order as by other sessions. */
-			if (!covered && scatters[i] != NULL && lacking == result->ri_NumIndices - i)
-				covered = scatter_insert(scatters[i], &rows->batch, tuples, progress->next);
+			/* Do this only if the earlier indexes are done, so that keys are taken in the same order as by INSERT. */
+			if (!covered && uuids[i] != NULL && remaining == result->ri_NumIndices - i)
+				covered = btree_uuid_insert(uuids[i], &rows->batch, tuples, progress->next);
 
-			/* The executor passes over an index that is not ready. */
+			/* The executor skips an index that is not ready, so mark those that have their entry. */
 			result->ri_IndexRelationInfo[i]->ii_ReadyForInserts = !covered;
-			lacking -= covered;
+			remaining -= covered;
 		}
-		if (lacking == 0)
+		if (remaining == 0)
 			continue;
 
 		rows_point_slot(indexes.slot, &rows->batch, row);
@@ -165,11 +161,12 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 		insert_index_tuples(result, indexes.slot, indexes.estate);
 		ResetPerTupleExprContext(indexes.estate);
 	}
-	*rows->blame = (SluiceOrigin){0};
+	*rows->error_origin = (SluiceOrigin){0};
 	MemoryContextSwitchTo(caller);
 	indexes_close(&indexes);
 }
 
+/* Only a plain B-tree on columns that are passed by value is sure to take every row. */
 static bool
 index_may_refuse(Relation index, const IndexInfo *info)
 {
@@ -185,15 +182,18 @@ index_may_refuse(Relation index, const IndexInfo *info)
 	return false;
 }
 
-bool
-indexes_may_refuse(const Target *target)
+IndexTraits
+indexes_inspect(const Target *target)
 {
 	OpenIndexes indexes = indexes_open(target, false);
 	const ResultRelInfo *result = indexes.result;
-	bool may_refuse = false;
+	IndexTraits traits = {.exist = result->ri_NumIndices > 0};
 
 	for (int i = 0; i < result->ri_NumIndices; i++)
-		may_refuse |= index_may_refuse(result->ri_IndexRelationDescs[i], result->ri_IndexRelationInfo[i]);
+	{
+		traits.may_refuse |= index_may_refuse(result->ri_IndexRelationDescs[i], result->ri_IndexRelationInfo[i]);
+		traits.want_lock |= has_fast_path(result, i) && may_wait_with_run(result, i);
+	}
 	indexes_close(&indexes);
-	return may_refuse;
+	return traits;
 }

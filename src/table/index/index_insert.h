@@ -18,30 +18,26 @@ typedef struct OpenIndexes
 	TupleTableSlot *slot; /* for rows_point_slot() */
 } OpenIndexes;
 
-/* Close them in the subtransaction that opened them.  Probes need "for_probes". */
-extern OpenIndexes indexes_open(const Target *target, bool for_probes);
-extern void indexes_close(OpenIndexes *indexes);
+/* What the direct writer needs to know about a table's indexes. */
+typedef struct IndexTraits
+{
+	bool exist;
+	bool may_refuse; /* one could refuse a row, for its key, its size or an expression */
+	bool want_lock;	 /* indexes_insert() might be faster with other writers locked out */
+} IndexTraits;
 
 /* How far the indexing of some tuples has got.  It outlasts an error. */
 typedef struct IndexProgress
 {
 	MemoryContext memory;
-	int next;
-	List *ascents;
+	int next;	   /* the first tuple that is not yet in every index */
+	List *appends; /* of BTreeAppend */
 } IndexProgress;
 
-/*
- * Index the tuples from progress->next on.  If an index raises an error, that
- * is the tuple that it refused.  "is_alone" says that the caller has locked out
- * all other writers until these tuples are done.
- */
+extern OpenIndexes indexes_open(const Target *target, bool for_probes);
+extern void indexes_close(OpenIndexes *indexes);
+extern IndexTraits indexes_inspect(const Target *target);
 extern void indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone,
 						   IndexProgress *progress);
-
-/* Might indexes_insert() be faster with other writers locked out? */
-extern bool indexes_want_lock(const Target *target);
-
-/* Could any index refuse a row, for its key, its size or an expression? */
-extern bool indexes_may_refuse(const Target *target);
 
 #endif /* SLUICE_INDEX_INSERT_H */

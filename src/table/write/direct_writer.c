@@ -1,6 +1,18 @@
 /*
  * direct_writer.c
- *	  Write to a plain heap without the executor: complete, validate, store.
+ *	  Append to a plain heap without the executor.
+ *
+ * A batch gets its defaults, is tested against the table's constraints and foreign keys, and then
+ * goes into the heap and its indexes.
+ *
+ * An index can still refuse a row that is already in the heap, so there must be a way back.  A
+ * subtransaction for each batch would be one, but past 64 that write, they slow down every other
+ * session.  So the tuples go in under the run's own transaction ID, and only their index entries in
+ * a subtransaction, which needs no ID.  A tuple that an index refuses is killed, as INSERT ...  ON
+ * CONFLICT kills one that lost a race.
+ *
+ * That will not do where logical decoding would send the killed row to a subscriber, or where the
+ * heap itself may find a row too big.  Only those batches are written in a subtransaction.
  */
 #include "postgres.h"
 
@@ -12,85 +24,55 @@
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
 
-#include "core/guard.h"
 #include "table/constraints/foreign_keys.h"
 #include "table/constraints/row_constraints.h"
 #include "table/constraints/unique_keys.h"
 #include "table/defaults.h"
 #include "table/index/index_insert.h"
-#include "table/write/direct_writer.h"
 #include "table/write/heap_tuples.h"
 #include "table/write/writer.h"
 
-/* MERGED heap.c: Store validated rows in a heap and its indexes.
- *
- * An index can refuse a row that is already in the heap, so there must be a way
- * back.  A subtransaction for each batch would be one, but past 64 that write,
- * they slow down every other session.  So the tuples go in under the run's own
- * transaction ID, and only their index entries in a subtransaction, which needs
- * no ID.  A tuple that an index refuses is killed, as INSERT ... ON CONFLICT
- * kills one that lost a race.
- *
- * That will not do where logical decoding would send the refused row to a
- * subscriber, unless the caller knows that there is none; nor where the heap
- * itself may refuse a row.  Only those batches are written in a subtransaction. */
+/*
+ * Searching an index for a key costs as much as inserting it, while a duplicate that the index
+ * finds costs an error and a dead row.  So a clean load makes no searches, and each duplicate earns
+ * this many.  It follows that at most about one row in this many is left dead.
+ */
+#define PROBES_PER_DUPLICATE 16
 
-struct HeapStore
+typedef struct DirectWriter
 {
+	TableWriter writer;
 	const Target *target;
+	MemoryContext memory;
+	Defaults *defaults;
+	Constraints *constraints;
+	ForeignKeys *foreign_keys; /* or NULL */
+	UniquePrecheck *precheck;  /* NULL until it is needed */
+	int64 probe_credit;
+
 	TupleFormer *former;
 	BulkInsertState bulk;
 	int bulk_options;
 	MemoryContext scratch; /* takes what an attempt leaves behind when it fails */
-	bool has_indexes;
-	bool wants_lock; /* see indexes_want_lock() */
-	bool refusals_are_decoded;
+	IndexTraits indexes;
+	bool kills_are_decoded; /* an index may refuse a row, and logical decoding would still send it */
 	bool may_overflow_page;
-	bool row_by_row; /* the latest subtransactions met a refusal */
+	bool row_by_row; /* the latest batch that needed a subtransaction had a bad row */
 
-	/* The work at hand. */
+	/* The rows that are being stored. */
 	TableRows *rows;
 	const Tuples *tuples;
-	bool is_alone; /* no other session can write to the table */
+	bool is_alone; /* we hold a ShareLock, so no other session can write to the table */
 	IndexProgress progress;
-};
-
-HeapStore *
-heap_store_open(const Target *target)
-{
-	HeapStore *store = palloc0(sizeof(HeapStore));
-	Relation relation = target->relation;
-
-	store->target = target;
-	store->former = tuple_former_create(target->columns);
-	store->bulk = GetBulkInsertState();
-	store->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice heap store", ALLOCSET_DEFAULT_SIZES);
-	store->has_indexes = RelationGetIndexList(relation) != NIL;
-	store->wants_lock = indexes_want_lock(target);
-	store->refusals_are_decoded = RelationIsLogicallyLogged(relation) && indexes_may_refuse(target);
-	store->may_overflow_page =
-		!OidIsValid(relation->rd_rel->reltoastrelid) || tuples_may_overflow_page(target->columns);
-
-	/* An empty table has no free space to look for. */
-	if (RelationGetNumberOfBlocks(relation) == 0)
-		store->bulk_options = TABLE_INSERT_SKIP_FSM;
-	return store;
-}
-
-void
-heap_store_close(HeapStore *store)
-{
-	FreeBulkInsertState(store->bulk);
-	table_finish_bulk_insert(store->target->relation, store->bulk_options);
-}
+} DirectWriter;
 
 static void
 index_remaining(void *arg)
 {
-	HeapStore *store = arg;
-	MemoryContext caller = MemoryContextSwitchTo(store->scratch);
+	DirectWriter *direct = arg;
+	MemoryContext caller = MemoryContextSwitchTo(direct->scratch);
 
-	indexes_insert(store->target, store->rows, store->tuples, store->is_alone, &store->progress);
+	indexes_insert(direct->target, direct->rows, direct->tuples, direct->is_alone, &direct->progress);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -103,7 +85,7 @@ index_remaining(void *arg)
  * one first.  That needs no WAL: the kill clears the token, also in recovery.
  */
 static void
-withdraw(Relation relation, ItemPointer tid)
+kill_tuple(Relation relation, ItemPointer tid)
 {
 	TransactionId transaction = GetCurrentTransactionId();
 	uint32 token = SpeculativeInsertionLockAcquire(transaction);
@@ -113,6 +95,8 @@ withdraw(Relation relation, ItemPointer tid)
 
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
 	tuple = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, ItemPointerGetOffsetNumber(tid)));
+	Assert(TransactionIdEquals(HeapTupleHeaderGetRawXmin(tuple), transaction));
+	Assert(ItemPointerEquals(&tuple->t_ctid, tid));
 	HeapTupleHeaderSetSpeculativeToken(tuple, token);
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
@@ -122,51 +106,55 @@ withdraw(Relation relation, ItemPointer tid)
 	SpeculativeInsertionLockRelease(transaction);
 }
 
+/* Insert all the tuples into the heap, then index them, and kill each one that an index refuses. */
 static void
-store_and_withdraw_refused(HeapStore *store)
+store_and_kill_failed(DirectWriter *direct)
 {
-	const Tuples *tuples = store->tuples;
+	const Tuples *tuples = direct->tuples;
 
-	table_multi_insert(store->target->relation, tuples->slots, tuples->count, GetCurrentCommandId(true),
-					   store->bulk_options, store->bulk);
-	if (!store->has_indexes)
+	table_multi_insert(direct->target->relation, tuples->slots, tuples->count, GetCurrentCommandId(true),
+					   direct->bulk_options, direct->bulk);
+	if (!direct->indexes.exist)
 		return;
 
-	store->progress = (IndexProgress){.memory = CurrentMemoryContext};
-	for (; store->progress.next < tuples->count; store->progress.next++)
+	direct->progress = (IndexProgress){.memory = CurrentMemoryContext};
+	for (; direct->progress.next < tuples->count; direct->progress.next++)
 	{
-		SluiceError *error = guard(index_remaining, store);
+		SluiceError *error = guard(index_remaining, direct);
 
-		MemoryContextReset(store->scratch);
+		MemoryContextReset(direct->scratch);
 		if (error == NULL)
 			break;
 
-		if (store->refusals_are_decoded)
+		if (direct->kills_are_decoded)
 			ereport(ERROR, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
 					errdetail("The row passed its checks, and cannot be withdrawn from logical replication."));
 
-		/* At once, so that the row holds no key against those after it. */
-		withdraw(store->target->relation, &tuples->slots[store->progress.next]->tts_tid);
-		store->rows->errors[tuples->rows[store->progress.next]] = error;
+		/* Kill it before going on, so that its keys cannot conflict with those of later rows. */
+		kill_tuple(direct->target->relation, &tuples->slots[direct->progress.next]->tts_tid);
+		direct->rows->errors[tuples->rows[direct->progress.next]] = error;
 	}
 }
 
-/* For a subtransaction, which the bulk state's pin could not outlive. */
+/* Store the tuples within a subtransaction.  The bulk state is not used, since its pin could not outlive that. */
 static void
 store_all_or_fail(void *arg)
 {
-	HeapStore *store = arg;
+	DirectWriter *direct = arg;
 
-	MemoryContextReset(store->scratch);
-	table_multi_insert(store->target->relation, store->tuples->slots, store->tuples->count, GetCurrentCommandId(true),
-					   0, NULL);
-	store->progress = (IndexProgress){.memory = store->scratch};
-	index_remaining(store);
+	MemoryContextReset(direct->scratch);
+	table_multi_insert(direct->target->relation, direct->tuples->slots, direct->tuples->count,
+					   GetCurrentCommandId(true), 0, NULL);
+	direct->progress = (IndexProgress){.memory = direct->scratch};
+	index_remaining(direct);
 }
 
-/* Each in its own subtransaction, so that a refusal leaves one dead row and no more. */
+/*
+ * Store each row in a subtransaction of its own, so that a failure leaves one dead row.  Returns
+ * whether any failed.
+ */
 static bool
-store_row_by_row(HeapStore *store, TableRows *rows)
+store_row_by_row(DirectWriter *direct, TableRows *rows)
 {
 	bool refused = false;
 
@@ -176,165 +164,148 @@ store_row_by_row(HeapStore *store, TableRows *rows)
 
 		if (rows->errors[row] != NULL)
 			continue;
-		*rows->blame = rows->batch.origins[row];
-		store->rows = &single;
-		store->tuples = tuples_form(store->former, &single);
-		rows->errors[row] = guard(store_all_or_fail, store);
+		*rows->error_origin = rows->batch.origins[row];
+		direct->rows = &single;
+		direct->tuples = tuples_form(direct->former, &single);
+		rows->errors[row] = guard(store_all_or_fail, direct);
 		refused |= rows->errors[row] != NULL;
 	}
-	store->rows = rows;
+	direct->rows = rows;
 	return refused;
 }
 
-bool
-heap_store_is_decoded(const HeapStore *store)
+/*
+ * Put valid rows into the heap and its indexes.  A row can still fail here, for its size or in an
+ * index, unless the caller has made sure that the "indexes_accept" them all.
+ */
+static void
+store_rows(DirectWriter *direct, TableRows *rows, bool indexes_accept)
 {
-	return store->refusals_are_decoded;
-}
+	Relation relation = direct->target->relation;
 
-void
-heap_store_rows(HeapStore *store, TableRows *rows, bool indexes_agree)
-{
-	store->rows = rows;
-	store->tuples = tuples_form(store->former, rows);
-	if (store->tuples->count == 0)
+	direct->rows = rows;
+	direct->tuples = tuples_form(direct->former, rows);
+	if (direct->tuples->count == 0)
 		return;
 
-	store->is_alone = store->wants_lock && ConditionalLockRelation(store->target->relation, ShareLock);
-	if ((indexes_agree || !store->refusals_are_decoded) &&
-		!(store->may_overflow_page && store->tuples->longest > MaxHeapTupleSize))
-		store_and_withdraw_refused(store);
-	else if (store->row_by_row || guard(store_all_or_fail, store) != NULL)
-		store->row_by_row = store_row_by_row(store, rows);
-	if (store->is_alone)
-		UnlockRelation(store->target->relation, ShareLock);
-	*rows->blame = (SluiceOrigin){0};
+	direct->is_alone = direct->indexes.want_lock && ConditionalLockRelation(relation, ShareLock);
+	if ((indexes_accept || !direct->kills_are_decoded) &&
+		!(direct->may_overflow_page && direct->tuples->longest > MaxHeapTupleSize))
+		store_and_kill_failed(direct);
+	else if (direct->row_by_row || guard(store_all_or_fail, direct) != NULL)
+		direct->row_by_row = store_row_by_row(direct, rows);
+	if (direct->is_alone)
+		UnlockRelation(relation, ShareLock);
+	*rows->error_origin = (SluiceOrigin){0};
 }
 
-/* MERGED store.c: Store rows in a heap, screening their keys first where that pays.
- *
- * Searching for a key costs as much as inserting it, while a duplicate that an
- * index finds costs an error and a dead row.  So each duplicate buys a number of
- * searches, and a clean load makes none.
- *
- * Under logical decoding a refused row must not be written at all, or else in a
- * subtransaction.  There every row is screened, and while no other session is
- * writing to the table, a lock keeps it so until the batch is in. */
-
-/* Also the bound on dead rows: about one in this many. */
-#define PROBES_PER_DUPLICATE 16
-
-struct RowStore
+static PrecheckResult
+precheck_keys(DirectWriter *direct, TableRows *rows)
 {
-	const Target *target;
-	MemoryContext memory;
-	HeapStore *heap;
-	KeyScreen *keys; /* NULL until needed */
-	int64 probe_credit;
-};
-
-RowStore *
-row_store_open(const Target *target)
-{
-	RowStore *store = palloc0(sizeof(RowStore));
-
-	store->target = target;
-	store->memory = CurrentMemoryContext;
-	store->heap = heap_store_open(target);
-	return store;
-}
-
-void
-row_store_close(RowStore *store)
-{
-	if (store->keys != NULL)
-		key_screen_close(store->keys);
-	heap_store_close(store->heap);
-}
-
-static void
-screen_and_store(RowStore *store, TableRows *rows)
-{
-	Relation relation = store->target->relation;
-	bool alone;
-
-	if (store->keys == NULL)
+	if (direct->precheck == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(store->memory);
+		MemoryContext caller = MemoryContextSwitchTo(direct->memory);
 
-		store->keys = key_screen_open(store->target);
+		direct->precheck = unique_precheck_open(direct->target);
 		MemoryContextSwitchTo(caller);
 	}
-
-	alone = heap_store_is_decoded(store->heap) && ConditionalLockRelation(relation, ShareLock);
-	for (int done = 0; done < rows->batch.nrows;)
-	{
-		TableRows rest = rows_slice(rows, done, rows->batch.nrows - done);
-		Screened screened = key_screen_rows(store->keys, &rest);
-		TableRows front = rows_slice(rows, done, screened.count);
-
-		heap_store_rows(store->heap, &front, alone && key_screen_is_complete(store->keys) && !screened.has_doubt);
-		store->probe_credit -= screened.probes;
-		done += screened.count;
-	}
-	if (alone)
-		UnlockRelation(relation, ShareLock);
+	return unique_precheck_rows(direct->precheck, rows);
 }
 
-void
-row_store_write(RowStore *store, TableRows *rows)
+/*
+ * Store rows, looking up their unique keys first where that pays.
+ *
+ * Under logical decoding every row is looked up.  If no other session is writing to the table, a
+ * lock keeps it so until the rows are in.  The lookups are then final, and no subtransaction is
+ * needed.
+ */
+static void
+precheck_and_store(DirectWriter *direct, TableRows *rows)
 {
-	if (store->probe_credit > 0 || heap_store_is_decoded(store->heap))
-		screen_and_store(store, rows);
-	else
-		heap_store_rows(store->heap, rows, false);
+	Relation relation = direct->target->relation;
+	bool should_precheck = direct->probe_credit > 0 || direct->kills_are_decoded;
+	bool locked = direct->kills_are_decoded && ConditionalLockRelation(relation, ShareLock);
+
+	if (!should_precheck)
+		store_rows(direct, rows, false);
+	for (int done = 0; should_precheck && done < rows->batch.nrows;)
+	{
+		TableRows rest = rows_slice(rows, done, rows->batch.nrows - done);
+		PrecheckResult checked = precheck_keys(direct, &rest);
+		TableRows front = rows_slice(rows, done, checked.count);
+
+		store_rows(direct, &front, locked && checked.is_conclusive);
+		direct->probe_credit -= checked.probes;
+		done += checked.count;
+	}
+	if (locked)
+		UnlockRelation(relation, ShareLock);
 
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		if (unlikely(rows->errors[row] != NULL) && rows->errors[row]->sqlerrcode == ERRCODE_UNIQUE_VIOLATION)
-			store->probe_credit += PROBES_PER_DUPLICATE;
+			direct->probe_credit += PROBES_PER_DUPLICATE;
 	}
 }
 
-/* MERGED direct_writer.c */
-
-typedef struct DirectWriter
-{
-	TableWriter writer;
-	Defaults *defaults;
-	Constraints *constraints;
-	RowStore *store;
-	ForeignKeys *foreign_keys; /* or NULL */
-	KeyScreen *orphan_screen;  /* NULL unless there are indexes too */
-} DirectWriter;
-
-/* INSERT reports a taken key before a missing parent, so an orphan is screened once the rows before it are in. */
+/*
+ * Store the rows that satisfy the foreign keys.  INSERT reports a duplicate key before a missing
+ * parent, so the unique keys of a row without a parent are looked up too, once the rows before it
+ * are in.
+ */
 static void
-store_unless_orphaned(DirectWriter *direct, TableRows *rows)
+store_with_foreign_keys(DirectWriter *direct, TableRows *rows)
 {
 	bool *orphaned = foreign_keys_validate(direct->foreign_keys, rows);
 	int done = 0;
 	TableRows part;
 
-	for (int row = 0; direct->orphan_screen != NULL && row < rows->batch.nrows; row++)
+	for (int row = 0; direct->indexes.exist && row < rows->batch.nrows; row++)
 	{
-		SluiceError *taken = NULL;
+		SluiceError *duplicate = NULL;
 
 		if (likely(!orphaned[row]))
 			continue;
 		part = rows_slice(rows, done, row - done);
-		row_store_write(direct->store, &part);
+		precheck_and_store(direct, &part);
 		done = row + 1;
 
 		part = rows_slice(rows, row, 1);
-		part.errors = &taken;
-		key_screen_rows(direct->orphan_screen, &part);
-		if (taken != NULL)
-			rows->errors[row] = taken;
+		part.errors = &duplicate;
+		precheck_keys(direct, &part);
+		if (duplicate != NULL)
+			rows->errors[row] = duplicate;
 	}
 	part = rows_slice(rows, done, rows->batch.nrows - done);
-	row_store_write(direct->store, &part);
+	precheck_and_store(direct, &part);
 	foreign_keys_note_stored(direct->foreign_keys);
+}
+
+static TableWriter *
+direct_open(const Target *target, List *plans)
+{
+	DirectWriter *direct = palloc0(sizeof(DirectWriter));
+	Relation relation = target->relation;
+
+	Assert(CheckRelationLockedByMe(relation, RowExclusiveLock, true));
+	direct->writer.routine = &direct_writer;
+	direct->target = target;
+	direct->memory = CurrentMemoryContext;
+	direct->defaults = defaults_create(target);
+	direct->constraints = constraints_create(target, false);
+	direct->former = tuple_former_create(target->columns);
+	direct->bulk = GetBulkInsertState();
+	direct->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice heap store", ALLOCSET_DEFAULT_SIZES);
+	direct->indexes = indexes_inspect(target);
+	direct->kills_are_decoded = RelationIsLogicallyLogged(relation) && direct->indexes.may_refuse;
+	direct->may_overflow_page =
+		!OidIsValid(relation->rd_rel->reltoastrelid) || tuples_may_overflow_page(target->columns);
+	direct->foreign_keys = foreign_keys_create(target);
+
+	/* An empty table has no free space to look for. */
+	if (RelationGetNumberOfBlocks(relation) == 0)
+		direct->bulk_options = TABLE_INSERT_SKIP_FSM;
+	return &direct->writer;
 }
 
 static int
@@ -345,9 +316,9 @@ direct_write(TableWriter *writer, TableRows *rows)
 	defaults_fill(direct->defaults, rows);
 	constraints_validate(direct->constraints, rows);
 	if (direct->foreign_keys != NULL)
-		store_unless_orphaned(direct, rows);
+		store_with_foreign_keys(direct, rows);
 	else
-		row_store_write(direct->store, rows);
+		precheck_and_store(direct, rows);
 	return 0;
 }
 
@@ -356,23 +327,11 @@ direct_close(TableWriter *writer)
 {
 	DirectWriter *direct = (DirectWriter *) writer;
 
-	if (direct->orphan_screen != NULL)
-		key_screen_close(direct->orphan_screen);
-	row_store_close(direct->store);
+	if (direct->precheck != NULL)
+		unique_precheck_close(direct->precheck);
+	FreeBulkInsertState(direct->bulk);
+	table_finish_bulk_insert(direct->target->relation, direct->bulk_options);
 	CommandCounterIncrement();
 }
 
-TableWriter *
-direct_writer_open(const Target *target)
-{
-	DirectWriter *direct = palloc0(sizeof(DirectWriter));
-
-	direct->writer = (TableWriter){.write = direct_write, .close = direct_close};
-	direct->defaults = defaults_create(target);
-	direct->constraints = constraints_create(target);
-	direct->store = row_store_open(target);
-	direct->foreign_keys = foreign_keys_create(target);
-	if (direct->foreign_keys != NULL && target->relation->rd_rel->relhasindex)
-		direct->orphan_screen = key_screen_open(target);
-	return &direct->writer;
-}
+const TableWriterRoutine direct_writer = {.open = direct_open, .write = direct_write, .close = direct_close};

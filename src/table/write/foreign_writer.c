@@ -1,17 +1,16 @@
 /*
  * foreign_writer.c
- *	  Append to a postgres_fdw table, many rows to a statement.
+ *	  Append to a postgres_fdw table, and deal with the servers behind any target.
  *
- * INSERT sends one row at a time unless the server has a "batch_size", so this
- * hands rows to the wrapper itself, as COPY does.  The INSERT writer still cuts
- * them into stretches, and so finds those that the server refuses.
+ * INSERT sends one row at a time unless the server has a "batch_size", so this writer hands rows to
+ * the wrapper itself, as COPY does.  It still has an insert writer cut them into chunks, which
+ * finds the rows that the server refuses.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/partition.h"
-#include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "executor/executor.h"
 #include "foreign/fdwapi.h"
@@ -24,10 +23,9 @@
 #include "core/columns.h"
 #include "table/defaults.h"
 #include "table/match_key.h"
-#include "table/write/foreign_writer.h"
 #include "table/write/writer.h"
 
-/* MERGED servers.c: The postgres_fdw servers that hold a table's rows. */
+/* --------------------------------------------------------- foreign servers */
 
 static ForeignServer *
 server_of(Oid table)
@@ -35,18 +33,8 @@ server_of(Oid table)
 	return GetForeignServer(GetForeignTable(table)->serverid);
 }
 
-bool
-is_postgres_fdw_table(Oid table)
-{
-	Oid handler;
-
-	if (get_rel_relkind(table) != RELKIND_FOREIGN_TABLE)
-		return false;
-	handler = GetForeignDataWrapper(server_of(table)->fdwid)->fdwhandler;
-	return OidIsValid(handler) && strcmp(get_func_name(handler), "postgres_fdw_handler") == 0;
-}
-
-int
+/* Return the option "batch_size" of a foreign table or else of its server, or 0 if neither has it. */
+static int
 foreign_batch_size(Oid table)
 {
 	ListCell *cell;
@@ -60,40 +48,6 @@ foreign_batch_size(Oid table)
 			return size;
 	}
 	return 0;
-}
-
-static List *
-family_of(Oid table)
-{
-	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE ? find_all_inheritors(table, NoLock, NULL)
-															   : list_make1_oid(table);
-}
-
-List *
-remote_tables_of(Oid table)
-{
-	List *remote = NIL;
-	ListCell *cell;
-
-	foreach(cell, family_of(table))
-	{
-		if (is_postgres_fdw_table(lfirst_oid(cell)))
-			remote = lappend_oid(remote, lfirst_oid(cell));
-	}
-	return remote;
-}
-
-bool
-has_other_wrapper(Oid table)
-{
-	ListCell *cell;
-
-	foreach(cell, family_of(table))
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE && !is_postgres_fdw_table(lfirst_oid(cell)))
-			return true;
-	}
-	return false;
 }
 
 static char *
@@ -115,7 +69,7 @@ describe_servers(List *tables)
 	return names.data;
 }
 
-/* A cancel is how the wait for a server that hangs ends. */
+/* A cancel counts too, because that is how the wait for a server that hangs ends. */
 static bool
 may_come_from_server(const ErrorData *error)
 {
@@ -123,7 +77,7 @@ may_come_from_server(const ErrorData *error)
 		   (error->funcname != NULL && strncmp(error->funcname, "pgfdw_", strlen("pgfdw_")) == 0);
 }
 
-/* postgres_fdw quotes its INSERT, with a placeholder for each value of a batch. */
+/* Shorten an error's context, in which postgres_fdw quotes its INSERT with a placeholder for every value. */
 static char *
 without_placeholders(char *context)
 {
@@ -134,8 +88,9 @@ without_placeholders(char *context)
 	return psprintf("%.*s VALUES ...%s", (int) (values - context), context, values + strcspn(values, "\n"));
 }
 
+/* Do work that writes to these foreign tables, and add their servers' names to an error that may come from one. */
 void
-servers_call(List *tables, GuardedWork work, void *arg)
+foreign_servers_call(List *tables, GuardedWork work, void *arg)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	const char *servers = describe_servers(tables); /* catalogs cannot be read after an error */
@@ -175,12 +130,15 @@ partitions_by(Oid table, const char *column)
 	return result;
 }
 
-/* UPDATE leaves a foreign partition's row where it is, and so hides it from queries by its new value. */
+/*
+ * Refuse to set a column of a partition key.  UPDATE leaves a foreign partition's row where it is,
+ * so a query for its new value would not find it.
+ */
 static void
 forbid_moves(const Target *target)
 {
 	const Bitmapset *set = bms_difference(target->supplied, target->key->columns);
-	List *family = family_of(target->base->oid);
+	List *family = table_and_partitions(target->base->oid);
 	int column = -1;
 
 	while ((column = bms_next_member(set, column)) >= 0)
@@ -201,8 +159,12 @@ forbid_moves(const Target *target)
 	}
 }
 
+/*
+ * For a target that is written through SQL, refuse what would misplace remote rows, and point out
+ * what will be slow.
+ */
 void
-servers_check_statements(const Target *target)
+foreign_servers_check(const Target *target)
 {
 	ListCell *cell;
 
@@ -221,12 +183,12 @@ servers_check_statements(const Target *target)
 	}
 }
 
-/* MERGED foreign_writer.c */
+/* -------------------------------------------------------------- the writer */
 
-/* The protocol's limit for one statement. */
-#define MOST_PARAMETERS PG_UINT16_MAX
+/* The protocol allows this many parameters in one statement. */
+#define MAX_PARAMETERS PG_UINT16_MAX
 
-/* What the wrapper needs of an executor, to insert. */
+/* This is as much of an executor as the wrapper needs to insert. */
 typedef struct Insertion
 {
 	EState *estate;
@@ -239,12 +201,12 @@ typedef struct ForeignWriter
 	const Target *target;
 	List *tables; /* just its own */
 	Defaults *defaults;
-	TableWriter *stretches;
+	TableWriter *chunks;
 	Insertion insertion;
 	int statement_rows;
 } ForeignWriter;
 
-/* This connects, and sets a remote savepoint for each open subtransaction. */
+/* Start the wrapper.  This connects, and sets a remote savepoint for each open subtransaction. */
 static Insertion
 begin_insertion(Relation relation)
 {
@@ -287,8 +249,9 @@ send_statement(const Insertion *insertion, TupleTableSlot **slots, int count)
 	return Max(count - inserted, 0);
 }
 
+/* This is the RowSender, which the insert writer calls in a subtransaction. */
 static int
-send_stretch(void *arg, const TableRows *rows)
+send_chunk(void *arg, const TableRows *rows)
 {
 	const ForeignWriter *foreign = arg;
 	TupleTableSlot *slots[SLUICE_BATCH_ROWS];
@@ -296,8 +259,8 @@ send_stretch(void *arg, const TableRows *rows)
 	int dropped = 0;
 
 	/*
-	 * Only for its savepoint.  The rows go by the insertion that outlasts the
-	 * stretch, or each refusal would leave a prepared statement on the server.
+	 * Start a second insertion only to have the remote savepoint set.  The rows go through the one
+	 * that outlasts the chunk, or each failure would leave a prepared statement on the server.
 	 */
 	end_insertion(begin_insertion(foreign->target->relation));
 
@@ -322,7 +285,7 @@ foreign_write(TableWriter *writer, TableRows *rows)
 	ForeignWriter *foreign = (ForeignWriter *) writer;
 
 	defaults_fill(foreign->defaults, rows);
-	return foreign->stretches->write(foreign->stretches, rows);
+	return foreign->chunks->routine->write(foreign->chunks, rows);
 }
 
 static void
@@ -344,24 +307,26 @@ foreign_close(TableWriter *writer)
 {
 	ForeignWriter *foreign = (ForeignWriter *) writer;
 
-	foreign->stretches->close(foreign->stretches);
-	servers_call(foreign->tables, stop_inserting, foreign);
+	foreign->chunks->routine->close(foreign->chunks);
+	foreign_servers_call(foreign->tables, stop_inserting, foreign);
 }
 
-TableWriter *
-foreign_writer_open(const Target *target)
+static TableWriter *
+foreign_open(const Target *target, List *plans)
 {
 	ForeignWriter *foreign = palloc0(sizeof(ForeignWriter));
 	Oid table = RelationGetRelid(target->relation);
-	int most = Min(SLUICE_BATCH_ROWS, MOST_PARAMETERS / target->columns->natts);
+	int limit = Min(SLUICE_BATCH_ROWS, MAX_PARAMETERS / target->columns->natts);
 	int chosen = foreign_batch_size(table);
 
-	foreign->writer = (TableWriter){.write = foreign_write, .close = foreign_close};
+	foreign->writer.routine = &foreign_writer;
 	foreign->target = target;
 	foreign->tables = list_make1_oid(table);
 	foreign->defaults = defaults_create(target);
-	foreign->stretches = insert_writer_open_sending(target, foreign->tables, send_stretch, foreign);
-	foreign->statement_rows = chosen > 0 ? Min(chosen, most) : most;
-	servers_call(foreign->tables, start_inserting, foreign);
+	foreign->chunks = insert_writer_open_sending(target, foreign->tables, send_chunk, foreign);
+	foreign->statement_rows = chosen > 0 ? Min(chosen, limit) : limit;
+	foreign_servers_call(foreign->tables, start_inserting, foreign);
 	return &foreign->writer;
 }
+
+const TableWriterRoutine foreign_writer = {.open = foreign_open, .write = foreign_write, .close = foreign_close};

@@ -18,17 +18,17 @@
 /* Only the part that a batch fills is ever touched. */
 #define BUFFER_BYTES SLUICE_BATCH_BYTES
 
-typedef enum Layout
+typedef enum ValueLayout
 {
 	LAYOUT_BY_VALUE,
 	LAYOUT_FIXED,	 /* by reference */
 	LAYOUT_PACKABLE, /* a varlena that may take a one-byte header */
 	LAYOUT_PLAIN,	 /* a varlena that keeps its header */
-} Layout;
+} ValueLayout;
 
 typedef struct ColumnLayout
 {
-	Layout layout;
+	ValueLayout layout;
 	int16 length;
 	uint8 alignment;
 } ColumnLayout;
@@ -53,7 +53,7 @@ alignment_of(Form_pg_attribute attribute)
 	return att_align_nominal(1, attribute->attalign);
 }
 
-static Layout
+static ValueLayout
 layout_of(Form_pg_attribute attribute)
 {
 	if (attribute->attbyval)
@@ -154,7 +154,7 @@ store_varlena(char *data, const char *limit, const ColumnLayout *column, Pointer
 		return NULL;
 	if (column->layout == LAYOUT_PACKABLE && VARATT_CAN_MAKE_SHORT(value))
 	{
-		/* The old header's last byte is the place of the new one. */
+		/* The old header's last byte is where the new one goes. */
 		length -= VARHDRSZ - VARHDRSZ_SHORT;
 		copy_bytes(data, value + (VARHDRSZ - VARHDRSZ_SHORT), length);
 		SET_VARSIZE_SHORT(data, length);
@@ -168,12 +168,12 @@ store_varlena(char *data, const char *limit, const ColumnLayout *column, Pointer
 /*
  * Form a tuple at "header" and return its length, or 0 if that cannot be done
  * here.  The limit is "overhead" bytes short of the buffer's end.  Inlined, so
- * that rows without NULLs get a loop of their own.  "places", unless NULL, gets
+ * that rows without NULLs get a loop of their own.  "locations", unless NULL, gets
  * the values, with those in the tuple as offsets from "base".
  */
 static pg_attribute_always_inline Size
 form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit, const Datum *values, const bool *nulls,
-		   bool has_nulls, Datum *places, const char *base)
+		   bool has_nulls, Datum *locations, const char *base)
 {
 	const ColumnLayout *layouts = former->layouts;
 	int ncolumns = former->columns->natts;
@@ -190,8 +190,8 @@ form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit,
 		{
 			if (nulls[column])
 			{
-				if (places != NULL)
-					places[column] = values[column];
+				if (locations != NULL)
+					locations[column] = values[column];
 				continue;
 			}
 			header->t_bits[column / BITS_PER_BYTE] |= 1 << (column % BITS_PER_BYTE);
@@ -201,16 +201,16 @@ form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit,
 		{
 			data = pad(data, layout->alignment);
 			store_by_value(data, values[column], layout->length);
-			if (places != NULL)
-				places[column] = values[column];
+			if (locations != NULL)
+				locations[column] = values[column];
 			data += layout->length;
 		}
 		else if (layout->layout == LAYOUT_FIXED)
 		{
 			data = pad(data, layout->alignment);
 			copy_bytes(data, DatumGetPointer(values[column]), layout->length);
-			if (places != NULL)
-				places[column] = data - base;
+			if (locations != NULL)
+				locations[column] = data - base;
 			data += layout->length;
 		}
 		else
@@ -221,8 +221,8 @@ form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit,
 			data = store_varlena(data, limit, layout, DatumGetPointer(values[column]));
 			if (unlikely(data == NULL))
 				return 0;
-			if (places != NULL)
-				places[column] =
+			if (locations != NULL)
+				locations[column] =
 					(VARATT_IS_1B(start) ? start : (const char *) TYPEALIGN(layout->alignment, start)) - base;
 		}
 	}
@@ -235,8 +235,8 @@ form_tuple(const TupleFormer *former, HeapTupleHeader header, const char *limit,
 }
 
 /*
- * A slot that claims to own its tuple is not copied on insertion.  These are
- * never cleared, so the claim is never acted on.
+ * Make sure that there are "count" slots.  They are marked as owning their tuples, which keeps the
+ * heap from copying those.  They are never cleared, so nothing frees the tuples.
  */
 static void
 make_slots(TupleFormer *former, int count)
@@ -255,7 +255,7 @@ make_slots(TupleFormer *former, int count)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Returns where the next tuple goes. */
+/* Form a tuple at "next", or else with heap_form_tuple().  Returns where the next tuple goes. */
 static inline char *
 form_in_buffer(const TupleFormer *former, HeapTuple tuple, char *next, const char *limit, Datum *values, bool *nulls)
 {
@@ -278,6 +278,7 @@ form_in_buffer(const TupleFormer *former, HeapTuple tuple, char *next, const cha
 	return next + MAXALIGN(length);
 }
 
+/* Form a tuple for each row without an error, or take the one that a helper has formed already. */
 const Tuples *
 tuples_form(TupleFormer *former, const TableRows *rows)
 {
@@ -288,7 +289,7 @@ tuples_form(TupleFormer *former, const TableRows *rows)
 	int count = 0;
 	Size longest = 0;
 
-	Assert(batch.nrows <= SLUICE_BATCH_ROWS);
+	Assert(batch.nrows <= SLUICE_BATCH_ROWS && batch.ncolumns == former->columns->natts);
 	make_slots(former, batch.nrows);
 	for (int row = 0; row < batch.nrows; row++)
 	{
@@ -312,6 +313,7 @@ tuples_form(TupleFormer *former, const TableRows *rows)
 	return tuples;
 }
 
+/* Form a batch's tuples for another process.  packed->values must have room, and no value may be external. */
 void
 tuples_pack(const TupleFormer *former, const SluiceBatch *batch, PackedTuples *packed)
 {
@@ -322,7 +324,7 @@ tuples_pack(const TupleFormer *former, const SluiceBatch *batch, PackedTuples *p
 	{
 		const Datum *values = sluice_row_values(batch, row);
 		const bool *nulls = sluice_row_nulls(batch, row);
-		Datum *places = packed->values + (Size) row * batch->ncolumns;
+		Datum *locations = packed->values + (Size) row * batch->ncolumns;
 		HeapTupleHeader header = (HeapTupleHeader) (bytes->data + bytes->len);
 		const char *limit = bytes->data + bytes->maxlen - Min(former->overhead, (Size) bytes->maxlen);
 		Size length;
@@ -330,9 +332,9 @@ tuples_pack(const TupleFormer *former, const SluiceBatch *batch, PackedTuples *p
 		if ((char *) header >= limit)
 			length = 0;
 		else if (memchr(nulls, true, batch->ncolumns) != NULL)
-			length = form_tuple(former, header, limit, values, nulls, true, places, bytes->data);
+			length = form_tuple(former, header, limit, values, nulls, true, locations, bytes->data);
 		else
-			length = form_tuple(former, header, limit, values, nulls, false, places, bytes->data);
+			length = form_tuple(former, header, limit, values, nulls, false, locations, bytes->data);
 
 		if (likely(length > 0))
 		{
@@ -344,6 +346,7 @@ tuples_pack(const TupleFormer *former, const SluiceBatch *batch, PackedTuples *p
 	}
 }
 
+/* Can a row be too big for a page, even after TOAST has done all it can? */
 bool
 tuples_may_overflow_page(TupleDesc columns)
 {

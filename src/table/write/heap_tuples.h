@@ -31,10 +31,7 @@ typedef struct PackedTuples
 	Datum *values; /* the batch's, with offsets into the bytes in place of pointers */
 } PackedTuples;
 
-/* The caller has made room for the values, none of which is external. */
 extern void tuples_pack(const TupleFormer *former, const SluiceBatch *batch, PackedTuples *packed);
-
-/* Can a row be too big for a page, even after TOAST has done all it can? */
 extern bool tuples_may_overflow_page(TupleDesc columns);
 
 #endif /* SLUICE_HEAP_TUPLES_H */

@@ -1,9 +1,14 @@
 /*
  * partition_writer.c
- *	  Write to a partitioned table: sort the rows by leaf, and hand each its own.
+ *	  Append to a partitioned table: find each row's leaf partition, and write leaf by leaf.
  *
- * A plain leaf gets them from a direct or a foreign writer.  Any other gets them
- * by an INSERT into the target, so that only those of its rules apply that would.
+ * A leaf gets its rows from a direct or a foreign writer if one can serve it.  The rows of all
+ * other leaves go through an INSERT into the target, so that just those triggers and policies apply
+ * that would apply to an INSERT.
+ *
+ * The routing gives the results and errors of ExecFindPartition(), which cannot serve here: it
+ * opens partitions as it goes, and they would not outlive the subtransaction that catches its
+ * errors.  Rows keep the target's columns until they reach their leaf's writer.
  */
 #include "postgres.h"
 
@@ -23,71 +28,93 @@
 #include "utils/ruleutils.h"
 
 #include "core/columns.h"
-#include "core/guard.h"
 #include "core/text.h"
 #include "table/constraints/row_constraints.h"
 #include "table/defaults.h"
-#include "table/write/partition_writer.h"
 #include "table/write/writer.h"
 
-/* MERGED routing.c: Find the leaf partition of each row.
- *
- * This gives the verdicts of ExecFindPartition(), which cannot serve here: it
- * opens partitions as it goes, and they would not outlive the subtransaction
- * that catches its errors.  Rows keep the target's shape at every level. */
+/* Each open writer holds memory and pins a buffer, of which a temporary table may have just 100. */
+#define MAX_OPEN_WRITERS 16
+
+/* Each leaf should get enough rows of a batch to repay the cost of switching to it. */
+#define ROWS_WANTED_PER_LEAF 250
+#define ROWS_WANTED_PER_FOREIGN_LEAF 750
 
 #define NO_CHILD (-1)
 
-/* The target, or a partition at any level. */
+/* The target, or a partition at any level.  A partition is locked and opened for its first row. */
 typedef struct Partition
 {
-	Leaf leaf;
-	ExprState *bounds; /* where getting here does not prove them */
+	Relation relation;
+	ExprState *bounds; /* its partition constraint, or NULL if routing a row here proves that */
 
-	/* If it is partitioned itself. */
+	/* These are set if it is partitioned itself. */
 	PartitionKey key;
 	PartitionDesc descriptor;
 	ExprState **key_parts;
 	struct Partition **children; /* each is NULL until a row needs it */
+
+	/* These are for a leaf. */
+	const TableWriterRoutine *routine; /* NULL until its first row */
+	TableWriter *writer;			   /* NULL unless it is open, with the next two */
+	MemoryContext memory;
+	Target *target;
+	int first_row; /* its rows of the current batch, linked by next_row; or NO_ROW */
+	int last_row;
 } Partition;
 
-/* How far down a row has come. */
+/* How far down the tree of partitions a row has come. */
 typedef struct Descent
 {
 	Partition *partition;
-	int child; /* the one that must be opened before it can go on */
+	int child; /* the one that must be opened before it can go on, or NO_CHILD */
 } Descent;
 
-struct Routing
+typedef struct PartitionWriter
 {
+	TableWriter writer;
 	const Target *target;
+	List *plans;
 	MemoryContext memory;
+	MemoryContext scratch; /* for one call of a leaf's writer */
+	Defaults *defaults;
+
 	PartitionDirectory directory;
 	ExprContext *context;
 	Partition *root;
-	List *opened; /* the Relations below the root */
+	List *opened;  /* the Relations below the root */
+	List *open;	   /* the local leaves that have a writer, the oldest first */
+	List *foreign; /* the foreign ones, whose writers stay open to keep their credit */
 
-	Descent *descents; /* for each row at hand */
-};
+	/* These write to the other leaves, and are NULL until one has a row. */
+	TableWriter *insert;
+	Target *insert_target;
+
+	/* These have an entry for each row of the current batch. */
+	Descent *descents;
+	int *next_row;
+} PartitionWriter;
+
+/* ---------------------------------------------------------------- routing */
 
 /* Prepare an expression over a partition's columns for rows of the target. */
 static ExprState *
-compile(const Routing *routing, Relation relation, Expr *expression)
+compile(const PartitionWriter *partitions, Relation relation, Expr *expression)
 {
-	List *mapped = map_partition_varattnos(list_make1(expression), 1, routing->target->relation, relation);
+	List *mapped = map_partition_varattnos(list_make1(expression), 1, partitions->target->relation, relation);
 
 	return ExecInitExpr(expression_planner(linitial(mapped)), NULL);
 }
 
 static void
-prepare_key(const Routing *routing, Partition *partition)
+prepare_key(const PartitionWriter *partitions, Partition *partition)
 {
-	Relation relation = partition->leaf.relation;
+	Relation relation = partition->relation;
 	PartitionKey key = RelationGetPartitionKey(relation);
 	int nexpressions = 0;
 
 	partition->key = key;
-	partition->descriptor = PartitionDirectoryLookup(routing->directory, relation);
+	partition->descriptor = PartitionDirectoryLookup(partitions->directory, relation);
 	partition->children = palloc0(partition->descriptor->nparts * sizeof(Partition *));
 	partition->key_parts = palloc(key->partnatts * sizeof(ExprState *));
 	for (int i = 0; i < key->partnatts; i++)
@@ -99,59 +126,41 @@ prepare_key(const Routing *routing, Partition *partition)
 				(Expr *) makeVar(1, key->partattrs[i], key->parttypid[i], key->parttypmod[i], key->parttypcoll[i], 0);
 		else
 			part = list_nth(key->partexprs, nexpressions++);
-		partition->key_parts[i] = compile(routing, relation, part);
+		partition->key_parts[i] = compile(partitions, relation, part);
 	}
 }
 
 static Partition *
-make_partition(const Routing *routing, Relation relation, bool check_bounds)
+make_partition(const PartitionWriter *partitions, Relation relation, bool check_bounds)
 {
 	Partition *partition = palloc0(sizeof(Partition));
 
-	partition->leaf.relation = relation;
+	partition->relation = relation;
+	partition->first_row = NO_ROW;
 	if (check_bounds)
-		partition->bounds = compile(routing, relation, make_ands_explicit(RelationGetPartitionQual(relation)));
+		partition->bounds = compile(partitions, relation, make_ands_explicit(RelationGetPartitionQual(relation)));
 	if (relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		prepare_key(routing, partition);
+		prepare_key(partitions, partition);
 	return partition;
 }
 
-/* A default partition may have lost values to one attached before it was locked. */
+/*
+ * Lock and open a partition.  Rows for a default partition are tested against its bounds, because
+ * it may have lost values to a partition that was attached before we locked it.
+ */
 static void
-open_child(Routing *routing, Partition *parent, int child)
+open_child(PartitionWriter *partitions, Partition *parent, int child)
 {
-	MemoryContext caller = MemoryContextSwitchTo(routing->memory);
+	MemoryContext caller = MemoryContextSwitchTo(partitions->memory);
 	Relation relation = table_open(parent->descriptor->oids[child], RowExclusiveLock);
 
-	routing->opened = lappend(routing->opened, relation);
-	parent->children[child] = make_partition(routing, relation, child == parent->descriptor->boundinfo->default_index);
+	partitions->opened = lappend(partitions->opened, relation);
+	parent->children[child] =
+		make_partition(partitions, relation, child == parent->descriptor->boundinfo->default_index);
 	MemoryContextSwitchTo(caller);
 }
 
-Routing *
-routing_open(const Target *target)
-{
-	Routing *routing = palloc0(sizeof(Routing));
-
-	routing->target = target;
-	routing->memory = CurrentMemoryContext;
-	routing->directory = CreatePartitionDirectory(CurrentMemoryContext, !IsolationUsesXactSnapshot());
-	routing->context = CreateStandaloneExprContext();
-	routing->context->ecxt_scantuple = target_make_slot(target);
-	routing->root = make_partition(routing, target->relation, target->relation->rd_rel->relispartition);
-	return routing;
-}
-
-void
-routing_close(Routing *routing)
-{
-	ListCell *cell;
-
-	DestroyPartitionDirectory(routing->directory);
-	foreach(cell, routing->opened)
-		table_close(lfirst(cell), NoLock);
-}
-
+/* Return the position of the partition whose bounds hold a key, or a negative number. */
 static int
 search_bounds(PartitionKey key, PartitionBoundInfo bounds, Datum *values, bool *nulls)
 {
@@ -189,7 +198,7 @@ find_child(const Partition *partition, Datum *values, bool *nulls)
 static bool
 may_show_key(const Partition *partition)
 {
-	Oid table = RelationGetRelid(partition->leaf.relation);
+	Oid table = RelationGetRelid(partition->relation);
 
 	return check_enable_rls(table, InvalidOid, true) != RLS_ENABLED &&
 		   pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
@@ -198,7 +207,7 @@ may_show_key(const Partition *partition)
 static SluiceError *
 no_partition_error(const Partition *partition, const Datum *values, const bool *nulls)
 {
-	Relation relation = partition->leaf.relation;
+	Relation relation = partition->relation;
 	SluiceError *error = error_make(ERRCODE_CHECK_VIOLATION, "no partition of relation \"%s\" found for row",
 									RelationGetRelationName(relation));
 	StringInfoData shown;
@@ -215,13 +224,13 @@ no_partition_error(const Partition *partition, const Datum *values, const bool *
 	return error;
 }
 
-/* Take a row down to its leaf, or to a partition that is not open yet. */
+/* Take a row down to its leaf, or until it needs a partition that is not open yet.  This is a RowStep. */
 static SluiceError *
 descend(void *arg, TableRows *rows, int row)
 {
-	Routing *routing = arg;
-	ExprContext *context = routing->context;
-	Descent *descent = &routing->descents[row];
+	PartitionWriter *partitions = arg;
+	ExprContext *context = partitions->context;
+	Descent *descent = &partitions->descents[row];
 
 	ResetExprContext(context);
 	rows_point_slot(context->ecxt_scantuple, &rows->batch, row);
@@ -233,7 +242,7 @@ descend(void *arg, TableRows *rows, int row)
 
 		descent->child = NO_CHILD;
 		if (partition->bounds != NULL && !ExecCheck(partition->bounds, context))
-			return constraints_bounds_violation(partition->leaf.relation);
+			return constraints_bounds_violation(partition->relation);
 		if (partition->key == NULL)
 			return NULL;
 
@@ -248,96 +257,32 @@ descend(void *arg, TableRows *rows, int row)
 	}
 }
 
-/* Returns whether any row was waiting for a partition. */
+/* Open the partitions at which rows have stopped, outside any subtransaction.  Returns whether there were any. */
 static bool
-open_awaited(Routing *routing, const TableRows *rows)
+open_awaited(PartitionWriter *partitions, const TableRows *rows)
 {
 	bool any = false;
 
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
-		Descent *descent = &routing->descents[row];
+		Descent *descent = &partitions->descents[row];
 
 		if (rows->errors[row] != NULL || descent->child == NO_CHILD)
 			continue;
 		CHECK_FOR_INTERRUPTS();
 		if (descent->partition->children[descent->child] == NULL)
-			open_child(routing, descent->partition, descent->child);
+			open_child(partitions, descent->partition, descent->child);
 		descent->partition = descent->partition->children[descent->child];
 		any = true;
 	}
 	return any;
 }
 
-Leaf **
-routing_find_leaves(Routing *routing, TableRows *rows)
-{
-	int nrows = rows->batch.nrows;
-	Leaf **leaves = palloc(nrows * sizeof(Leaf *));
-
-	routing->descents = palloc(nrows * sizeof(Descent));
-	for (int row = 0; row < nrows; row++)
-		routing->descents[row] = (Descent){routing->root, NO_CHILD};
-
-	do
-		rows_guard(rows, descend, routing, false);
-	while (open_awaited(routing, rows));
-
-	for (int row = 0; row < nrows; row++)
-		leaves[row] = &routing->descents[row].partition->leaf;
-	pfree(routing->descents);
-	return leaves;
-}
-
-/* MERGED partition_writer.c */
-
-/* Each holds memory and pins a buffer, of which a temporary table may have just 100. */
-#define MOST_OPEN_WRITERS 16
-
-/* A leaf's share of a batch should repay the cost of turning to it. */
-#define ROWS_WANTED_PER_LEAF 250
-#define ROWS_WANTED_PER_FOREIGN_LEAF 750
-
-#define NO_ROW (-1)
-
-typedef struct LeafWriter
-{
-	Relation relation;
-	bool is_plain;
-	bool is_foreign;
-
-	/* While its writer is open. */
-	MemoryContext memory;
-	TableWriter *direct;
-	Target *target;
-
-	/* Its rows in the batch at hand, as a chain. */
-	int first_row;
-	int last_row;
-} LeafWriter;
-
-typedef struct PartitionWriter
-{
-	TableWriter writer;
-	const Target *target;
-	List *plans;
-	MemoryContext memory;
-	MemoryContext scratch; /* for one handful of one leaf's rows */
-	Defaults *defaults;
-	Routing *routing;
-	List *open;	   /* local LeafWriters, the oldest first */
-	List *foreign; /* these stay open, to remember how much their servers have refused */
-
-	/* NULL until a leaf needs them. */
-	TableWriter *insert;
-	Target *insert_target;
-
-	int *next_row; /* for each row at hand: the next of the same leaf */
-} PartitionWriter;
+/* ----------------------------------------------------------------- writing */
 
 /*
- * A relation as the target of complete rows of "root", whose columns are its
- * fields.  The role needs no privilege on a partition.
+ * Make a Target that takes complete rows of "root" as its incoming records.  The role needs no
+ * privilege on a partition, so none is checked.
  */
 static Target *
 make_target(Relation relation, const Target *root)
@@ -350,7 +295,7 @@ make_target(Relation relation, const Target *root)
 	target->fields = root->columns;
 	target->field_of = palloc(target->columns->natts * sizeof(int));
 	target->routed = true;
-	target->memory_limit = root->memory_limit / MOST_OPEN_WRITERS;
+	target->memory_limit = root->memory_limit / MAX_OPEN_WRITERS;
 	for (int column = 0; column < target->columns->natts; column++)
 	{
 		Form_pg_attribute attribute = target_attribute(target, column);
@@ -367,24 +312,24 @@ make_target(Relation relation, const Target *root)
 static void
 close_oldest(PartitionWriter *partitions)
 {
-	LeafWriter *leaf = linitial(partitions->open);
+	Partition *leaf = linitial(partitions->open);
 
 	partitions->open = list_delete_first(partitions->open);
-	leaf->direct->close(leaf->direct);
-	leaf->direct = NULL;
+	leaf->routine->close(leaf->writer);
+	leaf->writer = NULL;
 	MemoryContextDelete(leaf->memory);
 }
 
 static void
-open_direct(PartitionWriter *partitions, LeafWriter *leaf)
+open_leaf_writer(PartitionWriter *partitions, Partition *leaf)
 {
 	MemoryContext caller = MemoryContextSwitchTo(partitions->memory);
 
-	if (leaf->is_foreign)
+	if (leaf->routine == &foreign_writer)
 		partitions->foreign = lappend(partitions->foreign, leaf);
 	else
 	{
-		if (list_length(partitions->open) == MOST_OPEN_WRITERS)
+		if (list_length(partitions->open) == MAX_OPEN_WRITERS)
 			close_oldest(partitions);
 		partitions->open = lappend(partitions->open, leaf);
 	}
@@ -392,46 +337,18 @@ open_direct(PartitionWriter *partitions, LeafWriter *leaf)
 	leaf->memory = AllocSetContextCreate(partitions->memory, "sluice partition", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(leaf->memory);
 	leaf->target = make_target(leaf->relation, partitions->target);
-	leaf->direct = leaf->is_foreign ? foreign_writer_open(leaf->target) : direct_writer_open(leaf->target);
+	leaf->writer = leaf->routine->open(leaf->target, NIL);
 	MemoryContextSwitchTo(caller);
 }
 
-static LeafWriter *
-writer_of(PartitionWriter *partitions, Leaf *leaf)
-{
-	if (unlikely(leaf->state == NULL))
-	{
-		LeafWriter *writer = MemoryContextAllocZero(partitions->memory, sizeof(LeafWriter));
-
-		writer->relation = leaf->relation;
-		writer->is_foreign = foreign_writer_serves(leaf->relation);
-		writer->is_plain = writer->is_foreign || direct_writer_serves(leaf->relation);
-		writer->first_row = NO_ROW;
-		leaf->state = writer;
-	}
-	return leaf->state;
-}
-
-/* Add a row to a plain leaf's chain. */
-static void
-chain_row(PartitionWriter *partitions, LeafWriter *leaf, int row)
-{
-	if (leaf->first_row == NO_ROW)
-		leaf->first_row = row;
-	else
-		partitions->next_row[leaf->last_row] = row;
-	leaf->last_row = row;
-	partitions->next_row[row] = NO_ROW;
-}
-
-/* Some of the rows, in another target's shape. */
+/* Copy some of the rows, arranging their values for another target. */
 static TableRows
 pick_rows(const TableRows *rows, const int *picks, int count, const Target *target)
 {
 	TableRows picked = {
 		.batch = *batch_create(target->columns->natts, count),
 		.errors = palloc0(count * sizeof(SluiceError *)),
-		.blame = rows->blame,
+		.error_origin = rows->error_origin,
 	};
 
 	picked.batch.nrows = count;
@@ -443,14 +360,14 @@ pick_rows(const TableRows *rows, const int *picks, int count, const Target *targ
 	return picked;
 }
 
-/* Write some of the rows.  Their errors are copied, because they must outlive the writer. */
+/* Pass some of the rows to a writer.  Their errors are copied, because they must outlive it. */
 static int
-hand_over(PartitionWriter *partitions, TableRows *rows, const int *picks, int count, TableWriter *writer,
-		  const Target *target)
+write_picked(PartitionWriter *partitions, TableRows *rows, const int *picks, int count, TableWriter *writer,
+			 const Target *target)
 {
 	MemoryContext caller = MemoryContextSwitchTo(partitions->scratch);
 	TableRows picked = pick_rows(rows, picks, count, target);
-	int dropped = writer->write(writer, &picked);
+	int dropped = writer->routine->write(writer, &picked);
 
 	MemoryContextSwitchTo(caller);
 	for (int i = 0; i < count; i++)
@@ -462,13 +379,14 @@ hand_over(PartitionWriter *partitions, TableRows *rows, const int *picks, int co
 	return dropped;
 }
 
+/* Write the rows that are linked to a leaf, and leave its list empty. */
 static int
-write_chain(PartitionWriter *partitions, LeafWriter *leaf, TableRows *rows)
+write_leaf(PartitionWriter *partitions, Partition *leaf, TableRows *rows)
 {
 	int dropped = 0;
 
-	if (leaf->direct == NULL)
-		open_direct(partitions, leaf);
+	if (leaf->writer == NULL)
+		open_leaf_writer(partitions, leaf);
 	while (leaf->first_row != NO_ROW)
 	{
 		int picks[SLUICE_BATCH_ROWS];
@@ -477,11 +395,12 @@ write_chain(PartitionWriter *partitions, LeafWriter *leaf, TableRows *rows)
 		for (; leaf->first_row != NO_ROW && count < SLUICE_BATCH_ROWS;
 			 leaf->first_row = partitions->next_row[leaf->first_row])
 			picks[count++] = leaf->first_row;
-		dropped += hand_over(partitions, rows, picks, count, leaf->direct, leaf->target);
+		dropped += write_picked(partitions, rows, picks, count, leaf->writer, leaf->target);
 	}
 	return dropped;
 }
 
+/* Write the rows of the leaves that need the executor. */
 static int
 insert_others(PartitionWriter *partitions, TableRows *rows, const int *picks, int count)
 {
@@ -490,10 +409,10 @@ insert_others(PartitionWriter *partitions, TableRows *rows, const int *picks, in
 		MemoryContext caller = MemoryContextSwitchTo(partitions->memory);
 
 		partitions->insert_target = make_target(partitions->target->relation, partitions->target);
-		partitions->insert = insert_writer_open(partitions->insert_target, partitions->plans);
+		partitions->insert = insert_writer.open(partitions->insert_target, partitions->plans);
 		MemoryContextSwitchTo(caller);
 	}
-	return hand_over(partitions, rows, picks, count, partitions->insert, partitions->insert_target);
+	return write_picked(partitions, rows, picks, count, partitions->insert, partitions->insert_target);
 }
 
 static int
@@ -502,45 +421,58 @@ partition_write(TableWriter *writer, TableRows *rows)
 	PartitionWriter *partitions = (PartitionWriter *) writer;
 	int *others = palloc(rows->batch.nrows * sizeof(int));
 	int nothers = 0;
-	List *chained = NIL;
-	Leaf **leaves;
+	List *leaves = NIL;
 	int dropped = 0;
 	ListCell *cell;
 
 	defaults_fill(partitions->defaults, rows);
-	leaves = routing_find_leaves(partitions->routing, rows);
+
+	partitions->descents = palloc(rows->batch.nrows * sizeof(Descent));
+	for (int row = 0; row < rows->batch.nrows; row++)
+		partitions->descents[row] = (Descent){partitions->root, NO_CHILD};
+	do
+		rows_guard(rows, descend, partitions, false);
+	while (open_awaited(partitions, rows));
 
 	partitions->next_row = palloc(rows->batch.nrows * sizeof(int));
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
-		LeafWriter *leaf;
+		Partition *leaf = partitions->descents[row].partition;
 
 		if (rows->errors[row] != NULL)
 			continue;
-		leaf = writer_of(partitions, leaves[row]);
-		if (!leaf->is_plain)
+		Assert(leaf->key == NULL);
+		if (unlikely(leaf->routine == NULL))
+			leaf->routine = table_writer_for_append(leaf->relation);
+		if (leaf->routine == &insert_writer)
 		{
 			others[nothers++] = row;
 			continue;
 		}
 		if (leaf->first_row == NO_ROW)
-			chained = lappend(chained, leaf);
-		chain_row(partitions, leaf, row);
+		{
+			leaves = lappend(leaves, leaf);
+			leaf->first_row = row;
+		}
+		else
+			partitions->next_row[leaf->last_row] = row;
+		leaf->last_row = row;
+		partitions->next_row[row] = NO_ROW;
 	}
 
 	writer->rows_wanted = 0;
-	foreach(cell, chained)
+	foreach(cell, leaves)
 	{
-		LeafWriter *leaf = lfirst(cell);
+		Partition *leaf = lfirst(cell);
 
-		dropped += write_chain(partitions, leaf, rows);
-		writer->rows_wanted += leaf->is_foreign ? ROWS_WANTED_PER_FOREIGN_LEAF : ROWS_WANTED_PER_LEAF;
+		dropped += write_leaf(partitions, leaf, rows);
+		writer->rows_wanted += leaf->routine == &foreign_writer ? ROWS_WANTED_PER_FOREIGN_LEAF : ROWS_WANTED_PER_LEAF;
 	}
 	if (nothers > 0)
+	{
 		dropped += insert_others(partitions, rows, others, nothers);
-
-	if (nothers > 0)
 		writer->rows_wanted = Max(writer->rows_wanted, partitions->insert->rows_wanted);
+	}
 	return dropped;
 }
 
@@ -548,26 +480,34 @@ static void
 partition_close(TableWriter *writer)
 {
 	PartitionWriter *partitions = (PartitionWriter *) writer;
+	ListCell *cell;
 
 	partitions->open = list_concat(partitions->open, partitions->foreign);
 	while (partitions->open != NIL)
 		close_oldest(partitions);
 	if (partitions->insert != NULL)
-		partitions->insert->close(partitions->insert);
-	routing_close(partitions->routing);
+		insert_writer.close(partitions->insert);
+	DestroyPartitionDirectory(partitions->directory);
+	foreach(cell, partitions->opened)
+		table_close(lfirst(cell), NoLock);
 }
 
-TableWriter *
-partition_writer_open(const Target *target, List *plans)
+static TableWriter *
+partition_open(const Target *target, List *plans)
 {
 	PartitionWriter *partitions = palloc0(sizeof(PartitionWriter));
 
-	partitions->writer = (TableWriter){.write = partition_write, .close = partition_close};
+	partitions->writer = (TableWriter){.routine = &partition_writer};
 	partitions->target = target;
 	partitions->plans = plans;
 	partitions->memory = CurrentMemoryContext;
 	partitions->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice partition rows", ALLOCSET_DEFAULT_SIZES);
 	partitions->defaults = defaults_create(target);
-	partitions->routing = routing_open(target);
+	partitions->directory = CreatePartitionDirectory(CurrentMemoryContext, !IsolationUsesXactSnapshot());
+	partitions->context = target_make_context(target);
+	partitions->root = make_partition(partitions, target->relation, target->relation->rd_rel->relispartition);
 	return &partitions->writer;
 }
+
+const TableWriterRoutine partition_writer = {
+	.open = partition_open, .write = partition_write, .close = partition_close};

@@ -2,13 +2,24 @@
  * statement.c
  *	  Apply rows to a table through SQL, as its mode says.
  *
- * One statement cannot touch a key twice, and keeping only a key's last row
- * would lose a good one when the last is bad.  So the rows are cut into
- * stretches at each repeated key, and where deletes begin or end.
+ * The rows reach a statement as a named tuplestore with the table's columns and two more: one
+ * numbers the rows, and one tells which values each lacks.  In the SQL, "t" is the table and "r"
+ * those rows.
+ *
+ * A column that all rows lack is left out of the statement.  For one that only some lack, the
+ * statement chooses row by row between the incoming value and the default or the old one.  So the
+ * number of statements does not depend on which columns each record has.
+ *
+ * One statement cannot touch a key twice, and keeping only a key's last row would lose a good one
+ * when the last is bad.  So the rows are cut into groups at each repeated key, and where deletes
+ * begin or end.
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "commands/trigger.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -22,15 +33,15 @@
 #include "utils/tuplestore.h"
 
 #include "core/columns.h"
-#include "table/assign.h"
 #include "table/defaults.h"
 #include "table/match_key.h"
 #include "table/write/statement.h"
 
-/* MERGED row_sql.c: The text of the statements that carry out a target's mode.
- *
- * In all of them "t" is the table and "r" the incoming rows. */
+/* ------------------------------------------------------------ the SQL text */
 
+#define ROWS_NAME "sluice_rows"
+#define ROW_NUMBER_NAME "sluice row number"
+#define ROW_LACKS_NAME "sluice row lacks"
 #define ROW_NUMBER "r.\"" ROW_NUMBER_NAME "\""
 
 static const char *
@@ -39,7 +50,7 @@ quoted_column(const Target *target, int column)
 	return quote_identifier(column_name(target->columns, column));
 }
 
-/* "a, b" or, with a source, "a = source.a, b = source.b". */
+/* Return "a, b" or, with a source, "a = source.a, b = source.b". */
 static char *
 column_list(const Target *target, const Bitmapset *columns, const char *source)
 {
@@ -56,9 +67,12 @@ column_list(const Target *target, const Bitmapset *columns, const char *source)
 	return list.data;
 }
 
-/* The incoming values, in place of which a row that lacks one gives the default or, to an update, the old value. */
+/*
+ * List the incoming values.  Where a row lacks one, an UPDATE keeps the old value, and an INSERT
+ * takes the default from a parameter that has the attribute's number; see default_for_parameter().
+ */
 static char *
-incoming_list(const Target *target, RowAction action, const Bitmapset *columns, const Bitmapset *lacking)
+incoming_list(const Target *target, RowAction action, const Bitmapset *columns, const Bitmapset *partial)
 {
 	StringInfoData list;
 	int column = -1;
@@ -72,7 +86,7 @@ incoming_list(const Target *target, RowAction action, const Bitmapset *columns, 
 			appendStringInfoString(&list, ", ");
 		if (action == ROW_UPDATE)
 			appendStringInfo(&list, "%s = ", name);
-		if (bms_is_member(column, lacking))
+		if (bms_is_member(column, partial))
 			appendStringInfo(&list, "CASE WHEN r.\"" ROW_LACKS_NAME "\"[%d] THEN %s ELSE r.%s END", column + 1,
 							 action == ROW_UPDATE ? psprintf("t.%s", name) : psprintf("$%d", column + 1), name);
 		else
@@ -82,8 +96,9 @@ incoming_list(const Target *target, RowAction action, const Bitmapset *columns, 
 }
 
 /*
- * Setting the key would take a lock that blocks foreign key checks, so that is
- * done only when there is nothing else.  An identity never changes.
+ * Choose the columns that an update sets.  Setting the key would take a lock that blocks foreign
+ * key checks, so that is done only when there is nothing else.  A GENERATED ALWAYS identity cannot
+ * be set.
  */
 static Bitmapset *
 columns_to_set(const Target *target, const Bitmapset *columns)
@@ -108,7 +123,7 @@ append_part_matches(StringInfo sql, const Target *target, const KeyPart *part)
 
 	match_key_append_equality(sql, target, part, stored, psprintf("r.%s", name));
 
-	/* A join stays here, but an array is sent to the remote server and spares a full scan. */
+	/* The join is done locally, but an array can be sent to the remote server, and spares it a full scan. */
 	if ((target->base->relkind == RELKIND_FOREIGN_TABLE || target->base->remote_tables != NIL) &&
 		OidIsValid(get_array_type(attribute->atttypid)) && !type_is_array_domain(attribute->atttypid))
 		appendStringInfo(sql, " AND %s = ANY (ARRAY(SELECT %s FROM " ROWS_NAME "))", stored, name);
@@ -130,7 +145,7 @@ keys_match(const Target *target)
 }
 
 static const char *
-conflict_clause(const Target *target, const Bitmapset *columns, const Bitmapset *lacking)
+conflict_clause(const Target *target, const Bitmapset *columns, const Bitmapset *partial)
 {
 	const char *key;
 	const Bitmapset *set;
@@ -145,7 +160,7 @@ conflict_clause(const Target *target, const Bitmapset *columns, const Bitmapset 
 	 * just been found to be new, so a conflict is rare.  It fails the statement,
 	 * and the writer tries fewer rows, down to some that all lack the same.
 	 */
-	if (target->mode == WRITE_UPSERT && !bms_is_empty(lacking))
+	if (target->mode == WRITE_UPSERT && !bms_is_empty(partial))
 		return "";
 
 	key = column_list(target, target->key->columns, NULL);
@@ -157,13 +172,13 @@ conflict_clause(const Target *target, const Bitmapset *columns, const Bitmapset 
 
 /* Like COPY, it writes the values that it is given for an identity column. */
 static char *
-insert_sql(const Target *target, const Bitmapset *columns, const Bitmapset *lacking)
+insert_sql(const Target *target, const Bitmapset *columns, const Bitmapset *partial)
 {
 	const char *names = column_list(target, columns, NULL);
 
 	return psprintf("INSERT INTO %s AS t %s SELECT %s FROM " ROWS_NAME " r%s", target_sql_name(target),
 					bms_is_empty(columns) ? "" : psprintf("(%s) OVERRIDING SYSTEM VALUE", names),
-					incoming_list(target, ROW_INSERT, columns, lacking), conflict_clause(target, columns, lacking));
+					incoming_list(target, ROW_INSERT, columns, partial), conflict_clause(target, columns, partial));
 }
 
 /* Under row security, a row that the role may see but not change is not found. */
@@ -182,21 +197,22 @@ returning(const Target *target)
 	return target->base->has_rules ? "" : " RETURNING " ROW_NUMBER;
 }
 
-char *
-row_sql(const Target *target, RowAction action, const Bitmapset *columns, const Bitmapset *lacking)
+/* Return the statement for an action on these columns, of which some rows lack those in "partial". */
+static char *
+row_sql(const Target *target, RowAction action, const Bitmapset *columns, const Bitmapset *partial)
 {
 	const Bitmapset *set;
 
 	switch (action)
 	{
 		case ROW_INSERT:
-			return insert_sql(target, columns, lacking);
+			return insert_sql(target, columns, partial);
 		case ROW_UPDATE:
 			set = columns_to_set(target, columns);
 			if (bms_is_empty(set))
 				return find_sql(target);
 			return psprintf("UPDATE %s t SET %s FROM " ROWS_NAME " r WHERE %s%s", target_sql_name(target),
-							incoming_list(target, ROW_UPDATE, set, lacking), keys_match(target), returning(target));
+							incoming_list(target, ROW_UPDATE, set, partial), keys_match(target), returning(target));
 		case ROW_DELETE:
 			return psprintf("DELETE FROM %s t USING " ROWS_NAME " r WHERE %s%s", target_sql_name(target),
 							keys_match(target), returning(target));
@@ -206,25 +222,22 @@ row_sql(const Target *target, RowAction action, const Bitmapset *columns, const 
 	pg_unreachable();
 }
 
-/* MERGED row_query.c: A statement that takes its rows from memory.
- *
- * The rows reach it as a named tuplestore of the table's own shape, with two
- * more columns: one numbers them, and one tells which values each lacks. */
+/* --------------------------------------------------- running one statement */
 
 struct RowQuery
 {
 	const Target *target;
 	RowAction action;
-	TupleDesc shape;
+	TupleDesc descriptor;
 	MemoryContext memory;
 	MemoryContextCallback on_release;
 
 	/* The latest plan.  Its columns seldom change but from one file to the next. */
 	SPIPlanPtr plan;
 	Bitmapset *columns;
-	Bitmapset *lacking;
+	Bitmapset *partial;
 
-	/* What absent_values_can_keep() said, if it has been asked. */
+	/* This caches the result of can_set_to_old_value(). */
 	bool asked;
 	bool can_keep;
 
@@ -234,25 +247,25 @@ struct RowQuery
 };
 
 static TupleDesc
-numbered_shape(const Target *target)
+make_descriptor(const Target *target)
 {
 	int ncolumns = target->columns->natts;
-	TupleDesc shape = CreateTemplateTupleDesc(ncolumns + 2);
+	TupleDesc descriptor = CreateTemplateTupleDesc(ncolumns + 2);
 
 	for (int column = 1; column <= ncolumns; column++)
-		TupleDescCopyEntry(shape, (AttrNumber) column, target->columns, (AttrNumber) column);
-	TupleDescInitEntry(shape, (AttrNumber) (ncolumns + 1), ROW_NUMBER_NAME, INT4OID, -1, 0);
-	TupleDescInitEntry(shape, (AttrNumber) (ncolumns + 2), ROW_LACKS_NAME, BOOLARRAYOID, -1, 1);
-	return shape;
+		TupleDescCopyEntry(descriptor, (AttrNumber) column, target->columns, (AttrNumber) column);
+	TupleDescInitEntry(descriptor, (AttrNumber) (ncolumns + 1), ROW_NUMBER_NAME, INT4OID, -1, 0);
+	TupleDescInitEntry(descriptor, (AttrNumber) (ncolumns + 2), ROW_LACKS_NAME, BOOLARRAYOID, -1, 1);
+	return descriptor;
 }
 
 static EphemeralNamedRelation
-make_named_rows(const Target *target, TupleDesc shape)
+make_named_rows(const Target *target, TupleDesc descriptor)
 {
 	EphemeralNamedRelation named = palloc0(sizeof(EphemeralNamedRelationData));
 
 	named->md.name = pstrdup(ROWS_NAME);
-	named->md.tupdesc = shape;
+	named->md.tupdesc = descriptor;
 	named->md.enrtype = ENR_NAMED_TUPLESTORE;
 
 	/* Told of a whole batch, the planner would scan a middling table once for each. */
@@ -261,11 +274,12 @@ make_named_rows(const Target *target, TupleDesc shape)
 	return named;
 }
 
-List *
-row_query_rehearse(const Target *target, RowAction action)
+/* Plan an action's statement and start the executor, but run nothing.  Returns the PlannedStmts. */
+static List *
+row_query_dry_run(const Target *target, RowAction action)
 {
 	const char *sql = row_sql(target, action, target->supplied, NULL);
-	EphemeralNamedRelation named = make_named_rows(target, numbered_shape(target));
+	EphemeralNamedRelation named = make_named_rows(target, make_descriptor(target));
 	QueryEnvironment *environment = create_queryEnv();
 	List *queries;
 	List *plans;
@@ -301,6 +315,7 @@ forget_plan(void *arg)
 	query->plan = NULL;
 }
 
+/* The query and its plan last as long as the current memory context. */
 RowQuery *
 row_query_create(const Target *target, RowAction action)
 {
@@ -308,14 +323,17 @@ row_query_create(const Target *target, RowAction action)
 
 	query->target = target;
 	query->action = action;
-	query->shape = numbered_shape(target);
+	query->descriptor = make_descriptor(target);
 	query->memory = CurrentMemoryContext;
 	query->on_release = (MemoryContextCallback){.func = forget_plan, .arg = query};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &query->on_release);
 	return query;
 }
 
-/* The default goes in as the rewriter would put it, since as text it could need privileges that INSERT does not. */
+/*
+ * Replace $n with the default of attribute n.  Written out in the SQL, a default could need
+ * privileges that the rewriter's expansion of it does not.
+ */
 static Node *
 default_for_parameter(ParseState *pstate, ParamRef *parameter)
 {
@@ -335,10 +353,10 @@ set_up_parser(ParseState *pstate, void *query)
 }
 
 static void
-prepare(RowQuery *query, const Bitmapset *columns, const Bitmapset *lacking)
+prepare(RowQuery *query, const Bitmapset *columns, const Bitmapset *partial)
 {
 	SPIPlanPtr plan =
-		SPI_prepare_params(row_sql(query->target, query->action, columns, lacking), set_up_parser, query, 0);
+		SPI_prepare_params(row_sql(query->target, query->action, columns, partial), set_up_parser, query, 0);
 	MemoryContext caller;
 
 	if (plan == NULL)
@@ -348,8 +366,8 @@ prepare(RowQuery *query, const Bitmapset *columns, const Bitmapset *lacking)
 	caller = MemoryContextSwitchTo(query->memory);
 	bms_free(query->columns);
 	query->columns = bms_copy(columns);
-	bms_free(query->lacking);
-	query->lacking = bms_copy(lacking);
+	bms_free(query->partial);
+	query->partial = bms_copy(partial);
 	MemoryContextSwitchTo(caller);
 
 	SPI_keepplan(plan);
@@ -357,13 +375,14 @@ prepare(RowQuery *query, const Bitmapset *columns, const Bitmapset *lacking)
 	query->plan_expires = query->action == ROW_INSERT ? PG_UINT64_MAX : 2 * query->executions;
 }
 
+/* Fill the tuplestore with the chosen rows. */
 static void
 store_rows(EphemeralNamedRelation named, const TableRows *rows, const bool *chosen)
 {
 	int ncolumns = rows->batch.ncolumns;
 	Datum *values = palloc0((ncolumns + 2) * sizeof(Datum));
 	bool *nulls = palloc0((ncolumns + 2) * sizeof(bool));
-	ArrayType *lacks = bms_is_empty(rows->lacking)
+	ArrayType *lacks = bms_is_empty(rows->absent_columns)
 						   ? NULL
 						   : construct_array(values, ncolumns, BOOLOID, sizeof(bool), true, TYPALIGN_CHAR);
 
@@ -382,6 +401,7 @@ store_rows(EphemeralNamedRelation named, const TableRows *rows, const bool *chos
 	}
 }
 
+/* This is row_query_execute() for rows that one statement can take. */
 static int
 execute_plan(RowQuery *query, const Bitmapset *columns, const TableRows *rows, bool *chosen)
 {
@@ -393,14 +413,14 @@ execute_plan(RowQuery *query, const Bitmapset *columns, const TableRows *rows, b
 		return 0;
 
 	SPI_connect();
-	named = make_named_rows(query->target, query->shape);
+	named = make_named_rows(query->target, query->descriptor);
 	store_rows(named, rows, chosen);
 	count = tuplestore_tuple_count(named->reldata);
 	SPI_register_relation(named);
 
 	if (++query->executions >= query->plan_expires || !bms_equal(columns, query->columns) ||
-		!bms_equal(rows->lacking, query->lacking))
-		prepare(query, columns, rows->lacking);
+		!bms_equal(rows->absent_columns, query->partial))
+		prepare(query, columns, rows->absent_columns);
 	status = SPI_execute_plan(query->plan, NULL, NULL, false, 0);
 	if (status < 0)
 		elog(ERROR, "SPI_execute_plan failed: %s", SPI_result_code_string(status));
@@ -419,6 +439,53 @@ execute_plan(RowQuery *query, const Bitmapset *columns, const TableRows *rows, b
 	return (int) count;
 }
 
+/* Do two rows lack the same of these columns? */
+static bool
+lack_same_columns(const TableRows *rows, int row, int other, const Bitmapset *columns)
+{
+	int column = -1;
+
+	while ((column = bms_next_member(columns, column)) >= 0)
+	{
+		if (rows_value_is_absent(rows, row, column) != rows_value_is_absent(rows, other, column))
+			return false;
+	}
+	return true;
+}
+
+/* A trigger on UPDATE OF a column fires whenever that is set, and a foreign table may have one out of sight. */
+static bool
+sees_which_columns_are_set(Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	bool result = relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE;
+
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
+		result |= relation->trigdesc->triggers[i].tgnattr > 0;
+	table_close(relation, NoLock);
+	return result;
+}
+
+/* Is setting a supplied column to its old value allowed, and the same as not setting it? */
+static bool
+can_set_to_old_value(const Target *target)
+{
+	int column = -1;
+	ListCell *cell;
+
+	while ((column = bms_next_member(target->supplied, column)) >= 0)
+	{
+		if (!target_may_read_column(target, column))
+			return false;
+	}
+	foreach(cell, find_all_inheritors(target->base->oid, AccessShareLock, NULL))
+	{
+		if (sees_which_columns_are_set(lfirst_oid(cell)))
+			return false;
+	}
+	return true;
+}
+
 /* Update the rows that lack the same columns as "first", and take them from those that are left. */
 static int
 update_alike(RowQuery *query, const Bitmapset *columns, const TableRows *rows, int first, bool *left, bool *chosen)
@@ -431,14 +498,14 @@ update_alike(RowQuery *query, const Bitmapset *columns, const TableRows *rows, i
 	int column = -1;
 	int missed;
 
-	while ((column = bms_next_member(rows->lacking, column)) >= 0)
+	while ((column = bms_next_member(rows->absent_columns, column)) >= 0)
 	{
 		if (rows_value_is_absent(rows, first, column))
 			given = bms_del_member(given, column);
 	}
 	for (int row = 0; row < range.batch.nrows; row++)
-		alike[row] = unreached[row] = left[first + row] && absent_values_agree(&range, 0, row, rows->lacking);
-	range.lacking = NULL;
+		alike[row] = unreached[row] = left[first + row] && lack_same_columns(&range, 0, row, rows->absent_columns);
+	range.absent_columns = NULL;
 	missed = execute_plan(query, given, &range, unreached);
 	for (int row = 0; row < range.batch.nrows; row++)
 	{
@@ -451,6 +518,11 @@ update_alike(RowQuery *query, const Bitmapset *columns, const TableRows *rows, i
 	return missed;
 }
 
+/*
+ * Run the query on these columns of the chosen rows, or raise an error.  The rows whose numbers it
+ * returns are no longer chosen afterwards.  Returns how many fewer rows it processed than it was
+ * given.
+ */
 int
 row_query_execute(RowQuery *query, const Bitmapset *columns, const TableRows *rows, bool *chosen)
 {
@@ -458,10 +530,10 @@ row_query_execute(RowQuery *query, const Bitmapset *columns, const TableRows *ro
 	int missed = 0;
 	bool *left;
 
-	if (query->action != ROW_UPDATE || bms_is_empty(rows->lacking))
+	if (query->action != ROW_UPDATE || bms_is_empty(rows->absent_columns))
 		return execute_plan(query, columns, rows, chosen);
 	if (!query->asked)
-		query->can_keep = absent_values_can_keep(query->target);
+		query->can_keep = can_set_to_old_value(query->target);
 	query->asked = true;
 	if (query->can_keep)
 		return execute_plan(query, columns, rows, chosen);
@@ -477,35 +549,39 @@ row_query_execute(RowQuery *query, const Bitmapset *columns, const TableRows *ro
 	return missed;
 }
 
-/* MERGED statement.c */
+/* ----------------------------------------------------- carrying out a mode */
 
 struct Statement
 {
 	const Target *target;
-	RowQuery *queries[ROW_ACTIONS];
+	RowQuery *queries[ROW_FIND + 1]; /* one for each RowAction */
 };
 
-/* Rows with distinct keys, on their way through the statements. */
-typedef struct Stretch
+/* A group of rows with distinct keys, which are all deletes or all not. */
+typedef struct StatementGroup
 {
 	Statement *statement;
 	const Bitmapset *columns;
 	TableRows rows;
 	bool *pending; /* for each row: nothing has become of it yet */
 	int dropped;
-} Stretch;
+} StatementGroup;
 
+/*
+ * Plan the mode's statements and start the executor, but run nothing.  This raises what is wrong
+ * with the target or the role's privileges, behind views and rules too.  Returns the PlannedStmts.
+ */
 List *
-statement_rehearse(const Target *target)
+statement_dry_run(const Target *target)
 {
 	List *plans = NIL;
 
 	if (target_inserts(target))
-		plans = row_query_rehearse(target, ROW_INSERT);
+		plans = row_query_dry_run(target, ROW_INSERT);
 	if (target->mode == WRITE_UPDATE || target->mode == WRITE_UPSERT)
-		plans = list_concat(plans, row_query_rehearse(target, ROW_UPDATE));
+		plans = list_concat(plans, row_query_dry_run(target, ROW_UPDATE));
 	if (target->mode == WRITE_DELETE || target->some_delete)
-		plans = list_concat(plans, row_query_rehearse(target, ROW_DELETE));
+		plans = list_concat(plans, row_query_dry_run(target, ROW_DELETE));
 	return plans;
 }
 
@@ -515,56 +591,56 @@ statement_create(const Target *target)
 	Statement *statement = palloc0(sizeof(Statement));
 
 	statement->target = target;
-	for (int action = 0; action < ROW_ACTIONS; action++)
+	for (int action = 0; action <= ROW_FIND; action++)
 		statement->queries[action] = row_query_create(target, (RowAction) action);
 	return statement;
 }
 
 static int
-execute(const Stretch *stretch, RowAction action, bool *chosen)
+execute(const StatementGroup *group, RowAction action, bool *chosen)
 {
-	return row_query_execute(stretch->statement->queries[action], stretch->columns, &stretch->rows, chosen);
+	return row_query_execute(group->statement->queries[action], group->columns, &group->rows, chosen);
 }
 
 /* Take the rows whose keys exist from those pending, and return them. */
 static bool *
-take_existing(Stretch *stretch)
+take_existing(StatementGroup *group)
 {
-	int nrows = stretch->rows.batch.nrows;
-	bool *existing = memcpy(palloc(nrows), stretch->pending, nrows);
+	int nrows = group->rows.batch.nrows;
+	bool *existing = memcpy(palloc(nrows), group->pending, nrows);
 
-	execute(stretch, ROW_FIND, stretch->pending);
+	execute(group, ROW_FIND, group->pending);
 	for (int row = 0; row < nrows; row++)
-		existing[row] &= !stretch->pending[row];
+		existing[row] &= !group->pending[row];
 	return existing;
 }
 
 static void
-drop_existing(Stretch *stretch)
+drop_existing(StatementGroup *group)
 {
-	const bool *existing = take_existing(stretch);
+	const bool *existing = take_existing(group);
 
-	for (int row = 0; row < stretch->rows.batch.nrows; row++)
-		stretch->dropped += existing[row];
+	for (int row = 0; row < group->rows.batch.nrows; row++)
+		group->dropped += existing[row];
 }
 
 /* Update or delete the rows whose keys exist, and leave the others pending. */
 static void
-change_existing(Stretch *stretch, RowAction action)
+change_existing(StatementGroup *group, RowAction action)
 {
-	const BaseTable *base = stretch->statement->target->base;
+	const BaseTable *base = group->statement->target->base;
 
 	/* A rule may have no RETURNING to tell which rows it reached. */
 	if (base->has_rules)
 	{
-		stretch->dropped += execute(stretch, action, take_existing(stretch));
+		group->dropped += execute(group, action, take_existing(group));
 		return;
 	}
-	execute(stretch, action, stretch->pending);
+	execute(group, action, group->pending);
 
-	/* A row that is there but was not reached has been swallowed, unless a policy hid it. */
-	if (base->may_swallow && !(base->row_security && action == ROW_DELETE))
-		drop_existing(stretch);
+	/* A row that is there but was not reached was suppressed by a trigger, unless a policy hid it. */
+	if (base->may_suppress && !(base->row_security && action == ROW_DELETE))
+		drop_existing(group);
 }
 
 /*
@@ -580,29 +656,30 @@ must_update_first(const Target *target, const Bitmapset *columns)
 }
 
 static void
-apply_stretch(Stretch *stretch, bool deletes)
+apply_group(StatementGroup *group, bool deletes)
 {
-	const Target *target = stretch->statement->target;
+	const Target *target = group->statement->target;
 
 	if (deletes || target->mode == WRITE_UPDATE)
 	{
-		change_existing(stretch, deletes ? ROW_DELETE : ROW_UPDATE);
-		for (int row = 0; row < stretch->rows.batch.nrows; row++)
+		change_existing(group, deletes ? ROW_DELETE : ROW_UPDATE);
+		for (int row = 0; row < group->rows.batch.nrows; row++)
 		{
-			if (stretch->pending[row])
-				stretch->rows.errors[row] = match_key_missing(target, &stretch->rows.batch, row);
+			if (group->pending[row])
+				group->rows.errors[row] = match_key_missing(target, &group->rows.batch, row);
 		}
 		return;
 	}
 
 	if (target->mode == WRITE_UPSERT &&
-		(!bms_is_empty(stretch->rows.lacking) || must_update_first(target, stretch->columns)))
-		change_existing(stretch, ROW_UPDATE);
+		(!bms_is_empty(group->rows.absent_columns) || must_update_first(target, group->columns)))
+		change_existing(group, ROW_UPDATE);
 	else if (target->mode == WRITE_SKIP && target->key != NULL && !target->key->arbitrates)
-		drop_existing(stretch);
-	stretch->dropped += execute(stretch, ROW_INSERT, stretch->pending);
+		drop_existing(group);
+	group->dropped += execute(group, ROW_INSERT, group->pending);
 }
 
+/* Can one statement take rows without regard to repeated keys? */
 static bool
 may_repeat_keys(const Target *target, const Bitmapset *columns)
 {
@@ -610,15 +687,16 @@ may_repeat_keys(const Target *target, const Bitmapset *columns)
 		   (target->mode == WRITE_SKIP && target->key->arbitrates);
 }
 
-int
-statement_execute(Statement *statement, const Bitmapset *columns, const TableRows *rows)
+/* Apply these columns of the rows, one group after another.  Returns how many rows were dropped. */
+static int
+apply_columns(Statement *statement, const Bitmapset *columns, const TableRows *rows)
 {
 	const Target *target = statement->target;
 	int nrows = rows->batch.nrows;
 	const int *previous =
 		rows->keys_differ || may_repeat_keys(target, columns) ? NULL : match_key_find_repeats(target->key, rows);
 	bool *pending = palloc(nrows);
-	Stretch stretch = {.statement = statement, .columns = columns};
+	StatementGroup group = {.statement = statement, .columns = columns};
 	int end;
 
 	for (int row = 0; row < nrows; row++)
@@ -632,10 +710,96 @@ statement_execute(Statement *statement, const Bitmapset *columns, const TableRow
 		end = first + 1;
 		while (end < nrows && rows_deletes(rows, end) == deletes && (previous == NULL || previous[end] < first))
 			end++;
-		stretch.rows = rows_slice(rows, first, end - first);
-		stretch.pending = pending + first;
-		apply_stretch(&stretch, deletes || target->mode == WRITE_DELETE);
+		group.rows = rows_slice(rows, first, end - first);
+		group.pending = pending + first;
+		apply_group(&group, deletes || target->mode == WRITE_DELETE);
 	}
 	pfree(pending);
-	return stretch.dropped;
+	return group.dropped;
+}
+
+/*
+ * Return the columns that the rows of one statement must all have or all lack.  Those are the
+ * key's, which is matched before any default is known.  Where the table derives the key, an upsert
+ * is left to ON CONFLICT, which cannot tell one incoming row from another, so then it is all
+ * columns.
+ */
+static const Bitmapset *
+columns_to_agree(const Target *target, const TableRows *rows, int row)
+{
+	const Bitmapset *key = target->key != NULL ? target->key->columns : NULL;
+	int column = -1;
+
+	while (target->mode == WRITE_UPSERT && (column = bms_next_member(key, column)) >= 0)
+	{
+		if (!bms_is_member(column, target->supplied) || rows_value_is_absent(rows, row, column))
+			return rows->absent_columns;
+	}
+	return key;
+}
+
+/*
+ * Take as many rows from "first" on as the same statements can write.  *columns gets the columns to
+ * name in those, and the result's absent_columns the ones among them that only some of the rows
+ * have.
+ */
+static TableRows
+take_similar_rows(const Target *target, const TableRows *rows, int first, Bitmapset **columns)
+{
+	const Bitmapset *agreeing = columns_to_agree(target, rows, first);
+	int end = bms_is_empty(rows->absent_columns) ? rows->batch.nrows : first + 1;
+	Bitmapset *partial = NULL;
+	int column = -1;
+	TableRows taken;
+
+	while (end < rows->batch.nrows && (rows->errors[end] != NULL || lack_same_columns(rows, first, end, agreeing)))
+		end++;
+
+	*columns = bms_copy(target->supplied);
+	while ((column = bms_next_member(rows->absent_columns, column)) >= 0)
+	{
+		bool some_lack = false;
+		bool some_have = false;
+
+		for (int row = first; row < end && !(some_lack && some_have); row++)
+		{
+			if (rows->errors[row] == NULL && !rows_deletes(rows, row))
+				*(rows_value_is_absent(rows, row, column) ? &some_lack : &some_have) = true;
+		}
+		if (some_lack && some_have)
+			partial = bms_add_member(partial, column);
+		else if (some_lack)
+			*columns = bms_del_member(*columns, column);
+	}
+	taken = rows_slice(rows, first, end - first);
+	taken.absent_columns = partial;
+	return taken;
+}
+
+/*
+ * Apply the rows that have no error, or raise one.  A row that finds no key to update or delete
+ * gets an error of its own.  Returns how many rows were skipped, or suppressed by a trigger or
+ * rule.
+ */
+int
+statement_execute(Statement *statement, const TableRows *rows)
+{
+	int dropped = 0;
+
+	for (int first = 0; first < rows->batch.nrows;)
+	{
+		Bitmapset *columns;
+		TableRows range;
+
+		if (rows->errors[first] != NULL)
+		{
+			first++;
+			continue;
+		}
+		range = take_similar_rows(statement->target, rows, first, &columns);
+		dropped += apply_columns(statement, columns, &range);
+		bms_free(columns);
+		first += range.batch.nrows;
+	}
+	return dropped;
 }

@@ -1,8 +1,8 @@
 /*
  * writer.c
- *	  Choose the writer for a table.
+ *	  Choose the writer for a table, and collect as many records as it wants at once.
  *
- * The direct writer is used only where it does all that INSERT would do.
+ * A writer that bypasses the executor is chosen only where it does everything that INSERT would do.
  */
 #include "postgres.h"
 
@@ -15,22 +15,12 @@
 #include "utils/memutils.h"
 #include "utils/rls.h"
 
-#include "core/guard.h"
+#include "core/batch.h"
 #include "table/constraints/foreign_keys.h"
-#include "table/write/foreign_writer.h"
 #include "table/write/statement.h"
 #include "table/write/writer.h"
 
-/* MERGED writer.c */
-
-static bool
-is_plain_heap(Relation relation)
-{
-	return relation->rd_rel->relkind == RELKIND_RELATION && relation->rd_tableam == GetHeapamTableAmRoutine() &&
-		   !IsSystemRelation(relation);
-}
-
-/* An extension that manages a table puts a node of its own in the plan. */
+/* An extension that manages a table, as TimescaleDB does, puts a node of its own in the plan of an INSERT. */
 static bool
 is_plain_plan(List *plans)
 {
@@ -40,8 +30,9 @@ is_plain_plan(List *plans)
 }
 
 /*
- * An expression with effects may expect to see the rows before its own, and
- * what it did for a row that is then refused must be undone with that row.
+ * Only the executor can evaluate a virtual generated column, or a default or constraint with side
+ * effects.  Such an expression may expect to see the rows before its own, and what it did for a row
+ * that then fails must be undone with that row.
  */
 static bool
 expressions_need_executor(Relation relation)
@@ -67,118 +58,121 @@ expressions_need_executor(Relation relation)
 	return false;
 }
 
-bool
-direct_writer_serves(Relation relation)
+/* Return the fastest writer that can append to this relation, given that no rule or policy applies. */
+const TableWriterRoutine *
+table_writer_for_append(Relation relation)
 {
-	return is_plain_heap(relation) && foreign_keys_replace_triggers(relation) && !expressions_need_executor(relation);
+	char relkind = relation->rd_rel->relkind;
+	const TableWriterRoutine *routine;
+
+	if (relkind == RELKIND_RELATION && relation->rd_tableam == GetHeapamTableAmRoutine() && !IsSystemRelation(relation))
+		routine = &direct_writer;
+	else if (relkind == RELKIND_PARTITIONED_TABLE)
+		routine = &partition_writer;
+	else if (is_postgres_fdw_table(RelationGetRelid(relation)) && RelationGetNumberOfAttributes(relation) > 0 &&
+			 (GetFdwRoutineForRelation(relation, false)->IsForeignRelUpdatable(relation) & (1 << CMD_INSERT)) != 0)
+		routine = &foreign_writer;
+	else
+		return &insert_writer;
+	return foreign_keys_replace_triggers(relation) && !expressions_need_executor(relation) ? routine : &insert_writer;
 }
 
-bool
-foreign_writer_serves(Relation relation)
-{
-	return is_postgres_fdw_table(RelationGetRelid(relation)) && RelationGetNumberOfAttributes(relation) > 0 &&
-		   (GetFdwRoutineForRelation(relation, false)->IsForeignRelUpdatable(relation) & (1 << CMD_INSERT)) != 0 &&
-		   foreign_keys_replace_triggers(relation) && !expressions_need_executor(relation);
-}
-
-static bool
-partition_writer_serves(Relation relation)
-{
-	return relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE && foreign_keys_replace_triggers(relation) &&
-		   !expressions_need_executor(relation);
-}
-
+/* Open the writer for a bound target.  Raises any error that its statements would raise whatever their rows. */
 TableWriter *
 table_writer_open(const Target *target)
 {
 	Relation relation = target->relation;
+	const TableWriterRoutine *routine = &insert_writer;
 	List *plans;
 
 	if (!relation->rd_islocaltemp)
 		PreventCommandIfReadOnly("INSERT");
 	PreventCommandIfParallelMode("INSERT");
-	plans = statement_rehearse(target);
+	plans = statement_dry_run(target);
 
-	if (target->mode == WRITE_APPEND && is_plain_plan(plans) && relation->rd_rules == NULL &&
-		check_enable_rls(RelationGetRelid(relation), InvalidOid, false) != RLS_ENABLED)
-	{
-		if (direct_writer_serves(relation))
-			return direct_writer_open(target);
-		if (foreign_writer_serves(relation) && !bms_is_empty(target->supplied))
-			return foreign_writer_open(target);
-		if (partition_writer_serves(relation))
-			return partition_writer_open(target, plans);
-	}
-	servers_check_statements(target);
 	if (target->mode == WRITE_UPSERT || target->mode == WRITE_UPDATE)
-		return superseding_writer_open(target, insert_writer_open(target, plans));
-	return insert_writer_open(target, plans);
+		routine = &coalescing_writer;
+	else if (target->mode == WRITE_APPEND && is_plain_plan(plans) && relation->rd_rules == NULL &&
+			 check_enable_rls(RelationGetRelid(relation), InvalidOid, false) != RLS_ENABLED)
+		routine = table_writer_for_append(relation);
+	if (routine == &foreign_writer && bms_is_empty(target->supplied))
+		routine = &insert_writer;
+
+	if (routine == &insert_writer || routine == &coalescing_writer)
+		foreign_servers_check(target);
+	return routine->open(target, plans);
 }
 
-/* MERGED gather.c: Collect batches into a longer one, for a writer that gains by it. */
+/* ------------------------------------------------------ collecting batches */
 
-/* For the rows' arrays, and again for the values that they point to. */
-#define MOST_BYTES ((Size) 8 * 1024 * 1024)
+/* A buffer takes at most this much for its rows' arrays, and as much again for the values that they point to. */
+#define MAX_BUFFER_BYTES ((Size) 8 * 1024 * 1024)
 
-struct BatchGatherer
+struct WriteBuffer
 {
 	TupleDesc columns;
 	MemoryContext memory;
 	Size budget;
 
 	SluiceBatch *held; /* or NULL */
-	int enough;		   /* rows; there is room for one batch more */
+	int enough;		   /* the rows to collect; "held" has room for one batch more */
 };
 
-BatchGatherer *
-gather_create(TupleDesc columns, Size memory_limit)
+WriteBuffer *
+write_buffer_create(TupleDesc columns, Size memory_limit)
 {
-	BatchGatherer *gather = palloc0(sizeof(BatchGatherer));
+	WriteBuffer *buffer = palloc0(sizeof(WriteBuffer));
 
-	gather->columns = columns;
-	gather->memory = GenerationContextCreate(CurrentMemoryContext, "sluice gathered rows", 0, ALLOCSET_DEFAULT_INITSIZE,
+	buffer->columns = columns;
+	buffer->memory = GenerationContextCreate(CurrentMemoryContext, "sluice write buffer", 0, ALLOCSET_DEFAULT_INITSIZE,
 											 SLUICE_BATCH_BYTES);
-	gather->budget = Min(memory_limit / 8, MOST_BYTES);
-	return gather;
+	buffer->budget = Min(memory_limit / 8, MAX_BUFFER_BYTES);
+	return buffer;
 }
 
 static Size
-row_bytes(const BatchGatherer *gather)
+row_bytes(const WriteBuffer *buffer)
 {
-	return sizeof(SluiceOrigin) + gather->columns->natts * (sizeof(Datum) + sizeof(bool));
+	return sizeof(SluiceOrigin) + buffer->columns->natts * (sizeof(Datum) + sizeof(bool));
 }
 
+/*
+ * Add a batch.  Returns the records to write now, which are valid until the next call, or NULL
+ * while there is room and they are fewer than "wanted".  Nothing is copied if a single batch is
+ * enough.
+ */
 const SluiceBatch *
-gather_add(BatchGatherer *gather, const SluiceBatch *batch, int64 wanted)
+write_buffer_add(WriteBuffer *buffer, const SluiceBatch *batch, int64 wanted)
 {
 	MemoryContext caller;
 
-	if (gather->held == NULL)
+	if (buffer->held == NULL)
 	{
-		MemoryContextReset(gather->memory);
-		gather->enough = (int) Min(wanted, (int64) (gather->budget / row_bytes(gather)));
-		if (gather->enough <= SLUICE_BATCH_ROWS)
+		MemoryContextReset(buffer->memory);
+		buffer->enough = (int) Min(wanted, (int64) (buffer->budget / row_bytes(buffer)));
+		if (buffer->enough <= SLUICE_BATCH_ROWS)
 			return batch;
 	}
 
-	caller = MemoryContextSwitchTo(gather->memory);
-	if (gather->held == NULL)
-		gather->held = batch_create(batch->ncolumns, gather->enough + SLUICE_BATCH_ROWS);
+	caller = MemoryContextSwitchTo(buffer->memory);
+	if (buffer->held == NULL)
+		buffer->held = batch_create(batch->ncolumns, buffer->enough + SLUICE_BATCH_ROWS);
 	for (int row = 0; row < batch->nrows; row++)
-		batch_append_copy(gather->held, gather->columns, sluice_row_values(batch, row), sluice_row_nulls(batch, row),
+		batch_append_copy(buffer->held, buffer->columns, sluice_row_values(batch, row), sluice_row_nulls(batch, row),
 						  &batch->origins[row]);
 	MemoryContextSwitchTo(caller);
 
-	if (gather->held->nrows < gather->enough && MemoryContextMemAllocated(gather->memory, false) < 2 * gather->budget)
+	if (buffer->held->nrows < buffer->enough && MemoryContextMemAllocated(buffer->memory, false) < 2 * buffer->budget)
 		return NULL;
-	return gather_take(gather);
+	return write_buffer_take(buffer);
 }
 
+/* Return whatever records the buffer holds, or NULL. */
 const SluiceBatch *
-gather_take(BatchGatherer *gather)
+write_buffer_take(WriteBuffer *buffer)
 {
-	const SluiceBatch *held = gather->held;
+	const SluiceBatch *held = buffer->held;
 
-	gather->held = NULL;
+	buffer->held = NULL;
 	return held;
 }

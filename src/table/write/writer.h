@@ -1,71 +1,60 @@
 /*
  * writer.h
- *	  The interface to the ways of getting rows into a table.
- *
- * A load opens a Target, turns each batch into TableRows with assign_rows(),
- * and hands them to a TableWriter.  Afterwards, each row is in the table, has
- * an error, or is counted as dropped.
+ *	  The interface to the ways of getting rows into a table.  See ../README.
  */
 #ifndef SLUICE_WRITER_H
 #define SLUICE_WRITER_H
 
-#include "core/batch.h"
+#include "core/guard.h"
 #include "table/target.h"
 #include "table/target_rows.h"
 
-typedef struct TableWriter TableWriter;
-
-struct TableWriter
+/* Each writer's own struct starts with this. */
+typedef struct TableWriter
 {
-	/* Write the rows that are not yet refused.  Returns how many were dropped. */
+	const struct TableWriterRoutine *routine;
+	int64 rows_wanted; /* write() may set this to ask for more than SLUICE_BATCH_ROWS at once */
+} TableWriter;
+
+/* A writer may keep buffers pinned and relations open, so open, use and close it under one resource owner. */
+typedef struct TableWriterRoutine
+{
+	/* "plans" is what statement_dry_run() returned.  The writer lives in the current memory context. */
+	TableWriter *(*open)(const Target *target, List *plans);
+
+	/*
+	 * Write the rows that have no error yet.  Afterwards each is in the table, has an error, or was
+	 * dropped by mode "skip", a trigger or a rule.  Returns how many were dropped.
+	 */
 	int (*write)(TableWriter *writer, TableRows *rows);
 
-	/* Optional: after the last rows.  If the run fails, its rollback does this instead. */
+	/* Called after the last rows, unless the run fails: then its rollback releases everything. */
 	void (*close)(TableWriter *writer);
+} TableWriterRoutine;
 
-	/* Optional: write() sets this to ask for more than SLUICE_BATCH_ROWS at once. */
-	int64 rows_wanted;
-};
+extern const TableWriterRoutine direct_writer;	   /* appends to a heap without the executor */
+extern const TableWriterRoutine foreign_writer;	   /* appends through postgres_fdw's batch interface */
+extern const TableWriterRoutine partition_writer;  /* routes rows to a writer for each leaf partition */
+extern const TableWriterRoutine insert_writer;	   /* serves any target and any mode, through SQL */
+extern const TableWriterRoutine coalescing_writer; /* spares that one the updates that are overwritten */
 
-/*
- * The fastest writer that fully serves a bound target.  Fails if an INSERT of
- * the supplied columns would fail whatever its rows.
- */
+/* writer.c */
 extern TableWriter *table_writer_open(const Target *target);
+extern const TableWriterRoutine *table_writer_for_append(Relation relation);
 
-/* The writers to choose from.  "plans" is what statement_rehearse() returned. */
-extern TableWriter *direct_writer_open(const Target *target);
-extern TableWriter *foreign_writer_open(const Target *target);
-extern TableWriter *partition_writer_open(const Target *target, List *plans);
-extern TableWriter *insert_writer_open(const Target *target, List *plans);
+typedef struct WriteBuffer WriteBuffer;
 
-/* Stands before an INSERT writer that updates, and keeps from it the records that later ones overwrite. */
-extern TableWriter *superseding_writer_open(const Target *target, TableWriter *insert);
+extern WriteBuffer *write_buffer_create(TupleDesc columns, Size memory_limit);
+extern const SluiceBatch *write_buffer_add(WriteBuffer *buffer, const SluiceBatch *batch, int64 wanted);
+extern const SluiceBatch *write_buffer_take(WriteBuffer *buffer);
 
-/* Write the rows that are not refused, or raise an error.  Returns how many were dropped. */
+/* insert_writer.c.  A RowSender writes all the rows without an error or raises one, and returns how many it dropped. */
 typedef int (*RowSender)(void *arg, const TableRows *rows);
 
-/* An INSERT writer that has something else than SQL take its stretches to these remote tables. */
 extern TableWriter *insert_writer_open_sending(const Target *target, List *remote_tables, RowSender send, void *arg);
 
-/* Does that writer do all that INSERT does once a row has reached this table? */
-extern bool direct_writer_serves(Relation relation);
-extern bool foreign_writer_serves(Relation relation);
-
-/* MERGED gather.h: Collect batches into a longer one, for a writer that gains by it. */
-
-typedef struct BatchGatherer BatchGatherer;
-
-/* It holds a small part of "memory_limit", and at least one batch. */
-extern BatchGatherer *gather_create(TupleDesc columns, Size memory_limit);
-
-/*
- * Returns the records to write now, which last until the next call, or NULL
- * while there is room and they are fewer than wanted.
- */
-extern const SluiceBatch *gather_add(BatchGatherer *gather, const SluiceBatch *batch, int64 wanted);
-
-/* Returns whatever is held, or NULL. */
-extern const SluiceBatch *gather_take(BatchGatherer *gather);
+/* foreign_writer.c */
+extern void foreign_servers_call(List *tables, GuardedWork work, void *arg);
+extern void foreign_servers_check(const Target *target);
 
 #endif /* SLUICE_WRITER_H */

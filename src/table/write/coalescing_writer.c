@@ -1,98 +1,94 @@
 /*
- * superseding_writer.c
- *	  Leave out the updates that later records of the same key overwrite.
+ * coalescing_writer.c
+ *	  Omit the updates that later records of the same key overwrite.
  *
- * Until a transaction ends, nothing can prune the row versions that it has
- * made, and each update of a key walks through all of them.  So writing every
- * record takes time that grows with the square of a key's records.
+ * Until a transaction ends, nothing can prune the row versions that it has made, and each update of
+ * a key walks through all of them.  So writing every record takes time that grows with the square
+ * of a key's records.
  *
- * This writer stands before the INSERT writer.  It divides each key's records
- * into chains.  The first of a chain, its head, is always written.  The others
- * are records that must succeed if the head did (see update_checks.c), and one
- * of them is superseded if later ones bring all its columns.  A record that
- * looks bad is written too, so that the server gives its verdict.
+ * This writer passes rows on to an insert writer.  It divides each key's records into chains.  The
+ * first of a chain, its head, is always written.  The others are records that must succeed if the
+ * head did (see update_checks.c), and one of them is omitted if later ones bring all its columns.
+ * A record that is predicted to fail is written too, so that the server raises the error.
  *
- * What is written keeps its order, and the outcome is that of writing it all.
- * If a verdict is not the expected one, the batch is rolled back and tried again
- * with more of that chain written.
+ * What is written keeps its order, and the outcome is that of writing it all.  If any record's
+ * outcome is not the predicted one, the batch is rolled back and tried again with more of that
+ * chain written.
  */
 #include "postgres.h"
 
 #include "utils/datum.h"
 
-#include "core/guard.h"
 #include "table/constraints/update_checks.h"
 #include "table/match_key.h"
 #include "table/write/writer.h"
-
-#define NO_ROW (-1)
 
 /* A key with fewer records costs little, and is not worth the risk of writing a batch twice. */
 #define MANY_RECORDS 32
 
 /* Each retry writes this many times more of a chain that went wrong.  After the last, everything is written. */
 #define RETRY_FACTOR 64
-#define MOST_TRIES 3
+#define MAX_TRIES 3
 
-typedef struct SupersedingWriter
+typedef struct CoalescingWriter
 {
 	TableWriter writer;
 	TableWriter *insert;
 	const Target *target;
 	MemoryContext memory;
-	int64 seen;
-	bool has_looked; /* for the checks, which a load without repeats does not need */
-	UpdateChecks *checks;
-} SupersedingWriter;
+	int64 seen;			  /* rows, so far */
+	bool has_looked;	  /* "checks" is set; a load without repeated keys never needs it */
+	UpdateChecks *checks; /* NULL if no record can be omitted */
+} CoalescingWriter;
 
-typedef struct Chain
+typedef struct UpdateChain
 {
 	int first_delete; /* or 0, since row 0 can only be a head */
 
-	/* Gathered from the end backwards. */
+	/* These are computed from the chain's end backwards. */
 	bool is_deleted;
 	Bitmapset *overwritten;
-	int superseded;
+	int nomitted;
 
-	/* What became of those that were written. */
+	/* These tell what became of the records that were written. */
 	bool has_row;
 	bool lacks_row;
 	bool went_wrong;
 	int forced;
-} Chain;
+} UpdateChain;
 
-typedef struct Record
+typedef struct KeyRecord
 {
-	int previous;	/* the last row before it with its key */
-	bool is_single; /* its key has too few rows for a chain, or it was refused before */
-	bool is_suspect;
-	bool is_forced; /* it must be written, as the head of a chain */
+	int previous;	  /* the last row before it with its key */
+	bool is_single;	  /* its key has too few rows for a chain, or it had an error already */
+	bool should_fail; /* it is predicted to fail */
+	bool is_forced;	  /* it must be written, as the head of a chain */
 
-	/* For the present attempt. */
-	int latest; /* itself or, for a suspect, the last row of its key that is none */
+	/* These are computed again for each attempt. */
+	int latest; /* the last row of its key, up to itself, that is not predicted to fail */
 	int head;
 	bool follows_delete;
-	bool is_superseded;
-	Chain *chain; /* of a head that others have joined */
-} Record;
+	bool is_omitted;
+	UpdateChain *chain; /* of a head that others have joined */
+} KeyRecord;
 
-typedef struct Attempt
+typedef struct CoalesceAttempt
 {
-	SupersedingWriter *writer;
+	CoalescingWriter *writer;
 	TableRows *rows;
-	Record *records;
-	Bitmapset *untested;
-	Bitmapset *unique; /* those of the untested columns that may change among values that are not contested */
-	bool *contested;   /* for each row */
+	KeyRecord *records;
+	Bitmapset *untested; /* the columns whose values only the table can check */
+	Bitmapset *unique;	 /* those of them that may still change, between values that do not conflict */
+	bool *contested;	 /* for each row: another key has one of its unique values */
 	bool may_skip_deletes;
 	int dropped;
 	bool went_wrong;
-} Attempt;
+} CoalesceAttempt;
 
-/* It keeps a row from the steps that follow, and never leaves this file. */
-static SluiceError passed_over;
+/* Setting this as a row's error hides the row from the steps that follow.  It never leaves this file. */
+static SluiceError skip_marker;
 
-/* -------------------------------------------------------------- screening */
+/* -------------------------------------------------------------- predicting */
 
 /* A key that comes from a default is not known until it is written. */
 static bool
@@ -115,19 +111,19 @@ keys_are_given(const Target *target, const TableRows *rows)
 
 /* Returns the columns that all records of the chains bring.  *sometimes gets those that any of them brings. */
 static Bitmapset *
-columns_always_brought(const Attempt *attempt, Bitmapset **sometimes)
+columns_always_brought(const CoalesceAttempt *attempt, Bitmapset **sometimes)
 {
 	const TableRows *rows = attempt->rows;
 	Bitmapset *always = bms_copy(attempt->writer->target->supplied);
 
-	*sometimes = bms_difference(always, rows->lacking);
+	*sometimes = bms_difference(always, rows->absent_columns);
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		int column = -1;
 
 		if (attempt->records[row].is_single || rows_deletes(rows, row))
 			continue;
-		while ((column = bms_next_member(rows->lacking, column)) >= 0)
+		while ((column = bms_next_member(rows->absent_columns, column)) >= 0)
 		{
 			if (rows_value_is_absent(rows, row, column))
 				always = bms_del_member(always, column);
@@ -138,35 +134,36 @@ columns_always_brought(const Attempt *attempt, Bitmapset **sometimes)
 	return always;
 }
 
+/* Predict which records will fail, and find the columns for which that cannot be predicted. */
 static void
-screen_records(Attempt *attempt, const int *previous)
+predict_failures(CoalesceAttempt *attempt, const int *previous)
 {
-	const SupersedingWriter *writer = attempt->writer;
+	const CoalescingWriter *writer = attempt->writer;
 	Bitmapset *sometimes;
 	Bitmapset *always = columns_always_brought(attempt, &sometimes);
 	TableRows trial = *attempt->rows;
 
 	trial.errors = palloc(trial.batch.nrows * sizeof(SluiceError *));
 	for (int row = 0; row < trial.batch.nrows; row++)
-		trial.errors[row] = attempt->records[row].is_single || rows_deletes(&trial, row) ? &passed_over : NULL;
+		trial.errors[row] = attempt->records[row].is_single || rows_deletes(&trial, row) ? &skip_marker : NULL;
 	attempt->untested = bms_int_members(update_checks_screen(writer->checks, &trial, always), sometimes);
 	attempt->contested = palloc0(trial.batch.nrows);
 	attempt->unique = update_checks_find_contested(writer->checks, attempt->rows, previous, attempt->contested);
 	attempt->may_skip_deletes = update_checks_rows_are_independent(writer->checks) && bms_equal(always, sometimes);
 	for (int row = 0; row < trial.batch.nrows; row++)
-		attempt->records[row].is_suspect = trial.errors[row] != NULL && trial.errors[row] != &passed_over;
+		attempt->records[row].should_fail = trial.errors[row] != NULL && trial.errors[row] != &skip_marker;
 }
 
-/* Returns NULL if no key has enough records to leave any out. */
-static Record *
+/* Make a Record for each row.  Returns NULL if no key has enough records to omit any. */
+static KeyRecord *
 link_records(const int *previous, int nrows, int nrepeats)
 {
 	int enough = nrepeats > nrows / 2 ? 3 : MANY_RECORDS;
-	Record *records = palloc0(nrows * sizeof(Record));
+	KeyRecord *records = palloc0(nrows * sizeof(KeyRecord));
 	int *count = palloc(nrows * sizeof(int));
 	bool any = false;
 
-	/* Each row learns its number among its key's rows, and then the last one's. */
+	/* Number each key's rows, and then copy the last one's number, which is their count, to them all. */
 	for (int row = 0; row < nrows; row++)
 		count[row] = previous[row] == NO_ROW ? 1 : count[previous[row]] + 1;
 	for (int row = nrows - 1; row >= 0; row--)
@@ -183,8 +180,9 @@ link_records(const int *previous, int nrows, int nrepeats)
 
 /* --------------------------------------------------------------- planning */
 
+/* A row passes the checks that cannot be tested here if it leaves their columns as the head has set them. */
 static bool
-passes_untested_checks(const Attempt *attempt, int row, int head)
+passes_untested_checks(const CoalesceAttempt *attempt, int row, int head)
 {
 	const SluiceBatch *batch = &attempt->rows->batch;
 	int column = -1;
@@ -209,8 +207,9 @@ passes_untested_checks(const Attempt *attempt, int row, int head)
 	return true;
 }
 
+/* Is the row sure to succeed if this head does? */
 static bool
-may_join(const Attempt *attempt, int row, int head)
+may_join(const CoalesceAttempt *attempt, int row, int head)
 {
 	const TableRows *rows = attempt->rows;
 	int before_head = attempt->records[head].previous;
@@ -224,37 +223,38 @@ may_join(const Attempt *attempt, int row, int head)
 	return attempt->may_skip_deletes && before_head != NO_ROW && rows_deletes(rows, before_head);
 }
 
+/* Add each record to the chain of its key's previous one if it may join that, or else make it a head. */
 static void
-form_chains(Attempt *attempt)
+form_chains(CoalesceAttempt *attempt)
 {
-	Record *records = attempt->records;
+	KeyRecord *records = attempt->records;
 
 	for (int row = 0; row < attempt->rows->batch.nrows; row++)
 	{
-		Record *record = &records[row];
+		KeyRecord *record = &records[row];
 		int prior = record->is_single || record->previous == NO_ROW ? NO_ROW : records[record->previous].latest;
-		Record *head;
+		KeyRecord *head;
 
 		record->chain = NULL;
-		record->is_superseded = false;
+		record->is_omitted = false;
 		record->follows_delete = prior != NO_ROW && rows_deletes(attempt->rows, prior);
-		record->latest = record->is_suspect ? prior : row;
+		record->latest = record->should_fail ? prior : row;
 		record->head = row;
-		if (prior == NO_ROW || !(record->is_suspect || may_join(attempt, row, records[prior].head)))
+		if (prior == NO_ROW || !(record->should_fail || may_join(attempt, row, records[prior].head)))
 			continue;
 
 		record->head = records[prior].head;
 		head = &records[record->head];
 		if (head->chain == NULL)
-			head->chain = palloc0(sizeof(Chain));
+			head->chain = palloc0(sizeof(UpdateChain));
 		if (rows_deletes(attempt->rows, row) && head->chain->first_delete == 0)
 			head->chain->first_delete = row;
 	}
 }
 
-/* Returns whether they had all been overwritten already. */
+/* Note the columns that a row sets.  Returns whether later records of its chain set them all. */
 static bool
-overwrite_columns(const Attempt *attempt, Chain *chain, int row)
+overwrite_columns(const CoalesceAttempt *attempt, UpdateChain *chain, int row)
 {
 	bool were_overwritten = true;
 	int column = -1;
@@ -270,62 +270,67 @@ overwrite_columns(const Attempt *attempt, Chain *chain, int row)
 }
 
 /*
- * Once a chain's first delete is written, the row stays away until the insert
- * that follows its last.  A delete that follows another is written, to be refused.
+ * Decide which records to omit, and return whether there are any.
+ *
+ * Once a chain's first delete is written, the row stays away until the insert that follows its last
+ * delete.  A delete that follows another is written, so that it gets its error.
  */
 static bool
-mark_superseded(Attempt *attempt)
+mark_omitted(CoalesceAttempt *attempt)
 {
 	bool any = false;
 
 	for (int row = attempt->rows->batch.nrows - 1; row >= 0; row--)
 	{
-		Record *record = &attempt->records[row];
-		Chain *chain = attempt->records[record->head].chain;
+		KeyRecord *record = &attempt->records[row];
+		UpdateChain *chain = attempt->records[record->head].chain;
 
-		if (record->head == row || record->is_suspect)
+		if (record->head == row || record->should_fail)
 			continue;
 		if (rows_deletes(attempt->rows, row))
 		{
-			record->is_superseded = !record->follows_delete && row != chain->first_delete;
+			record->is_omitted = !record->follows_delete && row != chain->first_delete;
 			chain->is_deleted = true;
 		}
 		else
-			record->is_superseded =
+			record->is_omitted =
 				chain->is_deleted || (overwrite_columns(attempt, chain, row) && !record->follows_delete);
-		chain->superseded += record->is_superseded;
-		any |= record->is_superseded;
+		chain->nomitted += record->is_omitted;
+		any |= record->is_omitted;
 	}
 	return any;
 }
 
 /* ---------------------------------------------------------------- writing */
 
-/* The chain of a row, if any of its records were left out. */
-static Chain *
-shortened_chain(const Attempt *attempt, int row)
+/* Return the chain of a row if any of its records were omitted, or else NULL. */
+static UpdateChain *
+shortened_chain(const CoalesceAttempt *attempt, int row)
 {
-	Chain *chain = attempt->records[attempt->records[row].head].chain;
+	UpdateChain *chain = attempt->records[attempt->records[row].head].chain;
 
-	return chain != NULL && chain->superseded > 0 ? chain : NULL;
+	return chain != NULL && chain->nomitted > 0 ? chain : NULL;
 }
 
-/* A chain is right if its records all succeeded, or if in mode "update" none found its key. */
+/*
+ * Compare outcomes with predictions.  A chain is right if its good records all succeeded or, in
+ * mode "update", if none of them found its key.
+ */
 static void
-judge_chains(Attempt *attempt)
+verify_chains(CoalesceAttempt *attempt)
 {
 	const TableRows *rows = attempt->rows;
 
 	attempt->went_wrong = attempt->dropped > 0;
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
-		const Record *record = &attempt->records[row];
+		const KeyRecord *record = &attempt->records[row];
 		const SluiceError *error = rows->errors[row];
-		Chain *chain = shortened_chain(attempt, row);
+		UpdateChain *chain = shortened_chain(attempt, row);
 
-		if (chain == NULL || record->is_superseded)
+		if (chain == NULL || record->is_omitted)
 			continue;
-		if (record->is_suspect || (rows_deletes(rows, row) && record->follows_delete))
+		if (record->should_fail || (rows_deletes(rows, row) && record->follows_delete))
 			chain->went_wrong |= error == NULL;
 		else if (error == NULL)
 			chain->has_row = true;
@@ -338,36 +343,39 @@ judge_chains(Attempt *attempt)
 	}
 }
 
+/* Write the records that are not omitted.  If a prediction was wrong, raise an error to roll them back. */
 static void
 write_remaining(void *arg)
 {
-	Attempt *attempt = arg;
-	TableWriter *insert = attempt->writer->insert;
+	CoalesceAttempt *attempt = arg;
 
 	for (int row = 0; row < attempt->rows->batch.nrows; row++)
 	{
-		if (attempt->records[row].is_superseded)
-			attempt->rows->errors[row] = &passed_over;
+		if (attempt->records[row].is_omitted)
+			attempt->rows->errors[row] = &skip_marker;
 	}
-	attempt->dropped = insert->write(insert, attempt->rows);
-	judge_chains(attempt);
+	attempt->dropped = insert_writer.write(attempt->writer->insert, attempt->rows);
+	verify_chains(attempt);
 	if (attempt->went_wrong)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg_internal("records that were left out must be written after all"));
 }
 
-/* Have the first records of each chain that went wrong written, and the suspects that proved good. */
+/*
+ * For the next attempt, force the writing of the first "count" records of each chain that went
+ * wrong, and of those that succeeded against their prediction.
+ */
 static void
-force_records(Attempt *attempt, int count)
+force_records(CoalesceAttempt *attempt, int count)
 {
 	for (int row = 0; row < attempt->rows->batch.nrows; row++)
 	{
-		Record *record = &attempt->records[row];
-		Chain *chain = shortened_chain(attempt, row);
+		KeyRecord *record = &attempt->records[row];
+		UpdateChain *chain = shortened_chain(attempt, row);
 
-		if (record->is_suspect && attempt->rows->errors[row] == NULL)
+		if (record->should_fail && attempt->rows->errors[row] == NULL)
 		{
-			record->is_suspect = false;
+			record->should_fail = false;
 			record->is_forced = true;
 		}
 		if (chain != NULL && chain->went_wrong && chain->forced++ < count)
@@ -377,23 +385,23 @@ force_records(Attempt *attempt, int count)
 
 /* Returns false if nothing has been written, because all the records must be. */
 static bool
-write_without_superseded(Attempt *attempt)
+write_coalesced(CoalesceAttempt *attempt)
 {
 	SluiceError **errors = attempt->rows->errors;
 	Size size = attempt->rows->batch.nrows * sizeof(SluiceError *);
 	SluiceError **earlier = memcpy(palloc(size), errors, size);
 
-	for (int tries = 0, forced = RETRY_FACTOR; tries < MOST_TRIES; tries++, forced *= RETRY_FACTOR)
+	for (int tries = 0, forced = RETRY_FACTOR; tries < MAX_TRIES; tries++, forced *= RETRY_FACTOR)
 	{
 		form_chains(attempt);
-		if (!mark_superseded(attempt))
+		if (!mark_omitted(attempt))
 			break;
 		if (guard(write_remaining, attempt) == NULL)
 		{
 			/* A head has an error only if its key is missing, and then so is that of the others. */
 			for (int row = 0; row < attempt->rows->batch.nrows; row++)
 			{
-				if (attempt->records[row].is_superseded)
+				if (attempt->records[row].is_omitted)
 					errors[row] = errors[attempt->records[row].head];
 			}
 			return true;
@@ -405,7 +413,7 @@ write_without_superseded(Attempt *attempt)
 }
 
 static UpdateChecks *
-checks_of(SupersedingWriter *writer)
+checks_of(CoalescingWriter *writer)
 {
 	if (!writer->has_looked)
 	{
@@ -418,10 +426,11 @@ checks_of(SupersedingWriter *writer)
 	return writer->checks;
 }
 
+/* Write the rows with some omitted, if that is possible and pays.  Otherwise write nothing and return false. */
 static bool
-try_superseding(Attempt *attempt)
+try_coalescing(CoalesceAttempt *attempt)
 {
-	SupersedingWriter *writer = attempt->writer;
+	CoalescingWriter *writer = attempt->writer;
 	TableRows *rows = attempt->rows;
 	const int *previous = match_key_find_repeats(writer->target->key, rows);
 	int nrepeats = 0;
@@ -435,42 +444,43 @@ try_superseding(Attempt *attempt)
 	attempt->records = link_records(previous, rows->batch.nrows, nrepeats);
 	if (attempt->records == NULL || checks_of(writer) == NULL)
 		return false;
-	screen_records(attempt, previous);
-	return write_without_superseded(attempt);
+	predict_failures(attempt, previous);
+	return write_coalesced(attempt);
 }
 
 static int
-superseding_write(TableWriter *base, TableRows *rows)
+coalescing_write(TableWriter *base, TableRows *rows)
 {
-	SupersedingWriter *writer = (SupersedingWriter *) base;
-	Attempt attempt = {.writer = writer, .rows = rows};
+	CoalescingWriter *writer = (CoalescingWriter *) base;
+	CoalesceAttempt attempt = {.writer = writer, .rows = rows};
 	bool is_possible = !writer->has_looked || writer->checks != NULL;
 
-	if (!is_possible || rows->is_cycle || !keys_are_given(writer->target, rows) || !try_superseding(&attempt))
-		attempt.dropped = writer->insert->write(writer->insert, rows);
+	if (!is_possible || rows->is_cycle || !keys_are_given(writer->target, rows) || !try_coalescing(&attempt))
+		attempt.dropped = insert_writer.write(writer->insert, rows);
 
-	/* The more records there are at hand, the more of them are superseded. */
+	/* The more records come at once, the more of them can be omitted. */
 	writer->seen += rows->batch.nrows;
 	base->rows_wanted = is_possible ? writer->seen : writer->insert->rows_wanted;
 	return attempt.dropped;
 }
 
 static void
-superseding_close(TableWriter *base)
+coalescing_close(TableWriter *base)
 {
-	TableWriter *insert = ((SupersedingWriter *) base)->insert;
-
-	insert->close(insert);
+	insert_writer.close(((CoalescingWriter *) base)->insert);
 }
 
-TableWriter *
-superseding_writer_open(const Target *target, TableWriter *insert)
+static TableWriter *
+coalescing_open(const Target *target, List *plans)
 {
-	SupersedingWriter *writer = palloc0(sizeof(SupersedingWriter));
+	CoalescingWriter *writer = palloc0(sizeof(CoalescingWriter));
 
-	writer->writer = (TableWriter){.write = superseding_write, .close = superseding_close};
-	writer->insert = insert;
+	writer->writer.routine = &coalescing_writer;
+	writer->insert = insert_writer.open(target, plans);
 	writer->target = target;
 	writer->memory = CurrentMemoryContext;
 	return &writer->writer;
 }
+
+const TableWriterRoutine coalescing_writer = {
+	.open = coalescing_open, .write = coalescing_write, .close = coalescing_close};
