@@ -10,6 +10,7 @@
 #include "compat.h"
 #include "core/batch.h"
 
+/* Make an empty batch with room for "capacity" rows.  Nothing checks that the caller keeps within it. */
 SluiceBatch *
 batch_create(int ncolumns, int capacity)
 {
@@ -25,6 +26,7 @@ batch_create(int ncolumns, int capacity)
 	return batch;
 }
 
+/* Add a row.  Like batch_append_rows(), this leaves it pointing at the caller's values. */
 void
 batch_append(SluiceBatch *batch, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
@@ -47,6 +49,7 @@ batch_append_rows(SluiceBatch *batch, const SluiceBatch *from, int first, int co
 	batch->nrows += count;
 }
 
+/* Add a gap, which keeps the position of a rejected record for a fuse further down. */
 void
 batch_append_gap(SluiceBatch *batch, const SluiceOrigin *origin)
 {
@@ -58,6 +61,7 @@ batch_append_gap(SluiceBatch *batch, const SluiceOrigin *origin)
 	batch->origins[row].gap = true;
 }
 
+/* Copy a value that is passed by reference, so that it outlives its slot and does not point into a TOAST table. */
 Datum
 batch_copy_value(Datum value, int16 length)
 {
@@ -66,6 +70,7 @@ batch_copy_value(Datum value, int16 length)
 	return datumCopy(value, false, length);
 }
 
+/* Count the rows that are not gaps. */
 int
 batch_count_records(const SluiceBatch *batch)
 {
@@ -76,6 +81,7 @@ batch_count_records(const SluiceBatch *batch)
 	return count;
 }
 
+/* Return the batch itself if it has no gap, or else one of the other rows, which points at the same values. */
 const SluiceBatch *
 batch_without_gaps(const SluiceBatch *batch)
 {
@@ -99,6 +105,7 @@ value_size(Datum value, int16 length)
 	return length == -1 ? VARSIZE_ANY(DatumGetPointer(value)) : datumGetSize(value, false, length);
 }
 
+/* Add a row with its own copy of each value, in the current memory context.  Returns the bytes copied. */
 Size
 batch_append_copy(SluiceBatch *batch, TupleDesc columns, const Datum *values, const bool *nulls,
 				  const SluiceOrigin *origin)
@@ -121,7 +128,7 @@ batch_append_copy(SluiceBatch *batch, TupleDesc columns, const Datum *values, co
 
 /* Point a packed batch at its own arrays, and return where its data begins. */
 static char *
-place_arrays(PackedBatch *packed)
+point_at_arrays(PackedBatch *packed)
 {
 	SluiceBatch *batch = &packed->batch;
 	Size cells = (Size) batch->ncolumns * batch->nrows;
@@ -152,6 +159,7 @@ batch_packed_size(const SluiceBatch *batch, TupleDesc columns)
 	return size;
 }
 
+/* Pack a batch into memory that is aligned and has at least batch_packed_size() bytes. */
 void
 batch_pack_into(PackedBatch *packed, const SluiceBatch *batch, TupleDesc columns)
 {
@@ -160,7 +168,7 @@ batch_pack_into(PackedBatch *packed, const SluiceBatch *batch, TupleDesc columns
 
 	packed->batch = *batch;
 	packed->batch.tuples = NULL;
-	data = place_arrays(packed);
+	data = point_at_arrays(packed);
 	packed->batch.nrows = 0;
 	batch_append_rows(&packed->batch, batch, 0, batch->nrows);
 
@@ -194,6 +202,7 @@ batch_pack(const SluiceBatch *batch, TupleDesc columns)
 	return packed;
 }
 
+/* Correct the pointers of a packed batch whose bytes have been copied to another address. */
 void
 batch_rebase(PackedBatch *packed, TupleDesc columns)
 {
@@ -202,7 +211,7 @@ batch_rebase(PackedBatch *packed, TupleDesc columns)
 	Datum old_base = PointerGetDatum(batch->origins);
 	Datum shift;
 
-	place_arrays(packed);
+	point_at_arrays(packed);
 	shift = PointerGetDatum(batch->origins) - old_base;
 
 	/* A NULL's Datum is no pointer, and may be SLUICE_ABSENT. */

@@ -1,6 +1,6 @@
 /*
  * batch.h
- *	  Make, fill and cut batches.
+ *	  Make, fill, slice and pack batches, and tell the kinds of NULL apart.
  */
 #ifndef SLUICE_BATCH_H
 #define SLUICE_BATCH_H
@@ -9,14 +9,14 @@
 
 #include "sluice/operator.h"
 
-/* MERGED absent.h: Tell a value that a record lacks from one that it gives as NULL.
+/*
+ * A value that a record lacks and one that it gives as NULL are both NULL to an expression.  The
+ * difference is kept in the NULL's Datum, which has no other use, so it follows the value through
+ * every copy, queue and temporary file at no cost.  A heap tuple has no Datum for a NULL, so code
+ * that passes records through one must restore the difference.
  *
- * Both are NULL to an expression.  The difference is kept in the NULL's Datum,
- * which has no other use, so it follows the value through every copy, queue and
- * temporary file, under any name and at no cost.  A heap tuple has no Datum for
- * a NULL, so code that passes records through one must restore the difference. */
-
-/* A NULL that is computed from several values is of the highest of their kinds. */
+ * A NULL that is computed from several values has the highest of their kinds.
+ */
 typedef enum NullKind
 {
 	NULL_GIVEN, /* also the kind of any value that is not NULL */
@@ -58,28 +58,14 @@ null_kind_of_all(const Datum *values, const bool *nulls, int count)
 	return kind;
 }
 
-/* An empty batch with room for that many rows; the caller keeps within it. */
 extern SluiceBatch *batch_create(int ncolumns, int capacity);
-
-/* Add rows that still point at the caller's values. */
 extern void batch_append(SluiceBatch *batch, const Datum *values, const bool *nulls, const SluiceOrigin *origin);
 extern void batch_append_rows(SluiceBatch *batch, const SluiceBatch *from, int first, int count);
 extern void batch_append_gap(SluiceBatch *batch, const SluiceOrigin *origin);
-
-/*
- * Add a row with its own copy of each value, in the current memory context.
- * Returns the bytes copied.
- */
 extern Size batch_append_copy(SluiceBatch *batch, TupleDesc columns, const Datum *values, const bool *nulls,
 							  const SluiceOrigin *origin);
-
-/* Of a type that is not by value: a copy that outlives its slot, and does not point into a TOAST table. */
 extern Datum batch_copy_value(Datum value, int16 length);
-
-/* The rows that are not gaps. */
 extern int batch_count_records(const SluiceBatch *batch);
-
-/* Just those, which still point at its values; the batch itself if it has no gap. */
 extern const SluiceBatch *batch_without_gaps(const SluiceBatch *batch);
 
 /* A view of some rows, valid as long as the batch is. */
@@ -108,8 +94,7 @@ typedef struct PackedBatch
 
 extern PackedBatch *batch_pack(const SluiceBatch *batch, TupleDesc columns);
 extern Size batch_packed_size(const SluiceBatch *batch, TupleDesc columns);
-extern void batch_pack_into(PackedBatch *packed, const SluiceBatch *batch,
-							TupleDesc columns); /* aligned, and of that size */
+extern void batch_pack_into(PackedBatch *packed, const SluiceBatch *batch, TupleDesc columns);
 extern void batch_rebase(PackedBatch *packed, TupleDesc columns);
 
 #endif /* SLUICE_BATCH_H */

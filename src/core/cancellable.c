@@ -27,6 +27,11 @@ check_and_allocate(ALLOC_METHOD_PARAMETERS)
 	return plain_methods->alloc(ALLOC_METHOD_ARGUMENTS);
 }
 
+/*
+ * Call this before an input or output function works on a value of that size, and afterwards switch
+ * back to the context that it returns.  What was allocated in between lasts until that context is
+ * reset.
+ */
 MemoryContext
 cancellable_begin(Size size)
 {
@@ -43,6 +48,7 @@ cancellable_begin(Size size)
 	return MemoryContextSwitchTo(context);
 }
 
+/* Like cancellable_begin(), for a Datum whose type has that length. */
 MemoryContext
 cancellable_begin_for(Datum value, int16 typlen)
 {

@@ -24,6 +24,7 @@ forget_position(void *arg)
 	errposition(0);
 }
 
+/* Parse a list of names and types as CREATE TABLE takes it, such as "id int, name text". */
 TupleDesc
 columns_parse(const char *definition)
 {
@@ -78,6 +79,7 @@ copy_columns(TupleDesc descriptor, bool with_generated)
 	return columns;
 }
 
+/* Return the columns of a table or row type that can be given a value.  The table stays locked. */
 TupleDesc
 columns_of_table(const RangeVar *table)
 {
@@ -88,12 +90,14 @@ columns_of_table(const RangeVar *table)
 	return columns;
 }
 
+/* Copy any descriptor without its dropped columns. */
 TupleDesc
 columns_copy(TupleDesc descriptor)
 {
 	return copy_columns(descriptor, true);
 }
 
+/* Return a column's position, from 0, or -1 if there is none of that name. */
 int
 columns_find(TupleDesc columns, const char *name)
 {
@@ -104,6 +108,7 @@ columns_find(TupleDesc columns, const char *name)
 	return -1;
 }
 
+/* Raise an error that suggests the nearest spelling, unless there is a column of that name. */
 void
 columns_require(TupleDesc columns, const char *name)
 {
@@ -122,6 +127,7 @@ columns_names(TupleDesc columns)
 	return names;
 }
 
+/* Write the list that columns_parse() would read. */
 char *
 columns_format(TupleDesc columns)
 {

@@ -17,14 +17,15 @@ doc_parse(const char *json)
 	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(json)));
 }
 
-static JsonbValue
-string_value(const char *text)
+/* This and doc_value() give a value for pushJsonbValue(), which points into their argument. */
+JsonbValue
+doc_string_value(const char *text)
 {
-	return (JsonbValue){.type = jbvString, .val.string = {.len = strlen(text), .val = pstrdup(text)}};
+	return (JsonbValue){.type = jbvString, .val.string = {.len = strlen(text), .val = unconstify(char *, text)}};
 }
 
-static JsonbValue
-value_of(Jsonb *doc)
+JsonbValue
+doc_value(Jsonb *doc)
 {
 	JsonbValue value;
 
@@ -36,7 +37,7 @@ value_of(Jsonb *doc)
 Jsonb *
 doc_string(const char *text)
 {
-	JsonbValue value = string_value(text);
+	JsonbValue value = doc_string_value(text);
 
 	return JsonbValueToJsonb(&value);
 }
@@ -56,19 +57,20 @@ doc_array(List *elements)
 	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
 	foreach(cell, elements)
 	{
-		JsonbValue element = value_of(lfirst(cell));
+		JsonbValue element = doc_value(lfirst(cell));
 
 		pushJsonbValue(&state, WJB_ELEM, &element);
 	}
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_ARRAY, NULL));
 }
 
+/* Return a copy of an object with one key set.  NULL counts as an empty object. */
 Jsonb *
 doc_with(Jsonb *object, const char *key, Jsonb *value)
 {
 	JsonbParseState *state = NULL;
-	JsonbValue name = string_value(key);
-	JsonbValue content = value_of(value);
+	JsonbValue name = doc_string_value(key);
+	JsonbValue content = doc_value(value);
 	Jsonb *pair;
 
 	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
@@ -80,14 +82,16 @@ doc_with(Jsonb *object, const char *key, Jsonb *value)
 	return DatumGetJsonbP(DirectFunctionCall2(jsonb_concat, JsonbPGetDatum(object), JsonbPGetDatum(pair)));
 }
 
+/* Return jbvObject, jbvArray, jbvString, jbvNumeric, jbvBool or jbvNull. */
 enum jbvType
 doc_type(Jsonb *doc)
 {
 	if (JB_ROOT_IS_SCALAR(doc))
-		return value_of(doc).type;
+		return doc_value(doc).type;
 	return JB_ROOT_IS_OBJECT(doc) ? jbvObject : jbvArray;
 }
 
+/* Return an object's value for a key, or NULL if it has none or is not an object. */
 Jsonb *
 doc_field(Jsonb *object, const char *key)
 {
@@ -98,12 +102,14 @@ doc_field(Jsonb *object, const char *key)
 	return JsonbValueToJsonb(&value);
 }
 
+/* The key must exist and hold an integer. */
 int
 doc_integer_field(Jsonb *object, const char *key)
 {
 	return pg_strtoint32(doc_text(doc_field(object, key)));
 }
 
+/* Return an object's keys as C strings. */
 List *
 doc_keys(Jsonb *object)
 {
@@ -121,6 +127,7 @@ doc_keys(Jsonb *object)
 	return keys;
 }
 
+/* Return an array's elements.  Anything else counts as an array of one element. */
 List *
 doc_elements(Jsonb *doc)
 {
@@ -140,18 +147,20 @@ doc_elements(Jsonb *doc)
 	return elements;
 }
 
+/* Return a string's content, or the JSON text of anything else. */
 char *
 doc_text(Jsonb *doc)
 {
-	JsonbValue value = value_of(doc);
+	JsonbValue value = doc_value(doc);
 
-	/* This stands for the loops over a document's parts, which nearly all come here. */
+	/* Nearly every loop over a document's parts comes here, and so needs no check of its own. */
 	CHECK_FOR_INTERRUPTS();
 	if (value.type == jbvString)
 		return pnstrdup(value.val.string.val, value.val.string.len);
 	return JsonbToCString(NULL, &doc->root, VARSIZE(doc));
 }
 
+/* Return JSON text that is short enough for a message. */
 char *
 doc_excerpt(Jsonb *doc)
 {

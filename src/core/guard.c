@@ -1,6 +1,15 @@
 /*
  * guard.c
  *	  Run code in a subtransaction, and tell a record's error from the run's.
+ *
+ * A guard catches only what is wrong with a record.  What is wrong with the run (a
+ * cancel, a deadlock, a lack of memory, disk or privilege) is raised again.  The work
+ * runs in a subtransaction, but in the caller's memory context, where the errors are
+ * allocated too.
+ *
+ * The end of this file has two aids for callers that guard an expression.  One tells
+ * whether a rollback would undo anything that it does.  The other has its casts from text
+ * treated like input functions.
  */
 #include "postgres.h"
 
@@ -12,7 +21,6 @@
 #include "catalog/pg_type.h"
 #include "executor/execExpr.h"
 #include "miscadmin.h"
-#include "nodes/execnodes.h"
 #include "nodes/memnodes.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
@@ -25,12 +33,31 @@
 
 #include "core/guard.h"
 
-/* MERGED error.c: Errors as values. */
+/* The rows that one subtransaction of guard_rows() works through. */
+typedef struct RowRange
+{
+	GuardedRowWork work;
+	void *arg;
+	SluiceError **errors;
+	int start;
+	int end;
+	int current;
+	bool wrote; /* a row before the current one has written to the database */
+} RowRange;
 
+/* The line that guard_begin_input() adds to an error's context. */
+#define INPUT_CONTEXT "conversion of a value from text"
+
+/* If the current work or record has raised an error that must stop the run, this is its SQLSTATE, and otherwise 0. */
+static int stop_code = 0;
+
+/* ------------------------------------------------------- errors as values */
+
+/* Make an error value with a formatted message, for a check that raises nothing. */
 SluiceError *
 error_make(int sqlerrcode, const char *format, ...)
 {
-	SluiceError *error = palloc0(sizeof(SluiceError));
+	SluiceError *error = palloc(sizeof(SluiceError));
 	size_t size = 128;
 
 	for (;;)
@@ -42,12 +69,9 @@ error_make(int sqlerrcode, const char *format, ...)
 		va_start(args, format);
 		needed = pvsnprintf(message, size, format, args);
 		va_end(args);
+		*error = (SluiceError){.sqlerrcode = sqlerrcode, .message = message};
 		if (needed < size)
-		{
-			error->sqlerrcode = sqlerrcode;
-			error->message = message;
 			return error;
-		}
 		pfree(message);
 		size = needed;
 	}
@@ -91,29 +115,12 @@ error_copy(const SluiceError *error)
 	return copy;
 }
 
-/* MERGED guard.c */
-
-/* The rows that one subtransaction of guard_rows() works through. */
-typedef struct RowRange
-{
-	GuardedRowWork work;
-	void *arg;
-	SluiceError **errors;
-	int start;
-	int end;
-	int current;
-	bool wrote; /* a row before the current one has written to the database */
-} RowRange;
-
-/* The line that guard_begin_input() adds to an error's context. */
-#define INPUT_CONTEXT "conversion of a value from text"
-
-/* The SQLSTATE of an error that must stop the run and was raised during the present work or record, or 0. */
-static int noted_stop = 0;
-
-/* Row security refuses a row with the code of a missing privilege.  From another server, only the words tell them apart. */
+/*
+ * Row security refuses a row with the SQLSTATE of a missing privilege.  In an error from another
+ * server, only the message tells the two apart.
+ */
 static bool
-is_refusal_by_policy(const ErrorData *data)
+is_policy_violation(const ErrorData *data)
 {
 	static const char words[] = "new row violates row-level security policy";
 
@@ -128,7 +135,7 @@ is_refusal_by_policy(const ErrorData *data)
  * value.  That SQL puts its line of context before ours.
  */
 static bool
-is_refusal_of_input(const ErrorData *data)
+is_input_error(const ErrorData *data)
 {
 	const char *mark = data->context != NULL ? strstr(data->context, INPUT_CONTEXT) : NULL;
 
@@ -147,11 +154,11 @@ is_refusal_of_input(const ErrorData *data)
 	}
 }
 
-/* Would the next record fare no better? */
+/* Is the error about something other than the record, so that the next record would fail too? */
 static bool
 is_error_of_run(const ErrorData *data)
 {
-	if (is_refusal_of_input(data))
+	if (is_input_error(data))
 		return false;
 
 	switch (ERRCODE_TO_CATEGORY(data->sqlerrcode))
@@ -188,17 +195,20 @@ is_error_of_run(const ErrorData *data)
 		case ERRCODE_UNDEFINED_TABLE:
 			return true;
 		case ERRCODE_INSUFFICIENT_PRIVILEGE:
-			return !is_refusal_by_policy(data);
+			return !is_policy_violation(data);
 		default:
 			return false;
 	}
 }
 
+/* Is the error no fault of the input, so that the same work may succeed later? */
 bool
 error_may_pass(const ErrorData *data)
 {
 	return is_error_of_run(data) && data->sqlerrcode != ERRCODE_SLUICE_STOP;
 }
+
+/* ----------------------------------------------------------------- guards */
 
 /* An error context callback sees an error before any handler can replace it. */
 static void
@@ -208,7 +218,7 @@ note_stop(void *unused)
 
 	if (code == ERRCODE_QUERY_CANCELED || code == ERRCODE_SLUICE_STOP ||
 		code == ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED)
-		noted_stop = code;
+		stop_code = code;
 }
 
 static void
@@ -217,6 +227,10 @@ note_input(void *unused)
 	errcontext(INPUT_CONTEXT);
 }
 
+/*
+ * Until guard_end_input(), a value is read from text, so that an error is the record's unless it is
+ * about resources, locks or a cancel.  The two calls may be inside a guard or around one.
+ */
 void
 guard_begin_input(ErrorContextCallback *mark)
 {
@@ -230,12 +244,13 @@ guard_end_input(const ErrorContextCallback *mark)
 	error_context_stack = mark->previous;
 }
 
+/* For a guard of another kind, this is the body of its PG_TRY, and guard_take_error() that of its PG_CATCH. */
 void
 guard_watch(GuardedWork work, void *arg)
 {
 	ErrorContextCallback watcher = {.previous = error_context_stack, .callback = note_stop};
 
-	noted_stop = 0;
+	stop_code = 0;
 	error_context_stack = &watcher;
 	work(arg);
 	error_context_stack = watcher.previous;
@@ -249,16 +264,20 @@ guard_take_error(void)
 	FlushErrorState();
 
 	/* PL/Perl passes on the message of a query's error, but not its SQLSTATE. */
-	if (data->sqlerrcode == ERRCODE_EXTERNAL_ROUTINE_EXCEPTION && noted_stop != 0)
-		data->sqlerrcode = noted_stop;
+	if (data->sqlerrcode == ERRCODE_EXTERNAL_ROUTINE_EXCEPTION && stop_code != 0)
+		data->sqlerrcode = stop_code;
 	return data;
 }
 
+/*
+ * Work that loops over records calls this for each.  It checks for a cancel, and forgets one that
+ * the last record's code has caught.
+ */
 void
 guard_next_record(void)
 {
 	CHECK_FOR_INTERRUPTS();
-	noted_stop = 0;
+	stop_code = 0;
 }
 
 static Size
@@ -288,7 +307,7 @@ release_subtransaction(Size used_when_empty)
 }
 
 static ErrorData *
-attempt(GuardedWork work, void *arg, bool keep)
+run_in_subtransaction(GuardedWork work, void *arg, bool keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -318,18 +337,21 @@ attempt(GuardedWork work, void *arg, bool keep)
 	return data;
 }
 
+/* Like guard(), but this catches every error, even a cancel. */
 ErrorData *
 guard_all(GuardedWork work, void *arg)
 {
-	return attempt(work, arg, true);
+	return run_in_subtransaction(work, arg, true);
 }
 
+/* Like guard_all(), but the work is rolled back even if it succeeds. */
 ErrorData *
 guard_all_and_undo(GuardedWork work, void *arg)
 {
-	return attempt(work, arg, false);
+	return run_in_subtransaction(work, arg, false);
 }
 
+/* Do the work, and return NULL if it succeeds.  Otherwise roll it back, and return the error if it is a record's. */
 SluiceError *
 guard(GuardedWork work, void *arg)
 {
@@ -357,6 +379,13 @@ work_through_range(void *arg)
 	}
 }
 
+/*
+ * Do the work for rows 0 to nrows - 1, in one subtransaction if none fails.  Sets errors[row] to
+ * NULL or that row's error, and returns how many failed.
+ *
+ * A failure also rolls back the rows before it.  They are done again if the caller says that the
+ * work "writes", or if they are seen to have written to a table.  Otherwise their results are kept.
+ */
 int
 guard_rows(GuardedRowWork work, void *arg, int nrows, bool writes, SluiceError **errors)
 {
@@ -387,7 +416,7 @@ guard_rows(GuardedRowWork work, void *arg, int nrows, bool writes, SluiceError *
 	return failures;
 }
 
-/* MERGED effects.c: Tell whether a rollback would undo something that an expression has done. */
+/* ------------------------------------------------- effects of expressions */
 
 /* Sequences and the random number generator have state, but no rollback restores it. */
 static bool
@@ -431,6 +460,11 @@ find_effects(Node *node, void *context)
 		   expression_tree_walker(node, find_effects, context);
 }
 
+/*
+ * Would a rollback undo something that the expression does, in its subqueries and the checks of
+ * domains too?  The answer rests on how functions are declared.  guard_rows() also notices the
+ * writes of a function that is declared wrongly.
+ */
 bool
 expression_has_effects(Node *expression)
 {
@@ -466,6 +500,7 @@ row_type_has_effects(Oid type)
 	return false;
 }
 
+/* Does the type, or any part of it, belong to a domain whose check has effects? */
 bool
 type_has_effects(Oid type)
 {
@@ -485,12 +520,7 @@ type_has_effects(Oid type)
 	}
 }
 
-/* MERGED text_casts.c: Have a guard treat an expression's casts from text as it treats input functions.
- *
- * An error does not say which function raised it.  So each step of the compiled
- * expression that reads a value from text is pointed at a wrapper, which makes
- * the same call after guard_begin_input().  By then SQL functions are inlined
- * and the checks of domains are compiled in, so their casts are covered too. */
+/* -------------------------------------------------------- casts from text */
 
 typedef struct WrappedFunction
 {
@@ -538,6 +568,15 @@ reads_text(const FmgrInfo *function)
 		   (call->funcresulttype >= FirstNormalObjectId && func_volatile(call->funcid) == PROVOLATILE_IMMUTABLE);
 }
 
+/*
+ * Have a guard treat an expression's casts from text as it treats input functions.  Call this once,
+ * before the expression first runs.  It must have been compiled without a parent plan.  Returns the
+ * argument, which may be NULL.
+ *
+ * An error does not say which function raised it.  So each step that reads a value from text is
+ * pointed at a wrapper, which makes the same call after guard_begin_input().  By now SQL functions
+ * are inlined and the checks of domains are compiled in, so their casts are covered too.
+ */
 ExprState *
 text_casts_mark(ExprState *expression)
 {

@@ -1,6 +1,12 @@
 /*
  * identity.c
- *	  Switch to another role without lending it the session.
+ *	  Act as a graph's owner, without giving the owner's code the caller's session.
+ *
+ * Applications keep tokens and tenant ids in custom settings, and statements can hold any
+ * secret.  Policies and views choose rows by those settings and by session_user.  So in
+ * another role's session, the owner's code sees all three as in a new session of its own,
+ * and what it reads and computes does not depend on who has called it.
+ * restricted_session.c keeps it from what the session has open.
  */
 #include "postgres.h"
 
@@ -20,14 +26,7 @@
 #include "core/session_settings.h"
 #include "core/transaction.h"
 
-/* MERGED conceal.c: Keep a session's user, custom settings and statement from another role's code.
- *
- * Applications keep tokens and tenant ids in custom settings, and statements
- * can hold any secret.  Policies and views choose rows by those settings and by
- * session_user.  The other role's code gets both as in a new session of its own,
- * so what it reads and computes does not depend on who has called it. */
-
-#define STAND_IN_STATEMENT "sluice: a graph of another role"
+#define SUBSTITUTE_STATEMENT "sluice: a graph of another role"
 
 /* What RESET would give for a custom setting: the value from the client's connection options, for one. */
 typedef struct ResetValue
@@ -45,19 +44,34 @@ typedef struct SessionUsers
 	bool role_is_superuser;
 } SessionUsers;
 
-typedef struct Concealed
+typedef struct HiddenSession
 {
 	Oid role;
 	SessionUsers users;
 	List *reset_values;
 	const char *statement;
 	char *activity; /* or NULL, if it is left as it is */
-} Concealed;
+} HiddenSession;
 
+typedef struct IdentityWork
+{
+	const Identity *identity;
+	GuardedWork work;
+	void *arg;
+} IdentityWork;
+
+static Oid acting_role = InvalidOid;
+
+/* The role that the session is hidden from, or InvalidOid. */
+static Oid hidden_from = InvalidOid;
+
+/* -------------------------------------------- hiding the caller's session */
+
+/* Must the session's value of this setting be hidden from another role? */
 static bool
 is_private(const struct config_generic *setting)
 {
-	/* These two would lend the role a superuser's way around triggers, foreign keys and privileges. */
+	/* These two would give the role a superuser's way around triggers, foreign keys and privileges. */
 	if (strcmp(setting->name, "session_replication_role") == 0 || strcmp(setting->name, "lo_compat_privileges") == 0)
 		return true;
 
@@ -66,10 +80,11 @@ is_private(const struct config_generic *setting)
 		   pg_strncasecmp(setting->name, "sluice.", strlen("sluice.")) != 0;
 }
 
+/* Give each private setting the value that it would have in the role's own session, until the GUC nest level ends. */
 static void
-conceal_settings(Concealed *concealed)
+hide_settings(HiddenSession *hidden)
 {
-	List *defaults = role_settings_fetch(concealed->role);
+	List *defaults = role_settings_fetch(hidden->role);
 	struct config_generic **all;
 	int count;
 	ListCell *cell;
@@ -99,18 +114,18 @@ conceal_settings(Concealed *concealed)
 
 		reset = palloc(sizeof(ResetValue));
 		*reset = (ResetValue){pstrdup(all[i]->name), string, string->reset_val};
-		concealed->reset_values = lappend(concealed->reset_values, reset);
+		hidden->reset_values = lappend(hidden->reset_values, reset);
 		string->reset_val = *string->variable;
 	}
 }
 
 /* A library that was loaded meanwhile may have replaced a placeholder with a setting of its own. */
 static void
-restore_reset_values(const Concealed *concealed)
+restore_reset_values(const HiddenSession *hidden)
 {
 	ListCell *cell;
 
-	foreach(cell, concealed->reset_values)
+	foreach(cell, hidden->reset_values)
 	{
 		const ResetValue *reset = lfirst(cell);
 		const struct config_generic *setting = find_option(reset->name, false, true, ERROR);
@@ -122,25 +137,25 @@ restore_reset_values(const Concealed *concealed)
 
 /* Administrators rely on pg_stat_activity, so it changes only if the role could read the statement there. */
 static void
-conceal_statement(Concealed *concealed)
+hide_statement(HiddenSession *hidden)
 {
-	debug_query_string = STAND_IN_STATEMENT;
-	if (MyBEEntry == NULL || superuser_arg(concealed->role) ||
-		!(has_privs_of_role(concealed->role, ROLE_PG_READ_ALL_STATS) ||
-		  has_privs_of_role(concealed->role, MyBEEntry->st_userid)))
+	debug_query_string = SUBSTITUTE_STATEMENT;
+	if (MyBEEntry == NULL || superuser_arg(hidden->role) ||
+		!(has_privs_of_role(hidden->role, ROLE_PG_READ_ALL_STATS) ||
+		  has_privs_of_role(hidden->role, MyBEEntry->st_userid)))
 		return;
-	concealed->activity = pstrdup(MyBEEntry->st_activity_raw);
-	pgstat_report_activity(MyBEEntry->st_state, STAND_IN_STATEMENT);
+	hidden->activity = pstrdup(MyBEEntry->st_activity_raw);
+	pgstat_report_activity(MyBEEntry->st_state, SUBSTITUTE_STATEMENT);
 	pgstat_clear_backend_activity_snapshot();
 }
 
 static void
-restore_statement(const Concealed *concealed)
+restore_statement(const HiddenSession *hidden)
 {
-	debug_query_string = concealed->statement;
-	if (concealed->activity == NULL)
+	debug_query_string = hidden->statement;
+	if (hidden->activity == NULL)
 		return;
-	pgstat_report_activity(MyBEEntry->st_state, concealed->activity);
+	pgstat_report_activity(MyBEEntry->st_state, hidden->activity);
 	pgstat_clear_backend_activity_snapshot();
 }
 
@@ -169,46 +184,7 @@ set_session_users(SessionUsers users)
 	SetUserIdAndSecContext(current, security);
 }
 
-void
-conceal_session(Oid role, GuardedWork work, void *arg)
-{
-	Concealed *concealed = palloc(sizeof(Concealed));
-	int level = NewGUCNestLevel();
-
-	*concealed = (Concealed){
-		.role = role, .users = session_users(GetSessionUserId(), GetCurrentRoleId()), .statement = debug_query_string};
-	PG_TRY();
-	{
-		/* The context of an error quotes the statements that led here.  The end of this block puts it back. */
-		error_context_stack = NULL;
-		conceal_settings(concealed);
-		conceal_statement(concealed);
-		set_session_users(session_users(role, InvalidOid));
-		guard_watch(work, arg);
-	}
-	PG_FINALLY();
-	{
-		restore_statement(concealed);
-		restore_reset_values(concealed);
-		set_session_users(concealed->users);
-	}
-	PG_END_TRY();
-	AtEOXact_GUC(false, level);
-}
-
-/* MERGED identity.c */
-
-typedef struct IdentityWork
-{
-	const Identity *identity;
-	GuardedWork work;
-	void *arg;
-} IdentityWork;
-
-static Oid acting_role = InvalidOid;
-
-/* The role that the session is concealed from, or InvalidOid. */
-static Oid concealed_from = InvalidOid;
+/* -------------------------------------------------------- switching roles */
 
 Identity
 identity_current(void)
@@ -222,12 +198,17 @@ identity_current(void)
 	};
 }
 
+/*
+ * Change a setting as a function's SET clause does, until the GUC nest level ends.  as_identity()
+ * opens such a level.
+ */
 void
 identity_set(const char *name, const char *value)
 {
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
+/* Return the role of the innermost identity, even inside a SECURITY DEFINER function, or InvalidOid. */
 Oid
 identity_acting(void)
 {
@@ -236,7 +217,7 @@ identity_acting(void)
 
 /* Is the session another role's?  SET ROLE does not change that, since code could undo it. */
 static bool
-is_guest(const Identity *identity, Oid caller)
+is_other_session(const Identity *identity, Oid caller)
 {
 	return identity->role != caller || (!identity->is_callers && identity->role != GetAuthenticatedUserId());
 }
@@ -248,39 +229,44 @@ with_temporary_schema_last(const char *path)
 	return path[strspn(path, " \t\n\r\f")] == '\0' ? "\"\", pg_temp" : psprintf("%s, pg_temp", path);
 }
 
-static void
-check_role_exists(const Identity *identity)
+void
+identity_check_exists(Oid role)
 {
-	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(identity->role)))
+	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(role)))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the graph's owner no longer exists"));
 }
 
+/*
+ * Switch to the identity's role and settings, until identity_leave().  This hides nothing, so only
+ * a worker, whose session has no secrets, uses it in place of as_identity().  No switch may last
+ * across a commit.
+ */
 IdentitySwitch
 identity_enter(const Identity *identity)
 {
 	IdentitySwitch entered = {.outer_role = acting_role};
 
-	check_role_exists(identity);
+	identity_check_exists(identity->role);
 	GetUserIdAndSecContext(&entered.caller, &entered.security);
-	entered.as_guest = is_guest(identity, entered.caller);
-	if (entered.as_guest)
+	entered.in_other_session = is_other_session(identity, entered.caller);
+	if (entered.in_other_session)
 	{
 		/*
-		 * Unless the role has its host's privileges anyway, its code must
-		 * leave nothing behind for the host to run: no temporary object, no
+		 * Unless the role has the caller's privileges anyway, its code must
+		 * leave nothing behind for the caller to run: no temporary object, no
 		 * holdable cursor and no deferred trigger.
 		 */
 		bool trusted = has_privs_of_role(identity->role, entered.caller) &&
 					   has_privs_of_role(identity->role, GetAuthenticatedUserId());
 
-		entered.needs_fence = !trusted && identity->role != transaction_session_role() &&
-							  !(identity->role == entered.caller && InSecurityRestrictedOperation());
+		entered.needs_restriction = !trusted && identity->role != transaction_session_role() &&
+									!(identity->role == entered.caller && InSecurityRestrictedOperation());
 		SetUserIdAndSecContext(identity->role, entered.security | SECURITY_LOCAL_USERID_CHANGE |
 												   (trusted ? 0 : SECURITY_RESTRICTED_OPERATION));
 	}
 	entered.settings = NewGUCNestLevel();
 	identity_set("search_path",
-				 entered.as_guest ? with_temporary_schema_last(identity->search_path) : identity->search_path);
+				 entered.in_other_session ? with_temporary_schema_last(identity->search_path) : identity->search_path);
 	identity_set("TimeZone", identity->time_zone);
 	if (identity->settings != NULL)
 		graph_settings_apply(identity->settings);
@@ -291,8 +277,8 @@ identity_enter(const Identity *identity)
 void
 identity_leave(const IdentitySwitch *entered)
 {
-	/* Nor may it leave a setting. */
-	AtEOXact_GUC(!entered->as_guest, entered->settings);
+	/* Settings that the role's code has changed must not outlast it in another role's session. */
+	AtEOXact_GUC(!entered->in_other_session, entered->settings);
 	SetUserIdAndSecContext(entered->caller, entered->security);
 	acting_role = entered->outer_role;
 }
@@ -305,8 +291,8 @@ switch_and_work(void *arg)
 
 	PG_TRY();
 	{
-		if (entered.needs_fence)
-			fence_session(task->work, task->arg);
+		if (entered.needs_restriction)
+			in_restricted_session(task->work, task->arg);
 		else
 			task->work(task->arg);
 	}
@@ -318,30 +304,52 @@ switch_and_work(void *arg)
 	identity_leave(&entered);
 }
 
+/* Do the work with the session's user, custom settings and statement hidden. */
+static void
+hide_session_and_work(IdentityWork *task)
+{
+	Oid role = task->identity->role;
+	Oid outer = hidden_from;
+	HiddenSession *hidden = palloc(sizeof(HiddenSession));
+	int level = NewGUCNestLevel();
+
+	*hidden = (HiddenSession){
+		.role = role, .users = session_users(GetSessionUserId(), GetCurrentRoleId()), .statement = debug_query_string};
+	hidden_from = role;
+	PG_TRY();
+	{
+		/* The context of an error quotes the statements that led here.  The end of this block puts it back. */
+		error_context_stack = NULL;
+		hide_settings(hidden);
+		hide_statement(hidden);
+		set_session_users(session_users(role, InvalidOid));
+		guard_watch(switch_and_work, task);
+	}
+	PG_FINALLY();
+	{
+		hidden_from = outer;
+		restore_statement(hidden);
+		restore_reset_values(hidden);
+		set_session_users(hidden->users);
+	}
+	PG_END_TRY();
+	AtEOXact_GUC(false, level);
+}
+
+/* Do some work as that identity.  After an error the caller must roll back, which switches back. */
 void
 as_identity(const Identity *identity, GuardedWork work, void *arg)
 {
 	IdentityWork task = {identity, work, arg};
-	Oid outer = concealed_from;
 	Oid caller = GetUserId();
 
-	/* A worker's session is the role's own, and so are the settings within the role's other work. */
-	if (!is_guest(identity, caller) ||
-		(identity->role == caller && caller == (OidIsValid(outer) ? outer : transaction_session_role())))
-	{
+	/* There is nothing to hide in the role's own worker, nor within other work for which it is hidden already. */
+	if (!is_other_session(identity, caller) ||
+		(identity->role == caller && caller == (OidIsValid(hidden_from) ? hidden_from : transaction_session_role())))
 		switch_and_work(&task);
-		return;
-	}
-
-	check_role_exists(identity);
-	concealed_from = identity->role;
-	PG_TRY();
+	else
 	{
-		conceal_session(identity->role, switch_and_work, &task);
+		identity_check_exists(identity->role);
+		hide_session_and_work(&task);
 	}
-	PG_FINALLY();
-	{
-		concealed_from = outer;
-	}
-	PG_END_TRY();
 }

@@ -9,43 +9,32 @@
 
 #include "core/guard.h"
 
-/* MERGED conceal.h: Keep a session's user, custom settings and statement from another role's code. */
-
-/* Do work that is about to act as that role.  After an error, the caller must roll back. */
-extern void conceal_session(Oid role, GuardedWork work, void *arg);
-
 typedef struct Identity
 {
 	Oid role;
 	const char *search_path;
 	const char *time_zone;
-	bool is_callers; /* not a stored one */
-	Jsonb *settings; /* see graph_settings.h; with NULL they stay as they are */
+	bool is_callers; /* it was taken from this session, and not from a stored graph */
+	Jsonb *settings; /* see session_settings.c; with NULL they stay as they are */
 } Identity;
 
-extern Identity identity_current(void);
-
-/* Do some work as that identity.  If it raises an error, the abort switches back. */
-extern void as_identity(const Identity *identity, GuardedWork work, void *arg);
-
-/* The role of the innermost such work, even inside a SECURITY DEFINER function; or InvalidOid. */
-extern Oid identity_acting(void);
-
-/* The two halves of as_identity(), for a worker that commits: no switch may last across that. */
+/* What identity_leave() needs to undo identity_enter(). */
 typedef struct IdentitySwitch
 {
 	Oid caller;
 	int security;
-	int settings;
+	int settings; /* a GUC nest level */
 	Oid outer_role;
-	bool as_guest;
-	bool needs_fence;
+	bool in_other_session; /* the session is another role's */
+	bool needs_restriction;
 } IdentitySwitch;
 
+extern Identity identity_current(void);
+extern Oid identity_acting(void);
+extern void identity_check_exists(Oid role);
+extern void identity_set(const char *name, const char *value);
 extern IdentitySwitch identity_enter(const Identity *identity);
 extern void identity_leave(const IdentitySwitch *entered);
-
-/* Change a setting as a function's SET clause does: until the GUC nest level ends, such as that of as_identity(). */
-extern void identity_set(const char *name, const char *value);
+extern void as_identity(const Identity *identity, GuardedWork work, void *arg);
 
 #endif /* SLUICE_IDENTITY_H */

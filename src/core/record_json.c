@@ -50,13 +50,13 @@ struct RecordCodec
 };
 
 /* An attempt to show a value as JSON rather than as its text. */
-typedef struct Nesting
+typedef struct NestedValue
 {
 	ColumnCodec *codec;
 	Datum value;
 	const char *text;
 	JsonbValue result;
-} Nesting;
+} NestedValue;
 
 typedef struct Decoding
 {
@@ -113,7 +113,7 @@ record_codec_create(TupleDesc columns)
 	return codec;
 }
 
-/* Under these, any value's text is exact and has one meaning.  Returns a level for AtEOXact_GUC(). */
+/* Choose settings under which any value's text is exact and has one meaning.  Returns a level for AtEOXact_GUC(). */
 static int
 pin_settings(void)
 {
@@ -127,17 +127,11 @@ pin_settings(void)
 	return level;
 }
 
-/* The defaults are as good for writing, and to change a setting takes longer than to encode a record. */
+/* The default settings do as well for encoding, and changing one takes longer than encoding a record. */
 static bool
 settings_suit_encoding(void)
 {
 	return DateStyle == USE_ISO_DATES && IntervalStyle == INTSTYLE_POSTGRES && extra_float_digits > 0 && Array_nulls;
-}
-
-static JsonbValue
-string_value(char *text)
-{
-	return (JsonbValue){.type = jbvString, .val.string = {.len = strlen(text), .val = text}};
 }
 
 static void
@@ -184,6 +178,7 @@ check_nested_keys(Jsonb *json, Oid type)
 	}
 }
 
+/* Make an array or a composite value from JSON, through jsonb_populate_record(). */
 static Datum
 populate(ColumnCodec *codec, JsonbValue *json)
 {
@@ -218,45 +213,45 @@ decode_value(ColumnCodec *codec, JsonbValue *json)
 	return value;
 }
 
-/* to_jsonb() loses array bounds, JSON's null, spacing and more, so try the way back. */
+/*
+ * Use to_jsonb()'s result only if it decodes to the same value, since it loses array bounds, JSON's
+ * null and spacing.
+ */
 static void
 nest_if_exact(void *arg)
 {
-	Nesting *nesting = arg;
-	ColumnCodec *codec = nesting->codec;
-	Jsonb *jsonb = DatumGetJsonbP(FunctionCall1(&codec->to_jsonb, nesting->value));
-	JsonbValue json;
+	NestedValue *nested = arg;
+	ColumnCodec *codec = nested->codec;
+	JsonbValue json = doc_value(DatumGetJsonbP(FunctionCall1(&codec->to_jsonb, nested->value)));
 
-	if (!JsonbExtractScalar(&jsonb->root, &json))
-		JsonbToJsonbValue(jsonb, &json);
 	if (json.type == jbvNull || json.type == jbvString)
 		return;
 	if (codec->base_type == JSONBOID ||
-		strcmp(OutputFunctionCall(&codec->output, decode_value(codec, &json)), nesting->text) == 0)
-		nesting->result = json;
+		strcmp(OutputFunctionCall(&codec->output, decode_value(codec, &json)), nested->text) == 0)
+		nested->result = json;
 }
 
 static JsonbValue
 encode_nested(ColumnCodec *codec, Datum value, char *text)
 {
-	Nesting nesting = {.codec = codec, .value = value, .text = text, .result = string_value(text)};
+	NestedValue nested = {.codec = codec, .value = value, .text = text, .result = doc_string_value(text)};
 
-	/* After an error, as for json with \u0000 in it, the text stands. */
+	/* After an error, such as for json with \u0000 in it, the result remains the text. */
 	if (codec->base_type == JSONBOID)
-		nest_if_exact(&nesting);
+		nest_if_exact(&nested);
 	else
-		guard(nest_if_exact, &nesting);
-	return nesting.result;
+		guard(nest_if_exact, &nested);
+	return nested.result;
 }
 
-/* jsonb has no NaN, infinity or negative zero. */
+/* NaN, infinity and negative zero become strings, since jsonb has no such numbers. */
 static JsonbValue
 encode_number(char *text)
 {
 	Datum number;
 
 	if (!IsValidJsonNumber(text, strlen(text)) || strcmp(text, "-0") == 0)
-		return string_value(text);
+		return doc_string_value(text);
 	number = DirectFunctionCall3(numeric_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 	return (JsonbValue){.type = jbvNumeric, .val.numeric = DatumGetNumeric(number)};
 }
@@ -278,14 +273,15 @@ encode_value(ColumnCodec *codec, Datum value)
 		case DATEOID:
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
-			return string_value(JsonEncodeDateTime(NULL, value, codec->base_type, NULL));
+			return doc_string_value(JsonEncodeDateTime(NULL, value, codec->base_type, NULL));
 		default:
 			if (codec->holder || codec->base_type == JSONOID || codec->base_type == JSONBOID)
 				return encode_nested(codec, value, OutputFunctionCall(&codec->output, value));
-			return string_value(OutputFunctionCall(&codec->output, value));
+			return doc_string_value(OutputFunctionCall(&codec->output, value));
 	}
 }
 
+/* Encode a record.  A value that is absent, or may be, gets no key. */
 Jsonb *
 record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls)
 {
@@ -295,8 +291,7 @@ record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls)
 	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 	for (int column = 0; column < codec->columns->natts; column++)
 	{
-		char *name = NameStr(codec->codecs[column].attribute->attname);
-		JsonbValue key = string_value(name);
+		JsonbValue key = doc_string_value(column_name(codec->columns, column));
 		JsonbValue value = {.type = jbvNull};
 
 		if (!nulls[column])
@@ -345,6 +340,10 @@ decode_record(void *arg)
 	AtEOXact_GUC(true, settings);
 }
 
+/*
+ * Fill a row from any jsonb, and return what is wrong with the record, or NULL.  A column that has
+ * no key is absent.  This uses a subtransaction, and allocates in the current memory context.
+ */
 SluiceError *
 record_from_jsonb(RecordCodec *codec, Jsonb *record, Datum *values, bool *nulls)
 {

@@ -15,15 +15,7 @@
 typedef struct RecordCodec RecordCodec;
 
 extern RecordCodec *record_codec_create(TupleDesc columns);
-
-/* A value that is absent, or may be, gets no key. */
 extern Jsonb *record_to_jsonb(RecordCodec *codec, const Datum *values, const bool *nulls);
-
-/*
- * Fill a row from any jsonb; a column that has no key is absent.  Returns what
- * is wrong with the record, or NULL.
- * This uses a subtransaction, and allocates in the current memory context.
- */
 extern SluiceError *record_from_jsonb(RecordCodec *codec, Jsonb *record, Datum *values, bool *nulls);
 
 #endif /* SLUICE_RECORD_JSON_H */

@@ -1,10 +1,15 @@
 /*
  * restricted_session.c
- *	  Refuse the calls by which another role's code could use what a session holds.
+ *	  Keep another role's code from what a session has open.
+ *
+ * A security-restricted operation leaves several ways in.  Its code may read the
+ * session's cursors or put its own in their place, fire the session's deferred triggers
+ * under its own search path, change when the session's constraints are checked, and
+ * create temporary objects other than relations.
  *
  * Advisory locks, descriptors of large objects, dblink connections and prepared
- * statements belong to the session.  The server checks no privilege on them, and
- * has no way to put them aside, so the functions that reach them are refused.
+ * statements belong to the session too.  The server checks no privilege on them and has
+ * no way to hide them, so hooks refuse the functions that reach them.
  */
 #include "postgres.h"
 
@@ -22,6 +27,7 @@
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
@@ -32,19 +38,18 @@
 
 #include "core/restricted_session.h"
 
-/* MERGED fence.c: Keep another role's code from what a session has open.
- *
- * A security-restricted operation leaves several ways in.  Its code may read
- * the session's cursors or put its own in their place, fire the session's
- * deferred triggers under its own search path, change when the session's
- * constraints are checked, and create temporary objects other than relations.
- * fence_calls.c deals with what it could reach through a function or EXECUTE. */
+#define SUBMIT_HINT "Use sluice.submit(), which gives the graph a session of its own."
 
-typedef struct FencedWork
+typedef struct RestrictedWork
 {
 	GuardedWork work;
 	void *arg;
-} FencedWork;
+} RestrictedWork;
+
+static bool restricted = false;
+static bool protects_locks = false;
+static object_access_hook_type next_access_hook;
+static ProcessUtility_hook_type next_utility_hook;
 
 /* ------------------------------------------------------- deferred triggers */
 
@@ -103,6 +108,7 @@ restore_constraint_modes(void)
 
 /* ------------------------------------------------------- temporary objects */
 
+/* Return the OIDs of all that is in the session's temporary schema. */
 static List *
 temporary_objects(void)
 {
@@ -157,70 +163,7 @@ open_cursors(void)
 	return portals;
 }
 
-/* The server neither runs nor drops a portal that it takes to be running already. */
-static void
-with_cursors_busy(List *portals, GuardedWork work, void *arg)
-{
-	PortalStatus *statuses = palloc(list_length(portals) * sizeof(PortalStatus));
-	ListCell *cell;
-
-	foreach(cell, portals)
-	{
-		Portal portal = lfirst(cell);
-
-		statuses[foreach_current_index(cell)] = portal->status;
-		portal->status = PORTAL_ACTIVE;
-	}
-	PG_TRY();
-	{
-		fence_calls(work, arg);
-	}
-	PG_FINALLY();
-	{
-		for (int i = 0; i < list_length(portals); i++)
-			((Portal) list_nth(portals, i))->status = statuses[i];
-	}
-	PG_END_TRY();
-}
-
-static void
-work_within_fence(void *arg)
-{
-	const FencedWork *fenced = arg;
-	List *cursors = open_cursors();
-	List *objects = temporary_objects();
-	ListCell *cell;
-
-	save_constraint_modes();
-	with_cursors_busy(cursors, fenced->work, fenced->arg);
-	restore_constraint_modes();
-
-	foreach(cell, list_difference_ptr(open_cursors(), cursors))
-		PortalDrop(lfirst(cell), false);
-	if (list_difference_oid(temporary_objects(), objects) != NIL)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("a graph cannot create a temporary object in another role's session"));
-}
-
-void
-fence_session(GuardedWork work, void *arg)
-{
-	ErrorData *error;
-
-	refuse_pending_triggers();
-	error = guard_all(work_within_fence, &(FencedWork){work, arg});
-	if (error)
-		ReThrowError(error);
-}
-
-/* MERGED fence_calls.c */
-
-#define SUBMIT_HINT "Use sluice.submit(), which gives the graph a session of its own."
-
-static bool fenced = false;
-static bool keeps_locks = false;
-static object_access_hook_type next_access_hook;
-static ProcessUtility_hook_type next_utility_hook;
+/* -------------------------------------------------- functions and EXECUTE */
 
 static bool
 is_of_dblink(Oid function)
@@ -242,7 +185,7 @@ is_of_dblink(Oid function)
 	return result;
 }
 
-/* What to do in place of calling the function, or NULL if it may be called. */
+/* Return a hint on what to do in place of calling the function, or NULL if it may be called. */
 static const char *
 alternative_to(Oid function)
 {
@@ -284,13 +227,13 @@ alternative_to(Oid function)
 static void
 check_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *arg)
 {
-	const char *alternative = fenced && access == OAT_FUNCTION_EXECUTE ? alternative_to(object) : NULL;
+	const char *alternative = restricted && access == OAT_FUNCTION_EXECUTE ? alternative_to(object) : NULL;
 
 	if (alternative != NULL)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot call %s() in another role's session", get_func_name(object)),
 				errhint("%s", alternative));
-	if (keeps_locks && access == OAT_FUNCTION_EXECUTE && object == F_PG_ADVISORY_UNLOCK_ALL)
+	if (protects_locks && access == OAT_FUNCTION_EXECUTE && object == F_PG_ADVISORY_UNLOCK_ALL)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot call pg_advisory_unlock_all() in a background run"),
 				errdetail("That would release the locks that keep other runs of the graph from starting."),
@@ -323,7 +266,7 @@ check_utility(PlannedStmt *statement, const char *query, bool read_only_tree, Pr
 			  ParamListInfo params, QueryEnvironment *environment, DestReceiver *destination,
 			  QueryCompletion *completion)
 {
-	if (fenced && executes_prepared_statement(statement->utilityStmt))
+	if (restricted && executes_prepared_statement(statement->utilityStmt))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a graph cannot execute a prepared statement in another role's session"));
 	next_utility_hook(statement, query, read_only_tree, context, params, environment, destination, completion);
@@ -341,27 +284,67 @@ install_hooks(void)
 	ProcessUtility_hook = check_utility;
 }
 
+/* From now on, keep a graph's code from releasing the advisory locks that this worker holds for its run. */
 void
 fence_worker_locks(void)
 {
 	install_hooks();
-	keeps_locks = true;
+	protects_locks = true;
 }
 
-void
-fence_calls(GuardedWork work, void *arg)
-{
-	bool outer = fenced;
+/* ----------------------------------------------------------- all together */
 
+static void
+restrict_and_work(void *arg)
+{
+	const RestrictedWork *task = arg;
+	List *cursors = open_cursors();
+	List *objects = temporary_objects();
+	PortalStatus *statuses = palloc(list_length(cursors) * sizeof(PortalStatus));
+	bool was_restricted = restricted;
+	ListCell *cell;
+
+	save_constraint_modes();
 	install_hooks();
-	fenced = true;
+	restricted = true;
+
+	/* The server neither runs nor drops a portal that it takes to be running already. */
+	foreach(cell, cursors)
+	{
+		Portal portal = lfirst(cell);
+
+		statuses[foreach_current_index(cell)] = portal->status;
+		portal->status = PORTAL_ACTIVE;
+	}
 	PG_TRY();
 	{
-		work(arg);
+		task->work(task->arg);
 	}
 	PG_FINALLY();
 	{
-		fenced = outer;
+		restricted = was_restricted;
+		for (int i = 0; i < list_length(cursors); i++)
+			((Portal) list_nth(cursors, i))->status = statuses[i];
 	}
 	PG_END_TRY();
+	restore_constraint_modes();
+
+	foreach(cell, list_difference_ptr(open_cursors(), cursors))
+		PortalDrop(lfirst(cell), false);
+	if (list_difference_oid(temporary_objects(), objects) != NIL)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("a graph cannot create a temporary object in another role's session"));
+}
+
+/* Do work within a security-restricted operation that the caller has begun.  After an error, it must roll back. */
+void
+in_restricted_session(GuardedWork work, void *arg)
+{
+	ErrorData *error;
+
+	Assert(InSecurityRestrictedOperation());
+	refuse_pending_triggers();
+	error = guard_all(restrict_and_work, &(RestrictedWork){work, arg});
+	if (error)
+		ReThrowError(error);
 }

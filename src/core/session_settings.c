@@ -1,10 +1,10 @@
 /*
  * session_settings.c
- *	  The settings that change what SQL computes, as a graph stores them.
+ *	  The settings that a role has in a new session, and those that a graph stores.
  *
- * Settings that change only the plan, the resources or the place where a table
- * is stored are left to the session.  So are those that need a privilege, since
- * a superuser who replaces a graph would otherwise pass them on to its owner.
+ * The server applies a role's settings once, at login, and then forgets the values that
+ * they replaced.  To act for a second role in the same process, those values have to be
+ * found again.
  */
 #include "postgres.h"
 
@@ -22,12 +22,6 @@
 #include "compat.h"
 #include "core/document.h"
 #include "core/session_settings.h"
-
-/* MERGED role_settings.c: The settings that a role would have in a new session of its own.
- *
- * The server applies a role's settings once, at login, and then forgets the
- * values that they replaced.  To act for a second role in the same process,
- * those values have to be found again. */
 
 /* In a worker, the settings that it had before it connected. */
 static List *server_settings = NIL;
@@ -76,6 +70,7 @@ append_row(List *settings, Relation catalog, Oid database, Oid role, GucSource s
 	return settings;
 }
 
+/* List what ALTER ROLE and ALTER DATABASE have set for the role here.  A later entry overrides an earlier one. */
 List *
 role_settings_fetch(Oid role)
 {
@@ -91,8 +86,6 @@ role_settings_fetch(Oid role)
 	table_close(catalog, AccessShareLock);
 	return settings;
 }
-
-/* ------------------------------------------------------------- for a while */
 
 /* The value that is compiled in, or the one that RESET gives, as text.  A string may have none. */
 static const char *
@@ -146,6 +139,11 @@ try_value(const char *name, const char *value)
 	(void) set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, DEBUG2, false);
 }
 
+/*
+ * Give a setting the value that it has in a new session with those role settings, until the GUC
+ * nest level ends.  Nothing that this session's role or client has chosen has any bearing on the
+ * result.
+ */
 void
 role_settings_use(const List *settings, struct config_generic *setting)
 {
@@ -167,8 +165,7 @@ role_settings_use(const List *settings, struct config_generic *setting)
 	}
 }
 
-/* ---------------------------------------------------------------- for good */
-
+/* Remember the values that the server has given a background worker.  Call this before it connects. */
 void
 role_settings_note_server(void)
 {
@@ -187,6 +184,7 @@ role_settings_note_server(void)
 	MemoryContextSwitchTo(caller);
 }
 
+/* In a worker, exchange the settings of the role that it connected as for another role's, for good. */
 void
 role_settings_adopt(Oid role)
 {
@@ -227,9 +225,15 @@ role_settings_adopt(Oid role)
 	}
 }
 
-/* MERGED graph_settings.c */
+/* ----------------------------------------------------- a graph's settings */
 
-static const char *const names[] = {
+/*
+ * A graph stores the settings that change what SQL computes, as a jsonb object of strings;
+ * search_path and TimeZone have columns of their own.  Those that change only the plan, the
+ * resources or where a table is stored are left to the session.  So are those that need a
+ * privilege, since a superuser who replaces a graph would otherwise pass them on to its owner.
+ */
+static const char *const stored_names[] = {
 	/* How values are read and printed. */
 	"array_nulls",
 	"bytea_output",
@@ -255,23 +259,19 @@ static const char *const names[] = {
 	"row_security",
 };
 
-static void
-push_string(JsonbParseState **state, JsonbIteratorToken token, const char *text)
-{
-	pushJsonbValue(state, token,
-				   &(JsonbValue){.type = jbvString, .val.string = {.len = (int) strlen(text), .val = pstrdup(text)}});
-}
-
 Jsonb *
 graph_settings_current(void)
 {
 	JsonbParseState *state = NULL;
 
 	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
-	for (size_t i = 0; i < lengthof(names); i++)
+	for (size_t i = 0; i < lengthof(stored_names); i++)
 	{
-		push_string(&state, WJB_KEY, names[i]);
-		push_string(&state, WJB_VALUE, GetConfigOption(names[i], false, false));
+		JsonbValue name = doc_string_value(stored_names[i]);
+		JsonbValue value = doc_string_value(pstrdup(GetConfigOption(stored_names[i], false, false)));
+
+		pushJsonbValue(&state, WJB_KEY, &name);
+		pushJsonbValue(&state, WJB_VALUE, &value);
 	}
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }
@@ -286,6 +286,7 @@ stored_value(Jsonb *settings, const char *name, JsonbValue *room)
 	return value != NULL && value->type == jbvString ? value : NULL;
 }
 
+/* Add the settings that are not stored, with the values that the owner has in a new session. */
 Jsonb *
 graph_settings_complete(Jsonb *stored, Oid owner)
 {
@@ -294,9 +295,9 @@ graph_settings_complete(Jsonb *stored, Oid owner)
 	int level;
 	ListCell *cell;
 
-	for (size_t i = 0; i < lengthof(names); i++)
-		if (stored_value(stored, names[i], &(JsonbValue){0}) == NULL)
-			missing = lappend(missing, unconstify(char *, names[i]));
+	for (size_t i = 0; i < lengthof(stored_names); i++)
+		if (stored_value(stored, stored_names[i], &(JsonbValue){0}) == NULL)
+			missing = lappend(missing, unconstify(char *, stored_names[i]));
 	if (missing == NIL)
 		return stored;
 
@@ -313,13 +314,14 @@ graph_settings_complete(Jsonb *stored, Oid owner)
 	return stored;
 }
 
+/* Apply stored settings until the GUC nest level ends. */
 void
 graph_settings_apply(Jsonb *settings)
 {
-	for (size_t i = 0; i < lengthof(names); i++)
+	for (size_t i = 0; i < lengthof(stored_names); i++)
 	{
 		JsonbValue room;
-		const JsonbValue *stored = stored_value(settings, names[i], &room);
+		const JsonbValue *stored = stored_value(settings, stored_names[i], &room);
 		char *value;
 
 		if (stored == NULL)
@@ -327,11 +329,12 @@ graph_settings_apply(Jsonb *settings)
 		value = pnstrdup(stored->val.string.val, stored->val.string.len);
 
 		/* Some are costly to set, and most are as they should be. */
-		if (strcmp(value, GetConfigOption(names[i], false, false)) != 0 &&
-			set_config_option(names[i], value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, DEBUG2, false) == 0)
+		if (strcmp(value, GetConfigOption(stored_names[i], false, false)) != 0 &&
+			set_config_option(stored_names[i], value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, DEBUG2,
+							  false) == 0)
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("the graph was created with %s = \"%s\", which is not available here", names[i], value),
+				errmsg("the graph was created with %s = \"%s\", which is not available here", stored_names[i], value),
 				errhint(
 					"Install what is missing, or create the graph again with replace => true in a session that has another value."));
 		pfree(value);

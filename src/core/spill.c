@@ -1,9 +1,6 @@
 /*
  * spill.c
- *	  Sort rows by two numbers, in temporary files if need be.
- *
- * This wraps tuplesort.c.  A row travels packed in one bytea, which keeps its
- * origin with it and sets no limit on the number of its columns.
+ *	  An array of bytes and a sort of rows, which both spill to temporary files.
  */
 #include "postgres.h"
 
@@ -21,11 +18,10 @@
 #include "compat.h"
 #include "core/spill.h"
 
-/* MERGED scratch.c: An array of bytes without end: its front in memory, the rest in a temporary file.
- *
- * It is meant for small accesses at random, for which a BufFile would move a
- * whole block each time. */
-
+/*
+ * An array of bytes that has no end.  Its front is in memory and the rest in a temporary file.  It
+ * is meant for small accesses at random, for each of which a BufFile would move a whole block.
+ */
 struct Scratch
 {
 	char *front;
@@ -35,54 +31,56 @@ struct Scratch
 	ResourceOwner owner;
 };
 
+/* The array belongs to the current memory context and resource owner, and keeps "budget" bytes in memory. */
 Scratch *
 scratch_create(Size budget)
 {
-	Scratch *scratch = palloc(sizeof(Scratch));
+	Scratch *array = palloc(sizeof(Scratch));
 
-	*scratch = (Scratch){.front = palloc(0), .budget = budget, .file = -1, .owner = CurrentResourceOwner};
-	return scratch;
+	*array = (Scratch){.front = palloc(0), .budget = budget, .file = -1, .owner = CurrentResourceOwner};
+	return array;
 }
 
 void
-scratch_destroy(Scratch *scratch)
+scratch_destroy(Scratch *array)
 {
-	if (scratch->file >= 0)
-		FileClose(scratch->file);
-	pfree(scratch->front);
-	pfree(scratch);
+	if (array->file >= 0)
+		FileClose(array->file);
+	pfree(array->front);
+	pfree(array);
 }
 
-/* How many bytes of a range belong in memory; makes room for them. */
+/* Return how many bytes of a range belong in memory, and make room for them. */
 static Size
-reach_front(Scratch *scratch, int64 offset, Size size)
+reach_front(Scratch *array, int64 offset, Size size)
 {
-	Size end = Min(offset + size, scratch->budget);
+	Size end = Min(offset + size, array->budget);
 
 	if ((Size) offset >= end)
 		return 0;
-	if (end > scratch->allocated)
+	if (end > array->allocated)
 	{
-		Size allocated = Min(2 * end, scratch->budget);
+		Size allocated = Min(2 * end, array->budget);
 
-		scratch->front = repalloc_huge(scratch->front, allocated);
-		memset(scratch->front + scratch->allocated, 0, allocated - scratch->allocated);
-		scratch->allocated = allocated;
+		array->front = repalloc_huge(array->front, allocated);
+		memset(array->front + array->allocated, 0, allocated - array->allocated);
+		array->allocated = allocated;
 	}
 	return end - offset;
 }
 
+/* Bytes that were never written read as zero. */
 void
-scratch_read(Scratch *scratch, int64 offset, void *data, Size size)
+scratch_read(Scratch *array, int64 offset, void *data, Size size)
 {
-	Size done = reach_front(scratch, offset, size);
+	Size done = reach_front(array, offset, size);
 
 	if (done > 0)
-		memcpy(data, scratch->front + offset, done);
-	while (done < size && scratch->file >= 0)
+		memcpy(data, array->front + offset, done);
+	while (done < size && array->file >= 0)
 	{
-		ssize_t count = FileRead(scratch->file, (char *) data + done, Min(size - done, MaxAllocSize),
-								 (off_t) (offset + done - scratch->budget), WAIT_EVENT_BUFFILE_READ);
+		ssize_t count = FileRead(array->file, (char *) data + done, Min(size - done, MaxAllocSize),
+								 (off_t) (offset + done - array->budget), WAIT_EVENT_BUFFILE_READ);
 
 		if (count < 0)
 			ereport(ERROR, errcode_for_file_access(), errmsg("could not read from temporary file: %m"));
@@ -94,25 +92,25 @@ scratch_read(Scratch *scratch, int64 offset, void *data, Size size)
 }
 
 void
-scratch_write(Scratch *scratch, int64 offset, void *data, Size size)
+scratch_write(Scratch *array, int64 offset, void *data, Size size)
 {
-	Size done = reach_front(scratch, offset, size);
+	Size done = reach_front(array, offset, size);
 
 	if (done > 0)
-		memcpy(scratch->front + offset, data, done);
-	if (done < size && scratch->file < 0)
+		memcpy(array->front + offset, data, done);
+	if (done < size && array->file < 0)
 	{
 		ResourceOwner owner = CurrentResourceOwner;
 
-		CurrentResourceOwner = scratch->owner;
+		CurrentResourceOwner = array->owner;
 		PrepareTempTablespaces();
-		scratch->file = OpenTemporaryFile(false);
+		array->file = OpenTemporaryFile(false);
 		CurrentResourceOwner = owner;
 	}
 	while (done < size)
 	{
-		ssize_t count = FileWrite(scratch->file, (char *) data + done, Min(size - done, MaxAllocSize),
-								  (off_t) (offset + done - scratch->budget), WAIT_EVENT_BUFFILE_WRITE);
+		ssize_t count = FileWrite(array->file, (char *) data + done, Min(size - done, MaxAllocSize),
+								  (off_t) (offset + done - array->budget), WAIT_EVENT_BUFFILE_WRITE);
 
 		if (count <= 0)
 			ereport(ERROR, errcode_for_file_access(), errmsg("could not write to temporary file: %m"));
@@ -120,13 +118,16 @@ scratch_write(Scratch *scratch, int64 offset, void *data, Size size)
 	}
 }
 
-/* MERGED sorter.c */
-
+/*
+ * A RowSorter sorts rows by two numbers, through tuplesort.c.  These are the columns of the tuples
+ * that it sorts.  The row is packed into one bytea, which keeps its origin with it and sets no
+ * limit on the number of its columns.
+ */
 enum
 {
 	KEY_COLUMN,
 	TIEBREAK_COLUMN,
-	SHAPE_COLUMN,
+	DESCRIPTOR_COLUMN,
 	ROW_COLUMN,
 	SORT_COLUMNS,
 };
@@ -134,14 +135,15 @@ enum
 struct RowSorter
 {
 	MemoryContext context;
-	TupleDesc *shapes;
+	TupleDesc *descriptors;
 	Tuplesortstate *sort;
 	TupleTableSlot *incoming;
 	TupleTableSlot *next; /* empty after the last row */
 };
 
+/* Rows may differ in their columns, so each is put with the number of one of these descriptors. */
 RowSorter *
-row_sorter_create(const TupleDesc *shapes, int nshapes, Size budget, MemoryContext parent)
+row_sorter_create(const TupleDesc *descriptors, int ndescriptors, Size budget, MemoryContext parent)
 {
 	static const Oid types[SORT_COLUMNS] = {INT8OID, INT8OID, INT4OID, BYTEAOID};
 	AttrNumber keys[] = {KEY_COLUMN + 1, TIEBREAK_COLUMN + 1};
@@ -157,7 +159,8 @@ row_sorter_create(const TupleDesc *shapes, int nshapes, Size budget, MemoryConte
 		TupleDescInitEntry(columns, (AttrNumber) (column + 1), NULL, types[column], -1, 0);
 
 	sorter->context = context;
-	sorter->shapes = memcpy(palloc(nshapes * sizeof(TupleDesc)), shapes, nshapes * sizeof(TupleDesc));
+	sorter->descriptors =
+		memcpy(palloc(ndescriptors * sizeof(TupleDesc)), descriptors, ndescriptors * sizeof(TupleDesc));
 	sorter->sort = tuplesort_begin_heap(columns, lengthof(keys), keys, operators, collations, nulls_first,
 										(int) (budget / 1024), NULL, TUPLESORT_NONE);
 	sorter->incoming = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
@@ -173,11 +176,12 @@ row_sorter_destroy(RowSorter *sorter)
 	MemoryContextDelete(sorter->context);
 }
 
+/* Add a copy of a batch of one row. */
 void
-row_sorter_put(RowSorter *sorter, int64 key, int64 tiebreak, int shape, const SluiceBatch *row)
+row_sorter_put(RowSorter *sorter, int64 key, int64 tiebreak, int descriptor, const SluiceBatch *row)
 {
 	TupleTableSlot *slot = sorter->incoming;
-	PackedBatch *packed = batch_pack(row, sorter->shapes[shape]);
+	PackedBatch *packed = batch_pack(row, sorter->descriptors[descriptor]);
 	bytea *bytes = palloc(VARHDRSZ + packed->size);
 
 	SET_VARSIZE(bytes, VARHDRSZ + packed->size);
@@ -187,7 +191,7 @@ row_sorter_put(RowSorter *sorter, int64 key, int64 tiebreak, int shape, const Sl
 	ExecClearTuple(slot);
 	slot->tts_values[KEY_COLUMN] = Int64GetDatum(key);
 	slot->tts_values[TIEBREAK_COLUMN] = Int64GetDatum(tiebreak);
-	slot->tts_values[SHAPE_COLUMN] = Int32GetDatum(shape);
+	slot->tts_values[DESCRIPTOR_COLUMN] = Int32GetDatum(descriptor);
 	slot->tts_values[ROW_COLUMN] = PointerGetDatum(bytes);
 	memset(slot->tts_isnull, false, SORT_COLUMNS * sizeof(bool));
 	tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(slot));
@@ -209,12 +213,14 @@ row_sorter_sort(RowSorter *sorter)
 	advance(sorter);
 }
 
+/* After row_sorter_sort(), is there a next row whose key is at most "max_key"? */
 bool
 row_sorter_has(const RowSorter *sorter, int64 max_key)
 {
 	return !TTS_EMPTY(sorter->next) && DatumGetInt64(sorter->next->tts_values[KEY_COLUMN]) <= max_key;
 }
 
+/* Take the next row, which must exist, into the current memory context. */
 SortedRow
 row_sorter_take(RowSorter *sorter)
 {
@@ -223,12 +229,12 @@ row_sorter_take(RowSorter *sorter)
 	SortedRow sorted = {
 		.key = DatumGetInt64(values[KEY_COLUMN]),
 		.tiebreak = DatumGetInt64(values[TIEBREAK_COLUMN]),
-		.shape = DatumGetInt32(values[SHAPE_COLUMN]),
+		.shape = DatumGetInt32(values[DESCRIPTOR_COLUMN]),
 		.row = palloc(VARSIZE_ANY_EXHDR(bytes)),
 	};
 
 	memcpy(sorted.row, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
-	batch_rebase(sorted.row, sorter->shapes[sorted.shape]);
+	batch_rebase(sorted.row, sorter->descriptors[sorted.shape]);
 	advance(sorter);
 	return sorted;
 }

@@ -1,10 +1,9 @@
 /*
  * text.c
- *	  Users' words and values: lists of them, spelling hints and safe excerpts.
+ *	  Users' words and values: lists of them, spelling hints, safe excerpts and templates.
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -14,13 +13,12 @@
 
 #include "core/text.h"
 
-/* MERGED text.c */
-
 #define EXCERPT_BYTES 100
 #define MESSAGE_BYTES 500
 #define STORED_MESSAGE_BYTES 4000
 #define MAX_NAMES_IN_HINT 40
 
+/* Return the position of a word in a list of C strings, from 0, or -1. */
 int
 text_position_in(const char *word, List *words)
 {
@@ -38,6 +36,7 @@ compare_words(const ListCell *a, const ListCell *b)
 	return strcmp(lfirst(a), lfirst(b));
 }
 
+/* Sort a list of C strings by their bytes. */
 void
 text_sort(List *words)
 {
@@ -57,8 +56,8 @@ text_join(List *words, const char *separator)
 }
 
 /*
- * The valid name that is fewest edits away, if a slip of the hand explains
- * them.  A wrong letter counts as two, as much as two letters swapped.
+ * Return the valid name that is fewest edits away, or NULL if none is near enough for a typing
+ * mistake.  A wrong letter counts as two edits, the same as two swapped letters.
  */
 static const char *
 nearest_name(const char *wrong, List *valid)
@@ -84,6 +83,7 @@ nearest_name(const char *wrong, List *valid)
 	return nearest;
 }
 
+/* Within ereport(), add a hint with the valid name nearest to a wrong one or, if none is near, with all of them. */
 int
 errhint_nearest(const char *wrong, List *valid)
 {
@@ -113,12 +113,13 @@ text_from_value(Oid type, Datum value)
 	return OidOutputFunctionCall(output, value);
 }
 
+/* Turn any bytes into valid text, with \xNN in place of each byte that is not valid. */
 char *
 text_from_bytes(const char *bytes, Size length)
 {
 	StringInfoData text;
 
-	/* Character by character: the check of a whole string reads on past a bad byte. */
+	/* Go character by character, because the check of a whole string reads on past a bad byte. */
 	initStringInfo(&text);
 	for (const char *end = bytes + length; bytes < end;)
 	{
@@ -134,6 +135,7 @@ text_from_bytes(const char *bytes, Size length)
 	return text.data;
 }
 
+/* If a message quotes a very long value, keep only its start and its end, which may hold the reason. */
 const char *
 text_abridge(const char *message)
 {
@@ -160,18 +162,21 @@ shorten(const char *bytes, Size length, int limit)
 	return psprintf("%.*s...", pg_mbcliplen(text, size, limit), text);
 }
 
+/* Like text_from_bytes(), but cut at a character boundary to a length that can be quoted in a message. */
 char *
 text_excerpt(const char *bytes, Size length)
 {
 	return shorten(bytes, length, EXCERPT_BYTES);
 }
 
+/* Keep only the start of a message, which may be as long as the value that it quotes. */
 char *
 text_clip(const char *message)
 {
 	return shorten(message, strlen(message), MESSAGE_BYTES);
 }
 
+/* Write every part of the name that was given, quoted for SQL. */
 char *
 text_table_name(const RangeVar *table)
 {
@@ -180,8 +185,7 @@ text_table_name(const RangeVar *table)
 	return table->catalogname ? psprintf("%s.%s", quote_identifier(table->catalogname), name) : name;
 }
 
-/* MERGED template.c: Text in which "${name}" stands for a value, and "$${" for a literal "${". */
-
+/* Replace each "${name}" in a template with its value, and each "$${" with a literal "${". */
 char *
 template_expand(const char *template, Substitute substitute, void *arg)
 {
@@ -211,6 +215,7 @@ template_expand(const char *template, Substitute substitute, void *arg)
 	return result.data;
 }
 
+/* Return the template that expands to exactly this text. */
 char *
 template_escape(const char *text)
 {

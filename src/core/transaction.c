@@ -1,12 +1,15 @@
 /*
  * transaction.c
- *	  The session and the transactions of a background worker.
+ *	  A background worker's transactions, and what reaches beyond a transaction's end.
  *
- * A worker cannot connect as the role that it serves: it learns the role from
- * the database, and before PostgreSQL 17 the role would need LOGIN.  So it
- * connects as the bootstrap superuser, and then sets its session authorization.
- * The server would let such a session change back, except within a local change
- * of user id.  Each transaction therefore is one, up to the end of its commit.
+ * A worker cannot connect as the role that it serves: it learns the role from the
+ * database, and before PostgreSQL 17 the role would need LOGIN.  So it connects as the
+ * bootstrap superuser, and then sets its session authorization.  The server would let
+ * such a session change back, except within a local change of user id.  Each transaction
+ * therefore is one, up to the end of its commit.
+ *
+ * Any process may use the rest of this file: work that waits for the commit, temporary
+ * files that outlive it, and the tags of advisory locks.
  */
 #include "postgres.h"
 
@@ -21,15 +24,14 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
+#include "core/identity.h"
 #include "core/session_settings.h"
 #include "core/transaction.h"
 
-/* MERGED transaction.c */
-
 static Oid session_role = InvalidOid;
 
+/* Connect a background worker as the bootstrap superuser. */
 void
 transaction_connect(Oid database, bool read_only)
 {
@@ -45,14 +47,17 @@ transaction_connect(Oid database, bool read_only)
 	MemoryContextSwitchTo(TopMemoryContext);
 }
 
+/*
+ * Make the session that role's for good, with its settings.  Call this between transactions, before
+ * any of its code runs.
+ */
 void
 transaction_become(Oid role)
 {
 	volatile PgBackendStatus *status = MyBEEntry;
 
 	transaction_begin();
-	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(role)))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the graph's owner no longer exists"));
+	identity_check_exists(role);
 
 	/* This source makes it the value that RESET gives, too. */
 	SetConfigOption("session_authorization", GetUserNameFromId(role, false), PGC_SUSET, PGC_S_OVERRIDE);
@@ -67,12 +72,14 @@ transaction_become(Oid role)
 	PGSTAT_END_WRITE_ACTIVITY(status);
 }
 
+/* Return the role that this worker has become, or InvalidOid in any other process. */
 Oid
 transaction_session_role(void)
 {
 	return session_role;
 }
 
+/* A snapshot is active from here until transaction_commit().  Neither changes the current memory context. */
 void
 transaction_begin(void)
 {
@@ -100,6 +107,7 @@ transaction_commit(void)
 	pgstat_report_stat(false);
 }
 
+/* Like guard_all(), for work that may commit.  After an error, a new transaction is open. */
 ErrorData *
 transaction_guard(GuardedWork work, void *arg)
 {
@@ -125,17 +133,17 @@ transaction_guard(GuardedWork work, void *arg)
 	return error;
 }
 
-/* MERGED at_commit.c: Put work off until the current transaction commits. */
+/* --------------------------------------------------------- work at commit */
 
-typedef struct Pending
+typedef struct CommitWork
 {
-	SubTransactionId asked_in;
+	SubTransactionId subtransaction;
 	XactEvent due_at;
 	GuardedWork work;
 	void *arg;
-} Pending;
+} CommitWork;
 
-/* In the order of asking, and in TopTransactionContext. */
+/* This list is in the order of the requests, and lives in TopTransactionContext. */
 static List *pending = NIL;
 
 static void
@@ -148,7 +156,7 @@ at_transaction_event(XactEvent event, void *unused)
 		pending = NIL;
 	foreach(cell, entries)
 	{
-		const Pending *entry = lfirst(cell);
+		const CommitWork *entry = lfirst(cell);
 
 		if (event == entry->due_at)
 			entry->work(entry->arg);
@@ -162,16 +170,17 @@ at_transaction_event(XactEvent event, void *unused)
 static void
 at_subtransaction_event(SubXactEvent event, SubTransactionId ending, SubTransactionId parent, void *unused)
 {
-	while (event == SUBXACT_EVENT_ABORT_SUB && pending != NIL && ((Pending *) llast(pending))->asked_in >= ending)
+	while (event == SUBXACT_EVENT_ABORT_SUB && pending != NIL &&
+		   ((CommitWork *) llast(pending))->subtransaction >= ending)
 		pending = list_delete_last(pending);
 }
 
 static void
-put_off(XactEvent due_at, GuardedWork work, void *arg)
+add_commit_work(XactEvent due_at, GuardedWork work, void *arg)
 {
 	static bool registered = false;
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Pending *entry = palloc(sizeof(Pending));
+	CommitWork *entry = palloc(sizeof(CommitWork));
 
 	if (!registered)
 	{
@@ -179,39 +188,52 @@ put_off(XactEvent due_at, GuardedWork work, void *arg)
 		RegisterSubXactCallback(at_subtransaction_event, NULL);
 		registered = true;
 	}
-	*entry = (Pending){GetCurrentSubTransactionId(), due_at, work, arg};
+	*entry = (CommitWork){GetCurrentSubTransactionId(), due_at, work, arg};
 	pending = lappend(pending, entry);
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * Do work just before the commit, which it can still fail.  It is dropped if the current
+ * subtransaction is rolled back, and by PREPARE TRANSACTION.  Its argument must last as long as the
+ * transaction.
+ */
 void
 before_commit(GuardedWork work, void *arg)
 {
-	put_off(XACT_EVENT_PRE_COMMIT, work, arg);
+	add_commit_work(XACT_EVENT_PRE_COMMIT, work, arg);
 }
 
+/*
+ * Like before_commit(), but once the commit is certain, so the work must raise no error.  PREPARE
+ * TRANSACTION is refused.
+ */
 void
 after_commit(GuardedWork work, void *arg)
 {
-	put_off(XACT_EVENT_COMMIT, work, arg);
+	add_commit_work(XACT_EVENT_COMMIT, work, arg);
 }
 
-/* MERGED lasting.c: A resource owner for temporary files that must outlive transactions. */
+/* --------------------------------------------- the session resource owner */
 
-static ResourceOwner lasting = NULL;
+static ResourceOwner session_owner = NULL;
 
+/*
+ * A temporary file that is made under this owner outlives commits and aborts, until it is closed or
+ * the process ends.
+ */
 ResourceOwner
 lasting_owner(void)
 {
-	if (lasting == NULL)
-		lasting = ResourceOwnerCreate(NULL, "sluice");
-	return lasting;
+	if (session_owner == NULL)
+		session_owner = ResourceOwnerCreate(NULL, "sluice");
+	return session_owner;
 }
 
 bool
 is_lasting(ResourceOwner owner)
 {
-	return owner == lasting;
+	return owner == session_owner;
 }
 
 static void
@@ -221,18 +243,21 @@ restore_tablespace(void *arg)
 }
 
 /*
- * The server puts a file that outlives its transaction in the database's own
- * tablespace, and offers no way to choose.  So for the length of the call, the
- * next temporary tablespace passes for the database's.  An error ends that
- * before any other context callback can read a catalog.
+ * Put this and temp_file_write_end() around a call that may create or extend a temporary file, so
+ * that a file of the session resource owner obeys temp_tablespaces.  The call must not read a table
+ * or a catalog.
+ *
+ * The server puts a file that outlives its transaction in the database's own tablespace, and offers
+ * no way to choose.  So for the length of the call, the next temporary tablespace passes for the
+ * database's.  An error ends that before any other context callback can read a catalog.
  */
 void
 lasting_write_begin(LastingWrite *write)
 {
 	Oid tablespace = InvalidOid;
 
-	/* Only a process that has lasting files pays for the look-up. */
-	if (lasting != NULL)
+	/* Only a process that has such files pays for the look-up. */
+	if (session_owner != NULL)
 	{
 		PrepareTempTablespaces();
 		tablespace = GetNextTempTableSpace();
@@ -253,8 +278,9 @@ lasting_write_end(LastingWrite *write)
 	error_context_stack = write->on_error.previous;
 }
 
-/* MERGED locks.c: The tags of sluice's advisory locks. */
+/* --------------------------------------------------------- advisory locks */
 
+/* The lock belongs to the current database. */
 LOCKTAG
 lock_tag(LockClass class, uint64 number)
 {
