@@ -1,6 +1,6 @@
 /*
  * edges.c
- *	  Connect a graph's nodes as their "from" keys say, and name ports and edges.
+ *	  Connect the nodes of a graph as their "from" keys say, and find ports and edges by name.
  */
 #include "postgres.h"
 
@@ -9,124 +9,7 @@
 
 #include "core/document.h"
 #include "core/text.h"
-#include "graph/edges.h"
-
-/* MERGED debug.c: Which of its records each edge is to keep for a person to look at. */
-
-static const SluiceOption debug_options[] = {
-	{.name = "max_records", .type = SLUICE_OPTION_INTEGER},
-	{.name = "last", .type = SLUICE_OPTION_BOOLEAN, .default_json = "true"},
-	{.name = "sample", .type = SLUICE_OPTION_BOOLEAN},
-	{.name = "where", .type = SLUICE_OPTION_SQL},
-	{0},
-};
-
-typedef struct Request
-{
-	Graph *graph;
-	Jsonb *settings;
-	Blame blame;
-} Request;
-
-static bool
-is_true(Jsonb *json)
-{
-	return strcmp(doc_text(json), "true") == 0;
-}
-
-DebugSettings *
-debug_settings_parse(Jsonb *json, Blame *blame)
-{
-	DebugSettings *settings = palloc0(sizeof(DebugSettings));
-	Options *options;
-
-	blame->option = "debug";
-	if (doc_type(json) == jbvBool)
-	{
-		settings->on = is_true(json);
-		json = doc_parse("{}");
-	}
-	else if (doc_type(json) == jbvObject)
-		settings->on = true;
-	else
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("must be true, false or an object, not %s", doc_excerpt(json)),
-				errhint("To keep the last 100 records, give {\"max_records\": 100}."));
-
-	options_check_keys(json, options_names(debug_options));
-	options = options_read(debug_options, json, &blame->option);
-	settings->max_records =
-		options_get(options, "max_records")->given ? options_get(options, "max_records")->integer : NO_LIMIT;
-	settings->last = options_get(options, "last")->boolean;
-	settings->sample = options_get(options, "sample")->boolean;
-	settings->where = options_get(options, "where")->text;
-	return settings;
-}
-
-static void
-request_for_edge(Request *request, GraphEdge *edge, Jsonb *json)
-{
-	request->blame.edge = edge->name;
-	if (edge->debug && edge->debug->requested)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("it is named twice"));
-	edge->debug = debug_settings_parse(json, &request->blame);
-	edge->debug->requested = true;
-	request->blame = (Blame){.option = "debug"};
-}
-
-static void
-read_request(void *arg)
-{
-	Request *request = arg;
-	ListCell *cell;
-
-	if (doc_type(request->settings) == jbvBool)
-	{
-		foreach(cell, request->graph->edges)
-			request_for_edge(request, lfirst(cell), request->settings);
-	}
-	else if (doc_type(request->settings) == jbvObject)
-	{
-		foreach(cell, doc_keys(request->settings))
-		{
-			GraphEdge *edge = graph_find_edge(request->graph, lfirst(cell));
-			Jsonb *json = doc_field(request->settings, lfirst(cell));
-
-			if (doc_type(json) != jbvNull)
-				request_for_edge(request, edge, json);
-		}
-	}
-	else if (doc_type(request->settings) != jbvNull)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("must be true, false or an object of edges and their settings, not %s",
-					   doc_excerpt(request->settings)));
-}
-
-void
-debug_settings_request(Graph *graph, Jsonb *settings)
-{
-	Request request = {.graph = graph, .settings = settings, .blame.option = "debug"};
-
-	with_blame(&request.blame, read_request, &request);
-}
-
-DebugSettings
-debug_settings_of(const Graph *graph, const GraphEdge *edge)
-{
-	const SluiceValue *all = options_get(graph->options, "debug");
-	const SluiceValue *max_records = options_get(graph->options, "debug_max_records");
-	DebugSettings settings = {.on = all->boolean, .max_records = NO_LIMIT, .last = true};
-
-	if (edge->debug)
-		settings = *edge->debug;
-	if (all->given && !all->boolean && !settings.requested)
-		settings.on = false;
-	if (settings.max_records == NO_LIMIT && max_records->given)
-		settings.max_records = max_records->integer;
-	return settings;
-}
-
-/* MERGED edges.c */
+#include "graph/graph.h"
 
 const char *const edge_type_names[] = {"direct", "fast", "buffered", "phase", NULL};
 static const char *const assignable_types[] = {"direct", "fast", "buffered", NULL};
@@ -187,6 +70,7 @@ find_port(const GraphNode *node, const char *name)
 			errhint_nearest(name, names));
 }
 
+/* Find the node and port for "node" or "node.port", or raise an error. */
 GraphNode *
 graph_find_port(const Graph *graph, const char *reference, int *port)
 {
@@ -208,6 +92,7 @@ graph_find_port(const Graph *graph, const char *reference, int *port)
 	return node;
 }
 
+/* Return all the names that a user may give an edge. */
 List *
 graph_edge_names(const GraphEdge *edge)
 {
@@ -232,8 +117,8 @@ graph_refuse_ambiguous_edge(const char *reference, List *names)
 			errhint("Give a whole name, such as \"%s\" or \"%s\".", (char *) linitial(names), (char *) lsecond(names)));
 }
 
-GraphEdge *
-graph_find_edge(const Graph *graph, const char *reference)
+static GraphEdge *
+find_edge(const Graph *graph, const char *reference)
 {
 	GraphEdge *found = NULL;
 	List *fitting = NIL;
@@ -263,6 +148,7 @@ graph_find_edge(const Graph *graph, const char *reference)
 	return found;
 }
 
+/* Return the nearest edge whose "columns" a producer can take as its own, or NULL. */
 const GraphEdge *
 graph_declaring_edge(const GraphNode *producer)
 {
@@ -293,7 +179,121 @@ graph_declaring_edge(const GraphNode *producer)
 	return NULL;
 }
 
-/* Give a node its next input, as yet from nowhere. */
+/* ---------------------------------------------------------- debug settings */
+
+static const SluiceOption debug_options[] = {
+	{.name = "max_records", .type = SLUICE_OPTION_INTEGER},
+	{.name = "last", .type = SLUICE_OPTION_BOOLEAN, .default_json = "true"},
+	{.name = "sample", .type = SLUICE_OPTION_BOOLEAN},
+	{.name = "where", .type = SLUICE_OPTION_SQL},
+	{0},
+};
+
+typedef struct DebugRequest
+{
+	Graph *graph;
+	Jsonb *settings;
+	Blame location;
+} DebugRequest;
+
+/* Read the value of an edge's "debug". */
+static DebugSettings *
+debug_settings_parse(Jsonb *json, Blame *location)
+{
+	DebugSettings *settings = palloc0(sizeof(DebugSettings));
+	Options *options;
+
+	location->option = "debug";
+	if (doc_type(json) == jbvBool)
+	{
+		settings->on = strcmp(doc_text(json), "true") == 0;
+		json = doc_parse("{}");
+	}
+	else if (doc_type(json) == jbvObject)
+		settings->on = true;
+	else
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("must be true, false or an object, not %s", doc_excerpt(json)),
+				errhint("To keep the last 100 records, give {\"max_records\": 100}."));
+
+	options_check_keys(json, options_names(debug_options));
+	options = options_read(debug_options, json, &location->option);
+	settings->max_records =
+		options_get(options, "max_records")->given ? options_get(options, "max_records")->integer : NO_LIMIT;
+	settings->last = options_get(options, "last")->boolean;
+	settings->sample = options_get(options, "sample")->boolean;
+	settings->where = options_get(options, "where")->text;
+	return settings;
+}
+
+static void
+request_for_edge(DebugRequest *request, GraphEdge *edge, Jsonb *json)
+{
+	request->location.edge = edge->name;
+	if (edge->debug && edge->debug->requested)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("it is named twice"));
+	edge->debug = debug_settings_parse(json, &request->location);
+	edge->debug->requested = true;
+	request->location = (Blame){.option = "debug"};
+}
+
+static void
+read_request(void *arg)
+{
+	DebugRequest *request = arg;
+	ListCell *cell;
+
+	if (doc_type(request->settings) == jbvBool)
+	{
+		foreach(cell, request->graph->edges)
+			request_for_edge(request, lfirst(cell), request->settings);
+	}
+	else if (doc_type(request->settings) == jbvObject)
+	{
+		foreach(cell, doc_keys(request->settings))
+		{
+			GraphEdge *edge = find_edge(request->graph, lfirst(cell));
+			Jsonb *json = doc_field(request->settings, lfirst(cell));
+
+			if (doc_type(json) != jbvNull)
+				request_for_edge(request, edge, json);
+		}
+	}
+	else if (doc_type(request->settings) != jbvNull)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("must be true, false or an object of edges and their settings, not %s",
+					   doc_excerpt(request->settings)));
+}
+
+/* Apply the argument "debug" of sluice.run(), which overrules the definition. */
+void
+debug_settings_request(Graph *graph, Jsonb *settings)
+{
+	DebugRequest request = {.graph = graph, .settings = settings, .location.option = "debug"};
+
+	with_blame(&request.location, read_request, &request);
+}
+
+/* Return the settings that hold for an edge, given the graph's switch and default. */
+DebugSettings
+debug_settings_of(const Graph *graph, const GraphEdge *edge)
+{
+	const SluiceValue *all = options_get(graph->options, "debug");
+	const SluiceValue *max_records = options_get(graph->options, "debug_max_records");
+	DebugSettings settings = {.on = all->boolean, .max_records = NO_LIMIT, .last = true};
+
+	if (edge->debug)
+		settings = *edge->debug;
+	if (all->given && !all->boolean && !settings.requested)
+		settings.on = false;
+	if (settings.max_records == NO_LIMIT && max_records->given)
+		settings.max_records = max_records->integer;
+	return settings;
+}
+
+/* -------------------------------------------------------------- connecting */
+
+/* Give a node its next input, which attach() will connect. */
 static GraphEdge *
 add_input(Graph *graph, GraphNode *to)
 {
@@ -339,11 +339,11 @@ graph_add_edge(Graph *graph, GraphNode *from, int port, GraphNode *to)
 }
 
 static void
-parse_edge(Graph *graph, GraphEdge *edge, Jsonb *definition, Blame *blame)
+parse_edge(Graph *graph, GraphEdge *edge, Jsonb *definition, Blame *location)
 {
 	Options *options;
 	const char *reference;
-	const char *key = blame->option;
+	const char *key = location->option;
 	Jsonb *node;
 	GraphNode *from;
 	int port;
@@ -357,17 +357,17 @@ parse_edge(Graph *graph, GraphEdge *edge, Jsonb *definition, Blame *blame)
 	/* From here on an error can name the edge, if only by its ends. */
 	node = doc_field(definition, "node");
 	if (node && doc_type(node) == jbvString)
-		blame->edge = psprintf("%s->%s", text_excerpt(doc_text(node), strlen(doc_text(node))), edge->to->name);
+		location->edge = psprintf("%s->%s", text_excerpt(doc_text(node), strlen(doc_text(node))), edge->to->name);
 	options_check_keys(definition, options_names(edge_options));
-	options = options_read(edge_options, definition, &blame->option);
-	blame->option = key;
+	options = options_read(edge_options, definition, &location->option);
+	location->option = key;
 
 	reference = options_get(options, "node")->text;
 	if (options_get(options, "port")->given)
 		reference = psprintf("%s.%s", reference, options_get(options, "port")->text);
 	from = graph_find_port(graph, reference, &port);
 	attach(edge, from, port);
-	blame->edge = edge->name;
+	location->edge = edge->name;
 
 	if (options_get(options, "as")->given)
 		edge->alias = options_get(options, "as")->text;
@@ -381,8 +381,8 @@ parse_edge(Graph *graph, GraphEdge *edge, Jsonb *definition, Blame *blame)
 		edge->type = EDGE_FAST;
 	edge->columns = options_get(options, "columns")->text;
 	if (options_get(options, "debug")->given)
-		edge->debug = debug_settings_parse(options_get(options, "debug")->json, blame);
-	blame->edge = NULL;
+		edge->debug = debug_settings_parse(options_get(options, "debug")->json, location);
+	location->edge = NULL;
 }
 
 static List *
@@ -426,7 +426,7 @@ input_definitions(const Graph *graph, const GraphNode *node)
 }
 
 void
-graph_connect(Graph *graph, Blame *blame)
+graph_connect(Graph *graph, Blame *location)
 {
 	List *definitions = NIL;
 	ListCell *cell;
@@ -437,7 +437,7 @@ graph_connect(Graph *graph, Blame *blame)
 	{
 		GraphNode *node = lfirst(cell);
 
-		blame->node = node->name;
+		location->node = node->name;
 		foreach(definition, input_definitions(graph, node))
 		{
 			add_input(graph, node);
@@ -453,9 +453,9 @@ graph_connect(Graph *graph, Blame *blame)
 		GraphEdge *edge = lfirst(cell);
 
 		CHECK_FOR_INTERRUPTS();
-		blame->node = edge->to->name;
-		blame->option = graph_is_side_input(edge->to, edge->input) ? edge->to->op->side_input : "from";
-		parse_edge(graph, edge, lfirst(definition), blame);
+		location->node = edge->to->name;
+		location->option = graph_is_side_input(edge->to, edge->input) ? edge->to->op->side_input : "from";
+		parse_edge(graph, edge, lfirst(definition), location);
 	}
-	*blame = (Blame){0};
+	*location = (Blame){0};
 }

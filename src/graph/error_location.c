@@ -9,33 +9,35 @@
 #include "graph/error_location.h"
 
 static void
-append_place(StringInfo place, const char *kind, const char *name)
+append_part(StringInfo prefix, const char *kind, const char *name)
 {
 	if (name)
-		appendStringInfo(place, "%s%s \"%s\"", place->len > 0 ? ", " : "", kind, name);
+		appendStringInfo(prefix, "%s%s \"%s\"", prefix->len > 0 ? ", " : "", kind, name);
 }
 
+/* Put the location in front of the error's message. */
 void
-blame_error(const Blame *blame, ErrorData *error)
+blame_error(const Blame *location, ErrorData *error)
 {
-	StringInfoData place;
+	StringInfoData prefix;
 
-	/* Nothing in the graph is at fault, and clients recognize these words. */
+	/* A cancel is no fault of the graph, and clients recognize its exact message. */
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		return;
 
-	initStringInfo(&place);
-	if (blame->edge)
-		append_place(&place, "edge", blame->edge);
+	initStringInfo(&prefix);
+	if (location->edge)
+		append_part(&prefix, "edge", location->edge);
 	else
-		append_place(&place, "node", blame->node);
-	append_place(&place, "option", blame->option);
-	if (place.len > 0)
-		error->message = psprintf("%s: %s", place.data, error->message);
+		append_part(&prefix, "node", location->node);
+	append_part(&prefix, "option", location->option);
+	if (prefix.len > 0)
+		error->message = psprintf("%s: %s", prefix.data, error->message);
 }
 
+/* Do the work, which keeps *location up to date, and add that to any error that it raises. */
 void
-with_blame(const Blame *blame, GuardedWork work, void *arg)
+with_blame(const Blame *location, GuardedWork work, void *arg)
 {
 	MemoryContext context = CurrentMemoryContext;
 
@@ -50,7 +52,7 @@ with_blame(const Blame *blame, GuardedWork work, void *arg)
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
 		FlushErrorState();
-		blame_error(blame, error);
+		blame_error(location, error);
 		ReThrowError(error);
 	}
 	PG_END_TRY();

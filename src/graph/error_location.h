@@ -2,7 +2,7 @@
  * error_location.h
  *	  Say which part of a graph an error is about.
  *
- * The place goes into the message, not the context, because that is all that
+ * The location goes into the message, not the context, because that is all that
  * many drivers and logs show.
  */
 #ifndef SLUICE_ERROR_LOCATION_H
@@ -18,9 +18,7 @@ typedef struct Blame
 	const char *option;
 } Blame;
 
-extern void blame_error(const Blame *blame, ErrorData *error);
-
-/* Do the work; if it raises an error, blame what it has set by then. */
-extern void with_blame(const Blame *blame, GuardedWork work, void *arg);
+extern void blame_error(const Blame *location, ErrorData *error);
+extern void with_blame(const Blame *location, GuardedWork work, void *arg);
 
 #endif /* SLUICE_ERROR_LOCATION_H */

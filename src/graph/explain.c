@@ -1,6 +1,9 @@
 /*
  * explain.c
- *	  What the formats of sluice.explain() share.
+ *	  The formats of sluice.explain(): indented text, and pictures in Mermaid's language and in
+ *	  Graphviz's.
+ *
+ * Each format is a list of lines, as C strings.
  */
 #include "postgres.h"
 
@@ -9,9 +12,15 @@
 
 #include "graph/explain.h"
 
-/* MERGED explain.c */
+typedef struct Output
+{
+	const Explanation *explanation;
+	const struct Language *language; /* NULL for text */
+	List *lines;
+	int nboxes;
+} Output;
 
-/* All is as the run recorded it, so its tables and files may be gone. */
+/* Explain a run from what it recorded alone, since its tables and files may be gone. */
 Explanation *
 explain_run(const RunRecord *run)
 {
@@ -53,8 +62,9 @@ compare_phases(const ListCell *left, const ListCell *right)
 	return a->phase != b->phase ? a->phase - b->phase : a->id - b->id;
 }
 
-List *
-explain_phases(const Graph *graph, const GraphNode *iterator)
+/* Return the nodes directly under an iterator, or under none, as a list of nodes for each phase. */
+static List *
+nodes_by_phase(const Graph *graph, const GraphNode *iterator)
 {
 	List *nodes = graph_members(graph, iterator);
 	List *phases = NIL;
@@ -75,8 +85,9 @@ explain_phases(const Graph *graph, const GraphNode *iterator)
 	return phases;
 }
 
-List *
-explain_node_counts(const Explanation *explanation, const GraphNode *node)
+/* What the run counted, as lists of lines. */
+static List *
+node_counts(const Explanation *explanation, const GraphNode *node)
 {
 	int ninputs = graph_counted_inputs(node);
 	List *lines = NIL;
@@ -100,8 +111,8 @@ explain_node_counts(const Explanation *explanation, const GraphNode *node)
 	return lines;
 }
 
-List *
-explain_edge_counts(const Explanation *explanation, const GraphEdge *edge)
+static List *
+edge_counts(const Explanation *explanation, const GraphEdge *edge)
 {
 	const EdgeCounts *counts = explanation->run ? explanation->edges[edge->id] : NULL;
 
@@ -112,8 +123,9 @@ explain_edge_counts(const Explanation *explanation, const GraphEdge *edge)
 				 counts->spilled_bytes > 0 ? psprintf(", %lld bytes spilled", (long long) counts->spilled_bytes) : ""));
 }
 
-char *
-explain_printable(const char *text)
+/* The text on one line, with its control characters spelled out. */
+static char *
+printable(const char *text)
 {
 	StringInfoData result;
 
@@ -130,32 +142,26 @@ explain_printable(const char *text)
 	return result.data;
 }
 
-/* MERGED explain_text.c: A graph as an indented outline, in the order in which it runs. */
-
-typedef struct Outline
-{
-	const Explanation *explanation;
-	List *lines;
-} Outline;
-
 static void
-explain_text_add_line(Outline *outline, int depth, const char *text)
+add_line(Output *output, int depth, const char *text)
 {
 	CHECK_FOR_INTERRUPTS();
-	outline->lines = lappend(outline->lines, psprintf("%*s%s", 2 * depth, "", explain_printable(text)));
+	output->lines = lappend(output->lines, psprintf("%*s%s", 2 * depth, "", printable(text)));
 }
 
+/* -------------------------------------------------------------------- text */
+
 static void
-add_lines(Outline *outline, int depth, const char *label, List *texts)
+add_lines(Output *output, int depth, const char *label, List *texts)
 {
 	ListCell *cell;
 
 	foreach(cell, texts)
-		explain_text_add_line(outline, depth, psprintf("%s: %s", label, (char *) lfirst(cell)));
+		add_line(output, depth, psprintf("%s: %s", label, (char *) lfirst(cell)));
 }
 
 static void
-add_order(Outline *outline, int depth, const char *label, List *nodes, bool backward)
+add_order(Output *output, int depth, const char *label, List *nodes, bool backward)
 {
 	int count = list_length(nodes);
 	StringInfoData line;
@@ -165,30 +171,30 @@ add_order(Outline *outline, int depth, const char *label, List *nodes, bool back
 	for (int i = 0; i < count; i++)
 		appendStringInfo(&line, "%s %s", i > 0 ? "," : "",
 						 ((GraphNode *) list_nth(nodes, backward ? count - 1 - i : i))->name);
-	explain_text_add_line(outline, depth, line.data);
+	add_line(output, depth, line.data);
 }
 
 static void
-add_node(Outline *outline, int depth, const GraphNode *node)
+add_node(Output *output, int depth, const GraphNode *node)
 {
-	const Explanation *explanation = outline->explanation;
+	const Explanation *explanation = output->explanation;
 	ListCell *cell;
 
-	explain_text_add_line(outline, depth, psprintf("node %s (%s)", node->name, node->op->name));
-	add_lines(outline, depth + 1, "counts", explain_node_counts(explanation, node));
+	add_line(output, depth, psprintf("node %s (%s)", node->name, node->op->name));
+	add_lines(output, depth + 1, "counts", node_counts(explanation, node));
 	foreach(cell, node->outputs)
 	{
 		const GraphEdge *edge = lfirst(cell);
 		const char *columns = explanation->columns[edge->id];
 
-		explain_text_add_line(outline, depth + 1, psprintf("edge %s (%s)", edge->name, edge_type_names[edge->type]));
-		explain_text_add_line(outline, depth + 2, psprintf("columns: %s", columns ? columns : "(not known)"));
-		add_lines(outline, depth + 2, "counts", explain_edge_counts(explanation, edge));
+		add_line(output, depth + 1, psprintf("edge %s (%s)", edge->name, edge_type_names[edge->type]));
+		add_line(output, depth + 2, psprintf("columns: %s", columns ? columns : "(not known)"));
+		add_lines(output, depth + 2, "counts", edge_counts(explanation, edge));
 	}
 }
 
 static void
-add_phases(Outline *outline, int depth, List *phases)
+add_phases(Output *output, int depth, List *phases)
 {
 	ListCell *phase;
 	ListCell *cell;
@@ -198,23 +204,22 @@ add_phases(Outline *outline, int depth, List *phases)
 	{
 		List *nodes = lfirst(phase);
 
-		explain_text_add_line(outline, depth, psprintf("phase %d", ((GraphNode *) linitial(nodes))->phase));
-		add_order(outline, depth + 1, "begin", nodes, true);
-		add_order(outline, depth + 1, "main", nodes, false);
-		add_order(outline, depth + 1, "end", nodes, false);
+		add_line(output, depth, psprintf("phase %d", ((GraphNode *) linitial(nodes))->phase));
+		add_order(output, depth + 1, "begin", nodes, true);
+		add_order(output, depth + 1, "main", nodes, false);
+		add_order(output, depth + 1, "end", nodes, false);
 		foreach(cell, nodes)
-			add_node(outline, depth + 1, lfirst(cell));
+			add_node(output, depth + 1, lfirst(cell));
 		foreach(cell, nodes)
 		{
 			const GraphNode *node = lfirst(cell);
-			List *inner = explain_phases(outline->explanation->graph, node);
+			List *inner = nodes_by_phase(output->explanation->graph, node);
 
 			if (inner == NIL)
 				continue;
-			explain_text_add_line(
-				outline, depth + 1,
-				psprintf("for each item of %s%s", node->name, node->continues ? " (on error continue)" : ""));
-			add_phases(outline, depth + 2, inner);
+			add_line(output, depth + 1,
+					 psprintf("for each item of %s%s", node->name, node->continues ? " (on error continue)" : ""));
+			add_phases(output, depth + 2, inner);
 		}
 	}
 }
@@ -230,25 +235,24 @@ describe_run(const RunRecord *run)
 	return psprintf("%s, %.3f ms", line, (double) (run->finished_at - run->started_at) / 1000);
 }
 
+/* Show the nodes in the order in which they run. */
 List *
 explain_as_text(const Explanation *explanation)
 {
 	const RunRecord *run = explanation->run;
-	Outline outline = {.explanation = explanation};
+	Output output = {.explanation = explanation};
 
 	if (explanation->name)
-		explain_text_add_line(&outline, 0, psprintf("graph %s", explanation->name));
+		add_line(&output, 0, psprintf("graph %s", explanation->name));
 	if (run)
-		explain_text_add_line(&outline, 0, describe_run(run));
-	add_lines(&outline, 0, "before", explanation->graph->before);
-	add_phases(&outline, 0, explain_phases(explanation->graph, NULL));
-	add_lines(&outline, 0, "after", explanation->graph->after);
-	return outline.lines;
+		add_line(&output, 0, describe_run(run));
+	add_lines(&output, 0, "before", explanation->graph->before);
+	add_phases(&output, 0, nodes_by_phase(explanation->graph, NULL));
+	add_lines(&output, 0, "after", explanation->graph->after);
+	return output.lines;
 }
 
-/* MERGED explain_picture.c: A graph as a picture, in Mermaid's language or in Graphviz's.
- *
- * Shapes go by number.  A user's words appear only in labels, escaped. */
+/* ---------------------------------------------------------------- pictures */
 
 /* A list of columns is broken into lines of at least this many bytes. */
 #define LABEL_WIDTH 24
@@ -261,6 +265,7 @@ typedef enum Element
 	ITERATION, /* from an iterator to where its work starts */
 } Element;
 
+/* Elements are identified by number.  A user's words appear only in labels, which are escaped. */
 typedef struct Language
 {
 	const char *opening;
@@ -268,18 +273,8 @@ typedef struct Language
 	const char *box_closing;
 	const char *line_break;
 	void (*escape)(StringInfo label, const char *text);
-	char *(*spell)(Element element, int id, int to, const char *label);
+	char *(*format)(Element element, int id, int to, const char *label);
 } Language;
-
-typedef struct Picture
-{
-	const Explanation *explanation;
-	const Language *language;
-	List *lines;
-	int nboxes;
-} Picture;
-
-/* ---------------------------------------------------------------- Mermaid */
 
 static bool
 is_word_byte(char byte)
@@ -304,7 +299,7 @@ mermaid_escape(StringInfo label, const char *text)
 }
 
 static char *
-mermaid_spell(Element element, int id, int to, const char *label)
+mermaid_format(Element element, int id, int to, const char *label)
 {
 	switch (element)
 	{
@@ -325,10 +320,8 @@ static const Language mermaid = {
 	.box_closing = "end",
 	.line_break = "<br>",
 	.escape = mermaid_escape,
-	.spell = mermaid_spell,
+	.format = mermaid_format,
 };
-
-/* -------------------------------------------------------------------- DOT */
 
 static void
 dot_escape(StringInfo label, const char *text)
@@ -346,7 +339,7 @@ dot_escape(StringInfo label, const char *text)
 }
 
 static char *
-dot_spell(Element element, int id, int to, const char *label)
+dot_format(Element element, int id, int to, const char *label)
 {
 	switch (element)
 	{
@@ -368,22 +361,13 @@ static const Language dot = {
 	.box_closing = "}",
 	.line_break = "\\n",
 	.escape = dot_escape,
-	.spell = dot_spell,
+	.format = dot_format,
 };
 
-/* ---------------------------------------------------------------- drawing */
-
 static void
-explain_picture_add_line(Picture *picture, int depth, const char *text)
+draw(Output *output, int depth, Element element, int id, int to, List *label_lines)
 {
-	CHECK_FOR_INTERRUPTS();
-	picture->lines = lappend(picture->lines, psprintf("%*s%s", 2 * depth, "", text));
-}
-
-static void
-draw(Picture *picture, int depth, Element element, int id, int to, List *label_lines)
-{
-	const Language *language = picture->language;
+	const Language *language = output->language;
 	StringInfoData label;
 	ListCell *cell;
 
@@ -392,23 +376,23 @@ draw(Picture *picture, int depth, Element element, int id, int to, List *label_l
 	{
 		if (foreach_current_index(cell) > 0)
 			appendStringInfoString(&label, language->line_break);
-		language->escape(&label, explain_printable(lfirst(cell)));
+		language->escape(&label, printable(lfirst(cell)));
 	}
-	explain_picture_add_line(picture, depth, language->spell(element, id, to, label.data));
+	add_line(output, depth, language->format(element, id, to, label.data));
 }
 
 static void
-draw_node(Picture *picture, int depth, const GraphNode *node)
+draw_node(Output *output, int depth, const GraphNode *node)
 {
 	char *title =
 		strcmp(node->name, node->op->name) == 0 ? pstrdup(node->name) : psprintf("%s (%s)", node->name, node->op->name);
 
-	draw(picture, depth, NODE, node->id, 0, lcons(title, explain_node_counts(picture->explanation, node)));
+	draw(output, depth, NODE, node->id, 0, lcons(title, node_counts(output->explanation, node)));
 }
 
 /* A phase gets a box only if it has a neighbour. */
 static void
-draw_phases(Picture *picture, int depth, List *phases)
+draw_phases(Output *output, int depth, List *phases)
 {
 	bool boxed = list_length(phases) > 1;
 	int inside = depth + boxed;
@@ -421,22 +405,22 @@ draw_phases(Picture *picture, int depth, List *phases)
 		List *nodes = lfirst(phase);
 
 		if (boxed)
-			draw(picture, depth, BOX, picture->nboxes++, 0,
+			draw(output, depth, BOX, output->nboxes++, 0,
 				 list_make1(psprintf("phase %d", ((GraphNode *) linitial(nodes))->phase)));
 		foreach(cell, nodes)
 		{
 			const GraphNode *node = lfirst(cell);
-			List *inner = explain_phases(picture->explanation->graph, node);
+			List *inner = nodes_by_phase(output->explanation->graph, node);
 
-			draw_node(picture, inside, node);
+			draw_node(output, inside, node);
 			if (inner == NIL)
 				continue;
-			draw(picture, inside, BOX, picture->nboxes++, 0, list_make1(psprintf("for each item of %s", node->name)));
-			draw_phases(picture, inside + 1, inner);
-			explain_picture_add_line(picture, inside, picture->language->box_closing);
+			draw(output, inside, BOX, output->nboxes++, 0, list_make1(psprintf("for each item of %s", node->name)));
+			draw_phases(output, inside + 1, inner);
+			add_line(output, inside, output->language->box_closing);
 		}
 		if (boxed)
-			explain_picture_add_line(picture, depth, picture->language->box_closing);
+			add_line(output, depth, output->language->box_closing);
 	}
 }
 
@@ -455,38 +439,38 @@ wrap_columns(const char *columns)
 }
 
 static void
-draw_edge(Picture *picture, const GraphEdge *edge)
+draw_edge(Output *output, const GraphEdge *edge)
 {
-	const char *columns = picture->explanation->columns[edge->id];
+	const char *columns = output->explanation->columns[edge->id];
 	List *label = list_make1(psprintf("%s (%s)", graph_port_name(edge->from, edge->port), edge_type_names[edge->type]));
 
-	label = list_concat(label, explain_edge_counts(picture->explanation, edge));
+	label = list_concat(label, edge_counts(output->explanation, edge));
 	if (columns)
 		label = list_concat(label, wrap_columns(columns));
-	draw(picture, 1, EDGE, edge->from->id, edge->to->id, label);
+	draw(output, 1, EDGE, edge->from->id, edge->to->id, label);
 }
 
 static List *
 draw_graph(const Explanation *explanation, const Language *language)
 {
-	Picture picture = {.explanation = explanation, .language = language};
+	Output output = {.explanation = explanation, .language = language};
 	ListCell *cell;
-	ListCell *output;
+	ListCell *edge;
 
-	explain_picture_add_line(&picture, 0, language->opening);
-	draw_phases(&picture, 1, explain_phases(explanation->graph, NULL));
+	add_line(&output, 0, language->opening);
+	draw_phases(&output, 1, nodes_by_phase(explanation->graph, NULL));
 	foreach(cell, explanation->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
 
 		if (node->iterator && graph_is_source(node))
-			draw(&picture, 1, ITERATION, node->iterator->id, node->id, NIL);
-		foreach(output, node->outputs)
-			draw_edge(&picture, lfirst(output));
+			draw(&output, 1, ITERATION, node->iterator->id, node->id, NIL);
+		foreach(edge, node->outputs)
+			draw_edge(&output, lfirst(edge));
 	}
 	if (language->closing)
-		explain_picture_add_line(&picture, 0, language->closing);
-	return picture.lines;
+		add_line(&output, 0, language->closing);
+	return output.lines;
 }
 
 List *

@@ -1,17 +1,18 @@
 /*
  * fingerprint.c
- *	  Tell which nodes have only changed their names between two definitions.
+ *	  The fingerprint of a definition: all of it that affects data, and nothing else.
+ *
+ * A run is full if the fingerprint differs from that of the last full run.  Fingerprints are
+ * stored, so their form must not change.  Comparing two also tells which nodes have only been
+ * renamed.
  */
 #include "postgres.h"
 
 #include "core/document.h"
-#include "graph/fingerprint.h"
 #include "graph/graph.h"
 
-/* MERGED outline.c: What in a graph decides the data that it writes. */
-
 static Jsonb *
-outline_edge(const GraphEdge *edge)
+edge_fingerprint(const GraphEdge *edge)
 {
 	return doc_array(
 		list_make3(doc_string(edge->name), doc_string(edge->alias), doc_string(edge->columns ? edge->columns : "")));
@@ -19,9 +20,9 @@ outline_edge(const GraphEdge *edge)
 
 /* Defaults are left out, so that neither spelling one out nor a new option is a change. */
 static Jsonb *
-outline_options(const Options *options)
+options_fingerprint(const Options *options)
 {
-	Jsonb *outline = doc_parse("{}");
+	Jsonb *fingerprint = doc_parse("{}");
 
 	for (int i = 0; options->table && options->table[i].name; i++)
 	{
@@ -32,29 +33,29 @@ outline_options(const Options *options)
 			continue;
 		if (option->default_json == NULL ||
 			compareJsonbContainers(&value->json->root, &doc_parse(option->default_json)->root) != 0)
-			outline = doc_with(outline, option->name, value->json);
+			fingerprint = doc_with(fingerprint, option->name, value->json);
 	}
-	return outline;
+	return fingerprint;
 }
 
 static Jsonb *
-outline_node(const GraphNode *node)
+node_fingerprint(const GraphNode *node)
 {
-	Jsonb *outline = doc_with(NULL, "op", doc_string(node->op->name));
+	Jsonb *fingerprint = doc_with(NULL, "op", doc_string(node->op->name));
 	List *inputs = NIL;
 	ListCell *cell;
 
 	foreach(cell, node->inputs)
-		inputs = lappend(inputs, outline_edge(lfirst(cell)));
-	outline = doc_with(outline, "name", doc_string(node->name));
-	outline = doc_with(outline, "from", doc_array(inputs));
-	outline = doc_with(outline, "phase", doc_integer(node->phase));
-	outline = doc_with(outline, "iterate", doc_string(node->iterator ? node->iterator->name : ""));
-	return doc_with(outline, "options", outline_options(node->options));
+		inputs = lappend(inputs, edge_fingerprint(lfirst(cell)));
+	fingerprint = doc_with(fingerprint, "name", doc_string(node->name));
+	fingerprint = doc_with(fingerprint, "from", doc_array(inputs));
+	fingerprint = doc_with(fingerprint, "phase", doc_integer(node->phase));
+	fingerprint = doc_with(fingerprint, "iterate", doc_string(node->iterator ? node->iterator->name : ""));
+	return doc_with(fingerprint, "options", options_fingerprint(node->options));
 }
 
 static Jsonb *
-outline_statements(List *statements)
+statements_fingerprint(List *statements)
 {
 	List *elements = NIL;
 	ListCell *cell;
@@ -67,18 +68,18 @@ outline_statements(List *statements)
 Jsonb *
 graph_outline(const Graph *graph)
 {
-	Jsonb *outline = doc_with(NULL, "params", graph->params);
+	Jsonb *fingerprint = doc_with(NULL, "params", graph->params);
 	List *nodes = NIL;
 	ListCell *cell;
 
 	foreach(cell, graph->nodes)
-		nodes = lappend(nodes, outline_node(lfirst(cell)));
-	outline = doc_with(outline, "before", outline_statements(graph->before));
-	outline = doc_with(outline, "after", outline_statements(graph->after));
-	return doc_with(outline, "nodes", doc_array(nodes));
+		nodes = lappend(nodes, node_fingerprint(lfirst(cell)));
+	fingerprint = doc_with(fingerprint, "before", statements_fingerprint(graph->before));
+	fingerprint = doc_with(fingerprint, "after", statements_fingerprint(graph->after));
+	return doc_with(fingerprint, "nodes", doc_array(nodes));
 }
 
-/* MERGED renamed_nodes.c */
+/* ----------------------------------------------------------- renamed nodes */
 
 /* What two nodes of one operator have in common, from the surest sign to the weakest. */
 typedef enum Likeness
@@ -114,6 +115,11 @@ nodes_like(Jsonb *node, List *others, Likeness likeness)
 	return found;
 }
 
+/*
+ * Compare two fingerprints.  Returns an object from old names to new ones, or NULL if there is
+ * none.  "unsure" gets the old names of the nodes that may have been renamed, but cannot be paired
+ * with one new node.
+ */
 Jsonb *
 outline_renames(Jsonb *before, Jsonb *after, List **unsure)
 {

@@ -12,7 +12,7 @@
 #include "graph/options.h"
 #include "sluice/operator.h"
 
-/* A batch passes down a chain of nodes by recursion. */
+/* A batch passes down a chain of nodes by recursion, so the size of a graph is limited. */
 #define GRAPH_MAX_NODES 1000
 #define GRAPH_MAX_EDGES 10000
 #define GRAPH_MAX_INPUTS 1000
@@ -33,6 +33,17 @@ extern const char *const edge_type_names[];
 
 typedef struct GraphNode GraphNode;
 
+/* Which of its records an edge keeps for a person to look at. */
+typedef struct DebugSettings
+{
+	bool on;
+	bool requested;	   /* for this run, rather than by the definition */
+	int64 max_records; /* or NO_LIMIT */
+	bool last;
+	bool sample;
+	const char *where; /* or NULL */
+} DebugSettings;
+
 typedef struct GraphEdge
 {
 	int id;			   /* position in Graph.edges */
@@ -44,11 +55,10 @@ typedef struct GraphEdge
 	int input;
 	EdgeType type;
 	const char *columns;	 /* as declared, or NULL */
-	TupleDesc fixed_columns; /* the same, for the edge of a tap */
-	bool paired;			 /* gaps matter downstream */
+	TupleDesc fixed_columns; /* the same, for the edge that sluice.stream() reads */
+	bool paired;			 /* it leads to a node that pairs records by position, so it carries gaps */
 	bool cut;				 /* in a replay: it carries only the rejects that are put into it */
-
-	struct DebugSettings *debug; /* its own, or NULL */
+	DebugSettings *debug;	 /* its own, or NULL */
 } GraphEdge;
 
 /*
@@ -84,7 +94,7 @@ struct GraphNode
 
 	/* In a replay. */
 	const GraphNode *replays; /* a node whose rejects come this way, or NULL */
-	bool lends_columns;		  /* to a node that runs, even if it is skipped itself */
+	bool lends_columns;		  /* a node that runs needs its columns, so it is resolved even if it is skipped */
 };
 
 typedef struct Graph
@@ -99,11 +109,19 @@ typedef struct Graph
 	Options *options; /* graph_run_options */
 	int64 max_rejects;
 	double max_reject_ratio;
-	bool tapped; /* by graph_tap() */
+	bool tapped; /* graph_tap() has added a consumer */
 } Graph;
 
-/* The keys of a graph that do not concern its shape; sluice.load() takes them too. */
+/* The keys of a graph that say how it runs; sluice.load() takes them too. */
 extern const SluiceOption graph_run_options[];
+
+/* The flags of SluiceOption that bear on what a node delivers from run to run. */
+typedef enum OptionTrait
+{
+	TRAIT_INCREMENTAL,
+	TRAIT_REPEATS,
+	TRAIT_REMOVES,
+} OptionTrait;
 
 /* parse.c */
 extern bool graph_text_is_definition(const char *text);
@@ -114,57 +132,32 @@ extern bool graph_choose_statements(const Graph *graph, const char *key, List **
 extern GraphNode *graph_find_node(const Graph *graph, const char *name);
 
 /* edges.c */
-extern void graph_connect(Graph *graph, Blame *blame);
+extern void graph_connect(Graph *graph, Blame *location);
 extern GraphEdge *graph_add_edge(Graph *graph, GraphNode *from, int port, GraphNode *to);
 extern GraphNode *graph_find_port(const Graph *graph, const char *reference, int *port);
 extern const char *graph_port_name(const GraphNode *node, int port);
-extern List *graph_edge_names(const GraphEdge *edge); /* all that a user may call it */
-extern GraphEdge *graph_find_edge(const Graph *graph, const char *reference);
+extern List *graph_edge_names(const GraphEdge *edge);
 extern void graph_refuse_ambiguous_edge(const char *reference, List *names);
-extern const GraphEdge *
-graph_declaring_edge(const GraphNode *producer); /* the nearest whose "columns" it can take, or NULL */
+extern const GraphEdge *graph_declaring_edge(const GraphNode *producer);
+extern void debug_settings_request(Graph *graph, Jsonb *settings);
+extern DebugSettings debug_settings_of(const Graph *graph, const GraphEdge *edge);
 
-/* nesting.c */
-extern void graph_nest(const Graph *graph, Blame *blame);
-
-/* The nodes directly under an iterator, or those under none. */
+/* topology.c */
+extern void graph_analyze(Graph *graph, Blame *location);
 extern List *graph_members(const Graph *graph, const GraphNode *iterator);
+extern const char *graph_option_with(const GraphNode *node, OptionTrait flag);
+extern const GraphNode **graph_sources_with(const Graph *graph, OptionTrait flag);
 
-/* outline.c: all of a definition that affects data, and nothing else. */
+/* fingerprint.c */
 extern Jsonb *graph_outline(const Graph *graph);
+extern Jsonb *outline_renames(Jsonb *before, Jsonb *after, List **unsure);
 
-/* traits.c: the flags of SluiceOption that bear on what a node delivers from run to run. */
-typedef enum OptionTrait
-{
-	TRAIT_INCREMENTAL,
-	TRAIT_REPEATS,
-	TRAIT_REMOVES,
-} OptionTrait;
-
-/* The name of such an option that is set on the node, or NULL. */
-extern const char *graph_option_with(const GraphNode *node, OptionTrait trait);
-
-/* By node id: a node with such an option whose records or items reach it, or NULL. */
-extern const GraphNode **graph_sources_with(const Graph *graph, OptionTrait trait);
-
-/* shape.c */
-extern void graph_analyze(Graph *graph, Blame *blame);
-
-/*
- * tap.c: add a consumer of one port, given as "node", "node.port" or NULL for the
- * last node's, that gets its records as these columns.  Skip all the nodes that
- * do not feed it.
- */
-extern void graph_tap(Graph *graph, const char *reference, TupleDesc columns, const SluiceOperator *op, void *argument);
-
-/*
- * slice.c: of the members of one iterator, name each input that has rejects, then
- * skip all that they do not need.  Both raise an error where a replay could not give the right answer.
- */
+/* slice.c */
 extern void graph_clear_rejects(List *members);
 extern void graph_add_rejects(GraphNode *node, int input);
 extern void graph_slice(List *members);
 extern void graph_refuse_replay(const GraphNode *entry, const char *reason);
+extern void graph_tap(Graph *graph, const char *reference, TupleDesc columns, const SluiceOperator *op, void *argument);
 
 static inline bool
 graph_needs_input(const SluiceOperator *op)
@@ -172,7 +165,7 @@ graph_needs_input(const SluiceOperator *op)
 	return op->kind == SLUICE_TRANSFORM || op->kind == SLUICE_CONSUMER;
 }
 
-/* A producer, or an iterator that has no input. */
+/* Is it a producer, or an iterator that has no input? */
 static inline bool
 graph_is_source(const GraphNode *node)
 {

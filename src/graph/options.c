@@ -11,8 +11,6 @@
 #include "graph/options.h"
 #include "graph/params.h"
 
-/* MERGED options.c */
-
 static int
 count_options(const SluiceOption *table)
 {
@@ -38,6 +36,7 @@ find_option(const SluiceOption *table, const char *name)
 	return -1;
 }
 
+/* Return the names in a table, as C strings. */
 List *
 options_names(const SluiceOption *table)
 {
@@ -62,6 +61,7 @@ expect(bool holds, const char *expected, Jsonb *json)
 				errmsg("expected %s, not %s", expected, doc_excerpt(json)));
 }
 
+/* Raise an error unless this is an object with none but the valid keys. */
 void
 options_check_keys(Jsonb *object, List *valid)
 {
@@ -74,6 +74,7 @@ options_check_keys(Jsonb *object, List *valid)
 					errmsg("unknown option \"%s\"", (char *) lfirst(cell)), errhint_nearest(lfirst(cell), valid));
 }
 
+/* Return the position of a word among the choices, or raise an error that lists them. */
 int
 options_choose(const char *word, const char *const *choices)
 {
@@ -200,6 +201,10 @@ read_value(const SluiceOption *option, SluiceValue *value)
 	}
 }
 
+/*
+ * Check and convert the values; other keys are ignored.  Paths and tables are
+ * left as templates, in "text".  *current names the option being read.
+ */
 Options *
 options_read(const SluiceOption *table, Jsonb *object, const char **current)
 {
@@ -237,6 +242,7 @@ is_template(const Options *options, int position)
 	return options->values[position].json != NULL && (type == SLUICE_OPTION_PATH || type == SLUICE_OPTION_TABLE);
 }
 
+/* Is every parameter that the paths and tables name among these? */
 bool
 options_can_fill_in(const Options *options, Jsonb *params)
 {
@@ -276,6 +282,10 @@ fill_in_value(SluiceOptionType type, SluiceValue *value, Jsonb *params, bool che
 	return true;
 }
 
+/*
+ * Return a copy in which paths and tables have their parameters filled in.  When checking, the
+ * values of parameters are not known, and this returns NULL if a table needs one.
+ */
 Options *
 options_fill_in(const Options *options, Jsonb *params, bool checking, const char **current)
 {
@@ -317,30 +327,40 @@ options_type_name(SluiceOptionType type)
 	return names[type];
 }
 
-/* MERGED stand_in.c: A node outside any run, for code of an operator that needs only its options. */
+/* --------------------------------------------------- options without a run */
 
-typedef struct StandIn
+typedef struct OptionsNode
 {
 	SluiceNode node; /* first, since the operator calls back with this alone */
+	SluiceOperator op;
 	SluiceOutput output;
 	const Options *options;
-} StandIn;
+} OptionsNode;
 
 static const SluiceValue *
 get_option(SluiceNode *node, const char *name)
 {
-	return options_get(((StandIn *) node)->options, name);
+	return options_get(((OptionsNode *) node)->options, name);
 }
 
+/*
+ * Make a node outside any run, for code of an operator that needs only its options.  It has one
+ * output and the current memory context.  Of the engine's calls, it answers sluice_option() alone.
+ */
 SluiceNode *
 stand_in_create(const Options *options)
 {
 	static const SluiceEngine engine = {.option = get_option};
-	StandIn *stand_in = palloc(sizeof(StandIn));
+	OptionsNode *whole = palloc(sizeof(OptionsNode));
 
-	*stand_in = (StandIn){
-		.node = {.engine = &engine, .noutputs = 1, .outputs = &stand_in->output, .context = CurrentMemoryContext},
+	*whole = (OptionsNode){
+		.node = {.engine = &engine,
+				 .op = &whole->op,
+				 .noutputs = 1,
+				 .outputs = &whole->output,
+				 .context = CurrentMemoryContext},
+		.op = {.options = options->table},
 		.options = options,
 	};
-	return &stand_in->node;
+	return &whole->node;
 }

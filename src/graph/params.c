@@ -1,6 +1,6 @@
 /*
  * params.c
- *	  A graph's parameters, and their places in paths and table names.
+ *	  A graph's parameters, and their use in paths and table names.
  */
 #include "postgres.h"
 
@@ -14,8 +14,8 @@
 #include "core/text.h"
 #include "graph/params.h"
 
-/* Holds a parameter's place while a table name is split into identifiers. */
-#define PLACE_MARK '\001'
+/* This takes the place of a parameter while a table name is split into identifiers. */
+#define PLACEHOLDER '\001'
 
 static Jsonb *
 find_param(Jsonb *params, const char *name)
@@ -30,6 +30,7 @@ find_param(Jsonb *params, const char *name)
 	return value;
 }
 
+/* Return the declared defaults, overridden by the given values.  A parameter without a default must be given. */
 Jsonb *
 params_bind(Jsonb *declared, Jsonb *given)
 {
@@ -54,6 +55,7 @@ params_bind(Jsonb *declared, Jsonb *given)
 	return params;
 }
 
+/* Add the parameter "run_id" to those that were bound.  It is null for the id 0. */
 Jsonb *
 params_with_run_id(Jsonb *params, int64 run_id)
 {
@@ -62,6 +64,7 @@ params_with_run_id(Jsonb *params, int64 run_id)
 	return doc_with(params, RUN_ID_PARAM, doc_parse(run_id != 0 ? psprintf("%lld", (long long) run_id) : "null"));
 }
 
+/* Return a value as text, or NULL for a JSON null.  An unknown name is an error. */
 char *
 params_get(Jsonb *params, const char *name)
 {
@@ -98,23 +101,25 @@ substitute_for_glob(StringInfo result, char *name, void *params)
 }
 
 static void
-substitute_mark(StringInfo result, char *name, void *arg)
+substitute_placeholder(StringInfo result, char *name, void *arg)
 {
 	List **names = arg;
 
-	appendStringInfoChar(result, PLACE_MARK);
+	appendStringInfoChar(result, PLACEHOLDER);
 	*names = lappend(*names, name);
 }
 
+/* The names of the parameters that a template mentions. */
 List *
 params_mentioned(const char *template)
 {
 	List *names = NIL;
 
-	template_expand(template, substitute_mark, &names);
+	template_expand(template, substitute_placeholder, &names);
 	return names;
 }
 
+/* Fill in a path.  With "for_glob", wildcards in a value match only themselves. */
 char *
 params_fill_path(const char *template, Jsonb *params, bool for_glob)
 {
@@ -127,7 +132,7 @@ split_name(const char *name)
 	return textToQualifiedNameList(cstring_to_text(name));
 }
 
-/* Replace an identifier's marks, using up a name for each. */
+/* Replace an identifier's placeholders, using up a name for each. */
 static char *
 fill_identifier(const char *identifier, List **names, Jsonb *params)
 {
@@ -136,7 +141,7 @@ fill_identifier(const char *identifier, List **names, Jsonb *params)
 	initStringInfo(&result);
 	for (const char *next = identifier; *next; next++)
 	{
-		if (*next == PLACE_MARK && *names != NIL)
+		if (*next == PLACEHOLDER && *names != NIL)
 		{
 			substitute_value(&result, linitial(*names), params);
 			*names = list_delete_first(*names);
@@ -145,18 +150,22 @@ fill_identifier(const char *identifier, List **names, Jsonb *params)
 			appendStringInfoChar(&result, *next);
 	}
 
-	/* Cut short, it could name the table of another value. */
+	/* If it were truncated, it could name the table of another value. */
 	if (result.len >= NAMEDATALEN)
 		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
 				errmsg("name \"%s\" is longer than %d bytes", text_excerpt(result.data, result.len), NAMEDATALEN - 1));
 	return result.data;
 }
 
+/*
+ * A value becomes part of one identifier, exactly as it is.  Only a template
+ * that is nothing but one parameter takes a whole name, as SQL spells it.
+ */
 RangeVar *
 params_fill_table(const char *template, Jsonb *params)
 {
 	List *names = NIL;
-	char *marked = template_expand(template, substitute_mark, &names);
+	char *marked = template_expand(template, substitute_placeholder, &names);
 	List *parts;
 	ListCell *cell;
 

@@ -1,6 +1,6 @@
 /*
  * parse.c
- *	  From a definition to a Graph: the top level and the nodes.
+ *	  Turn a definition into a Graph.  This file reads the top level and the nodes.
  */
 #include "postgres.h"
 
@@ -15,10 +15,10 @@
 typedef struct Parser
 {
 	Graph *graph;
-	Blame blame;
+	Blame location;
 } Parser;
 
-static const SluiceOption shape_options[] = {
+static const SluiceOption top_options[] = {
 	{.name = "nodes", .type = SLUICE_OPTION_JSON, .required = true},
 	{.name = "params", .type = SLUICE_OPTION_JSON, .default_json = "{}"},
 	{0},
@@ -106,7 +106,7 @@ read_limit(const Options *options)
 	return limit->given ? limit->integer : NO_LIMIT;
 }
 
-/* What to call a node in a message, before anything about it is sure. */
+/* Return what to call a node in a message, before anything about it has been checked. */
 static const char *
 provisional_name(Jsonb *definition, int position)
 {
@@ -204,7 +204,7 @@ count_outputs(const SluiceOperator *op)
 static void
 parse_iterator(Parser *parser, GraphNode *node)
 {
-	Options *options = options_read(iterator_options, node->definition, &parser->blame.option);
+	Options *options = options_read(iterator_options, node->definition, &parser->location.option);
 	int64 workers = options_get(options, "workers")->integer;
 
 	if (workers < 1 || workers > GRAPH_MAX_WORKERS)
@@ -215,7 +215,7 @@ parse_iterator(Parser *parser, GraphNode *node)
 }
 
 static void
-parse_scope(Parser *parser, GraphNode *node, const Options *common)
+parse_phase_and_iterator(Parser *parser, GraphNode *node, const Options *common)
 {
 	const SluiceValue *phase = options_get(common, "phase");
 
@@ -240,7 +240,7 @@ parse_node(Parser *parser, Jsonb *definition)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a node must be a JSON object, not %s", doc_excerpt(definition)));
 
-	common = options_read(node_options, definition, &parser->blame.option);
+	common = options_read(node_options, definition, &parser->location.option);
 	name = options_get(common, "name");
 	node->op = registry_find(options_get(common, "op")->text);
 	node->registered = node->op != registry_find_builtin(node->op->name);
@@ -249,10 +249,10 @@ parse_node(Parser *parser, Jsonb *definition)
 	options_check_keys(definition, valid_keys(node->op));
 
 	node->definition = definition;
-	node->options = options_read(node->op->options, definition, &parser->blame.option);
+	node->options = options_read(node->op->options, definition, &parser->location.option);
 	node->max_rejects = read_limit(common);
 	node->noutputs = count_outputs(node->op);
-	parse_scope(parser, node, common);
+	parse_phase_and_iterator(parser, node, common);
 	return node;
 }
 
@@ -272,19 +272,19 @@ parse_nodes(Parser *parser, Jsonb *nodes)
 	foreach(cell, doc_elements(nodes))
 	{
 		CHECK_FOR_INTERRUPTS();
-		parser->blame.node = provisional_name(lfirst(cell), foreach_current_index(cell));
+		parser->location.node = provisional_name(lfirst(cell), foreach_current_index(cell));
 		graph->last = parse_node(parser, lfirst(cell));
 		graph->last->id = list_length(graph->nodes);
 		graph->nodes = lappend(graph->nodes, graph->last);
 	}
-	parser->blame.node = NULL;
+	parser->location.node = NULL;
 }
 
 static void
 parse_run_options(Parser *parser)
 {
 	Graph *graph = parser->graph;
-	Options *options = options_read(graph_run_options, graph->definition, &parser->blame.option);
+	Options *options = options_read(graph_run_options, graph->definition, &parser->location.option);
 	const SluiceValue *ratio = options_get(options, "max_reject_ratio");
 
 	graph->options = options;
@@ -302,27 +302,28 @@ parse_graph(void *arg)
 {
 	Parser *parser = arg;
 	Graph *graph = parser->graph;
-	Options *shape;
+	Options *top;
 
-	options_check_keys(graph->definition, list_concat(options_names(shape_options), options_names(graph_run_options)));
-	shape = options_read(shape_options, graph->definition, &parser->blame.option);
-	graph->params = options_get(shape, "params")->json;
+	options_check_keys(graph->definition, list_concat(options_names(top_options), options_names(graph_run_options)));
+	top = options_read(top_options, graph->definition, &parser->location.option);
+	graph->params = options_get(top, "params")->json;
 	if (doc_type(graph->params) != jbvObject)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"params\" must be an object of names and their defaults"));
 
 	parse_run_options(parser);
-	parse_nodes(parser, options_get(shape, "nodes")->json);
-	graph_connect(graph, &parser->blame);
-	graph_analyze(graph, &parser->blame);
+	parse_nodes(parser, options_get(top, "nodes")->json);
+	graph_connect(graph, &parser->location);
+	graph_analyze(graph, &parser->location);
 }
 
+/* Check a definition and return its Graph.  This looks up operators, but no table or file. */
 Graph *
 graph_parse(Jsonb *definition)
 {
 	Parser parser = {.graph = palloc0(sizeof(Graph))};
 
 	parser.graph->definition = definition;
-	with_blame(&parser.blame, parse_graph, &parser);
+	with_blame(&parser.location, parse_graph, &parser);
 	return parser.graph;
 }

@@ -1,17 +1,15 @@
 /*
  * slice.c
- *	  Cut a graph down to what a replay needs.
+ *	  Skip the nodes that a replay or a stream does not need.
  *
- * That is the nodes that rejected, those below them, and whatever feeds their
- * lookups.  The other nodes above them only lend their columns.
+ * A replay needs the nodes that rejected, those below them, and whatever feeds their lookups.  The
+ * other nodes above them are only resolved, for their columns.  A stream needs what feeds one port.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
 #include "graph/graph.h"
-
-/* MERGED slice.c */
 
 /* A producer's further ports carry remarks on its source, which a replay has none of. */
 static bool
@@ -57,6 +55,11 @@ reach(GraphNode *node, int input, const GraphNode *entry)
 	}
 }
 
+/*
+ * To slice the nodes under one iterator, call this, then graph_add_rejects() for each input that
+ * has rejects, and then graph_slice().  The last two raise an error where a replay could not give
+ * the right answer.
+ */
 void
 graph_clear_rejects(List *members)
 {
@@ -103,7 +106,7 @@ graph_slice(List *members)
 	}
 }
 
-/* MERGED tap.c: Hand one port's records to the caller, and skip what does not feed it. */
+/* ----------------------------------------------------------------- streams */
 
 /* Let a node run, with all that it needs. */
 static void
@@ -123,23 +126,27 @@ keep(GraphNode *node)
 		keep(((GraphEdge *) lfirst(cell))->from);
 }
 
+/*
+ * Add a consumer of one port, given as "node", "node.port" or NULL for the last node's, that gets
+ * its records as these columns.  Skip all the nodes that do not feed it.
+ */
 void
 graph_tap(Graph *graph, const char *reference, TupleDesc columns, const SluiceOperator *op, void *argument)
 {
-	GraphNode *tap = palloc0(sizeof(GraphNode));
+	GraphNode *consumer = palloc0(sizeof(GraphNode));
 	ListCell *cell;
 	int port;
 	GraphNode *from = graph_find_port(graph, reference ? reference : graph->last->name, &port);
 
-	tap->id = list_length(graph->nodes);
-	tap->name = op->name;
-	tap->op = op;
-	tap->options = options_read(NULL, NULL, NULL);
-	tap->argument = argument;
-	tap->phase = from->phase;
-	tap->iterator = from->iterator;
-	tap->max_rejects = NO_LIMIT;
-	graph_add_edge(graph, from, port, tap)->fixed_columns = columns;
+	consumer->id = list_length(graph->nodes);
+	consumer->name = op->name;
+	consumer->op = op;
+	consumer->options = options_read(NULL, NULL, NULL);
+	consumer->argument = argument;
+	consumer->phase = from->phase;
+	consumer->iterator = from->iterator;
+	consumer->max_rejects = NO_LIMIT;
+	graph_add_edge(graph, from, port, consumer)->fixed_columns = columns;
 
 	/* The other nodes stay, so that a port with an edge still counts as wired. */
 	foreach(cell, graph->nodes)
@@ -152,6 +159,6 @@ graph_tap(Graph *graph, const char *reference, TupleDesc columns, const SluiceOp
 			errdetail(
 				"Its records may depend on those statements, but the statements may also depend on its writers, which a stream skips."),
 			errhint("Set the graph's \"stream_runs\" to \"neither\", \"before\", \"after\" or \"both\"."));
-	graph->nodes = lappend(graph->nodes, tap);
+	graph->nodes = lappend(graph->nodes, consumer);
 	graph->tapped = true;
 }

@@ -1,7 +1,7 @@
 /*
  * each_row.c
- *	  The iterator over the records of a flow, the rows of a query, a list of
- *	  values or a range of integers.
+ *	  The iterators over rows: each_row takes those of an input, a query, a list of values or a
+ *	  range of integers, and wait_for_query waits until a query has some.
  */
 #include "postgres.h"
 
@@ -19,8 +19,6 @@
 #include "expr/query.h"
 #include "operators/operator_support.h"
 #include "operators/registry.h"
-
-/* MERGED each_row.c */
 
 static const SluiceOption each_row_options[] = {
 	{.name = "query", .type = SLUICE_OPTION_SQL, .description = "one SELECT"},
@@ -146,7 +144,7 @@ const SluiceOperator each_row_operator = {
 	.end = each_row_end,
 };
 
-/* MERGED wait_for_query.c: The iterator that waits until a query has rows, and iterates over them. */
+/* ---------------------------------------------------------- wait_for_query */
 
 typedef struct WaitForQuery
 {

@@ -2,10 +2,15 @@
  * join.c
  *	  The operator that joins each record to the lookup records with its key.
  *
- * It reads the whole lookup into a hash table (join_table.c), and then streams
- * the main input past it (join_probe.c).  Should the table outgrow the memory
- * limit, both inputs go to temporary files instead, and are joined when the
- * main input ends (join_spill.c).
+ * join_plan.c reads the options.  The operator then reads the whole lookup into a hash table
+ * (join_table.c), and streams the main input past it (join_probe.c).
+ *
+ * Should the table outgrow the memory limit, both inputs are sorted by the hash of their keys
+ * instead.  When the main input ends, the lookup is loaded a range of hashes at a time, and each
+ * range is probed by the main records that fall in it, just as a whole lookup would be.  A last
+ * sort restores the order of the main input.  Unlike partitioning, this need not know the lookup's
+ * size and never has to split again.  No scheme can split one key: what does not fit of that goes
+ * to the table's overflow file.
  */
 #include "postgres.h"
 
@@ -16,27 +21,18 @@
 #include "operators/join/join.h"
 #include "operators/registry.h"
 
-/* MERGED join_spill.c: Join inputs whose lookup does not fit in memory.
- *
- * Both inputs are sorted by the hash of their keys.  The lookup is then loaded
- * a range of hashes at a time, and each range is probed by the main records
- * that fall in it, just as a whole lookup would be.  A last sort restores the
- * order of the main input.
- *
- * Unlike partitioning, this need not know the lookup's size and never has to
- * split again.  No scheme can split one key: what does not fit of that goes to
- * the table's overflow file. */
+/* ---------------------------------------------------------------- spilling */
 
 /* The memory limit is shared by three sorts and one table. */
 #define MEMORY_SHARES 4
 
-/* The least that a sort takes, whatever it is given. */
+/* A sort takes this much, however little it is given. */
 #define MIN_SHARE_BYTES (64 * 1024)
 
 /* A range ends at the first new hash past this size, so it stays in the cache. */
 #define RANGE_BYTES (1024 * 1024)
 
-struct JoinSpill
+typedef struct JoinSpill
 {
 	SluiceNode *node;
 	JoinKeys *keys;
@@ -45,9 +41,17 @@ struct JoinSpill
 	Size share;
 	bool backward; /* the last lookup row of a key is tried first */
 	RowSorter *sorters[JOIN_INPUTS];
-};
+} JoinSpill;
 
-JoinSpill *
+/* Keep a copy of a record, as join_stored_row() gives it. */
+static void
+join_spill_add(JoinSpill *spill, int input, const SluiceBatch *stored, int64 hash, int64 number)
+{
+	row_sorter_put(spill->sorters[input], hash, spill->backward && input == LOOKUP_INPUT ? -number : number, 0, stored);
+}
+
+/* Take over, and destroy, a table that has outgrown the node's memory limit. */
+static JoinSpill *
 join_spill_begin(SluiceNode *node, const JoinPlan *plan, JoinKeys *keys, JoinOutput *output, JoinTable *table)
 {
 	JoinSpill *spill = MemoryContextAlloc(node->context, sizeof(JoinSpill));
@@ -76,12 +80,6 @@ join_spill_begin(SluiceNode *node, const JoinPlan *plan, JoinKeys *keys, JoinOut
 	}
 	join_table_destroy(table);
 	return spill;
-}
-
-void
-join_spill_add(JoinSpill *spill, int input, const SluiceBatch *stored, int64 hash, int64 number)
-{
-	row_sorter_put(spill->sorters[input], hash, spill->backward && input == LOOKUP_INPUT ? -number : number, 0, stored);
 }
 
 /* Load the next range of the lookup.  Returns the last hash that it covers. */
@@ -114,7 +112,7 @@ load_range(JoinSpill *spill, JoinTable *table)
 	return row_sorter_has(lookup, PG_INT64_MAX) ? hash : PG_INT64_MAX;
 }
 
-/* The next main records whose hashes are at most "last_hash"; there is at least one. */
+/* Take the next main records whose hashes are at most "last_hash".  There must be at least one. */
 static KeyedBatch
 take_main_batch(JoinSpill *spill, int64 last_hash)
 {
@@ -160,7 +158,8 @@ join_range(JoinSpill *spill, Prober *prober, MemoryContext batch_context)
 	join_table_destroy(table);
 }
 
-void
+/* When both inputs are complete: join them, and emit all results. */
+static void
 join_spill_finish(JoinSpill *spill, Prober *prober)
 {
 	MemoryContext batch_context =
@@ -179,7 +178,7 @@ join_spill_finish(JoinSpill *spill, Prober *prober)
 	join_output_release(spill->output);
 }
 
-/* MERGED join.c */
+/* ------------------------------------------------------------ the operator */
 
 /*
  * Each record's match lies on a different page.  With this many at a time,
@@ -274,7 +273,7 @@ store_lookup_record(SluiceNode *node, const KeyedBatch *batch, int row)
 	}
 }
 
-/* The lookup's order is not the output's, so its gaps and rejects hold no place. */
+/* The lookup's order is not the output's, so its gaps and rejects leave no gap there. */
 static void
 take_lookup_batch(SluiceNode *node, const KeyedBatch *batch)
 {

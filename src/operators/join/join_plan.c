@@ -70,8 +70,8 @@ sole_input(Node *expression)
 /* ------------------------------------------------------------------- keys */
 
 /*
- * An operator that can be hashed and means the same as this one, or NULL.
- * Dates and timestamps, for one, compare across types but hash only within one.
+ * Return a comparison that can be hashed and means the same as this one, or NULL.  Dates and
+ * timestamps, for example, compare across types but hash only within one.
  */
 static OpExpr *
 hashable_form(OpExpr *comparison)
@@ -199,7 +199,7 @@ shared_column(SluiceNode *node, const Namespace *names, int input, const char *n
 	return namespace_column(names, input, column);
 }
 
-/* As JOIN ... USING does, equate the columns and let each name stand for both. */
+/* As JOIN ... USING does, equate the columns and let each name mean both. */
 static Expr *
 share_columns(SluiceNode *node, JoinKind kind, Namespace *names, List *shared)
 {
@@ -286,6 +286,7 @@ join_plan(SluiceNode *node)
 	return plan;
 }
 
+/* Return, for each column of the lookup, whether it is needed once the keys are known. */
 bool *
 join_plan_lookup_columns(const JoinPlan *plan, TupleDesc columns)
 {

@@ -1,13 +1,13 @@
 /*
  * join_probe.c
- *	  Match main records against a table of lookup records.
+ *	  Match main records against a table of lookup records, and emit the results.
  *
- * A batch is worked off in rounds of bounded size, so that a subtransaction is
+ * A batch is processed in rounds of bounded size, so that a subtransaction is
  * shared by many records while one record may have any number of matches:
  *
  *	gather		pair records with the lookup rows that have equal keys
  *	choose		apply the residual condition and "match" to the pairs
- *	project		evaluate the select list, and give each record its fate
+ *	project		evaluate the select list, and emit, drop or reject each record
  *
  * Usually one round does the whole batch.  When a record's pairs go on in the
  * next round, its rows so far are held back, because a later pair may still
@@ -30,21 +30,21 @@
 #include "expr/program.h"
 #include "operators/join/join.h"
 
-/* MERGED join_output.c: Hand a join's results to the engine, in the order of the main input.
- *
- * A join that fits in memory finds its results in that order.  One that has
- * spilled does not, so its rows, rejects and gaps are sorted first. */
+/* ------------------------------------------------------------------ output */
+
+/* Added to the number of a lookup record, so that it comes after all main records. */
+#define AFTER_MAIN_INPUT (PG_INT64_MAX / 2)
 
 /* What a delayed row is.  A reject is two rows: its error, then its record. */
-typedef enum ResultShape
+typedef enum ResultKind
 {
-	SHAPE_OUT,
-	SHAPE_UNMATCHED,
-	SHAPE_ERROR, /* one bytea, as wire_put_error() fills it */
-	SHAPE_LOOKUP_REJECT,
-	SHAPE_MAIN_REJECT,
-	RESULT_SHAPES,
-} ResultShape;
+	RESULT_OUT,
+	RESULT_UNMATCHED,
+	RESULT_ERROR, /* one bytea, as wire_put_error() fills it */
+	RESULT_LOOKUP_REJECT,
+	RESULT_MAIN_REJECT,
+	RESULT_KINDS,
+} ResultKind;
 
 /* Neighbouring rows go to the engine together, which then need not copy them. */
 typedef struct RowRun
@@ -55,6 +55,11 @@ typedef struct RowRun
 	int count;
 } RowRun;
 
+/*
+ * Results must leave in the order of the main input.  A join that fits in memory finds them in that
+ * order.  One that has spilled does not, so its rows, rejects and gaps are sorted first, by the number
+ * of the record that they stem from.
+ */
 struct JoinOutput
 {
 	SluiceNode *node;
@@ -83,29 +88,30 @@ error_columns(void)
 	return columns;
 }
 
+/* From now on results come in any order; keep them until they are released. */
 void
 join_output_delay(JoinOutput *output, Size budget)
 {
 	SluiceNode *node = output->node;
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
-	TupleDesc shapes[RESULT_SHAPES] = {
-		[SHAPE_OUT] = node->outputs[OUT_PORT].columns,
-		[SHAPE_UNMATCHED] = node->outputs[UNMATCHED_PORT].columns,
-		[SHAPE_ERROR] = error_columns(),
-		[SHAPE_LOOKUP_REJECT] = node->inputs[LOOKUP_INPUT].columns,
-		[SHAPE_MAIN_REJECT] = node->inputs[MAIN_INPUT].columns,
+	TupleDesc columns[RESULT_KINDS] = {
+		[RESULT_OUT] = node->outputs[OUT_PORT].columns,
+		[RESULT_UNMATCHED] = node->outputs[UNMATCHED_PORT].columns,
+		[RESULT_ERROR] = error_columns(),
+		[RESULT_LOOKUP_REJECT] = node->inputs[LOOKUP_INPUT].columns,
+		[RESULT_MAIN_REJECT] = node->inputs[MAIN_INPUT].columns,
 	};
 
-	output->delayed = row_sorter_create(shapes, RESULT_SHAPES, budget, node->context);
+	output->delayed = row_sorter_create(columns, RESULT_KINDS, budget, node->context);
 	MemoryContextSwitchTo(caller);
 }
 
 static void
-delay_row(JoinOutput *output, int64 number, ResultShape shape, const SluiceBatch *batch, int row)
+delay_row(JoinOutput *output, int64 number, ResultKind kind, const SluiceBatch *batch, int row)
 {
 	SluiceBatch slice = batch_slice(batch, row, 1);
 
-	row_sorter_put(output->delayed, number, output->ndelayed++, shape, &slice);
+	row_sorter_put(output->delayed, number, output->ndelayed++, kind, &slice);
 }
 
 static void
@@ -119,7 +125,7 @@ delay_error(JoinOutput *output, int64 number, const SluiceError *error)
 	pq_begintypsend(&bytes);
 	wire_put_error(&bytes, error);
 	value = PointerGetDatum(pq_endtypsend(&bytes));
-	delay_row(output, number, SHAPE_ERROR, &row, 0);
+	delay_row(output, number, RESULT_ERROR, &row, 0);
 	pfree(bytes.data);
 }
 
@@ -131,7 +137,8 @@ error_from_row(const SluiceBatch *row)
 	return wire_get_error(&(StringInfoData){.data = VARDATA_ANY(bytes), .len = (int) VARSIZE_ANY_EXHDR(bytes)});
 }
 
-void
+/* Hand the collected run of rows to the engine. */
+static void
 join_send(JoinOutput *output)
 {
 	RowRun *run = &output->unsent;
@@ -141,14 +148,18 @@ join_send(JoinOutput *output)
 	*run = (RowRun){0};
 }
 
-void
+static void
 join_flush(JoinOutput *output)
 {
 	join_send(output);
 	sluice_flush(output->node);
 }
 
-void
+/*
+ * Send rows that all stem from one record.  The batch must stay as it is until
+ * join_send() or join_flush(), and what its values point to until the latter.
+ */
+static void
 join_emit(JoinOutput *output, int64 number, int port, const SluiceBatch *batch, int first, int count)
 {
 	RowRun *run = &output->unsent;
@@ -164,7 +175,7 @@ join_emit(JoinOutput *output, int64 number, int port, const SluiceBatch *batch, 
 	if (output->delayed != NULL)
 	{
 		for (int row = first; row < first + count; row++)
-			delay_row(output, number, port == OUT_PORT ? SHAPE_OUT : SHAPE_UNMATCHED, batch, row);
+			delay_row(output, number, port == OUT_PORT ? RESULT_OUT : RESULT_UNMATCHED, batch, row);
 		return;
 	}
 	if (run->batch != batch || run->port != port || run->first + run->count != first)
@@ -175,6 +186,7 @@ join_emit(JoinOutput *output, int64 number, int port, const SluiceBatch *batch, 
 	run->count += count;
 }
 
+/* Reject a record and leave a gap; or, if that row is a gap, pass it on. */
 void
 join_reject(JoinOutput *output, int64 number, int input, const SluiceBatch *batch, int row, const SluiceError *error)
 {
@@ -184,7 +196,7 @@ join_reject(JoinOutput *output, int64 number, int input, const SluiceBatch *batc
 	{
 		if (is_record)
 			delay_error(output, number, error);
-		delay_row(output, number, input == MAIN_INPUT ? SHAPE_MAIN_REJECT : SHAPE_LOOKUP_REJECT, batch, row);
+		delay_row(output, number, input == MAIN_INPUT ? RESULT_MAIN_REJECT : RESULT_LOOKUP_REJECT, batch, row);
 		return;
 	}
 	join_send(output);
@@ -202,21 +214,22 @@ release_result(JoinOutput *output, RowSorter *results)
 	const SluiceError *error = NULL;
 	const SluiceBatch *row;
 
-	if (result.shape == SHAPE_ERROR)
+	if (result.shape == RESULT_ERROR)
 	{
 		error = error_from_row(&result.row->batch);
 		result = row_sorter_take(results);
 		bytes += result.row->size;
 	}
 	row = &result.row->batch;
-	if (result.shape == SHAPE_OUT || result.shape == SHAPE_UNMATCHED)
-		sluice_emit(output->node, result.shape == SHAPE_OUT ? OUT_PORT : UNMATCHED_PORT, row->values, row->nulls,
+	if (result.shape == RESULT_OUT || result.shape == RESULT_UNMATCHED)
+		sluice_emit(output->node, result.shape == RESULT_OUT ? OUT_PORT : UNMATCHED_PORT, row->values, row->nulls,
 					row->origins);
 	else
-		join_reject(output, result.key, result.shape == SHAPE_MAIN_REJECT ? MAIN_INPUT : LOOKUP_INPUT, row, 0, error);
+		join_reject(output, result.key, result.shape == RESULT_MAIN_REJECT ? MAIN_INPUT : LOOKUP_INPUT, row, 0, error);
 	return bytes;
 }
 
+/* Emit and reject all that was delayed, in order. */
 void
 join_output_release(JoinOutput *output)
 {
@@ -238,7 +251,7 @@ join_output_release(JoinOutput *output)
 	row_sorter_destroy(results);
 }
 
-/* MERGED join_probe.c */
+/* ----------------------------------------------------------------- probing */
 
 /* The position in a pair that has no lookup row. */
 #define NO_PARTNER (-1)
@@ -278,13 +291,13 @@ struct Prober
 	MemoryContext select_context; /* computed values */
 	Size unflushed_bytes;		  /* of the rows paired since the last flush */
 
-	/* The batch in hand. */
+	/* The current batch. */
 	JoinTable *table;
 	const KeyedBatch *batch;
-	int searching; /* the first record that has candidates left to gather */
-	int unsettled; /* the first record whose fate is open */
-	int64 tried;   /* pairs of record "searching" in earlier rounds */
-	Queue *held;   /* rows of record "unsettled", or NULL */
+	int searching;	/* the first record that has candidates left to gather */
+	int unfinished; /* the first record that is not yet emitted, dropped or rejected */
+	int64 tried;	/* pairs of record "searching" in earlier rounds */
+	Queue *held;	/* rows of record "unfinished", or NULL */
 	Candidates candidates[SLUICE_BATCH_ROWS];
 	int64 matches[SLUICE_BATCH_ROWS];
 	SluiceError *errors[SLUICE_BATCH_ROWS];
@@ -435,7 +448,7 @@ gather(Prober *prober)
 	}
 }
 
-/* Gather no more for a record, whose fate is clear. */
+/* Gather no more for a record, whose outcome is known. */
 static void
 end_search(Prober *prober, int row)
 {
@@ -506,7 +519,7 @@ choose(Prober *prober)
 		tested = evaluate(prober->residual, gathered->steps, gathered->count);
 
 	prober->chosen.count = 0;
-	for (int row = prober->unsettled; row <= last_row; row++)
+	for (int row = prober->unfinished; row <= last_row; row++)
 	{
 		int chosen_before = prober->chosen.count;
 
@@ -526,7 +539,7 @@ choose(Prober *prober)
 
 /* ---------------------------------------------------------------- project */
 
-/* Keep rows of record "unsettled" until its fate is known. */
+/* Keep rows of record "unfinished" until it is known whether that record fails. */
 static void
 hold_rows(Prober *prober, const SluiceBatch *rows, const int64 *positions)
 {
@@ -558,7 +571,7 @@ release_held_rows(Prober *prober, int row)
 		join_flush(prober->output);
 		queue_advance(prober->held, rows->nrows);
 	}
-	join_table_settle(prober->table, succeeded);
+	join_table_end_reservations(prober->table, succeeded);
 	queue_destroy(prober->held);
 	prober->held = NULL;
 }
@@ -573,12 +586,12 @@ no_match_error(Prober *prober, int row)
 	return join_keys_describe(prober->keys, prober->batch, row, error);
 }
 
-/* Settle record "unsettled", which has no rows to emit but those that were held. */
+/* Finish record "unfinished", which has no rows to emit but those that were held. */
 static void
-settle_record(Prober *prober)
+finish_record(Prober *prober)
 {
 	const SluiceBatch *records = &prober->batch->records;
-	int row = prober->unsettled++;
+	int row = prober->unfinished++;
 	int64 number = prober->batch->numbers[row];
 
 	if (prober->held != NULL)
@@ -600,14 +613,14 @@ settle_record(Prober *prober)
 }
 
 /*
- * Deal with the rows of record "unsettled" among those that were evaluated:
+ * Deal with the rows of record "unfinished" among those that were evaluated:
  * "count" steps from "first" on, the first of which is chosen pair "pair".
  */
 static inline void
 take_rows(Prober *prober, const EvalResult *result, int first, int count, int pair)
 {
 	const Pairs *chosen = &prober->chosen;
-	int row = prober->unsettled;
+	int row = prober->unfinished;
 
 	for (int step = first; result->nerrors > 0 && step < first + count; step++)
 	{
@@ -615,7 +628,7 @@ take_rows(Prober *prober, const EvalResult *result, int first, int count, int pa
 		{
 			prober->errors[row] = result->errors[step];
 			end_search(prober, row);
-			settle_record(prober);
+			finish_record(prober);
 			return;
 		}
 	}
@@ -634,7 +647,7 @@ take_rows(Prober *prober, const EvalResult *result, int first, int count, int pa
 	for (int i = pair; i < pair + count; i++)
 		if (chosen->positions[i] != NO_PARTNER)
 			join_table_use(prober->table, chosen->positions[i]);
-	prober->unsettled++;
+	prober->unfinished++;
 }
 
 /* Evaluate the select list for some of the chosen pairs, from "first" on. */
@@ -677,19 +690,20 @@ project(Prober *prober)
 
 			while (pair + count < end && chosen->rows[pair + count] == row)
 				count++;
-			while (prober->unsettled < row)
-				settle_record(prober);
+			while (prober->unfinished < row)
+				finish_record(prober);
 
 			/* Otherwise it has failed already. */
-			if (prober->unsettled == row)
+			if (prober->unfinished == row)
 				take_rows(prober, result, pair - start, count, pair);
 			pair += count;
 		}
 	}
-	while (prober->unsettled < prober->searching)
-		settle_record(prober);
+	while (prober->unfinished < prober->searching)
+		finish_record(prober);
 }
 
+/* Emit, drop or reject each record.  The table must hold every lookup record with its hash. */
 void
 probe_batch(Prober *prober, JoinTable *table, const KeyedBatch *batch)
 {
@@ -699,18 +713,18 @@ probe_batch(Prober *prober, JoinTable *table, const KeyedBatch *batch)
 	prober->table = table;
 	prober->batch = batch;
 	prober->searching = 0;
-	prober->unsettled = 0;
+	prober->unfinished = 0;
 	memset(prober->matches, 0, nrows * sizeof(int64));
 	memcpy(prober->errors, batch->errors, nrows * sizeof(SluiceError *));
 	join_table_find(table, batch->hashes, nrows, prober->candidates);
 
-	while (prober->unsettled < nrows)
+	while (prober->unfinished < nrows)
 	{
 		CHECK_FOR_INTERRUPTS();
 		gather(prober);
 		choose(prober);
 		project(prober);
-		if (prober->unsettled == nrows || prober->unflushed_bytes >= SLUICE_BATCH_BYTES)
+		if (prober->unfinished == nrows || prober->unflushed_bytes >= SLUICE_BATCH_BYTES)
 			flush_and_free(prober);
 	}
 	MemoryContextSwitchTo(caller);
@@ -754,6 +768,7 @@ emit_unused(Prober *prober, JoinTable *table, int64 *cursor)
 	return chosen->count > 0;
 }
 
+/* After the last batch for a table, a full join emits the rows that were not used. */
 void
 probe_finish(Prober *prober, JoinTable *table)
 {

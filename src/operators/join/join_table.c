@@ -1,9 +1,13 @@
 /*
  * join_table.c
- *	  The lookup records that a join holds, grouped by the hash of their keys.
+ *	  Compute the keys of a join's records, and hold the lookup records by the hash of their
+ *	  keys.
  *
- * Indexing gives each row a position, such that the rows of one hash are
- * neighbours.  The rows in the overflow file take the positions after those in
+ * A key's expressions are the user's, and may fail for a record.  Hashing and equality come from an
+ * operator class, which must take any value of its type, so they are called directly.
+ *
+ * A table is filled, then indexed, then read.  Indexing gives each row a position, such that the
+ * rows of one hash are neighbours.  The rows in the overflow file take the positions after those in
  * memory, and so continue the last group.
  */
 #include "postgres.h"
@@ -22,11 +26,7 @@
 #include "expr/evaluate.h"
 #include "operators/join/join.h"
 
-/* MERGED join_keys.c: Compute, hash and compare the keys of a join's records.
- *
- * A key's expressions are the user's, and may fail for a record.  Hashing and
- * equality come from an operator class, which must take any value of its type,
- * so they are called directly. */
+/* -------------------------------------------------------------------- keys */
 
 typedef struct KeyFunctions
 {
@@ -58,6 +58,12 @@ struct JoinKeys
 	int64 hashes[SLUICE_BATCH_ROWS];
 	int64 numbers[SLUICE_BATCH_ROWS];
 };
+
+static inline Expr *
+join_key_expression(const JoinKey *key, int input)
+{
+	return list_nth(key->equality->args, key->argument[input]);
+}
 
 static void
 find_functions(KeyFunctions *functions, const JoinKey *key)
@@ -142,6 +148,7 @@ hash_keys(JoinKeys *keys, int input, const Datum *values, const bool *nulls)
 	return hash;
 }
 
+/* Compute the keys of the next records of an input, at least one.  The result is valid until the next call. */
 const KeyedBatch *
 join_keys_compute(JoinKeys *keys, int input, const SluiceBatch *batch)
 {
@@ -172,6 +179,10 @@ join_keys_compute(JoinKeys *keys, int input, const SluiceBatch *batch)
 	return &keys->keyed;
 }
 
+/*
+ * A record is stored as one row: its keys, and then its columns, with NULL in
+ * those that the join will not read.  The row is valid until the next call.
+ */
 const SluiceBatch *
 join_stored_row(JoinKeys *keys, int input, const KeyedBatch *keyed, int row)
 {
@@ -195,6 +206,7 @@ join_stored_columns(const JoinKeys *keys, int input)
 	return keys->inputs[input].stored_columns;
 }
 
+/* Compare keys, none of which is NULL. */
 bool
 join_keys_equal(JoinKeys *keys, const Datum *main_keys, const Datum *lookup_keys)
 {
@@ -210,7 +222,7 @@ join_keys_equal(JoinKeys *keys, const Datum *main_keys, const Datum *lookup_keys
 	return true;
 }
 
-/* The main input's column that a key is, casts aside; or NULL. */
+/* Return the main input's column that a key is, apart from casts, or NULL if it is no column. */
 static const char *
 key_column_name(const JoinKeys *keys, int key)
 {
@@ -230,6 +242,7 @@ key_value_text(const JoinKeys *keys, int key, Datum value)
 	return text_excerpt(string, strlen(string));
 }
 
+/* Complete an error about a main record with the names and values of its keys. */
 SluiceError *
 join_keys_describe(const JoinKeys *keys, const KeyedBatch *keyed, int row, SluiceError *error)
 {
@@ -256,7 +269,7 @@ join_keys_describe(const JoinKeys *keys, const KeyedBatch *keyed, int row, Sluic
 	return error;
 }
 
-/* MERGED join_table.c */
+/* ----------------------------------------------------------------- filling */
 
 typedef struct HashGroup
 {
@@ -283,7 +296,7 @@ typedef struct HashGroup
 /* Positions in memory have 32 bits, whatever the memory limit is. */
 #define MAX_ROWS_IN_MEMORY (PG_INT32_MAX / 2)
 
-#define UNPLACED PG_UINT32_MAX
+#define NO_POSITION PG_UINT32_MAX
 
 typedef struct OverflowHeader
 {
@@ -338,11 +351,13 @@ join_table_destroy(JoinTable *table)
 	MemoryContextDelete(table->context);
 }
 
+/* Keep a copy of a row. */
 void
 join_table_add(JoinTable *table, const SluiceBatch *row, int64 hash, int64 number)
 {
 	MemoryContext caller = MemoryContextSwitchTo(table->row_context);
 
+	Assert(table->noverflow == 0 && table->groups == NULL);
 	if (table->nentries == table->capacity)
 	{
 		table->capacity += table->capacity / 2;
@@ -352,12 +367,17 @@ join_table_add(JoinTable *table, const SluiceBatch *row, int64 hash, int64 numbe
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * Keep a row in a temporary file.  This is for a key with too many rows: they must be the last to
+ * be added, and at least one of them must be in memory.
+ */
 void
 join_table_overflow(JoinTable *table, const PackedBatch *row, int64 number)
 {
 	MemoryContext caller = MemoryContextSwitchTo(table->context);
 	OverflowHeader header = {number, row->size};
 
+	Assert(table->nentries > 0);
 	if (table->overflow == NULL)
 		table->overflow = BufFileCreateTemp(false);
 	BufFileWrite(table->overflow, &header, sizeof(header));
@@ -366,6 +386,7 @@ join_table_overflow(JoinTable *table, const PackedBatch *row, int64 number)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Would the table take more than this much memory, once indexed? */
 bool
 join_table_exceeds(const JoinTable *table, Size limit)
 {
@@ -394,7 +415,7 @@ count_groups(JoinTable *table)
 		if (table->entries[i].hash == NO_HASH)
 			continue;
 		group = groups_insert(table->groups, table->entries[i].hash, &found);
-		group->first = UNPLACED;
+		group->first = NO_POSITION;
 		group->count = found ? group->count + 1 : 1;
 	}
 }
@@ -407,7 +428,7 @@ take_position(JoinTable *table, int64 hash, uint32 *first_free)
 
 	if (group == NULL)
 		return (*first_free)++;
-	if (group->first == UNPLACED)
+	if (group->first == NO_POSITION)
 	{
 		group->first = *first_free;
 		*first_free += group->count;
@@ -416,6 +437,7 @@ take_position(JoinTable *table, int64 hash, uint32 *first_free)
 	return group->first + group->count++;
 }
 
+/* End the filling.  Rows of one hash will be tried in the order they were added, or "backward". */
 void
 join_table_index(JoinTable *table, bool backward)
 {
@@ -454,8 +476,8 @@ prefetch_row(const PackedBatch *row)
 }
 
 /*
- * A large table misses the cache three times for each record: at its group, its
- * position and its row.  A pass for each lets a whole batch's misses overlap.
+ * Find the candidates for each hash.  A large table misses the cache three times for each record:
+ * at its group, its position and its row.  A pass for each lets a whole batch's misses overlap.
  */
 void
 join_table_find(JoinTable *table, const int64 *hashes, int count, Candidates *candidates)
@@ -508,6 +530,7 @@ read_overflow(JoinTable *table, int64 index)
 	return (TableEntry){row, table->entries[table->nentries - 1].hash, header.number};
 }
 
+/* Return the row at a position.  One from the file is allocated in the current memory context. */
 const PackedBatch *
 join_table_row(JoinTable *table, int64 position)
 {
@@ -530,13 +553,14 @@ set_bit(uint8 *bitmap, uint64 position)
 	bitmap[position / BITS_PER_BYTE] |= 1 << (position % BITS_PER_BYTE);
 }
 
+/* Note that a row has reached the output. */
 void
 join_table_use(JoinTable *table, int64 position)
 {
 	set_bit(table->used, position);
 }
 
-/* One record's candidates are reserved in ascending order. */
+/* Note that a row will reach the output, unless its main record fails.  Positions must come in ascending order. */
 void
 join_table_reserve(JoinTable *table, int64 position)
 {
@@ -546,8 +570,9 @@ join_table_reserve(JoinTable *table, int64 position)
 	set_bit(table->reserved, position);
 }
 
+/* Make all reserved rows used, or forget the reservations. */
 void
-join_table_settle(JoinTable *table, bool used)
+join_table_end_reservations(JoinTable *table, bool used)
 {
 	Candidates range = table->reservations;
 	int64 first_byte = range.next / BITS_PER_BYTE;
@@ -559,6 +584,7 @@ join_table_settle(JoinTable *table, bool used)
 	table->reservations = (Candidates){0};
 }
 
+/* Get the next unused row, in the order they were added.  This also works before indexing.  Start the cursor at 0. */
 bool
 join_table_next_unused(JoinTable *table, int64 *cursor, TableEntry *entry)
 {

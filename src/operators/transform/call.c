@@ -18,16 +18,12 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "core/guard.h"
 #include "core/identity.h"
 #include "operators/registry.h"
 #include "operators/transform/call.h"
-#include "operators/transform/call_rows.h"
 
-/* MERGED call_state.c: The value that a call node's functions keep between runs.
- *
- * It may be set for every record, so it stays in memory until the node ends.
- * Yet it follows subtransactions as a row would: each open one that has set it
- * holds a version of its own. */
+/* ------------------------------------------------------------------- state */
 
 typedef struct Version
 {
@@ -36,7 +32,12 @@ typedef struct Version
 	struct Version *older;
 } Version;
 
-struct CallState
+/*
+ * The value that the node's functions keep between runs.  It may be set for every record, so it stays
+ * in memory until the node ends.  Yet it follows subtransactions as a row would: each open one that
+ * has set it holds a version of its own.
+ */
+typedef struct CallState
 {
 	SluiceNode *node;
 	Oid owner; /* the node's functions may start another role's graph, which must not reach it */
@@ -44,9 +45,10 @@ struct CallState
 	bool fetched;
 	Jsonb *saved;
 	Version *newest;
-	uint64 changes;
-};
+	uint64 changes; /* how often it has been set, whether or not that was rolled back */
+} CallState;
 
+/* The state that sluice.get_state() and sluice.set_state() reach at the moment. */
 static CallState *exposed = NULL;
 
 static Jsonb *
@@ -83,7 +85,8 @@ follow_subtransaction(SubXactEvent event, SubTransactionId ending, SubTransactio
 	}
 }
 
-CallState *
+/* The state starts from what the node last saved.  Unless it is writable, setting it is an error. */
+static CallState *
 call_state_create(SluiceNode *node, bool writable)
 {
 	static bool following = false;
@@ -96,7 +99,8 @@ call_state_create(SluiceNode *node, bool writable)
 	return state;
 }
 
-void
+/* Do work in which SQL can reach this state.  Any guard belongs inside the work. */
+static void
 call_state_expose(CallState *state, GuardedWork work, void *arg)
 {
 	CallState *outer = exposed;
@@ -113,19 +117,6 @@ call_state_expose(CallState *state, GuardedWork work, void *arg)
 	PG_END_TRY();
 }
 
-uint64
-call_state_changes(const CallState *state)
-{
-	return state->changes;
-}
-
-void
-call_state_save(const CallState *state)
-{
-	if (state->newest)
-		sluice_set_state(state->node, state->newest->value);
-}
-
 static CallState *
 exposed_state(const char *function)
 {
@@ -136,6 +127,7 @@ exposed_state(const char *function)
 	return exposed;
 }
 
+/* For sluice.get_state(): return a copy of the value, or NULL. */
 Jsonb *
 call_state_get(void)
 {
@@ -149,6 +141,7 @@ call_state_get(void)
 	return copy_value(CurrentMemoryContext, state->saved);
 }
 
+/* For sluice.set_state(): keep a copy of the value, which may be NULL. */
 void
 call_state_set(const Jsonb *value)
 {
@@ -167,7 +160,7 @@ call_state_set(const Jsonb *value)
 	state->changes++;
 }
 
-/* MERGED call.c */
+/* ------------------------------------------------------------ the operator */
 
 typedef struct Caller
 {
@@ -197,8 +190,6 @@ typedef struct Hook
 	Datum result;
 	bool isnull;
 } Hook;
-
-/* ---------------------------------------------------------------- columns */
 
 static Caller *
 find_callees(SluiceNode *node)
@@ -231,7 +222,7 @@ call_resolve(SluiceNode *node)
 	node->state = caller;
 	node->outputs[0].columns = function->columns;
 
-	/* Only to refuse columns that do not fit. */
+	/* This raises an error if the columns do not fit the argument. */
 	callee_record_argument(function, node->inputs[0].columns);
 	if (caller->callees[CALL_INPUT_CLOSED])
 		node->replay_obstacle = "Its \"input_closed\" function would add its rows once more, from part of the input.";
@@ -250,7 +241,7 @@ evaluate_hook(void *arg)
 	FreeExprContext(context, true);
 }
 
-/* Returns the result, which means something only if it is a boolean. */
+/* Call a function, if there is one, with a word as its argument.  The result matters only for "needs_full". */
 static bool
 run_hook(SluiceNode *node, const Callee *callee, CallState *state, const char *word)
 {
@@ -263,7 +254,7 @@ run_hook(SluiceNode *node, const Callee *callee, CallState *state, const char *w
 		hook.argument =
 			(Expr *) makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1, CStringGetTextDatum(word), false, false);
 
-	/* Two of them may run outside any phase, and so without a snapshot. */
+	/* "needs_full" and "end" may run outside any phase, and so without a snapshot. */
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	call_state_expose(state, evaluate_hook, &hook);
@@ -300,7 +291,8 @@ call_end(SluiceNode *node, SluiceOutcome outcome)
 	if (outcome == SLUICE_OUTCOME_SUCCEEDED)
 	{
 		run_hook(node, end, caller->state, "succeeded");
-		call_state_save(caller->state);
+		if (caller->state->newest)
+			sluice_set_state(node, caller->state->newest->value);
 	}
 	else
 		run_hook(node, end, call_state_create(node, true),
@@ -314,7 +306,7 @@ call_for_records(void *arg)
 {
 	Attempt *attempt = arg;
 	const Caller *caller = attempt->caller;
-	uint64 changes = call_state_changes(caller->state);
+	uint64 changes = caller->state->changes;
 
 	while (attempt->done < attempt->limit && !call_rows_are_many(caller->rows))
 	{
@@ -326,7 +318,7 @@ call_for_records(void *arg)
 		/* Even a stable function can have effects, through one that it calls. */
 		attempt->had_effects = caller->callees[CALL_FUNCTION]->is_volatile ||
 							   TransactionIdIsValid(GetCurrentTransactionIdIfAny()) ||
-							   call_state_changes(caller->state) != changes;
+							   caller->state->changes != changes;
 	}
 }
 
@@ -338,6 +330,7 @@ guard_records(void *arg)
 	attempt->error = guard(call_for_records, attempt);
 }
 
+/* Call the function for up to "limit" records in one subtransaction, and stop at the first error. */
 static Attempt
 attempt_records(Caller *caller, const SluiceBatch *batch, int limit)
 {

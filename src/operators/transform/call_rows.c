@@ -1,9 +1,9 @@
 /*
  * call_rows.c
- *	  Call a function, and hold the rows that it gives until they are known to stand.
+ *	  Call a function, and hold the rows that it gives until their subtransaction is over.
  *
- * The newest rows are in a batch, and the older ones in a queue, which spills.
- * While a row is held, its origin's record_no is its record's place in the input batch.
+ * The newest rows are in a batch, and the older ones in a queue, which spills.  While a row is
+ * held, the record_no of its origin is the position of its record in the input batch.
  */
 #include "postgres.h"
 
@@ -22,7 +22,7 @@
 #include "core/columns.h"
 #include "core/guard.h"
 #include "core/record_json.h"
-#include "operators/transform/call_rows.h"
+#include "operators/transform/call.h"
 
 #define QUEUE_BUDGET ((Size) 4 * SLUICE_BATCH_BYTES)
 
@@ -45,9 +45,9 @@ struct CallRows
 
 	/* For each input column: does the function get it?  For each result column: the input's of that name, or -1. */
 	bool *passed;
-	int *namesakes;
+	int *same_names;
 
-	/* The record at hand, and whether it lacks any value that the function gets. */
+	/* The current record, and whether it lacks any value that the function gets. */
 	const Datum *record_values;
 	const bool *record_nulls;
 	bool record_lacks;
@@ -71,15 +71,16 @@ match_names(CallRows *rows, TupleDesc input)
 	rows->passed = palloc(input->natts * sizeof(bool));
 	for (int column = 0; column < input->natts; column++)
 		rows->passed[column] = wanted == NULL || columns_find(wanted, column_name(input, column)) >= 0;
-	rows->namesakes = palloc(result->natts * sizeof(int));
+	rows->same_names = palloc(result->natts * sizeof(int));
 	for (int column = 0; column < result->natts; column++)
 	{
-		int namesake = columns_find(input, column_name(result, column));
+		int same_name = columns_find(input, column_name(result, column));
 
-		rows->namesakes[column] = namesake >= 0 && rows->passed[namesake] ? namesake : -1;
+		rows->same_names[column] = same_name >= 0 && rows->passed[same_name] ? same_name : -1;
 	}
 }
 
+/* "input" has the columns of the records, or is NULL if the function takes none. */
 CallRows *
 call_rows_create(SluiceNode *node, const Callee *callee, TupleDesc input)
 {
@@ -118,6 +119,7 @@ clear_newest(CallRows *rows)
 	MemoryContextReset(rows->newest_context);
 }
 
+/* Forget all rows, and whatever an error has left behind.  Call it outside any guard, before and after the rest. */
 void
 call_rows_reset(CallRows *rows)
 {
@@ -208,14 +210,15 @@ mark_absent_results(CallRows *rows)
 
 	for (int column = 0; column < rows->newest->ncolumns; column++)
 	{
-		int namesake = rows->namesakes[column];
+		int same_name = rows->same_names[column];
 
 		if (nulls[column])
-			values[column] =
-				namesake >= 0 && rows->record_nulls[namesake] ? rows->record_values[namesake] : null_datum(NULL_UNSURE);
+			values[column] = same_name >= 0 && rows->record_nulls[same_name] ? rows->record_values[same_name]
+																			 : null_datum(NULL_UNSURE);
 	}
 }
 
+/* Keep a copy of one result of the function. */
 static void
 hold(CallRows *rows, Datum value, bool isnull, int record)
 {
@@ -240,6 +243,7 @@ hold(CallRows *rows, Datum value, bool isnull, int record)
 		mark_absent_results(rows);
 }
 
+/* Are so many rows held that they should be emitted before any more are added? */
 bool
 call_rows_are_many(const CallRows *rows)
 {
@@ -326,6 +330,7 @@ call_for_set(CallRows *rows, int record)
 	return any;
 }
 
+/* Call the function for a row of the batch, or for none.  Returns whether it gave any rows. */
 bool
 call_rows_add(CallRows *rows, const SluiceBatch *batch, int record)
 {
@@ -350,7 +355,7 @@ call_rows_add(CallRows *rows, const SluiceBatch *batch, int record)
 
 /* --------------------------------------------------------------- emitting */
 
-/* Returns whether all of the batch came before the end. */
+/* Give held rows their real origins and emit them.  Returns false if it stopped at record "end". */
 static bool
 emit_batch(CallRows *rows, SluiceBatch batch, const SluiceOrigin *origins, int end)
 {
@@ -364,6 +369,7 @@ emit_batch(CallRows *rows, SluiceBatch batch, const SluiceOrigin *origins, int e
 	return count == batch.nrows;
 }
 
+/* Emit the rows of the records before "end", with their origins. */
 void
 call_rows_emit(CallRows *rows, const SluiceOrigin *origins, int end)
 {

@@ -26,7 +26,7 @@
 #include "core/columns.h"
 #include "core/text.h"
 #include "expr/cast.h"
-#include "operators/transform/call_signature.h"
+#include "operators/transform/call.h"
 
 static const struct
 {
@@ -51,7 +51,7 @@ gives_rows(CallRole role)
 }
 
 static const char *
-fault_of_arguments(Form_pg_proc proc, CallRole role)
+problem_with_arguments(Form_pg_proc proc, CallRole role)
 {
 	int nargs = roles[role].nargs;
 	Oid first;
@@ -73,7 +73,7 @@ fault_of_arguments(Form_pg_proc proc, CallRole role)
 }
 
 static const char *
-fault_of_result(Form_pg_proc proc, CallRole role)
+problem_with_result(Form_pg_proc proc, CallRole role)
 {
 	Oid type = proc->prorettype;
 	bool suits;
@@ -92,23 +92,23 @@ fault_of_result(Form_pg_proc proc, CallRole role)
 	return suits ? NULL : psprintf("It returns %s.", format_type_be(type));
 }
 
-/* Returns why the function does not suit the role, or NULL. */
+/* Return why the function does not suit the role, or else fill in *callee and return NULL. */
 static const char *
 examine(Oid function, CallRole role, Callee *callee)
 {
 	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
 	Form_pg_proc proc;
-	const char *fault;
+	const char *problem;
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for function %u", function);
 	proc = (Form_pg_proc) GETSTRUCT(tuple);
 
-	fault = proc->prokind == PROKIND_FUNCTION ? fault_of_arguments(proc, role)
-											  : "It is a procedure, an aggregate or a window function.";
-	if (fault == NULL)
-		fault = fault_of_result(proc, role);
-	if (fault == NULL)
+	problem = proc->prokind == PROKIND_FUNCTION ? problem_with_arguments(proc, role)
+												: "It is a procedure, an aggregate or a window function.";
+	if (problem == NULL)
+		problem = problem_with_result(proc, role);
+	if (problem == NULL)
 		*callee = (Callee){
 			.option = roles[role].option,
 			.oid = function,
@@ -118,7 +118,7 @@ examine(Oid function, CallRole role, Callee *callee)
 			.is_volatile = proc->provolatile == PROVOLATILE_VOLATILE,
 		};
 	ReleaseSysCache(tuple);
-	return fault;
+	return problem;
 }
 
 /* The functions that a name, with or without argument types, may mean. */
@@ -144,19 +144,19 @@ static void
 choose(const char *name, CallRole role, Callee *callee)
 {
 	List *functions = candidates(name);
-	const char *fault = NULL;
+	const char *problem = NULL;
 	int suitable = 0;
 	ListCell *cell;
 
 	foreach(cell, functions)
 	{
-		fault = examine(lfirst_oid(cell), role, callee);
-		suitable += fault == NULL;
+		problem = examine(lfirst_oid(cell), role, callee);
+		suitable += problem == NULL;
 	}
 	if (suitable == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
 				errmsg("function %s has the wrong signature", format_procedure(llast_oid(functions))),
-				errdetail_internal("%s", fault), errhint("%s", roles[role].hint));
+				errdetail_internal("%s", problem), errhint("%s", roles[role].hint));
 	if (suitable > 1)
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_FUNCTION), errmsg("more than one function is named \"%s\"", name),
 				errhint("Add the argument types, as in \"%s\".", format_procedure(callee->oid)));
@@ -188,6 +188,7 @@ describe_result(Callee *callee)
 	}
 }
 
+/* Find and check the function for a role.  Returns NULL if its option is not given. */
 Callee *
 callee_find(SluiceNode *node, CallRole role)
 {
@@ -206,6 +207,7 @@ callee_find(SluiceNode *node, CallRole role)
 	return callee;
 }
 
+/* Raise an error unless the function gives the same rows as the model. */
 void
 callee_check_same_rows(const Callee *callee, const Callee *model)
 {
@@ -229,7 +231,7 @@ callee_check_same_rows(const Callee *callee, const Callee *model)
 			errdetail("It returns (%s), not (%s).", columns_format(callee->columns), columns_format(model->columns)));
 }
 
-/* NULL unless it is a named composite type, or a domain over one. */
+/* Return the argument's row type, or NULL unless it is a named composite type or a domain over one. */
 static TupleDesc
 argument_row_type(const Callee *callee)
 {
@@ -238,6 +240,7 @@ argument_row_type(const Callee *callee)
 	return lookup_rowtype_tupdesc_copy(getBaseType(callee->argument_type), -1);
 }
 
+/* Return the columns of the function's argument, or NULL if it takes any. */
 TupleDesc
 callee_wanted_columns(const Callee *callee)
 {
@@ -269,6 +272,7 @@ field_value(const Callee *callee, Form_pg_attribute field, TupleDesc input)
 	return cast ? cast : (Expr *) makeVar(1, source + 1, field->atttypid, field->atttypmod, field->attcollation, 0);
 }
 
+/* Build the function's argument from Vars for the input's columns, or from one Var for a record as jsonb. */
 Expr *
 callee_record_argument(const Callee *callee, TupleDesc input)
 {
@@ -294,7 +298,7 @@ callee_record_argument(const Callee *callee, TupleDesc input)
 									 COERCE_IMPLICIT_CAST, -1, false);
 }
 
-/* The planner fills in default arguments, and inlines a simple SQL function. */
+/* Plan a call, whose argument may be NULL.  The planner fills in defaults, and inlines a simple SQL function. */
 Expr *
 callee_plan(const Callee *callee, Expr *argument)
 {

@@ -23,13 +23,13 @@
 #include "core/batch.h"
 #include "core/batch_queue.h"
 #include "core/columns.h"
+#include "core/spill.h"
 #include "expr/analyze.h"
 #include "expr/evaluate.h"
 #include "operators/operator_support.h"
 #include "operators/registry.h"
-#include "operators/transform/dedupe.h"
 
-/* MERGED dedupe_keys.c: A set of keys, which are equal when SELECT DISTINCT would find them so. */
+/* ----------------------------------------------------------- a set of keys */
 
 /* The hash table counts in 32 bits, whatever the memory limit is. */
 #define MAX_KEYS (PG_INT32_MAX / 2)
@@ -42,7 +42,8 @@ typedef struct KeyColumn
 	FmgrInfo hash; /* fn_oid is invalid if the value's bytes are hashed */
 } KeyColumn;
 
-struct KeySet
+/* Two keys are equal when SELECT DISTINCT would find them so.  A key is a batch of one row. */
+typedef struct KeySet
 {
 	TupleDesc columns;
 	bool whole_records;
@@ -50,7 +51,7 @@ struct KeySet
 	MemoryContext table_context;
 	MemoryContext key_context;
 	struct keys_hash *table; /* NULL while the set is empty */
-};
+} KeySet;
 
 typedef struct KeyEntry
 {
@@ -82,6 +83,25 @@ keys_equal(const KeySet *set, const SluiceBatch *a, const SluiceBatch *b)
 	return true;
 }
 
+static uint32
+hash_value(KeyColumn *column, Datum value)
+{
+	if (OidIsValid(column->hash.fn_oid))
+		return DatumGetUInt32(FunctionCall1Coll(&column->hash, column->collation, value));
+	return datum_image_hash(value, column->type->typbyval, column->type->typlen);
+}
+
+static uint32
+key_set_hash(const KeySet *set, const SluiceBatch *key)
+{
+	uint32 hash = 0;
+
+	for (int i = 0; i < key->ncolumns; i++)
+		hash = hash_combine(hash, key->nulls[i] ? (uint32) kind_of(set, key, i)
+												: hash_value(&set->functions[i], key->values[i]));
+	return murmurhash32(hash);
+}
+
 #define SH_PREFIX keys
 #define SH_ELEMENT_TYPE KeyEntry
 #define SH_KEY_TYPE const SluiceBatch *
@@ -95,7 +115,7 @@ keys_equal(const KeySet *set, const SluiceBatch *a, const SluiceBatch *b)
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-/* Do equal values have the same bytes?  So it is with money and bit, which have no hash function. */
+/* Do equal values have the same bytes?  That is true of money and bit, which have no hash function. */
 static bool
 has_equal_images(const TypeCacheEntry *type, Oid collation)
 {
@@ -125,7 +145,11 @@ find_functions(KeyColumn *column, Form_pg_attribute attribute)
 		fmgr_info(type->hash_proc, &column->hash);
 }
 
-KeySet *
+/*
+ * Raises an error if a column's type cannot be a key.  Whole records differ if
+ * one lacks a value that the other gives as NULL; other keys do not.
+ */
+static KeySet *
 key_set_create(TupleDesc columns, bool whole_records)
 {
 	KeySet *set = palloc0(sizeof(KeySet));
@@ -141,26 +165,8 @@ key_set_create(TupleDesc columns, bool whole_records)
 	return set;
 }
 
-static uint32
-hash_value(KeyColumn *column, Datum value)
-{
-	if (OidIsValid(column->hash.fn_oid))
-		return DatumGetUInt32(FunctionCall1Coll(&column->hash, column->collation, value));
-	return datum_image_hash(value, column->type->typbyval, column->type->typlen);
-}
-
-uint32
-key_set_hash(const KeySet *set, const SluiceBatch *key)
-{
-	uint32 hash = 0;
-
-	for (int i = 0; i < key->ncolumns; i++)
-		hash = hash_combine(hash, key->nulls[i] ? (uint32) kind_of(set, key, i)
-												: hash_value(&set->functions[i], key->values[i]));
-	return murmurhash32(hash);
-}
-
-bool
+/* Keep a copy of a key.  Returns false if an equal one is there already. */
+static bool
 key_set_add(KeySet *set, const SluiceBatch *key, uint32 hash)
 {
 	KeyEntry *entry;
@@ -179,8 +185,8 @@ key_set_add(KeySet *set, const SluiceBatch *key, uint32 hash)
 	return !found;
 }
 
-/* While the table doubles, it takes three times its size. */
-bool
+/* Might another batch take the set past this much memory?  While the table doubles, it takes three times its size. */
+static bool
 key_set_exceeds(const KeySet *set, Size limit)
 {
 	return set->table != NULL &&
@@ -188,7 +194,8 @@ key_set_exceeds(const KeySet *set, Size limit)
 			MemoryContextMemAllocated(set->key_context, false) + 3 * set->table->size * sizeof(KeyEntry) > limit);
 }
 
-void
+/* Put every key into a sorter, by its hash and this tiebreak. */
+static void
 key_set_copy_to(const KeySet *set, RowSorter *sorter, int64 tiebreak)
 {
 	keys_iterator iterator;
@@ -202,7 +209,7 @@ key_set_copy_to(const KeySet *set, RowSorter *sorter, int64 tiebreak)
 	}
 }
 
-void
+static void
 key_set_clear(KeySet *set)
 {
 	MemoryContextReset(set->table_context);
@@ -210,7 +217,7 @@ key_set_clear(KeySet *set)
 	set->table = NULL;
 }
 
-/* MERGED dedupe.c */
+/* ------------------------------------------------------------ the operator */
 
 /*
  * The memory limit is shared by the queue, two sorts and the set.  While records
@@ -245,13 +252,13 @@ typedef struct Dedupe
 	KeySet *seen;
 	Size share;
 
-	/* NULL while records stream. */
+	/* These are NULL while records stream. */
 	Queue *waiting;
 	RowSorter *waiting_keys; /* by hash, and then the one to keep first */
-	int64 nwaiting;			 /* gaps too */
+	int64 nwaiting;			 /* counts gaps too */
 } Dedupe;
 
-/* "(a, b)" means the same as "a, b". */
+/* Add a select list to the key, where "(a, b)" means the same as "a, b". */
 static List *
 add_targets(List *key, List *targets)
 {
@@ -318,6 +325,7 @@ dedupe_resolve(SluiceNode *node)
 	dedupe->seen = key_set_create(dedupe->key_columns, key->list == NIL);
 }
 
+/* From now on, records wait until the input ends. */
 static void
 stop_streaming(SluiceNode *node)
 {
@@ -343,7 +351,7 @@ dedupe_begin(SluiceNode *node, SluiceMode mode)
 
 /* ----------------------------------------------------------- taking records */
 
-/* Returns true if the row is a gap, or has become one. */
+/* Reject the record if its key could not be computed.  Returns true if the row is a gap, or has become one. */
 static bool
 reject_keyless(SluiceNode *node, const SluiceBatch *batch, const EvalResult *keys, int row)
 {
@@ -418,7 +426,7 @@ dedupe_process(SluiceNode *node, int input, const SluiceBatch *batch)
 
 /* -------------------------------------------------- releasing those that wait */
 
-/* The numbers of the waiting records that are duplicates, in order. */
+/* Return a sorter with the numbers of the waiting records that are duplicates, in order. */
 static RowSorter *
 find_duplicates(SluiceNode *node)
 {

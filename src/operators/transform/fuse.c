@@ -2,11 +2,11 @@
  * fuse.c
  *	  Join any number of inputs by position.
  *
- * A batch is borrowed for one call, and a step needs a row from every input at
- * once, so all inputs but one must be copied.  The one that is not, the driver,
+ * A step is the row of every input at one position.  A batch is borrowed for one
+ * call, so all inputs but one must be copied.  The one that is not, the driver,
  * is the open input with the most columns.  The others are asked first, until
  * each holds enough rows for a whole batch of the driver's, which is then fused
- * where it lies.
+ * without a copy.
  */
 #include "postgres.h"
 
@@ -32,8 +32,8 @@ typedef enum UnevenRule
 	UNEVEN_FAIL,
 } UnevenRule;
 
-/* What one input has waiting. */
-typedef struct Lane
+/* The rows of one input that wait for those of the others. */
+typedef struct InputBuffer
 {
 	List *held; /* of PackedBatch, oldest first */
 	int used;	/* rows of the oldest that are done with */
@@ -41,7 +41,7 @@ typedef struct Lane
 	Size bytes;
 	int64 length; /* positions fused so far */
 	bool closed;
-} Lane;
+} InputBuffer;
 
 typedef struct Fuse
 {
@@ -51,10 +51,10 @@ typedef struct Fuse
 	GapRule on_gap;
 	UnevenRule on_uneven;
 
-	Lane *lanes;
+	InputBuffer *buffers;
 	int driver;			   /* -1 once all inputs are closed */
 	int driver_batch;	   /* the most rows that it has offered at once */
-	EvalRow *rows;		   /* the steps in hand, as evaluate_some() takes them */
+	EvalRow *rows;		   /* the current steps, as evaluate_some() takes them */
 	MemoryContext scratch; /* their computed values and errors */
 } Fuse;
 
@@ -80,7 +80,7 @@ find_gap(const SluiceNode *node, const EvalRow *step)
 
 /* Reject each record of a step, and leave one gap for them all. */
 static void
-reject_step(SluiceNode *node, const EvalRow *step, const SluiceError *error, const SluiceOrigin *place)
+reject_step(SluiceNode *node, const EvalRow *step, const SluiceError *error, const SluiceOrigin *origin)
 {
 	for (int input = 0; input < node->ninputs; input++)
 	{
@@ -95,9 +95,10 @@ reject_step(SluiceNode *node, const EvalRow *step, const SluiceError *error, con
 		if (record.origins != NULL && !record.origins->gap)
 			sluice_reject(node, input, &record, 0, error);
 	}
-	sluice_emit_gap(node, place);
+	sluice_emit_gap(node, origin);
 }
 
+/* A step has a gap in one input, so reject its records in the others. */
 static void
 reject_partners(SluiceNode *node, const EvalRow *step, int gap_input)
 {
@@ -113,7 +114,7 @@ reject_partners(SluiceNode *node, const EvalRow *step, int gap_input)
 	reject_step(node, step, error, gap);
 }
 
-/* An input that has ended has ended for all the steps in hand. */
+/* Count steps as dropped.  An input that has ended in the first of them has ended in all. */
 static void
 drop_steps(SluiceNode *node, const EvalRow *first, int count)
 {
@@ -124,7 +125,7 @@ drop_steps(SluiceNode *node, const EvalRow *first, int count)
 	}
 }
 
-/* Evaluate steps that have no gap; returns how many were done. */
+/* Evaluate steps that have no gap, and return how many were done. */
 static int
 fuse_records(SluiceNode *node, int first, int nsteps)
 {
@@ -148,7 +149,7 @@ fuse_records(SluiceNode *node, int first, int nsteps)
 	return step;
 }
 
-/* Fuse the steps in hand, using no more memory than for a batch at a time. */
+/* Fuse the current steps, using no more memory than for a batch at a time. */
 static void
 fuse_steps(SluiceNode *node, int nsteps)
 {
@@ -184,37 +185,37 @@ fuse_steps(SluiceNode *node, int nsteps)
 	MemoryContextReset(fuse->scratch);
 }
 
-/* ------------------------------------------------------------------ lanes */
+/* ------------------------------------------------------------------ buffers */
 
 static bool
-lane_has_ended(const Lane *lane)
+buffer_has_ended(const InputBuffer *buffer)
 {
-	return lane->closed && lane->nheld == 0;
+	return buffer->closed && buffer->nheld == 0;
 }
 
 static void
-lane_hold(SluiceNode *node, int input, const SluiceBatch *batch)
+buffer_add(SluiceNode *node, int input, const SluiceBatch *batch)
 {
-	Lane *lane = &((Fuse *) node->state)->lanes[input];
+	InputBuffer *buffer = &((Fuse *) node->state)->buffers[input];
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
 	PackedBatch *packed = batch_pack(batch, node->inputs[input].columns);
 
-	lane->held = lappend(lane->held, packed);
-	lane->nheld += batch->nrows;
-	lane->bytes += packed->size;
+	buffer->held = lappend(buffer->held, packed);
+	buffer->nheld += batch->nrows;
+	buffer->bytes += packed->size;
 	MemoryContextSwitchTo(caller);
 }
 
-/* Put an input's oldest rows, or rows of NULLs, into the steps in hand. */
+/* Put an input's oldest rows, or rows of NULLs, into the current steps. */
 static void
-lane_show(SluiceNode *node, int input, int nsteps)
+buffer_fill_steps(SluiceNode *node, int input, int nsteps)
 {
-	const Lane *lane = &((Fuse *) node->state)->lanes[input];
-	int row = lane->used;
+	const InputBuffer *buffer = &((Fuse *) node->state)->buffers[input];
+	int row = buffer->used;
 	int step = 0;
 	ListCell *cell;
 
-	foreach(cell, lane->held)
+	foreach(cell, buffer->held)
 	{
 		const SluiceBatch *batch = &((PackedBatch *) lfirst(cell))->batch;
 
@@ -229,20 +230,20 @@ lane_show(SluiceNode *node, int input, int nsteps)
 }
 
 static void
-lane_release(Lane *lane, int count)
+buffer_release(InputBuffer *buffer, int count)
 {
-	lane->length += count;
-	lane->nheld -= count;
-	lane->used += count;
-	while (lane->held != NIL)
+	buffer->length += count;
+	buffer->nheld -= count;
+	buffer->used += count;
+	while (buffer->held != NIL)
 	{
-		PackedBatch *oldest = linitial(lane->held);
+		PackedBatch *oldest = linitial(buffer->held);
 
-		if (lane->used < oldest->batch.nrows)
+		if (buffer->used < oldest->batch.nrows)
 			break;
-		lane->used -= oldest->batch.nrows;
-		lane->bytes -= oldest->size;
-		lane->held = list_delete_first(lane->held);
+		buffer->used -= oldest->batch.nrows;
+		buffer->bytes -= oldest->size;
+		buffer->held = list_delete_first(buffer->held);
 		pfree(oldest);
 	}
 }
@@ -261,7 +262,7 @@ refuse_uneven(SluiceNode *node, int short_input)
 	node->current_origin = *step[long_input].origin;
 	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("inputs are of unequal length"),
 			errdetail("Input \"%s\" goes on after input \"%s\" has ended, at length " INT64_FORMAT ".",
-					  node->inputs[long_input].name, node->inputs[short_input].name, fuse->lanes[short_input].length),
+					  node->inputs[long_input].name, node->inputs[short_input].name, fuse->buffers[short_input].length),
 			errhint("With \"on_uneven\": \"notice\", an input that has ended gives NULLs."));
 }
 
@@ -279,13 +280,14 @@ advance(SluiceNode *node, const SluiceBatch *offered)
 
 	for (int input = 0; input < node->ninputs; input++)
 	{
-		if (lane_has_ended(&fuse->lanes[input]))
+		if (buffer_has_ended(&fuse->buffers[input]))
 		{
 			ended = input;
 			nended++;
 		}
 		else
-			nsteps = Min(nsteps, offered != NULL && input == fuse->driver ? offered->nrows : fuse->lanes[input].nheld);
+			nsteps =
+				Min(nsteps, offered != NULL && input == fuse->driver ? offered->nrows : fuse->buffers[input].nheld);
 	}
 	if (nsteps == 0 || nended == node->ninputs)
 		return 0;
@@ -293,7 +295,7 @@ advance(SluiceNode *node, const SluiceBatch *offered)
 	for (int input = 0; input < node->ninputs; input++)
 	{
 		if (offered == NULL || input != fuse->driver)
-			lane_show(node, input, nsteps);
+			buffer_fill_steps(node, input, nsteps);
 	}
 	for (int step = 0; offered != NULL && step < nsteps; step++)
 		step_rows(node, step)[fuse->driver] = eval_row(offered, step);
@@ -305,9 +307,9 @@ advance(SluiceNode *node, const SluiceBatch *offered)
 	for (int input = 0; input < node->ninputs; input++)
 	{
 		if (offered != NULL && input == fuse->driver)
-			fuse->lanes[input].length += nsteps;
-		else if (fuse->lanes[input].nheld > 0)
-			lane_release(&fuse->lanes[input], nsteps);
+			fuse->buffers[input].length += nsteps;
+		else if (fuse->buffers[input].nheld > 0)
+			buffer_release(&fuse->buffers[input], nsteps);
 	}
 	return nsteps;
 }
@@ -327,7 +329,7 @@ choose_driver(SluiceNode *node)
 	fuse->driver = -1;
 	for (int input = 0; input < node->ninputs; input++)
 	{
-		if (!fuse->lanes[input].closed &&
+		if (!fuse->buffers[input].closed &&
 			(fuse->driver < 0 || node->inputs[input].columns->natts > node->inputs[fuse->driver].columns->natts))
 			fuse->driver = input;
 	}
@@ -343,8 +345,8 @@ report_uneven(const SluiceNode *node)
 	initStringInfo(&lengths);
 	for (int input = 0; input < node->ninputs; input++)
 	{
-		even &= fuse->lanes[input].length == fuse->lanes[0].length;
-		appendStringInfo(&lengths, "%s" INT64_FORMAT " for \"%s\"", input > 0 ? ", " : "", fuse->lanes[input].length,
+		even &= fuse->buffers[input].length == fuse->buffers[0].length;
+		appendStringInfo(&lengths, "%s" INT64_FORMAT " for \"%s\"", input > 0 ? ", " : "", fuse->buffers[input].length,
 						 node->inputs[input].name);
 	}
 	if (!even)
@@ -380,7 +382,7 @@ fuse_begin(SluiceNode *node, SluiceMode mode)
 	Fuse *fuse = node->state;
 
 	fuse->evaluator = evaluator_create(node, node->ninputs, 0, fuse->condition, fuse->targets);
-	fuse->lanes = palloc0(node->ninputs * sizeof(Lane));
+	fuse->buffers = palloc0(node->ninputs * sizeof(InputBuffer));
 	fuse->rows = palloc((Size) node->ninputs * SLUICE_BATCH_ROWS * sizeof(EvalRow));
 	fuse->scratch = AllocSetContextCreate(node->context, "sluice fuse", ALLOCSET_DEFAULT_SIZES);
 	fuse->driver_batch = 1;
@@ -394,10 +396,10 @@ fuse_wanted_input(SluiceNode *node)
 
 	for (int input = 0; input < node->ninputs; input++)
 	{
-		const Lane *lane = &fuse->lanes[input];
+		const InputBuffer *buffer = &fuse->buffers[input];
 
-		if (input != fuse->driver && !lane->closed && lane->nheld < fuse->driver_batch &&
-			lane->bytes < SLUICE_BATCH_BYTES)
+		if (input != fuse->driver && !buffer->closed && buffer->nheld < fuse->driver_batch &&
+			buffer->bytes < SLUICE_BATCH_BYTES)
 			return input;
 	}
 	return fuse->driver;
@@ -410,7 +412,7 @@ fuse_process(SluiceNode *node, int input, const SluiceBatch *batch)
 	const SluiceBatch *rows = fuse->on_gap == GAP_SHIFT ? batch_without_gaps(batch) : batch;
 	int done = 0;
 
-	if (input == fuse->driver && fuse->lanes[input].nheld == 0)
+	if (input == fuse->driver && fuse->buffers[input].nheld == 0)
 	{
 		fuse->driver_batch = Max(fuse->driver_batch, rows->nrows);
 		while (done < rows->nrows)
@@ -427,7 +429,7 @@ fuse_process(SluiceNode *node, int input, const SluiceBatch *batch)
 	{
 		SluiceBatch rest = batch_slice(rows, done, rows->nrows - done);
 
-		lane_hold(node, input, &rest);
+		buffer_add(node, input, &rest);
 		advance_through_held(node);
 	}
 	return batch->nrows;
@@ -438,7 +440,7 @@ fuse_input_closed(SluiceNode *node, int input)
 {
 	Fuse *fuse = node->state;
 
-	fuse->lanes[input].closed = true;
+	fuse->buffers[input].closed = true;
 	choose_driver(node);
 	advance_through_held(node);
 	if (fuse->driver < 0)

@@ -66,7 +66,7 @@ sql_process(SluiceNode *node, int input, const SluiceBatch *batch)
 	return batch->nrows;
 }
 
-/* Planned only now, when the planner can be told the inputs' sizes. */
+/* The query is planned only now, when the planner can be told the inputs' sizes. */
 static QueryReader *
 start_query(SluiceNode *node, const Sql *sql)
 {
@@ -116,7 +116,7 @@ const SluiceOperator sql_operator = {
 	.options = sql_options,
 	.many_inputs = true,
 	.holds_records = true,
-	.handles_gaps = true, /* by ignoring them: a result's rows have no place among the inputs' */
+	.handles_gaps = true, /* by ignoring them: a result's rows have no position in the inputs */
 	.resolve = sql_resolve,
 	.begin = sql_begin,
 	.process = sql_process,

@@ -1,6 +1,8 @@
 /*
- * node_order.c
- *	  Which nodes have options that bear on later runs, and where their records reach.
+ * topology.c
+ *	  Work out what follows from the way that nodes are connected: their order, their phases and
+ *	  iterators, the edges where records may wait or gaps matter, and whose records reach which
+ *	  nodes.
  */
 #include "postgres.h"
 
@@ -8,59 +10,56 @@
 
 #include "graph/graph.h"
 
-/* MERGED shape.c: What follows from a graph's shape: the order of its nodes, where records
- *	  may have to wait, and where gaps matter. */
-
-typedef enum Visit
+typedef enum SortMark
 {
-	NOT_VISITED,
-	VISITING,
-	VISITED,
-} Visit;
+	UNSORTED,
+	SORTING,
+	SORTED,
+} SortMark;
 
 /* Add a node to the order, after all that feed it. */
 static List *
-visit_node(GraphNode *node, List *order, Visit *visits, Blame *blame)
+sort_node(GraphNode *node, List *order, SortMark *marks, Blame *location)
 {
 	ListCell *cell;
 
-	if (visits[node->id] == VISITED)
+	if (marks[node->id] == SORTED)
 		return order;
 
 	check_stack_depth();
-	visits[node->id] = VISITING;
+	marks[node->id] = SORTING;
 	foreach(cell, node->inputs)
 	{
 		GraphEdge *edge = lfirst(cell);
 
-		if (visits[edge->from->id] == VISITING)
+		if (marks[edge->from->id] == SORTING)
 		{
-			blame->edge = edge->name;
+			location->edge = edge->name;
 			ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION), errmsg("it closes a cycle"),
 					errdetail("Node \"%s\" would depend on its own output.", node->name));
 		}
-		order = visit_node(edge->from, order, visits, blame);
+		order = sort_node(edge->from, order, marks, location);
 	}
-	visits[node->id] = VISITED;
+	marks[node->id] = SORTED;
 	return lappend(order, node);
 }
 
 static void
-sort_nodes(Graph *graph, Blame *blame)
+sort_nodes(Graph *graph, Blame *location)
 {
-	Visit *visits = palloc0(list_length(graph->nodes) * sizeof(Visit));
+	SortMark *marks = palloc0(list_length(graph->nodes) * sizeof(SortMark));
 	List *order = NIL;
 	ListCell *cell;
 
 	foreach(cell, graph->nodes)
-		order = visit_node(lfirst(cell), order, visits, blame);
+		order = sort_node(lfirst(cell), order, marks, location);
 	foreach(cell, order)
 		((GraphNode *) lfirst(cell))->id = foreach_current_index(cell);
 	graph->nodes = order;
 }
 
 static bool
-may_refuse(const GraphEdge *edge)
+may_be_unwanted(const GraphEdge *edge)
 {
 	switch (edge->to->op->intake)
 	{
@@ -98,12 +97,13 @@ choose_buffers(Graph *graph)
 			if (!unasked[edge->from->id] || edge->type == EDGE_PHASE)
 				continue;
 			unasked[node->id] = true;
-			if (may_refuse(edge))
+			if (may_be_unwanted(edge))
 				edge->type = EDGE_BUFFERED;
 		}
 	}
 }
 
+/* Mark the edges that lead to a node which pairs records by position, and so must carry gaps. */
 static void
 mark_paired_edges(Graph *graph)
 {
@@ -128,16 +128,20 @@ mark_paired_edges(Graph *graph)
 	}
 }
 
-void
-graph_analyze(Graph *graph, Blame *blame)
-{
-	sort_nodes(graph, blame);
-	graph_nest(graph, blame);
-	choose_buffers(graph);
-	mark_paired_edges(graph);
-}
+/* ---------------------------------------------------- phases and iterators */
 
-/* MERGED nesting.c: Put each node in its phase, and under its iterator. */
+/* Return the nodes directly under an iterator, or those under none. */
+List *
+graph_members(const Graph *graph, const GraphNode *iterator)
+{
+	List *members = NIL;
+	ListCell *cell;
+
+	foreach(cell, graph->nodes)
+		if (((GraphNode *) lfirst(cell))->iterator == iterator)
+			members = lappend(members, lfirst(cell));
+	return members;
+}
 
 static GraphNode *
 find_iterator(const Graph *graph, const char *name)
@@ -145,7 +149,7 @@ find_iterator(const Graph *graph, const char *name)
 	int port;
 	GraphNode *node = graph_find_node(graph, name);
 
-	/* This knows the nearest spelling. */
+	/* This raises an error that has the nearest spelling. */
 	if (node == NULL)
 		graph_find_port(graph, name, &port);
 	if (node == NULL || node->op->kind != SLUICE_ITERATOR)
@@ -192,7 +196,7 @@ check_depth(const GraphNode *node)
 }
 
 static void
-assign_iterators(const Graph *graph, Blame *blame)
+assign_iterators(const Graph *graph, Blame *location)
 {
 	ListCell *cell;
 
@@ -200,20 +204,20 @@ assign_iterators(const Graph *graph, Blame *blame)
 	{
 		GraphNode *node = lfirst(cell);
 
-		*blame = (Blame){.node = node->name, .option = "iterate"};
+		*location = (Blame){.node = node->name, .option = "iterate"};
 		if (node->iterate)
 			spread_iterator(node, find_iterator(graph, node->iterate));
 	}
 	foreach(cell, graph->nodes)
 	{
-		*blame = (Blame){.node = ((GraphNode *) lfirst(cell))->name};
+		*location = (Blame){.node = ((GraphNode *) lfirst(cell))->name};
 		check_depth(lfirst(cell));
 	}
 }
 
-/* Settle the phases of one iterator's nodes, or of those that have none, and return the lowest. */
+/* Decide the phases of one iterator's nodes, or of those that have none, and return the lowest. */
 static int
-assign_phases(const Graph *graph, const GraphNode *iterator, Blame *blame)
+assign_phases(const Graph *graph, const GraphNode *iterator, Blame *location)
 {
 	List *members = graph_members(graph, iterator);
 	int lowest = members == NIL ? 0 : PG_INT32_MAX;
@@ -223,7 +227,7 @@ assign_phases(const Graph *graph, const GraphNode *iterator, Blame *blame)
 	foreach(cell, members)
 	{
 		GraphNode *node = lfirst(cell);
-		int earliest = node->op->kind == SLUICE_ITERATOR ? assign_phases(graph, node, blame) : 0;
+		int earliest = node->op->kind == SLUICE_ITERATOR ? assign_phases(graph, node, location) : 0;
 
 		foreach(input, node->inputs)
 			earliest = Max(earliest, ((GraphEdge *) lfirst(input))->from->phase);
@@ -235,7 +239,7 @@ assign_phases(const Graph *graph, const GraphNode *iterator, Blame *blame)
 		{
 			GraphEdge *edge = lfirst(input);
 
-			*blame = (Blame){.edge = edge->name};
+			*location = (Blame){.edge = edge->name};
 			if (edge->from->phase > node->phase)
 				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("it leads from phase %d into the earlier phase %d", edge->from->phase, node->phase));
@@ -268,39 +272,37 @@ check_interleaving(const Graph *graph, const GraphNode *node)
 	}
 }
 
-void
-graph_nest(const Graph *graph, Blame *blame)
+static void
+nest_nodes(const Graph *graph, Blame *location)
 {
 	ListCell *cell;
 
-	assign_iterators(graph, blame);
-	assign_phases(graph, NULL, blame);
+	assign_iterators(graph, location);
+	assign_phases(graph, NULL, location);
 	foreach(cell, graph->nodes)
 	{
-		*blame = (Blame){.node = ((GraphNode *) lfirst(cell))->name};
+		*location = (Blame){.node = ((GraphNode *) lfirst(cell))->name};
 		check_interleaving(graph, lfirst(cell));
 	}
-	*blame = (Blame){0};
+	*location = (Blame){0};
 }
 
-List *
-graph_members(const Graph *graph, const GraphNode *iterator)
+/* Complete a graph whose edges are connected.  This puts the nodes in order, and so changes their ids. */
+void
+graph_analyze(Graph *graph, Blame *location)
 {
-	List *members = NIL;
-	ListCell *cell;
-
-	foreach(cell, graph->nodes)
-		if (((GraphNode *) lfirst(cell))->iterator == iterator)
-			members = lappend(members, lfirst(cell));
-	return members;
+	sort_nodes(graph, location);
+	nest_nodes(graph, location);
+	choose_buffers(graph);
+	mark_paired_edges(graph);
 }
 
-/* MERGED traits.c */
+/* ----------------------------------------------------- incremental options */
 
 static bool
-has_trait(const SluiceOption *option, OptionTrait trait)
+has_flag(const SluiceOption *option, OptionTrait flag)
 {
-	switch (trait)
+	switch (flag)
 	{
 		case TRAIT_INCREMENTAL:
 			return option->incremental;
@@ -312,26 +314,27 @@ has_trait(const SluiceOption *option, OptionTrait trait)
 	pg_unreachable();
 }
 
+/* Return the name of an option with this flag that is set on the node, or NULL. */
 const char *
-graph_option_with(const GraphNode *node, OptionTrait trait)
+graph_option_with(const GraphNode *node, OptionTrait flag)
 {
 	for (int i = 0; node->options && node->options->table && node->options->table[i].name; i++)
 	{
 		const SluiceOption *option = &node->options->table[i];
 		const SluiceValue *value = &node->options->values[i];
 
-		if (has_trait(option, trait) && (option->type == SLUICE_OPTION_BOOLEAN ? value->boolean : value->json != NULL))
+		if (has_flag(option, flag) && (option->type == SLUICE_OPTION_BOOLEAN ? value->boolean : value->json != NULL))
 			return option->name;
 	}
 	return NULL;
 }
 
 static const GraphNode *
-find_source(const GraphNode *node, OptionTrait trait, const GraphNode **sources)
+find_source(const GraphNode *node, OptionTrait flag, const GraphNode **sources)
 {
 	ListCell *cell;
 
-	if (graph_option_with(node, trait))
+	if (graph_option_with(node, flag))
 		return node;
 	foreach(cell, node->inputs)
 	{
@@ -343,13 +346,14 @@ find_source(const GraphNode *node, OptionTrait trait, const GraphNode **sources)
 	return node->iterator ? sources[node->iterator->id] : NULL;
 }
 
+/* Return, by node id, a node with such an option whose records or items reach that node, or NULL. */
 const GraphNode **
-graph_sources_with(const Graph *graph, OptionTrait trait)
+graph_sources_with(const Graph *graph, OptionTrait flag)
 {
 	const GraphNode **sources = palloc0(list_length(graph->nodes) * sizeof(GraphNode *));
 	bool found;
 
-	/* An iterator may stand after its nodes. */
+	/* An iterator may come after its nodes in the list, so one pass is not enough. */
 	do
 	{
 		ListCell *cell;
@@ -361,7 +365,7 @@ graph_sources_with(const Graph *graph, OptionTrait trait)
 
 			if (sources[node->id] != NULL)
 				continue;
-			sources[node->id] = find_source(node, trait, sources);
+			sources[node->id] = find_source(node, flag, sources);
 			found |= sources[node->id] != NULL;
 		}
 	} while (found);
