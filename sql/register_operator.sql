@@ -84,11 +84,11 @@ SELECT faulty_declare('later version');
 SELECT DISTINCT op FROM sluice.operators WHERE op IN ('other', 'words', 'filter') ORDER BY op;
 SELECT sluice.unregister_operator('other');
 
--- An older library's shorter structs: its end(), which would emit, is not among the fields.
-SELECT sluice.register_operator('old', 'faulty_old');
-SELECT * FROM sluice.operators WHERE op = 'old';
-SELECT * FROM sluice.stream('{"nodes": [{"op": "old", "fault": "emit in end"}]}') AS (word text);
-SELECT sluice.unregister_operator('old');
+-- A library that was compiled for another version is refused.
+CREATE FUNCTION faulty_new(internal) RETURNS internal AS 'sluice_test' LANGUAGE c;
+SELECT outcome($$SELECT sluice.register_operator('old', 'faulty_old')$$);
+SELECT outcome($$SELECT sluice.register_operator('new', 'faulty_new')$$);
+DROP FUNCTION faulty_new;
 
 -- Mistakes that create_graph finds
 SELECT fault, outcome(format('SELECT sluice.create_graph(%L, %L)', fault, graph(jsonb_build_object('op', 'words', 'fault', fault))))

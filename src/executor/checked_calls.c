@@ -1,7 +1,9 @@
 /*
  * checked_calls.c
- *	  The engine as a registered operator sees it: each call's arguments are
- *	  checked first.  The built-in operators are spared the cost.
+ *	  The engine as a registered operator sees it: each call's arguments are checked first.
+ *
+ * A mistake in another library should fail the run with a message, not crash the server.  The
+ * built-in operators make the same calls through node_engine, and are spared the cost.
  */
 #include "postgres.h"
 
@@ -15,7 +17,7 @@
 #include "executor/reject.h"
 #include "executor/state.h"
 
-/* The complaint continues a sentence about the operator.  No guard takes this code for a record's fault. */
+/* The complaint continues a sentence about the operator.  With this SQLSTATE, no guard makes it a reject. */
 #define require(node, condition, complaint, ...)                                                                       \
 	do                                                                                                                 \
 	{                                                                                                                  \
@@ -26,6 +28,7 @@
 
 static const SluiceOrigin unknown_origin = {0};
 
+/* Records may be emitted, dropped or rejected only between begin() and end(), or in reparse(). */
 static void
 check_flowing(SluiceNode *node)
 {
@@ -138,7 +141,7 @@ find_record(const SluiceBatch *batch, const SluiceOrigin *origin)
 
 /* The names that the record of this origin lacks: those of its source, and those of the input record itself. */
 static List *
-names_lacked(SluiceNode *node, const SluiceOrigin *origin)
+absent_names(SluiceNode *node, const SluiceOrigin *origin)
 {
 	const NodeState *nstate = node_state(node);
 	const SluiceSource *source = node_engine.source(node, origin->source);
@@ -157,12 +160,12 @@ names_lacked(SluiceNode *node, const SluiceOrigin *origin)
 	return names;
 }
 
-/* An operator need not know of absent values: a NULL under a name that its record lacks is one. */
+/* An operator need not know of SLUICE_ABSENT, so give that Datum to each NULL under a name that its record lacks. */
 static void
-emit_with_lacks(SluiceNode *node, int port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
+emit_marking_absent(SluiceNode *node, int port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
 	TupleDesc columns = node_state(node)->ports[port].columns;
-	List *names = memchr(nulls, true, columns->natts) != NULL ? names_lacked(node, origin) : NIL;
+	List *names = memchr(nulls, true, columns->natts) != NULL ? absent_names(node, origin) : NIL;
 	Datum *marked;
 	ListCell *cell;
 
@@ -192,10 +195,10 @@ emit(SluiceNode *node, int port, const Datum *values, const bool *nulls, const S
 	require(node, values && nulls, "emitted a record without values or nulls");
 	require(node, !origin->gap, "passed a gap as a record");
 	check_values(node, node_state(node)->ports[port].columns, values, nulls);
-	emit_with_lacks(node, port, values, nulls, origin);
+	emit_marking_absent(node, port, values, nulls, origin);
 }
 
-/* Arrays for that many columns are about to be emitted. */
+/* sluice_emit() is about to pass arrays that the compiler knows to have room for this many columns. */
 void
 checked_room(SluiceNode *node, int port, int room)
 {
@@ -206,7 +209,7 @@ checked_room(SluiceNode *node, int port, int room)
 }
 
 static void
-check_shape(SluiceNode *node, TupleDesc columns, TupleDesc given)
+check_slot_columns(SluiceNode *node, TupleDesc columns, TupleDesc given)
 {
 	require(node, given->natts == columns->natts, "emitted a row of %d columns instead of %d", given->natts,
 			columns->natts);
@@ -221,9 +224,9 @@ check_shape(SluiceNode *node, TupleDesc columns, TupleDesc given)
 	}
 }
 
-/* A slot's values, in a form that outlasts its next row and needs no TOAST table. */
+/* Return a slot's values in a form that outlasts its next row and needs no TOAST table. */
 static const Datum *
-lasting_values(SluiceNode *node, const TupleTableSlot *slot)
+copy_slot_values(SluiceNode *node, const TupleTableSlot *slot)
 {
 	bool owns_values = !TTS_IS_VIRTUAL(slot) || TTS_SHOULDFREE(slot);
 	int ncolumns = slot->tts_tupleDescriptor->natts;
@@ -259,10 +262,10 @@ checked_emit_slot(SluiceNode *node, int port, TupleTableSlot *slot, const Sluice
 	require(node, !origin->gap, "passed a gap as a record");
 	require(node, !TupIsNull(slot), "emitted a slot in which no row is stored");
 	columns = node_state(node)->ports[port].columns;
-	check_shape(node, columns, slot->tts_tupleDescriptor);
+	check_slot_columns(node, columns, slot->tts_tupleDescriptor);
 	slot_getallattrs(slot);
 	check_values(node, columns, slot->tts_values, slot->tts_isnull);
-	emit_with_lacks(node, port, lasting_values(node, slot), slot->tts_isnull, origin);
+	emit_marking_absent(node, port, copy_slot_values(node, slot), slot->tts_isnull, origin);
 }
 
 /* Might these rows have a NULL that is absent, but not marked so?  An input's own rows are marked. */
@@ -290,8 +293,8 @@ emit_rows(SluiceNode *node, int port, const SluiceBatch *batch, int first, int c
 		if (batch->origins[row].gap)
 			port_emit_rows(node, port, batch, row, 1);
 		else
-			emit_with_lacks(node, port, sluice_row_values(batch, row), sluice_row_nulls(batch, row),
-							&batch->origins[row]);
+			emit_marking_absent(node, port, sluice_row_values(batch, row), sluice_row_nulls(batch, row),
+								&batch->origins[row]);
 	}
 }
 
@@ -348,14 +351,14 @@ static void
 call_later(SluiceNode *node, SluiceFinish callback, void *arg)
 {
 	require(node, callback, "gave no function to call later");
-	finish_later(node, callback, arg);
+	node_engine.finish_later(node, callback, arg);
 }
 
 static void
 call_after_commit(SluiceNode *node, SluiceFinish callback, void *arg)
 {
 	require(node, callback, "gave no function to call later");
-	service_after_commit(node, callback, arg);
+	node_engine.after_commit(node, callback, arg);
 }
 
 /* Without the lock that a graph with state takes, two runs could overwrite each other's. */
@@ -371,28 +374,67 @@ static TupleDesc
 parse_columns(SluiceNode *node, const char *definition)
 {
 	require(node, definition, "gave no list of columns to parse");
-	return service_parse_columns(node, definition);
+	return node_engine.parse_columns(node, definition);
 }
 
 static List *
 list_files(SluiceNode *node, const SluiceValue *path)
 {
 	require(node, path && path->pattern, "listed files by an option that is absent or is no path");
-	return service_list_files(node, path);
+	return node_engine.list_files(node, path);
 }
 
 static SluiceFile *
 open_file(SluiceNode *node, const char *path, bool decompress)
 {
 	require(node, path, "opened a file without a path");
-	return service_open_file(node, path, decompress);
+	return node_engine.open_file(node, path, decompress);
 }
 
 static Size
 read_file(SluiceNode *node, SluiceFile *file, void *buffer, Size size)
 {
 	require(node, file && buffer, "read without a file or a buffer");
-	return service_read_file(node, file, buffer, size);
+	return node_engine.read_file(node, file, buffer, size);
+}
+
+static SluiceEvaluator *
+create_evaluator(SluiceNode *node, int input, const char *where, const char *select, TupleDesc *columns)
+{
+	require(node, input >= 0 && input < node->ninputs, "has no input %d", input);
+	require(node, node->inputs[input].columns && !node_state(node)->begun && CurrentMemoryContext == node->context,
+			"made an evaluator outside resolve()");
+	require(node, select == NULL || columns, "gave a select list, but no place for its columns");
+	return node_engine.evaluator(node, input, where, select, columns);
+}
+
+static const SluiceResult *
+evaluate_records(SluiceNode *node, SluiceEvaluator *evaluator, const SluiceBatch *batch)
+{
+	check_flowing(node);
+	require(node, list_member_ptr(node_state(node)->evaluators, evaluator), "used an evaluator that it has not made");
+	require(node, batch && batch->nrows > 0 && batch->nrows <= SLUICE_BATCH_ROWS,
+			"passed an empty or oversized batch to an evaluator");
+	check_rows(node, evaluator->columns, batch, 0, batch->nrows);
+	return node_engine.evaluate(node, evaluator, batch);
+}
+
+static SluiceConverter *
+create_converter(SluiceNode *node, TupleDesc columns)
+{
+	require(node, columns, "made a converter without columns");
+	checked_columns(node, columns);
+	return node_engine.converter(node, columns);
+}
+
+static const SluiceResult *
+convert_records(SluiceNode *node, SluiceConverter *converter, const SluiceField *fields, const SluiceOrigin *origins,
+				int nrows)
+{
+	check_flowing(node);
+	require(node, converter && fields && origins, "converted without a converter, fields or origins");
+	require(node, nrows >= 0 && nrows <= SLUICE_BATCH_ROWS, "converted %d records at once", nrows);
+	return node_engine.convert(node, converter, fields, origins, nrows);
 }
 
 const SluiceEngine *
@@ -422,10 +464,14 @@ checked_engine(void)
 	engine.list_files = list_files;
 	engine.open_file = open_file;
 	engine.read_file = read_file;
+	engine.evaluator = create_evaluator;
+	engine.evaluate = evaluate_records;
+	engine.converter = create_converter;
+	engine.convert = convert_records;
 	return &engine;
 }
 
-/* The columns that an operator gives to an output, or suggests; NULL if it does not know them. */
+/* Check the columns that an operator gives to an output, or suggests.  They are NULL if it does not know them. */
 void
 checked_columns(SluiceNode *node, TupleDesc columns)
 {

@@ -94,8 +94,9 @@ mark_increments(const GraphExecState *estate)
 		NodeState *nstate = lfirst(cell);
 		const GraphNode *plan = nstate->plan;
 
-		nstate->node.gets_increments = skipping[plan->id] || removing[plan->id];
-		nstate->node.item_is_new = plan->iterator && (skipping[plan->iterator->id] || removing[plan->iterator->id]);
+		nstate->node.increments.gets_increments = skipping[plan->id] || removing[plan->id];
+		nstate->node.increments.item_is_new =
+			plan->iterator && (skipping[plan->iterator->id] || removing[plan->iterator->id]);
 	}
 }
 
@@ -302,24 +303,11 @@ graph_exec_begin(GraphExecState *estate)
 
 		/* A producer whose rejects are replayed reads nothing. */
 		nstate->finished = nstate->op->kind == SLUICE_PRODUCER && nstate->plan->replays;
-		nstate->begun = !nstate->finished;
-		if (nstate->begun && nstate->op->begin)
-			nstate->op->begin(&nstate->node, estate->run->record.mode);
+		if (!nstate->finished)
+			node_begin(nstate);
 		node_leave(nstate, &call);
 	}
 	MemoryContextSwitchTo(caller);
-}
-
-static void
-end_node(NodeState *nstate)
-{
-	bool begun = nstate->begun;
-	NodeCall call = node_enter(nstate, nstate->node.context);
-
-	nstate->begun = false;
-	if (begun && nstate->op->end)
-		nstate->op->end(&nstate->node, SLUICE_OUTCOME_SUCCEEDED);
-	node_leave(nstate, &call);
 }
 
 /* All of the phase but its iterators. */
@@ -330,7 +318,7 @@ graph_exec_end(GraphExecState *estate)
 
 	foreach(cell, estate->active)
 		if (((NodeState *) lfirst(cell))->items == NULL)
-			end_node(lfirst(cell));
+			node_end(lfirst(cell));
 	foreach(cell, estate->edges)
 	{
 		EdgeState *edge = lfirst(cell);
@@ -344,7 +332,7 @@ graph_exec_end(GraphExecState *estate)
 void
 graph_exec_end_iterator(NodeState *iterator)
 {
-	end_node(iterator);
+	node_end(iterator);
 	queue_destroy(iterator->items->held);
 }
 
@@ -661,7 +649,7 @@ graph_exec_resolve(GraphExecState *estate)
 		if (nstate->plan->phase != estate->phase || (nstate->plan->skipped && !nstate->plan->lends_columns))
 			continue;
 		look_up(nstate, resolve_node, may_be_missing);
-		run->may_create |= nstate->node.creates_table;
+		run->may_create |= nstate->node.target_part.creates;
 	}
 	MemoryContextSwitchTo(caller);
 }

@@ -77,6 +77,17 @@ typedef struct PortState
 	int nsources;
 } PortState;
 
+/* SQL that a node has prepared with sluice_evaluator(). */
+struct SluiceEvaluator
+{
+	TupleDesc columns; /* of its input */
+	Expr *condition;
+	List *targets;
+	const char *option;			 /* which errors in planning it will name */
+	struct Evaluator *evaluator; /* NULL until the node begins */
+	SluiceResult result;
+};
+
 struct NodeState
 {
 	SluiceNode node; /* must be first, since operators call back with only this */
@@ -96,6 +107,8 @@ struct NodeState
 	MemoryContext reject_context; /* reset for each reject */
 
 	EdgeState *items; /* holds an iterator's items, and leads to no node */
+
+	List *evaluators; /* the SluiceEvaluators that resolve() has made */
 
 	int guards;	   /* calls of sluice_try_rows() under way */
 	bool begun;	   /* and not yet ended */
@@ -185,18 +198,9 @@ extern const SluiceEngine node_engine;
 extern NodeState *node_create(GraphExecState *estate, const GraphNode *plan);
 extern NodeCall node_enter(NodeState *nstate, MemoryContext context);
 extern void node_leave(NodeState *nstate, const NodeCall *call);
+extern void node_begin(NodeState *nstate);
+extern void node_end(NodeState *nstate);
 extern void node_call_finishers(Run *run);
-extern void finish_later(SluiceNode *node, SluiceFinish callback, void *arg);
-extern void service_after_commit(SluiceNode *node, SluiceFinish callback, void *arg);
-extern char *service_get_attribute(SluiceNode *node, const char *name);
-extern void service_put_attribute(SluiceNode *node, const char *name, const char *value);
-extern TupleDesc service_parse_columns(SluiceNode *node, const char *definition);
-extern List *service_list_files(SluiceNode *node, const SluiceValue *path);
-extern SluiceFile *service_open_file(SluiceNode *node, const char *path, bool decompress);
-extern Size service_read_file(SluiceNode *node, SluiceFile *file, void *buffer, Size size);
-extern void service_close_file(SluiceNode *node, SluiceFile *file);
-extern int service_try_rows(SluiceNode *node, SluiceRowWork work, void *arg, int nrows, bool writes,
-							SluiceError **errors);
 
 /* checked_calls.c */
 extern const SluiceEngine *checked_engine(void);

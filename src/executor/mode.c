@@ -23,9 +23,9 @@ ask_writing(Run *run, const GraphNode *plan)
 {
 	NodeCall call;
 	SluiceNode *node = node_enter_alone(run, plan, &call);
-	SluiceWriting writing = plan->op->writing(node);
+	SluiceWriting writing = plan->op->target.writing(node);
 
-	run->state->nodes[plan->id].overwrites = node->overwrites;
+	run->state->nodes[plan->id].overwrites = node->target_part.overwrites;
 	node_leave_alone(node, &call);
 	return writing;
 }
@@ -85,7 +85,7 @@ note_use(const Run *run, NodeTraits *source, const GraphNode *node)
 {
 	const NodeTraits *writer = &run->state->nodes[node->id];
 
-	if (node->op->writing)
+	if (node->op->target.writing)
 	{
 		bool appends = writer->writing == SLUICE_APPENDS || writer->writing == SLUICE_APPENDS_UNTIL_FULL;
 
@@ -138,7 +138,7 @@ learn_traits(Run *run)
 		NodeTraits *traits = &state->nodes[node->id];
 
 		run->error_location.node = node->name;
-		traits->writing = node->op->writing ? ask_writing(run, node) : SLUICE_MERGES;
+		traits->writing = node->op->target.writing ? ask_writing(run, node) : SLUICE_MERGES;
 		traits->has_state = graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES) ||
 							node->op->keeps_state || replaces_on_full(traits->writing);
 		state->has_state |= traits->has_state;

@@ -1,10 +1,6 @@
 /*
  * operator_support.c
- *	  Decide whether a source may lack a column.
- *
- * When a sender renames a column, the file has one name that matches nothing
- * and lacks another.  If extra names are ignored, the column would be filled
- * with NULL without a word, so that takes the user's consent.
+ *	  Options and small routines that several built-in operators share.
  */
 #include "postgres.h"
 
@@ -21,8 +17,7 @@
 #include "core/columns.h"
 #include "operators/operator_support.h"
 
-/* MERGED option_values.c: What several built-in operators read from their options. */
-
+/* Read an option that is an interval or a number of seconds.  It is infinite if it has no value. */
 double
 option_seconds(SluiceNode *node, const char *name)
 {
@@ -43,6 +38,7 @@ option_seconds(SluiceNode *node, const char *name)
 	return seconds;
 }
 
+/* Read the one identifier in a SLUICE_OPTION_TABLE, or return NULL.  Later errors name that option. */
 char *
 option_name(SluiceNode *node, const char *name)
 {
@@ -57,7 +53,19 @@ option_name(SluiceNode *node, const char *name)
 	return option->table->relname;
 }
 
-/* MERGED polling.c: Look again and again for something, until a timeout. */
+/* Like sluice_option(), but an option that the node's operator does not declare has no value. */
+const SluiceValue *
+option_if_declared(SluiceNode *node, const char *name)
+{
+	static const SluiceValue no_value = {0};
+
+	for (const SluiceOption *option = node->op->options; option && option->name; option++)
+		if (strcmp(option->name, name) == 0)
+			return sluice_option(node, name);
+	return &no_value;
+}
+
+/* ----------------------------------------------------------------- polling */
 
 double
 seconds_since(TimestampTz moment)
@@ -71,7 +79,7 @@ sleep_seconds(double seconds)
 	TimestampTz started_at = GetCurrentTimestamp();
 	double left = seconds;
 
-	/* The latch is also set for reasons that are none of ours. */
+	/* The latch is also set for reasons that are not ours. */
 	while (left > 0)
 	{
 		long milliseconds = (long) ceil(Min(left, SECS_PER_HOUR) * 1000);
@@ -84,6 +92,7 @@ sleep_seconds(double seconds)
 	CHECK_FOR_INTERRUPTS();
 }
 
+/* Check the POLLING_OPTIONS and start the clock. */
 Polling
 polling_start(SluiceNode *node)
 {
@@ -102,13 +111,14 @@ polling_start(SluiceNode *node)
 	return polling;
 }
 
+/* Sleep until the next look is due.  Past the timeout, raise an error that names what was "awaited". */
 void
 polling_pause(SluiceNode *node, const Polling *polling, const char *awaited)
 {
 	double waited = seconds_since(polling->started_at);
 	double due = Min(waited + polling->pause, polling->timeout);
 
-	/* Not "query_canceled", which would pass for a cancel rather than a failure. */
+	/* The code is not "query_canceled", which would record the run as cancelled rather than failed. */
 	if (waited >= polling->timeout)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("timed out waiting for %s", awaited),
 				errdetail("The option \"timeout\" is \"%s\".", sluice_option(node, "timeout")->text));
@@ -116,14 +126,14 @@ polling_pause(SluiceNode *node, const Polling *polling, const char *awaited)
 	sleep_seconds(due - waited);
 }
 
-/* MERGED missing_columns.c */
+/* -------------------------------------------- the option "missing_columns" */
 
 const char *const missing_columns_choices[] = {"error", "default", NULL};
 
 MissingColumns
 missing_columns_option(SluiceNode *node)
 {
-	const SluiceValue *value = sluice_option(node, "missing_columns");
+	const SluiceValue *value = option_if_declared(node, "missing_columns");
 
 	return value->text != NULL ? (MissingColumns) value->integer : MISSING_COLUMNS_UNSET;
 }
@@ -134,6 +144,7 @@ read_mark(SluiceNode *node, const char *column)
 	return sluice_run_storage(node, psprintf("read column %s", column), sizeof(bool));
 }
 
+/* Note the columns of input 0 that a condition or key reads.  The user knows of those, so they are not ignored. */
 void
 missing_columns_note_reads(SluiceNode *node, Node *expression)
 {
@@ -154,6 +165,15 @@ missing_columns_is_read(SluiceNode *node, const char *column)
 	return *read_mark(node, column);
 }
 
+/*
+ * A source lacks a column: raise an error if that is not allowed.  "ignored" is a field of the
+ * source that goes nowhere, or NULL.  The source's name may be NULL too.  A column is expendable if
+ * it has a default or keeps its value.
+ *
+ * When a sender renames a column, the file has one name that matches nothing and lacks another.  If
+ * extra names are ignored, the column would silently be filled with NULL, so that takes the user's
+ * consent.
+ */
 void
 missing_columns_check(MissingColumns option, const char *source, const char *column, bool expendable,
 					  const char *ignored)

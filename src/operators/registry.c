@@ -1,6 +1,10 @@
 /*
  * registry.c
- *	  Find operators by name.
+ *	  Find operators by name, among the built-in and the registered ones.
+ *
+ * A registered operator comes from another library, through a handler function.  Before the engine
+ * sees it, this file makes sure that the library was compiled with the current sluice/operator.h,
+ * and that the operator declares what its kind needs.
  */
 #include "postgres.h"
 
@@ -16,50 +20,21 @@
 #include "core/text.h"
 #include "operators/registry.h"
 
-/* MERGED registry.c */
+#define OPERATOR_ADDRESS(name) &name##_operator,
+static const SluiceOperator *const builtins[] = {BUILTIN_OPERATORS(OPERATOR_ADDRESS) NULL};
 
-static const SluiceOperator *const builtins[] = {
-	/* producers */
-	&read_file_operator,
-	&read_query_operator,
-	&read_remote_operator,
-	&read_table_operator,
-
-	/* transforms */
-	&call_operator,
-	&check_operator,
-	&dedupe_operator,
-	&filter_operator,
-	&fuse_operator,
-	&map_operator,
-	&union_operator,
-	&join_operator,
-	&sql_operator,
-
-	/* consumers */
-	&write_file_operator,
-	&write_table_operator,
-
-	/* iterators */
-	&each_file_operator,
-	&each_row_operator,
-	&each_table_operator,
-	&wait_for_file_operator,
-	&wait_for_query_operator,
-
-	NULL,
-};
-
+/* Return the built-in operators, as a list of SluiceOperator. */
 List *
 registry_builtins(void)
 {
 	List *operators = NIL;
 
 	for (int i = 0; builtins[i]; i++)
-		operators = lappend(operators, (void *) (uintptr_t) builtins[i]);
+		operators = lappend(operators, unconstify(SluiceOperator *, builtins[i]));
 	return operators;
 }
 
+/* Return NULL if no built-in operator has that name. */
 const SluiceOperator *
 registry_find_builtin(const char *name)
 {
@@ -69,6 +44,7 @@ registry_find_builtin(const char *name)
 	return NULL;
 }
 
+/* Raise an error, with the nearest spelling, if no operator has that name. */
 const SluiceOperator *
 registry_find(const char *name)
 {
@@ -92,7 +68,7 @@ registry_find(const char *name)
 			errhint_nearest(name, names));
 }
 
-/* MERGED registry_check.c: Find the mistakes in an operator's declaration. */
+/* -------------------------------------------------- checking a declaration */
 
 void
 registry_report_invalid(const SluiceOperator *op, const char *detail)
@@ -173,26 +149,27 @@ check_option(const SluiceOperator *op, const SluiceOption *option)
 		registry_report_invalid(op, psprintf("Option \"%s\" %s.", option->name, problem));
 }
 
-void
-registry_check(const SluiceOperator *op)
+/* Raise an error unless the engine can drive the operator. */
+static void
+check_declaration(const SluiceOperator *op)
 {
 	require(op, (unsigned) op->kind <= SLUICE_ITERATOR, "Its \"kind\" is unknown.");
+	require(op, !op->iterator.pack_item == !op->iterator.unpack_item, "pack_item() and unpack_item() need each other.");
 	check_inputs(op);
 	check_outputs(op);
 	for (const SluiceOption *option = op->options; option->name; option++)
 		check_option(op, option);
 }
 
-/* MERGED registry_handler.c: Get an operator from another library. */
+/* ---------------------------------------------------------------- handlers */
 
-typedef const SluiceLayout *(*LayoutFunction)(void);
-
+/* Return the handler of a registration, or InvalidOid if it has been dropped or renamed. */
 Oid
 registry_handler(const Registration *registration)
 {
 	Oid argument = INTERNALOID;
 
-	/* Not through the parser, since the user needs no privilege on its schema. */
+	/* The parser's lookup would demand a privilege on the schema, which the user need not have. */
 	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(registration->function),
 						   PointerGetDatum(buildoidvector(&argument, 1)),
 						   ObjectIdGetDatum(get_namespace_oid(registration->schema, true)));
@@ -206,13 +183,19 @@ function_text(HeapTuple function, AttrNumber column)
 	return TextDatumGetCString(SysCacheGetAttr(PROCOID, function, column, &isnull));
 }
 
-/* Index support functions have the same signature, and would crash: only the layout proves a handler. */
-static const SluiceLayout *
-handler_layout(Oid handler)
+/*
+ * Raise an error unless the function is a handler that was compiled with our operator.h.  An index
+ * support function has the same signature and would crash, so the proof is the second symbol that
+ * SLUICE_OPERATOR_HANDLER() defines.
+ */
+static void
+check_handler(const char *name, Oid handler)
 {
 	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(handler));
 	Form_pg_proc function;
-	LayoutFunction layout;
+	char *library;
+	char *symbol;
+	int (*version)(void);
 
 	if (!HeapTupleIsValid(tuple))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION), errmsg("function with OID %u does not exist", handler));
@@ -223,63 +206,40 @@ handler_layout(Oid handler)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("function %s is not an operator handler", format_procedure(handler)),
 				errdetail("A handler is written in C, takes one argument of type internal, and returns internal."));
-
-	layout = (LayoutFunction) load_external_function(
-		function_text(tuple, Anum_pg_proc_probin),
-		psprintf("sluice_layout_%s", function_text(tuple, Anum_pg_proc_prosrc)), false, NULL);
+	library = function_text(tuple, Anum_pg_proc_probin);
+	symbol = function_text(tuple, Anum_pg_proc_prosrc);
 	ReleaseSysCache(tuple);
-	if (layout == NULL)
+
+	/* The macro of sluice 0.1.0 gave its symbol the other name. */
+	version = (int (*)(void)) load_external_function(library, psprintf("sluice_version_%s", symbol), false, NULL);
+	if (version == NULL && load_external_function(library, psprintf("sluice_layout_%s", symbol), false, NULL) == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("function %s is not an operator handler", format_procedure(handler)),
 				errhint("Define it with SLUICE_OPERATOR_HANDLER()."));
-	return layout();
+	if (version == NULL || version() != SLUICE_OPERATOR_VERSION)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("operator \"%s\" was compiled for another version of sluice and must be recompiled", name),
+				errhint("Recompile library \"%s\" with the installed sluice/operator.h, and reconnect.", library));
 }
 
-static void
-check_version(const char *name, int version)
-{
-	if (version < 1 || version > SLUICE_OPERATOR_VERSION)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("operator \"%s\" has interface version %d, but sluice has version %d", name, version,
-				   SLUICE_OPERATOR_VERSION),
-			errhint(
-				"Set its \"version\" to SLUICE_OPERATOR_VERSION, and compile it with the installed sluice/operator.h."));
-}
-
-/* The fields that an older library does not know stay zero. */
-static const SluiceOption *
-copy_options(const SluiceOption *table, Size stride)
-{
-	const char *bytes = (const char *) table;
-	SluiceOption *copy;
-	int count = 0;
-
-	while (table && ((const SluiceOption *) (bytes + count * stride))->name)
-		count++;
-	copy = palloc0((count + 1) * sizeof(SluiceOption));
-	for (int i = 0; i < count; i++)
-		memcpy(&copy[i], bytes + i * stride, stride);
-	return copy;
-}
-
+/* Return a checked copy of a handler's operator, under the given name. */
 const SluiceOperator *
 registry_call_handler(const char *name, Oid handler)
 {
-	const SluiceLayout *layout = handler_layout(handler);
-	SluiceOperator *op = palloc0(sizeof(SluiceOperator));
+	static const SluiceOption no_options[] = {{0}};
+	SluiceOperator *op = palloc(sizeof(SluiceOperator));
 
-	check_version(name, layout->version);
-	if (layout->operator_size > sizeof(SluiceOperator) || layout->option_size > sizeof(SluiceOption))
+	check_handler(name, handler);
+	*op = *(const SluiceOperator *) DatumGetPointer(OidFunctionCall1(handler, PointerGetDatum(NULL)));
+	if (op->version != SLUICE_OPERATOR_VERSION)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("operator \"%s\" has fields that this version of sluice does not know", name),
-				errhint("Compile it with the installed sluice/operator.h."));
-
-	memcpy(op, DatumGetPointer(OidFunctionCall1(handler, PointerGetDatum(NULL))), layout->operator_size);
-	check_version(name, op->version);
+				errmsg("operator \"%s\" has interface version %d, but sluice has version %d", name, op->version,
+					   SLUICE_OPERATOR_VERSION),
+				errhint("Set its \"version\" to SLUICE_OPERATOR_VERSION, and recompile it."));
 	op->name = name;
-	op->options = copy_options(op->options, layout->option_size);
-	registry_check(op);
+	if (op->options == NULL)
+		op->options = no_options;
+	check_declaration(op);
 	return op;
 }
 

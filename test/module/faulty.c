@@ -279,33 +279,36 @@ faulty_declare(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* A library from a time when the structs were shorter: no end(), and options of two fields. */
-typedef struct OldOption
-{
-	const char *name;
-	SluiceOptionType type;
-} OldOption;
+/*
+ * Libraries that were compiled with other versions of operator.h: that of sluice 0.1.0, and a later one.
+ * Their handlers must not be called, since nothing is known of what they return.
+ */
+extern PGDLLEXPORT const void *sluice_layout_faulty_old(void);
+extern PGDLLEXPORT int sluice_version_faulty_new(void);
 
-static const OldOption old_options[] = {{"fault", SLUICE_OPTION_TEXT}, {"path", SLUICE_OPTION_PATH}, {0}};
-
-extern PGDLLEXPORT const SluiceLayout *sluice_layout_faulty_old(void);
-
-const SluiceLayout *
+const void *
 sluice_layout_faulty_old(void)
 {
-	static const SluiceLayout layout = {1, offsetof(SluiceOperator, end), sizeof(OldOption)};
+	elog(ERROR, "the layout of an old library was read");
+}
 
-	return &layout;
+int
+sluice_version_faulty_new(void)
+{
+	return SLUICE_OPERATOR_VERSION + 1;
 }
 
 PG_FUNCTION_INFO_V1(faulty_old);
+PG_FUNCTION_INFO_V1(faulty_new);
 
 Datum
 faulty_old(PG_FUNCTION_ARGS)
 {
-	static SluiceOperator old;
+	elog(ERROR, "the handler of another version was called");
+}
 
-	old = producer;
-	old.options = (const SluiceOption *) old_options;
-	PG_RETURN_POINTER(&old);
+Datum
+faulty_new(PG_FUNCTION_ARGS)
+{
+	return faulty_old(fcinfo);
 }

@@ -237,7 +237,7 @@ keeper_end(SluiceNode *node, SluiceOutcome outcome)
 #define TRACING(operator_name, operator_kind)                                                                          \
 	.version = SLUICE_OPERATOR_VERSION, .name = (operator_name), .description = "traces its calls",                    \
 	.kind = (operator_kind), .options = trace_options, .needs_full = trace_needs_full, .lock = trace_lock,             \
-	.resolve = trace_resolve, .no_items = trace_no_items
+	.resolve = trace_resolve, .target.no_items = trace_no_items
 
 static const SluiceOperator producer = {
 	TRACING("trace_producer", SLUICE_PRODUCER),
@@ -262,11 +262,8 @@ static const SluiceOperator consumer = {
 };
 
 static const SluiceOperator iterator = {
-	TRACING("trace_iterator", SLUICE_ITERATOR),
-	.begin = trace_begin,
-	.produce = trace_produce,
-	.item_done = trace_item_done,
-	.end = trace_end,
+	TRACING("trace_iterator", SLUICE_ITERATOR), .begin = trace_begin, .produce = trace_produce,
+	.iterator.item_done = trace_item_done,		.end = trace_end,
 };
 
 static const SluiceOperator keeper = {

@@ -18,7 +18,7 @@
  * from process() if it has an input.  The engine keeps them all, and then runs
  * the nodes that iterate over it once for each, with fresh SluiceNodes and with
  * the text of each column as the parameter "node.column".  The iterator ends
- * after its last item.  The keys "on_error" and "workers" are the engine's.
+ * after its last item.
  *
  * A stored graph keeps state between runs, written in the transaction of the
  * data.  A full run begins by forgetting all of it, so that the next run can go
@@ -35,17 +35,6 @@
  * name to its message.  What is wrong with one record is no error: pass it to
  * sluice_reject().  Never emit or reject inside a subtransaction of your own,
  * because either may run the nodes downstream.
- *
- * A library compiled with this file works with every later sluice, because the
- * file only grows, and SLUICE_OPERATOR_VERSION with it:
- *
- *	- Nothing is removed, reordered or given another meaning.
- *	- An enum gains values, and a struct fields, only at its end.
- *	- In SluiceOperator and SluiceOption, zero in a new field means "as before".
- *	  The handler tells their sizes, and sluice fills what it lacks with zeros.
- *	- SluiceEngine, SluiceNode, SluiceValue, SluiceSource and SluiceReplay may
- *	  grow too, so an operator never allocates or copies one.
- *	- The other structs never change: operators make them, or index arrays of them.
  */
 #ifndef SLUICE_OPERATOR_H
 #define SLUICE_OPERATOR_H
@@ -58,6 +47,10 @@
 #include "nodes/primnodes.h"
 #include "utils/jsonb.h"
 
+/*
+ * A library that was compiled with another number is refused, so a release that
+ * changes any struct, enum or call in this file must raise it.
+ */
 #define SLUICE_OPERATOR_VERSION 2
 
 /*
@@ -72,7 +65,7 @@ typedef struct SluiceNode SluiceNode;
 
 /* ---------------------------------------------------------------- records */
 
-/* A file, table or query that records come from; lives as long as the run or iteration. */
+/* A file, table or query that records come from.  It lives as long as the run or iteration. */
 typedef struct SluiceSource
 {
 	int32 id; /* for SluiceOrigin; from 1 */
@@ -84,7 +77,10 @@ typedef struct SluiceSource
 	 */
 	List *lacks;
 
-	/* For sluice's own use: its sender chose its columns' names, and nobody has allowed it to lack any. */
+	/*
+	 * A producer sets this if the source names its own columns, as a header does.
+	 * A target then suspects that a column which it lacks has been renamed.
+	 */
 	bool may_rename;
 } SluiceSource;
 
@@ -94,8 +90,8 @@ typedef struct SluiceOrigin
 	int64 line;			  /* physical line, from 1 */
 	int64 record_no;	  /* position among the source's records, from 1 */
 	int32 source;		  /* SluiceSource.id */
-	bool gap;			  /* no record, but the place of a rejected one */
-	bool key_was_missing; /* in a replay: the consumer that it is fed to had found no row for it */
+	bool gap;			  /* this is no record, but keeps the position of a rejected one */
+	bool key_was_missing; /* in a replay: its target had found no row for it */
 } SluiceOrigin;
 
 /*
@@ -112,7 +108,11 @@ typedef struct SluiceBatch
 	bool *nulls;
 	SluiceOrigin *origins;
 
-	/* For sluice's own use: NULL, or each row as a heap tuple, unless its t_data is NULL. */
+	/*
+	 * If a producer has already formed the rows as heap tuples, a target may store
+	 * these.  The array, or any t_data in it, may be NULL.  The engine cannot check
+	 * them, so it ignores those of a registered operator.
+	 */
 	struct HeapTupleData *tuples;
 } SluiceBatch;
 
@@ -155,6 +155,26 @@ typedef struct SluiceError
 	const char *column_name;
 	const char *constraint_name;
 } SluiceError;
+
+/* The text of one value, for sluice_convert().  It need not be terminated. */
+typedef struct SluiceField
+{
+	const char *data; /* NULL for SQL's NULL */
+	int length;
+} SluiceField;
+
+/*
+ * What sluice_evaluate() or sluice_convert() has made of each record.  It is
+ * valid until the next such call, and at most until the callback returns.
+ */
+typedef struct SluiceResult
+{
+	SluiceBatch batch;	  /* a row for each record, whose values are set only if it passed */
+	bool *passed;		  /* the condition, if any, was true and nothing failed */
+	SluiceError **errors; /* NULL for a record that did not fail */
+	int npassed;
+	int nerrors;
+} SluiceResult;
 
 /* ---------------------------------------------------------------- options */
 
@@ -233,7 +253,14 @@ typedef enum SluiceMode
 	SLUICE_FULL,
 } SluiceMode;
 
-/* What a consumer does with the records of a full run. */
+typedef enum SluiceOutcome
+{
+	SLUICE_OUTCOME_SUCCEEDED,
+	SLUICE_OUTCOME_FAILED,
+	SLUICE_OUTCOME_CANCELLED,
+} SluiceOutcome;
+
+/* What a target does with the records of a full run. */
 typedef enum SluiceWriting
 {
 	SLUICE_MERGES,			   /* it does no harm to get them again */
@@ -243,30 +270,84 @@ typedef enum SluiceWriting
 	SLUICE_APPENDS_UNTIL_FULL, /* the same, but later runs append to them */
 } SluiceWriting;
 
-typedef enum SluiceOutcome
+/* What a target tells the producer whose records it will get; see sluice_destination(). */
+typedef struct SluiceDestination
 {
-	SLUICE_OUTCOME_SUCCEEDED,
-	SLUICE_OUTCOME_FAILED,
-	SLUICE_OUTCOME_CANCELLED,
-} SluiceOutcome;
+	SluiceNode *writer;
+	TupleDesc columns;	/* the columns that it takes */
+	List *expendable;	/* the names of those that lose nothing if no value comes */
+	List *unwanted;		/* the names of its table's columns that it never writes */
+	bool ignores_extra; /* it accepts other columns, and discards them */
+} SluiceDestination;
+
+/*
+ * The part of an operator that a target has: a consumer whose writes outlast the
+ * run, as in a table.  With it and SluiceNode.target, the engine keeps full runs
+ * and replays from duplicating or undoing rows.  Every field is optional.  The
+ * callbacks get a node that has options, but may have no columns and no state.
+ */
+typedef struct SluiceTargetRoutine
+{
+	/*
+	 * Called before the first phase.  It may set SluiceTarget.overwrites.  If a
+	 * path or table of the node needs an item, no parameter is filled in.
+	 */
+	SluiceWriting (*writing)(SluiceNode *node);
+
+	/* Describe the table to a producer, or return NULL if it does not exist yet. */
+	SluiceDestination *(*destination)(SluiceNode *node);
+
+	/*
+	 * The run is ending, and the node never ran because its iterator found no
+	 * items.  This is not called if one of its options needs an item.
+	 */
+	void (*no_items)(SluiceNode *node);
+
+	/*
+	 * Called at the end of a run that has rejects.  Set SluiceTarget.table, and
+	 * return what a replay must know of that table as the run leaves it, or NULL.
+	 * Read no more than about "max_rows" rows.
+	 */
+	Jsonb *(*describe)(SluiceNode *node, int64 max_rows);
+
+	/* When the engine refuses a way of writing, its message names the operator's options with these. */
+	const char *replace_setting;	  /* what chose SLUICE_REPLACES, as in: mode "replace" */
+	const char *replace_on_full_hint; /* how to replace on a full run only: a sentence without its full stop */
+	const char *merge_hint;			  /* how to choose SLUICE_MERGES, likewise */
+} SluiceTargetRoutine;
+
+/* The part of an operator that an iterator has if it must know what became of its items. */
+typedef struct SluiceIteratorRoutine
+{
+	/*
+	 * The iteration for an item, a batch of one, is over.  If it succeeded, what
+	 * this writes is committed or rolled back with it.  If it has an error, it has
+	 * been undone, and the run goes on.
+	 */
+	void (*item_done)(SluiceNode *node, const SluiceBatch *item, const ErrorData *error);
+
+	/*
+	 * Without these, an iterator that has item_done() gets no "workers".  The first
+	 * returns what item_done() needs to know besides the item.  The second gets that
+	 * in another process, on a node that has only been resolved; what it allocates
+	 * lasts until that item_done() is over.
+	 */
+	bytea *(*pack_item)(SluiceNode *node, const SluiceBatch *item);
+	void (*unpack_item)(SluiceNode *node, const bytea *packed);
+} SluiceIteratorRoutine;
 
 typedef struct SluiceOperator
 {
 	int version;	  /* SLUICE_OPERATOR_VERSION */
-	const char *name; /* the one that it is registered under takes its place */
+	const char *name; /* a registered operator gets the name that it is registered under */
 	const char *description;
 	SluiceKind kind;
 	const SluiceOption *options; /* ends with a NULL name */
 	const char *const *ports;	 /* outputs, NULL-terminated; NULL means just "out" */
 
-	/* "from" gives one input, or with many_inputs any number. */
-	bool many_inputs;
-
-	/* An iterator may have a "from"; then it gets process() instead of produce(). */
-	bool optional_input;
-
-	/* A key whose edge is input 0; "from" is then input 1, and main. */
-	const char *side_input;
+	bool many_inputs;		/* "from" may give any number of inputs, instead of one */
+	bool optional_input;	/* an iterator may have a "from", and then gets process() instead of produce() */
+	const char *side_input; /* a key whose edge is input 0; "from" is then input 1, and the main one */
 	SluiceIntake intake;
 
 	/* Its outputs have its inputs' columns, so those that an edge declares below it suit a reader above it. */
@@ -286,22 +367,27 @@ typedef struct SluiceOperator
 	bool keeps_state;
 
 	/*
-	 * Both optional, and called before the first phase, on a SluiceNode of their
-	 * own that has options but no columns.  If a path or table needs an item,
-	 * no parameter is filled in.  needs_full() is not asked once the run is full.
-	 */
-	bool (*needs_full)(SluiceNode *node);
-	SluiceWriting (*writing)(SluiceNode *node);
-
-	/* Optional: take the locks that must be held before the snapshot.  Not called when checking. */
-	void (*lock)(SluiceNode *node);
-
-	/*
 	 * A replay may pass through it: what it does with a record does not depend
 	 * on the others of its main input.  If its options can make that untrue,
 	 * it sets SluiceNode.replay_obstacle.
 	 */
 	bool replayable;
+
+	/*
+	 * A registered operator sets this to run in the "workers" of an iterator, as the
+	 * built-in ones do.  It must carry nothing from one item to the next, since each
+	 * process has its own attributes and run storage, and may do an item twice.
+	 */
+	bool parallel_safe;
+
+	/*
+	 * Optional: ask for a full run, unless it is full already.  This is called before
+	 * the first phase, on a SluiceNode of its own that has options but no columns.
+	 */
+	bool (*needs_full)(SluiceNode *node);
+
+	/* Optional: take the locks that must be held before the snapshot.  Not called when checking. */
+	void (*lock)(SluiceNode *node);
 
 	/*
 	 * Optional: the columns that suit this node, for a producer directly
@@ -341,13 +427,6 @@ typedef struct SluiceOperator
 	void (*input_closed)(SluiceNode *node, int input);
 
 	/*
-	 * Optional, for an iterator: the iteration for an item, a batch of one, is
-	 * over.  If it succeeded, what this writes stands or falls with it.  If it
-	 * has an error, it has been undone, and the run goes on.
-	 */
-	void (*item_done)(SluiceNode *node, const SluiceBatch *item, const ErrorData *error);
-
-	/*
 	 * Called if begin() was.  Unless the phase succeeded, it has been rolled
 	 * back, which closed relations, buffers and PostgreSQL's files: touch none
 	 * of them.  It can then no longer save state.  "Succeeded" is no promise:
@@ -355,50 +434,42 @@ typedef struct SluiceOperator
 	 */
 	void (*end)(SluiceNode *node, SluiceOutcome outcome);
 
-	/*
-	 * Optional: the run is ending, and no iteration has run this node.  It has
-	 * options, but no columns.  Not called if an option needs an item.
-	 */
-	void (*no_items)(SluiceNode *node);
-
-	/*
-	 * Optional, for an iterator with item_done(), which otherwise gets no
-	 * "workers".  The first returns what item_done() needs to know besides the
-	 * item.  The second gets that in another process, on a node that has only
-	 * been resolved; what it allocates lasts until that item_done() is over.
-	 */
-	bytea *(*pack_item)(SluiceNode *node, const SluiceBatch *item);
-	void (*unpack_item)(SluiceNode *node, const bytea *packed);
-
-	/*
-	 * Optional, for a consumer in a run that has rejects: set SluiceNode.target,
-	 * and return what a replay must know of that table as the run leaves it, or
-	 * NULL.  It should read no more than about "max_rows" rows.  The node has
-	 * options, but may have no columns and no state.
-	 */
-	Jsonb *(*describe_target)(SluiceNode *node, int64 max_rows);
+	/* FORMER NAMES: the unnamed structs are about to go.  Write op->target.writing, op->iterator.item_done. */
+	union
+	{
+		SluiceTargetRoutine target;
+		struct
+		{
+			SluiceWriting (*writing)(SluiceNode *node);
+			void *former_destination;
+			void (*no_items)(SluiceNode *node);
+			Jsonb *(*describe_target)(SluiceNode *node, int64 max_rows);
+		};
+	};
+	union
+	{
+		SluiceIteratorRoutine iterator;
+		struct
+		{
+			void (*item_done)(SluiceNode *node, const SluiceBatch *item, const ErrorData *error);
+			bytea *(*pack_item)(SluiceNode *node, const SluiceBatch *item);
+			void (*unpack_item)(SluiceNode *node, const bytea *packed);
+		};
+	};
 } SluiceOperator;
 
-/* The version of this header that a library was compiled with. */
-typedef struct SluiceLayout
-{
-	int version;
-	Size operator_size;
-	Size option_size;
-} SluiceLayout;
-
 /*
- * Define the function that hands a SluiceOperator to sluice.  In SQL:
+ * Define the function that hands a SluiceOperator to sluice, and beside it one
+ * that tells which version of this file the library was compiled with.  In SQL:
  *
  *	CREATE FUNCTION my_handler(internal) RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE c;
  *	SELECT sluice.register_operator('my_name', 'my_handler');
  */
 #define SLUICE_OPERATOR_HANDLER(function, op)                                                                          \
-	extern PGDLLEXPORT const SluiceLayout *sluice_layout_##function(void);                                             \
-	const SluiceLayout *sluice_layout_##function(void)                                                                 \
+	extern PGDLLEXPORT int sluice_version_##function(void);                                                            \
+	int sluice_version_##function(void)                                                                                \
 	{                                                                                                                  \
-		static const SluiceLayout layout = {SLUICE_OPERATOR_VERSION, sizeof(SluiceOperator), sizeof(SluiceOption)};    \
-		return &layout;                                                                                                \
+		return SLUICE_OPERATOR_VERSION;                                                                                \
 	}                                                                                                                  \
 	PG_FUNCTION_INFO_V1(function);                                                                                     \
 	Datum function(PG_FUNCTION_ARGS)                                                                                   \
@@ -436,17 +507,50 @@ typedef struct SluiceReplay
 	FullTransactionId end_xid; /* they wrote with lower ones only; invalid if they did not write */
 	bool deleted;
 
-	/* What describe_target() returned for that table, in that run and in its replays; lists of Jsonb. */
+	/* What describe() returned for that table, in that run and in its replays, as lists of Jsonb. */
 	List *first_descriptions;
 	List *later_descriptions;
 	bool may_insert; /* the graph allows a record to bring back a deleted row */
 } SluiceReplay;
 
+/* What a target tells the engine of the table that it writes. */
+typedef struct SluiceTarget
+{
+	Oid table;		 /* set by begin() at the latest */
+	bool overwrites; /* likewise: it changes rows there, so its rejects cannot be replayed after a later run */
+	bool creates;	 /* set by resolve(): later phases may name the table before it exists */
+	bool emptied;	 /* set once it has removed all rows */
+	bool deleted;	 /* set once it has removed some by key */
+} SluiceTarget;
+
+/* How a node takes part in a graph whose runs each take only what is new. */
+typedef struct SluiceIncrements
+{
+	bool gets_increments; /* its records or items come from a node that skips or removes what earlier runs took */
+	bool item_is_new;	  /* such a node gave the item of an iterator around it */
+
+	/* What becomes of an incremental node's records, or of those that are read for its items. */
+	bool feeds_append;		/* a consumer would hold them twice if it got them again */
+	bool feeds_merge;		/* a consumer would not */
+	bool feeds_overwrite;	/* that consumer also overwrites what later records have written */
+	bool needs_whole_items; /* what is made from an item would be wrong if made from its new part alone */
+
+	/*
+	 * A graph has a state for each set of values of its parameters.  An operator that
+	 * keeps state in a table of its own has the graph, this id and the node as the key.
+	 */
+	int64 state_id;
+	bool inherits_state; /* the graph's first state, which once served all values, counts too */
+} SluiceIncrements;
+
 typedef struct SluiceFile SluiceFile;
+typedef struct SluiceEvaluator SluiceEvaluator;
+typedef struct SluiceConverter SluiceConverter;
 
 typedef void (*SluiceFinish)(void *arg);
 typedef void (*SluiceRowWork)(void *arg, int row);
 
+/* Operators use these through the functions below, which say what each does. */
 typedef struct SluiceEngine
 {
 	const SluiceValue *(*option)(SluiceNode *node, const char *name);
@@ -479,11 +583,18 @@ typedef struct SluiceEngine
 	int (*try_rows)(SluiceNode *node, SluiceRowWork work, void *arg, int nrows, bool writes, SluiceError **errors);
 	void (*emit_slot)(SluiceNode *node, int port, TupleTableSlot *slot, const SluiceOrigin *origin);
 	void (*check_room)(SluiceNode *node, int port, int room);
+	SluiceEvaluator *(*evaluator)(SluiceNode *node, int input, const char *where, const char *select,
+								  TupleDesc *columns);
+	const SluiceResult *(*evaluate)(SluiceNode *node, SluiceEvaluator *evaluator, const SluiceBatch *batch);
+	SluiceConverter *(*converter)(SluiceNode *node, TupleDesc columns);
+	const SluiceResult *(*convert)(SluiceNode *node, SluiceConverter *converter, const SluiceField *fields,
+								   const SluiceOrigin *origins, int nrows);
 } SluiceEngine;
 
 struct SluiceNode
 {
 	const SluiceEngine *engine;
+	const SluiceOperator *op;
 	const char *name;
 	void *state; /* the operator's private area */
 
@@ -491,41 +602,6 @@ struct SluiceNode
 	SluiceInput *inputs;
 	int noutputs;
 	SluiceOutput *outputs;
-
-	bool dry_run;	   /* all will be rolled back; touch nothing that a rollback cannot undo */
-	int64 run_id;	   /* 0 if the run is not recorded */
-	bool checking;	   /* only resolve() will be called; read no data */
-	Size memory_limit; /* what it may hold before it spills */
-
-	/*
-	 * A node with an incremental option only ever begins in a stored graph.
-	 * A stream or a replay saves no state; a dry run does, and is rolled back.
-	 */
-	const char *graph; /* the stored graph's name, or NULL */
-	bool saves_state;  /* if the graph has state, no other run of it is then under way */
-	bool rebuilding;   /* the run is full, or saves state after a full run that did not succeed */
-
-	/* NULL, unless old rejects come its way. */
-	const SluiceReplay *replay;
-
-	/*
-	 * For resolve() or begin() to set: a sentence on why a replay cannot pass;
-	 * the table that it writes; and whether it overwrites rows there, so that a
-	 * later run on that table overtakes its rejects.  writing() may set the last too.
-	 */
-	const char *replay_obstacle;
-	Oid target;
-	bool overwrites;
-
-	/* For resolve() to set when checking: later phases may name a table that it is yet to make. */
-	bool creates_table;
-
-	/* Not read; it keeps the fields after it in their places. */
-	bool updates;
-
-	/* For the node to set once it has removed all rows of its table, or some by key. */
-	bool emptied;
-	bool deleted;
 
 	/*
 	 * The first is freed with the node, and is current in resolve(), begin()
@@ -535,42 +611,58 @@ struct SluiceNode
 	MemoryContext context;
 	MemoryContext batch_context;
 
+	bool dry_run;		  /* all will be rolled back; touch nothing that a rollback cannot undo */
+	bool checking;		  /* only resolve() will be called; read no data */
+	int64 run_id;		  /* 0 if the run is not recorded */
+	bool declares_run_id; /* the parameter "run_id" is the graph's own, and so does not change with each run */
+	Size memory_limit;	  /* what it may hold before it spills */
+	int max_helpers;	  /* the helper processes that the whole run may use; known in begin() */
+
 	/*
-	 * What an error should blame, if the operator knows.  The engine clears
-	 * both after each callback.
+	 * A node with an incremental option only ever begins in a stored graph.
+	 * A stream or a replay saves no state; a dry run does, and is rolled back.
 	 */
-	const char *current_option;
-	SluiceOrigin current_origin;
+	const char *graph; /* the stored graph's name, or NULL */
+	bool saves_state;  /* if the graph has state, no other run of it is then under way */
+	bool rebuilding;   /* the run is full, or saves state after a full run that did not succeed */
+	union			   /* FORMER NAMES: write node->increments.feeds_append. */
+	{
+		SluiceIncrements increments;
+		struct
+		{
+			bool gets_increments, item_is_new, feeds_append, feeds_merge, feeds_overwrite, needs_whole_items;
+			int64 state_id;
+			bool inherits_state;
+		};
+	};
 
-	const char *failure; /* why produce() returns SLUICE_FAILED */
+	SluiceNode *iterator;		/* the innermost that it runs for an item of, or NULL */
+	const SluiceBatch *item;	/* that item; NULL in a replay */
+	const SluiceReplay *replay; /* NULL unless old rejects come its way */
 
-	int max_helpers; /* the helper processes that the whole run may use; known in begin() */
-
-	/* Its records or items come from a node that skips or removes what earlier runs took. */
-	bool gets_increments;
-	bool item_is_new; /* such a node gave the item of an iterator around it */
-
-	/* The parameter "run_id" is the graph's own, rather than the number that changes with each run. */
-	bool declares_run_id;
-
-	const SluiceOperator *op;
-	SluiceNode *iterator;	 /* the innermost that it runs for an item of, or NULL */
-	const SluiceBatch *item; /* that item; NULL in a replay */
-
-	/* What becomes of an incremental node's records, or of those that are read for its items. */
-	bool feeds_append;		/* a consumer would hold them twice if it got them again */
-	bool feeds_merge;		/* a consumer would not */
-	bool feeds_overwrite;	/* and puts them in place of what later records have written */
-	bool needs_whole_items; /* what is made from an item would be wrong if made from its new part alone */
-
-	/* For sluice's own use: which of the graph's states the run has. */
-	int64 state_id;
-	bool inherits_state;
-
-	/* For sluice's own use: the nearest consumer that gets a producer's columns as they are, or NULL. */
+	/* For a producer: the nearest consumer that gets its columns unchanged, or NULL. */
 	SluiceNode *destination;
 	bool sole_destination; /* no other gets them, and no other records join them */
+
+	/* The remaining fields are for the operator to set. */
+	union /* FORMER NAMES: write node->target_part.table, which will be renamed to node->target.table. */
+	{
+		SluiceTarget target_part;
+		struct
+		{
+			Oid target;
+			bool overwrites, creates_table, emptied, deleted;
+		};
+	};
+	const char *replay_obstacle; /* by begin() at the latest: a sentence on why a replay cannot pass */
+	const char *failure;		 /* why produce() returns SLUICE_FAILED */
+
+	/* An error's message names this option and this record.  The engine clears both after each callback. */
+	const char *current_option;
+	SluiceOrigin current_origin;
 };
+
+/* ------------------------------------------------------------------ calls */
 
 /* The value of one of the operator's options; never NULL. */
 static inline const SluiceValue *
@@ -663,6 +755,60 @@ sluice_try_rows(SluiceNode *node, SluiceRowWork work, void *arg, int nrows, bool
 	return node->engine->try_rows(node, work, arg, nrows, writes, errors);
 }
 
+/*
+ * Call this in resolve(), to check SQL over the columns of an input: a condition,
+ * a select list, or both.  With a select list, *columns gets the columns that it
+ * yields.  The engine plans the SQL before begin() and closes it with the node;
+ * errors in planning it name the current_option of this call.
+ */
+static inline SluiceEvaluator *
+sluice_evaluator(SluiceNode *node, int input, const char *where, const char *select, TupleDesc *columns)
+{
+	return node->engine->evaluator(node, input, where, select, columns);
+}
+
+/*
+ * Evaluate that SQL for the first records of a batch of that input: at least one,
+ * and as many as the result's batch has rows.  An error costs only its own record.
+ */
+static inline const SluiceResult *
+sluice_evaluate(SluiceNode *node, SluiceEvaluator *evaluator, const SluiceBatch *batch)
+{
+	return node->engine->evaluate(node, evaluator, batch);
+}
+
+/*
+ * Prepare to read text as values of these columns, with the converters that read_file
+ * uses.  If the operator declares read_file's options "decimal", "date_order",
+ * "date_format", "currency", "percent" or "zones", they apply.  No style is guessed.
+ */
+static inline SluiceConverter *
+sluice_converter(SluiceNode *node, TupleDesc columns)
+{
+	return node->engine->converter(node, columns);
+}
+
+/*
+ * Convert up to SLUICE_BATCH_ROWS records, each with an origin and a field for every
+ * column: fields[row * ncolumns + column].  Any bytes are safe.  A bad value costs
+ * only its own record.  This uses the memory of the last result again, so it flushes first.
+ */
+static inline const SluiceResult *
+sluice_convert(SluiceNode *node, SluiceConverter *converter, const SluiceField *fields, const SluiceOrigin *origins,
+			   int nrows)
+{
+	return node->engine->convert(node, converter, fields, origins, nrows);
+}
+
+/* What the target that a producer's records are bound for says of its table, or NULL. */
+static inline SluiceDestination *
+sluice_destination(SluiceNode *producer)
+{
+	SluiceNode *node = producer->destination;
+
+	return node && node->op->target.destination ? node->op->target.destination(node) : NULL;
+}
+
 /* Announce a source, before its first record.  The arguments are copied. */
 static inline SluiceSource *
 sluice_add_source(SluiceNode *node, const char *name, List *lacks)
@@ -732,7 +878,7 @@ sluice_emit_rows(SluiceNode *node, int port, const SluiceBatch *batch, int first
 	node->engine->emit_rows(node, port, batch, first, count);
 }
 
-/* Hold a rejected record's place on every output that is paired. */
+/* Keep a rejected record's position on every output that is paired. */
 static inline void
 sluice_emit_gap(SluiceNode *node, const SluiceOrigin *origin)
 {
@@ -784,7 +930,8 @@ sluice_run_storage(SluiceNode *node, const char *name, Size size)
 }
 
 /*
- * From now on, fail the run on a reject for which the graph gives no limit.
+ * For a target that has emptied its table, where each reject is a row lost: from now
+ * on, fail the run on a reject for which the graph gives no limit.
  * The reason is a constant sentence, for the error's detail.
  */
 static inline void
@@ -823,8 +970,8 @@ sluice_get_state(SluiceNode *node)
 }
 
 /*
- * Save a value, or forget it with NULL.  It stands or falls with what the
- * current iteration or run writes.  Does nothing unless SluiceNode.saves_state.
+ * Save a value, or forget it with NULL.  It is committed or rolled back with what
+ * the current iteration or run writes.  Does nothing unless SluiceNode.saves_state.
  */
 static inline void
 sluice_set_state(SluiceNode *node, Jsonb *state)
@@ -833,8 +980,8 @@ sluice_set_state(SluiceNode *node, Jsonb *state)
 }
 
 /*
- * Announce a write to a table.  Returns true if the node is rebuilding, and no
- * earlier run has written there since the full run began.
+ * For a target: announce a write to a table.  Returns true if the node is rebuilding,
+ * and no earlier run has written there since the full run began, so it may be emptied.
  */
 static inline bool
 sluice_claim_table(SluiceNode *node, Oid table)

@@ -1,6 +1,9 @@
 /*
  * per_record.c
- *	  Pass on the records of each input in turn, with columns matched by name.
+ *	  The transforms that deal with each record by itself: filter, map, check and union.
+ *
+ * Each works out, for a whole batch, which records fail and what the others become, and leaves
+ * emitting and rejecting them to dispatch_records().
  */
 #include "postgres.h"
 
@@ -20,92 +23,51 @@
 #include "expr/evaluate.h"
 #include "operators/operator_support.h"
 #include "operators/registry.h"
-#include "operators/transform/per_record.h"
 
-/* MERGED dispatch.c: Emit or reject each record of a batch, for operators that judge one record at a time.
- *
- * Neighbours with the same fate go together, so a whole batch needs no copy. */
-
-static inline int
-port_of(const Fates *fates, int row)
+/*
+ * Emit or reject the first records of a batch, and return how many, as process() does.  "rows" has
+ * what is emitted for each of them, unless it has an error.  A row goes to port 1 if "passed" is given
+ * and false for it.  Neighbours that go to one port go together, so a whole batch needs no copy.
+ */
+static int
+dispatch_records(SluiceNode *node, int input, const SluiceBatch *records, const SluiceBatch *rows,
+				 SluiceError *const *errors, const bool *passed)
 {
-	return fates->passed == NULL || fates->passed[row] ? 0 : 1;
-}
-
-int
-dispatch_records(SluiceNode *node, int input, const SluiceBatch *records, Fates fates)
-{
-	int nrows = fates.rows->nrows;
+	int nrows = rows->nrows;
 	int end;
 
 	for (int first = 0; first < nrows; first = end)
 	{
-		int port = port_of(&fates, first);
-
 		end = first + 1;
-		if (fates.errors[first] != NULL)
+		if (errors[first] != NULL)
 		{
-			sluice_reject(node, input, records, first, fates.errors[first]);
+			sluice_reject(node, input, records, first, errors[first]);
 			continue;
 		}
-		while (end < nrows && fates.errors[end] == NULL && port_of(&fates, end) == port)
+		while (end < nrows && errors[end] == NULL && (passed == NULL || passed[end] == passed[first]))
 			end++;
-		sluice_emit_rows(node, port, fates.rows, first, end - first);
+		sluice_emit_rows(node, passed == NULL || passed[first] ? 0 : 1, rows, first, end - first);
 	}
 	return nrows;
 }
 
-/* MERGED filter.c: Send each record one way or the other, by a condition. */
-
-enum
-{
-	PORT_OUT,
-	PORT_ELSE,
-};
-
-typedef struct Filter
-{
-	Expr *condition;
-	Evaluator *evaluator;
-} Filter;
+/* ------------------------------------------------------------------ filter */
 
 static void
 filter_resolve(SluiceNode *node)
 {
-	Filter *filter = palloc0(sizeof(Filter));
-
-	node->state = filter;
-	node->outputs[PORT_OUT].columns = node->inputs[0].columns;
-	node->outputs[PORT_ELSE].columns = node->inputs[0].columns;
+	node->outputs[0].columns = node->outputs[1].columns = node->inputs[0].columns;
 	node->current_option = "where";
-	filter->condition = analyze_condition(namespace_create(node->inputs, 1, 0), sluice_option(node, "where")->text);
-	missing_columns_note_reads(node, (Node *) filter->condition);
-}
-
-static void
-filter_begin(SluiceNode *node, SluiceMode mode)
-{
-	Filter *filter = node->state;
-
-	node->current_option = "where";
-	filter->evaluator = evaluator_create(node, 1, 0, filter->condition, NIL);
+	node->state = sluice_evaluator(node, 0, sluice_option(node, "where")->text, NULL, NULL);
 }
 
 static int
 filter_process(SluiceNode *node, int input, const SluiceBatch *batch)
 {
-	const Filter *filter = node->state;
-	const EvalResult *result = evaluate_batch(filter->evaluator, batch);
-	SluiceBatch judged = batch_slice(batch, 0, result->batch.nrows);
+	const SluiceResult *result = sluice_evaluate(node, node->state, batch);
+	SluiceBatch evaluated = batch_slice(batch, 0, result->batch.nrows);
 
-	return dispatch_records(node, input, batch, (Fates){&judged, result->errors, result->passed});
-}
-
-static void
-filter_end(SluiceNode *node, SluiceOutcome outcome)
-{
-	if (outcome == SLUICE_OUTCOME_SUCCEEDED)
-		evaluator_close(((Filter *) node->state)->evaluator);
+	return dispatch_records(node, input, batch, &evaluated, result->errors, result->passed);
 }
 
 static const SluiceOption filter_options[] = {
@@ -129,53 +91,24 @@ const SluiceOperator filter_operator = {
 	.passes_columns = true,
 	.replayable = true,
 	.resolve = filter_resolve,
-	.begin = filter_begin,
 	.process = filter_process,
-	.end = filter_end,
 };
 
-/* MERGED map.c: Make a new record from each record, by a select list. */
-
-typedef struct Map
-{
-	List *targets;
-	Evaluator *evaluator;
-} Map;
+/* --------------------------------------------------------------------- map */
 
 static void
 map_resolve(SluiceNode *node)
 {
-	Map *map = palloc0(sizeof(Map));
-
-	node->state = map;
 	node->current_option = "select";
-	map->targets = analyze_select(namespace_create(node->inputs, 1, 0), sluice_option(node, "select")->text);
-	node->outputs[0].columns = select_columns(map->targets);
-}
-
-static void
-map_begin(SluiceNode *node, SluiceMode mode)
-{
-	Map *map = node->state;
-
-	node->current_option = "select";
-	map->evaluator = evaluator_create(node, 1, 0, NULL, map->targets);
+	node->state = sluice_evaluator(node, 0, NULL, sluice_option(node, "select")->text, &node->outputs[0].columns);
 }
 
 static int
 map_process(SluiceNode *node, int input, const SluiceBatch *batch)
 {
-	const Map *map = node->state;
-	const EvalResult *result = evaluate_batch(map->evaluator, batch);
+	const SluiceResult *result = sluice_evaluate(node, node->state, batch);
 
-	return dispatch_records(node, input, batch, (Fates){.rows = &result->batch, .errors = result->errors});
-}
-
-static void
-map_end(SluiceNode *node, SluiceOutcome outcome)
-{
-	if (outcome == SLUICE_OUTCOME_SUCCEEDED)
-		evaluator_close(((Map *) node->state)->evaluator);
+	return dispatch_records(node, input, batch, &result->batch, result->errors, NULL);
 }
 
 static const SluiceOption map_options[] = {
@@ -196,20 +129,19 @@ const SluiceOperator map_operator = {
 	.options = map_options,
 	.replayable = true,
 	.resolve = map_resolve,
-	.begin = map_begin,
 	.process = map_process,
-	.end = map_end,
 };
 
-/* MERGED check.c: Reject the records that break a rule.
- *
- * Rules work as CHECK constraints do: NULL passes, and they are tried in the
- * order of their names.  A rule sees only the records that passed those before it. */
+/* ------------------------------------------------------------------- check */
 
+/*
+ * Rules work as CHECK constraints do: NULL passes, and they are tried in the order of their names.
+ * A rule sees only the records that passed those before it.
+ */
 typedef struct Rule
 {
 	const char *name;
-	const char *option; /* what an error blames */
+	const char *option; /* how an error in it names it */
 	const char *sql;
 	Expr *condition;
 	Evaluator *evaluator;
@@ -330,7 +262,7 @@ check_process(SluiceNode *node, int input, const SluiceBatch *batch)
 
 	foreach(cell, node->state)
 		apply_rule(lfirst(cell), batch, steps, errors);
-	return dispatch_records(node, input, batch, (Fates){.rows = batch, .errors = errors});
+	return dispatch_records(node, input, batch, batch, errors, NULL);
 }
 
 static void
@@ -368,7 +300,7 @@ const SluiceOperator check_operator = {
 	.end = check_end,
 };
 
-/* MERGED union.c */
+/* ------------------------------------------------------------------- union */
 
 static void
 require_columns_of(const SluiceInput *model, const SluiceInput *input)
@@ -385,7 +317,7 @@ require_columns_of(const SluiceInput *model, const SluiceInput *input)
 	}
 }
 
-/* A column of each input, as Vars. */
+/* Return the column of that name from each input, as Vars. */
 static List *
 columns_named(const SluiceNode *node, const char *name)
 {
@@ -402,7 +334,7 @@ columns_named(const SluiceNode *node, const char *name)
 	return columns;
 }
 
-/* The type that SQL's UNION would choose. */
+/* Return the type that SQL's UNION would choose for these columns. */
 static Oid
 common_type(const SluiceNode *node, const char *name, List *columns)
 {
@@ -445,7 +377,7 @@ common_columns(const SluiceNode *node)
 	return common;
 }
 
-/* The node's state is a cast for each input; NULL where its records fit as they are. */
+/* The node's state is a cast for each input, which is NULL where the records fit as they are. */
 static void
 union_resolve(SluiceNode *node)
 {
@@ -479,7 +411,7 @@ union_process(SluiceNode *node, int input, const SluiceBatch *batch)
 	SluiceError **errors = palloc0(batch->nrows * sizeof(SluiceError *));
 	const SluiceBatch *rows = casts[input] != NULL ? cast_batch(casts[input], batch, errors) : batch;
 
-	return dispatch_records(node, input, batch, (Fates){.rows = rows, .errors = errors});
+	return dispatch_records(node, input, batch, rows, errors, NULL);
 }
 
 const SluiceOperator union_operator = {
