@@ -191,10 +191,10 @@ may_append(Run *run, const GraphNode *plan)
 	SluiceNode *node;
 	SluiceWriting writing;
 
-	if (plan->op->writing == NULL)
+	if (plan->op->target.writing == NULL)
 		return true;
 	node = node_enter_alone(run, plan, &call);
-	writing = plan->op->writing(node);
+	writing = plan->op->target.writing(node);
 	node_leave_alone(node, &call);
 	return writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL;
 }

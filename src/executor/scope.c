@@ -167,11 +167,11 @@ tell_iterator(const Iteration *iteration, const ErrorData *error)
 	NodeState *iterator = iteration->iterator;
 	NodeCall call;
 
-	if (iteration->item == NULL || iterator->op->item_done == NULL)
+	if (iteration->item == NULL || iterator->op->iterator.item_done == NULL)
 		return;
 	push_snapshot();
 	call = node_enter(iterator, iterator->node.batch_context);
-	iterator->op->item_done(&iterator->node, iteration->item, error);
+	iterator->op->iterator.item_done(&iterator->node, iteration->item, error);
 	node_leave(iterator, &call);
 	state_end_item(iterator->estate->run);
 	PopActiveSnapshot();
@@ -386,11 +386,11 @@ call_no_items(Run *run)
 		SluiceNode *node;
 		NodeCall call;
 
-		if (plan->op->no_items == NULL || plan->skipped || run->counts->took_part[plan->id] ||
+		if (plan->op->target.no_items == NULL || plan->skipped || run->counts->took_part[plan->id] ||
 			node_needs_item(run, plan))
 			continue;
 		node = node_enter_alone(run, plan, &call);
-		plan->op->no_items(node);
+		plan->op->target.no_items(node);
 		node_leave_alone(node, &call);
 	}
 }

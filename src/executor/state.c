@@ -155,14 +155,15 @@ state_describe(NodeState *nstate)
 		node->item = run->iteration->item;
 	}
 	traits = &state->nodes[nstate->plan->id];
-	node->state_id = state->id;
-	node->inherits_state = run->record.mode != SLUICE_FULL && state->baseline && state->baseline->inherits;
-	node->feeds_append = traits->feeds_append;
-	node->feeds_merge = traits->feeds_merge;
-	node->feeds_overwrite = traits->feeds_overwrite;
+	node->increments.state_id = state->id;
+	node->increments.inherits_state = run->record.mode != SLUICE_FULL && state->baseline && state->baseline->inherits;
+	node->increments.feeds_append = traits->feeds_append;
+	node->increments.feeds_merge = traits->feeds_merge;
+	node->increments.feeds_overwrite = traits->feeds_overwrite;
 
 	/* The sum of a tail can be appended to that of the rest, but must not take its place. */
-	node->needs_whole_items = traits->needs_whole_items || (traits->feeds_summary && traits->feeds_overwrite);
+	node->increments.needs_whole_items =
+		traits->needs_whole_items || (traits->feeds_summary && traits->feeds_overwrite);
 }
 
 Jsonb *
@@ -174,14 +175,14 @@ state_get(SluiceNode *node)
 	if (node->graph == NULL || run->checking ||
 		(run->record.mode == SLUICE_FULL && !node->saves_state && node->replay == NULL))
 		return NULL;
-	return state_fetch_node(node->graph, node->state_id, node->name);
+	return state_fetch_node(node->graph, node->increments.state_id, node->name);
 }
 
 void
 state_set(SluiceNode *node, Jsonb *state)
 {
 	if (node->saves_state)
-		state_store_node(node->graph, node->state_id, node->name, state);
+		state_store_node(node->graph, node->increments.state_id, node->name, state);
 }
 
 /*
@@ -221,7 +222,7 @@ state_claim_table(SluiceNode *node, Oid table)
 	}
 	if (!run->state->locked)
 		return true;
-	return state_claim(node->graph, node->state_id, table, run->record.run_id) &&
+	return state_claim(node->graph, node->increments.state_id, table, run->record.run_id) &&
 		   (!replaces_on_full(run->state->nodes[plan->id].writing) || may_empty_table(run, plan));
 }
 

@@ -234,7 +234,7 @@ write_table_writing(SluiceNode *node)
 {
 	int64 mode = sluice_option(node, "mode")->integer;
 
-	node->overwrites |= mode == WRITE_UPSERT || mode == WRITE_UPDATE || mode == WRITE_DELETE;
+	node->target_part.overwrites |= mode == WRITE_UPSERT || mode == WRITE_UPDATE || mode == WRITE_DELETE;
 	if (mode == MODE_REPLACE)
 		return SLUICE_REPLACES;
 	if (sluice_option(node, "on_full")->integer == ON_FULL_REPLACE)
@@ -485,7 +485,7 @@ write_table_resolve(SluiceNode *node)
 	ErrorData *error;
 
 	node->state = state;
-	node->creates_table = is_set(node, "create");
+	node->target_part.creates = is_set(node, "create");
 	check_options(node);
 	node->current_option = "delete_when";
 	if (delete_when != NULL)
@@ -514,9 +514,9 @@ write_table_begin(SluiceNode *node, SluiceMode mode)
 	bind_input(node, state);
 	state->target->memory_limit = node->memory_limit;
 
-	node->target = RelationGetRelid(state->target->relation);
-	node->overwrites = changes_rows(state->target) || sluice_option(node, "mode")->integer == MODE_REPLACE;
-	node->emptied = state->replacement != NULL;
+	node->target_part.table = RelationGetRelid(state->target->relation);
+	node->target_part.overwrites = changes_rows(state->target) || sluice_option(node, "mode")->integer == MODE_REPLACE;
+	node->target_part.emptied = state->replacement != NULL;
 	if (changes_rows(state->target))
 		node->replay_obstacle = overtaken_obstacle(state->target);
 
@@ -643,7 +643,7 @@ make_rows(SluiceNode *node, const SluiceBatch *batch)
 static RefusedKeys *
 refused_keys(SluiceNode *node)
 {
-	return sluice_run_storage(node, psprintf("refused keys %u", node->target), sizeof(RefusedKeys));
+	return sluice_run_storage(node, psprintf("refused keys %u", node->target_part.table), sizeof(RefusedKeys));
 }
 
 /* Write rows, and return how many were dropped.  A row that was refused beforehand may lack its casts, so its key is not noted. */
@@ -710,9 +710,10 @@ write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
 		replacement_note_filling(state->replacement);
 		state->replacement = NULL;
 	}
-	for (int row = 0;
-		 (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->deleted && row < batch->nrows; row++)
-		node->deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
+	for (int row = 0; (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->target_part.deleted &&
+					  row < batch->nrows;
+		 row++)
+		node->target_part.deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		if (likely(rows->errors[row] == NULL))
@@ -797,7 +798,7 @@ write_table_describe_target(SluiceNode *node, int64 max_rows)
 		!OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
 		return NULL;
 	target = open_target(node);
-	node->target = RelationGetRelid(target->relation);
+	node->target_part.table = RelationGetRelid(target->relation);
 	if (overtaken_obstacle(target) == NULL)
 		description = former_keys_describe(target, max_rows, refused_keys(node));
 	target_close(target);
@@ -812,7 +813,7 @@ const SluiceOperator write_table_operator = {
 	.options = options,
 	.holds_records = true,
 	.replayable = true,
-	.writing = write_table_writing,
+	.target.writing = write_table_writing,
 	.lock = write_table_lock,
 	.suggest_columns = write_table_suggest_columns,
 	.resolve = write_table_resolve,
@@ -820,6 +821,6 @@ const SluiceOperator write_table_operator = {
 	.process = write_table_process,
 	.input_closed = write_table_input_closed,
 	.end = write_table_end,
-	.no_items = write_table_no_items,
-	.describe_target = write_table_describe_target,
+	.target.no_items = write_table_no_items,
+	.target.describe = write_table_describe_target,
 };

@@ -414,7 +414,7 @@ check_updates(const Watermark *watermark, const RestartEvidence *evidence)
 {
 	const WatermarkSource *source = &watermark->source;
 
-	if (source->serial || !watermark->node->feeds_append || watermark->unknown_rows == 0 ||
+	if (source->serial || !watermark->node->increments.feeds_append || watermark->unknown_rows == 0 ||
 		watermark->delivered == NULL || !row_set_has_untaken(watermark->delivered))
 		return;
 	if (source->is_key && watermark->unknown_top_rows > Max(0, watermark->old_top_rows - watermark->old_top.rows))
