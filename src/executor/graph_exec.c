@@ -649,7 +649,7 @@ graph_exec_resolve(GraphExecState *estate)
 		if (nstate->plan->phase != estate->phase || (nstate->plan->skipped && !nstate->plan->lends_columns))
 			continue;
 		look_up(nstate, resolve_node, may_be_missing);
-		run->may_create |= nstate->node.target_part.creates;
+		run->may_create |= nstate->node.target.creates;
 	}
 	MemoryContextSwitchTo(caller);
 }

@@ -85,7 +85,6 @@ struct SluiceEvaluator
 	List *targets;
 	const char *option;			 /* which errors in planning it will name */
 	struct Evaluator *evaluator; /* NULL until the node begins */
-	SluiceResult result;
 };
 
 struct NodeState

@@ -1,7 +1,10 @@
 /*
  * mode.c
- *	  Decide whether a run is full or incremental, and refuse what would load
- *	  records twice or lose them.
+ *	  Decide whether a run is full or incremental, and refuse what would load records twice or
+ *	  lose them.
+ *
+ * The decision rests on the flags of the producers' options and on what each target says of its
+ * writing (SluiceTargetRoutine).  Reading and writing the state is state.c's job.
  */
 #include "postgres.h"
 
@@ -12,11 +15,11 @@
 #include "core/document.h"
 #include "executor/state.h"
 
-typedef struct Survey
+static bool
+appends(SluiceWriting writing)
 {
-	const GraphNode **repeating_sources;
-	const GraphNode *appender; /* of an incremental node's records; or NULL */
-} Survey;
+	return writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL;
+}
 
 static SluiceWriting
 ask_writing(Run *run, const GraphNode *plan)
@@ -25,7 +28,7 @@ ask_writing(Run *run, const GraphNode *plan)
 	SluiceNode *node = node_enter_alone(run, plan, &call);
 	SluiceWriting writing = plan->op->target.writing(node);
 
-	run->state->nodes[plan->id].overwrites = node->target_part.overwrites;
+	run->state->nodes[plan->id].overwrites = node->target.overwrites;
 	node_leave_alone(node, &call);
 	return writing;
 }
@@ -41,6 +44,7 @@ ask_needs_full(Run *run, const GraphNode *plan)
 	return needs_full;
 }
 
+/* Might this run empty the table of a target? */
 bool
 mode_may_replace(Run *run, const GraphNode *node)
 {
@@ -49,11 +53,12 @@ mode_may_replace(Run *run, const GraphNode *node)
 	return writing == SLUICE_REPLACES || (run->state->rebuilding && replaces_on_full(writing));
 }
 
+/* Raise an error if a node's options cannot work with incremental records. */
 static void
-survey_node(Run *run, const GraphNode *node, Survey *survey)
+check_node(Run *run, const GraphNode *node, const GraphNode *repeater)
 {
+	const SluiceTargetRoutine *target = &node->op->target;
 	const char *option = graph_option_with(node, TRAIT_INCREMENTAL);
-	const GraphNode *repeater = survey->repeating_sources[node->id];
 	const GraphNode *source = run->state->incremental_sources[node->id];
 	SluiceWriting writing = run->state->nodes[node->id].writing;
 
@@ -64,22 +69,44 @@ survey_node(Run *run, const GraphNode *node, Survey *survey)
 				errhint("Store the graph with sluice.create_graph(), and run it by that name."));
 	if (source && writing == SLUICE_REPLACES)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("mode \"replace\" cannot take the records of incremental node \"%s\"", source->name),
+				errmsg("%s cannot take the records of incremental node \"%s\"",
+					   target->replace_setting ? target->replace_setting : "a node that replaces its rows",
+					   source->name),
 				errdetail("Each run would leave only the new records in the table."),
-				errhint("Set \"on_full\" to \"replace\" instead."));
-	if (repeater && graph_option_with(repeater, TRAIT_INCREMENTAL) &&
-		(writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL))
+				target->replace_on_full_hint ? errhint("%s instead.", target->replace_on_full_hint) : 0);
+	if (repeater && graph_option_with(repeater, TRAIT_INCREMENTAL) && appends(writing))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot append the records of node \"%s\", which has option \"%s\"", repeater->name,
 					   graph_option_with(repeater, TRAIT_REPEATS)),
 				errdetail("Each run would append some of them again."),
-				errhint("Set \"mode\" to \"upsert\" or \"skip\"."));
-
-	if (source && writing == SLUICE_APPENDS && survey->appender == NULL)
-		survey->appender = node;
+				target->merge_hint ? errhint("%s.", target->merge_hint) : 0);
 }
 
-/* Note what a node does with records, on behalf of one whose records or items reach it. */
+/* Check all nodes, and return the first that appends incremental records even in a full run, or NULL. */
+static const GraphNode *
+check_nodes(Run *run)
+{
+	const GraphNode **repeaters = graph_sources_with(run->graph, TRAIT_REPEATS);
+	const GraphNode *appender = NULL;
+	ListCell *cell;
+
+	foreach(cell, run->graph->nodes)
+	{
+		const GraphNode *node = lfirst(cell);
+
+		if (node->skipped)
+			continue;
+		run->error_location.node = node->name;
+		check_node(run, node, repeaters[node->id]);
+		if (appender == NULL && run->state->incremental_sources[node->id] &&
+			run->state->nodes[node->id].writing == SLUICE_APPENDS)
+			appender = node;
+	}
+	run->error_location.node = NULL;
+	return appender;
+}
+
+/* Note in "source" what a node does with the records or items that reach it from there. */
 static void
 note_use(const Run *run, NodeTraits *source, const GraphNode *node)
 {
@@ -87,10 +114,8 @@ note_use(const Run *run, NodeTraits *source, const GraphNode *node)
 
 	if (node->op->target.writing)
 	{
-		bool appends = writer->writing == SLUICE_APPENDS || writer->writing == SLUICE_APPENDS_UNTIL_FULL;
-
-		source->feeds_append |= appends;
-		source->feeds_merge |= !appends;
+		source->feeds_append |= appends(writer->writing);
+		source->feeds_merge |= !appends(writer->writing);
 		source->feeds_overwrite |= writer->overwrites;
 	}
 	else if (node->op->kind == SLUICE_CONSUMER && node_needs_item(run, node))
@@ -101,7 +126,10 @@ note_use(const Run *run, NodeTraits *source, const GraphNode *node)
 		source->feeds_summary = true;
 }
 
-/* Rejects are not followed: a table that collects them says nothing about the data. */
+/*
+ * Do that for a node and all below it.  Rejects are not followed: a table that collects them says
+ * nothing of the data.
+ */
 static void
 follow_records(const Run *run, NodeTraits *source, const GraphNode *node, bool *reached)
 {
@@ -124,9 +152,12 @@ follow_records(const Run *run, NodeTraits *source, const GraphNode *node, bool *
 			follow_records(run, source, lfirst(cell), reached);
 }
 
-/* Nodes that a stream skips count too, so that it sees what a run would. */
+/*
+ * Find how each node writes, whether it has state, and what becomes of incremental records.  Nodes
+ * that a stream skips count too, so that it sees what a run would.
+ */
 static void
-learn_traits(Run *run)
+examine_nodes(Run *run)
 {
 	RunState *state = run->state;
 	int nnodes = list_length(run->graph->nodes);
@@ -135,51 +166,31 @@ learn_traits(Run *run)
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
-		NodeTraits *traits = &state->nodes[node->id];
+		NodeTraits *info = &state->nodes[node->id];
 
 		run->error_location.node = node->name;
-		traits->writing = node->op->target.writing ? ask_writing(run, node) : SLUICE_MERGES;
-		traits->has_state = graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES) ||
-							node->op->keeps_state || replaces_on_full(traits->writing);
-		state->has_state |= traits->has_state;
+		info->writing = node->op->target.writing ? ask_writing(run, node) : SLUICE_MERGES;
+		info->has_state = graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES) ||
+						  node->op->keeps_state || replaces_on_full(info->writing);
+		state->has_state |= info->has_state;
 	}
 	run->error_location.node = NULL;
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
-		NodeTraits *traits = &state->nodes[node->id];
+		NodeTraits *info = &state->nodes[node->id];
 
 		if (!run->state->incremental_sources[node->id])
 			continue;
-		follow_records(run, traits, node, palloc0(nnodes * sizeof(bool)));
+		follow_records(run, info, node, palloc0(nnodes * sizeof(bool)));
 
-		/* Exports add up as appended rows do, and so may whatever a function does with the records. */
-		traits->feeds_append |= !traits->feeds_merge;
+		/* If no target merges the records, assume that they add up, as they do in exported files. */
+		info->feeds_append |= !info->feeds_merge;
 	}
 	state_params_survey(run);
 }
 
-static Survey
-survey_graph(Run *run)
-{
-	Survey survey = {
-		.repeating_sources = graph_sources_with(run->graph, TRAIT_REPEATS),
-	};
-	ListCell *cell;
-
-	foreach(cell, run->graph->nodes)
-	{
-		const GraphNode *node = lfirst(cell);
-
-		run->error_location.node = node->name;
-		if (!node->skipped)
-			survey_node(run, node, &survey);
-	}
-	run->error_location.node = NULL;
-	return survey;
-}
-
-/* NULL if the run can be incremental.  The text outlives the run, as its record does. */
+/* Return why the run must be full, or NULL.  The text outlives the run, as its record does. */
 static const char *
 reason_for_full(Run *run, const Baseline *baseline)
 {
@@ -209,16 +220,18 @@ reason_for_full(Run *run, const Baseline *baseline)
 static void
 refuse_to_append_again(Run *run, const GraphNode *appender)
 {
+	const char *hint = appender->op->target.replace_on_full_hint;
+
 	run->error_location.node = appender->name;
-	ereport(
-		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		errmsg("a full run would append again what node \"%s\" has already delivered",
-			   run->state->incremental_sources[appender->id]->name),
-		errdetail("The run is full because %s.", run->record.mode_reason),
-		errhint(
-			"Set \"on_full\" to \"replace\", store the graph with keep_state => true, or run it with mode => 'full'."));
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a full run would append again what node \"%s\" has already delivered",
+				   run->state->incremental_sources[appender->id]->name),
+			errdetail("The run is full because %s.", run->record.mode_reason),
+			hint ? errhint("%s, store the graph with keep_state => true, or run it with mode => 'full'.", hint)
+				 : errhint("Store the graph with keep_state => true, or run it with mode => 'full'."));
 }
 
+/* Has an earlier run, of a state that this one takes the place of, written incremental records? */
 static bool
 has_delivered(const RunState *state)
 {
@@ -268,6 +281,7 @@ refuse_to_lose_rows(Run *run, const GraphNode *replacer, const GraphNode *source
 			: errhint("Put all the input back, and store the graph without \"%s\" for the full run.", option));
 }
 
+/* Refuse a full run that would empty a table of rows whose input can no longer be read. */
 static void
 check_replacements(Run *run)
 {
@@ -278,46 +292,49 @@ check_replacements(Run *run)
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
-		List *losers;
-		ListCell *loser;
+		List *states;
+		ListCell *other;
 
 		if (node->skipped || !replaces_on_full(state->nodes[node->id].writing))
 			continue;
-		losers = list_concat_copy(state->rivals, state->spares ? NIL : state_others_in_table(run, node));
+		states = list_concat_copy(state->rivals, state->spares ? NIL : state_others_in_table(run, node));
 		if (state->baseline)
-			losers = lappend(losers, state->baseline);
-		foreach(loser, losers)
-			if (has_removed_input(run, lfirst(loser), removing_sources[node->id] != NULL))
+			states = lappend(states, state->baseline);
+		foreach(other, states)
+			if (has_removed_input(run, lfirst(other), removing_sources[node->id] != NULL))
 				refuse_to_lose_rows(run, node, removing_sources[node->id]);
 	}
 }
 
-/* For a run that goes on with the state of another: a replay, or a parallel worker's part of a run. */
+/* Call this instead of mode_decide() for a run that goes on with the state of another, as a parallel worker does. */
 void
 mode_follow(Run *run)
 {
-	learn_traits(run);
+	examine_nodes(run);
 	if (run->record.graph->name != NULL)
 		state_find(run);
 }
 
-/* Before anything else of a run.  A replay only adds to what its run left. */
+/*
+ * Call this before any node runs.  It sets the run's mode, locks a graph that has state, and begins
+ * a full run by forgetting that state.  A replay only adds to what its run left, so it decides
+ * nothing.
+ */
 void
 mode_decide(Run *run)
 {
 	RunRecord *record = &run->record;
-	RunState *state;
-	Survey survey;
+	RunState *state = run->state;
+	const GraphNode *appender;
 
 	if (run_is_replay(run))
 	{
 		mode_follow(run);
 		return;
 	}
-	learn_traits(run);
-	state = run->state;
-	survey = survey_graph(run);
-	run->state->rebuilding = record->mode == SLUICE_FULL;
+	examine_nodes(run);
+	appender = check_nodes(run);
+	state->rebuilding = record->mode == SLUICE_FULL;
 	if (run->checking || record->graph->name == NULL)
 		return;
 
@@ -332,8 +349,8 @@ mode_decide(Run *run)
 	if (record->mode_reason)
 	{
 		record->mode = SLUICE_FULL;
-		if (survey.appender && has_delivered(state))
-			refuse_to_append_again(run, survey.appender);
+		if (appender && has_delivered(state))
+			refuse_to_append_again(run, appender);
 	}
 	if (record->mode == SLUICE_FULL)
 	{
@@ -341,9 +358,9 @@ mode_decide(Run *run)
 		check_replacements(run);
 	}
 
-	run->state->rebuilding = record->mode == SLUICE_FULL || (state->baseline->unfinished && run->state->locked);
+	state->rebuilding = record->mode == SLUICE_FULL || (state->baseline->unfinished && state->locked);
 	if (record->mode == SLUICE_FULL && state_is_saved(run))
 		state_begin_full(run);
-	else if (run->state->locked && state_is_saved(run))
+	else if (state->locked && state_is_saved(run))
 		state_resume(run);
 }

@@ -432,10 +432,7 @@ create_evaluator(SluiceNode *node, int input, const char *where, const char *sel
 static const SluiceResult *
 evaluate_records(SluiceNode *node, SluiceEvaluator *evaluator, const SluiceBatch *batch)
 {
-	const EvalResult *result = evaluate_batch(evaluator->evaluator, batch);
-
-	evaluator->result = (SluiceResult){result->batch, result->passed, result->errors, result->npassed, result->nerrors};
-	return &evaluator->result;
+	return evaluate_batch(evaluator->evaluator, batch);
 }
 
 static SluiceConverter *

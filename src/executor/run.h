@@ -66,7 +66,6 @@ typedef struct Run
 
 	/* What operators have left with node_exec.c. */
 	List *storage;
-	List *attributes;
 	List *finishers;
 
 	/* In a check: what is missing now may exist by the time that it is needed. */

@@ -134,7 +134,7 @@ copy_column(const SluiceBatch *from, int source, SluiceBatch *to, int column)
 static void
 evaluate_column(RecordCast *cast, int column, const EvalRow *rows, SluiceBatch *to, SluiceError **errors)
 {
-	const EvalResult *result = evaluate(cast->columns[column].evaluator, rows, to->nrows);
+	const SluiceResult *result = evaluate(cast->columns[column].evaluator, rows, to->nrows);
 
 	for (int row = 0; row < to->nrows; row++)
 	{

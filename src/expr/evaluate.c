@@ -74,7 +74,7 @@ struct Evaluator
 	Size bytes_left;			 /* for computed values */
 	int furthest;				 /* the highest step begun */
 	const char **current_output; /* for each step, the output last begun */
-	EvalResult result;
+	SluiceResult result;
 };
 
 /* ---------------------------------------------------------- computed NULLs */
@@ -351,7 +351,7 @@ compute_step(void *arg, int step)
 {
 	Evaluator *evaluator = arg;
 	Program *program = evaluator->program;
-	EvalResult *result = &evaluator->result;
+	SluiceResult *result = &evaluator->result;
 	const EvalRow *inputs = evaluator->rows + (Size) step * evaluator->ninputs;
 	Datum *values = sluice_row_values(&result->batch, step);
 	bool *nulls = sluice_row_nulls(&result->batch, step);
@@ -408,10 +408,10 @@ compute_steps(Evaluator *evaluator, int nsteps)
 	return evaluator->furthest + 1;
 }
 
-static const EvalResult *
+static const SluiceResult *
 evaluate_within(Evaluator *evaluator, const EvalRow *rows, int nsteps, Size bytes_left)
 {
-	EvalResult *result = &evaluator->result;
+	SluiceResult *result = &evaluator->result;
 
 	Assert(nsteps <= SLUICE_BATCH_ROWS);
 	CHECK_FOR_INTERRUPTS();
@@ -449,21 +449,21 @@ evaluate_within(Evaluator *evaluator, const EvalRow *rows, int nsteps, Size byte
 }
 
 /* Evaluate up to SLUICE_BATCH_ROWS steps. Input i of step s is rows[s * ninputs + i]. */
-const EvalResult *
+const SluiceResult *
 evaluate(Evaluator *evaluator, const EvalRow *rows, int nsteps)
 {
 	return evaluate_within(evaluator, rows, nsteps, SIZE_MAX);
 }
 
 /* Do the same, but stop once the computed values fill a batch. The result has at least one step. */
-const EvalResult *
+const SluiceResult *
 evaluate_some(Evaluator *evaluator, const EvalRow *rows, int nsteps)
 {
 	return evaluate_within(evaluator, rows, nsteps, SLUICE_BATCH_BYTES);
 }
 
 /* Call evaluate_some() with each row of a batch as a step, for a single input. */
-const EvalResult *
+const SluiceResult *
 evaluate_batch(Evaluator *evaluator, const SluiceBatch *batch)
 {
 	Assert(evaluator->ninputs == 1);
@@ -474,7 +474,7 @@ evaluate_batch(Evaluator *evaluator, const SluiceBatch *batch)
 
 /* Count the steps from "first" on that have all passed, or all not passed, without an error. */
 int
-eval_run_length(const EvalResult *result, int first)
+eval_run_length(const SluiceResult *result, int first)
 {
 	int end = first;
 

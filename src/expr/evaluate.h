@@ -22,29 +22,17 @@ typedef struct EvalRow
 } EvalRow;
 
 /*
- * What became of each step.  The arrays belong to the evaluator and last until
- * its next call.  Computed values and errors are in the caller's memory
- * context; a value that is just an input's column still points into the input.
+ * The SluiceResult has a row for each step, whose origin is the main input's or, without one, the
+ * first that the step has.  Its arrays belong to the evaluator and last until its next call.  Computed
+ * values and errors are in the caller's memory context; a value that is just an input's column still
+ * points into the input.
  */
-typedef struct EvalResult
-{
-	/*
-	 * A row for each step, whose values are set only if it passed.  Its origin
-	 * is the main input's or, without one, the first that the step has.
-	 */
-	SluiceBatch batch;
-	bool *passed;		  /* the condition was true and nothing failed */
-	SluiceError **errors; /* NULL for a step that did not fail */
-	int npassed;
-	int nerrors;
-} EvalResult;
-
 extern Evaluator *evaluator_create(SluiceNode *node, int ninputs, int main_input, Expr *condition, List *expressions);
 extern void evaluator_close(Evaluator *evaluator);
-extern const EvalResult *evaluate(Evaluator *evaluator, const EvalRow *rows, int nsteps);
-extern const EvalResult *evaluate_some(Evaluator *evaluator, const EvalRow *rows, int nsteps);
-extern const EvalResult *evaluate_batch(Evaluator *evaluator, const SluiceBatch *batch);
-extern int eval_run_length(const EvalResult *result, int first);
+extern const SluiceResult *evaluate(Evaluator *evaluator, const EvalRow *rows, int nsteps);
+extern const SluiceResult *evaluate_some(Evaluator *evaluator, const EvalRow *rows, int nsteps);
+extern const SluiceResult *evaluate_batch(Evaluator *evaluator, const SluiceBatch *batch);
+extern int eval_run_length(const SluiceResult *result, int first);
 
 static inline EvalRow
 eval_row(const SluiceBatch *batch, int row)

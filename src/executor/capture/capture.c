@@ -31,7 +31,6 @@
 #include "executor/capture/capture.h"
 #include "expr/analyze.h"
 #include "expr/program.h"
-#include "graph/edges.h"
 #include "settings.h"
 
 #define RANK_SORT_KB 1024

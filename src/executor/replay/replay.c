@@ -196,9 +196,9 @@ replay_check(GraphExecState *estate)
 		if (node->replay_obstacle)
 			graph_refuse_replay(nstate->plan->replays,
 								psprintf("They cannot pass node \"%s\". %s", node->name, node->replay_obstacle));
-		if (!node->target_part.overwrites)
+		if (!node->target.overwrites)
 			continue;
-		later = replays_later_writer(node->replay->first_run, node->target_part.table);
+		later = replays_later_writer(node->replay->first_run, node->target.table);
 		if (later != 0)
 			graph_refuse_replay(
 				nstate->plan->replays,
@@ -206,9 +206,9 @@ replay_check(GraphExecState *estate)
 					"Run %lld has since written to the table of node \"%s\", and older records must not undo that.",
 					(long long) later, node->name));
 		caller = MemoryContextSwitchTo(node->context);
-		replay = replays_own_writes(node->replay, node->target_part.table);
-		replay->first_descriptions = replays_fetch_descriptions(replay->first_run, node->target_part.table, true);
-		replay->later_descriptions = replays_fetch_descriptions(replay->first_run, node->target_part.table, false);
+		replay = replays_own_writes(node->replay, node->target.table);
+		replay->first_descriptions = replays_fetch_descriptions(replay->first_run, node->target.table, true);
+		replay->later_descriptions = replays_fetch_descriptions(replay->first_run, node->target.table, false);
 		MemoryContextSwitchTo(caller);
 		replay->may_insert = options_get(estate->run->graph->options, "replay_inserts")->boolean;
 		node->replay = replay;
@@ -405,7 +405,7 @@ feed_records(Feed *feed, const OpenReject *rejects, int count)
 			.line = reject->line,
 			.record_no = reject->record_no,
 			.source = source_named(feed, reject->source),
-			.key_was_missing = reject->found_no_row && feed->nstate->node.target_part.overwrites,
+			.key_was_missing = reject->found_no_row && feed->nstate->node.target.overwrites,
 		};
 		batch->nrows += error == NULL;
 	}
@@ -495,8 +495,7 @@ describe_target(Run *run, SluiceNode *node, int64 records)
 		node, Max(DESCRIBED_ROWS_MIN, Min(records * DESCRIBED_ROWS_PER_RECORD, affordable)));
 	PopActiveSnapshot();
 	if (description)
-		replays_add_description(run->replay->nodes, run->record.run_id, node->name, node->target_part.table,
-								description);
+		replays_add_description(run->replay->nodes, run->record.run_id, node->name, node->target.table, description);
 }
 
 /*
@@ -521,8 +520,8 @@ replay_describe_targets(Run *run)
 			continue;
 		node = node_enter_alone(run, plan, &call);
 		describe_target(run, node, run->record.rows_read);
-		if (OidIsValid(node->target_part.table) && counts_passed(&run->counts->inputs[plan->id][0]) > 0)
-			replays_forget_descriptions(run->record.lineage.first_run, node->target_part.table);
+		if (OidIsValid(node->target.table) && counts_passed(&run->counts->inputs[plan->id][0]) > 0)
+			replays_forget_descriptions(run->record.lineage.first_run, node->target.table);
 		node_leave_alone(node, &call);
 	}
 }
@@ -542,14 +541,14 @@ note_target(const NodeState *nstate)
 	const SluiceNode *node = &nstate->node;
 	SavedTarget *target = &run->replay->targets[nstate->plan->id];
 
-	if (!OidIsValid(node->target_part.table) || (counts_passed(&nstate->counts[0]) == 0 && !node->target_part.emptied))
+	if (!OidIsValid(node->target.table) || (counts_passed(&nstate->counts[0]) == 0 && !node->target.emptied))
 		return;
-	if (target->relid != node->target_part.table)
+	if (target->relid != node->target.table)
 	{
 		save_target(run, nstate->plan);
-		*target = (SavedTarget){.relid = node->target_part.table};
+		*target = (SavedTarget){.relid = node->target.table};
 	}
-	target->deleted |= node->target_part.deleted;
+	target->deleted |= node->target.deleted;
 }
 
 /* As a flow ends; as the run's owner, under whose search_path the names will be read again. */
@@ -577,7 +576,7 @@ replay_save(const GraphExecState *estate)
 			replays_add_columns(run->replay->nodes, run->record.run_id, estate->iteration, nstate->node.name,
 								columns_format(columns));
 		note_target(nstate);
-		if (has_rejects && OidIsValid(nstate->node.target_part.table) && needs_description(run, nstate->plan) &&
+		if (has_rejects && OidIsValid(nstate->node.target.table) && needs_description(run, nstate->plan) &&
 			node_needs_item(run, nstate->plan))
 		{
 			NodeCall call = node_enter(nstate, nstate->node.batch_context);

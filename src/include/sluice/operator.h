@@ -271,14 +271,14 @@ typedef enum SluiceWriting
 } SluiceWriting;
 
 /* What a target tells the producer whose records it will get; see sluice_destination(). */
-typedef struct SluiceDestination
+typedef struct Destination
 {
 	SluiceNode *writer;
 	TupleDesc columns;	/* the columns that it takes */
 	List *expendable;	/* the names of those that lose nothing if no value comes */
 	List *unwanted;		/* the names of its table's columns that it never writes */
 	bool ignores_extra; /* it accepts other columns, and discards them */
-} SluiceDestination;
+} Destination;
 
 /*
  * The part of an operator that a target has: a consumer whose writes outlast the
@@ -295,7 +295,7 @@ typedef struct SluiceTargetRoutine
 	SluiceWriting (*writing)(SluiceNode *node);
 
 	/* Describe the table to a producer, or return NULL if it does not exist yet. */
-	SluiceDestination *(*destination)(SluiceNode *node);
+	Destination *(*destination)(SluiceNode *node);
 
 	/*
 	 * The run is ending, and the node never ran because its iterator found no
@@ -645,15 +645,7 @@ struct SluiceNode
 	bool sole_destination; /* no other gets them, and no other records join them */
 
 	/* The remaining fields are for the operator to set. */
-	union /* FORMER NAMES: write node->target_part.table, which will be renamed to node->target.table. */
-	{
-		SluiceTarget target_part;
-		struct
-		{
-			Oid target;
-			bool overwrites, creates_table, emptied, deleted;
-		};
-	};
+	SluiceTarget target;
 	const char *replay_obstacle; /* by begin() at the latest: a sentence on why a replay cannot pass */
 	const char *failure;		 /* why produce() returns SLUICE_FAILED */
 
@@ -801,8 +793,8 @@ sluice_convert(SluiceNode *node, SluiceConverter *converter, const SluiceField *
 }
 
 /* What the target that a producer's records are bound for says of its table, or NULL. */
-static inline SluiceDestination *
-sluice_destination(SluiceNode *producer)
+static inline Destination *
+write_table_destination(SluiceNode *producer)
 {
 	SluiceNode *node = producer->destination;
 

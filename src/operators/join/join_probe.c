@@ -480,7 +480,7 @@ is_decided(const Prober *prober, int row)
 
 /* Take note of one gathered pair.  "tested" is NULL without a residual condition. */
 static inline void
-consider_pair(Prober *prober, int pair, const EvalResult *tested)
+consider_pair(Prober *prober, int pair, const SluiceResult *tested)
 {
 	const Pairs *gathered = &prober->gathered;
 	const EvalRow *step = &gathered->steps[pair * JOIN_INPUTS];
@@ -511,7 +511,7 @@ choose(Prober *prober)
 {
 	const Pairs *gathered = &prober->gathered;
 	const SluiceBatch *records = &prober->batch->records;
-	const EvalResult *tested = NULL;
+	const SluiceResult *tested = NULL;
 	int last_row = Min(prober->searching, records->nrows - 1);
 	int pair = 0;
 
@@ -617,7 +617,7 @@ finish_record(Prober *prober)
  * "count" steps from "first" on, the first of which is chosen pair "pair".
  */
 static inline void
-take_rows(Prober *prober, const EvalResult *result, int first, int count, int pair)
+take_rows(Prober *prober, const SluiceResult *result, int first, int count, int pair)
 {
 	const Pairs *chosen = &prober->chosen;
 	int row = prober->unfinished;
@@ -651,12 +651,12 @@ take_rows(Prober *prober, const EvalResult *result, int first, int count, int pa
 }
 
 /* Evaluate the select list for some of the chosen pairs, from "first" on. */
-static const EvalResult *
+static const SluiceResult *
 evaluate_select(Prober *prober, int first)
 {
 	const Pairs *chosen = &prober->chosen;
 	MemoryContext caller = MemoryContextSwitchTo(prober->select_context);
-	const EvalResult *result;
+	const SluiceResult *result;
 
 	/* The evaluator is about to overwrite its last result. */
 	join_send(prober->output);
@@ -680,7 +680,7 @@ project(Prober *prober)
 	while (pair < chosen->count)
 	{
 		int start = pair;
-		const EvalResult *result = evaluate_select(prober, start);
+		const SluiceResult *result = evaluate_select(prober, start);
 		int end = start + result->batch.nrows;
 
 		while (pair < end)
@@ -751,7 +751,7 @@ emit_unused(Prober *prober, JoinTable *table, int64 *cursor)
 
 	for (int pair = 0; pair < chosen->count;)
 	{
-		const EvalResult *result = evaluate_select(prober, pair);
+		const SluiceResult *result = evaluate_select(prober, pair);
 
 		for (int step = 0; step < result->batch.nrows; step++, pair++)
 		{

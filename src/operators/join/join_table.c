@@ -153,7 +153,7 @@ const KeyedBatch *
 join_keys_compute(JoinKeys *keys, int input, const SluiceBatch *batch)
 {
 	InputKeys *side = &keys->inputs[input];
-	const EvalResult *result;
+	const SluiceResult *result;
 
 	for (int row = 0; row < batch->nrows; row++)
 		side->steps[row * JOIN_INPUTS + input] = eval_row(batch, row);

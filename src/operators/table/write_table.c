@@ -234,7 +234,7 @@ write_table_writing(SluiceNode *node)
 {
 	int64 mode = sluice_option(node, "mode")->integer;
 
-	node->target_part.overwrites |= mode == WRITE_UPSERT || mode == WRITE_UPDATE || mode == WRITE_DELETE;
+	node->target.overwrites |= mode == WRITE_UPSERT || mode == WRITE_UPDATE || mode == WRITE_DELETE;
 	if (mode == MODE_REPLACE)
 		return SLUICE_REPLACES;
 	if (sluice_option(node, "on_full")->integer == ON_FULL_REPLACE)
@@ -430,16 +430,14 @@ write_table_suggest_columns(SluiceNode *node, List **withheld)
 	return delete_when != NULL ? delete_when_suggest(delete_when, columns, target->columns) : columns;
 }
 
-Destination *
-write_table_destination(SluiceNode *producer)
+static Destination *
+write_table_as_destination(SluiceNode *node)
 {
-	SluiceNode *node = producer->destination;
 	Destination *destination;
 	Target *target;
 	List *withheld;
 
-	if (node == NULL || node->op != &write_table_operator ||
-		!OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
+	if (!OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
 		return NULL;
 	destination = palloc0(sizeof(Destination));
 	destination->writer = node;
@@ -485,7 +483,7 @@ write_table_resolve(SluiceNode *node)
 	ErrorData *error;
 
 	node->state = state;
-	node->target_part.creates = is_set(node, "create");
+	node->target.creates = is_set(node, "create");
 	check_options(node);
 	node->current_option = "delete_when";
 	if (delete_when != NULL)
@@ -514,9 +512,9 @@ write_table_begin(SluiceNode *node, SluiceMode mode)
 	bind_input(node, state);
 	state->target->memory_limit = node->memory_limit;
 
-	node->target_part.table = RelationGetRelid(state->target->relation);
-	node->target_part.overwrites = changes_rows(state->target) || sluice_option(node, "mode")->integer == MODE_REPLACE;
-	node->target_part.emptied = state->replacement != NULL;
+	node->target.table = RelationGetRelid(state->target->relation);
+	node->target.overwrites = changes_rows(state->target) || sluice_option(node, "mode")->integer == MODE_REPLACE;
+	node->target.emptied = state->replacement != NULL;
 	if (changes_rows(state->target))
 		node->replay_obstacle = overtaken_obstacle(state->target);
 
@@ -600,7 +598,7 @@ find_deletes(Evaluator *condition, const SluiceBatch *batch, SluiceError **error
 	for (int done = 0; done < batch->nrows;)
 	{
 		SluiceBatch part = batch_slice(batch, done, Min(batch->nrows - done, SLUICE_BATCH_ROWS));
-		const EvalResult *result = evaluate_batch(condition, &part);
+		const SluiceResult *result = evaluate_batch(condition, &part);
 
 		memcpy(deletes + done, result->passed, result->batch.nrows * sizeof(bool));
 		memcpy(errors + done, result->errors, result->batch.nrows * sizeof(SluiceError *));
@@ -643,7 +641,7 @@ make_rows(SluiceNode *node, const SluiceBatch *batch)
 static RefusedKeys *
 refused_keys(SluiceNode *node)
 {
-	return sluice_run_storage(node, psprintf("refused keys %u", node->target_part.table), sizeof(RefusedKeys));
+	return sluice_run_storage(node, psprintf("refused keys %u", node->target.table), sizeof(RefusedKeys));
 }
 
 /* Write rows, and return how many were dropped.  A row that was refused beforehand may lack its casts, so its key is not noted. */
@@ -710,10 +708,10 @@ write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
 		replacement_note_filling(state->replacement);
 		state->replacement = NULL;
 	}
-	for (int row = 0; (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->target_part.deleted &&
-					  row < batch->nrows;
+	for (int row = 0;
+		 (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->target.deleted && row < batch->nrows;
 		 row++)
-		node->target_part.deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
+		node->target.deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		if (likely(rows->errors[row] == NULL))
@@ -798,7 +796,7 @@ write_table_describe_target(SluiceNode *node, int64 max_rows)
 		!OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
 		return NULL;
 	target = open_target(node);
-	node->target_part.table = RelationGetRelid(target->relation);
+	node->target.table = RelationGetRelid(target->relation);
 	if (overtaken_obstacle(target) == NULL)
 		description = former_keys_describe(target, max_rows, refused_keys(node));
 	target_close(target);
@@ -813,7 +811,6 @@ const SluiceOperator write_table_operator = {
 	.options = options,
 	.holds_records = true,
 	.replayable = true,
-	.target.writing = write_table_writing,
 	.lock = write_table_lock,
 	.suggest_columns = write_table_suggest_columns,
 	.resolve = write_table_resolve,
@@ -821,6 +818,14 @@ const SluiceOperator write_table_operator = {
 	.process = write_table_process,
 	.input_closed = write_table_input_closed,
 	.end = write_table_end,
-	.target.no_items = write_table_no_items,
-	.target.describe = write_table_describe_target,
+	.target =
+		{
+			.writing = write_table_writing,
+			.destination = write_table_as_destination,
+			.no_items = write_table_no_items,
+			.describe = write_table_describe_target,
+			.replace_setting = "mode \"replace\"",
+			.replace_on_full_hint = "Set \"on_full\" to \"replace\"",
+			.merge_hint = "Set \"mode\" to \"upsert\" or \"skip\"",
+		},
 };

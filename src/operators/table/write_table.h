@@ -27,16 +27,4 @@ extern Replacement *replacement_begin(SluiceNode *node, Target *target, bool onl
 /* A record has been written. */
 extern void replacement_note_filling(Replacement *replacement);
 
-typedef struct Destination
-{
-	SluiceNode *writer;
-	TupleDesc columns; /* those that it takes */
-	List *expendable;  /* the names of those that lose nothing if no value comes */
-	List *unwanted;	   /* the names of the table's columns that it never writes */
-	bool ignores_extra;
-} Destination;
-
-/* NULL unless the producer's destination is a write_table whose table exists. */
-extern Destination *write_table_destination(SluiceNode *producer);
-
 #endif /* SLUICE_WRITE_TABLE_H */

@@ -353,7 +353,7 @@ dedupe_begin(SluiceNode *node, SluiceMode mode)
 
 /* Reject the record if its key could not be computed.  Returns true if the row is a gap, or has become one. */
 static bool
-reject_keyless(SluiceNode *node, const SluiceBatch *batch, const EvalResult *keys, int row)
+reject_keyless(SluiceNode *node, const SluiceBatch *batch, const SluiceResult *keys, int row)
 {
 	if (batch->origins[row].gap)
 		return true;
@@ -364,7 +364,7 @@ reject_keyless(SluiceNode *node, const SluiceBatch *batch, const EvalResult *key
 }
 
 static void
-stream_records(SluiceNode *node, const SluiceBatch *batch, const EvalResult *keys)
+stream_records(SluiceNode *node, const SluiceBatch *batch, const SluiceResult *keys)
 {
 	Dedupe *dedupe = node->state;
 
@@ -389,7 +389,7 @@ stream_records(SluiceNode *node, const SluiceBatch *batch, const EvalResult *key
 }
 
 static void
-hold_records(SluiceNode *node, const SluiceBatch *batch, const EvalResult *keys)
+hold_records(SluiceNode *node, const SluiceBatch *batch, const SluiceResult *keys)
 {
 	Dedupe *dedupe = node->state;
 	SluiceBatch *held = batch_create(batch->ncolumns, keys->batch.nrows);
@@ -415,7 +415,7 @@ static int
 dedupe_process(SluiceNode *node, int input, const SluiceBatch *batch)
 {
 	Dedupe *dedupe = node->state;
-	const EvalResult *keys = evaluate_batch(dedupe->evaluator, batch);
+	const SluiceResult *keys = evaluate_batch(dedupe->evaluator, batch);
 
 	if (dedupe->waiting == NULL)
 		stream_records(node, batch, keys);

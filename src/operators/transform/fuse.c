@@ -130,7 +130,7 @@ static int
 fuse_records(SluiceNode *node, int first, int nsteps)
 {
 	const Fuse *fuse = node->state;
-	const EvalResult *result = evaluate_some(fuse->evaluator, step_rows(node, first), nsteps);
+	const SluiceResult *result = evaluate_some(fuse->evaluator, step_rows(node, first), nsteps);
 	int step = 0;
 
 	while (step < result->batch.nrows)

@@ -229,7 +229,7 @@ violation(const Rule *rule)
 static void
 apply_rule(const Rule *rule, const SluiceBatch *batch, EvalRow *steps, SluiceError **errors)
 {
-	const EvalResult *result;
+	const SluiceResult *result;
 	SluiceError *broken = NULL;
 	int nsteps = 0;
 
