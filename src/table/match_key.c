@@ -221,7 +221,7 @@ is_derived(const Target *target, int column)
 	return value != NULL && !contain_volatile_functions(value);
 }
 
-/* Must a record bring this column of the key? Only ON CONFLICT can match on a value that the table derives. */
+/* Must a record bring this column of the key?  Only ON CONFLICT can match on a value that the table derives. */
 bool
 match_key_needs(const Target *target, int column)
 {

@@ -117,7 +117,7 @@ table_check_emptying(const Target *target, bool truncate)
 				errhint("Set \"mode\" to \"upsert\"."));
 }
 
-/* Does another node of the run read the table? TRUNCATE would take its rows away, or refuse the open table. */
+/* Does another node of the run read the table?  TRUNCATE would take its rows away, or refuse the open table. */
 static bool
 may_be_in_use(Oid table)
 {
@@ -134,7 +134,7 @@ may_be_in_use(Oid table)
 	return in_use;
 }
 
-/* Might it have rows? Unlike a query, this needs no privilege, and leaves no lock that may_be_in_use() would see. */
+/* Might it have rows?  Unlike a query, this needs no privilege, and leaves no lock that may_be_in_use() would see. */
 static bool
 has_pages(Oid table)
 {

@@ -2,9 +2,13 @@
  * foreign_keys.c
  *	  Check a table's foreign keys before its rows are written.
  *
- * Each distinct key is checked once: that locks its parent, which no other
- * transaction can then take away.  This one can, so the keys are forgotten
- * whenever it has written anything but our own rows.
+ * The server's trigger refuses a row by raising an error, so it needs a subtransaction, and one
+ * that locks a row takes a transaction ID.  To spare those, the trigger's query is first run from
+ * here.  Only if that finds no parent is the trigger called, so every error is the server's own.
+ *
+ * Each distinct key is checked once.  That locks its parent, which no other transaction can then
+ * take away.  This transaction can, so the keys are forgotten whenever it has written anything but
+ * our rows.
  */
 #include "postgres.h"
 
@@ -17,6 +21,7 @@
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "common/hashfn.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
@@ -32,12 +37,36 @@
 #include "table/constraints/foreign_keys.h"
 #include "table/constraints/self_references.h"
 
-/* MERGED parent.c: Find and lock the row that a foreign key refers to.
- *
- * The server's trigger refuses a row by raising an error, so it needs a
- * subtransaction, and one that locks a row takes a transaction ID.  To spare
- * those, the trigger's query is first run from here.  Only if that finds no
- * parent is the trigger called, so every refusal is the server's own. */
+typedef struct ForeignKey
+{
+	const Target *target;
+	Trigger *trigger; /* the constraint's trigger on INSERT */
+	int ncolumns;
+	AttrNumber columns[INDEX_MAX_KEYS]; /* the referencing ones, from 1 */
+	bool by_value;						/* it has one column, which is passed by value */
+	bool match_full;
+	Oid parent_owner;
+	bool parent_is_partitioned;
+	SPIPlanPtr plan; /* finds and locks a parent; NULL if only the trigger can */
+	MemoryContextCallback on_release;
+	struct known_hash *known; /* the keys whose parents are locked */
+} ForeignKey;
+
+struct ForeignKeys
+{
+	List *keys; /* in the order in which their triggers fire */
+	TupleTableSlot *slot;
+	MemoryContext known_memory;
+	Size budget;
+	CommandId command; /* the command ID just after our latest rows */
+};
+
+typedef struct KnownKey
+{
+	Datum key; /* the value if by_value, else an array of them; compared as bytes */
+	uint32 hash;
+	char status;
+} KnownKey;
 
 typedef struct SavedUser
 {
@@ -47,24 +76,33 @@ typedef struct SavedUser
 
 typedef struct TriggerCall
 {
-	const ParentCheck *check;
+	const ForeignKey *key;
 	TupleTableSlot *row;
 } TriggerCall;
 
-/* After an error, the abort switches back. */
+static inline Form_pg_attribute
+key_attribute(const ForeignKey *key, int position)
+{
+	return TupleDescAttr(key->target->columns, key->columns[position] - 1);
+}
+
+/* ------------------------------------------------------- finding a parent */
+
+/* Act as the referenced table's owner, as the trigger does.  After an error, the abort switches back. */
 static SavedUser
-become_parent_owner(const ParentCheck *check)
+become_parent_owner(const ForeignKey *key)
 {
 	SavedUser saved;
 
 	GetUserIdAndSecContext(&saved.role, &saved.context);
-	SetUserIdAndSecContext(check->parent_owner, saved.context | SECURITY_LOCAL_USERID_CHANGE | SECURITY_NOFORCE_RLS);
+	SetUserIdAndSecContext(key->parent_owner, saved.context | SECURITY_LOCAL_USERID_CHANGE | SECURITY_NOFORCE_RLS);
 	return saved;
 }
 
 /*
- * A cast or a user's operator may raise an error for one value, which takes a
- * guard.  Arrays and rows may hide one, and a range may be a key's PERIOD.
+ * Can this comparison run outside a subtransaction?  A cast or a user's operator may raise an error
+ * for one value.  Arrays and rows may hide such an operator, and a range may be a key's PERIOD,
+ * which is not tested for equality.
  */
 static bool
 compares_safely(Oid equals, Oid type)
@@ -83,8 +121,9 @@ free_plan(void *arg)
 	SPI_freeplan(arg);
 }
 
+/* Prepare the query that the trigger would run, unless that could raise an error for some value. */
 static void
-prepare_query(ParentCheck *check, Relation parent, const AttrNumber *parent_columns, const Oid *operators)
+prepare_query(ForeignKey *key, Relation parent, const AttrNumber *parent_columns, const Oid *operators)
 {
 	Oid types[INDEX_MAX_KEYS];
 	StringInfoData sql;
@@ -92,38 +131,38 @@ prepare_query(ParentCheck *check, Relation parent, const AttrNumber *parent_colu
 
 	initStringInfo(&sql);
 	appendStringInfo(
-		&sql, "SELECT FROM %s%s parent", check->parent_is_partitioned ? "" : "ONLY ",
+		&sql, "SELECT FROM %s%s parent", key->parent_is_partitioned ? "" : "ONLY ",
 		quote_qualified_identifier(get_namespace_name(RelationGetNamespace(parent)), RelationGetRelationName(parent)));
-	for (int i = 0; i < check->ncolumns; i++)
+	for (int i = 0; i < key->ncolumns; i++)
 	{
-		Form_pg_attribute key = TupleDescAttr(RelationGetDescr(parent), parent_columns[i] - 1);
+		Form_pg_attribute referenced = TupleDescAttr(RelationGetDescr(parent), parent_columns[i] - 1);
 
-		types[i] = target_attribute(check->target, check->columns[i] - 1)->atttypid;
+		types[i] = key_attribute(key, i)->atttypid;
 		if (!compares_safely(operators[i], types[i]))
 			return;
 		appendStringInfoString(&sql, i == 0 ? " WHERE " : " AND ");
-		generate_operator_clause(&sql, quote_identifier(NameStr(key->attname)), key->atttypid, operators[i],
-								 psprintf("$%d", i + 1), types[i]);
+		generate_operator_clause(&sql, quote_identifier(NameStr(referenced->attname)), referenced->atttypid,
+								 operators[i], psprintf("$%d", i + 1), types[i]);
 	}
 	appendStringInfoString(&sql, " FOR KEY SHARE OF parent");
 
 	SPI_connect();
-	saved = become_parent_owner(check);
-	check->plan = SPI_prepare(sql.data, check->ncolumns, types);
+	saved = become_parent_owner(key);
+	key->plan = SPI_prepare(sql.data, key->ncolumns, types);
 	SetUserIdAndSecContext(saved.role, saved.context);
-	if (check->plan == NULL)
+	if (key->plan == NULL)
 		elog(ERROR, "SPI_prepare failed: %s", SPI_result_code_string(SPI_result));
-	SPI_keepplan(check->plan);
+	SPI_keepplan(key->plan);
 	SPI_finish();
 
-	check->on_release = (MemoryContextCallback){.func = free_plan, .arg = check->plan};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &check->on_release);
+	key->on_release = (MemoryContextCallback){.func = free_plan, .arg = key->plan};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &key->on_release);
 }
 
-ParentCheck *
-parent_check_create(const Target *target, Trigger *trigger)
+static ForeignKey *
+foreign_key_create(const Target *target, Trigger *trigger)
 {
-	ParentCheck *check = palloc0(sizeof(ParentCheck));
+	ForeignKey *key = palloc0(sizeof(ForeignKey));
 	Relation parent = table_open(trigger->tgconstrrelid, RowShareLock);
 	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint));
 	AttrNumber parent_columns[INDEX_MAX_KEYS];
@@ -131,22 +170,23 @@ parent_check_create(const Target *target, Trigger *trigger)
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for constraint %u", trigger->tgconstraint);
-	DeconstructFkConstraintRow(tuple, &check->ncolumns, check->columns, parent_columns, operators, NULL, NULL, NULL,
-							   NULL);
-	check->match_full = ((Form_pg_constraint) GETSTRUCT(tuple))->confmatchtype == FKCONSTR_MATCH_FULL;
+	DeconstructFkConstraintRow(tuple, &key->ncolumns, key->columns, parent_columns, operators, NULL, NULL, NULL, NULL);
+	key->match_full = ((Form_pg_constraint) GETSTRUCT(tuple))->confmatchtype == FKCONSTR_MATCH_FULL;
 	ReleaseSysCache(tuple);
 
-	check->target = target;
-	check->trigger = trigger;
-	check->parent_owner = parent->rd_rel->relowner;
-	check->parent_is_partitioned = parent->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
-	prepare_query(check, parent, parent_columns, operators);
+	key->target = target;
+	key->trigger = trigger;
+	key->by_value = key->ncolumns == 1 && key_attribute(key, 0)->attbyval;
+	key->parent_owner = parent->rd_rel->relowner;
+	key->parent_is_partitioned = parent->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+	prepare_query(key, parent, parent_columns, operators);
 	table_close(parent, NoLock);
-	return check;
+	return key;
 }
 
+/* Find and lock a row's parent.  Returns false if there is none, or if the key has a NULL. */
 static bool
-lock_parent(const ParentCheck *check, const TupleTableSlot *row)
+lock_parent(const ForeignKey *key, const TupleTableSlot *row)
 {
 	Datum values[INDEX_MAX_KEYS];
 	Snapshot snapshot = InvalidSnapshot;
@@ -155,15 +195,15 @@ lock_parent(const ParentCheck *check, const TupleTableSlot *row)
 	int status;
 	bool found;
 
-	for (int i = 0; i < check->ncolumns; i++)
+	for (int i = 0; i < key->ncolumns; i++)
 	{
-		if (row->tts_isnull[check->columns[i] - 1])
+		if (row->tts_isnull[key->columns[i] - 1])
 			return false;
-		values[i] = row->tts_values[check->columns[i] - 1];
+		values[i] = row->tts_values[key->columns[i] - 1];
 	}
 
 	/* As in the trigger: an old snapshot would show a partition that is being detached. */
-	if (check->parent_is_partitioned && IsolationUsesXactSnapshot())
+	if (key->parent_is_partitioned && IsolationUsesXactSnapshot())
 	{
 		CommandCounterIncrement();
 		snapshot = GetLatestSnapshot();
@@ -171,8 +211,8 @@ lock_parent(const ParentCheck *check, const TupleTableSlot *row)
 	}
 
 	SPI_connect();
-	saved = become_parent_owner(check);
-	status = SPI_execute_snapshot(check->plan, values, NULL, snapshot, crosscheck, false, false, 1);
+	saved = become_parent_owner(key);
+	status = SPI_execute_snapshot(key->plan, values, NULL, snapshot, crosscheck, false, false, 1);
 	SetUserIdAndSecContext(saved.role, saved.context);
 	if (status != SPI_OK_SELECT)
 		elog(ERROR, "SPI_execute_snapshot failed: %s", SPI_result_code_string(status));
@@ -188,20 +228,21 @@ is_always_live(Relation relation, TupleTableSlot *slot, Snapshot snapshot)
 }
 
 /*
- * The trigger first asks the table whether the row is still live.  Ours is not
- * stored yet, so it is shown a copy of the table's descriptor that says yes.
+ * Have the server's trigger check a row.  The trigger first asks the table whether the row is still
+ * live.  Ours is not stored yet, so the trigger gets a copy of the relation whose access method
+ * says yes.
  */
 static void
 call_trigger(void *arg)
 {
 	const TriggerCall *call = arg;
-	RelationData relation = *call->check->target->relation;
+	RelationData relation = *call->key->target->relation;
 	TableAmRoutine methods = *GetHeapamTableAmRoutine();
 	TriggerData data = {
 		.type = T_TriggerData,
 		.tg_event = TRIGGER_EVENT_INSERT | TRIGGER_EVENT_ROW,
 		.tg_relation = &relation,
-		.tg_trigger = call->check->trigger,
+		.tg_trigger = call->key->trigger,
 		.tg_trigslot = call->row,
 	};
 	LOCAL_FCINFO(fcinfo, 0);
@@ -212,48 +253,7 @@ call_trigger(void *arg)
 	RI_FKey_check_ins(fcinfo);
 }
 
-SluiceError *
-parent_check_row(const ParentCheck *check, TupleTableSlot *row)
-{
-	TriggerCall call = {check, row};
-
-	if (check->plan != NULL && lock_parent(check, row))
-		return NULL;
-	return guard(call_trigger, &call);
-}
-
-/* MERGED foreign_keys.c */
-
-typedef struct ForeignKey
-{
-	ParentCheck *check;
-	char enabled; /* the trigger's tgenabled */
-	bool is_word; /* one column, passed by value */
-	TupleDesc columns;
-	struct known_hash *known; /* the keys whose parents are locked */
-} ForeignKey;
-
-struct ForeignKeys
-{
-	List *keys; /* in the order in which their triggers fire */
-	TupleTableSlot *slot;
-	MemoryContext known_memory;
-	Size budget;
-	CommandId command; /* the first after our latest rows */
-};
-
-typedef struct KnownKey
-{
-	Datum key; /* the value if is_word, else an array of them; compared as bytes */
-	uint32 hash;
-	char status;
-} KnownKey;
-
-static inline Form_pg_attribute
-key_attribute(const ForeignKey *key, int position)
-{
-	return TupleDescAttr(key->columns, key->check->columns[position] - 1);
-}
+/* -------------------------------------------------------- remembering keys */
 
 /*
  * The analyzer cannot see that a table's private_data is the key that it belongs to.
@@ -264,9 +264,9 @@ hash_key(const ForeignKey *key, Datum value)
 {
 	uint32 hash = 0;
 
-	if (key->is_word)
+	if (key->by_value)
 		return murmurhash32((uint32) value ^ murmurhash32((uint32) ((uint64) value >> 32)));
-	for (int i = 0; i < key->check->ncolumns; i++)
+	for (int i = 0; i < key->ncolumns; i++)
 		hash = hash_combine(hash, datum_image_hash(((Datum *) DatumGetPointer(value))[i],
 												   key_attribute(key, i)->attbyval, key_attribute(key, i)->attlen));
 	return hash;
@@ -275,9 +275,9 @@ hash_key(const ForeignKey *key, Datum value)
 static inline bool
 keys_are_equal(const ForeignKey *key, Datum a, Datum b)
 {
-	if (key->is_word)
+	if (key->by_value)
 		return a == b;
-	for (int i = 0; i < key->check->ncolumns; i++)
+	for (int i = 0; i < key->ncolumns; i++)
 	{
 		if (!datum_image_eq(((Datum *) DatumGetPointer(a))[i], ((Datum *) DatumGetPointer(b))[i],
 							key_attribute(key, i)->attbyval, key_attribute(key, i)->attlen))
@@ -301,48 +301,6 @@ keys_are_equal(const ForeignKey *key, Datum a, Datum b)
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-static bool
-has_exclusion_constraint(Relation relation)
-{
-	bool found = false;
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(relation))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-
-		found |= index->rd_index->indisexclusion;
-		index_close(index, AccessShareLock);
-	}
-	return found;
-}
-
-/*
- * Only writing them settles rows that are each other's parents, and whether
- * an orphan breaks an exclusion constraint, which INSERT reports first.
- */
-bool
-foreign_keys_can_validate(Relation relation)
-{
-	return self_references_of(relation) == NIL && !has_exclusion_constraint(relation);
-}
-
-bool
-foreign_keys_replace_triggers(Relation relation)
-{
-	bool has_keys = false;
-
-	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
-	{
-		const Trigger *trigger = &relation->trigdesc->triggers[i];
-
-		if (TRIGGER_FOR_INSERT(trigger->tgtype) && (trigger->tgfoid != F_RI_FKEY_CHECK_INS || !trigger->tgisinternal))
-			return false;
-		has_keys |= TRIGGER_FOR_INSERT(trigger->tgtype);
-	}
-	return !has_keys || foreign_keys_can_validate(relation);
-}
-
 static void
 forget_keys(ForeignKeys *keys)
 {
@@ -357,6 +315,7 @@ forget_keys(ForeignKeys *keys)
 	}
 }
 
+/* Returns NULL if the table has no foreign key to check.  The result lasts as long as the current memory context. */
 ForeignKeys *
 foreign_keys_create(const Target *target)
 {
@@ -367,16 +326,9 @@ foreign_keys_create(const Target *target)
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
 		Trigger *trigger = &triggers->triggers[i];
-		ForeignKey *key;
 
-		if (trigger->tgfoid != F_RI_FKEY_CHECK_INS || trigger->tgenabled == TRIGGER_DISABLED)
-			continue;
-		key = palloc0(sizeof(ForeignKey));
-		key->check = parent_check_create(target, trigger);
-		key->enabled = trigger->tgenabled;
-		key->columns = target->columns;
-		key->is_word = key->check->ncolumns == 1 && key_attribute(key, 0)->attbyval;
-		list = lappend(list, key);
+		if (trigger->tgfoid == F_RI_FKEY_CHECK_INS && trigger->tgenabled != TRIGGER_DISABLED)
+			list = lappend(list, foreign_key_create(target, trigger));
 	}
 	if (list == NIL)
 		return NULL;
@@ -396,16 +348,16 @@ remember(ForeignKeys *keys, ForeignKey *key, const Datum *values)
 	Datum kept = values[0];
 	bool found;
 
-	/* A table that grows holds its old array and one of twice the size. */
+	/* While a hash table grows, it holds both its old array and one of twice the size. */
 	if (MemoryContextMemAllocated(keys->known_memory, false) > keys->budget / 3)
 		forget_keys(keys);
 
-	if (!key->is_word)
+	if (!key->by_value)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(keys->known_memory);
-		Datum *copy = palloc(key->check->ncolumns * sizeof(Datum));
+		Datum *copy = palloc(key->ncolumns * sizeof(Datum));
 
-		for (int i = 0; i < key->check->ncolumns; i++)
+		for (int i = 0; i < key->ncolumns; i++)
 			copy[i] = datumCopy(values[i], key_attribute(key, i)->attbyval, key_attribute(key, i)->attlen);
 		kept = PointerGetDatum(copy);
 		MemoryContextSwitchTo(caller);
@@ -413,35 +365,36 @@ remember(ForeignKeys *keys, ForeignKey *key, const Datum *values)
 	known_insert(key->known, kept, &found);
 }
 
+/* Return the error that the trigger would raise for a row, or NULL with its parent locked. */
 static SluiceError *
 validate_row(ForeignKeys *keys, ForeignKey *key, TableRows *rows, int row)
 {
-	const ParentCheck *check = key->check;
 	Datum values[INDEX_MAX_KEYS];
 	int nnulls = 0;
-	SluiceError *error;
+	SluiceError *error = NULL;
 
 	values[0] = (Datum) 0;
-	for (int i = 0; i < check->ncolumns; i++)
+	for (int i = 0; i < key->ncolumns; i++)
 	{
-		values[i] = sluice_row_values(&rows->batch, row)[check->columns[i] - 1];
-		nnulls += sluice_row_nulls(&rows->batch, row)[check->columns[i] - 1];
+		values[i] = sluice_row_values(&rows->batch, row)[key->columns[i] - 1];
+		nnulls += sluice_row_nulls(&rows->batch, row)[key->columns[i] - 1];
 	}
-	if (nnulls == check->ncolumns || (nnulls > 0 && !check->match_full))
+	if (nnulls == key->ncolumns || (nnulls > 0 && !key->match_full))
 		return NULL;
-	if (nnulls == 0 && known_lookup(key->known, key->is_word ? values[0] : PointerGetDatum(values)) != NULL)
+	if (nnulls == 0 && known_lookup(key->known, key->by_value ? values[0] : PointerGetDatum(values)) != NULL)
 		return NULL;
 
 	CHECK_FOR_INTERRUPTS();
 	*rows->error_origin = rows->batch.origins[row];
 	rows_point_slot(keys->slot, &rows->batch, row);
-	error = parent_check_row(check, keys->slot);
+	if (key->plan == NULL || !lock_parent(key, keys->slot))
+		error = guard(call_trigger, &(TriggerCall){key, keys->slot});
 	if (error == NULL && nnulls == 0)
 		remember(keys, key, values);
 	return error;
 }
 
-/* Reading the command ID after this tells whether anything was written since the last time. */
+/* Return the command ID, which differs from the last call's only if the transaction has written since. */
 static CommandId
 next_command(void)
 {
@@ -449,10 +402,14 @@ next_command(void)
 	return GetCurrentCommandId(false);
 }
 
+/*
+ * Give an error to each complete row that lacks a parent, and lock the other rows' parents.
+ * Returns, for each row, whether it got its error here.
+ */
 bool *
 foreign_keys_validate(ForeignKeys *keys, TableRows *rows)
 {
-	char dormant =
+	char disabled_mode =
 		SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA ? TRIGGER_FIRES_ON_ORIGIN : TRIGGER_FIRES_ON_REPLICA;
 	bool *refused = palloc0(rows->batch.nrows * sizeof(bool));
 	ListCell *cell;
@@ -464,7 +421,7 @@ foreign_keys_validate(ForeignKeys *keys, TableRows *rows)
 	{
 		ForeignKey *key = lfirst(cell);
 
-		if (key->enabled == dormant)
+		if (key->trigger->tgenabled == disabled_mode)
 			continue;
 		for (int row = 0; row < rows->batch.nrows; row++)
 		{
@@ -478,8 +435,53 @@ foreign_keys_validate(ForeignKeys *keys, TableRows *rows)
 	return refused;
 }
 
+/* Call this as soon as the rows are stored, so that their writing does not count as a change to a parent. */
 void
 foreign_keys_note_stored(ForeignKeys *keys)
 {
 	keys->command = next_command();
+}
+
+static bool
+has_exclusion_constraint(Relation relation)
+{
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(relation))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		found |= index->rd_index->indisexclusion;
+		index_close(index, AccessShareLock);
+	}
+	return found;
+}
+
+/*
+ * Can foreign_keys_validate() give each row the result that INSERT would?  Not if rows may be each
+ * other's parents, and not if a row without a parent may also break an exclusion constraint, which
+ * INSERT would report first.
+ */
+bool
+foreign_keys_can_validate(Relation relation)
+{
+	return self_references_of(relation) == NIL && !has_exclusion_constraint(relation);
+}
+
+/* Can foreign_keys_validate() do the work of every trigger that INSERT fires?  That is so if there is none. */
+bool
+foreign_keys_replace_triggers(Relation relation)
+{
+	bool has_keys = false;
+
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &relation->trigdesc->triggers[i];
+
+		if (TRIGGER_FOR_INSERT(trigger->tgtype) && (trigger->tgfoid != F_RI_FKEY_CHECK_INS || !trigger->tgisinternal))
+			return false;
+		has_keys |= TRIGGER_FOR_INSERT(trigger->tgtype);
+	}
+	return !has_keys || foreign_keys_can_validate(relation);
 }

@@ -1,9 +1,14 @@
 /*
  * self_references.c
- *	  Tell from incoming records which of them refer to which.
+ *	  Order the records for a table that references itself, so that parents come first.
  *
- * Both ends of a reference are cast to the key's type and hashed.  The result
- * only decides the order of writing: the table still judges each row.
+ * A SelfRefBuffer keeps all the records, on disk if need be.  Both ends of each reference are cast
+ * to the key's type and hashed, and the records are sorted topologically by those hashes.  That
+ * decides only the order of writing: the table's own foreign keys still check each row.
+ *
+ * One round is enough when the records show who is whose parent.  They may not, since a key may
+ * repeat, or come from a default or a trigger.  Then the records that find no parent are tried
+ * again in another round.  When a round changes nothing, the next is the last.
  */
 #include "postgres.h"
 
@@ -25,32 +30,41 @@
 #include "core/spill.h"
 #include "table/constraints/self_references.h"
 
-/* MERGED lineage.c: Order records so that parents come first, in bounded memory.
- *
- * This is Tarjan's search for strongly connected components.  Its two stacks
- * are threaded through the vertices, which like the index of keys may be on
- * disk.  Vertices are numbered from 1, so that 0 means none. */
+/* -------------------------------------------------------- topological sort */
+
+/*
+ * This is Tarjan's search for strongly connected components, in bounded memory.  Its two stacks are
+ * threaded through the vertices, which like the hash table of keys may be on disk.  Vertices are
+ * numbered from 1, so that 0 means none.
+ */
+
+/* A record's own key and the one that it references, for one foreign key.  Both are hashes, and zero means none. */
+typedef struct RecordLink
+{
+	uint64 key;
+	uint64 parent;
+} RecordLink;
 
 #define TAKEN PG_INT64_MAX
 
 typedef struct Vertex
 {
-	int64 record;
+	int64 record; /* the caller's number for it */
 	int64 depth;  /* its height on the stack; 0 until visited, then TAKEN */
 	int64 lowest; /* the least depth that it is known to reach */
 	int64 child;  /* the vertex that the search came from */
 	int64 below;  /* the next one down the stack */
 	int next_link;
-	Link links[FLEXIBLE_ARRAY_MEMBER];
+	RecordLink links[FLEXIBLE_ARRAY_MEMBER];
 } Vertex;
 
-typedef struct Bucket
+typedef struct KeyBucket
 {
 	uint64 key;
 	int64 vertex;
-} Bucket;
+} KeyBucket;
 
-struct Lineage
+typedef struct TopoSort
 {
 	int nlinks;
 	Size vertex_size;
@@ -59,97 +73,98 @@ struct Lineage
 	Scratch *buckets;
 	int64 nbuckets;
 
-	int64 last_start; /* all up to here have been visited */
-	int64 current;
-	int64 top;
+	int64 last_start; /* all vertices up to this one have been visited */
+	int64 current;	  /* where the search is, or 0 */
+	int64 top;		  /* of the stack of vertices that are visited but not taken */
 	int64 height;
-	Vertex *vertex; /* two buffers */
+	Vertex *vertex; /* these two are space to load vertices into */
 	Vertex *other;
-};
+} TopoSort;
 
-Lineage *
-lineage_create(int nlinks, Size budget)
+static TopoSort *
+toposort_create(int nlinks, Size budget)
 {
-	Lineage *lineage = palloc0(sizeof(Lineage));
+	TopoSort *sort = palloc0(sizeof(TopoSort));
 
-	lineage->nlinks = nlinks;
-	lineage->vertex_size = offsetof(Vertex, links) + nlinks * sizeof(Link);
-	lineage->vertices = scratch_create(budget / 3 * 2);
-	lineage->buckets = scratch_create(budget / 3);
-	lineage->vertex = palloc(lineage->vertex_size);
-	lineage->other = palloc(lineage->vertex_size);
-	return lineage;
+	sort->nlinks = nlinks;
+	sort->vertex_size = offsetof(Vertex, links) + nlinks * sizeof(RecordLink);
+	sort->vertices = scratch_create(budget / 3 * 2);
+	sort->buckets = scratch_create(budget / 3);
+	sort->vertex = palloc(sort->vertex_size);
+	sort->other = palloc(sort->vertex_size);
+	return sort;
 }
 
-void
-lineage_destroy(Lineage *lineage)
+static void
+toposort_destroy(TopoSort *sort)
 {
-	scratch_destroy(lineage->vertices);
-	scratch_destroy(lineage->buckets);
-	pfree(lineage->vertex);
-	pfree(lineage->other);
-	pfree(lineage);
+	scratch_destroy(sort->vertices);
+	scratch_destroy(sort->buckets);
+	pfree(sort->vertex);
+	pfree(sort->other);
+	pfree(sort);
 }
 
 static Vertex *
-load(Lineage *lineage, int64 number, Vertex *buffer)
+load_vertex(TopoSort *sort, int64 number, Vertex *buffer)
 {
 	CHECK_FOR_INTERRUPTS();
-	scratch_read(lineage->vertices, (number - 1) * (int64) lineage->vertex_size, buffer, lineage->vertex_size);
+	scratch_read(sort->vertices, (number - 1) * (int64) sort->vertex_size, buffer, sort->vertex_size);
 	return buffer;
 }
 
 static void
-save(Lineage *lineage, int64 number, Vertex *vertex)
+save_vertex(TopoSort *sort, int64 number, Vertex *vertex)
 {
-	scratch_write(lineage->vertices, (number - 1) * (int64) lineage->vertex_size, vertex, lineage->vertex_size);
+	scratch_write(sort->vertices, (number - 1) * (int64) sort->vertex_size, vertex, sort->vertex_size);
 }
 
-void
-lineage_add(Lineage *lineage, int64 record, const Link *links)
+static void
+toposort_add(TopoSort *sort, int64 record, const RecordLink *links)
 {
-	Vertex *vertex = lineage->vertex;
+	Vertex *vertex = sort->vertex;
 
 	memset(vertex, 0, offsetof(Vertex, links));
 	vertex->record = record;
-	memcpy(vertex->links, links, lineage->nlinks * sizeof(Link));
-	save(lineage, ++lineage->nvertices, vertex);
+	memcpy(vertex->links, links, sort->nlinks * sizeof(RecordLink));
+	save_vertex(sort, ++sort->nvertices, vertex);
 }
 
-/* The first vertex with a key, or 0; "offset" is where its bucket is or would be. */
+/* Return the first vertex with a key, or 0.  *offset gets the position where its bucket is or would be. */
 static int64
-find_key(Lineage *lineage, uint64 key, int64 *offset)
+find_key(TopoSort *sort, uint64 key, int64 *offset)
 {
-	for (uint64 position = key % lineage->nbuckets;; position = (position + 1) % lineage->nbuckets)
+	for (uint64 position = key % sort->nbuckets;; position = (position + 1) % sort->nbuckets)
 	{
-		Bucket bucket;
+		KeyBucket bucket;
 
-		*offset = (int64) (position * sizeof(Bucket));
-		scratch_read(lineage->buckets, *offset, &bucket, sizeof(Bucket));
+		*offset = (int64) (position * sizeof(KeyBucket));
+		scratch_read(sort->buckets, *offset, &bucket, sizeof(KeyBucket));
 		if (bucket.vertex == 0 || bucket.key == key)
 			return bucket.vertex;
 	}
 }
 
-bool
-lineage_index(Lineage *lineage)
+/* Build the hash table, after the last vertex.  Returns false if a key repeats; its first vertex is the parent. */
+static bool
+toposort_index(TopoSort *sort)
 {
 	bool distinct = true;
 
-	lineage->nbuckets = 2 * lineage->nvertices * lineage->nlinks + 1;
-	for (int64 number = 1; number <= lineage->nvertices; number++)
+	sort->nbuckets = 2 * sort->nvertices * sort->nlinks + 1;
+	for (int64 number = 1; number <= sort->nvertices; number++)
 	{
-		const Vertex *vertex = load(lineage, number, lineage->vertex);
+		const Vertex *vertex = load_vertex(sort, number, sort->vertex);
 
-		for (int i = 0; i < lineage->nlinks; i++)
+		for (int i = 0; i < sort->nlinks; i++)
 		{
-			Bucket bucket = {vertex->links[i].key, number};
+			KeyBucket bucket = {vertex->links[i].key, number};
 			int64 offset;
 
 			if (bucket.key == 0)
 				continue;
-			if (find_key(lineage, bucket.key, &offset) == 0)
-				scratch_write(lineage->buckets, offset, &bucket, sizeof(Bucket));
+			if (find_key(sort, bucket.key, &offset) == 0)
+				scratch_write(sort->buckets, offset, &bucket, sizeof(KeyBucket));
 			else
 				distinct = false;
 		}
@@ -158,77 +173,86 @@ lineage_index(Lineage *lineage)
 }
 
 static void
-visit(Lineage *lineage, int64 number, Vertex *vertex)
+push_vertex(TopoSort *sort, int64 number, Vertex *vertex)
 {
-	vertex->depth = vertex->lowest = ++lineage->height;
-	vertex->child = lineage->current;
-	vertex->below = lineage->top;
-	save(lineage, number, vertex);
-	lineage->current = lineage->top = number;
+	vertex->depth = vertex->lowest = ++sort->height;
+	vertex->child = sort->current;
+	vertex->below = sort->top;
+	save_vertex(sort, number, vertex);
+	sort->current = sort->top = number;
 }
 
+/* Go on to the current vertex's next parent if that is new, or else note how deep in the stack it is. */
 static void
-follow_next_link(Lineage *lineage, Vertex *vertex)
+follow_next_link(TopoSort *sort, Vertex *vertex)
 {
 	uint64 key = vertex->links[vertex->next_link++].parent;
 	int64 offset;
-	int64 number = key == 0 ? 0 : find_key(lineage, key, &offset);
-	Vertex *parent = number == 0 ? NULL : load(lineage, number, lineage->other);
+	int64 number = key == 0 ? 0 : find_key(sort, key, &offset);
+	Vertex *parent = number == 0 ? NULL : load_vertex(sort, number, sort->other);
 
 	if (parent != NULL && parent->depth != 0)
 		vertex->lowest = Min(vertex->lowest, parent->depth);
-	save(lineage, lineage->current, vertex);
+	save_vertex(sort, sort->current, vertex);
 	if (parent != NULL && parent->depth == 0)
-		visit(lineage, number, parent);
+		push_vertex(sort, number, parent);
 }
 
-int64
-lineage_next_group(Lineage *lineage)
+/*
+ * Find the next group and return its size, or 0 at the end.  A group is one record, or all that are
+ * each other's ancestors.  Records keep their order, except that a parent moves ahead of its first
+ * child.
+ */
+static int64
+toposort_next_group(TopoSort *sort)
 {
 	for (;;)
 	{
 		Vertex *vertex;
 		Vertex *child;
 
-		while (lineage->current == 0)
+		while (sort->current == 0)
 		{
-			if (lineage->last_start == lineage->nvertices)
+			if (sort->last_start == sort->nvertices)
 				return 0;
-			vertex = load(lineage, ++lineage->last_start, lineage->vertex);
+			vertex = load_vertex(sort, ++sort->last_start, sort->vertex);
 			if (vertex->depth == 0)
-				visit(lineage, lineage->last_start, vertex);
+				push_vertex(sort, sort->last_start, vertex);
 		}
 
-		vertex = load(lineage, lineage->current, lineage->vertex);
-		if (vertex->next_link < lineage->nlinks)
+		vertex = load_vertex(sort, sort->current, sort->vertex);
+		if (vertex->next_link < sort->nlinks)
 		{
-			follow_next_link(lineage, vertex);
+			follow_next_link(sort, vertex);
 			continue;
 		}
 
-		lineage->current = vertex->child;
+		sort->current = vertex->child;
 		if (vertex->lowest == vertex->depth)
-			return lineage->height - vertex->depth + 1;
-		child = load(lineage, vertex->child, lineage->other);
+			return sort->height - vertex->depth + 1;
+		child = load_vertex(sort, vertex->child, sort->other);
 		child->lowest = Min(child->lowest, vertex->lowest);
-		save(lineage, vertex->child, child);
+		save_vertex(sort, vertex->child, child);
 	}
 }
 
-int64
-lineage_take(Lineage *lineage)
+/* Pop a record of the group that was found.  Call this once for each. */
+static int64
+toposort_take(TopoSort *sort)
 {
-	Vertex *vertex = load(lineage, lineage->top, lineage->vertex);
+	Vertex *vertex = load_vertex(sort, sort->top, sort->vertex);
 
+	Assert(sort->height > 0 && vertex->depth == sort->height);
 	vertex->depth = TAKEN;
-	save(lineage, lineage->top, vertex);
-	lineage->top = vertex->below;
-	lineage->height--;
+	save_vertex(sort, sort->top, vertex);
+	sort->top = vertex->below;
+	sort->height--;
 	return vertex->record;
 }
 
-/* MERGED self_references.c */
+/* ------------------------------------------------------ hashing references */
 
+/* How to hash one column of a key from an incoming record. */
 typedef struct HashedPart
 {
 	int field;		 /* or NO_FIELD */
@@ -237,20 +261,26 @@ typedef struct HashedPart
 	Oid collation;
 } HashedPart;
 
-typedef struct Reference
+typedef struct SelfReference
 {
 	int nparts;
-	HashedPart key[INDEX_MAX_KEYS];
-	HashedPart parent[INDEX_MAX_KEYS];
-} Reference;
+	HashedPart key[INDEX_MAX_KEYS];	   /* the referenced columns */
+	HashedPart parent[INDEX_MAX_KEYS]; /* the referencing ones */
+} SelfReference;
 
-typedef struct Linking
+typedef struct SelfReferences
 {
-	const SelfReferences *self;
-	const SluiceBatch *batch;
-	Link *links;
-} Linking;
+	List *references;
+	int count;
+	bool exact; /* the table will see the very keys that the records have */
+	ExprContext *context;
 
+	/* The records that are being hashed, and "count" links for each. */
+	const SluiceBatch *batch;
+	RecordLink *links;
+} SelfReferences;
+
+/* Return the ForeignKeyCacheInfo of each enforced foreign key by which a row may reference one of the same table. */
 List *
 self_references_of(Relation relation)
 {
@@ -269,6 +299,7 @@ self_references_of(Relation relation)
 	return result;
 }
 
+/* Prepare to hash a column's field as a value of the referenced column "key".  Clears self->exact in any doubt. */
 static HashedPart
 make_part(SelfReferences *self, const Target *target, int column, Form_pg_attribute key)
 {
@@ -307,7 +338,7 @@ make_part(SelfReferences *self, const Target *target, int column, Form_pg_attrib
 	return part;
 }
 
-SelfReferences *
+static SelfReferences *
 self_references_create(const Target *target)
 {
 	Relation relation = target->relation;
@@ -326,7 +357,7 @@ self_references_create(const Target *target)
 	foreach(cell, keys)
 	{
 		const ForeignKeyCacheInfo *info = lfirst(cell);
-		Reference *reference = palloc(sizeof(Reference));
+		SelfReference *reference = palloc(sizeof(SelfReference));
 
 		reference->nparts = info->nkeys;
 		for (int i = 0; i < info->nkeys; i++)
@@ -344,21 +375,21 @@ self_references_create(const Target *target)
 	return self;
 }
 
-/* Zero if a part is NULL or unknown.  The seed keeps the foreign keys apart. */
+/* Return a key's hash, or zero if a part is NULL or unknown.  The seed keeps different foreign keys apart. */
 static uint64
-hash_parts(const Linking *linking, int row, const HashedPart *parts, int nparts, int seed)
+hash_parts(const SelfReferences *self, int row, const HashedPart *parts, int nparts, int seed)
 {
-	ExprContext *context = linking->self->context;
+	ExprContext *context = self->context;
 	uint64 hash = seed;
 
 	for (const HashedPart *part = parts; part < parts + nparts; part++)
 	{
 		Datum value;
-		bool is_null = part->field == NO_FIELD || sluice_row_nulls(linking->batch, row)[part->field];
+		bool is_null = part->field == NO_FIELD || sluice_row_nulls(self->batch, row)[part->field];
 
 		if (is_null)
 			return 0;
-		value = sluice_row_values(linking->batch, row)[part->field];
+		value = sluice_row_values(self->batch, row)[part->field];
 		if (part->cast != NULL)
 		{
 			context->caseValue_datum = value;
@@ -382,42 +413,39 @@ hash_parts(const Linking *linking, int row, const HashedPart *parts, int nparts,
 static void
 link_row(void *arg, int row)
 {
-	const Linking *linking = arg;
-	Link *links = linking->links + (Size) row * linking->self->count;
+	const SelfReferences *self = arg;
+	RecordLink *links = self->links + (Size) row * self->count;
 
-	for (int i = 0; i < linking->self->count; i++)
+	for (int i = 0; i < self->count; i++)
 	{
-		const Reference *reference = list_nth(linking->self->references, i);
+		const SelfReference *reference = list_nth(self->references, i);
 
-		links[i].key = hash_parts(linking, row, reference->key, reference->nparts, i);
-		links[i].parent = hash_parts(linking, row, reference->parent, reference->nparts, i);
+		links[i].key = hash_parts(self, row, reference->key, reference->nparts, i);
+		links[i].parent = hash_parts(self, row, reference->parent, reference->nparts, i);
 	}
 }
 
-Link *
+static RecordLink *
 self_references_link(SelfReferences *self, const SluiceBatch *batch)
 {
-	Linking linking = {self, batch, palloc0((Size) batch->nrows * self->count * sizeof(Link))};
+	self->batch = batch;
+	self->links = palloc0((Size) batch->nrows * self->count * sizeof(RecordLink));
 
 	/* A value that cannot be cast links to nothing, and is refused when it is written. */
 	ResetExprContext(self->context);
-	guard_rows(link_row, &linking, batch->nrows, false, palloc(batch->nrows * sizeof(SluiceError *)));
-	return linking.links;
+	guard_rows(link_row, self, batch->nrows, false, palloc(batch->nrows * sizeof(SluiceError *)));
+	return self->links;
 }
 
-/* MERGED holdback.c: Keep the records for a table that refers to itself, and release parents first.
- *
- * One round is enough when the records show who is whose parent.  They may not:
- * a key may repeat, or come from a default or a trigger.  Then those that find
- * no parent go round again, until a round changes nothing; the next is the last. */
+/* -------------------------------------------------------------- the buffer */
 
-typedef struct Round
+typedef struct SelfRefRound
 {
-	Scratch *records; /* a PackedBatch for each, known by its offset */
+	Scratch *records; /* a PackedBatch for each record, whose offset is its number in the sort */
 	int64 bytes;
 	int64 count;
-	Lineage *lineage;
-} Round;
+	TopoSort *sort;
+} SelfRefRound;
 
 struct Holdback
 {
@@ -426,21 +454,21 @@ struct Holdback
 	MemoryContext memory;
 	Size budget;
 
-	Round filling;
-	Round draining;
+	SelfRefRound filling;  /* takes new records, and those to be tried again */
+	SelfRefRound draining; /* gives them out in order */
 	bool is_last_round;
 	bool gave_cycle;
-	int64 group; /* the size of one that is found, but not yet taken */
+	int64 group; /* the size of a group that is found but not yet taken, or 0 */
 };
 
-/* Two rounds exist at a time, and each has two parts. */
-static Round
-round_create(const Holdback *holdback)
+/* Each of its two parts gets a quarter of the budget, because two rounds exist at a time. */
+static SelfRefRound
+round_create(const Holdback *buffer)
 {
-	MemoryContext caller = MemoryContextSwitchTo(holdback->memory);
-	Round round = {
-		.records = scratch_create(holdback->budget / 4),
-		.lineage = lineage_create(holdback->references->count, holdback->budget / 4),
+	MemoryContext caller = MemoryContextSwitchTo(buffer->memory);
+	SelfRefRound round = {
+		.records = scratch_create(buffer->budget / 4),
+		.sort = toposort_create(buffer->references->count, buffer->budget / 4),
 	};
 
 	MemoryContextSwitchTo(caller);
@@ -448,49 +476,50 @@ round_create(const Holdback *holdback)
 }
 
 static void
-round_destroy(Round *round)
+round_destroy(SelfRefRound *round)
 {
 	scratch_destroy(round->records);
-	lineage_destroy(round->lineage);
+	toposort_destroy(round->sort);
 }
 
+/* Make a buffer for a bound target, or return NULL if the table does not reference itself. */
 Holdback *
 holdback_create(const Target *target)
 {
 	SelfReferences *references = self_references_create(target);
-	Holdback *holdback;
+	Holdback *buffer;
 
 	if (references == NULL)
 		return NULL;
-	holdback = palloc0(sizeof(Holdback));
-	holdback->target = target;
-	holdback->references = references;
-	holdback->memory = CurrentMemoryContext;
-	holdback->budget = target->memory_limit;
-	holdback->filling = round_create(holdback);
-	holdback->draining = round_create(holdback);
-	return holdback;
+	buffer = palloc0(sizeof(Holdback));
+	buffer->target = target;
+	buffer->references = references;
+	buffer->memory = CurrentMemoryContext;
+	buffer->budget = target->memory_limit;
+	buffer->filling = round_create(buffer);
+	buffer->draining = round_create(buffer);
+	return buffer;
 }
 
 void
-holdback_destroy(Holdback *holdback)
+holdback_destroy(Holdback *buffer)
 {
-	round_destroy(&holdback->filling);
-	round_destroy(&holdback->draining);
+	round_destroy(&buffer->filling);
+	round_destroy(&buffer->draining);
 }
 
 void
-holdback_put(Holdback *holdback, const SluiceBatch *batch)
+holdback_put(Holdback *buffer, const SluiceBatch *batch)
 {
-	Round *round = &holdback->filling;
-	const Link *links = self_references_link(holdback->references, batch);
+	SelfRefRound *round = &buffer->filling;
+	const RecordLink *links = self_references_link(buffer->references, batch);
 
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		SluiceBatch record = batch_slice(batch, row, 1);
-		PackedBatch *packed = batch_pack(&record, holdback->target->fields);
+		PackedBatch *packed = batch_pack(&record, buffer->target->fields);
 
-		lineage_add(round->lineage, round->bytes, links + (Size) row * holdback->references->count);
+		toposort_add(round->sort, round->bytes, links + (Size) row * buffer->references->count);
 		scratch_write(round->records, round->bytes, packed, packed->size);
 		round->bytes += (int64) packed->size;
 		round->count++;
@@ -499,31 +528,31 @@ holdback_put(Holdback *holdback, const SluiceBatch *batch)
 }
 
 static void
-begin_round(Holdback *holdback)
+begin_round(Holdback *buffer)
 {
-	bool stalled = holdback->filling.count == holdback->draining.count;
+	bool stalled = buffer->filling.count == buffer->draining.count;
 	bool distinct;
 
-	round_destroy(&holdback->draining);
-	holdback->draining = holdback->filling;
-	holdback->filling = round_create(holdback);
-	distinct = lineage_index(holdback->draining.lineage);
-	holdback->is_last_round = stalled || (distinct && holdback->references->exact);
+	round_destroy(&buffer->draining);
+	buffer->draining = buffer->filling;
+	buffer->filling = round_create(buffer);
+	distinct = toposort_index(buffer->draining.sort);
+	buffer->is_last_round = stalled || (distinct && buffer->references->exact);
 }
 
 /* Add the group's next record to a batch, and return its size. */
 static Size
-take_record(Holdback *holdback, SluiceBatch *batch)
+take_record(Holdback *buffer, SluiceBatch *batch)
 {
-	Round *round = &holdback->draining;
-	int64 offset = lineage_take(round->lineage);
+	SelfRefRound *round = &buffer->draining;
+	int64 offset = toposort_take(round->sort);
 	PackedBatch header;
 	PackedBatch *packed;
 
 	scratch_read(round->records, offset, &header, sizeof(header));
 	packed = palloc_extended(header.size, MCXT_ALLOC_HUGE);
 	scratch_read(round->records, offset, packed, header.size);
-	batch_rebase(packed, holdback->target->fields);
+	batch_rebase(packed, buffer->target->fields);
 	batch_append_rows(batch, &packed->batch, 0, 1);
 	return header.size;
 }
@@ -535,76 +564,83 @@ row_size(int nfields)
 }
 
 static void
-check_cycle_size(const Holdback *holdback, Size bytes)
+check_cycle_size(const Holdback *buffer, Size bytes)
 {
-	if (bytes > Min(holdback->budget, MaxAllocSize))
+	if (bytes > Min(buffer->budget, MaxAllocSize))
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("a cycle of %lld records that refer to each other does not fit in memory",
-					   (long long) holdback->group),
+					   (long long) buffer->group),
 				errhint("Raise \"sluice.memory_limit\"."));
 }
 
 static const SluiceBatch *
-take_cycle(Holdback *holdback)
+take_cycle(Holdback *buffer)
 {
-	int nfields = holdback->target->fields->natts;
-	Size bytes = holdback->group * row_size(nfields);
+	int nfields = buffer->target->fields->natts;
+	Size bytes = buffer->group * row_size(nfields);
 	SluiceBatch *batch;
 
-	check_cycle_size(holdback, bytes);
-	batch = batch_create(nfields, (int) holdback->group);
-	while (batch->nrows < holdback->group)
+	check_cycle_size(buffer, bytes);
+	batch = batch_create(nfields, (int) buffer->group);
+	while (batch->nrows < buffer->group)
 	{
-		bytes += take_record(holdback, batch);
-		check_cycle_size(holdback, bytes);
+		bytes += take_record(buffer, batch);
+		check_cycle_size(buffer, bytes);
 	}
-	holdback->group = 0;
+	buffer->group = 0;
 	return batch;
 }
 
+/*
+ * Once all records are in, return the next ones to write, in the current memory context, or NULL at
+ * the end.  They are either one whole cycle, or up to "rows_wanted" records; that is taken to be at
+ * least a batch.
+ */
 const SluiceBatch *
-holdback_next(Holdback *holdback, int64 rows_wanted)
+holdback_next(Holdback *buffer, int64 rows_wanted)
 {
-	int nfields = holdback->target->fields->natts;
-	Size most_bytes = Min(holdback->budget / 4, MaxAllocSize);
-	int capacity = (int) Max(SLUICE_BATCH_ROWS, Min(rows_wanted, (int64) (most_bytes / row_size(nfields))));
+	int nfields = buffer->target->fields->natts;
+	Size max_bytes = Min(buffer->budget / 4, MaxAllocSize);
+	int capacity = (int) Max(SLUICE_BATCH_ROWS, Min(rows_wanted, (int64) (max_bytes / row_size(nfields))));
 	SluiceBatch *batch;
 	Size bytes = 0;
 
-	while (holdback->group == 0 && (holdback->group = lineage_next_group(holdback->draining.lineage)) == 0)
+	while (buffer->group == 0 && (buffer->group = toposort_next_group(buffer->draining.sort)) == 0)
 	{
-		if (holdback->filling.count == 0)
+		if (buffer->filling.count == 0)
 			return NULL;
-		begin_round(holdback);
+		begin_round(buffer);
 	}
 
-	/* Alone, because a refusal makes the writer take its batch apart. */
-	holdback->gave_cycle = holdback->group > 1;
-	if (holdback->gave_cycle)
-		return take_cycle(holdback);
+	/* A cycle goes alone, because another row's failure would make the writer split it. */
+	buffer->gave_cycle = buffer->group > 1;
+	if (buffer->gave_cycle)
+		return take_cycle(buffer);
 
 	batch = batch_create(nfields, capacity);
-	while (holdback->group == 1 && batch->nrows < capacity && bytes < most_bytes)
+	while (buffer->group == 1 && batch->nrows < capacity && bytes < max_bytes)
 	{
-		bytes += take_record(holdback, batch);
-		holdback->group = lineage_next_group(holdback->draining.lineage);
+		bytes += take_record(buffer, batch);
+		buffer->group = toposort_next_group(buffer->draining.sort);
 	}
 	return batch;
 }
 
+/* Are the latest records a cycle, which must be written by one statement? */
 bool
-holdback_gave_cycle(const Holdback *holdback)
+holdback_gave_cycle(const Holdback *buffer)
 {
-	return holdback->gave_cycle;
+	return buffer->gave_cycle;
 }
 
+/* Offer back a record that failed.  Returns true if it will come again in the next round. */
 bool
-holdback_retry(Holdback *holdback, const SluiceBatch *batch, int row, const SluiceError *error)
+holdback_retry(Holdback *buffer, const SluiceBatch *batch, int row, const SluiceError *error)
 {
 	SluiceBatch record = batch_slice(batch, row, 1);
 
-	if (holdback->is_last_round || error->sqlerrcode != ERRCODE_FOREIGN_KEY_VIOLATION)
+	if (buffer->is_last_round || error->sqlerrcode != ERRCODE_FOREIGN_KEY_VIOLATION)
 		return false;
-	holdback_put(holdback, &record);
+	holdback_put(buffer, &record);
 	return true;
 }

@@ -139,7 +139,7 @@ find_position(const CheckedIndex *checked, IndexKey key)
 	return low;
 }
 
-/* Does a live row have this key? As in INSERT, this waits for a transaction that is inserting or deleting one. */
+/* Does a live row have this key?  As in INSERT, this waits for a transaction that is inserting or deleting one. */
 static bool
 index_holds(UniquePrecheck *precheck, const CheckedIndex *checked, IndexKey key)
 {
@@ -154,7 +154,7 @@ index_holds(UniquePrecheck *precheck, const CheckedIndex *checked, IndexKey key)
 									checked->arbiter);
 }
 
-/* Might the index find this key too big? Unless it is plainly short, that depends on how well it compresses. */
+/* Might the index find this key too big?  Unless it is plainly short, that depends on how well it compresses. */
 static bool
 key_is_long(Relation index, IndexKey key)
 {

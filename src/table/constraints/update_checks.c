@@ -2,11 +2,11 @@
  * update_checks.c
  *	  Tell, without writing it, whether a table would take a change to a row.
  *
- * All that can refuse an UPDATE is listed, each with the columns that it reads:
- * constraints, generated columns and indexes, those of partitions included.
- * Most can be tested on the incoming values alone, and a plain unique index by
- * looking them up.  Any other that needs other rows, or a column that a record
- * does not bring, is known to pass only while its columns stay as they are.
+ * The coalescing writer may omit only a record that is sure to succeed.  So everything that can
+ * refuse an UPDATE is listed here, each with the columns that it reads: constraints, generated
+ * columns and indexes, those of partitions included.  Most can be tested on the incoming values
+ * alone, and a plain unique index by looking them up.  A check that needs other rows, or a column
+ * that a record does not bring, is known to pass only while its columns stay as they are.
  */
 #include "postgres.h"
 
@@ -30,7 +30,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -47,24 +46,26 @@
 #include "table/write/heap_tuples.h"
 #include "table/write/statement.h"
 
-/* MERGED timestamp_trigger.c: Recognize a trigger that only sets columns to the current time.
- *
- * Many tables keep an "updated_at" in this way.  Such a trigger refuses no row
- * and leaves no trace of one that is overwritten, so it need not see them all.
- * The catalogs do not say what a function does, so its source must have the
- * usual form.  Any other is taken to do more. */
+/* ------------------------------------------------------ timestamp triggers */
 
-#define COMMENT "--[^\\n\\r]*"
-#define BODY "(?i)^\\s*BEGIN\\s(.*);\\s*RETURN\\s+NEW\\s*;\\s*END[\\s;]*$"
+/*
+ * Many tables have a trigger that only sets an "updated_at" to the current time.  It refuses no row
+ * and leaves no trace of one that is overwritten, so it need not see them all.  The catalogs do not
+ * say what a function does, so its source must match these patterns.  Any other function is taken
+ * to do more.
+ */
+
+#define COMMENT_PATTERN "--[^\\n\\r]*"
+#define BODY_PATTERN "(?i)^\\s*BEGIN\\s(.*);\\s*RETURN\\s+NEW\\s*;\\s*END[\\s;]*$"
 
 #define NOW                                                                                                            \
 	"(?:(?:pg_catalog\\.)?(?:now|(?:transaction|statement|clock)_timestamp)\\(\\)|(?:current_|local)timestamp(?:\\(\\d\\))?|current_date)"
 #define NOW_IN_UTC "(?:" NOW "\\s+AT\\s+TIME\\s+ZONE\\s+'UTC'|timezone\\('UTC'(?:::text)?,\\s*" NOW "\\))"
-#define ASSIGNMENT "(?i)^\\s*NEW\\.(\\w+|\"\\w+\")\\s*:?=\\s*(?:" NOW "|" NOW_IN_UTC ")\\s*$"
+#define ASSIGNMENT_PATTERN "(?i)^\\s*NEW\\.(\\w+|\"\\w+\")\\s*:?=\\s*(?:" NOW "|" NOW_IN_UTC ")\\s*$"
 
-/* What the pattern's parentheses match, or NULL. */
+/* Return what the pattern's parentheses match, or NULL. */
 static char *
-match(const char *string, const char *pattern)
+match_group(const char *string, const char *pattern)
 {
 	LOCAL_FCINFO(call, 2);
 	Datum result;
@@ -76,18 +77,19 @@ match(const char *string, const char *pattern)
 	return call->isnull ? NULL : TextDatumGetCString(result);
 }
 
-/* The names that a PL/pgSQL function assigns the time to, or NIL. */
+/* Return the names that a PL/pgSQL function assigns the time to, or NIL if it does anything else. */
 static List *
 assigned_names(Datum source)
 {
-	Datum code = OidFunctionCall4Coll(F_REGEXP_REPLACE_TEXT_TEXT_TEXT_TEXT, C_COLLATION_OID, source,
-									  CStringGetTextDatum(COMMENT), CStringGetTextDatum(" "), CStringGetTextDatum("g"));
-	char *statements = match(TextDatumGetCString(code), BODY);
+	Datum code =
+		OidFunctionCall4Coll(F_REGEXP_REPLACE_TEXT_TEXT_TEXT_TEXT, C_COLLATION_OID, source,
+							 CStringGetTextDatum(COMMENT_PATTERN), CStringGetTextDatum(" "), CStringGetTextDatum("g"));
+	char *statements = match_group(TextDatumGetCString(code), BODY_PATTERN);
 	List *names = NIL;
 
 	while (statements != NULL)
 	{
-		char *name = match(strsep(&statements, ";"), ASSIGNMENT);
+		char *name = match_group(strsep(&statements, ";"), ASSIGNMENT_PATTERN);
 		List *parsed;
 
 		if (name == NULL || !SplitIdentifierString(name, ',', &parsed))
@@ -119,7 +121,8 @@ names_set_by(const Trigger *trigger)
 	return names;
 }
 
-List *
+/* Return the attribute numbers of the columns that a trigger sets to the time, or NIL if it may do more. */
+static List *
 timestamp_trigger_columns(Relation relation, const Trigger *trigger)
 {
 	List *columns = NIL;
@@ -140,18 +143,20 @@ timestamp_trigger_columns(Relation relation, const Trigger *trigger)
 	return columns;
 }
 
-/* MERGED unique_values.c: Find the records whose values in a unique index no other row wants or has.
- *
- * The index cannot refuse such a value, and it makes no difference to the other
- * records when a row takes it or gives it up. */
+/* ---------------------------------------------------------- unique indexes */
 
-struct UniqueValues
+/*
+ * A unique index cannot refuse a value that no other key has, in the table or among the records.
+ * Nor does it matter to the other records when a row takes such a value or gives it up.
+ */
+
+typedef struct UniqueValues
 {
 	const Target *target;
 	MatchKey *key;		/* the index's */
 	RowQuery *find_any; /* finds the rows whose value is in the table */
 	RowQuery *find_own; /* and those whose own key has it */
-};
+} UniqueValues;
 
 static RowQuery *
 create_finder(const Target *target, MatchKey *key)
@@ -175,17 +180,8 @@ is_referenced(Relation table, Relation index)
 	return false;
 }
 
-static bool
-can_look_up(const Target *target, int column)
-{
-	Oid table = RelationGetRelid(target->relation);
-
-	return bms_is_member(column, target->supplied) && !target_is_fixed_identity(target, column) &&
-		   (pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
-			pg_attribute_aclcheck(table, (AttrNumber) (column + 1), GetUserId(), ACL_SELECT) == ACLCHECK_OK);
-}
-
-UniqueValues *
+/* Prepare lookups in a unique index of the target itself.  Returns NULL if they could not prove a change good. */
+static UniqueValues *
 unique_values_create(const Target *target, Relation index)
 {
 	MatchKey *key = match_key_of_index(target, index);
@@ -196,7 +192,10 @@ unique_values_create(const Target *target, Relation index)
 		return NULL;
 	for (int i = 0; i < key->nparts; i++)
 	{
-		if (!can_look_up(target, key->parts[i].column))
+		int column = key->parts[i].column;
+
+		if (!bms_is_member(column, target->supplied) || target_is_fixed_identity(target, column) ||
+			!target_may_read_column(target, column))
 			return NULL;
 	}
 	values = palloc(sizeof(UniqueValues));
@@ -205,8 +204,11 @@ unique_values_create(const Target *target, Relation index)
 	return values;
 }
 
-/* A lone column that is absent stays as it is, or is NULL unless it has a default. */
-bool
+/*
+ * Do the rows show every value that they would give the index?  An absent value of a one-column
+ * index is harmless, as it stays what it was or becomes NULL, unless the column has a default.
+ */
+static bool
 unique_values_are_given(const UniqueValues *values, const TableRows *rows)
 {
 	Form_pg_attribute first = target_attribute(values->target, values->key->parts[0].column);
@@ -215,7 +217,7 @@ unique_values_are_given(const UniqueValues *values, const TableRows *rows)
 		   (values->key->nparts == 1 && build_column_default(values->target->relation, first->attnum) == NULL);
 }
 
-/* Give each row the number of the first one that it is linked to. */
+/* Given each row's previous one of the same kind, return each row's first one. */
 static int *
 first_rows(const int *previous, int nrows)
 {
@@ -226,9 +228,9 @@ first_rows(const int *previous, int nrows)
 	return first;
 }
 
-/* Returns which of the rows that are asked about the query finds. */
+/* Return, for each row, whether it was asked about and the query finds it. */
 static bool *
-find(RowQuery *query, const TableRows *rows, const bool *asked)
+find_rows(RowQuery *query, const TableRows *rows, const bool *asked)
 {
 	TableRows whole = *rows;
 	bool *found = memcpy(palloc(rows->batch.nrows), asked, rows->batch.nrows);
@@ -240,8 +242,9 @@ find(RowQuery *query, const TableRows *rows, const bool *asked)
 	return found;
 }
 
-void
-unique_values_find_contested(UniqueValues *values, const TableRows *rows, const int *previous, bool *contested)
+/* Mark each row whose value another key has.  "previous" links the rows of each key. */
+static void
+unique_values_find_conflicts(UniqueValues *values, const TableRows *rows, const int *previous, bool *conflicting)
 {
 	int nrows = rows->batch.nrows;
 	const int *key_of = first_rows(previous, nrows);
@@ -251,33 +254,33 @@ unique_values_find_contested(UniqueValues *values, const TableRows *rows, const 
 	const bool *is_stored;
 	const bool *is_own;
 
-	/* A value's first row stands for it. */
+	/* Each value is represented by its first row. */
 	for (int row = 0; row < nrows; row++)
 		is_shared[value_of[row]] |= key_of[row] != key_of[value_of[row]];
 	for (int row = 0; row < nrows; row++)
 		asked[row] = value_of[row] == row && !is_shared[row] && rows->errors[row] == NULL;
-	is_stored = find(values->find_any, rows, asked);
-	is_own = find(values->find_own, rows, is_stored);
+	is_stored = find_rows(values->find_any, rows, asked);
+	is_own = find_rows(values->find_own, rows, is_stored);
 
 	for (int row = 0; row < nrows; row++)
-		contested[row] |= is_shared[value_of[row]] || (is_stored[value_of[row]] && !is_own[value_of[row]]);
+		conflicting[row] |= is_shared[value_of[row]] || (is_stored[value_of[row]] && !is_own[value_of[row]]);
 }
 
-/* MERGED update_checks.c */
+/* ----------------------------------------------------------------- listing */
 
-typedef enum CheckKind
+typedef enum UpdateCheckKind
 {
 	CHECK_CONDITION,   /* the expression must not be false */
 	CHECK_GENERATED,   /* it must not raise an error */
-	CHECK_INDEXED,	   /* nor be too long for an index */
+	CHECK_INDEXED,	   /* it must not raise an error, or be too long for an index */
 	CHECK_FOREIGN_KEY, /* foreign_keys_validate() tests it */
 	CHECK_UNIQUE,	   /* it passes the values that no other key has */
 	CHECK_UNTESTED,	   /* only the table can tell */
-} CheckKind;
+} UpdateCheckKind;
 
 typedef struct UpdateCheck
 {
-	CheckKind kind;
+	UpdateCheckKind kind;
 	Node *expression;	  /* of the target's stored columns */
 	Bitmapset *columns;	  /* those that it reads, apart from the key */
 	ExprState *state;	  /* NULL for the last three kinds */
@@ -290,17 +293,15 @@ struct UpdateChecks
 {
 	const Target *target;
 	List *all;
-	List *testable;		   /* those to run on the rows at hand */
+	List *testable;		   /* those to run on the current rows */
 	Bitmapset *untestable; /* the columns that the others read, apart from unique indexes */
 	Bitmapset *timestamps; /* the columns that triggers set to the time */
-	bool are_complete;
+	bool are_complete;	   /* nothing else can refuse or observe an update */
 	bool rows_are_independent;
 	ForeignKeys *foreign_keys; /* or NULL */
 	ExprContext *context;
-	SluiceError *doubt;
+	SluiceError *failure; /* marks a predicted failure, and is never reported */
 };
-
-/* ---------------------------------------------------------------- listing */
 
 static Node *
 column_value(Relation relation, AttrNumber number)
@@ -310,6 +311,7 @@ column_value(Relation relation, AttrNumber number)
 	return (Node *) makeVar(1, number, attribute->atttypid, attribute->atttypmod, attribute->attcollation, 0);
 }
 
+/* Replace each generated column with its expression. */
 static Node *
 expand_generated(Node *node, void *relation)
 {
@@ -323,7 +325,7 @@ expand_generated(Node *node, void *relation)
 	return expression_tree_mutator(node, expand_generated, relation);
 }
 
-/* Translate an expression of the target's, or of one of its partitions'. */
+/* Rewrite an expression of the target or of one of its partitions in terms of the target's stored columns. */
 static Node *
 on_target_columns(const Target *target, Relation relation, Node *expression)
 {
@@ -333,6 +335,7 @@ on_target_columns(const Target *target, Relation relation, Node *expression)
 	return linitial(map_partition_varattnos(list_make1(expression), 1, target->relation, relation));
 }
 
+/* Return the columns that an expression reads.  A system column or the whole row makes the checks incomplete. */
 static Bitmapset *
 columns_read(UpdateChecks *checks, Node *expression)
 {
@@ -353,9 +356,12 @@ columns_read(UpdateChecks *checks, Node *expression)
 	return columns;
 }
 
-/* Returns NULL for a check that no update can fail.  Partitions mostly repeat each other's. */
+/*
+ * List a check, or return an equal one that is listed already, as partitions mostly repeat each
+ * other's.  Returns NULL if the check reads no column that an update sets.
+ */
 static UpdateCheck *
-add_check(UpdateChecks *checks, CheckKind kind, Relation relation, Node *written)
+add_check(UpdateChecks *checks, UpdateCheckKind kind, Relation relation, Node *written)
 {
 	const Target *target = checks->target;
 	Node *expression = on_target_columns(target, relation, written);
@@ -422,7 +428,11 @@ add_constraints(UpdateChecks *checks, Relation relation)
 		add_check(checks, CHECK_UNTESTED, relation, (Node *) RelationGetPartitionQual(relation));
 }
 
-/* A change to a partial index's predicate can make it compute a value that it has passed over so far. */
+/*
+ * Wrap a partial index's value in CASE WHEN predicate.  The check then reads the predicate's
+ * columns too, as it must: a change to those can make the index compute a value that it has skipped
+ * so far.
+ */
 static Node *
 if_indexed(List *predicate, Node *value)
 {
@@ -518,7 +528,7 @@ add_foreign_keys(UpdateChecks *checks, Relation relation)
 	}
 }
 
-/* Returns false unless all that the trigger does is to set columns outside the key to the time. */
+/* Note the columns that a trigger sets to the time.  Returns false if it may do more, or sets the key. */
 static bool
 add_timestamps(UpdateChecks *checks, Relation relation, const Trigger *trigger)
 {
@@ -577,6 +587,7 @@ add_relation(UpdateChecks *checks, Relation relation)
 	}
 }
 
+/* List the target's checks.  Returns NULL if every change must be made, as when a trigger would see it. */
 UpdateChecks *
 update_checks_create(const Target *target)
 {
@@ -612,12 +623,12 @@ update_checks_create(const Target *target)
 		if (!checks->are_complete)
 			return NULL;
 	}
-	checks->context = CreateStandaloneExprContext();
-	checks->context->ecxt_scantuple = target_make_slot(target);
-	checks->doubt = error_make(ERRCODE_CHECK_VIOLATION, "the row may be refused");
+	checks->context = target_make_context(target);
+	checks->failure = error_make(ERRCODE_CHECK_VIOLATION, "the row may be refused");
 	return checks;
 }
 
+/* Does a row that is inserted and deleted again make no difference to anything else? */
 bool
 update_checks_rows_are_independent(const UpdateChecks *checks)
 {
@@ -640,7 +651,7 @@ passes(const UpdateCheck *check, ExprContext *context)
 }
 
 static SluiceError *
-screen_row(void *arg, TableRows *rows, int row)
+predict_row(void *arg, TableRows *rows, int row)
 {
 	const UpdateChecks *checks = arg;
 	ListCell *cell;
@@ -653,13 +664,18 @@ screen_row(void *arg, TableRows *rows, int row)
 
 		/* A row brings all the columns of such a check, or none. */
 		if (!rows_value_is_absent(rows, row, bms_next_member(check->columns, -1)) && !passes(check, checks->context))
-			return checks->doubt;
+			return checks->failure;
 	}
 	return NULL;
 }
 
+/*
+ * Give an error to each row whose values may be refused.  "always" holds the columns that all these
+ * rows bring.  Returns the columns whose values only the table can check; a row without an error is
+ * a good update if it leaves those as they are.
+ */
 Bitmapset *
-update_checks_screen(UpdateChecks *checks, TableRows *rows, const Bitmapset *always)
+update_checks_predict(UpdateChecks *checks, TableRows *rows, const Bitmapset *always)
 {
 	Bitmapset *untested = NULL;
 	ListCell *cell;
@@ -679,14 +695,20 @@ update_checks_screen(UpdateChecks *checks, TableRows *rows, const Bitmapset *alw
 			checks->testable = lappend(checks->testable, check);
 	}
 	if (checks->testable != NIL)
-		rows_guard(rows, screen_row, checks, false);
+		rows_guard(rows, predict_row, checks, false);
 	if (checks->foreign_keys != NULL)
 		foreign_keys_validate(checks->foreign_keys, rows);
 	return bms_add_members(untested, checks->untestable);
 }
 
+/*
+ * Call this after update_checks_predict().  It returns those of the untested columns that only
+ * unique indexes read.  A row may change them unless its new values or the old ones are
+ * "conflicting", which this sets for each row whose values another key has.  "previous" links the
+ * rows of each key.
+ */
 Bitmapset *
-update_checks_find_contested(UpdateChecks *checks, const TableRows *rows, const int *previous, bool *contested)
+update_checks_find_conflicts(UpdateChecks *checks, const TableRows *rows, const int *previous, bool *conflicting)
 {
 	Bitmapset *columns = NULL;
 	ListCell *cell;
@@ -697,7 +719,7 @@ update_checks_find_contested(UpdateChecks *checks, const TableRows *rows, const 
 
 		if (check->kind != CHECK_UNIQUE || bms_is_subset(check->columns, checks->untestable))
 			continue;
-		unique_values_find_contested(check->unique, rows, previous, contested);
+		unique_values_find_conflicts(check->unique, rows, previous, conflicting);
 		columns = bms_add_members(columns, check->columns);
 	}
 	return bms_del_members(columns, checks->untestable);

@@ -266,7 +266,7 @@ typedef struct RunReader
 	IndexTuple entry; /* the latest */
 } RunReader;
 
-/* Is it a B-tree on plain columns, whose keys compare without an error? Both short cuts need that. */
+/* Is it a B-tree on plain columns, whose keys compare without an error?  Both short cuts need that. */
 bool
 btree_has_fast_path(Relation index, const IndexInfo *info)
 {
@@ -335,7 +335,7 @@ next_entry(void *arg)
 }
 
 /*
- * Does the index have this tuple's entry? If a run of ascending keys begins here, it is appended
+ * Does the index have this tuple's entry?  If a run of ascending keys begins here, it is appended
  * first.  Call this for the tuples in order, and insert those for which it returns false.
  *
  * A run is thus indexed ahead of its rows' other indexes.  That changes no row's outcome, since its

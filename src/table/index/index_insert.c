@@ -76,7 +76,7 @@ find_append(IndexProgress *progress, Oid index)
 }
 
 /*
- * Could appending to this index cause a deadlock? A run of ascending keys goes in before its rows'
+ * Could appending to this index cause a deadlock?  A run of ascending keys goes in before its rows'
  * other keys.  If one of those made the load wait for another session, the load would hold keys
  * that INSERT would not yet hold, and that session might need them.
  */

@@ -79,7 +79,7 @@ typedef struct CoalesceAttempt
 	KeyRecord *records;
 	Bitmapset *untested; /* the columns whose values only the table can check */
 	Bitmapset *unique;	 /* those of them that may still change, between values that do not conflict */
-	bool *contested;	 /* for each row: another key has one of its unique values */
+	bool *conflicting;	 /* for each row: another key has one of its unique values */
 	bool may_skip_deletes;
 	int dropped;
 	bool went_wrong;
@@ -146,9 +146,9 @@ predict_failures(CoalesceAttempt *attempt, const int *previous)
 	trial.errors = palloc(trial.batch.nrows * sizeof(SluiceError *));
 	for (int row = 0; row < trial.batch.nrows; row++)
 		trial.errors[row] = attempt->records[row].is_single || rows_deletes(&trial, row) ? &skip_marker : NULL;
-	attempt->untested = bms_int_members(update_checks_screen(writer->checks, &trial, always), sometimes);
-	attempt->contested = palloc0(trial.batch.nrows);
-	attempt->unique = update_checks_find_contested(writer->checks, attempt->rows, previous, attempt->contested);
+	attempt->untested = bms_int_members(update_checks_predict(writer->checks, &trial, always), sometimes);
+	attempt->conflicting = palloc0(trial.batch.nrows);
+	attempt->unique = update_checks_find_conflicts(writer->checks, attempt->rows, previous, attempt->conflicting);
 	attempt->may_skip_deletes = update_checks_rows_are_independent(writer->checks) && bms_equal(always, sometimes);
 	for (int row = 0; row < trial.batch.nrows; row++)
 		attempt->records[row].should_fail = trial.errors[row] != NULL && trial.errors[row] != &skip_marker;
@@ -196,7 +196,7 @@ passes_untested_checks(const CoalesceAttempt *attempt, int row, int head)
 			continue;
 		if (rows_value_is_absent(attempt->rows, head, column))
 			return false;
-		if (bms_is_member(column, attempt->unique) && !attempt->contested[row] && !attempt->contested[head])
+		if (bms_is_member(column, attempt->unique) && !attempt->conflicting[row] && !attempt->conflicting[head])
 			continue;
 		if (is_null != sluice_row_nulls(batch, head)[column])
 			return false;
