@@ -382,6 +382,7 @@ converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *r
 			reject_lossy_values(input, &view, errors);
 		arena = view.state.arena;
 	}
+	Assert(arena <= converter->arena + converter->arena_size);
 	if (converter->options.absent_as_null)
 		make_absent_values_null(rows);
 	return clear_bad_rows(rows, errors);

@@ -444,6 +444,8 @@ style_chooser_update(StyleChooser *chooser, int column)
 	bool undecided = decision.basis == BASIS_LACKING || decision.basis == BASIS_CONTRADICTORY;
 	bool fails = undecided && !evidence_has_outliers(counts);
 
+	Assert(counts->type == input->type);
+
 	/* Fractions such as 1.250 pass the direct converter uncounted, so there may have been some. */
 	if (current != 0 && (decision.reading != current || decision.basis == BASIS_MAJORITY))
 		fails = counts->nambiguous > 0 || (input->type->family == FAMILY_DECIMAL && !chooser->evidence->complete);

@@ -18,10 +18,10 @@
 #include "values/ascii.h"
 #include "values/style.h"
 
-/* Too few digits to overflow or underflow a real, let alone the wider types. */
+/* This many digits cannot overflow or underflow a real, let alone the wider types. */
 #define SAFE_DECIMAL_DIGITS 30
 
-/* Short enough for the work buffer of every date and time type. */
+/* A word of this length fits the work buffer of every date and time type. */
 #define SAFE_WORD_LENGTH 20
 
 static FieldText

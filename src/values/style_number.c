@@ -191,7 +191,7 @@ unit_error(const ValueStyle *style, const ValueType *type, FieldText text)
 /* An exponent is cut to this, which is beyond the length of any field. */
 #define MAX_EXPONENT ((int64) PG_INT32_MAX)
 
-/* More digits than the widest integer type holds. */
+/* This is more digits than the widest integer type holds. */
 #define MAX_INTEGER_DIGITS 20
 
 /* A number without its affixes, as it reads with a given decimal mark. */

@@ -23,7 +23,7 @@
 #include "values/ascii.h"
 #include "values/style.h"
 
-/* Far more than the input functions take, apart from spaces. */
+/* This is far more than the input functions take, apart from spaces. */
 #define MAX_VALUE_LENGTH 1024
 
 /* An entry of the option "zones". */

@@ -71,6 +71,7 @@ client([], 1, qr/no command given/, 'no command');
 client([qw(lod t -)], 1, qr/Perhaps you meant "load"/, 'misspelt command');
 client([qw(load t - --dryrun)], 1, qr/Perhaps you meant "--dry-run"/, 'misspelt flag');
 client([qw(--mdoe skip load t -)], 1, qr/Perhaps you meant "--mode"/, 'misspelt flag before the command');
+client([qw(--mode skip lod t -)], 1, qr/Perhaps you meant "load"/, 'misspelt command after a flag');
 client([qw(load t - --mode)], 1, qr/"--mode" needs a value/, 'missing value');
 client([qw(load t)], 1, qr/too few arguments/, 'no file');
 client([ qw(load t - --rename), '{}, "mode": "replace"' ], 1, qr/invalid JSON for option "--rename"/, 'bad JSON');

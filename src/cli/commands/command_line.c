@@ -96,7 +96,7 @@ find_command(const Command *const *commands, const char *name)
 	fail("unknown command \"%s\"\n%s", name, help_hint(NULL));
 }
 
-/* The name in "--name=value", where an underscore, as in SQL's options, is a dash. */
+/* Return the name in "--name=value", where an underscore, as in SQL's options, is a dash. */
 static char *
 long_name(const char *word)
 {
@@ -166,7 +166,7 @@ is_flag(const char *word)
 	return word[0] == '-' && word[1] != '\0';
 }
 
-/* What follows the flag in "--name=value" or "-xvalue", or NULL. */
+/* Return what follows the flag in "--name=value" or "-xvalue", or NULL. */
 static const char *
 attached_value(const char *word)
 {
@@ -179,23 +179,30 @@ attached_value(const char *word)
 
 /*
  * An unknown flag at argv[i] may or may not have a value, so the command after
- * it is a guess.  Return the position of one that gets flags from the server.
- * For any other, the flag is a mistake.
+ * it is a guess.  Return the position of one that gets flags from the server,
+ * or of a misspelling of it.  For any other command, the flag is a mistake.
  */
 static int
 guess_command_position(char **argv, int i, const Command *const *commands)
 {
 	const Command *first = NULL;
+	int misspelt = 0;
 
 	for (int position = i + 1; argv[position]; position++)
 		for (const Command *const *command = commands; *command; command++)
 		{
-			if (strcmp((*command)->name, argv[position]) != 0)
+			int distance = edit_distance(argv[position], (*command)->name);
+
+			if (distance == 1 && (*command)->fetch_flags && misspelt == 0)
+				misspelt = position;
+			if (distance > 0)
 				continue;
 			if ((*command)->fetch_flags)
 				return position;
 			first = first ? first : *command;
 		}
+	if (misspelt > 0 && first == NULL)
+		return misspelt;
 	fail_unknown_flag(first, first ? first->flags : NULL, argv[i]);
 }
 

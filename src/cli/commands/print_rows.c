@@ -40,7 +40,7 @@ flush_output(void)
 	fail("could not write to standard output: %m");
 }
 
-/* A result with the next row, or NULL. */
+/* Return a result with the next row, or NULL. */
 static PGresult *
 next_row(RowSource *rows)
 {
@@ -69,7 +69,7 @@ is_number(const PGresult *result, int column)
 	return type == INT4OID || type == INT8OID || type == NUMERICOID;
 }
 
-/* The result lasts until the next call. */
+/* Return the text made printable, in a buffer that the next call reuses. */
 static const char *
 printable(const char *text)
 {
@@ -84,7 +84,7 @@ printable(const char *text)
 
 /* ------------------------------------------------------------------ table */
 
-/* The width of printable text on a terminal, up to MAX_COLUMN_WIDTH. */
+/* Return the width of printable text on a terminal, up to MAX_COLUMN_WIDTH. */
 static int
 text_width(const char *text)
 {

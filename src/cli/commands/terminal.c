@@ -18,7 +18,7 @@
 
 static bool bar_is_shown = false;
 
-/* The length of the UTF-8 character at text, or 0 if it is invalid or a control character. */
+/* Return the length of the UTF-8 character at text, or 0 if it is invalid or a control character. */
 static int
 printable_length(const unsigned char *text)
 {
