@@ -60,7 +60,7 @@ _PG_init(void)
 							 index_fast_path, PGC_USERSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("sluice");
 	copy_install_hook();
-	place_set_directory_finder(directories_find);
+	directory_finder = directories_find;
 
 	/* pg_upgrade starts both servers, and no run may change either while it works. */
 	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)

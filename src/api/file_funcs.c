@@ -12,7 +12,6 @@
 
 #include "common/string.h"
 #include "funcapi.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
@@ -23,7 +22,7 @@
 #include "core/document.h"
 #include "core/text.h"
 #include "graph/params.h"
-#include "storage/local/local_file.h"
+#include "storage/storage.h"
 
 PG_FUNCTION_INFO_V1(sluice_create_directory);
 PG_FUNCTION_INFO_V1(sluice_drop_directory);
@@ -50,37 +49,6 @@ require_directory(const char *name)
 				errmsg("directory \"%s\" does not exist", text_excerpt(name, strlen(name))));
 }
 
-/* Check the path of a new directory, and return it with its symbolic links resolved. */
-static char *
-resolve_folder(const char *path)
-{
-	Place data = place_find(DataDir, FILE_READ);
-	Place folder;
-	char *resolved;
-	char *resolved_data;
-
-	if (!is_absolute_path(path))
-		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("path of a directory must be absolute"));
-	folder = place_find(psprintf("%s/", path), FILE_READ);
-	resolved = place_resolve(&folder);
-	if (resolved == NULL)
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not open directory \"%s\": %m", path),
-				errhint("The folder must exist on the server."));
-	pg_verifymbstr(resolved, (int) strlen(resolved), false);
-	if (strcmp(resolved, "/") == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
-				errmsg("path of a directory must not be the root of the file system"),
-				errhint("For every file, grant the role \"%s\" or \"%s\".", "pg_read_server_files",
-						"pg_write_server_files"));
-
-	resolved_data = place_resolve(&data);
-	if (resolved_data != NULL &&
-		(path_is_prefix_of_path(resolved, resolved_data) || path_is_prefix_of_path(resolved_data, resolved)))
-		ereport(WARNING, errmsg("directory \"%s\" overlaps the server's data directory", path),
-				errdetail("A role that can read or write the server's own files can get around every privilege."));
-	return resolved;
-}
-
 Datum
 sluice_create_directory(PG_FUNCTION_ARGS)
 {
@@ -95,7 +63,7 @@ sluice_create_directory(PG_FUNCTION_ARGS)
 				errdetail("A name has 1 to %d ASCII letters, digits, underscores and hyphens.", NAMEDATALEN - 1));
 	if (directories_exists(name))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("directory \"%s\" already exists", name));
-	directories_store(name, resolve_folder(path));
+	directories_store(name, directory_resolve_path(path));
 	PG_RETURN_VOID();
 }
 
@@ -195,7 +163,7 @@ name_to_take(const MovingNode *moving, const char *path)
 
 	if (fnmatch(pattern, name, FNM_PERIOD) == 0)
 		return name;
-	name = move_name_without_number(name);
+	name = path_name_without_number(name);
 	return fnmatch(pattern, name, FNM_PERIOD) == 0 ? name : NULL;
 }
 
@@ -206,8 +174,8 @@ unrecorded_among(const char *graph, const MovingNode *moving, const char *path, 
 	List *files = NIL;
 	ListCell *cell;
 
-	path_require_folder(pattern);
-	foreach(cell, path_list(path, pattern))
+	storage_require_folder(pattern);
+	foreach(cell, storage_list(path, pattern))
 		if (name_to_take(moving, ((const ListedFile *) lfirst(cell))->path) != NULL)
 			files = lappend(files, lfirst(cell));
 	return files_not_recorded(graph, files);
@@ -264,7 +232,7 @@ move_back(const MovingNode *moving, const ListedFile *file)
 				errmsg("cannot tell which folder file \"%s\" came from", file->path),
 				errdetail("The option \"path\" of node \"%s\" has a wildcard in place of a folder.", moving->node),
 				errhint("Move the file back yourself."));
-	move_now(file, folder, name);
+	storage_move(file, folder, name);
 	return in_folder(folder, name);
 }
 

@@ -5,7 +5,7 @@
 #ifndef SLUICE_DIRECTORIES_H
 #define SLUICE_DIRECTORIES_H
 
-#include "storage/local/local_path.h"
+#include "storage/storage.h"
 
 /* A DirectoryFinder. */
 extern char *directories_find(const char *name, FileAccess access, bool *granted);

@@ -14,7 +14,7 @@
 #include "catalog/files.h"
 #include "catalog/graphs.h"
 #include "core/text.h"
-#include "storage/local/local_file.h"
+#include "storage/storage.h"
 
 static const char *const status_names[] = {
 	[FILE_LOADED] = "loaded", [FILE_DUPLICATE] = "duplicate", [FILE_FAILED] = "failed"};
@@ -227,7 +227,7 @@ files_not_recorded(const char *graph, const List *files)
 		times[i] = TimestampTzGetDatum(file->modified_at);
 		sizes[i] = Int64GetDatum(file->size);
 		names[i] = arg_path(path_name(file->path)).value;
-		unnumbered[i] = arg_path(move_name_without_number(path_name(file->path))).value;
+		unnumbered[i] = arg_path(path_name_without_number(file->path)).value;
 	}
 	rows = catalog_query(
 		"WITH listed (modified_at, size, name, unnumbered, position) AS (SELECT * FROM unnest($2, $3, $4, $5) WITH ORDINALITY),"

@@ -6,7 +6,7 @@
 #define SLUICE_FILES_H
 
 #include "sluice/operator.h"
-#include "storage/local/local_file.h"
+#include "storage/storage.h"
 
 typedef enum FileStatus
 {
@@ -23,7 +23,7 @@ typedef struct EarlierFile
 	int64 size;
 	TimestampTz modified_at;
 	Fingerprint content;
-	const char *inode; /* see path_inode(); NULL if 0.1.0 recorded the file */
+	const char *inode; /* see storage_file_id(); NULL if 0.1.0 recorded the file */
 	bool moves;		   /* it was to be moved away after the commit */
 } EarlierFile;
 

@@ -23,7 +23,7 @@
 
 #include "catalog/access.h"
 #include "catalog/renames.h"
-#include "storage/local/pending_file.h"
+#include "storage/storage.h"
 
 /* The columns of sluice.rename_data. */
 typedef enum RenameColumn
@@ -42,7 +42,7 @@ typedef enum RenameColumn
 
 typedef struct Rename
 {
-	HiddenFile file;
+	PendingFile file;
 	Oid database;
 	Oid role;
 	TimestampTz written_at;
@@ -57,12 +57,12 @@ arg_bytes(const char *string)
 }
 
 void
-renames_add(const HiddenFile *file)
+renames_add(const PendingFile *file)
 {
 	catalog_query("INSERT INTO sluice.rename_data VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-				  arg_text(file->name), arg_int((int64) file->writer), arg_int(MyDatabaseId), arg_int(GetUserId()),
+				  arg_text(file->temp_name), arg_int((int64) file->writer), arg_int(MyDatabaseId), arg_int(GetUserId()),
 				  arg_time(GetCurrentTimestamp()), arg_bool(file->replaces), arg_bytes(file->folder.path),
-				  arg_bytes(file->folder.root), arg_bytes(file->folder.rest), arg_bytes(file->final));
+				  arg_bytes(file->folder.root), arg_bytes(file->folder.rest), arg_bytes(file->final_name));
 }
 
 static char *
@@ -80,8 +80,8 @@ rename_of_row(const TupleTableSlot *slot)
 		.file =
 			{
 				.folder = {string_at(slot, COLUMN_PATH), string_at(slot, COLUMN_ROOT), string_at(slot, COLUMN_REST)},
-				.name = string_at(slot, COLUMN_NAME),
-				.final = string_at(slot, COLUMN_FINAL),
+				.temp_name = string_at(slot, COLUMN_NAME),
+				.final_name = string_at(slot, COLUMN_FINAL),
 				.replaces = DatumGetBool(slot->tts_values[COLUMN_REPLACES]),
 				.writer = DatumGetUInt64(slot->tts_values[COLUMN_WRITER]),
 			},
@@ -110,36 +110,13 @@ fetch_renames(Relation table)
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		slot_getallattrs(slot);
-		if (!hidden_writer_is_active(DatumGetUInt64(slot->tts_values[COLUMN_WRITER])))
+		if (!file_writer_is_active(DatumGetUInt64(slot->tts_values[COLUMN_WRITER])))
 			renames = lappend(renames, rename_of_row(slot));
 	}
 	ExecDropSingleTupleTableSlot(slot);
 	table_endscan(scan);
 	list_sort(renames, compare_ages);
 	return renames;
-}
-
-/* Returns false if it has to be tried again.  Only the role that wrote a file may learn its path. */
-static bool
-finish_rename(const Rename *rename)
-{
-	const HiddenFile *file = &rename->file;
-	int failure;
-
-	if (hidden_file_rename(file))
-	{
-		ereport(LOG_SERVER_ONLY, errmsg("renamed file \"%s\" to \"%s\", as a committed run had left undone", file->name,
-										file->folder.path));
-		return hidden_file_sync_folder(file);
-	}
-	failure = errno;
-	if (!place_has_access(&file->folder, file->name, F_OK))
-		return errno == ENOENT || errno == ENOTDIR;
-
-	ereport(has_privs_of_role(GetUserId(), rename->role) ? WARNING : LOG_SERVER_ONLY,
-			errmsg("could not rename file \"%s\" to \"%s\": %s", file->name, file->folder.path, strerror(failure)),
-			errdetail("An earlier run has committed this file. Each run tries again."));
-	return false;
 }
 
 /* If another run has deleted it, or is doing so, that is as good. */
@@ -166,10 +143,13 @@ finish_renames(List *writers)
 		Rename *rename = lfirst(cell);
 		ListCell *writer;
 
+		/* Only the role that wrote a file may learn its path. */
+		int elevel = has_privs_of_role(GetUserId(), rename->role) ? WARNING : LOG_SERVER_ONLY;
+
 		CHECK_FOR_INTERRUPTS();
 
 		/* A database that was made from a template has the template's rows. */
-		if (rename->database != MyDatabaseId || finish_rename(rename))
+		if (rename->database != MyDatabaseId || pending_file_recover(&rename->file, elevel))
 		{
 			delete_row(table, rename);
 			continue;
@@ -190,13 +170,13 @@ renames_recover(void)
 	ListCell *cell;
 
 	/* These transactions have ended before the table is read, so it shows all that they committed. */
-	List *writers = hidden_lists_abandoned();
+	List *writers = file_writers_crashed();
 
 	/* On a standby the rows are the primary's business. */
 	if (!RecoveryInProgress())
 		writers = finish_renames(writers);
 	foreach(cell, writers)
-		hidden_list_sweep(*(uint64 *) lfirst(cell));
+		file_writer_clean_up(*(uint64 *) lfirst(cell));
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

@@ -6,7 +6,7 @@
 
 #include "core/columns.h"
 #include "formats/format.h"
-#include "streams/compression.h"
+#include "streams/stream.h"
 
 /* MERGED format.c */
 

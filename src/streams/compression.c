@@ -1,6 +1,12 @@
 /*
  * compression.c
- *	  Write a file plainly, or with gzip or zstd.
+ *	  Read and write gzip and zstd.
+ *
+ * A reader knows them by their first bytes, and a writer by the file's name.
+ * Either may hold several members, one after another.  A file must end where a
+ * member does, or one that was cut short would load as if it were whole.
+ *
+ * gzip is read with ISA-L, which is several times as fast as zlib at that.
  */
 #include "postgres.h"
 
@@ -10,37 +16,45 @@
 
 #include "miscadmin.h"
 
-#include "streams/compression.h"
 #include "streams/stream.h"
 
-/* MERGED decompress.c: Read gzip and zstd, known by their first bytes.
- *
- * Either may hold several members, one after another.  A file must end where a
- * member does: one that is cut short would otherwise load as if it were whole.
- *
- * ISA-L inflates several times as fast as zlib. */
-
 #define MAGIC_SIZE 10
-
 #define GZIP_MAGIC "\x1F\x8B"
+
+/* These are zlib's usual settings, with the gzip wrapper. */
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+
+#define COMPRESSED_BUFFER_SIZE ((Size) 64 * 1024)
 
 /* ISA-L allocates nothing, so the stream's context frees everything. */
 typedef struct GzipStream
 {
-	Filter filter;
+	StreamFilter filter;
 	struct inflate_state inflater;
 	bool in_member;
 } GzipStream;
 
 typedef struct ZstdStream
 {
-	Filter filter;
+	StreamFilter filter;
 	ZSTD_DCtx *decoder;
 	bool in_frame;
 	MemoryContextCallback cleanup;
 } ZstdStream;
 
-/* Read as text, these would only yield nonsense about encodings and quotes. */
+typedef struct Compressor
+{
+	OutputStream stream;
+	OutputStream *target;
+	const char *path;
+	z_stream gzip;
+	ZSTD_CCtx *zstd; /* NULL for gzip */
+	MemoryContextCallback cleanup;
+	char buffer[COMPRESSED_BUFFER_SIZE];
+} Compressor;
+
+/* These are refused by name, since reading them as text would give confusing errors about encodings and quotes. */
 static const struct
 {
 	const char *name;
@@ -51,28 +65,30 @@ static const struct
 	{"7z", "7z\xBC\xAF\x27\x1C", 0}, {"bzip2", "1AY&SY", 4},
 };
 
+/* ----------------------------------------------------------------- reading */
+
 static void
-report_truncated(const Filter *filter, const char *method)
+report_truncated(const StreamFilter *filter, const char *method)
 {
-	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("%s file \"%s\" is truncated after byte " INT64_FORMAT, method, filter->stream.name,
-				   filter_position(filter)),
-			errhint("It may still be being written, or its transfer may have been cut off."));
+	ereport(
+		ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+		errmsg("%s file \"%s\" is truncated after byte " INT64_FORMAT, method, filter->stream.name, filter->consumed),
+		errhint("It may still be being written, or its transfer may have been cut off."));
 }
 
 static void
-decompress_report_failure(const Filter *filter, const char *method, const char *reason)
+report_corrupt(const StreamFilter *filter, const char *method, const char *reason)
 {
 	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 			errmsg("could not decompress %s file \"%s\" beyond byte " INT64_FORMAT ": %s", method, filter->stream.name,
-				   filter_position(filter), reason));
+				   filter->consumed, reason));
 }
 
-/* Inflate, or given a header read that, from the bytes at hand. */
+/* Give the available bytes to ISA-L, to read a header if one is passed, and otherwise to inflate. */
 static int
 gzip_step(GzipStream *gzip, struct isal_gzip_header *header)
 {
-	Filter *filter = &gzip->filter;
+	StreamFilter *filter = &gzip->filter;
 	struct inflate_state *inflater = &gzip->inflater;
 	int result;
 
@@ -82,17 +98,17 @@ gzip_step(GzipStream *gzip, struct isal_gzip_header *header)
 	filter_consume(filter, filter->available - inflater->avail_in);
 
 	if (result == ISAL_INCORRECT_CHECKSUM)
-		decompress_report_failure(filter, "gzip", "checksum does not match");
+		report_corrupt(filter, "gzip", "checksum does not match");
 	if (result < 0)
-		decompress_report_failure(filter, "gzip", header != NULL ? "invalid header" : "invalid compressed data");
+		report_corrupt(filter, "gzip", header != NULL ? "invalid header" : "invalid compressed data");
 	return result;
 }
 
-/* Read the next member's header; false if none follows. */
+/* Read the next member's header.  Returns false if none follows. */
 static bool
 gzip_begin_member(GzipStream *gzip)
 {
-	Filter *filter = &gzip->filter;
+	StreamFilter *filter = &gzip->filter;
 	struct isal_gzip_header header = {0};
 
 	/* Like gzip itself, allow the zeros that fill a last block. */
@@ -101,7 +117,7 @@ gzip_begin_member(GzipStream *gzip)
 	if (filter->available == 0)
 		return false;
 	if (memcmp(filter->next, GZIP_MAGIC, Min(filter->available, strlen(GZIP_MAGIC))) != 0)
-		decompress_report_failure(filter, "gzip", "other data follows the archive");
+		report_corrupt(filter, "gzip", "other data follows the archive");
 
 	/* A header may span buffers, and keeps its own state between them. */
 	isal_inflate_reset(&gzip->inflater);
@@ -149,7 +165,7 @@ static Size
 zstd_read(Stream *stream, char *buffer, Size size)
 {
 	ZstdStream *zstd = (ZstdStream *) stream;
-	Filter *filter = &zstd->filter;
+	StreamFilter *filter = &zstd->filter;
 	ZSTD_outBuffer out = {buffer, size, 0};
 
 	while (out.pos == 0)
@@ -164,7 +180,7 @@ zstd_read(Stream *stream, char *buffer, Size size)
 		result = ZSTD_decompressStream(zstd->decoder, &out, &in);
 		filter_consume(filter, in.pos);
 		if (ZSTD_isError(result))
-			decompress_report_failure(filter, "zstd", ZSTD_getErrorName(result));
+			report_corrupt(filter, "zstd", ZSTD_getErrorName(result));
 		zstd->in_frame = result != 0;
 		if (!more && zstd->in_frame && out.pos == 0)
 			report_truncated(filter, "zstd");
@@ -197,6 +213,7 @@ has_magic(const char *head, const char *magic)
 	return strncmp(head, magic, strlen(magic)) == 0;
 }
 
+/* Undo gzip or zstd, if the first bytes show either.  Other archives are refused, unless the format is "binary". */
 Stream *
 stream_decompress(Stream *source, bool binary)
 {
@@ -206,7 +223,7 @@ stream_decompress(Stream *source, bool binary)
 	if (has_magic(head, GZIP_MAGIC))
 		return gzip_open(source);
 
-	/* A frame of data, or one to skip, with which pzstd begins. */
+	/* zstd may begin with a frame of data, or with a skippable frame, as pzstd writes it. */
 	if (has_magic(head, "\x28\xB5\x2F\xFD") || ((head[0] & 0xF0) == 0x50 && has_magic(head + 1, "\x2A\x4D\x18")))
 		return zstd_open(source);
 
@@ -220,84 +237,79 @@ stream_decompress(Stream *source, bool binary)
 	return source;
 }
 
-/* MERGED output.c */
-
-#define COMPRESSED_BUFFER_SIZE ((Size) 64 * 1024)
-
-/* zlib's usual settings, with the gzip wrapper. */
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define GZIP_MEMORY_LEVEL 8
-
-struct Output
-{
-	AsideFile *file;
-	const char *path;
-	void (*write)(Output *output, char *data, Size length, bool last);
-
-	char *compressed;
-	z_stream gzip;
-	ZSTD_CCtx *zstd;
-	MemoryContextCallback cleanup;
-};
+/* ----------------------------------------------------------------- writing */
 
 static void
-report_failure(const Output *output, const char *reason)
+report_compression_failure(const Compressor *compressor, const char *reason)
 {
-	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not compress file \"%s\": %s", output->path, reason));
+	ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+			errmsg("could not compress file \"%s\": %s", compressor->path, reason));
 }
 
 static void
-plain_write(Output *output, char *data, Size length, bool last)
+gzip_compress(Compressor *compressor, const char *data, Size length, bool last)
 {
-	aside_write(output->file, data, length);
-}
+	z_stream *gzip = &compressor->gzip;
 
-static void
-gzip_write(Output *output, char *data, Size length, bool last)
-{
-	z_stream *gzip = &output->gzip;
-
-	gzip->next_in = (Bytef *) data;
+	gzip->next_in = (Bytef *) unconstify(char *, data);
 	gzip->avail_in = length;
 	do
 	{
 		CHECK_FOR_INTERRUPTS();
-		gzip->next_out = (Bytef *) output->compressed;
+		gzip->next_out = (Bytef *) compressor->buffer;
 		gzip->avail_out = COMPRESSED_BUFFER_SIZE;
 		if (deflate(gzip, last ? Z_FINISH : Z_NO_FLUSH) == Z_STREAM_ERROR)
-			report_failure(output, zError(Z_STREAM_ERROR));
-		aside_write(output->file, output->compressed, COMPRESSED_BUFFER_SIZE - gzip->avail_out);
+			report_compression_failure(compressor, zError(Z_STREAM_ERROR));
+		compressor->target->write(compressor->target, compressor->buffer, COMPRESSED_BUFFER_SIZE - gzip->avail_out);
 	} while (gzip->avail_out == 0);
 }
 
 static void
-zstd_write(Output *output, char *data, Size length, bool last)
+zstd_compress(Compressor *compressor, const char *data, Size length, bool last)
 {
 	ZSTD_inBuffer in = {data, length, 0};
 	size_t unflushed;
 
 	do
 	{
-		ZSTD_outBuffer out = {output->compressed, COMPRESSED_BUFFER_SIZE, 0};
+		ZSTD_outBuffer out = {compressor->buffer, COMPRESSED_BUFFER_SIZE, 0};
 
 		CHECK_FOR_INTERRUPTS();
-		unflushed = ZSTD_compressStream2(output->zstd, &out, &in, last ? ZSTD_e_end : ZSTD_e_continue);
+		unflushed = ZSTD_compressStream2(compressor->zstd, &out, &in, last ? ZSTD_e_end : ZSTD_e_continue);
 		if (ZSTD_isError(unflushed))
-			report_failure(output, ZSTD_getErrorName(unflushed));
-		aside_write(output->file, output->compressed, out.pos);
+			report_compression_failure(compressor, ZSTD_getErrorName(unflushed));
+		compressor->target->write(compressor->target, compressor->buffer, out.pos);
 	} while (in.pos < in.size || (last && unflushed > 0));
+}
+
+static void
+compressor_write(OutputStream *stream, const char *data, Size length)
+{
+	Compressor *compressor = (Compressor *) stream;
+
+	(compressor->zstd ? zstd_compress : gzip_compress)(compressor, data, length, false);
+}
+
+static void
+compressor_finish(OutputStream *stream)
+{
+	Compressor *compressor = (Compressor *) stream;
+
+	(compressor->zstd ? zstd_compress : gzip_compress)(compressor, NULL, 0, true);
+	compressor->target->finish(compressor->target);
 }
 
 /* Each library accepts a state that was never set up. */
 static void
-free_compressors(void *arg)
+compressor_cleanup(void *arg)
 {
-	Output *output = arg;
+	Compressor *compressor = arg;
 
-	deflateEnd(&output->gzip);
-	ZSTD_freeCCtx(output->zstd);
+	deflateEnd(&compressor->gzip);
+	ZSTD_freeCCtx(compressor->zstd);
 }
 
+/* Return where ".gz" or ".zst" starts at the end of a path, or else the path's end. */
 const char *
 compression_extension(const char *path)
 {
@@ -308,48 +320,36 @@ compression_extension(const char *path)
 	return path + strlen(path);
 }
 
-Output *
-output_open(AsideFile *file, const char *path)
+/* Compress what is written to the target, if the extension of its path calls for that. */
+OutputStream *
+stream_compress(OutputStream *target, const char *path)
 {
 	const char *extension = compression_extension(path);
-	Output *output = palloc(sizeof(Output));
+	Compressor *compressor;
 
-	*output = (Output){.file = file, .path = path, .write = plain_write};
 	if (extension[0] == '\0')
-		return output;
+		return target;
 
-	output->compressed = palloc(COMPRESSED_BUFFER_SIZE);
-	output->cleanup = (MemoryContextCallback){.func = free_compressors, .arg = output};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &output->cleanup);
+	compressor = palloc0(sizeof(Compressor));
+	compressor->stream = (OutputStream){compressor_write, compressor_finish};
+	compressor->target = target;
+	compressor->path = path;
+	compressor->cleanup = (MemoryContextCallback){.func = compressor_cleanup, .arg = compressor};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &compressor->cleanup);
 	if (pg_strcasecmp(extension, ".gz") == 0)
 	{
-		int result = deflateInit2(&output->gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
-								  Z_DEFAULT_STRATEGY);
+		int result = deflateInit2(&compressor->gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+								  GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
 
 		if (result != Z_OK)
-			report_failure(output, zError(result));
-		output->write = gzip_write;
+			report_compression_failure(compressor, zError(result));
 	}
 	else
 	{
-		output->zstd = ZSTD_createCCtx();
-		if (output->zstd == NULL)
-			report_failure(output, "out of memory");
-		ZSTD_CCtx_setParameter(output->zstd, ZSTD_c_checksumFlag, 1);
-		output->write = zstd_write;
+		compressor->zstd = ZSTD_createCCtx();
+		if (compressor->zstd == NULL)
+			report_compression_failure(compressor, "out of memory");
+		ZSTD_CCtx_setParameter(compressor->zstd, ZSTD_c_checksumFlag, 1);
 	}
-	return output;
-}
-
-void
-output_write(Output *output, char *data, Size length)
-{
-	output->write(output, data, length, false);
-}
-
-const HiddenFile *
-output_close(Output *output)
-{
-	output->write(output, NULL, 0, true);
-	return aside_close(output->file);
+	return &compressor->stream;
 }

@@ -1,6 +1,7 @@
 /*
  * stream.c
- *	  Read from any stream, and look at its first bytes.
+ *	  What works on any stream: reading it, looking at its first bytes, putting
+ *	  a filter on it, and reading its start more than once.
  */
 #include "postgres.h"
 
@@ -12,18 +13,31 @@
 #include "compat.h"
 #include "streams/stream.h"
 
-/* MERGED stream.c */
+/* Each read of this size from the source of a RewindableStream becomes one bytea in a tuplestore. */
+#define CHUNK_SIZE ((Size) 64 * 1024)
 
-/* Bytes that were looked at, followed by the rest of their source. */
-typedef struct PeekedStream
+struct Tape
+{
+	Stream *source;
+	MemoryContext context;
+	Tuplestorestate *chunks;
+	TupleTableSlot *slot;
+	bool stopped;
+};
+
+/* A stream that gives its source's bytes unchanged, some of them from a chunk in memory. */
+typedef struct BufferedStream
 {
 	Stream stream;
 	Stream *source;
+	bytea *chunk;
 	Size length;
 	Size position;
-	char bytes[FLEXIBLE_ARRAY_MEMBER];
-} PeekedStream;
+	Tape *rewindable; /* where further chunks come from, or NULL */
+	int pointer;	  /* the read pointer in its tuplestore */
+} BufferedStream;
 
+/* Read "size" bytes, or fewer at the end of the stream. */
 Size
 stream_read(Stream *stream, char *buffer, Size size)
 {
@@ -42,48 +56,23 @@ stream_read(Stream *stream, char *buffer, Size size)
 	return total;
 }
 
-static Size
-peeked_read(Stream *stream, char *buffer, Size size)
-{
-	PeekedStream *peeked = (PeekedStream *) stream;
+/* ----------------------------------------------------------------- filters */
 
-	if (peeked->position == peeked->length)
-		return peeked->source->read(peeked->source, buffer, size);
-
-	size = Min(size, peeked->length - peeked->position);
-	memcpy(buffer, peeked->bytes + peeked->position, size);
-	peeked->position += size;
-	return size;
-}
-
-Size
-stream_peek(Stream **stream, char *buffer, Size size)
-{
-	PeekedStream *peeked = palloc0(offsetof(PeekedStream, bytes) + size);
-
-	peeked->stream = (Stream){peeked_read, (*stream)->name};
-	peeked->source = *stream;
-	peeked->length = stream_read(*stream, peeked->bytes, size);
-	memcpy(buffer, peeked->bytes, peeked->length);
-	*stream = &peeked->stream;
-	return peeked->length;
-}
-
-/* MERGED filter.c: Buffer the source of a stream that transforms another. */
-
+/* Allocate a zeroed struct of this size, whose first field is a StreamFilter. */
 void *
 filter_create(Size size, Stream *source, Size (*read)(Stream *stream, char *buffer, Size size))
 {
-	Filter *filter = palloc0(size);
+	StreamFilter *filter = palloc0(size);
 
-	filter->stream = (Stream){read, source->name};
+	filter->stream = (Stream){.read = read, .name = source->name};
 	filter->source = source;
 	filter->next = filter->buffer;
 	return filter;
 }
 
+/* Make at least "wanted" bytes available.  Returns false if the source ends first. */
 bool
-filter_require(Filter *filter, Size wanted)
+filter_require(StreamFilter *filter, Size wanted)
 {
 	Assert(wanted <= FILTER_BUFFER_SIZE);
 
@@ -92,92 +81,71 @@ filter_require(Filter *filter, Size wanted)
 
 	if (filter->available < wanted && !filter->source_ended)
 	{
-		int64 position = filter_position(filter);
-
 		memmove(filter->buffer, filter->next, filter->available);
 		filter->next = filter->buffer;
 		filter->available +=
 			stream_read(filter->source, filter->buffer + filter->available, FILTER_BUFFER_SIZE - filter->available);
-		filter->fetched = position + (int64) filter->available;
 		filter->source_ended = filter->available < FILTER_BUFFER_SIZE;
 	}
 	return filter->available >= wanted;
 }
 
-/* MERGED tape.c: Read the start of a stream several times, though it cannot be reopened.
- *
- * Each read from the source becomes one bytea in a tuplestore. */
+/* ----------------------------------------------------- reading bytes again */
 
-#define CHUNK_SIZE ((Size) 64 * 1024)
-
-struct Tape
-{
-	Stream *source;
-	MemoryContext context;
-	Tuplestorestate *chunks;
-	TupleTableSlot *slot;
-	bool stopped;
-};
-
-typedef struct TapeStream
-{
-	Stream stream;
-	Tape *tape;
-	int pointer; /* its read pointer in the tuplestore */
-	bytea *chunk;
-	Size length;
-	Size position;
-} TapeStream;
-
+/* Fetch the next chunk that another reader has saved.  Returns false if this reader has had them all. */
 static bool
-replay_chunk(TapeStream *reader)
+fetch_saved_chunk(BufferedStream *reader)
 {
-	Tape *tape = reader->tape;
-	MemoryContext caller = MemoryContextSwitchTo(tape->context);
+	Tape *rewindable = reader->rewindable;
+	MemoryContext caller = MemoryContextSwitchTo(rewindable->context);
 	bool found;
 
-	tuplestore_select_read_pointer(tape->chunks, reader->pointer);
-	found = !tuplestore_ateof(tape->chunks) && tuplestore_gettupleslot(tape->chunks, true, false, tape->slot);
+	tuplestore_select_read_pointer(rewindable->chunks, reader->pointer);
+	found = !tuplestore_ateof(rewindable->chunks) &&
+			tuplestore_gettupleslot(rewindable->chunks, true, false, rewindable->slot);
 	if (found)
 	{
 		bool isnull;
-		const bytea *kept = DatumGetByteaPP(slot_getattr(tape->slot, 1, &isnull));
+		const bytea *saved = DatumGetByteaPP(slot_getattr(rewindable->slot, 1, &isnull));
 
-		reader->length = VARSIZE_ANY_EXHDR(kept);
+		reader->length = VARSIZE_ANY_EXHDR(saved);
 		reader->position = 0;
-		memcpy(VARDATA(reader->chunk), VARDATA_ANY(kept), reader->length);
-		ExecClearTuple(tape->slot);
+		memcpy(VARDATA(reader->chunk), VARDATA_ANY(saved), reader->length);
+		ExecClearTuple(rewindable->slot);
 	}
 	MemoryContextSwitchTo(caller);
 	return found;
 }
 
-/* The selected read pointer stays at the end of a tuplestore that grows, and the others get the new chunk. */
+/*
+ * Read a chunk from the source, and save it for the other readers.  This reader
+ * will not fetch it again, because the selected read pointer stays at the end
+ * of a tuplestore that grows.
+ */
 static void
-record_chunk(TapeStream *reader)
+read_and_save_chunk(BufferedStream *reader)
 {
-	Tape *tape = reader->tape;
+	Tape *rewindable = reader->rewindable;
 	Datum value = PointerGetDatum(reader->chunk);
 	bool isnull = false;
 
-	reader->length = stream_read(tape->source, VARDATA(reader->chunk), CHUNK_SIZE);
+	reader->length = stream_read(reader->source, VARDATA(reader->chunk), CHUNK_SIZE);
 	reader->position = 0;
 	SET_VARSIZE(reader->chunk, VARHDRSZ + reader->length);
 	if (reader->length > 0)
-		tuplestore_putvalues(tape->chunks, tape->slot->tts_tupleDescriptor, &value, &isnull);
+		tuplestore_putvalues(rewindable->chunks, rewindable->slot->tts_tupleDescriptor, &value, &isnull);
 }
 
 static Size
-tape_read(Stream *stream, char *buffer, Size size)
+buffered_read(Stream *stream, char *buffer, Size size)
 {
-	TapeStream *reader = (TapeStream *) stream;
-	Tape *tape = reader->tape;
+	BufferedStream *reader = (BufferedStream *) stream;
 
-	if (reader->position == reader->length && !replay_chunk(reader))
+	if (reader->position == reader->length && (reader->rewindable == NULL || !fetch_saved_chunk(reader)))
 	{
-		if (tape->stopped)
-			return tape->source->read(tape->source, buffer, size);
-		record_chunk(reader);
+		if (reader->rewindable == NULL || reader->rewindable->stopped)
+			return reader->source->read(reader->source, buffer, size);
+		read_and_save_chunk(reader);
 	}
 
 	size = Min(size, reader->length - reader->position);
@@ -186,48 +154,86 @@ tape_read(Stream *stream, char *buffer, Size size)
 	return size;
 }
 
+static Size
+buffered_read_at(Stream *stream, char *buffer, Size size, int64 offset)
+{
+	Stream *source = ((BufferedStream *) stream)->source;
+
+	return source->read_at(source, buffer, size, offset);
+}
+
+static BufferedStream *
+buffered_create(Stream *source, Size chunk_size)
+{
+	BufferedStream *reader = palloc(sizeof(BufferedStream));
+
+	*reader = (BufferedStream){
+		.stream = {buffered_read, source->name, source->read_at ? buffered_read_at : NULL, .size = source->size},
+		.source = source,
+		.chunk = palloc(VARHDRSZ + chunk_size),
+	};
+	return reader;
+}
+
+/* Read the first bytes as stream_read() does, and replace *stream with one that still begins with them. */
+Size
+stream_peek(Stream **stream, char *buffer, Size size)
+{
+	BufferedStream *reader = buffered_create(*stream, size);
+
+	reader->length = stream_read(*stream, buffer, size);
+	memcpy(VARDATA(reader->chunk), buffer, reader->length);
+	*stream = &reader->stream;
+	return reader->length;
+}
+
+/*
+ * Begin to save what is read from the source.  Past work_mem that takes a
+ * temporary file, so call rewindable_close() unless the transaction aborts.
+ */
 Tape *
 tape_create(Stream *source)
 {
-	Tape *tape = palloc0(sizeof(Tape));
+	Tape *rewindable = palloc0(sizeof(Tape));
 	TupleDesc columns = CreateTemplateTupleDesc(1);
 
 	TupleDescInitEntry(columns, 1, "chunk", BYTEAOID, -1, 0);
-	tape->source = source;
-	tape->context = CurrentMemoryContext;
-	tape->chunks = tuplestore_begin_heap(false, false, work_mem);
-	tape->slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
-	return tape;
+	rewindable->source = source;
+	rewindable->context = CurrentMemoryContext;
+	rewindable->chunks = tuplestore_begin_heap(false, false, work_mem);
+	rewindable->slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
+	return rewindable;
 }
 
-void
-tape_close(Tape *tape)
-{
-	tuplestore_end(tape->chunks);
-}
-
-/* A new read pointer starts where pointer 0 is, and that never moves. */
+/* Make a stream, in the current memory context, that reads the source from its first byte. */
 Stream *
-tape_rewind(Tape *tape)
+tape_rewind(Tape *rewindable)
 {
-	TapeStream *reader = palloc0(sizeof(TapeStream));
+	BufferedStream *reader = buffered_create(rewindable->source, CHUNK_SIZE);
 
-	Assert(!tape->stopped);
-	reader->stream = (Stream){.read = tape_read, .name = tape->source->name};
-	reader->tape = tape;
-	reader->pointer = tuplestore_alloc_read_pointer(tape->chunks, EXEC_FLAG_REWIND);
-	reader->chunk = palloc(VARHDRSZ + CHUNK_SIZE);
+	Assert(!rewindable->stopped);
+	reader->rewindable = rewindable;
+
+	/* A new read pointer starts where pointer 0 is, and that one never moves. */
+	reader->pointer = tuplestore_alloc_read_pointer(rewindable->chunks, EXEC_FLAG_REWIND);
 	return &reader->stream;
 }
 
+/* Save nothing more.  From now on only one of the streams may be read, and no other may be made. */
 void
-tape_stop(Tape *tape)
+tape_stop(Tape *rewindable)
 {
-	tape->stopped = true;
+	rewindable->stopped = true;
 }
 
 bool
-tape_is_stopped(const Tape *tape)
+tape_is_stopped(const Tape *rewindable)
 {
-	return tape->stopped;
+	return rewindable->stopped;
+}
+
+void
+tape_close(Tape *rewindable)
+{
+	tuplestore_end(rewindable->chunks);
 }

@@ -1,14 +1,23 @@
 /*
  * text_input.c
  *	  A window on a file's text, which grows for a long record.
+ *
+ * This is what the formats read.  It stacks decompression and decoding on the
+ * file's stream.
  */
 #include "postgres.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "commands/tablespace.h"
+#include "storage/fd.h"
 #include "utils/memutils.h"
+#include "utils/wait_event.h"
 
 #include "streams/text_input.h"
 
-/* About a batch of ordinary records, and well inside the second-level cache. */
+/* This holds about a batch of ordinary records, and fits well inside the second-level cache. */
 #define WINDOW_SIZE ((Size) 128 * 1024)
 
 /* A record's end is certain only with its line end in view, which may be CRLF. */
@@ -17,6 +26,13 @@
 #define MAX_WINDOW_SIZE (MaxAllocSize - INPUT_PADDING)
 
 #define CTRL_Z '\x1A'
+
+typedef struct TemporaryCopy
+{
+	Stream stream;
+	int fd;
+	MemoryContextCallback cleanup;
+} TemporaryCopy;
 
 /* DOS programs mark the end of a text file with Ctrl-Z.  An editor may have made a line of it. */
 static void
@@ -57,6 +73,11 @@ fill_window(Input *input, Size size)
 	MemoryContextSwitchTo(caller_context);
 }
 
+/*
+ * Fill the window from a stream, which must outlive the input.  The input lasts
+ * until it is closed or the current memory context is reset, whatever becomes of
+ * the transaction.
+ */
 Input *
 input_open(Stream *source, const char *encoding, Size max_record_size)
 {
@@ -87,6 +108,7 @@ input_open(Stream *source, const char *encoding, Size max_record_size)
 	return input;
 }
 
+/* Make an input without text, for a file that was read earlier and may be gone.  It serves input_check_text(). */
 Input *
 input_recall(const char *name, const char *encoding)
 {
@@ -102,6 +124,13 @@ input_close(Input *input)
 	MemoryContextDelete(input->context);
 }
 
+/*
+ * Add text to the window, which moves it.  Returns false if the input had ended.
+ *
+ * The window must hold the start of one record, which begins on "line"; if that
+ * is already too long, this raises an error.  The window at least doubles, so
+ * scanning a long record from its start after each call takes linear time.
+ */
 bool
 input_refill(Input *input, int64 line)
 {
@@ -115,6 +144,7 @@ input_refill(Input *input, int64 line)
 	return true;
 }
 
+/* Make the window hold "length" bytes, or all that are left, in order to look ahead. */
 void
 input_require(Input *input, Size length)
 {
@@ -128,6 +158,7 @@ input_require(Input *input, Size length)
 	}
 }
 
+/* Prepare for input_span(), or raise an error if the encoding does not allow it. */
 void
 input_count_bytes(Input *input)
 {
@@ -149,4 +180,66 @@ input_record_too_long(const Input *input, int64 line)
 			input->has_quotes
 				? errhint("Look for a quote that is never closed, or raise the option \"max_record_size\".")
 				: errhint("Raise the option \"max_record_size\"."));
+}
+
+static Size
+copy_read_at(Stream *stream, char *buffer, Size size, int64 offset)
+{
+	ssize_t length = pread(((TemporaryCopy *) stream)->fd, buffer, size, offset);
+
+	if (length < 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not read the temporary copy of file \"%s\": %m", stream->name));
+	return length;
+}
+
+static void
+copy_close(void *copy)
+{
+	close(((TemporaryCopy *) copy)->fd);
+	ReleaseExternalFD();
+}
+
+/*
+ * Return a stream with "read_at" and a size, for a binary input of which nothing
+ * is consumed.  If the file itself cannot seek, this copies it to a temporary
+ * file, which lasts as long as the current memory context.
+ */
+Stream *
+input_seekable(Input *input)
+{
+	TemporaryCopy *copy;
+	File file;
+
+	Assert(input->binary);
+	if (input->stream->read_at != NULL)
+		return input->stream;
+
+	copy = palloc(sizeof(TemporaryCopy));
+	copy->stream = (Stream){.name = input->name, .read_at = copy_read_at};
+	PrepareTempTablespaces();
+	file = OpenTemporaryFile(false);
+	while (input->length > 0)
+	{
+		ssize_t written =
+			FileWrite(file, input->data, (int) input->length, copy->stream.size, WAIT_EVENT_BUFFILE_WRITE);
+
+		if (written <= 0)
+			ereport(ERROR, errcode_for_file_access(),
+					errmsg("could not copy file \"%s\" to a temporary file: %m", input->name));
+		copy->stream.size += written;
+		input_consume(input, written);
+		input_require(input, 1);
+	}
+
+	/* A descriptor of its own keeps the deleted copy readable, whatever becomes of the transaction. */
+	copy->fd = BasicOpenFile(FilePathName(file), O_RDONLY | O_CLOEXEC);
+	if (copy->fd < 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not open the temporary copy of file \"%s\": %m", input->name));
+	ReserveExternalFD();
+	copy->cleanup = (MemoryContextCallback){.func = copy_close, .arg = copy};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &copy->cleanup);
+	FileClose(file);
+	return &copy->stream;
 }

@@ -19,7 +19,7 @@ typedef struct Transcoder Transcoder;
 
 struct Transcoder
 {
-	Filter filter;
+	StreamFilter filter;
 
 	/* Fill "output" from the available bytes, as far as they are valid. */
 	void (*convert)(Transcoder *transcoder);
@@ -63,7 +63,7 @@ transcode_mark(const char *bytes, int length, char *mark)
 static void
 mark_bad_bytes(Transcoder *transcoder)
 {
-	Filter *filter = &transcoder->filter;
+	StreamFilter *filter = &transcoder->filter;
 	Size length = transcoder->bad_length(transcoder);
 
 	length = Min(length, filter->available);
@@ -75,7 +75,7 @@ static Size
 transcoder_read(Stream *stream, char *buffer, Size size)
 {
 	Transcoder *transcoder = (Transcoder *) stream;
-	Filter *filter = &transcoder->filter;
+	StreamFilter *filter = &transcoder->filter;
 
 	while (transcoder->output_position == transcoder->output_length)
 	{
@@ -104,7 +104,7 @@ transcoder_read(Stream *stream, char *buffer, Size size)
 static void
 builtin_convert(Transcoder *transcoder)
 {
-	Filter *filter = &transcoder->filter;
+	StreamFilter *filter = &transcoder->filter;
 	int used = pg_do_encoding_conversion_buf(transcoder->function, transcoder->from, transcoder->to,
 											 (unsigned char *) filter->next, filter->available,
 											 (unsigned char *) transcoder->output, sizeof(transcoder->output), true);
@@ -117,7 +117,7 @@ builtin_convert(Transcoder *transcoder)
 static Size
 builtin_bad_length(const Transcoder *transcoder)
 {
-	const Filter *filter = &transcoder->filter;
+	const StreamFilter *filter = &transcoder->filter;
 	int claimed = pg_encoding_verifymbchar(transcoder->from, filter->next, filter->available);
 	int length = 1;
 
@@ -233,15 +233,18 @@ replace_next_lines(char *text, Size length)
 static void
 iconv_convert(Transcoder *transcoder)
 {
-	Filter *filter = &transcoder->filter;
+	StreamFilter *filter = &transcoder->filter;
 	char *out = transcoder->output;
 	size_t out_left = sizeof(transcoder->output);
+	char *in = filter->next;
+	size_t in_left = filter->available;
 
 	/*
 	 * How far it got says all that its result would.  At the end, ask for the
 	 * letter that it may have held back in case an accent followed.
 	 */
-	iconv(transcoder->handle, filter->available > 0 ? &filter->next : NULL, &filter->available, &out, &out_left);
+	iconv(transcoder->handle, in_left > 0 ? &in : NULL, &in_left, &out, &out_left);
+	filter_consume(filter, in - filter->next);
 	transcoder->output_length = out - transcoder->output;
 	if (transcoder->ebcdic)
 		transcoder->output_length = replace_next_lines(transcoder->output, transcoder->output_length);

@@ -36,7 +36,8 @@ Datum
 input_decoded(PG_FUNCTION_ARGS)
 {
 	bytea *bytes = PG_GETARG_BYTEA_PP(0);
-	DripStream drip = {{drip_read, "drip"}, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), PG_GETARG_INT32(2)};
+	DripStream drip = {
+		{.read = drip_read, .name = "drip"}, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), PG_GETARG_INT32(2)};
 	Input *input = input_open(&drip.stream, text_to_cstring(PG_GETARG_TEXT_PP(1)), PG_INT32_MAX);
 	bytea *result;
 

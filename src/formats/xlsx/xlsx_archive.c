@@ -2,20 +2,15 @@
  * xlsx_archive.c
  *	  The zip archive of a workbook, and its parts as streams.
  *
- * An archive's directory is at its end and an input cannot seek, so libzip
- * reads a temporary copy.
+ * An archive's directory is at its end, so libzip reads it through a stream that
+ * can seek.
  */
 #include "postgres.h"
 
-#include <fcntl.h>
-#include <unistd.h>
 #include <zip.h>
 
-#include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "utils/memutils.h"
-#include "utils/wait_event.h"
 
 #include "formats/xlsx/xlsx_archive.h"
 
@@ -30,7 +25,10 @@
 struct XlsxArchive
 {
 	const char *name;
-	off_t size;
+	Stream *file;
+	int64 size;
+	int64 offset; /* where libzip reads next */
+	bool raised;  /* reading the file has raised an error, which is yet to be thrown again */
 	zip_t *zip;
 	MemoryContextCallback cleanup;
 };
@@ -67,69 +65,98 @@ check_magic(const Input *input)
 				errhint("If it holds text, set the option \"format\"."));
 }
 
-static File
-spool(Input *input, off_t *size)
+/* An error must not jump over libzip's cleanup, so it is held until the library has returned. */
+static zip_int64_t
+read_for_libzip(XlsxArchive *archive, char *buffer, Size size)
 {
-	File file;
+	int64 start = archive->offset;
+	int64 end = Min(start + (int64) size, archive->size);
 
-	PrepareTempTablespaces();
-	file = OpenTemporaryFile(false);
-	while (input->length > 0)
+	if (archive->raised)
+		return -1;
+	PG_TRY();
 	{
-		ssize_t written = FileWrite(file, input->data, (int) input->length, *size, WAIT_EVENT_BUFFILE_WRITE);
+		Size length = 1;
 
-		if (written <= 0)
-			ereport(ERROR, errcode_for_file_access(),
-					errmsg("could not copy workbook \"%s\" to a temporary file: %m", input->name));
-		*size += written;
-		input_consume(input, written);
-		input_require(input, 1);
+		for (; archive->offset < end && length > 0; archive->offset += (int64) length)
+			length = archive->file->read_at(archive->file, buffer + (archive->offset - start), end - archive->offset,
+											archive->offset);
 	}
-	return file;
+	PG_CATCH();
+	{
+		archive->raised = true;
+	}
+	PG_END_TRY();
+	return archive->raised ? -1 : archive->offset - start;
+}
+
+/* The callback of zip_source_function(3). */
+static zip_int64_t
+serve_libzip(void *arg, void *data, zip_uint64_t length, zip_source_cmd_t command)
+{
+	XlsxArchive *archive = arg;
+	zip_int64_t offset;
+
+	switch (command)
+	{
+		case ZIP_SOURCE_SUPPORTS:
+			return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+		case ZIP_SOURCE_STAT:
+			*(zip_stat_t *) data = (zip_stat_t){.valid = ZIP_STAT_SIZE, .size = archive->size};
+			return sizeof(zip_stat_t);
+		case ZIP_SOURCE_READ:
+			return read_for_libzip(archive, data, length);
+		case ZIP_SOURCE_TELL:
+			return archive->offset;
+		case ZIP_SOURCE_SEEK:
+			offset = zip_source_seek_compute_offset(archive->offset, archive->size, data, length, NULL);
+			if (offset < 0)
+				return -1;
+			archive->offset = offset;
+			return 0;
+		case ZIP_SOURCE_ERROR:
+			return zip_error_to_data(&(zip_error_t){.zip_err = ZIP_ER_EOF}, data, length);
+		default:
+			return 0;
+	}
 }
 
 static void
-archive_close(void *arg)
+archive_close(void *zip)
 {
-	XlsxArchive *archive = arg;
-
-	zip_discard(archive->zip);
-	ReleaseExternalFD();
+	zip_discard(zip);
 }
 
 XlsxArchive *
 xlsx_archive_open(Input *input)
 {
 	XlsxArchive *archive = palloc0(sizeof(XlsxArchive));
-	File copy;
-	int fd;
-	int code;
+	zip_source_t *source;
 
 	check_magic(input);
 	archive->name = input->name;
-	copy = spool(input, &archive->size);
-
-	/* A descriptor of its own keeps the copy for libzip, whatever becomes of the transaction. */
-	fd = BasicOpenFile(FilePathName(copy), O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not open the temporary copy of workbook \"%s\": %m", input->name));
-	archive->zip = zip_fdopen(fd, 0, &code);
+	archive->file = input_seekable(input);
+	archive->size = archive->file->size;
+	source = zip_source_function_create(serve_libzip, archive, NULL);
+	if (source == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	archive->zip = zip_open_from_source(source, ZIP_RDONLY, NULL);
 	if (archive->zip == NULL)
-	{
-		close(fd);
-		xlsx_corrupt(input->name, "The directory at the end of its zip archive cannot be read.");
-	}
-	ReserveExternalFD();
-	archive->cleanup = (MemoryContextCallback){.func = archive_close, .arg = archive};
+		zip_source_free(source);
+	archive->cleanup = (MemoryContextCallback){.func = archive_close, .arg = archive->zip};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &archive->cleanup);
-	FileClose(copy);
+	if (archive->raised)
+		PG_RE_THROW();
+	if (archive->zip == NULL)
+		xlsx_corrupt(input->name, "The directory at the end of its zip archive cannot be read.");
 	return archive;
 }
 
 static void
 refuse_part(const XlsxArchive *archive, const char *part, const char *reason)
 {
+	if (archive->raised)
+		PG_RE_THROW();
 	xlsx_corrupt(archive->name, psprintf("Its part \"%s\" cannot be read: %s.", part, reason));
 }
 
@@ -139,7 +166,7 @@ part_read(Stream *stream, char *buffer, Size size)
 	PartStream *part = (PartStream *) stream;
 	zip_int64_t length = zip_fread(part->file, buffer, size);
 
-	if (length < 0)
+	if (length < 0 || part->archive->raised)
 		refuse_part(part->archive, part->part, zip_file_strerror(part->file));
 	if ((uint64) length > part->remaining)
 		refuse_part(part->archive, part->part, "it is longer than the archive declares");
@@ -179,7 +206,7 @@ xlsx_archive_part(XlsxArchive *archive, const char *part)
 	check_part(archive, &entry);
 
 	*stream = (PartStream){
-		.stream = {part_read, psprintf("%s:%s", archive->name, part)},
+		.stream = {.read = part_read, .name = psprintf("%s:%s", archive->name, part)},
 		.archive = archive,
 		.part = part,
 		.remaining = entry.size,

@@ -17,7 +17,7 @@
 #include "core/text.h"
 #include "formats/csv/csv_scan.h"
 #include "formats/xlsx/xlsx_book.h"
-#include "storage/local/local_path.h"
+#include "storage/storage.h"
 #include "streams/encoding.h"
 
 #define MAX_SHARED_MB 900

@@ -136,7 +136,7 @@ open_source(Source *source, Input *input, Size limit)
 	Stream *stream = &source->stream;
 	int encoding = GetDatabaseEncoding();
 
-	*source = (Source){.stream = {source_read, input->name}, .input = input, .limit = limit};
+	*source = (Source){.stream = {.read = source_read, .name = input->name}, .input = input, .limit = limit};
 
 	/* For such a database, the input has converted nothing that PostgreSQL knows. */
 	if (encoding == PG_SQL_ASCII)

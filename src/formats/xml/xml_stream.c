@@ -39,7 +39,7 @@
 
 typedef struct Escaper
 {
-	Filter filter;
+	StreamFilter filter;
 	Size allowed; /* bytes at the filter's front that are known to be so */
 
 	/* The escapes for one invalid character, and how much of them has been read. */
@@ -69,7 +69,7 @@ allowed_length(const char *text, Size length)
 static void
 escape_front(Escaper *escaper)
 {
-	Filter *filter = &escaper->filter;
+	StreamFilter *filter = &escaper->filter;
 	int count = *filter->next == '\0' ? encoding_mark_length(filter->next, filter->available) : 1;
 
 	escaper->position = escaper->length = 0;
@@ -86,7 +86,7 @@ static Size
 escaper_read(Stream *stream, char *buffer, Size size)
 {
 	Escaper *escaper = (Escaper *) stream;
-	Filter *filter = &escaper->filter;
+	StreamFilter *filter = &escaper->filter;
 
 	if (escaper->allowed == 0 && escaper->position == escaper->length)
 	{

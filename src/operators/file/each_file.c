@@ -87,8 +87,8 @@ each_file_current(const SluiceNode *node, const char *path)
 		file = file_of(node->iterator->state, node->item);
 		if (strcmp(file->listed.path, path) == 0)
 			return file;
-		if (file->loaded_size > 0 && (inode = path_inode(path)) != NULL &&
-			(listed_inode = path_inode(file->listed.path)) != NULL && strcmp(inode, listed_inode) == 0)
+		if (file->loaded_size > 0 && (inode = storage_file_id(path)) != NULL &&
+			(listed_inode = storage_file_id(file->listed.path)) != NULL && strcmp(inode, listed_inode) == 0)
 			return file;
 	}
 	return NULL;

@@ -26,7 +26,7 @@
 #include "operators/file/file_history.h"
 #include "operators/file/read_file.h"
 #include "operators/operator_support.h"
-#include "storage/local/local_file.h"
+#include "storage/storage.h"
 
 /* MERGED file_history.c */
 
@@ -79,7 +79,7 @@ move_away(const FileHistory *history, const ListedFile *file)
 		return;
 	if (history->node->saves_state)
 		files_record_move(history->node, file);
-	move_after_commit(file, history->move_to);
+	storage_move_after_commit(file, history->move_to);
 }
 
 static void
@@ -87,7 +87,7 @@ record(const FileHistory *history, const NewFile *file, FileStatus status)
 {
 	if (history->recorded && history->node->saves_state)
 		files_record(history->node, &file->listed, file->has_content ? &file->content : NULL,
-					 path_inode(file->listed.path), status, NULL);
+					 storage_file_id(file->listed.path), status, NULL);
 	move_away(history, &file->listed);
 }
 
@@ -139,7 +139,7 @@ file_history_loaded(FileHistory *history, NewFile *file)
 		return;
 	if (history->incremental && !file->has_content)
 		hash_file(file);
-	if (!path_is_unchanged(&file->listed))
+	if (!storage_is_unchanged(&file->listed))
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("file \"%s\" changed while it was being loaded", path),
 			errhint(
@@ -219,7 +219,7 @@ is_of_age(const FileHistory *history, const ListedFile *file, bool patient)
 	if (!patient || lacking > history->min_age)
 		return false;
 	sleep_seconds(lacking);
-	return path_is_unchanged(file);
+	return storage_is_unchanged(file);
 }
 
 /* A file, beside what it held when it was last loaded. */
@@ -254,7 +254,7 @@ compare_file(void *arg)
 static EarlierFile *
 find_earlier(const FileHistory *history, const char *path)
 {
-	const char *inode = path_inode(path);
+	const char *inode = storage_file_id(path);
 	EarlierFile *earlier = files_find_path(history->node, path);
 	EarlierFile *renamed;
 
@@ -315,7 +315,7 @@ has_new_content(const FileHistory *history, NewFile *file, HTAB *originals, cons
 
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	if (!path_is_unchanged(&file->listed))
+	if (!storage_is_unchanged(&file->listed))
 		return false;
 	if (error != NULL && earlier != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
 		ReThrowError(error);
@@ -350,12 +350,12 @@ file_history_choose(FileHistory *history, bool patient, bool needs_folder)
 	MemoryContext caller = MemoryContextSwitchTo(listing);
 	HASHCTL control = {.keysize = sizeof(Fingerprint), .entrysize = sizeof(Original), .hcxt = listing};
 	HTAB *originals = hash_create("sluice file contents", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	List *files = path_list(path->text, path->pattern);
+	List *files = storage_list(path->text, path->pattern);
 	List *chosen = NIL;
 	ListCell *cell;
 
 	if (files == NIL && needs_folder)
-		path_require_folder(path->pattern);
+		storage_require_folder(path->pattern);
 	if (history->recorded && files != NIL)
 		files = drop_known(history, files);
 	foreach(cell, files)
@@ -370,7 +370,7 @@ file_history_choose(FileHistory *history, bool patient, bool needs_folder)
 		if (!is_of_age(history, listed, patient) || !has_valid_name(history, listed))
 			continue;
 		if (history->move_to != NULL)
-			move_check(listed, history->move_to);
+			storage_check_move(listed, history->move_to);
 		if ((history->incremental || history->move_to != NULL) && since_change >= 0)
 			sleep_seconds(CLOCK_TICK - since_change);
 
@@ -484,7 +484,7 @@ read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest req
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice old records", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext batch_context = AllocSetContextCreate(context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	PrefixStream prefix = {{prefix_read, grown->path}, stream_open_file(grown->path), size};
+	PrefixStream prefix = {{.read = prefix_read, .name = grown->path}, storage_open(grown->path), size};
 	const Format *format;
 	Reader *reader;
 

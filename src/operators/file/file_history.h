@@ -7,7 +7,7 @@
 
 #include "formats/text/text_reader.h"
 #include "sluice/operator.h"
-#include "storage/local/local_file.h"
+#include "storage/storage.h"
 
 /* clang-format off */
 #define FILE_HISTORY_OPTIONS \

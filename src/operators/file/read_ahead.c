@@ -35,6 +35,7 @@
 #include "operators/file/read_file_options.h"
 #include "settings.h"
 #include "table/write/heap_tuples.h"
+#include "storage/storage.h"
 
 /* With room for some twenty batches, the helper seldom sleeps, and few batches wrap around, which costs a copy. */
 #define QUEUE_SIZE ((Size) 4 * 1024 * 1024)
@@ -146,7 +147,7 @@ report_lost_helper(const ErrorData *cause)
 static bool
 is_worth_a_helper(SluiceNode *node, const Reader *reader, const Stream *file)
 {
-	return stream_file_size(file) >= (int64) helper_threshold_kb * 1024 && !reader->format->binary &&
+	return file->size >= (int64) helper_threshold_kb * 1024 && !reader->format->binary &&
 		   !sluice_option(node, "strict")->boolean && sluice_option(node, "max_record_size")->integer <= LARGEST_RECORD;
 }
 
@@ -187,7 +188,7 @@ put_task(StringInfo task, SluiceNode *node, const Reader *reader, const Stream *
 
 	wire_put_doc(task, given_options(node));
 	wire_put_string(task, file->name);
-	wire_put_string(task, stream_file_identity(file));
+	wire_put_string(task, file->identity);
 	pq_sendbyte(task, node->outputs[PORT_OUT].paired);
 	pq_sendbyte(task, request->options->header);
 	pq_sendbyte(task, request->header_expected);
@@ -402,7 +403,7 @@ read_ahead_next(ReadAhead *ahead)
 int64
 read_ahead_position(const ReadAhead *ahead)
 {
-	return ahead->position < 0 ? stream_file_position(ahead->file) : ahead->position;
+	return ahead->position < 0 ? ahead->file->position : ahead->position;
 }
 
 /* ------------------------------------------------------------- the helper */
@@ -545,8 +546,8 @@ open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 	SluiceError *withheld;
 	const Format *format;
 
-	*file = stream_open_file(path);
-	if (strcmp(stream_file_identity(*file), wire_get_string(task)) != 0)
+	*file = storage_open(path);
+	if (strcmp((*file)->identity, wire_get_string(task)) != 0)
 		return NULL;
 
 	node->outputs[PORT_OUT].paired = pq_getmsgbyte(task);
@@ -606,6 +607,6 @@ read_ahead_serve(SluiceNode *node, void *shared, StringInfo task)
 			return;
 	}
 	while (read_records(reader, batch_context))
-		send_batch(sender, stream_file_position(file));
+		send_batch(sender, file->position);
 	worker_send(&(shm_mq_iovec){&(char){END_MESSAGE}, 1}, 1);
 }

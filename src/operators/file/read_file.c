@@ -21,8 +21,7 @@
 #include "operators/file/read_file_options.h"
 #include "operators/operator_support.h"
 #include "operators/registry.h"
-#include "storage/client/client_stream.h"
-#include "storage/local/local_path.h"
+#include "storage/storage.h"
 
 /* MERGED read_file_format.c: Choose the format of one of read_file's files, and open it in that.
  *
@@ -149,13 +148,13 @@ list_files(SluiceNode *node, const ReadFile *state)
 {
 	const SluiceValue *path = sluice_option(node, "path");
 
-	return state->client ? list_make1(pstrdup(state->client->name)) : path_expand(path->text, path->pattern);
+	return state->client ? list_make1(pstrdup(state->client->name)) : storage_expand(path->text, path->pattern);
 }
 
 static Stream *
 open_stream(const ReadFile *state, const char *path)
 {
-	return state->client ? state->client : stream_open_file(path);
+	return state->client ? state->client : storage_open(path);
 }
 
 static void
@@ -212,8 +211,8 @@ reopen_input(void *arg, int file, const Format **format)
 				   : read_file_open(node, &state->options, tape_rewind(state->tape), format, NULL);
 
 	path = file < 0 ? state->file->name : list_nth(state->paths, file);
-	stream = stream_open_file(path);
-	if (file < 0 && strcmp(stream_file_identity(stream), stream_file_identity(state->file)) != 0)
+	stream = storage_open(path);
+	if (file < 0 && strcmp(stream->identity, state->file->identity) != 0)
 		return NULL;
 	return read_file_open(node, &state->options, stream, format, NULL);
 }
@@ -499,12 +498,8 @@ describe_file(SluiceNode *node, ReadFile *state)
 static void
 report_progress(SluiceNode *node, const ReadFile *state)
 {
-	if (state->client)
-		sluice_report_progress(node, state->file->name, client_stream_position(state->file), -1);
-	else
-		sluice_report_progress(node, state->file->name,
-							   state->ahead ? read_ahead_position(state->ahead) : stream_file_position(state->file),
-							   stream_file_size(state->file));
+	sluice_report_progress(node, state->file->name,
+						   state->ahead ? read_ahead_position(state->ahead) : state->file->position, state->file->size);
 }
 
 /* A file's first batch settles how it is read, so a helper can start only after that. */

@@ -20,7 +20,7 @@
 #include "formats/format.h"
 #include "operators/file/read_file_options.h"
 #include "operators/registry.h"
-#include "streams/compression.h"
+#include "storage/storage.h"
 #include "streams/encoding.h"
 
 /* Few enough that their text is still in the cache when it is joined. */
@@ -45,7 +45,8 @@ typedef struct WriteFile
 	const char *encoding;
 	Encoder *encoder; /* NULL, like the next, if there is nothing to convert */
 	Encoder *trial_encoder;
-	Output *output; /* NULL until the file is begun */
+	PendingFile *file; /* NULL, like the next, until the file is begun */
+	OutputStream *output;
 } WriteFile;
 
 static const char *const format_choices[] = {"csv", "fixed", "json", "jsonl", "xml", NULL};
@@ -200,7 +201,8 @@ open_file(SluiceNode *node, WriteFile *state)
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
 	const char *path = state->request.path;
 
-	state->output = output_open(aside_create(path, author_of(node), !node->gets_increments, node->dry_run), path);
+	state->file = storage_create(path, author_of(node), !node->gets_increments, node->dry_run);
+	state->output = stream_compress(state->file->output, path);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -219,7 +221,7 @@ write_file_begin(SluiceNode *node, SluiceMode mode)
 	if (node->replay != NULL)
 		state->request.path = replay_path(state->request.path, node->run_id);
 	else if (needs_records(node))
-		aside_check_folder(state->request.path);
+		storage_check_create(state->request.path);
 	else
 		open_file(node, state);
 }
@@ -235,7 +237,7 @@ flush_text(SluiceNode *node, WriteFile *state)
 		bytes = encoder_convert(state->encoder, bytes->data, bytes->len);
 	if (bytes == NULL)
 		elog(ERROR, "could not convert records that were convertible one by one");
-	output_write(state->output, bytes->data, bytes->len);
+	state->output->write(state->output, bytes->data, bytes->len);
 	resetStringInfo(&state->text);
 }
 
@@ -379,7 +381,6 @@ static void
 write_file_input_closed(SluiceNode *node, int input)
 {
 	WriteFile *state = node->state;
-	const HiddenFile *file;
 
 	if (state->blanks != NULL)
 		reject_blanks(node, state);
@@ -388,11 +389,11 @@ write_file_input_closed(SluiceNode *node, int input)
 	if (state->format->close != NULL)
 		state->format->close(state->writer, &state->text);
 	flush_text(node, state);
-	file = output_close(state->output);
+	state->output->finish(state->output);
 
 	/* A read-only transaction commits nothing that would depend on the file. */
-	if (file != NULL && node->run_id != 0)
-		renames_add(file);
+	if (pending_file_complete(state->file) && node->run_id != 0)
+		renames_add(state->file);
 	if (state->nguarded > 0)
 		report_guarded(state);
 	if (node->replay != NULL)

@@ -2,9 +2,12 @@
  * client_stream.c
  *	  The bytes that the client sends to COPY FROM STDIN.
  *
- * pq_getmessage() holds a whole message in memory, and is deaf to a cancel while
- * it waits.  So this file takes the messages apart itself, as their bytes come.
- * It cannot give bytes back, and so never takes any that might follow the COPY.
+ * This is a stream like that of any storage, but no path leads to it, so that no
+ * graph definition can take the client's data.  COPY hands it to its reader.
+ *
+ * pq_getmessage() holds a whole message in memory, and ignores a cancel while it
+ * waits.  So this file parses the messages itself, as their bytes arrive.  It
+ * cannot give bytes back, so it never reads any that might follow the COPY.
  */
 #include "postgres.h"
 
@@ -33,7 +36,6 @@ typedef struct ClientStream
 {
 	Stream stream;
 	bool started;
-	int64 position;
 	MemoryContextCallback cleanup;
 
 	/* The latest message whose header is complete. */
@@ -58,7 +60,7 @@ body_length(const char *header)
 	return (int64) pg_ntoh32(length) - (int64) sizeof(length);
 }
 
-/* Wait for 1 to "size" bytes.  A cancel loses none. */
+/* Wait for 1 to "size" bytes.  If a cancel ends the wait, no bytes have been read. */
 static Size
 receive_some(char *buffer, Size size)
 {
@@ -94,7 +96,7 @@ receive_some(char *buffer, Size size)
 	}
 }
 
-/* Receive up to this offset in the buffer, which must have no more than part of a header. */
+/* Receive bytes up to this offset in the buffer, which must hold no more than part of a header. */
 static void
 receive_up_to(ClientStream *client, Size limit)
 {
@@ -102,8 +104,9 @@ receive_up_to(ClientStream *client, Size limit)
 }
 
 /*
- * The offset of the first message that is not known to be data, by a look at
- * what waits in the socket.  Encryption hides that, but has a buffer of its own.
+ * Return the offset of the first message that is not known to be CopyData, by
+ * peeking into the socket.  With encryption that is neither possible nor needed,
+ * since the library buffers its reads.
  */
 static Size
 end_of_waiting_data(ClientStream *client)
@@ -128,7 +131,7 @@ compact_buffer(ClientStream *client)
 	client->start = 0;
 }
 
-/* Whatever follows data is still part of the COPY, so its header comes along. */
+/* The message after a CopyData is still part of the COPY, so its header can be received too. */
 static void
 refill(ClientStream *client)
 {
@@ -172,7 +175,7 @@ take_header(ClientStream *client)
 	client->start += HEADER_SIZE;
 }
 
-/* Take what has come of the message's body.  Without a buffer, discard it. */
+/* Take as much of the message's body as has arrived.  If the buffer is NULL, discard it. */
 static Size
 take_body(ClientStream *client, char *buffer, Size size)
 {
@@ -184,7 +187,7 @@ take_body(ClientStream *client, char *buffer, Size size)
 	return size;
 }
 
-/* This is a cancel, as in COPY itself, so no "on_failure" swallows it. */
+/* As in COPY itself, the error counts as a cancel, so "on_failure" cannot suppress it. */
 static void
 raise_copy_fail(ClientStream *client)
 {
@@ -228,7 +231,7 @@ skip_to_boundary(void *arg)
 
 /* -------------------------------------------------------------- the stream */
 
-/* Binary, or psql would stop at a line "\." and cut lines at a NUL. */
+/* Ask for binary data, or psql would stop at a line "\." and cut lines at a NUL. */
 static void
 ask_for_data(void)
 {
@@ -261,30 +264,29 @@ client_read(Stream *stream, char *buffer, Size size)
 		else
 		{
 			size = take_body(client, buffer, size);
-			client->position += (int64) size;
+			stream->position += (int64) size;
 			return size;
 		}
 	}
 	return 0;
 }
 
+/*
+ * Make the stream, which lasts as long as the client's command.  The client is
+ * asked for its data at the first read, so an error before that costs no upload.
+ */
 Stream *
 client_stream_create(const char *name)
 {
 	ClientStream *client = MemoryContextAllocZero(MessageContext, sizeof(ClientStream));
 
-	client->stream = (Stream){client_read, MemoryContextStrdup(MessageContext, name)};
+	client->stream = (Stream){.read = client_read, .name = MemoryContextStrdup(MessageContext, name), .size = -1};
 	client->cleanup = (MemoryContextCallback){.func = skip_to_boundary, .arg = client};
 	MemoryContextRegisterResetCallback(MessageContext, &client->cleanup);
 	return &client->stream;
 }
 
-int64
-client_stream_position(const Stream *stream)
-{
-	return ((const ClientStream *) stream)->position;
-}
-
+/* Discard the rest of the data.  Like a read, this raises an error if the client gives up. */
 void
 client_stream_finish(Stream *stream)
 {

@@ -1,231 +1,403 @@
 /*
  * local_file.c
- *	  Move a file into a folder, never over another file.
+ *	  The storage of the server's own files: reading, writing and moving them.
  *
- * A move is one rename, so a crash leaves the file in one place or the other.
+ * Paths are looked up only through local_path.c.  Each step opens its folder
+ * anew, since a transaction may have more files than there are descriptors.
  */
 #include "postgres.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
-#include "access/xact.h"
-#include "access/xlog.h"
-#include "port/pg_bswap.h"
-#include "replication/syncrep.h"
-#include "replication/walsender.h"
-#include "replication/walsender_private.h"
+#include "miscadmin.h"
 #include "storage/fd.h"
-#include "storage/lwlock.h"
-#include "utils/guc.h"
-#include "utils/memutils.h"
 #include "utils/wait_event.h"
 
-#include "core/transaction.h"
-#include "storage/local/local_file.h"
-#include "storage/local/local_path.h"
-#include "storage/local/pending_file.h"
-#include "streams/stream.h"
+#include "storage/local/local_storage.h"
 
-/* MERGED stream_file.c: The stream of a server file. */
+/* The permissions that COPY gives its files. */
+#define NEW_FILE_MODE (S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH)
 
-typedef struct FileStream
+/* Start writing this much to disk at a time, so that little is left for the fsync. */
+#define WRITEBACK_BYTES ((off_t) 4 * 1024 * 1024)
+
+/*
+ * Extended attributes that hold a file's author.  The first keeps any run of any
+ * server from replacing an incremental export.  The second tells a run's workers
+ * which files the others wrote.
+ */
+#define INCREMENT_ATTRIBUTE "user.sluice.increment"
+#define AUTHOR_ATTRIBUTE "user.sluice.author"
+
+/*
+ * An "external" descriptor that is closed with a memory context.  A transient one
+ * would end with its subtransaction, and a virtual one may be reopened by name,
+ * which could then be another file's.
+ */
+typedef struct LocalHandle
+{
+	int fd; /* or -1 */
+	MemoryContextCallback cleanup;
+} LocalHandle;
+
+typedef struct LocalStream
 {
 	Stream stream;
-	int fd; /* -1 until it is open */
+	LocalHandle handle;
+	int64 offset;
 	bool ended;
-	int64 position;
-	struct stat status; /* when it was opened */
-	MemoryContextCallback cleanup;
-} FileStream;
+} LocalStream;
+
+typedef struct LocalOutput
+{
+	OutputStream stream;
+	LocalHandle handle;
+	const ResolvedPath *path;
+	off_t size;
+	off_t written_back;
+} LocalOutput;
+
+/* Returns the result of close(2). */
+static int
+handle_close(LocalHandle *handle)
+{
+	int fd = handle->fd;
+
+	if (fd < 0)
+		return 0;
+	handle->fd = -1;
+	ReleaseExternalFD();
+	return close(fd);
+}
+
+static void
+handle_cleanup(void *handle)
+{
+	(void) handle_close(handle);
+}
+
+/* Adopt the result of an open call.  Returns false, with errno set, if that failed or too many files are open. */
+static bool
+handle_adopt(LocalHandle *handle, int fd)
+{
+	if (fd < 0 || !AcquireExternalFD())
+	{
+		close_quietly(fd);
+		return false;
+	}
+	*handle = (LocalHandle){fd, {.func = handle_cleanup, .arg = handle}};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &handle->cleanup);
+	return true;
+}
+
+/* Open a folder for calls such as renameat(2).  Give those only plain names, or they could leave the root. */
+static int
+open_folder(const ResolvedPath *folder)
+{
+	return open_path(folder, O_PATH | O_DIRECTORY);
+}
+
+/* Call access(2) on a name in a folder. */
+static bool
+has_access(const ResolvedPath *folder, const char *name, int mode)
+{
+	int fd = open_folder(folder);
+	bool has = fd >= 0 && faccessat(fd, name, mode, AT_SYMLINK_NOFOLLOW) == 0;
+
+	close_quietly(fd);
+	return has;
+}
+
+/* ----------------------------------------------------------------- reading */
 
 static Size
-file_read(Stream *stream, char *buffer, Size size)
+local_read_at(Stream *stream, char *buffer, Size size, int64 offset)
 {
-	FileStream *file = (FileStream *) stream;
 	ssize_t length;
 
-	/* A file that grows later must not resume in the middle of a record. */
-	if (file->ended)
-		return 0;
-
 	pgstat_report_wait_start(WAIT_EVENT_COPY_FILE_READ);
-	length = read(file->fd, buffer, size);
+	length = pread(((LocalStream *) stream)->handle.fd, buffer, size, offset);
 	pgstat_report_wait_end();
 	if (length < 0)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not read file \"%s\": %m", stream->name));
-	file->ended = length == 0;
-	file->position += length;
+	stream->position = Max(stream->position, offset + length);
+	stream->size = Max(stream->size, stream->position);
 	return length;
 }
 
-static void
-file_close(void *arg)
+static Size
+local_read(Stream *stream, char *buffer, Size size)
 {
-	FileStream *file = arg;
+	LocalStream *file = (LocalStream *) stream;
 
-	if (file->fd >= 0)
-		close(file->fd);
-	ReleaseExternalFD();
+	/* If the file grows after its end was seen, reading must not resume in the middle of a record. */
+	Size length = file->ended ? 0 : local_read_at(stream, buffer, size, file->offset);
+
+	file->ended = length == 0;
+	file->offset += (int64) length;
+	return length;
 }
 
-/*
- * The descriptor is an "external" one.  A transient one would end with its
- * subtransaction, and a virtual one may be reopened by name, on another file.
- */
-Stream *
-stream_open_file(const char *path)
+static Stream *
+local_open(const ResolvedPath *path)
 {
-	FileStream *file = palloc0(sizeof(FileStream));
-	Place place = place_find(path, FILE_READ);
+	LocalStream *file = palloc0(sizeof(LocalStream));
+	struct stat status;
 
-	aside_check_not_stale(&place);
-	file->stream = (Stream){file_read, pstrdup(path)};
-	file->fd = -1;
-
-	if (AcquireExternalFD())
+	/* Without O_NONBLOCK, opening a named pipe would wait, and could not be canceled. */
+	if (!handle_adopt(&file->handle, open_path(path, O_RDONLY | O_NONBLOCK | O_NOCTTY)) ||
+		fstat(file->handle.fd, &status) < 0)
 	{
-		file->cleanup = (MemoryContextCallback){.func = file_close, .arg = file};
-		MemoryContextRegisterResetCallback(CurrentMemoryContext, &file->cleanup);
+		bool wrong_path = errno == ENOENT || errno == EACCES;
 
-		/* Opening a named pipe would otherwise wait, deaf to a cancel. */
-		file->fd = place_open(&place, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+		check_escape(path);
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not open file \"%s\" for reading: %m", path->path),
+				wrong_path ? errhint_server_path(path) : 0);
 	}
-	if (file->fd < 0 || fstat(file->fd, &file->status) < 0)
-	{
-		bool misplaced = errno == ENOENT || errno == EACCES;
-
-		place_check_escape(&place);
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not open file \"%s\" for reading: %m", path),
-				misplaced ? errhint_server_path(path) : 0);
-	}
-	if (!S_ISREG(file->status.st_mode))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a regular file", path),
-				S_ISDIR(file->status.st_mode)
+	if (!S_ISREG(status.st_mode))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a regular file", path->path),
+				S_ISDIR(status.st_mode)
 					? errhint("To read the files in a directory, end the path with a pattern such as \"/*.csv\".")
 					: 0);
+	file->stream = (Stream){local_read, pstrdup(path->path), local_read_at, .size = status.st_size};
+	file->stream.identity =
+		psprintf("%llu %llu %lld %lld.%ld", (unsigned long long) status.st_dev, (unsigned long long) status.st_ino,
+				 (long long) status.st_size, (long long) status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 	return &file->stream;
 }
 
-int64
-stream_file_position(const Stream *stream)
+/* A file system soon reuses a deleted file's inode number, so the time of creation is part of the id. */
+static char *
+local_file_id(const ResolvedPath *path)
 {
-	return ((const FileStream *) stream)->position;
+	int fd = open_path(path, O_PATH);
+	struct statx status;
+	bool found = fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0;
+
+	close_quietly(fd);
+	if (!found)
+		return NULL;
+	if ((status.stx_mask & STATX_BTIME) == 0)
+		status.stx_btime = (struct statx_timestamp){0};
+	return psprintf("%llu %lld.%09u", (unsigned long long) status.stx_ino, (long long) status.stx_btime.tv_sec,
+					status.stx_btime.tv_nsec);
 }
 
-int64
-stream_file_size(const Stream *stream)
+/* ----------------------------------------------------------------- writing */
+
+static void
+report_unwritable(const ResolvedPath *path)
 {
-	const FileStream *file = (const FileStream *) stream;
+	bool wrong_path = errno == ENOENT && path->root == NULL;
 
-	return Max(file->status.st_size, file->position);
-}
-
-char *
-stream_file_identity(const Stream *stream)
-{
-	const struct stat *status = &((const FileStream *) stream)->status;
-
-	return psprintf("%llu %llu %lld %lld.%ld", (unsigned long long) status->st_dev, (unsigned long long) status->st_ino,
-					(long long) status->st_size, (long long) status->st_mtim.tv_sec, status->st_mtim.tv_nsec);
-}
-
-/* MERGED fingerprint.c: Tell one file, or one version of it, from another.
- *
- * Fingerprints are stored, so a change to how they are made would have every
- * file loaded again. */
-
-#define XXH_STATIC_LINKING_ONLY
-#include <xxhash.h>
-
-#define CHUNK_SIZE ((Size) 128 * 1024)
-
-static Fingerprint
-finish(const XXH3_state_t *state)
-{
-	XXH128_canonical_t canonical;
-	Fingerprint fingerprint;
-
-	XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(state));
-	memcpy(fingerprint.data, canonical.digest, sizeof(fingerprint.data));
-	return fingerprint;
-}
-
-Fingerprint
-fingerprint_version(const ListedFile *file, const char *graph, const char *node)
-{
-	const uint64 numbers[] = {pg_hton64(file->size), pg_hton64(file->modified_at), pg_hton64(file->changed_at)};
-	const char *const names[] = {graph, node, file->path};
-	XXH3_state_t state;
-
-	XXH3_128bits_reset(&state);
-	XXH3_128bits_update(&state, numbers, sizeof(numbers));
-	for (size_t i = 0; i < lengthof(names); i++)
-		XXH3_128bits_update(&state, names[i], strlen(names[i]) + 1);
-	return finish(&state);
-}
-
-Fingerprint
-fingerprint_content(const char *path, int64 size)
-{
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice fingerprint", ALLOCSET_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	XXH3_state_t state;
-
-	/* The caller may outlive an error, and the file must not stay open then. */
-	PG_TRY();
-	{
-		Stream *stream = stream_open_file(path);
-		char *chunk = palloc(CHUNK_SIZE);
-		Size length;
-
-		XXH3_128bits_reset(&state);
-		for (int64 left = size; left > 0 && (length = stream_read(stream, chunk, Min(CHUNK_SIZE, (Size) left))) > 0;
-			 left -= (int64) length)
-			XXH3_128bits_update(&state, chunk, length);
-	}
-	PG_FINALLY();
-	{
-		MemoryContextSwitchTo(caller);
-		MemoryContextDelete(context);
-	}
-	PG_END_TRY();
-	return finish(&state);
-}
-
-/* MERGED move.c */
-
-typedef struct Move
-{
-	ListedFile file;
-	Place source;
-	Place from;
-	Place to;
-} Move;
-
-static bool
-is_writable_folder(const Place *folder, struct stat *status)
-{
-	return place_has_access(folder, ".", W_OK) && place_stat(folder, status) == 0;
+	check_escape(path);
+	ereport(ERROR, errcode_for_file_access(), errmsg("could not write file \"%s\": %m", path->path),
+			wrong_path
+				? errhint("The folder must exist on the server, where a relative path starts at the data directory.")
+				: 0);
 }
 
 static void
-check_folders(const Move *move)
+local_check_folder(const ResolvedPath *folder, FileAccess access)
 {
-	const ListedFile *file = &move->file;
+	struct stat status;
+
+	if (access == FILE_WRITE)
+	{
+		if (!has_access(folder, ".", W_OK))
+			report_unwritable(folder);
+		return;
+	}
+	if (stat_path(folder, &status) == 0)
+	{
+		if (S_ISDIR(status.st_mode))
+			return;
+		errno = ENOTDIR;
+	}
+	check_escape(folder);
+	ereport(ERROR, errcode_for_file_access(), errmsg("could not open folder \"%s\": %m", folder->path),
+			errhint_server_path(folder));
+}
+
+static char *
+local_real_path(const ResolvedPath *path, FileAccess access)
+{
+	const char *name = path_name(path->rest);
+	ResolvedPath folder = resolved_path_parent(path);
+	char *real_path = follow_links(path);
+
+	if (real_path != NULL || access == FILE_READ)
+		return real_path;
+	if (errno != ENOENT || name[0] == '\0' || (real_path = follow_links(&folder)) == NULL)
+		report_unwritable(path);
+	return psprintf("%s/%s", real_path, name);
+}
+
+/* Return the author that one of a file's attributes names, or 0. */
+static uint64
+read_author(const ResolvedPath *path, const char *attribute)
+{
+	int fd = open_path(path, O_RDONLY | O_NONBLOCK);
+	uint64 author = 0;
+
+	if (fd >= 0)
+		(void) fgetxattr(fd, attribute, &author, sizeof(author));
+	close_quietly(fd);
+	return author;
+}
+
+static void
+local_check_target(const PendingFile *file)
+{
+	ResolvedPath target = resolved_path_at(&file->folder, file->target);
+	struct stat status;
+
+	if (stat_path(&target, &status) < 0)
+	{
+		if (errno != ENOENT)
+			report_unwritable(&target);
+		return;
+	}
+	if (!S_ISREG(status.st_mode))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a regular file", target.path));
+	if (read_author(&target, AUTHOR_ATTRIBUTE) == file->author)
+		pending_file_refuse_repeat(file);
+	if (!file->replaces || read_author(&target, INCREMENT_ATTRIBUTE) != 0)
+		pending_file_refuse_replace(file);
+	if (!has_access(&file->folder, file->final_name, W_OK))
+		report_unwritable(&target);
+}
+
+static void
+local_write(OutputStream *stream, const char *data, Size length)
+{
+	LocalOutput *output = (LocalOutput *) stream;
+
+	while (length > 0)
+	{
+		ssize_t written = write(output->handle.fd, data, length);
+
+		if (written < 0 && errno != EINTR)
+			report_unwritable(output->path);
+		written = Max(written, 0);
+		data += written;
+		length -= written;
+		output->size += written;
+		CHECK_FOR_INTERRUPTS();
+	}
+	if (output->size - output->written_back >= WRITEBACK_BYTES)
+	{
+		pg_flush_data(output->handle.fd, output->written_back, WRITEBACK_BYTES);
+		output->written_back += WRITEBACK_BYTES;
+	}
+}
+
+static void
+local_finish(OutputStream *stream)
+{
+	LocalOutput *output = (LocalOutput *) stream;
+
+	if (pg_fsync(output->handle.fd) < 0 || handle_close(&output->handle) < 0)
+		report_unwritable(output->path);
+}
+
+/* The new file gets the permissions of the one that it replaces. */
+static OutputStream *
+local_create(const PendingFile *file)
+{
+	LocalOutput *output = palloc(sizeof(LocalOutput));
+	ResolvedPath target = resolved_path_at(&file->folder, file->target);
+	struct stat old;
+	mode_t mode = stat_path(&target, &old) == 0 && S_ISREG(old.st_mode) ? old.st_mode & ACCESSPERMS : NEW_FILE_MODE;
+	int folder = open_folder(&file->folder);
+	int fd =
+		folder < 0 ? -1 : openat(folder, file->temp_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+
+	close_quietly(folder);
+	*output = (LocalOutput){.stream = {local_write, local_finish}, .path = &file->folder};
+	if (!handle_adopt(&output->handle, fd) || fchmod(fd, mode) < 0)
+		report_unwritable(&file->folder);
+
+	/* Some file systems have no extended attributes, which is no reason not to export there. */
+	if (!file->replaces)
+		(void) fsetxattr(fd, INCREMENT_ATTRIBUTE, &file->author, sizeof(file->author), 0);
+	if (MyBackendType == B_BG_WORKER)
+		(void) fsetxattr(fd, AUTHOR_ATTRIBUTE, &file->author, sizeof(file->author), 0);
+	return &output->stream;
+}
+
+static bool
+local_temp_exists(const PendingFile *file)
+{
+	return has_access(&file->folder, file->temp_name, F_OK);
+}
+
+static bool
+rename_unless_taken(int folder, const char *from, const char *to)
+{
+	if (renameat2(folder, from, folder, to, RENAME_NOREPLACE) == 0)
+		return true;
+
+	/* NFS lacks that flag, so check and then rename.  The lock on the path keeps out all but other servers. */
+	if (errno != EINVAL || faccessat(folder, from, F_OK, 0) < 0)
+		return false;
+	if (faccessat(folder, to, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+		return errno == ENOENT && renameat(folder, from, folder, to) == 0;
+	errno = EEXIST;
+	return false;
+}
+
+static bool
+local_publish(const PendingFile *file)
+{
+	int folder = open_folder(&file->folder);
+	bool renamed = folder >= 0 && (file->replaces ? renameat(folder, file->temp_name, folder, file->final_name) == 0
+												  : rename_unless_taken(folder, file->temp_name, file->final_name));
+
+	close_quietly(folder);
+	return renamed;
+}
+
+static bool
+local_discard(const PendingFile *file)
+{
+	int folder = open_folder(&file->folder);
+	bool removed = folder >= 0 && unlinkat(folder, file->temp_name, 0) == 0;
+
+	close_quietly(folder);
+	return removed;
+}
+
+/* Like fsync_fname(), this accepts a folder that cannot be read, or that does not support fsync. */
+static bool
+local_sync_folder(const ResolvedPath *folder)
+{
+	int fd = open_path(folder, O_RDONLY | O_DIRECTORY);
+	bool synced = fd < 0 ? errno == EACCES : pg_fsync(fd) == 0 || errno == EINVAL;
+
+	close_quietly(fd);
+	return synced;
+}
+
+/* ------------------------------------------------------------------ moving */
+
+static void
+local_check_move(const ResolvedPath *file, const ResolvedPath *folder)
+{
+	ResolvedPath parent = resolved_path_parent(file);
 	struct stat from;
 	struct stat to;
 
-	if (!is_writable_folder(&move->to, &to))
+	if (!has_access(folder, ".", W_OK) || stat_path(folder, &to) < 0)
 	{
-		place_check_escape(&move->to);
-		ereport(ERROR, errcode_for_file_access(), errmsg("could not move files to \"%s\": %m", move->to.path),
+		check_escape(folder);
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not move files to \"%s\": %m", folder->path),
 				errhint("The option \"move_to\" must name a folder that the server can write to."));
 	}
-	if (!is_writable_folder(&move->from, &from))
+	if (!has_access(&parent, ".", W_OK) || stat_path(&parent, &from) < 0)
 	{
-		place_check_escape(&move->from);
+		check_escape(&parent);
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not move file \"%s\" out of its folder: %m", file->path));
 	}
@@ -239,143 +411,34 @@ check_folders(const Move *move)
 				errhint("Set the option \"move_to\" to a folder that \"path\" does not reach."));
 }
 
-static Move *
-move_plan(const ListedFile *file, const char *folder, MemoryContext context)
-{
-	Place source = place_find(file->path, FILE_WRITE);
-	Place to = place_find(folder, FILE_WRITE);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	Move *move = palloc(sizeof(Move));
-
-	*move = (Move){.file = *file, .source = place_copy(&source), .to = place_copy(&to)};
-	move->file.path = move->source.path;
-	move->from = place_parent(&move->source);
-	MemoryContextSwitchTo(caller);
-	check_folders(move);
-	return move;
-}
-
-void
-move_check(const ListedFile *file, const char *folder)
-{
-	move_plan(file, folder, CurrentMemoryContext);
-}
-
-/*
- * A name that is taken gets a number before its extensions.  Numbers are tried
- * in turn only at first, because a sender may use one name for years.
- */
-#define NUMBERS_IN_TURN 100
-
-static int
-stem_length(const char *name)
-{
-	return 1 + (int) strcspn(name + 1, ".");
-}
-
-char *
-move_name_without_number(const char *name)
-{
-	int stem = stem_length(name);
-	const char *rest = name + stem;
-
-	if (*rest == '.')
-		rest += 1 + strspn(rest + 1, "0123456789");
-	if (rest <= name + stem + 1 || (*rest != '.' && *rest != '\0'))
-		return pstrdup(name);
-	return psprintf("%.*s%s", stem, name, rest);
-}
-
+/* A move is one rename, so a crash leaves the file in exactly one of the folders. */
 static bool
-rename_to_free_name(const ListedFile *file, int from, int to)
+local_move(const ResolvedPath *file, const ResolvedPath *folder, const char *name)
 {
-	const char *name = path_name(file->path);
-	int stem = stem_length(name);
-	char target[MAXPGPATH];
-	int64 number = 0;
-
-	strlcpy(target, name, sizeof(target));
-	while (renameat2(from, name, to, target, RENAME_NOREPLACE) < 0)
-	{
-		if (errno != EEXIST)
-			return false;
-		number = number == NUMBERS_IN_TURN ? Max(file->changed_at, number + 1) : number + 1;
-		snprintf(target, sizeof(target), "%.*s.%lld%s", stem, name, (long long) number, name + stem);
-	}
-	return true;
-}
-
-/*
- * Even a commit that waited may be missing there, since a cancel ends the wait
- * and lets the commit stand.
- */
-static bool
-commit_is_on_standbys(void)
-{
-	bool confirmed;
-
-	if (max_wal_senders == 0 || SyncRepStandbyNames == NULL || SyncRepStandbyNames[0] == '\0')
-		return true;
-	LWLockAcquire(SyncRepLock, LW_SHARED);
-	confirmed = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH] >= XactLastCommitEnd;
-	LWLockRelease(SyncRepLock);
-	return confirmed;
-}
-
-/* This runs after the commit, so it uses no transaction and raises no error. */
-static void
-make_move(void *arg)
-{
-	const Move *move = arg;
-	int from;
-	int to;
-
-	if (!path_is_unchanged_at(&move->file, &move->source))
-		return;
-	if (!commit_is_on_standbys())
-	{
-		ereport(WARNING,
-				errmsg("not moving file \"%s\", because the synchronous standbys have not confirmed the commit",
-					   move->file.path),
-				errhint("The next run of a stored graph moves the file, and does not load it again."));
-		return;
-	}
-
-	from = place_open_folder(&move->from);
-	to = from < 0 ? -1 : place_open_folder(&move->to);
-	if (to < 0 || !rename_to_free_name(&move->file, from, to))
-		ereport(WARNING, errcode_for_file_access(),
-				errmsg("could not move file \"%s\" to \"%s\": %m", move->file.path, move->to.path));
-	close_quietly(from);
-	close_quietly(to);
-}
-
-/* Otherwise a crash or a failover could take the rows back after their file has gone. */
-static void
-commit_synchronously(void *unused)
-{
-	if (synchronous_commit < SYNCHRONOUS_COMMIT_REMOTE_FLUSH)
-		set_config_option("synchronous_commit", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
-}
-
-void
-move_after_commit(const ListedFile *file, const char *folder)
-{
-	after_commit(make_move, move_plan(file, folder, TopTransactionContext));
-	before_commit(commit_synchronously, NULL);
-}
-
-void
-move_now(const ListedFile *file, const char *folder, const char *name)
-{
-	const Move *move = move_plan(file, folder, CurrentMemoryContext);
-	int from = place_open_folder(&move->from);
-	int to = from < 0 ? -1 : place_open_folder(&move->to);
+	ResolvedPath parent = resolved_path_parent(file);
+	int from = open_folder(&parent);
+	int to = from < 0 ? -1 : open_folder(folder);
 	bool moved = to >= 0 && renameat2(from, path_name(file->path), to, name, RENAME_NOREPLACE) == 0;
 
 	close_quietly(from);
 	close_quietly(to);
-	if (!moved)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not move file \"%s\" to \"%s/%s\": %m", file->path, folder, name));
+	return moved;
 }
+
+const StorageRoutine local_storage = {
+	.check_access = local_check_access,
+	.check_folder = local_check_folder,
+	.list = local_list,
+	.stat = local_stat,
+	.file_id = local_file_id,
+	.open = local_open,
+	.real_path = local_real_path,
+	.check_target = local_check_target,
+	.create = local_create,
+	.temp_exists = local_temp_exists,
+	.publish = local_publish,
+	.discard = local_discard,
+	.sync_folder = local_sync_folder,
+	.check_move = local_check_move,
+	.move = local_move,
+};

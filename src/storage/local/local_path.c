@@ -1,6 +1,15 @@
 /*
  * local_path.c
- *	  Which server files a path means.
+ *	  Which of the server's files a path or a glob means, and whether the current
+ *	  user may reach them.
+ *
+ * As for COPY, a relative path starts at the data directory, which is every
+ * backend's working directory.
+ *
+ * A path that begins with "@name" must stay inside the directory of that name.
+ * Whoever fills the directory can put a link in it at any moment, so a check of
+ * the path could be outdated at once.  Instead, openat2() has the kernel keep
+ * each lookup beneath the directory's descriptor.
  */
 #include "postgres.h"
 
@@ -12,35 +21,29 @@
 #include <unistd.h>
 
 #include "catalog/pg_authid.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/timestamp.h"
 
 #include "core/text.h"
-#include "storage/local/local_path.h"
+#include "storage/local/local_storage.h"
 
-/* MERGED place.c: Where on the server a path leads, and whether the current user may go there.
- *
- * As for COPY, a relative path starts at the data directory, which is every
- * backend's working directory.
- *
- * Whoever fills a granted directory can put a link in it at any moment, so no
- * check of a path would last.  Instead the kernel keeps each lookup beneath
- * the directory's descriptor. */
+#define DIRECTORY_MARK '@'
 
-/* A rename anywhere on the machine makes the kernel give up on a link that has "..". */
+/* A rename anywhere on the machine makes the kernel give up on a link that contains "..", so it is asked again. */
 #define LOOKUP_ATTEMPTS 100
 
-static DirectoryFinder find_directory;
+DirectoryFinder directory_finder;
 
-void
-place_set_directory_finder(DirectoryFinder finder)
-{
-	find_directory = finder;
-}
+/* glob()'s callbacks take no argument of ours, so these hold its root, and the last path that it could not look at. */
+static const char *glob_root;
+static char unreadable_path[MAXPGPATH];
+static int unreadable_errno;
 
-/* ----------------------------------------------------------------- opening */
+/* ----------------------------------------------------------------- lookups */
 
+/* Close a descriptor that was not written to, unless it is -1.  This preserves errno. */
 void
 close_quietly(int descriptor)
 {
@@ -64,68 +67,86 @@ open_restricted(int start, const char *path, int flags, uint64 restrictions)
 	return descriptor;
 }
 
-/* It had no links when it was named, and may lie in a folder that others can change. */
+/* A directory's path had no links when it was created, so any that it has now was put there by someone else. */
 static int
 open_root(const char *root)
 {
 	return open_restricted(AT_FDCWD, root, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 }
 
+/* Like open(2), but it fails with EXDEV if the path leads out of its root. */
 int
-place_open(const Place *place, int flags)
+open_path(const ResolvedPath *path, int flags)
 {
 	int root;
 	int descriptor;
 
-	if (place->root == NULL)
-		return open(place->rest, flags | O_CLOEXEC);
-	root = open_root(place->root);
+	if (path->root == NULL)
+		return open(path->rest, flags | O_CLOEXEC);
+	root = open_root(path->root);
 	if (root < 0)
 		return -1;
-	descriptor = open_restricted(root, place->rest, flags, RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS);
+	descriptor = open_restricted(root, path->rest, flags, RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS);
 	close_quietly(root);
 	return descriptor;
 }
 
+/* Likewise for stat(2).  For a link that cannot be followed within the root, it gives the status of the link. */
 int
-place_stat(const Place *place, struct stat *status)
+stat_path(const ResolvedPath *path, struct stat *status)
 {
 	int descriptor;
 	int result;
 
-	if (place->root == NULL)
-		return stat(place->rest, status);
-	descriptor = place_open(place, O_PATH);
+	if (path->root == NULL)
+		return stat(path->rest, status);
+	descriptor = open_path(path, O_PATH);
 	if (descriptor < 0 && (errno == EXDEV || errno == ELOOP))
-		descriptor = place_open(place, O_PATH | O_NOFOLLOW);
+		descriptor = open_path(path, O_PATH | O_NOFOLLOW);
 	result = descriptor < 0 ? -1 : fstat(descriptor, status);
 	close_quietly(descriptor);
 	return result;
 }
 
-int
-place_open_folder(const Place *folder)
+/* Likewise for realpath(3).  The result is palloc'd. */
+char *
+follow_links(const ResolvedPath *path)
 {
-	return place_open(folder, O_PATH | O_DIRECTORY);
+	char resolved[PATH_MAX];
+	int descriptor;
+
+	if (path->root == NULL)
+		return realpath(path->rest, resolved) ? pstrdup(resolved) : NULL;
+
+	/* Open it first, or realpath()'s errors would reveal what exists outside the root. */
+	descriptor = open_path(path, O_PATH);
+	if (descriptor < 0)
+		return NULL;
+	close(descriptor);
+	if (realpath(psprintf("%s/%s", path->root, path->rest), resolved) && path_is_prefix_of_path(path->root, resolved))
+		return pstrdup(resolved);
+	errno = EXDEV;
+	return NULL;
 }
 
-bool
-place_has_access(const Place *folder, const char *name, int mode)
-{
-	int descriptor = place_open_folder(folder);
-	bool has = descriptor >= 0 && faccessat(descriptor, name, mode, AT_SYMLINK_NOFOLLOW) == 0;
-
-	close_quietly(descriptor);
-	return has;
-}
-
+/* After one of those has failed, raise an error if the reason is that the path led out of its root. */
 void
-place_check_escape(const Place *place)
+check_escape(const ResolvedPath *path)
 {
-	if (place->root != NULL && errno == EXDEV)
+	if (path->root != NULL && errno == EXDEV)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("path \"%s\" leads out of its directory", place->path),
+				errmsg("path \"%s\" leads out of its directory", path->path),
 				errdetail("A symbolic link is followed only if it is relative and stays inside the directory."));
+}
+
+/* Add a hint to an error about a file that is not where the user expects it. */
+int
+errhint_server_path(const ResolvedPath *path)
+{
+	if (path->root != NULL)
+		return 0;
+	return errhint(
+		"The server reads files on its own machine, as its own user, and a relative path starts at its data directory.");
 }
 
 /* -------------------------------------------------------------- privileges */
@@ -147,7 +168,7 @@ static char *
 find_root(const char *path, const char *name, FileAccess access)
 {
 	bool granted;
-	char *root = find_directory(name, access, &granted);
+	char *root = directory_finder(name, access, &granted);
 	int descriptor;
 
 	if (root == NULL)
@@ -159,7 +180,7 @@ find_root(const char *path, const char *name, FileAccess access)
 						  GetUserNameFromId(GetUserId(), false), access == FILE_READ ? "read" : "write", name),
 				errhint("A superuser can give it with sluice.grant_directory()."));
 
-	/* A folder that is gone must not pass for an empty one. */
+	/* A folder that is gone must not be taken for an empty one. */
 	descriptor = open_root(root);
 	if (descriptor < 0)
 	{
@@ -173,112 +194,72 @@ find_root(const char *path, const char *name, FileAccess access)
 	return root;
 }
 
-Place
-place_find(const char *path, FileAccess access)
-{
-	const char *rest;
-	char *root;
-
-	if (path[0] != DIRECTORY_MARK)
-	{
-		if (!may_access_any_file(access))
-			ereport(
-				ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg_denied(path, access),
-				access == FILE_READ
-					? errdetail("Only roles with privileges of the \"%s\" role may read files on the server.",
-								"pg_read_server_files")
-					: errdetail("Only roles with privileges of the \"%s\" role may write files on the server.",
-								"pg_write_server_files"),
-				errhint(
-					"Any role may use a directory that it was granted, as \"@name/file\"; see the view sluice.directories."));
-		return (Place){path, NULL, path};
-	}
-
-	rest = path + strcspn(path, "/");
-	root = find_root(path, pnstrdup(path + 1, rest - path - 1), access);
-	if (strstr(psprintf("%s/", rest), "/../") != NULL)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("path \"%s\" must not contain \"..\"", path),
-				errdetail("A path that begins with a directory's name stays inside that directory."));
-	return place_beside(&(Place){.root = root}, path);
-}
-
-/* ---------------------------------------------------------- related places */
-
-Place
-place_beside(const Place *place, const char *path)
+/* Resolve a path whose "@name" is known to stand for this root.  If the root is NULL, the path has no such name. */
+static ResolvedPath
+under_root(const char *root, const char *path)
 {
 	const char *rest = path + strcspn(path, "/");
 
-	if (place->root == NULL)
-		return (Place){path, NULL, path};
+	if (root == NULL)
+		return (ResolvedPath){path, NULL, path};
 	rest += strspn(rest, "/");
-	return (Place){path, place->root, rest[0] != '\0' ? rest : "."};
+	return (ResolvedPath){path, root, rest[0] != '\0' ? rest : "."};
 }
 
-Place
-place_copy(const Place *place)
+ResolvedPath
+local_check_access(const char *path, FileAccess access)
 {
-	return (Place){pstrdup(place->path), place->root ? pstrdup(place->root) : NULL, pstrdup(place->rest)};
-}
+	const char *rest = path + strcspn(path, "/");
+	const char *root = NULL;
 
-Place
-place_parent(const Place *place)
-{
-	const char *slash = last_dir_separator(place->rest);
-
-	return (Place){place->path, place->root, slash ? pnstrdup(place->rest, slash + 1 - place->rest) : "."};
-}
-
-char *
-place_resolve(const Place *place)
-{
-	char resolved[PATH_MAX];
-	int descriptor;
-
-	if (place->root == NULL)
-		return realpath(place->rest, resolved) ? pstrdup(resolved) : NULL;
-
-	/* This comes first, or realpath()'s errors would tell what exists outside. */
-	descriptor = place_open(place, O_PATH);
-	if (descriptor < 0)
-		return NULL;
-	close(descriptor);
-	if (realpath(psprintf("%s/%s", place->root, place->rest), resolved) &&
-		path_is_prefix_of_path(place->root, resolved))
-		return pstrdup(resolved);
-	errno = EXDEV;
-	return NULL;
-}
-
-Place
-place_at(const Place *place, const char *resolved)
-{
-	return (Place){place->path, place->root, place->root ? psprintf(".%s", resolved + strlen(place->root)) : resolved};
-}
-
-/* MERGED path.c */
-
-/* Where glob() starts, and what it could not look at; its callbacks take no argument of ours. */
-static const char *glob_root;
-static char unreadable_path[MAXPGPATH];
-static int unreadable_errno;
-
-const char *
-path_name(const char *path)
-{
-	const char *slash = last_dir_separator(path);
-
-	return slash != NULL ? slash + 1 : path;
-}
-
-int
-errhint_server_path(const char *path)
-{
 	if (path[0] == DIRECTORY_MARK)
-		return 0;
-	return errhint(
-		"The server reads files on its own machine, as its own user, and a relative path starts at its data directory.");
+	{
+		root = find_root(path, pnstrdup(path + 1, rest - path - 1), access);
+		if (strstr(psprintf("%s/", rest), "/../") != NULL)
+			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("path \"%s\" must not contain \"..\"", path),
+					errdetail("A path that begins with a directory's name stays inside that directory."));
+	}
+	else if (!may_access_any_file(access))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg_denied(path, access),
+			access == FILE_READ
+				? errdetail("Only roles with privileges of the \"%s\" role may read files on the server.",
+							"pg_read_server_files")
+				: errdetail("Only roles with privileges of the \"%s\" role may write files on the server.",
+							"pg_write_server_files"),
+			errhint(
+				"Any role may use a directory that it was granted, as \"@name/file\"; see the view sluice.directories."));
+	return under_root(root, path);
 }
+
+/* Check the path of a new named directory, and return it without links.  The caller must be a superuser. */
+char *
+directory_resolve_path(const char *path)
+{
+	char *resolved;
+	char *data;
+
+	if (!is_absolute_path(path))
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("path of a directory must be absolute"));
+	resolved = follow_links(&(ResolvedPath){.rest = psprintf("%s/", path)});
+	if (resolved == NULL)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not open directory \"%s\": %m", path),
+				errhint("The folder must exist on the server."));
+	pg_verifymbstr(resolved, (int) strlen(resolved), false);
+	if (strcmp(resolved, "/") == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("path of a directory must not be the root of the file system"),
+				errhint("For every file, grant the role \"%s\" or \"%s\".", "pg_read_server_files",
+						"pg_write_server_files"));
+
+	data = follow_links(&(ResolvedPath){.rest = DataDir});
+	if (data != NULL && (path_is_prefix_of_path(resolved, data) || path_is_prefix_of_path(data, resolved)))
+		ereport(WARNING, errmsg("directory \"%s\" overlaps the server's data directory", path),
+				errdetail("A role that can read or write the server's own files can get around every privilege."));
+	return resolved;
+}
+
+/* ----------------------------------------------------------------- listing */
 
 static bool
 has_wildcard(const char *pattern, const char *wildcards)
@@ -294,9 +275,9 @@ has_wildcard(const char *pattern, const char *wildcards)
 }
 
 /*
- * Left alone, glob() passes over what it may not look at, in some cases even
- * with GLOB_ERR, and those files would be lost in silence.  It also cannot be
- * cancelled.  So it reaches the file system through the functions below.
+ * By itself, glob() skips what it may not look at, in some cases even with
+ * GLOB_ERR, and those files would be silently lost.  It also cannot be canceled
+ * or confined to a root.  So it reaches the file system through the functions below.
  */
 static void
 note_failure(const char *path)
@@ -316,7 +297,7 @@ glob_opendir(const char *path)
 	if (QueryCancelPending || ProcDiePending)
 		errno = EINTR;
 	else
-		descriptor = place_open(&(Place){path, glob_root, path}, O_RDONLY | O_DIRECTORY);
+		descriptor = open_path(&(ResolvedPath){path, glob_root, path}, O_RDONLY | O_DIRECTORY);
 	directory = descriptor < 0 ? NULL : fdopendir(descriptor);
 	if (directory == NULL)
 	{
@@ -326,7 +307,7 @@ glob_opendir(const char *path)
 	return directory;
 }
 
-/* In a granted directory, not even a wildcard stands for "..". */
+/* In a named directory, a wildcard must not match "..". */
 static struct dirent *
 glob_readdir(void *directory)
 {
@@ -347,7 +328,7 @@ glob_closedir(void *directory)
 static int
 glob_stat(const char *path, struct stat *status)
 {
-	int result = place_stat(&(Place){path, glob_root, path}, status);
+	int result = stat_path(&(ResolvedPath){path, glob_root, path}, status);
 
 	if (result < 0)
 		note_failure(path);
@@ -355,24 +336,24 @@ glob_stat(const char *path, struct stat *status)
 }
 
 static void
-report_inaccessible(const Place *place)
+report_inaccessible(const ResolvedPath *path)
 {
-	place_check_escape(place);
-	ereport(ERROR, errcode_for_file_access(), errmsg("could not access \"%s\": %m", place->path));
+	check_escape(path);
+	ereport(ERROR, errcode_for_file_access(), errmsg("could not access \"%s\": %m", path->path));
 }
 
-/* The path by which a user would name what glob() has found. */
+/* Return the path by which a user would name what glob() has found. */
 static char *
-path_of_match(const Place *place, const char *match)
+path_of_match(const ResolvedPath *path, const char *match)
 {
-	if (place->root != NULL)
-		return psprintf("%.*s/%s", (int) strcspn(place->path, "/"), place->path, match);
+	if (path->root != NULL)
+		return psprintf("%.*s/%s", (int) strcspn(path->path, "/"), path->path, match);
 	return match[0] == DIRECTORY_MARK ? psprintf("./%s", match) : pstrdup(match);
 }
 
-/* The matches that are not directories, in no particular order. */
+/* Return the paths of the matches that are not directories, sorted. */
 static List *
-matching_files(const Place *place, const char *pattern)
+matching_files(const ResolvedPath *path, const char *pattern)
 {
 	glob_t matches = {
 		.gl_opendir = glob_opendir,
@@ -383,18 +364,19 @@ matching_files(const Place *place, const char *pattern)
 	};
 	List *volatile files = NIL;
 
-	glob_root = place->root;
+	glob_root = path->root;
 	unreadable_errno = 0;
 	PG_TRY();
 	{
-		int result = glob(place_beside(place, pattern).rest, GLOB_ALTDIRFUNC | GLOB_MARK | GLOB_NOSORT, NULL, &matches);
+		int result =
+			glob(under_root(path->root, pattern).rest, GLOB_ALTDIRFUNC | GLOB_MARK | GLOB_NOSORT, NULL, &matches);
 
 		CHECK_FOR_INTERRUPTS();
 		if (result == GLOB_NOSPACE)
 			ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 		if (unreadable_errno != 0)
 		{
-			Place unreadable = place_beside(place, path_of_match(place, unreadable_path));
+			ResolvedPath unreadable = under_root(path->root, path_of_match(path, unreadable_path));
 
 			errno = unreadable_errno;
 			report_inaccessible(&unreadable);
@@ -405,7 +387,7 @@ matching_files(const Place *place, const char *pattern)
 
 			CHECK_FOR_INTERRUPTS();
 			if (name[strlen(name) - 1] != '/')
-				files = lappend(files, path_of_match(place, name));
+				files = lappend(files, path_of_match(path, name));
 		}
 	}
 	PG_FINALLY();
@@ -413,43 +395,24 @@ matching_files(const Place *place, const char *pattern)
 		globfree(&matches);
 	}
 	PG_END_TRY();
-	return files;
-}
-
-/* Without a wildcard, that is the path itself, whether or not it exists. */
-static List *
-candidates(const Place *place, const char *pattern)
-{
-	const char *path = place->path;
-	struct stat status;
-	List *files;
-
-	/* glob() recurses for each part of a pattern. */
-	if (strlen(path) >= MAXPGPATH)
-		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("path is longer than %d bytes", MAXPGPATH - 1));
-
-	/*
-	 * A file that is really called "report[1].csv" is the one meant, but one
-	 * called "*.csv" must not hide its neighbors.
-	 */
-	if (!has_wildcard(pattern, "*?") && (!has_wildcard(pattern, "[") || place_stat(place, &status) == 0))
-		return list_make1(pstrdup(path));
-
-	files = matching_files(place, pattern);
 	text_sort(files);
 	return files;
 }
 
-List *
-path_expand(const char *path, const char *pattern)
+/* Return the paths that a pattern matches.  Without a wildcard that is the path itself, whether or not it exists. */
+static List *
+expand_pattern(const ResolvedPath *path, const char *pattern)
 {
-	Place place = place_find(path, FILE_READ);
-	List *files = candidates(&place, pattern);
+	struct stat status;
 
-	if (files == NIL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE), errmsg("no file matches \"%s\"", path),
-				errhint_server_path(path));
-	return files;
+	/* glob() recurses for each part of a pattern. */
+	if (strlen(path->path) >= MAXPGPATH)
+		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("path is longer than %d bytes", MAXPGPATH - 1));
+
+	/* A file that is really called "report[1].csv" is the one meant, but one called "*.csv" must not hide others. */
+	if (!has_wildcard(pattern, "*?") && (!has_wildcard(pattern, "[") || stat_path(path, &status) == 0))
+		return list_make1(pstrdup(path->path));
+	return matching_files(path, pattern);
 }
 
 static TimestampTz
@@ -458,120 +421,48 @@ file_time(struct timespec time)
 	return time_t_to_timestamptz(time.tv_sec) + time.tv_nsec / 1000;
 }
 
-static ListedFile
-listed_file(const char *path, const struct stat *status)
-{
-	return (ListedFile){path, status->st_size, file_time(status->st_mtim), file_time(status->st_ctim)};
-}
-
+/* The version token is the time of the last change of status, which no sender can set. */
 bool
-path_is_unchanged_at(const ListedFile *file, const Place *place)
+local_stat(const ResolvedPath *path, ListedFile *file)
 {
 	struct stat status;
-	ListedFile now;
 
-	if (place_stat(place, &status) < 0)
+	if (stat_path(path, &status) < 0)
 		return false;
-	now = listed_file(file->path, &status);
-	return now.size == file->size && now.modified_at == file->modified_at && now.changed_at == file->changed_at;
-}
-
-bool
-path_is_unchanged(const ListedFile *file)
-{
-	Place place = place_find(file->path, FILE_READ);
-
-	return path_is_unchanged_at(file, &place);
+	if (S_ISDIR(status.st_mode))
+	{
+		errno = EISDIR;
+		return false;
+	}
+	*file =
+		(ListedFile){path->path, status.st_size, file_time(status.st_mtim), .changed_at = file_time(status.st_ctim)};
+	file->version = (uint64) file->changed_at;
+	return true;
 }
 
 List *
-path_list(const char *path, const char *pattern)
+local_list(const ResolvedPath *path, const char *pattern, bool names_only)
 {
-	Place listed = place_find(path, FILE_READ);
 	List *files = NIL;
 	ListCell *cell;
 
-	foreach(cell, candidates(&listed, pattern))
+	foreach(cell, expand_pattern(path, pattern))
 	{
-		char *name = lfirst(cell);
-		Place place = place_beside(&listed, name);
-		struct stat status;
-		ListedFile *file;
+		ResolvedPath match = under_root(path->root, lfirst(cell));
+		ListedFile *file = palloc0(sizeof(ListedFile));
 
 		CHECK_FOR_INTERRUPTS();
-		if (place_stat(&place, &status) < 0)
-		{
-			if (errno == ENOENT || errno == ENOTDIR)
-				continue;
-			report_inaccessible(&place);
-		}
-		if (S_ISDIR(status.st_mode))
-			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is a directory", name),
+		file->path = match.path;
+		if (names_only || local_stat(&match, file))
+			files = lappend(files, file);
+		else if (errno == EISDIR)
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is a directory", match.path),
 					errhint("Add \"/*\" to mean the files in it."));
-
-		file = palloc(sizeof(ListedFile));
-		*file = listed_file(name, &status);
-		files = lappend(files, file);
+		else if (errno != ENOENT && errno != ENOTDIR)
+			report_inaccessible(&match);
 	}
+	if (names_only && files == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE), errmsg("no file matches \"%s\"", path->path),
+				errhint_server_path(path));
 	return files;
-}
-
-char *
-path_fixed_folder(const char *pattern, bool *holds_files)
-{
-	char *folder = palloc(strlen(pattern) + 2);
-	int length = 0;
-	int last_slash = -1;
-	const char *p;
-
-	for (p = pattern; *p != '\0' && strchr("*?[", *p) == NULL; p++)
-	{
-		if (*p == '\\' && p[1] != '\0')
-			p++;
-		if (*p == '/')
-			last_slash = length;
-		folder[length++] = *p;
-	}
-	*holds_files = strchr(p, '/') == NULL;
-	if (last_slash < 0)
-		return pstrdup(".");
-	folder[Max(last_slash, 1)] = '\0';
-	return folder;
-}
-
-void
-path_require_folder(const char *pattern)
-{
-	bool holds_files;
-	char *folder = path_fixed_folder(pattern, &holds_files);
-	Place place = place_find(folder, FILE_READ);
-	struct stat status;
-
-	if (place_stat(&place, &status) == 0)
-	{
-		if (S_ISDIR(status.st_mode))
-			return;
-		errno = ENOTDIR;
-	}
-	place_check_escape(&place);
-	ereport(ERROR, errcode_for_file_access(), errmsg("could not open folder \"%s\": %m", folder),
-			errhint_server_path(folder));
-}
-
-/* A file system soon gives a deleted file's number to a new one, so the time of birth is part of it. */
-char *
-path_inode(const char *path)
-{
-	Place place = place_find(path, FILE_READ);
-	int descriptor = place_open(&place, O_PATH);
-	struct statx status;
-	bool found = descriptor >= 0 && statx(descriptor, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0;
-
-	close_quietly(descriptor);
-	if (!found)
-		return NULL;
-	if ((status.stx_mask & STATX_BTIME) == 0)
-		status.stx_btime = (struct statx_timestamp){0};
-	return psprintf("%llu %lld.%09u", (unsigned long long) status.stx_ino, (long long) status.stx_btime.tv_sec,
-					status.stx_btime.tv_nsec);
 }

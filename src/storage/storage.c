@@ -1,0 +1,384 @@
+/*
+ * storage.c
+ *	  List, read, fingerprint and move files, through the storage that a path's
+ *	  scheme names.  Writing is in pending_file.c.
+ */
+#include "postgres.h"
+
+#define XXH_STATIC_LINKING_ONLY
+#include <xxhash.h>
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "port/pg_bswap.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "core/transaction.h"
+#include "storage/storage_routine.h"
+
+#define HASH_CHUNK_SIZE ((Size) 128 * 1024)
+
+/*
+ * A moved file whose name is taken gets a number before its extensions.  Only
+ * this many numbers are tried in turn, because a sender may use one name for
+ * years.  After that the number is the file's time.
+ */
+#define NUMBERS_IN_TURN 100
+
+typedef struct FileMove
+{
+	const StorageRoutine *storage;
+	ListedFile file;
+	ResolvedPath source;
+	ResolvedPath folder;
+} FileMove;
+
+#define STORAGE_ADDRESS(routine) &(routine),
+static const StorageRoutine *const url_storages[] = {URL_STORAGES(STORAGE_ADDRESS) NULL};
+
+/* ------------------------------------------------------------------- paths */
+
+const StorageRoutine *
+storage_of(const char *path)
+{
+	for (const StorageRoutine *const *storage = url_storages; *storage != NULL; storage++)
+	{
+		if (pg_strncasecmp(path, (*storage)->scheme, strlen((*storage)->scheme)) == 0)
+			return *storage;
+	}
+	return &local_storage;
+}
+
+ResolvedPath
+resolved_path_copy(const ResolvedPath *path)
+{
+	return (ResolvedPath){pstrdup(path->path), path->root ? pstrdup(path->root) : NULL, pstrdup(path->rest)};
+}
+
+/* Return the folder that holds a file.  Messages about it still show the file's path. */
+ResolvedPath
+resolved_path_parent(const ResolvedPath *path)
+{
+	Size length = path_name(path->rest) - path->rest;
+
+	return (ResolvedPath){path->path, path->root, length > 0 ? pnstrdup(path->rest, length) : "."};
+}
+
+/* Express a result of the real_path callback relative to the root of "path". */
+ResolvedPath
+resolved_path_at(const ResolvedPath *path, const char *real_path)
+{
+	return (ResolvedPath){path->path, path->root,
+						  path->root ? psprintf(".%s", real_path + strlen(path->root)) : real_path};
+}
+
+/* Return the last part of a path. */
+const char *
+path_name(const char *path)
+{
+	const char *slash = last_dir_separator(path);
+
+	return slash != NULL ? slash + 1 : path;
+}
+
+/* Return the folder that a pattern names before its first wildcard, and tell whether the matches are directly in it. */
+char *
+path_fixed_folder(const char *pattern, bool *holds_files)
+{
+	char *folder = palloc(strlen(pattern) + 2);
+	int length = 0;
+	int last_slash = -1;
+	const char *p;
+
+	for (p = pattern; *p != '\0' && strchr("*?[", *p) == NULL; p++)
+	{
+		if (*p == '\\' && p[1] != '\0')
+			p++;
+		if (*p == '/')
+			last_slash = length;
+		folder[length++] = *p;
+	}
+	*holds_files = strchr(p, '/') == NULL;
+	if (last_slash < 0)
+		return pstrdup(".");
+	folder[Max(last_slash, 1)] = '\0';
+	return folder;
+}
+
+/* ----------------------------------------------------- listing and reading */
+
+static List *
+list_files(const char *path, const char *pattern, bool names_only)
+{
+	const StorageRoutine *storage = storage_of(path);
+	ResolvedPath resolved = storage->check_access(path, FILE_READ);
+
+	return storage->list(&resolved, pattern, names_only);
+}
+
+/* Return the ListedFiles that match a path option's text and pattern, in bytewise order.  There may be none. */
+List *
+storage_list(const char *path, const char *pattern)
+{
+	return list_files(path, pattern, false);
+}
+
+/* Return their paths, and at least one.  Without a wildcard that is the path itself, whether or not it exists. */
+List *
+storage_expand(const char *path, const char *pattern)
+{
+	List *files = list_files(path, pattern, true);
+	ListCell *cell;
+
+	foreach(cell, files)
+		lfirst(cell) = unconstify(char *, ((ListedFile *) lfirst(cell))->path);
+	return files;
+}
+
+/* Raise an error unless the folder before a pattern's first wildcard exists. */
+void
+storage_require_folder(const char *pattern)
+{
+	bool holds_files;
+	const char *folder = path_fixed_folder(pattern, &holds_files);
+	const StorageRoutine *storage = storage_of(folder);
+	ResolvedPath resolved = storage->check_access(folder, FILE_READ);
+
+	if (storage->check_folder != NULL)
+		storage->check_folder(&resolved, FILE_READ);
+}
+
+static bool
+is_unchanged_at(const ListedFile *file, const ResolvedPath *path)
+{
+	ListedFile now;
+
+	return storage_of(path->path)->stat(path, &now) && now.size == file->size && now.modified_at == file->modified_at &&
+		   now.version == file->version;
+}
+
+/* Is the file still there, in the version that was listed? */
+bool
+storage_is_unchanged(const ListedFile *file)
+{
+	ResolvedPath resolved = storage_of(file->path)->check_access(file->path, FILE_READ);
+
+	return is_unchanged_at(file, &resolved);
+}
+
+/* See file_id in storage_routine.h. */
+char *
+storage_file_id(const char *path)
+{
+	const StorageRoutine *storage = storage_of(path);
+	ResolvedPath resolved = storage->check_access(path, FILE_READ);
+
+	return storage->file_id(&resolved);
+}
+
+/* Open a file for reading, until the current memory context is reset. */
+Stream *
+storage_open(const char *path)
+{
+	const StorageRoutine *storage = storage_of(path);
+	ResolvedPath resolved = storage->check_access(path, FILE_READ);
+
+	pending_file_check_read(&resolved);
+	return storage->open(&resolved);
+}
+
+/* ------------------------------------------------------------ fingerprints */
+
+/* Fingerprints are stored, so a change to how they are made would have every file loaded again. */
+static Fingerprint
+finish_fingerprint(const XXH3_state_t *state)
+{
+	XXH128_canonical_t canonical;
+	Fingerprint fingerprint;
+
+	XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(state));
+	memcpy(fingerprint.data, canonical.digest, sizeof(fingerprint.data));
+	return fingerprint;
+}
+
+/* Hash a file's path and version, together with the node that reads it.  This does not touch the file. */
+Fingerprint
+fingerprint_version(const ListedFile *file, const char *graph, const char *node)
+{
+	const uint64 numbers[] = {pg_hton64(file->size), pg_hton64(file->modified_at), pg_hton64(file->version)};
+	const char *const names[] = {graph, node, file->path};
+	XXH3_state_t state;
+
+	XXH3_128bits_reset(&state);
+	XXH3_128bits_update(&state, numbers, sizeof(numbers));
+	for (size_t i = 0; i < lengthof(names); i++)
+		XXH3_128bits_update(&state, names[i], strlen(names[i]) + 1);
+	return finish_fingerprint(&state);
+}
+
+/* Hash the first "size" bytes of a file, without decompressing them. */
+Fingerprint
+fingerprint_content(const char *path, int64 size)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice fingerprint", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	XXH3_state_t state;
+
+	/* The caller may outlive an error, and the file must not stay open then. */
+	PG_TRY();
+	{
+		Stream *stream = storage_open(path);
+		char *chunk = palloc(HASH_CHUNK_SIZE);
+		Size length;
+
+		XXH3_128bits_reset(&state);
+		for (Size left = size; left > 0 && (length = stream_read(stream, chunk, Min(HASH_CHUNK_SIZE, left))) > 0;
+			 left -= length)
+			XXH3_128bits_update(&state, chunk, length);
+	}
+	PG_FINALLY();
+	{
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(context);
+	}
+	PG_END_TRY();
+	return finish_fingerprint(&state);
+}
+
+/* ------------------------------------------------------------------ moving */
+
+/* Check that a move is allowed and could work.  The result points to the arguments' strings. */
+static FileMove
+plan_move(const ListedFile *file, const char *folder)
+{
+	FileMove move = {.storage = storage_of(file->path), .file = *file};
+
+	move.source = move.storage->check_access(file->path, FILE_WRITE);
+	if (storage_of(folder) != move.storage)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot move file \"%s\" to another kind of storage", file->path));
+	move.folder = move.storage->check_access(folder, FILE_WRITE);
+	move.storage->check_move(&move.source, &move.folder);
+	return move;
+}
+
+void
+storage_check_move(const ListedFile *file, const char *folder)
+{
+	plan_move(file, folder);
+}
+
+/* Move a file into a folder at once, under the given name, which must be free. */
+void
+storage_move(const ListedFile *file, const char *folder, const char *name)
+{
+	FileMove move = plan_move(file, folder);
+
+	if (!move.storage->move(&move.source, &move.folder, name))
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not move file \"%s\" to \"%s/%s\": %m", file->path, folder, name));
+}
+
+static int
+stem_length(const char *name)
+{
+	return 1 + (int) strcspn(name + 1, ".");
+}
+
+static bool
+move_to_free_name(const FileMove *move)
+{
+	const char *name = path_name(move->file.path);
+	int stem = stem_length(name);
+	char target[MAXPGPATH];
+	int64 number = 0;
+
+	strlcpy(target, name, sizeof(target));
+	while (!move->storage->move(&move->source, &move->folder, target))
+	{
+		if (errno != EEXIST)
+			return false;
+		number = number == NUMBERS_IN_TURN ? Max(move->file.changed_at, number + 1) : number + 1;
+		snprintf(target, sizeof(target), "%.*s.%lld%s", stem, name, (long long) number, name + stem);
+	}
+	return true;
+}
+
+/* Return the name that a moved file had, supposing that move_to_free_name() gave it its number. */
+char *
+path_name_without_number(const char *path)
+{
+	const char *name = path_name(path);
+	int stem = stem_length(name);
+	const char *rest = name + stem;
+
+	if (*rest == '.')
+		rest += 1 + strspn(rest + 1, "0123456789");
+	if (rest <= name + stem + 1 || (*rest != '.' && *rest != '\0'))
+		return pstrdup(name);
+	return psprintf("%.*s%s", stem, name, rest);
+}
+
+/* Even a synchronous commit may not have reached them, since a cancel ends the wait without undoing the commit. */
+static bool
+commit_is_on_standbys(void)
+{
+	bool confirmed;
+
+	if (max_wal_senders == 0 || SyncRepStandbyNames == NULL || SyncRepStandbyNames[0] == '\0')
+		return true;
+	LWLockAcquire(SyncRepLock, LW_SHARED);
+	confirmed = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH] >= XactLastCommitEnd;
+	LWLockRelease(SyncRepLock);
+	return confirmed;
+}
+
+/* This runs after the commit, so it must not use the catalog or raise an error. */
+static void
+make_planned_move(void *arg)
+{
+	const FileMove *move = arg;
+
+	if (!is_unchanged_at(&move->file, &move->source))
+		return;
+	if (!commit_is_on_standbys())
+		ereport(WARNING,
+				errmsg("not moving file \"%s\", because the synchronous standbys have not confirmed the commit",
+					   move->file.path),
+				errhint("The next run of a stored graph moves the file, and does not load it again."));
+	else if (!move_to_free_name(move))
+		ereport(WARNING, errcode_for_file_access(),
+				errmsg("could not move file \"%s\" to \"%s\": %m", move->file.path, move->folder.path));
+}
+
+/* After an asynchronous commit, a crash or a failover could lose the rows of a file that has been moved away. */
+static void
+commit_synchronously(void *unused)
+{
+	if (synchronous_commit < SYNCHRONOUS_COMMIT_REMOTE_FLUSH)
+		set_config_option("synchronous_commit", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+}
+
+/*
+ * Move a file into a folder once the current transaction has committed, here
+ * and on the synchronous standbys.  A failure then is only a warning.  A file
+ * that has changed since it was listed is left alone.
+ */
+void
+storage_move_after_commit(const ListedFile *file, const char *folder)
+{
+	FileMove planned = plan_move(file, folder);
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	FileMove *move = palloc(sizeof(FileMove));
+
+	*move =
+		(FileMove){planned.storage, *file, resolved_path_copy(&planned.source), resolved_path_copy(&planned.folder)};
+	move->file.path = move->source.path;
+	MemoryContextSwitchTo(caller);
+	after_commit(make_planned_move, move);
+	before_commit(commit_synchronously, NULL);
+}

@@ -1,0 +1,99 @@
+/*
+ * storage.h
+ *	  List, read, write and move files, wherever their paths lead.
+ *
+ * Every function that takes a path checks the current user's privileges.  The
+ * kinds of storage behind these functions implement storage_routine.h.
+ */
+#ifndef SLUICE_STORAGE_H
+#define SLUICE_STORAGE_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "utils/uuid.h"
+
+#include "streams/stream.h"
+
+typedef enum FileAccess
+{
+	FILE_READ,
+	FILE_WRITE,
+} FileAccess;
+
+/* A path that has passed the check of privileges.  Using it needs no transaction. */
+typedef struct ResolvedPath
+{
+	const char *path; /* as the user gave it; the only part that a message may show */
+	const char *root; /* the folder that it must not leave, or NULL if there is no such limit */
+	const char *rest; /* the path relative to the root, or all of it if there is none */
+} ResolvedPath;
+
+typedef struct ListedFile
+{
+	const char *path;
+	int64 size;
+	TimestampTz modified_at; /* a sender can set this to any time */
+	TimestampTz changed_at;	 /* when it was last written or moved, by the storage's own clock */
+	uint64 version;			 /* a token that differs after any change, even one that keeps size and modified_at */
+} ListedFile;
+
+/* 128 bits of XXH3.  It is stored as a uuid, which is the most compact type of that size. */
+typedef pg_uuid_t Fingerprint;
+
+/* An output file that has a temporary name until its transaction commits. */
+typedef struct PendingFile
+{
+	/* These fields are stored in sluice.rename_data, so that another run can publish the file after a crash. */
+	ResolvedPath folder;	/* its "path" is that of the file, for messages */
+	const char *temp_name;	/* in the folder; NULL until the file is created, and in a dry run */
+	const char *final_name; /* likewise in the folder */
+	bool replaces;			/* it may replace an existing file */
+	uint64 writer;			/* a random number that stands for its transaction */
+
+	/* The rest is set only in the transaction that writes the file. */
+	OutputStream *output; /* takes the content; it belongs to the memory context of storage_create()'s caller */
+	uint64 author;		  /* see storage_create() */
+	const char *target;	  /* the real path that it is to have */
+	SubTransactionId created_in;
+	bool first_finished; /* no other file with this target was finished before it */
+} PendingFile;
+
+/* Returns a named directory's path, or NULL if there is none, and tells whether the current user has that grant. */
+typedef char *(*DirectoryFinder)(const char *name, FileAccess access, bool *granted);
+
+/* storage.c */
+extern List *storage_expand(const char *path, const char *pattern);
+extern List *storage_list(const char *path, const char *pattern);
+extern void storage_require_folder(const char *pattern);
+extern bool storage_is_unchanged(const ListedFile *file);
+extern char *storage_file_id(const char *path);
+extern Stream *storage_open(const char *path);
+extern Fingerprint fingerprint_version(const ListedFile *file, const char *graph, const char *node);
+extern Fingerprint fingerprint_content(const char *path, int64 size);
+extern void storage_check_move(const ListedFile *file, const char *folder);
+extern void storage_move_after_commit(const ListedFile *file, const char *folder);
+extern void storage_move(const ListedFile *file, const char *folder, const char *name);
+extern const char *path_name(const char *path);
+extern char *path_fixed_folder(const char *pattern, bool *holds_files);
+extern char *path_name_without_number(const char *path);
+
+/* pending_file.c */
+extern void storage_check_create(const char *path);
+extern PendingFile *storage_create(const char *path, uint64 author, bool replaces, bool dry_run);
+extern bool pending_file_complete(PendingFile *file);
+extern bool pending_file_recover(const PendingFile *file, int elevel);
+extern bool file_writer_is_active(uint64 writer);
+extern List *file_writers_crashed(void);
+extern void file_writer_clean_up(uint64 writer);
+
+/* local/local_path.c.  The catalog is a layer above, so _PG_init() sets the finder. */
+extern DirectoryFinder directory_finder;
+extern char *directory_resolve_path(const char *path);
+
+static inline bool
+fingerprints_equal(const Fingerprint *a, const Fingerprint *b)
+{
+	return memcmp(a, b, sizeof(Fingerprint)) == 0;
+}
+
+#endif /* SLUICE_STORAGE_H */
