@@ -1,5 +1,6 @@
 -- Records that each have some of the columns, through any graph and into any
 -- target, do what one SQL statement for each record does.  A seed that differs is printed.
+LOAD 'sluice_test';
 CREATE SCHEMA absent_property;
 SET search_path = absent_property, public;
 SET client_min_messages = error;
@@ -129,7 +130,7 @@ BEGIN
 	PERFORM setseed(seed / 1e6);
 	nkeys := greatest(2, nrecords * pick('0.05', '0.5', '2')::float8);
 	PERFORM make_records(nrecords, nkeys, pick('0.1', '0.5', '0.95')::float8);
-	PERFORM set_config('sluice.memory_limit', pick('64kB', '64MB'), true), set_config('sluice.batch_rows', pick('7', '1000', '1000'), true);
+	PERFORM set_config('sluice.memory_limit', pick('64kB', '64MB'), true), set_config('sluice_test.batch_rows', pick('7', '1000', '1000'), true);
 	graph := make_graph(pick('jsonl', 'paths', 'xml'), target, mode);
 
 	PERFORM refill(target, nkeys);

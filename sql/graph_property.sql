@@ -3,6 +3,7 @@
 --
 -- A graph grows one node at a time.  Every port has the columns (k, v, t), and
 -- SQL works out its rows, gaps included, from those of the node's inputs.
+LOAD 'sluice_test';
 SET client_min_messages = error;
 SET jit = off;
 
@@ -182,7 +183,7 @@ BEGIN
 	sinks := ARRAY(SELECT port FROM gp_ports WHERE random() < CASE WHEN port IN (SELECT port FROM gp_inputs) THEN 0.1 ELSE 0.7 END);
 	PERFORM gp_add_sink(sink) FROM unnest(sinks) sink;
 
-	PERFORM set_config('sluice.batch_rows', gp_pick('1', '3', '17', '256', '1000', '1000'), true),
+	PERFORM set_config('sluice_test.batch_rows', gp_pick('1', '3', '17', '256', '1000', '1000'), true),
 			set_config('sluice.memory_limit', gp_pick('64kB', '64kB', '1MB', '64MB'), true),
 			set_config('sluice.edge_buffer', gp_pick('1kB', '4MB'), true);
 	run := sluice.run((SELECT jsonb_build_object('nodes', jsonb_agg(definition ORDER BY id), 'max_rejects', 1000000)::text FROM gp_nodes), on_failure => 'return');

@@ -9,7 +9,6 @@
 
 extern int memory_limit_kb;
 extern int edge_buffer_kb;
-extern int max_batch_rows;
 extern int max_run_workers;
 extern int max_helpers;
 extern int helper_threshold_kb;

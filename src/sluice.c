@@ -15,7 +15,6 @@
 #include "catalog/directories.h"
 #include "compat.h"
 #include "settings.h"
-#include "sluice/operator.h"
 #include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
@@ -24,7 +23,6 @@ PG_FUNCTION_INFO_V1(sluice_version);
 
 int memory_limit_kb = 256 * 1024;
 int edge_buffer_kb = 4 * 1024;
-int max_batch_rows = SLUICE_BATCH_ROWS;
 int max_run_workers = 4;
 int max_helpers = 4;
 int helper_threshold_kb = 8 * 1024;
@@ -40,9 +38,6 @@ _PG_init(void)
 	DefineCustomIntVariable("sluice.edge_buffer", "Sets the memory in which a direct edge may hold records.", NULL,
 							&edge_buffer_kb, edge_buffer_kb, 1, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL,
 							NULL);
-	DefineCustomIntVariable("sluice.batch_rows", "Sets the most records that an edge carries at once.",
-							"This is for testing: results do not depend on it.", &max_batch_rows, max_batch_rows, 1,
-							SLUICE_BATCH_ROWS, PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	DefineCustomIntVariable("sluice.max_workers", "Sets the most background runs that may be under way at once.",
 							"Each takes one of max_worker_processes.", &max_run_workers, max_run_workers, 0, 1024,
 							PGC_SIGHUP, 0, NULL, NULL, NULL);

@@ -94,7 +94,9 @@ node_create(GraphExecState *estate, const GraphNode *plan)
 	nstate->current_input = graph_main_input(plan);
 	nstate->ports = palloc0(graph_port_count(plan) * sizeof(PortState));
 	for (int port = 0; port < graph_port_count(plan); port++)
-		nstate->ports[port] = (PortState){.context = estate->context, .capacity = max_batch_rows};
+		nstate->ports[port] =
+			(PortState){.context = estate->context,
+						.capacity = test_settings().batch_rows > 0 ? test_settings().batch_rows : SLUICE_BATCH_ROWS};
 
 	foreach(cell, plan->outputs)
 	{
