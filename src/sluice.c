@@ -45,9 +45,8 @@ _PG_init(void)
 							"Each takes one of max_worker_processes.", &max_helpers, max_helpers, 0, 1024, PGC_SUSET, 0,
 							NULL, NULL, NULL);
 	DefineCustomIntVariable("sluice.helper_threshold", "Sets the size of the smallest file that gets a helper process.",
-							"With 0, which is for testing, a run also waits for its helpers to start.",
-							&helper_threshold_kb, helper_threshold_kb, 0, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL,
-							NULL, NULL);
+							NULL, &helper_threshold_kb, helper_threshold_kb, 0, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB,
+							NULL, NULL, NULL);
 	DefineCustomBoolVariable("sluice.notify", "Sends NOTIFY sluice when a run ends.", NULL, &notify_enabled,
 							 notify_enabled, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("sluice.index_fast_path", "Lets a load read and write B-tree pages itself.",

@@ -254,7 +254,7 @@ read_ahead_start(SluiceNode *node, Reader *reader, const Stream *file)
 		workers_destroy(helpers);
 		return NULL;
 	}
-	if (helper_threshold_kb == 0)
+	if (test_settings().await_helpers)
 		wait_for_helper(helpers);
 	return ahead;
 }
