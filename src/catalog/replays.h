@@ -33,7 +33,7 @@ typedef struct SavedTarget
 
 extern void replays_add_target(Spool *spool, int64 run_id, const char *node, const SavedTarget *target);
 
-/* What a consumer's describe_target() has said of its table. */
+/* What a target's describe() has said of its table. */
 extern void replays_add_description(Spool *spool, int64 run_id, const char *node, Oid table, Jsonb *description);
 
 /* Those of a first run, or those of its replays, as a list of Jsonb. */
