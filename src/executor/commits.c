@@ -2,9 +2,10 @@
  * commits.c
  *	  The transactions of a background run.
  *
- * It commits after each outer iteration, with all that has happened so far.
- * Where a commit would break a promise about the run as a whole, it is put off,
- * if need be to the end; so the run never keeps what a failure should undo.
+ * A background run commits after each outer iteration, with all that has
+ * happened so far.  Where a commit would break a promise about the run as a
+ * whole, it is put off, if need be until the end.  So the run never commits
+ * what a later failure should have undone.
  */
 #include "postgres.h"
 
@@ -12,6 +13,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/schedules.h"
+#include "compat.h"
 #include "core/transaction.h"
 #include "executor/capture/capture.h"
 #include "executor/commits.h"
@@ -22,53 +24,43 @@
 
 typedef struct CommitState
 {
-	IdentitySwitch identity;
+	IdentitySwitch identity; /* to the graph's owner */
 
-	/* As of the last commit; the first is NULL until an iteration has been committed. */
-	SavedCounts *counts;
+	/* These are as of the last commit. */
+	SavedCounts *counts; /* NULL until an iteration has been committed */
 	Oid reject_table;
-	MemoryContext context;
-	const NodeState *iterator;
+	MemoryContext context;	   /* holds the counts */
+	const NodeState *iterator; /* whose iteration it was */
 } CommitState;
 
 /* ---------------------------------------------------------- when to commit */
 
-/* Records on their way to a later phase may already count as taken. */
+/* Are records waiting for a later phase?  A commit could mark them as loaded before they are. */
 static bool
 has_records_between_phases(const GraphExecState *estate)
 {
-	ListCell *cell;
-
-	foreach(cell, estate->run->graph->edges)
-	{
-		const GraphEdge *edge = lfirst(cell);
-
+	foreach_ptr(const GraphEdge, edge, estate->run->graph->edges)
 		if (edge->to->iterator == NULL && edge->from->phase <= estate->phase && edge->to->phase > estate->phase)
 			return true;
-	}
 	return false;
 }
 
-/* So may the records that have become an iterator's items. */
+/* Has an iterator got its items from an incremental node?  A commit would mark all of them as loaded. */
 static bool
 has_items_already_taken(const GraphExecState *estate)
 {
-	ListCell *cell;
-
-	foreach(cell, estate->active)
-	{
-		const NodeState *nstate = lfirst(cell);
-
+	foreach_ptr(const NodeState, nstate, estate->active)
 		if (nstate->begun && nstate->node.ninputs > 0 && estate->run->state->incremental_sources[nstate->plan->id])
 			return true;
-	}
 	return false;
 }
 
 /*
- * What "before" has done is to be undone with the run, and a table that is being
- * replaced must not be seen half full.  Too many rejects so far may yet turn out
- * to be few enough.
+ * May the run commit between two iterations of this iterator?
+ *
+ * It may not if it has "before" statements, which a failure must undo, or is replacing a table, which
+ * nobody must see half full.  Nor may it while its share of rejects is too high, although later records
+ * may yet bring that down.
  */
 bool
 commits_allowed(const NodeState *iterator)
@@ -81,15 +73,7 @@ commits_allowed(const NodeState *iterator)
 		   !has_items_already_taken(estate);
 }
 
-/* ----------------------------------------------------------------- the run */
-
-/* They last until the run stops acting as its owner. */
-void
-commits_apply_settings(void)
-{
-	/* A scan that joins another starts mid-table, which would spoil a fuse. */
-	identity_set("synchronize_seqscans", "off");
-}
+/* -------------------------------------------------------------- committing */
 
 void
 commits_create(Run *run)
@@ -104,7 +88,15 @@ fire_deferred_triggers(void)
 	AfterTriggerSetState(&(ConstraintsSetStmt){.type = T_ConstraintsSetStmt, .deferred = false});
 }
 
-/* Commit the run's row, then do its work as its owner.  The last transaction stays open. */
+/* Any run calls this each time that it starts to act as the graph's owner.  The settings last until it stops. */
+void
+commits_apply_settings(void)
+{
+	/* A scan that joins another starts mid-table, which would spoil a fuse. */
+	identity_set("synchronize_seqscans", "off");
+}
+
+/* Commit the run's row, and then do its work as the graph's owner.  The last transaction is left open. */
 void
 commits_run(Run *run, GuardedWork work)
 {
@@ -119,13 +111,13 @@ commits_run(Run *run, GuardedWork work)
 	identity_leave(&run->commits->identity);
 }
 
-/* As the last act of an iteration, so that what its commit would refuse fails the iteration. */
+/* Call this as the last step of an iteration, so that what its commit would refuse fails the iteration instead. */
 void
 commits_prepare(const NodeState *iterator)
 {
 	Run *run = iterator->estate->run;
 
-	/* A member judges the limits when it knows what the others have done. */
+	/* A parallel worker checks the limits later, when it knows what the others have done. */
 	if (run->in_parallel_worker)
 	{
 		if (iterator->estate->outer == NULL)
@@ -133,13 +125,14 @@ commits_prepare(const NodeState *iterator)
 		return;
 	}
 
-	/* Else one wrong file would hold up all the others, in this run and the next. */
+	/* Fail this iteration now, or one wrong file would hold up all the others, in this run and the next. */
 	if (run->commits != NULL && iterator->estate->outer == NULL && iterator->plan->continues)
 		limits_check_end(run);
 	if (commits_allowed(iterator))
 		fire_deferred_triggers();
 }
 
+/* Write the run's progress, rejects, counts and iterations in the transaction that is about to commit. */
 void
 commits_store(Run *run)
 {
@@ -157,7 +150,7 @@ commits_store(Run *run)
 	replay_store(run);
 }
 
-/* The spools keep their rows until now, so that a failed commit loses none. */
+/* Call this once a commit has succeeded.  The spools keep their rows until now, so that a failed commit loses none. */
 void
 commits_note(Run *run)
 {
@@ -176,10 +169,8 @@ commits_note(Run *run)
 void
 commits_clear_spools(Run *run)
 {
-	ListCell *cell;
-
-	foreach(cell, run->spools)
-		spool_clear(lfirst(cell));
+	foreach_ptr(Spool, spool, run->spools)
+		spool_clear(spool);
 	replay_forget_targets(run);
 }
 
@@ -199,16 +190,14 @@ may_append(Run *run, const GraphNode *plan)
 	return writing == SLUICE_APPENDS || writing == SLUICE_APPENDS_UNTIL_FULL;
 }
 
-/* Tell the scheduler which nodes a retry would give the committed records a second time, to their harm. */
+/* Tell the scheduler which nodes would append the committed records a second time if the run were retried. */
 static void
 note_repeated_nodes(Run *run)
 {
 	const GraphNode **removing_sources = graph_sources_with(run->graph, TRAIT_REMOVES);
-	ListCell *cell;
 
-	foreach(cell, run->graph->nodes)
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
-		const GraphNode *node = lfirst(cell);
 		bool gets_only_new = run->state->incremental_sources[node->id] != NULL || removing_sources[node->id] != NULL;
 
 		if (node->op->kind == SLUICE_CONSUMER && !node->skipped && !gets_only_new && may_append(run, node))
@@ -216,7 +205,7 @@ note_repeated_nodes(Run *run)
 	}
 }
 
-/* After each iteration, whether it has succeeded or been undone. */
+/* Commit if that is allowed.  Call this after each iteration, whether it has succeeded or been rolled back. */
 void
 commits_after_iteration(const NodeState *iterator)
 {
@@ -229,7 +218,7 @@ commits_after_iteration(const NodeState *iterator)
 	if (commits->iterator == NULL && run->record.schedule)
 		note_repeated_nodes(run);
 
-	/* The nodes outside the iterator stand still while it runs. */
+	/* The nodes outside the iterator do nothing while it runs, so what they have done is saved only once. */
 	if (commits->iterator != iterator)
 		replay_save(iterator->estate);
 	commits->iterator = iterator;
@@ -243,6 +232,7 @@ commits_after_iteration(const NodeState *iterator)
 	commits_apply_settings();
 }
 
+/* Commit, so that parallel workers see all that the run has done and wait for none of its locks. */
 void
 commits_before_workers(const NodeState *iterator)
 {
@@ -250,7 +240,7 @@ commits_before_workers(const NodeState *iterator)
 	commits_after_iteration(iterator);
 }
 
-/* After a failure: take the counts back to the last commit.  False if nothing has been committed. */
+/* After a failure, take the counts back to the last commit.  Returns false if nothing has been committed. */
 bool
 commits_rewind(Run *run)
 {
@@ -258,18 +248,20 @@ commits_rewind(Run *run)
 		return false;
 	counts_undo(run, run->commits->counts);
 
-	/* A replay must find the committed rejects, even if the table has refused later ones. */
+	/* A replay must find the committed rejects, even if the reject table has refused later ones. */
 	run->record.reject_table = run->commits->reject_table;
 	return true;
 }
 
+/*
+ * Has an error, such as a full disk, interrupted a write to what the run keeps through a rollback?  Then
+ * the run can neither go on nor be stored.
+ */
 bool
 commits_write_failed(const Run *run)
 {
-	ListCell *cell;
-
-	foreach(cell, run->spools)
-		if (spool_is_torn(lfirst(cell)))
+	foreach_ptr(Spool, spool, run->spools)
+		if (spool_is_torn(spool))
 			return true;
 	return capture_write_failed(run);
 }

@@ -10,7 +10,9 @@
 /* The counts span all iterations.  counts_total() sums them up in the run's record. */
 typedef struct RunCounts
 {
-	InputCounts **inputs; /* by node, then by input */
+	InputCounts **inputs;	 /* by node, then by input */
+	InputCounts *all_inputs; /* the same, as one array */
+	int ninputs;
 	EdgeCounts *edges;
 	bool *took_part; /* by node: has it been set up for execution at least once? */
 	int64 ninjected; /* records that count as read although no producer has counted them */
@@ -25,7 +27,6 @@ typedef struct RunCounts
 	const char *first_failure;
 
 	RunRecord others; /* in a parallel worker: the totals before its current item */
-	List *counters;	  /* for counts_pack(); made when first needed */
 } RunCounts;
 
 typedef struct SavedCounts SavedCounts;
@@ -50,7 +51,7 @@ typedef struct RunProgress
 extern void counts_create(Run *run);
 extern bool counts_include(const Run *run, const GraphNode *node);
 extern void counts_total(Run *run);
-extern SavedCounts *counts_save(const Run *run);
+extern SavedCounts *counts_save(Run *run);
 extern void counts_undo(Run *run, const SavedCounts *before);
 extern void counts_store(const Run *run);
 extern int counts_packed_length(Run *run);

@@ -1,39 +1,49 @@
 /*
  * dataflow.c
- *	  Decide which node works next.
+ *	  Move the records of one phase from its producers to its consumers.
  *
- * Each step starts at an unfinished node and follows the inputs that it and
- * the nodes above it want, until it finds something to do: records in a queue,
- * an input to close, or a producer.  Since a queue takes whatever its consumer
- * does not want, a step always makes progress, and no graph deadlocks.
+ * Control goes up the graph and records come down.  Each step starts at an
+ * unfinished node and follows the inputs that it and the nodes above it want,
+ * until it finds something to do: records in a queue, an input to close, or a
+ * producer to call.  What a node emits is gathered into batches at its ports,
+ * and each batch is pushed along the edges, by recursion, as far as it will go.
+ * An edge's queue takes whatever its consumer does not want yet, so every step
+ * makes progress and no graph can deadlock.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/batch.h"
 #include "executor/capture/capture.h"
 #include "executor/counts.h"
 #include "executor/reject.h"
 
-/* MERGED ports.c: Gather what a node emits into batches, and hand those to its edges. */
-
-/* A shorter range of rows is worth gathering with others. */
+/* A range of fewer rows than this is worth the copy that gathers it into a batch with others. */
 #define MIN_DIRECT_ROWS (SLUICE_BATCH_ROWS / 4)
 
-static void edge_hold(EdgeState *edge, const SluiceBatch *batch);
-static bool edge_is_wanted(const EdgeState *edge);
+static void
+enqueue(EdgeState *edge, Queue *queue, SluiceBatch batch)
+{
+	int64 spilled = queue_spilled_bytes(queue);
+
+	queue_put(queue, &batch);
+	if (edge->counts)
+		edge->counts->spilled_bytes += queue_spilled_bytes(queue) - spilled;
+}
+
+/* ------------------------------------------------------------------- ports */
 
 static void
 deliver(const PortState *port, const SluiceBatch *batch)
 {
-	ListCell *cell;
-
-	foreach(cell, port->edges)
+	foreach_ptr(EdgeState, edge, port->edges)
 	{
-		EdgeState *edge = lfirst(cell);
-
-		(edge->held ? edge_hold : edge_deliver)(edge, batch);
+		if (edge->held)
+			enqueue(edge, edge->held, *batch);
+		else
+			edge_deliver(edge, batch);
 	}
 }
 
@@ -90,7 +100,7 @@ make_room_for_source(PortState *port, int32 source)
 	port->nsources = nsources;
 }
 
-/* Count records by their source, from which limits.c tells whether a source has lost them all. */
+/* Count records by their source, from which limits_check_sources() tells whether all of a source's were rejected. */
 static inline void
 count_by_source(PortState *port, const SluiceOrigin *origins, int count)
 {
@@ -108,8 +118,8 @@ count_by_source(PortState *port, const SluiceOrigin *origins, int count)
 }
 
 /*
- * Account for records that a node emits, and tell whether they have anywhere
- * to go.  A producer's further ports are for remarks, not for its records.
+ * Count the records that a node emits, and return whether an edge takes them.  A producer's ports after
+ * the first carry remarks about its input, which do not count as records read.
  */
 static inline bool
 count_emitted(NodeState *nstate, int port, int count)
@@ -152,7 +162,7 @@ port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batch, int first
 	if (count == 0 || !count_emitted(nstate, number, node->outputs[number].paired ? batch_count_records(&rows) : count))
 		return;
 
-	/* Any other node may have changed the values of the batch that it got. */
+	/* Only a built-in producer's tuples are sure to match its values; any other node may have changed those. */
 	if (nstate->op->kind != SLUICE_PRODUCER || nstate->plan->registered)
 		rows.tuples = NULL;
 	if (!has_pending(port) && count <= port->capacity && (count == batch->nrows || count >= MIN_DIRECT_ROWS))
@@ -170,7 +180,7 @@ port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batch, int first
 	}
 }
 
-/* Emit values that will be gone before the node's call returns. */
+/* Emit a copy of values that will be gone before the operator's callback returns. */
 void
 port_emit_copy(PortState *port, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
@@ -188,6 +198,7 @@ port_emit_copy(PortState *port, const Datum *values, const bool *nulls, const Sl
 	flush_if_full(port);
 }
 
+/* Mark the position of a missing record on each port that leads to a fuse, so that its inputs stay in step. */
 void
 ports_emit_gap(SluiceNode *node, const SluiceOrigin *origin)
 {
@@ -212,9 +223,9 @@ ports_flush(SluiceNode *node)
 		flush(&nstate->ports[port]);
 }
 
-/* MERGED edge.c: Carry batches to a node, and keep those that it does not want yet. */
+/* ------------------------------------------------------------------- edges */
 
-/* How many rows from the front are gaps, or are records. */
+/* Returns how many rows at the front are gaps, or if "gaps" is false, how many are records. */
 static int
 leading_rows(const SluiceBatch *batch, bool gaps)
 {
@@ -249,7 +260,7 @@ process(EdgeState *edge, SluiceBatch *batch)
 	return taken;
 }
 
-/* Offer rows to the edge's consumer, and return how many it has taken. */
+/* Offer rows to the edge's consumer, and return how many it has taken.  Gaps bypass an operator that ignores them. */
 static int
 feed(EdgeState *edge, SluiceBatch batch)
 {
@@ -271,127 +282,7 @@ feed(EdgeState *edge, SluiceBatch batch)
 	return taken;
 }
 
-static void
-pass_on(EdgeState *edge, const SluiceBatch *batch)
-{
-	int done = 0;
-
-	if (queue_is_empty(edge->queue))
-		while (done < batch->nrows && edge_is_wanted(edge))
-			done += feed(edge, batch_slice(batch, done, batch->nrows - done));
-
-	if (done < batch->nrows)
-	{
-		SluiceBatch rest = batch_slice(batch, done, batch->nrows - done);
-		int64 spilled = queue_spilled_bytes(edge->queue);
-
-		queue_put(edge->queue, &rest);
-		edge->counts->spilled_bytes += queue_spilled_bytes(edge->queue) - spilled;
-	}
-}
-
-/* A record that does not fit the edge's columns is a reject of the consumer. */
-static const SluiceBatch *
-cast(EdgeState *edge, const SluiceBatch *batch)
-{
-	NodeState *nstate = edge->to;
-	SluiceError **errors = palloc(batch->nrows * sizeof(SluiceError *));
-	NodeCall call = node_enter(nstate, edge->scratch);
-	SluiceBatch *result = cast_batch(edge->cast, batch, errors);
-
-	for (int row = 0; row < batch->nrows; row++)
-	{
-		if (errors[row] == NULL)
-			continue;
-		reject_uncast(edge, batch, result, row, errors[row]);
-		memset(sluice_row_nulls(result, row), true, result->ncolumns * sizeof(bool));
-		result->origins[row].gap = true;
-	}
-	node_leave(nstate, &call);
-	return result;
-}
-
-void
-edge_deliver(EdgeState *edge, const SluiceBatch *batch)
-{
-	bool has_gaps = edge->from->ports[edge->plan->port].paired;
-	MemoryContext caller = MemoryContextSwitchTo(edge->scratch);
-
-	edge->counts->rows += has_gaps ? batch_count_records(batch) : batch->nrows;
-	if (edge->cast)
-		batch = cast(edge, batch);
-	if ((has_gaps || edge->cast) && !edge->plan->paired)
-		batch = batch_without_gaps(batch);
-	if (edge->capture)
-		capture_batch(edge, batch);
-	pass_on(edge, batch);
-
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(edge->scratch);
-}
-
-/* Keep records for a later phase, or as an iterator's items. */
-static void
-edge_hold(EdgeState *edge, const SluiceBatch *batch)
-{
-	int64 spilled = queue_spilled_bytes(edge->held);
-
-	queue_put(edge->held, batch);
-	if (edge->counts)
-		edge->counts->spilled_bytes += queue_spilled_bytes(edge->held) - spilled;
-}
-
-/* Deliver the next of those, now that their phase has come. */
-static void
-edge_release(EdgeState *edge)
-{
-	SluiceBatch batch = *queue_peek(edge->held);
-
-	edge_deliver(edge, &batch);
-	queue_advance(edge->held, batch.nrows);
-}
-
-/* Feed the consumer from the queue, which it wants and which is not empty. */
-static void
-edge_drain(EdgeState *edge)
-{
-	queue_advance(edge->queue, feed(edge, *queue_peek(edge->queue)));
-}
-
-/* Carry records that already have the edge's columns. */
-void
-edge_inject(EdgeState *edge, const SluiceBatch *batch)
-{
-	edge->counts->rows += batch->nrows;
-	if (edge->capture)
-		capture_batch(edge, batch);
-	pass_on(edge, batch);
-}
-
-/* The columns after the edge's cast, or before it. */
-TupleDesc
-edge_columns(const EdgeState *edge, bool uncast)
-{
-	return uncast ? edge->from->ports[edge->plan->port].columns : edge->columns;
-}
-
-RecordCodec *
-edge_codec(EdgeState *edge, bool uncast)
-{
-	RecordCodec **codec = uncast ? &edge->uncast_encoder : &edge->encoder;
-
-	if (*codec == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(edge->to->estate->context);
-
-		*codec = record_codec_create(edge_columns(edge, uncast));
-		MemoryContextSwitchTo(caller);
-	}
-	return *codec;
-}
-
-/* MERGED drive.c */
-
+/* Returns the input that a node wants to read next.  The node must have one that is still open. */
 static EdgeState *
 wanted_edge(NodeState *nstate)
 {
@@ -403,7 +294,7 @@ wanted_edge(NodeState *nstate)
 		NodeState *outer = nstate->estate->current;
 		int input;
 
-		/* Only for blame: this is asked too often to enter the node each time. */
+		/* This is asked too often to enter the node each time, but an error must still name the node. */
 		nstate->estate->current = nstate;
 		input = nstate->op->wanted_input(node);
 		if (input < 0 || input >= node->ninputs || node->inputs[input].closed)
@@ -427,11 +318,94 @@ wanted_edge(NodeState *nstate)
 	return first_open;
 }
 
-static bool
-edge_is_wanted(const EdgeState *edge)
+/* Give the consumer as much of a batch as it wants, unless older records are waiting, and queue the rest. */
+static void
+pass_on(EdgeState *edge, const SluiceBatch *batch)
 {
-	return edge->to->op->intake == SLUICE_INTAKE_ANY || wanted_edge(edge->to) == edge;
+	int done = 0;
+
+	if (queue_is_empty(edge->queue))
+		while (done < batch->nrows && (edge->to->op->intake == SLUICE_INTAKE_ANY || wanted_edge(edge->to) == edge))
+			done += feed(edge, batch_slice(batch, done, batch->nrows - done));
+	if (done < batch->nrows)
+		enqueue(edge, edge->queue, batch_slice(batch, done, batch->nrows - done));
 }
+
+/* Cast a batch to the edge's declared columns.  A record that does not fit is rejected, and becomes a gap. */
+static const SluiceBatch *
+cast(EdgeState *edge, const SluiceBatch *batch)
+{
+	NodeState *nstate = edge->to;
+	SluiceError **errors = palloc(batch->nrows * sizeof(SluiceError *));
+	NodeCall call = node_enter(nstate, edge->scratch);
+	SluiceBatch *result = cast_batch(edge->cast, batch, errors);
+
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		if (errors[row] == NULL)
+			continue;
+		reject_uncast(edge, batch, result, row, errors[row]);
+		memset(sluice_row_nulls(result, row), true, result->ncolumns * sizeof(bool));
+		result->origins[row].gap = true;
+	}
+	node_leave(nstate, &call);
+	return result;
+}
+
+/* Carry a batch that has the columns of the port at which the edge starts. */
+void
+edge_deliver(EdgeState *edge, const SluiceBatch *batch)
+{
+	bool has_gaps = edge->from->ports[edge->plan->port].paired;
+	MemoryContext caller = MemoryContextSwitchTo(edge->scratch);
+
+	edge->counts->rows += has_gaps ? batch_count_records(batch) : batch->nrows;
+	if (edge->cast)
+		batch = cast(edge, batch);
+	if ((has_gaps || edge->cast) && !edge->plan->paired)
+		batch = batch_without_gaps(batch);
+	if (edge->capture)
+		capture_batch(edge, batch);
+	pass_on(edge, batch);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(edge->scratch);
+}
+
+/* Carry a batch that already has the edge's own columns, and has no gaps. */
+void
+edge_inject(EdgeState *edge, const SluiceBatch *batch)
+{
+	edge->counts->rows += batch->nrows;
+	if (edge->capture)
+		capture_batch(edge, batch);
+	pass_on(edge, batch);
+}
+
+/* Returns the columns after the edge's cast, or before it. */
+TupleDesc
+edge_columns(const EdgeState *edge, bool uncast)
+{
+	return uncast ? edge->from->ports[edge->plan->port].columns : edge->columns;
+}
+
+/* Returns what converts records of those columns to and from jsonb. */
+RecordCodec *
+edge_codec(EdgeState *edge, bool uncast)
+{
+	RecordCodec **codec = uncast ? &edge->uncast_encoder : &edge->encoder;
+
+	if (*codec == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(edge->to->estate->context);
+
+		*codec = record_codec_create(edge_columns(edge, uncast));
+		MemoryContextSwitchTo(caller);
+	}
+	return *codec;
+}
+
+/* ------------------------------------------------- choosing the next step */
 
 static void
 produce(NodeState *nstate)
@@ -463,6 +437,7 @@ close_input(NodeState *nstate, int input)
 	nstate->finished = --nstate->open_inputs == 0;
 }
 
+/* Do one piece of work that brings this node closer to its end. */
 static void
 step(NodeState *nstate)
 {
@@ -472,12 +447,15 @@ step(NodeState *nstate)
 
 		if (!queue_is_empty(edge->queue))
 		{
-			edge_drain(edge);
+			queue_advance(edge->queue, feed(edge, *queue_peek(edge->queue)));
 			return;
 		}
 		if (edge->held && !queue_is_empty(edge->held))
 		{
-			edge_release(edge);
+			SluiceBatch batch = *queue_peek(edge->held);
+
+			edge_deliver(edge, &batch);
+			queue_advance(edge->held, batch.nrows);
 			return;
 		}
 		if (edge->from->finished || edge->plan->cut)
@@ -490,48 +468,35 @@ step(NodeState *nstate)
 	produce(nstate);
 }
 
-/*
- * A node that records are waiting for goes first, the one furthest down of
- * them, so that queues grow only when they must.
- */
+/* Returns the node furthest down that records are waiting for, or NULL.  Serving it first keeps the queues short. */
 static NodeState *
 next_to_serve(const GraphExecState *estate)
 {
 	NodeState *waited_for = NULL;
-	ListCell *cell;
 
-	foreach(cell, estate->edges)
-	{
-		EdgeState *edge = lfirst(cell);
-
+	foreach_ptr(EdgeState, edge, estate->edges)
 		if (!queue_is_empty(edge->queue) && (waited_for == NULL || edge->to->plan->id > waited_for->plan->id))
 			waited_for = edge->to;
-	}
 	return waited_for;
 }
 
-/* In its own phase, that is. */
+/* Does no other node of the same phase take this one's records? */
 static bool
 feeds_nothing(const NodeState *nstate)
 {
-	ListCell *cell;
-
 	for (int port = 0; port < graph_port_count(nstate->plan); port++)
-		foreach(cell, nstate->ports[port].edges)
-			if (((EdgeState *) lfirst(cell))->held == NULL)
+		foreach_ptr(const EdgeState, edge, nstate->ports[port].edges)
+			if (edge->held == NULL)
 				return false;
 	return true;
 }
 
+/* Move records until every node of the current phase has finished. */
 void
 dataflow_run(GraphExecState *estate)
 {
-	ListCell *cell;
-
-	foreach(cell, estate->active)
+	foreach_ptr(NodeState, last, estate->active)
 	{
-		NodeState *last = lfirst(cell);
-
 		if (!feeds_nothing(last))
 			continue;
 		while (!last->finished)
@@ -544,17 +509,11 @@ dataflow_run(GraphExecState *estate)
 	}
 }
 
-/* Read every lookup to its end, so that no record fed in afterwards waits and is overtaken. */
+/* Read every lookup to its end, so that records put into the edges afterwards need not wait and stay in order. */
 void
 dataflow_read_lookups(GraphExecState *estate)
 {
-	ListCell *cell;
-
-	foreach(cell, estate->active)
-	{
-		NodeState *nstate = lfirst(cell);
-
+	foreach_ptr(NodeState, nstate, estate->active)
 		while (nstate->op->side_input && !nstate->node.inputs[0].closed)
 			step(nstate);
-	}
 }

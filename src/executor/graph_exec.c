@@ -1,11 +1,17 @@
 /*
  * graph_exec.c
- *	  Find the columns of a phase's ports and edges, from producers to consumers.
+ *	  Set up the state of a graph's nodes and edges, and take them through
+ *	  their life cycle.
+ *
+ * In each phase the nodes are locked, resolved, begun and ended.  Resolving
+ * finds the columns of the ports and edges, from producers to consumers.
+ * Between begin and end, dataflow.c moves the records.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/transaction.h"
@@ -15,8 +21,6 @@
 #include "executor/state.h"
 #include "graph/params.h"
 #include "settings.h"
-
-/* MERGED flow.c: Bring a graph to life, and take its nodes through their life cycle. */
 
 static void
 connect_edge(GraphExecState *estate, const GraphEdge *plan)
@@ -51,7 +55,7 @@ fill_in_options(NodeState *nstate)
 	node_leave(nstate, &call);
 }
 
-/* Make it the run's innermost flow.  Leaves its memory context current. */
+/* Make an empty GraphExecState the run's innermost.  This leaves its memory context current. */
 static GraphExecState *
 create_estate(Run *run, Jsonb *params)
 {
@@ -82,16 +86,15 @@ add_node(GraphExecState *estate, const GraphNode *node)
 	return nstate;
 }
 
+/* Tell each node whether its records or items come from a node that skips or removes what earlier runs took. */
 static void
 mark_increments(const GraphExecState *estate)
 {
 	const GraphNode **skipping = estate->run->state->incremental_sources;
 	const GraphNode **removing = graph_sources_with(estate->run->graph, TRAIT_REMOVES);
-	ListCell *cell;
 
-	foreach(cell, estate->members)
+	foreach_ptr(NodeState, nstate, estate->members)
 	{
-		NodeState *nstate = lfirst(cell);
 		const GraphNode *plan = nstate->plan;
 
 		nstate->node.increments.gets_increments = skipping[plan->id] || removing[plan->id];
@@ -100,7 +103,7 @@ mark_increments(const GraphExecState *estate)
 	}
 }
 
-/* The flow of an iteration, or with none that of the run itself. */
+/* Set up the nodes and edges of an iteration, or with NULL those outside all iterators. */
 GraphExecState *
 graph_exec_open(Run *run, const Iteration *iteration)
 {
@@ -108,26 +111,26 @@ graph_exec_open(Run *run, const Iteration *iteration)
 	const GraphNode *iterator = iteration ? iteration->iterator->plan : NULL;
 	GraphExecState *estate = create_estate(run, iteration ? iteration->record.params : run->record.params);
 	List *nodes = graph_members(run->graph, iterator);
-	ListCell *cell;
 
 	estate->iteration = iteration ? iteration->record.number : 0;
-	foreach(cell, nodes)
+	foreach_ptr(const GraphNode, node, nodes)
 	{
-		const GraphNode *node = lfirst(cell);
-
 		run->counts->took_part[node->id] |= !node->skipped;
 		fill_in_options(add_node(estate, node));
 	}
 	mark_increments(estate);
-	foreach(cell, run->graph->edges)
-		if (((GraphEdge *) lfirst(cell))->to->iterator == iterator)
-			connect_edge(estate, lfirst(cell));
+	foreach_ptr(GraphEdge, edge, run->graph->edges)
+		if (edge->to->iterator == iterator)
+			connect_edge(estate, edge);
 
 	MemoryContextSwitchTo(caller);
 	return estate;
 }
 
-/* Prepare to call a node that has no edges, and has its options filled in if they can be. */
+/*
+ * Prepare to ask a node something outside its life cycle.  It gets a temporary state with no edges, and
+ * its options are filled in if they can be.  Pair this with node_leave_alone().
+ */
 SluiceNode *
 node_enter_alone(Run *run, const GraphNode *node, NodeCall *call)
 {
@@ -158,17 +161,16 @@ graph_exec_close(GraphExecState *estate)
 	MemoryContextDelete(estate->context);
 }
 
-/* Free what the nodes of the last phase hold, and turn to the next; false if there is none. */
+/* Free the memory of the last phase's nodes, and turn to the next phase.  Returns false if there is none. */
 bool
 graph_exec_next_phase(GraphExecState *estate)
 {
 	MemoryContext caller;
 	int next = -1;
-	ListCell *cell;
 
-	foreach(cell, estate->members)
+	foreach_ptr(NodeState, nstate, estate->members)
 	{
-		int phase = ((NodeState *) lfirst(cell))->plan->phase;
+		int phase = nstate->plan->phase;
 
 		if (phase > estate->phase && (next < 0 || phase < next))
 			next = phase;
@@ -176,16 +178,14 @@ graph_exec_next_phase(GraphExecState *estate)
 	if (next < 0)
 		return false;
 
-	foreach(cell, estate->active)
-		MemoryContextReset(((NodeState *) lfirst(cell))->node.context);
+	foreach_ptr(NodeState, nstate, estate->active)
+		MemoryContextReset(nstate->node.context);
 
 	caller = MemoryContextSwitchTo(estate->context);
 	estate->phase = next;
 	estate->active = estate->edges = NIL;
-	foreach(cell, estate->members)
+	foreach_ptr(NodeState, nstate, estate->members)
 	{
-		NodeState *nstate = lfirst(cell);
-
 		if (nstate->plan->phase != next || nstate->plan->skipped)
 			continue;
 		estate->active = lappend(estate->active, nstate);
@@ -196,16 +196,12 @@ graph_exec_next_phase(GraphExecState *estate)
 	return true;
 }
 
-/* ---------------------------------------------------------- begin and end */
-
+/* Let the phase's nodes take their locks.  Call this before taking the snapshot, since they may have to wait. */
 void
 graph_exec_lock(GraphExecState *estate)
 {
-	ListCell *cell;
-
-	foreach(cell, estate->active)
+	foreach_ptr(NodeState, nstate, estate->active)
 	{
-		NodeState *nstate = lfirst(cell);
 		NodeCall call;
 
 		if (nstate->op->lock == NULL || estate->run->checking)
@@ -216,250 +212,12 @@ graph_exec_lock(GraphExecState *estate)
 	}
 }
 
-/* All that may hold any number of records get equal parts of the limit. */
-static Size
-memory_share(const GraphExecState *estate)
-{
-	int holders = 0;
-	ListCell *cell;
-
-	foreach(cell, estate->active)
-		holders += ((NodeState *) lfirst(cell))->op->holds_records;
-	foreach(cell, estate->edges)
-		holders += ((EdgeState *) lfirst(cell))->plan->type == EDGE_BUFFERED;
-	return (Size) memory_limit_kb * 1024 / Max(holders, 1);
-}
-
-static void
-begin_edge(GraphExecState *estate, EdgeState *edge, Size share)
-{
-	edge->queue = queue_create(edge->columns, edge->plan->type == EDGE_BUFFERED ? share : (Size) edge_buffer_kb * 1024);
-	edge->scratch = AllocSetContextCreate(estate->context, "sluice edge", ALLOCSET_DEFAULT_SIZES);
-
-	estate->current_edge = edge->plan;
-	if (edge->cast)
-		cast_begin(edge->cast, &edge->to->node);
-	estate->current_edge = NULL;
-}
-
-static Queue *
-create_held_queue(const NodeState *nstate, int port)
-{
-	ResourceOwner owner = CurrentResourceOwner;
-	Queue *queue;
-
-	/* An outer iterator's items must outlast the commits of its iterations. */
-	if (nstate->items && nstate->estate->outer == NULL && nstate->estate->run->commits)
-		CurrentResourceOwner = lasting_owner();
-	queue = queue_create(nstate->ports[port].columns, (Size) edge_buffer_kb * 1024);
-	CurrentResourceOwner = owner;
-	return queue;
-}
-
-/* Make room for what a node sends beyond its phase. */
-static void
-begin_holding(NodeState *nstate)
-{
-	if (nstate->op->kind == SLUICE_ITERATOR)
-	{
-		nstate->items = palloc0(sizeof(EdgeState));
-		nstate->items->from = nstate;
-		nstate->ports[0].edges = lappend(nstate->ports[0].edges, nstate->items);
-	}
-	for (int port = 0; port < graph_port_count(nstate->plan); port++)
-	{
-		ListCell *cell;
-
-		foreach(cell, nstate->ports[port].edges)
-		{
-			EdgeState *edge = lfirst(cell);
-
-			if (edge == nstate->items || edge->plan->type == EDGE_PHASE)
-				edge->held = create_held_queue(nstate, port);
-		}
-	}
-}
-
-void
-graph_exec_begin(GraphExecState *estate)
-{
-	MemoryContext caller = MemoryContextSwitchTo(estate->context);
-	Size share = memory_share(estate);
-	const SluiceValue *parallel = options_get(estate->run->graph->options, "parallel");
-	ListCell *cell;
-
-	foreach(cell, estate->edges)
-		begin_edge(estate, lfirst(cell), share);
-	foreach(cell, estate->active)
-		begin_holding(lfirst(cell));
-
-	for (int i = list_length(estate->active) - 1; i >= 0; i--)
-	{
-		NodeState *nstate = list_nth(estate->active, i);
-		NodeCall call = node_enter(nstate, nstate->node.context);
-
-		nstate->node.memory_limit = share;
-		nstate->node.max_helpers = parallel->given ? (int) Min(parallel->integer, max_helpers) : max_helpers;
-
-		/* A producer whose rejects are replayed reads nothing. */
-		nstate->finished = nstate->op->kind == SLUICE_PRODUCER && nstate->plan->replays;
-		if (!nstate->finished)
-			node_begin(nstate);
-		node_leave(nstate, &call);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
-/* All of the phase but its iterators. */
-void
-graph_exec_end(GraphExecState *estate)
-{
-	ListCell *cell;
-
-	foreach(cell, estate->active)
-		if (((NodeState *) lfirst(cell))->items == NULL)
-			node_end(lfirst(cell));
-	foreach(cell, estate->edges)
-	{
-		EdgeState *edge = lfirst(cell);
-
-		queue_destroy(edge->queue);
-		if (edge->held)
-			queue_destroy(edge->held);
-	}
-}
-
-void
-graph_exec_end_iterator(NodeState *iterator)
-{
-	node_end(iterator);
-	queue_destroy(iterator->items->held);
-}
-
-/* ---------------------------------------------------------------- failure */
-
-typedef struct Farewell
-{
-	NodeState *nstate;
-	SluiceOutcome outcome;
-} Farewell;
-
-static void
-call_end(void *arg)
-{
-	Farewell *farewell = arg;
-	NodeState *nstate = farewell->nstate;
-	MemoryContext caller = MemoryContextSwitchTo(nstate->node.context);
-
-	nstate->op->end(&nstate->node, farewell->outcome);
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-call_end_as_owner(void *arg)
-{
-	as_identity(&((Farewell *) arg)->nstate->estate->run->record.graph->identity, call_end, arg);
-}
-
-/*
- * End the nodes of a flow that has been rolled back.  A cancel stops only the
- * node that it meets, and is returned, so that the others still get their turn.
- */
-ErrorData *
-graph_exec_abort(GraphExecState *estate, SluiceOutcome outcome)
-{
-	ErrorData *cancel = NULL;
-	ListCell *cell;
-
-	foreach(cell, estate->active)
-	{
-		Farewell farewell = {.nstate = lfirst(cell), .outcome = outcome};
-		ErrorData *error;
-
-		if (!farewell.nstate->begun || farewell.nstate->op->end == NULL)
-			continue;
-		farewell.nstate->begun = false;
-
-		/* The rollback is over, so it would not undo what is written now. */
-		farewell.nstate->node.saves_state = false;
-		error = estate->run->record.dry_run ? guard_all_and_undo(call_end_as_owner, &farewell)
-											: guard_all(call_end_as_owner, &farewell);
-
-		/* The first error is the one that the user needs. */
-		if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			cancel = error;
-		else if (error)
-			ereport(WARNING, errcode(error->sqlerrcode),
-					errmsg("could not end node \"%s\": %s", farewell.nstate->node.name, error->message));
-	}
-	return cancel;
-}
-
-/* Add to an error what was at work when it was raised. */
-void
-graph_exec_locate_error(const GraphExecState *estate, ErrorData *error)
-{
-	Blame blame = {.edge = estate->current_edge ? estate->current_edge->name : NULL};
-
-	if (estate->current)
-	{
-		const SluiceNode *node = &estate->current->node;
-		char *place = origin_describe(estate, &node->current_origin);
-
-		blame.node = node->name;
-		blame.option = node->current_option;
-		if (place)
-			error->context = error->context ? psprintf("%s\n%s", place, error->context) : place;
-	}
-	blame_error(&blame, error);
-}
-
-/* MERGED resolve.c */
+/* --------------------------------------------------------------- resolving */
 
 /* SQL in options sees all inputs as one row, whose columns are numbered in 16 bits. */
 #define MAX_INPUT_COLUMNS 32000
 
-static bool
-may_appear_in_time(const GraphExecState *estate, const ErrorData *error)
-{
-	switch (error->sqlerrcode)
-	{
-		case ERRCODE_UNDEFINED_TABLE:
-			return true;
-		case ERRCODE_UNDEFINED_SCHEMA:
-		case ERRCODE_UNDEFINED_FUNCTION:
-		case ERRCODE_UNDEFINED_OBJECT:
-		case ERRCODE_UNDEFINED_COLUMN:
-		case ERRCODE_INVALID_COLUMN_REFERENCE:
-			return estate->run->may_define;
-		default:
-			return false;
-	}
-}
-
-/*
- * Work that looks at the catalogs.  A check passes over what the run may have
- * made by the time that it gets there, and leaves the node's columns unknown.
- */
-static void
-look_up(NodeState *nstate, GuardedWork work, bool may_be_missing)
-{
-	GraphExecState *estate = nstate->estate;
-	ErrorData *error = NULL;
-
-	if (may_be_missing)
-		error = guard_all(work, nstate);
-	else
-		work(nstate);
-	if (error == NULL)
-		return;
-	if (!may_appear_in_time(estate, error))
-		ReThrowError(error);
-	estate->current = NULL;
-	estate->current_edge = NULL;
-}
-
-/* The columns that an edge insists on, or NULL. */
+/* Returns the columns that an edge declares, or NULL. */
 static TupleDesc
 declared_columns(GraphExecState *estate, const GraphEdge *plan)
 {
@@ -488,24 +246,19 @@ suggestion_of(NodeState *consumer, List **withheld)
 	return columns;
 }
 
-/* What an edge declares goes before what a consumer would like. */
+/* Suggest columns to a producer: those that an edge declares, or else those that a consumer would like. */
 static void
 gather_suggestions(NodeState *producer)
 {
 	GraphExecState *estate = producer->estate;
 	SluiceOutput *output = &producer->node.outputs[0];
 	const GraphEdge *declaring = graph_declaring_edge(producer->plan);
-	ListCell *cell;
 
 	if (declaring)
 		output->suggested = declared_columns(estate, declaring);
-	foreach(cell, producer->plan->outputs)
-	{
-		GraphEdge *edge = lfirst(cell);
-
+	foreach_ptr(GraphEdge, edge, producer->plan->outputs)
 		if (edge->port == 0 && output->suggested == NULL)
 			output->suggested = suggestion_of(estate->by_id[edge->to->id], &output->withheld);
-	}
 }
 
 /* Find the nearest consumer that suggests columns, and that the producer's records reach with theirs unchanged. */
@@ -521,12 +274,10 @@ find_destination(NodeState *producer)
 	for (int i = 0; i < list_length(nodes); i++)
 	{
 		const GraphNode *node = list_nth(nodes, i);
-		ListCell *cell;
 
 		nforks += list_length(node->inputs) > 1;
-		foreach(cell, node->outputs)
+		foreach_ptr(const GraphEdge, edge, node->outputs)
 		{
-			const GraphEdge *edge = lfirst(cell);
 			NodeState *to = producer->estate->by_id[edge->to->id];
 
 			if (edge->port >= (i == 0 ? 1 : node->noutputs) || to == NULL || edge->to->skipped)
@@ -547,6 +298,11 @@ find_destination(NodeState *producer)
 	producer->node.sole_destination = nways == 1 && nforks == 0;
 }
 
+/*
+ * Returns true if a producer's saved columns make resolve() unnecessary.  One that parses records gets
+ * them only as a suggestion, and only for want of another, since the cure for a reject may have been to
+ * change a column's type.
+ */
 static bool
 use_saved_columns(NodeState *producer)
 {
@@ -619,7 +375,7 @@ resolve_node(void *arg)
 
 	for (int port = 0; port < node->noutputs; port++)
 	{
-		/* A later phase needs them when the node's memory is gone. */
+		/* They are copied because a later phase needs them when the node's memory is gone. */
 		nstate->ports[port].columns =
 			node->outputs[port].columns ? CreateTupleDescCopy(node->outputs[port].columns) : NULL;
 		if (node->outputs[port].columns == NULL && !node->checking)
@@ -634,22 +390,246 @@ resolve_node(void *arg)
 	}
 }
 
+/* Is the error about a missing object that an earlier part of the run may create? */
+static bool
+may_appear_in_time(const GraphExecState *estate, const ErrorData *error)
+{
+	switch (error->sqlerrcode)
+	{
+		case ERRCODE_UNDEFINED_TABLE:
+			return true;
+		case ERRCODE_UNDEFINED_SCHEMA:
+		case ERRCODE_UNDEFINED_FUNCTION:
+		case ERRCODE_UNDEFINED_OBJECT:
+		case ERRCODE_UNDEFINED_COLUMN:
+		case ERRCODE_INVALID_COLUMN_REFERENCE:
+			return estate->run->may_define;
+		default:
+			return false;
+	}
+}
+
+/* A check passes over a node that needs what the run may yet create, and leaves that node's columns unknown. */
+static void
+resolve_if_possible(NodeState *nstate, bool may_be_missing)
+{
+	GraphExecState *estate = nstate->estate;
+	ErrorData *error = NULL;
+
+	if (may_be_missing)
+		error = guard_all(resolve_node, nstate);
+	else
+		resolve_node(nstate);
+	if (error == NULL)
+		return;
+	if (!may_appear_in_time(estate, error))
+		ReThrowError(error);
+	estate->current = NULL;
+	estate->current_edge = NULL;
+}
+
+/* Find the columns of the current phase.  A skipped node is resolved only if a node that runs needs its columns. */
 void
 graph_exec_resolve(GraphExecState *estate)
 {
 	MemoryContext caller = MemoryContextSwitchTo(estate->context);
 	Run *run = estate->run;
 	bool may_be_missing = run->checking && (run->may_create || run->may_define);
-	ListCell *cell;
 
-	foreach(cell, estate->members)
+	foreach_ptr(NodeState, nstate, estate->members)
 	{
-		NodeState *nstate = lfirst(cell);
-
 		if (nstate->plan->phase != estate->phase || (nstate->plan->skipped && !nstate->plan->lends_columns))
 			continue;
-		look_up(nstate, resolve_node, may_be_missing);
+		resolve_if_possible(nstate, may_be_missing);
 		run->may_create |= nstate->node.target.creates;
 	}
 	MemoryContextSwitchTo(caller);
+}
+
+/* ---------------------------------------------------------- begin and end */
+
+/* Each node or edge that may hold any number of records gets an equal part of the memory limit. */
+static Size
+memory_share(const GraphExecState *estate)
+{
+	int holders = 0;
+
+	foreach_ptr(NodeState, nstate, estate->active)
+		holders += nstate->op->holds_records;
+	foreach_ptr(EdgeState, edge, estate->edges)
+		holders += edge->plan->type == EDGE_BUFFERED;
+	return (Size) memory_limit_kb * 1024 / Max(holders, 1);
+}
+
+static void
+begin_edge(GraphExecState *estate, EdgeState *edge, Size share)
+{
+	edge->queue = queue_create(edge->columns, edge->plan->type == EDGE_BUFFERED ? share : (Size) edge_buffer_kb * 1024);
+	edge->scratch = AllocSetContextCreate(estate->context, "sluice edge", ALLOCSET_DEFAULT_SIZES);
+
+	estate->current_edge = edge->plan;
+	if (edge->cast)
+		cast_begin(edge->cast, &edge->to->node);
+	estate->current_edge = NULL;
+}
+
+static Queue *
+create_held_queue(const NodeState *nstate, int port)
+{
+	ResourceOwner owner = CurrentResourceOwner;
+	Queue *queue;
+
+	/* An outer iterator's items must outlast the commits of its iterations. */
+	if (nstate->items && nstate->estate->outer == NULL && nstate->estate->run->commits)
+		CurrentResourceOwner = lasting_owner();
+	queue = queue_create(nstate->ports[port].columns, (Size) edge_buffer_kb * 1024);
+	CurrentResourceOwner = owner;
+	return queue;
+}
+
+/* Create the queues for what a node sends to later phases, and for an iterator's items. */
+static void
+begin_holding(NodeState *nstate)
+{
+	if (nstate->op->kind == SLUICE_ITERATOR)
+	{
+		nstate->items = palloc0(sizeof(EdgeState));
+		nstate->items->from = nstate;
+		nstate->ports[0].edges = lappend(nstate->ports[0].edges, nstate->items);
+	}
+	for (int port = 0; port < graph_port_count(nstate->plan); port++)
+	{
+		foreach_ptr(EdgeState, edge, nstate->ports[port].edges)
+			if (edge == nstate->items || edge->plan->type == EDGE_PHASE)
+				edge->held = create_held_queue(nstate, port);
+	}
+}
+
+void
+graph_exec_begin(GraphExecState *estate)
+{
+	MemoryContext caller = MemoryContextSwitchTo(estate->context);
+	Size share = memory_share(estate);
+	const SluiceValue *parallel = options_get(estate->run->graph->options, "parallel");
+
+	foreach_ptr(EdgeState, edge, estate->edges)
+		begin_edge(estate, edge, share);
+	foreach_ptr(NodeState, nstate, estate->active)
+		begin_holding(nstate);
+
+	/* Consumers begin first, so that they are ready for the records of the nodes above. */
+	for (int i = list_length(estate->active) - 1; i >= 0; i--)
+	{
+		NodeState *nstate = list_nth(estate->active, i);
+		NodeCall call = node_enter(nstate, nstate->node.context);
+
+		nstate->node.memory_limit = share;
+		nstate->node.max_helpers = parallel->given ? (int) Min(parallel->integer, max_helpers) : max_helpers;
+
+		/* A producer whose rejects are replayed reads nothing. */
+		nstate->finished = nstate->op->kind == SLUICE_PRODUCER && nstate->plan->replays;
+		if (!nstate->finished)
+			node_begin(nstate);
+		node_leave(nstate, &call);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* End the phase's nodes, except for the iterators, whose iterations are still to come. */
+void
+graph_exec_end(GraphExecState *estate)
+{
+	foreach_ptr(NodeState, nstate, estate->active)
+		if (nstate->items == NULL)
+			node_end(nstate);
+	foreach_ptr(EdgeState, edge, estate->edges)
+	{
+		queue_destroy(edge->queue);
+		if (edge->held)
+			queue_destroy(edge->held);
+	}
+}
+
+void
+graph_exec_end_iterator(NodeState *iterator)
+{
+	node_end(iterator);
+	queue_destroy(iterator->items->held);
+}
+
+/* ---------------------------------------------------------------- failure */
+
+typedef struct EndCall
+{
+	NodeState *nstate;
+	SluiceOutcome outcome;
+} EndCall;
+
+static void
+call_end(void *arg)
+{
+	EndCall *call = arg;
+	NodeState *nstate = call->nstate;
+	MemoryContext caller = MemoryContextSwitchTo(nstate->node.context);
+
+	nstate->op->end(&nstate->node, call->outcome);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+call_end_as_owner(void *arg)
+{
+	as_identity(&((EndCall *) arg)->nstate->estate->run->record.graph->identity, call_end, arg);
+}
+
+/*
+ * End the nodes whose work has been rolled back.  A cancel stops only the node that it meets, so that the
+ * others still get their turn, and is then returned.
+ */
+ErrorData *
+graph_exec_abort(GraphExecState *estate, SluiceOutcome outcome)
+{
+	ErrorData *cancel = NULL;
+
+	foreach_ptr(NodeState, nstate, estate->active)
+	{
+		EndCall call = {.nstate = nstate, .outcome = outcome};
+		ErrorData *error;
+
+		if (!nstate->begun || nstate->op->end == NULL)
+			continue;
+		nstate->begun = false;
+
+		/* The rollback is over, so it would not undo what is written now. */
+		nstate->node.saves_state = false;
+		error = estate->run->record.dry_run ? guard_all_and_undo(call_end_as_owner, &call)
+											: guard_all(call_end_as_owner, &call);
+
+		/* Any other error is only a warning, since the user needs the one that failed the run. */
+		if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			cancel = error;
+		else if (error)
+			ereport(WARNING, errcode(error->sqlerrcode),
+					errmsg("could not end node \"%s\": %s", nstate->node.name, error->message));
+	}
+	return cancel;
+}
+
+/* Add to an error which node, edge, option and record were being worked on when it was raised. */
+void
+graph_exec_locate_error(const GraphExecState *estate, ErrorData *error)
+{
+	Blame location = {.edge = estate->current_edge ? estate->current_edge->name : NULL};
+
+	if (estate->current)
+	{
+		const SluiceNode *node = &estate->current->node;
+		char *origin = origin_describe(estate, &node->current_origin);
+
+		location.node = node->name;
+		location.option = node->current_option;
+		if (origin)
+			error->context = error->context ? psprintf("%s\n%s", origin, error->context) : origin;
+	}
+	blame_error(&location, error);
 }

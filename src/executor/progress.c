@@ -7,8 +7,8 @@
  * numbers, and every subtransaction's abort clears them.
  *
  * A slot shows the outermost run of its process.  A run that this one starts
- * from SQL is part of its work, and is cancelled with it.  The slots of a crew's
- * members show their current items, and are added to their run's.
+ * from SQL is part of its work, and is cancelled with it.  The slots of
+ * parallel workers show their current items, and are added to their leader's.
  */
 #include "postgres.h"
 
@@ -28,23 +28,23 @@
 
 #define SEGMENT_NAME "sluice progress"
 
-typedef struct Slot
+typedef struct ProgressSlot
 {
 	LWLock lock;
 	Oid database; /* InvalidOid while no run is under way */
 	bool cancelled;
 	bool in_parallel_worker;
 	RunProgress progress;
-} Slot;
+} ProgressSlot;
 
-static Slot *slots = NULL;
-static Slot *my_slot = NULL;
+static ProgressSlot *slots = NULL;
+static ProgressSlot *my_slot = NULL;
 static const Run *shown_run = NULL;
 
 static void
 initialize_slots(void *memory)
 {
-	Slot *fresh = memset(memory, 0, MaxBackends * sizeof(Slot));
+	ProgressSlot *fresh = memset(memory, 0, MaxBackends * sizeof(ProgressSlot));
 	int tranche = LWLockNewTrancheId();
 
 	for (int number = 0; number < MaxBackends; number++)
@@ -58,11 +58,11 @@ attach_slots(void)
 
 	if (slots != NULL)
 		return;
-	slots = GetNamedDSMSegment(SEGMENT_NAME, MaxBackends * sizeof(Slot), initialize_slots, &found);
+	slots = GetNamedDSMSegment(SEGMENT_NAME, MaxBackends * sizeof(ProgressSlot), initialize_slots, &found);
 	LWLockRegisterTranche(slots->lock.tranche, SEGMENT_NAME);
 }
 
-/* ---------------------------------------------------- the process at work */
+/* ---------------------------------------------------- the running process */
 
 static void
 copy_name(char *field, const char *name)
@@ -80,9 +80,9 @@ raise_cancel(void)
 	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("canceling statement due to user request"));
 }
 
-/* Returns whether the run was cancelled; after this it cannot be. */
+/* Returns whether the run has been cancelled.  After this it no longer can be. */
 static bool
-vacate_slot(void)
+release_slot(void)
 {
 	bool cancelled;
 
@@ -95,12 +95,12 @@ vacate_slot(void)
 }
 
 static void
-vacate_at_exit(int code, Datum arg)
+release_at_exit(int code, Datum arg)
 {
-	vacate_slot();
+	release_slot();
 }
 
-/* Pair it with progress_end(), whatever the outcome. */
+/* Show a run, unless this process already shows one.  Call progress_end() afterwards, whatever the outcome. */
 void
 progress_begin(const Run *run)
 {
@@ -109,7 +109,7 @@ progress_begin(const Run *run)
 	if (my_slot == NULL)
 	{
 		attach_slots();
-		before_shmem_exit(vacate_at_exit, 0);
+		before_shmem_exit(release_at_exit, 0);
 		my_slot = &slots[MyProc - ProcGlobal->allProcs];
 	}
 
@@ -129,22 +129,22 @@ progress_begin(const Run *run)
 	LWLockRelease(&my_slot->lock);
 	shown_run = run;
 
-	/* A session's run shows as its caller's statement. */
+	/* For a run that is not in the background, pg_stat_activity already shows the caller's statement. */
 	if (run->commits)
 		pgstat_report_activity(STATE_RUNNING, psprintf("sluice run %lld of graph \"%s\"",
 													   (long long) run->record.run_id, my_slot->progress.graph));
 }
 
 /*
- * Returns whether the run was cancelled.  If so the signal has been sent, and is
- * disposed of here, so that it cannot hit what the process does next.
+ * Stop showing a run, and return whether it was cancelled.  If so, the signal has been sent, and it is
+ * disposed of here so that it cannot hit what the process does next.
  */
 bool
 progress_end(const Run *run)
 {
 	sigset_t none;
 
-	if (run != shown_run || !vacate_slot())
+	if (run != shown_run || !release_slot())
 		return false;
 
 	/* This call does not return before a pending signal is delivered. */
@@ -154,7 +154,7 @@ progress_end(const Run *run)
 	return true;
 }
 
-/* End a run whose work is done, but can still be undone by a cancel that has just come. */
+/* Call this when the run's work is done but can still be rolled back.  It raises a cancel that has just come. */
 void
 progress_complete(const Run *run)
 {
@@ -168,14 +168,11 @@ progress_report_rows(const Run *run)
 	int64 read = run->counts->ninjected;
 	int64 written = 0;
 	bool cancelled;
-	ListCell *cell;
 
 	if (run != shown_run)
 		return;
-	foreach(cell, run->graph->nodes)
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
-		const GraphNode *node = lfirst(cell);
-
 		if (node->op->kind == SLUICE_PRODUCER)
 			read += run->counts->inputs[node->id]->in;
 		else if (node->op->kind == SLUICE_CONSUMER)
@@ -208,35 +205,36 @@ progress_report_source(SluiceNode *node, const char *source, int64 bytes_done, i
 
 /* --------------------------------------------------------- other sessions */
 
-/* The source is that of one member. */
+/* Add the counts of a run's parallel workers.  The source shown is that of one of them. */
 static void
-add_members(RunProgress *run)
+add_workers(RunProgress *run)
 {
-	for (Slot *slot = slots; slot < slots + MaxBackends; slot++)
+	for (ProgressSlot *slot = slots; slot < slots + MaxBackends; slot++)
 	{
-		const RunProgress *member = &slot->progress;
+		const RunProgress *worker = &slot->progress;
 
 		LWLockAcquire(&slot->lock, LW_SHARED);
-		if (slot->database == MyDatabaseId && slot->in_parallel_worker && member->run_id == run->run_id)
+		if (slot->database == MyDatabaseId && slot->in_parallel_worker && worker->run_id == run->run_id)
 		{
-			run->rows_read += member->rows_read;
-			run->rows_written += member->rows_written;
-			run->rows_rejected += member->rows_rejected;
-			run->bytes_done = member->bytes_done;
-			run->bytes_total = member->bytes_total;
-			strlcpy(run->source, member->source, sizeof(run->source));
+			run->rows_read += worker->rows_read;
+			run->rows_written += worker->rows_written;
+			run->rows_rejected += worker->rows_rejected;
+			run->bytes_done = worker->bytes_done;
+			run->bytes_total = worker->bytes_total;
+			strlcpy(run->source, worker->source, sizeof(run->source));
 		}
 		LWLockRelease(&slot->lock);
 	}
 }
 
+/* Returns a RunProgress for each run in this database whose owner's privileges the current user has. */
 List *
 progress_list(void)
 {
 	List *runs = NIL;
 
 	attach_slots();
-	for (Slot *slot = slots; slot < slots + MaxBackends; slot++)
+	for (ProgressSlot *slot = slots; slot < slots + MaxBackends; slot++)
 	{
 		RunProgress copy;
 		bool is_here;
@@ -249,19 +247,19 @@ progress_list(void)
 
 		if (!is_here || !has_privs_of_role(GetUserId(), copy.owner))
 			continue;
-		add_members(&copy);
+		add_workers(&copy);
 		runs = lappend(runs, memcpy(palloc(sizeof(copy)), &copy, sizeof(copy)));
 	}
 	return runs;
 }
 
-/* The signal goes out under the lock, so the run cannot end in between; and only once. */
+/* The signal is sent only once, and under the slot's lock, so that the run cannot end before it is sent. */
 static bool
 signal_run(int64 run_id)
 {
 	bool cancelled = false;
 
-	for (Slot *slot = slots; !cancelled && slot < slots + MaxBackends; slot++)
+	for (ProgressSlot *slot = slots; !cancelled && slot < slots + MaxBackends; slot++)
 	{
 		LWLockAcquire(&slot->lock, LW_EXCLUSIVE);
 		if (slot->database == MyDatabaseId && !slot->in_parallel_worker && slot->progress.run_id == run_id)
@@ -271,6 +269,7 @@ signal_run(int64 run_id)
 	return cancelled;
 }
 
+/* Cancel a run that progress_list() shows.  Returns false if there is no such run. */
 bool
 progress_cancel(int64 run_id)
 {

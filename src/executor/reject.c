@@ -1,6 +1,12 @@
 /*
  * reject.c
- *	  Record a reject, and send it down its node's reject and error ports.
+ *	  Record rejects, store them, and fail a run that has too many.
+ *
+ * A reject is numbered and spooled, so that it outlives a rollback.  Then the
+ * limits are checked, and it is sent down its node's reject and error ports.
+ *
+ * With no limit given, the default limits catch a load that is wrong as a
+ * whole, such as the wrong file for a table, and let a merely dirty one through.
  */
 #include "postgres.h"
 
@@ -11,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/rejects.h"
+#include "compat.h"
 #include "core/batch.h"
 #include "core/text.h"
 #include "executor/counts.h"
@@ -18,10 +25,18 @@
 #include "executor/state.h"
 #include "graph/params.h"
 
-#define HOPELESS_START 1000 /* records, all rejected */
-#define FAIR_SAMPLE 100		/* records, of which more than half were */
+/* By default a run fails if an input rejects this many records before it has passed one ... */
+#define HOPELESS_START 1000
+
+/* ... or if it has had at least this many by the end, and has rejected more than half. */
+#define FAIR_SAMPLE 100
+
+/* The error of a failed run shows this many rejects. */
+#define REJECTS_SHOWN 5
 
 #define ERRCODE_TOO_MANY_REJECTS ERRCODE_DATA_EXCEPTION
+
+/* ------------------------------------------- limits, while the records flow */
 
 static bool
 has_default_limits(const Run *run, const GraphNode *node)
@@ -30,9 +45,9 @@ has_default_limits(const Run *run, const GraphNode *node)
 		   run->graph->max_reject_ratio < 0;
 }
 
-/* What a failed iteration rejected is not held against the others. */
+/* What a failed iteration has rejected does not count against the limits of the others. */
 static InputCounts
-standing(const InputCounts *counts)
+without_undone(const InputCounts *counts)
 {
 	return (InputCounts){.in = counts->in - counts->undone, .rejected = counts->rejected - counts->undone};
 }
@@ -43,7 +58,10 @@ errhint_default_limit(void)
 	return errhint("Give \"max_rejects\" or \"max_reject_ratio\" to allow more.");
 }
 
-/* The node's own limit also covers the nodes that have none. */
+/*
+ * From now on, fail the run at a reject that no limit allows.  The "max_rejects" of the node that asks for
+ * this also covers the nodes that have none.
+ */
 void
 limits_forbid_rejects(SluiceNode *node, const char *reason)
 {
@@ -78,7 +96,7 @@ node_exceeds_limit(const Run *run, const GraphNode *node)
 	if (node->max_rejects == NO_LIMIT)
 		return false;
 	for (int input = 0; input < graph_counted_inputs(node); input++)
-		rejected += standing(&run->counts->inputs[node->id][input]).rejected;
+		rejected += without_undone(&run->counts->inputs[node->id][input]).rejected;
 	return rejected > node->max_rejects;
 }
 
@@ -89,7 +107,7 @@ graph_exceeds_limit(const Run *run)
 		   run->counts->nrejects - run->counts->nundone > run->graph->max_rejects;
 }
 
-/* After each reject. */
+/* Raise an error if the reject that has just been counted is one too many. */
 static void
 limits_check_reject(NodeState *nstate, const SluiceOrigin *origin)
 {
@@ -112,19 +130,20 @@ limits_check_reject(NodeState *nstate, const SluiceOrigin *origin)
 			errmsg("more records were rejected than \"max_rejects\" of %lld allows", (long long) of_graph));
 }
 
-/* How many records an input may take before limits_check_start() must look again. */
+/* Returns how many records an input may take before limits_check_start() must be called again. */
 int
 limits_next_batch(const NodeState *nstate, int input)
 {
-	InputCounts counts = standing(&nstate->counts[input]);
+	InputCounts counts = without_undone(&nstate->counts[input]);
 
 	return counts.in < HOPELESS_START && counts.rejected == counts.in ? HOPELESS_START - counts.in : SLUICE_BATCH_ROWS;
 }
 
+/* Raise an error if an input has rejected all of its first records, and the default limits apply. */
 void
 limits_check_start(NodeState *nstate, int input)
 {
-	InputCounts counts = standing(&nstate->counts[input]);
+	InputCounts counts = without_undone(&nstate->counts[input]);
 
 	if (counts.in >= HOPELESS_START && counts.rejected == counts.in &&
 		has_default_limits(nstate->estate->run, nstate->plan))
@@ -137,16 +156,23 @@ limits_check_start(NodeState *nstate, int input)
 /* ------------------------------------------- a source that is rejected whole */
 
 /* What has become of one source's records on their way down to some input. */
-typedef struct SourceFate
+typedef struct SourceTrace
 {
 	int32 source;
 	Bitmapset *visited;		 /* node ids */
 	const NodeState *reader; /* the node that they came from */
 	int64 read;
 	int64 rejected;
-	bool starved;	/* that input has let nothing pass in the whole run, from any source */
-	bool uncovered; /* some were rejected by a node where no limit of the user's allows it */
-} SourceFate;
+	bool passed_nothing; /* that input has let nothing pass in the whole run, from any source */
+	bool uncovered;		 /* some were rejected by a node where no limit of the user's allows it */
+} SourceTrace;
+
+/* Returns how many of a node's ports carry records of a source.  The rest carry remarks, rejects and errors. */
+static int
+record_ports(const NodeState *nstate)
+{
+	return graph_is_source(nstate->plan) ? 1 : nstate->plan->noutputs;
+}
 
 static int64
 records_arrived(const EdgeState *edge, int32 source)
@@ -160,85 +186,82 @@ records_rejected(const NodeState *nstate, int input, int32 source)
 	return port_records_of(&nstate->ports[graph_reject_port(nstate->plan, input)], source);
 }
 
-/* A ratio is taken over all that the run has read, so a large lookup could make it pass an input that got nothing good. */
+/*
+ * Does a limit that the user gave allow this node's rejects?  A ratio is taken over all that the run has
+ * read, so a large lookup could hide an input that passed nothing.  Only a ratio of 1 allows that.
+ */
 static bool
-limit_covers(const SourceFate *fate, const NodeState *nstate)
+limit_covers(const SourceTrace *trace, const NodeState *nstate)
 {
 	const Run *run = nstate->estate->run;
 
 	if (run->limits->counts_only || nstate->plan->max_rejects != NO_LIMIT || run->graph->max_rejects != NO_LIMIT)
 		return true;
-	return run->graph->max_reject_ratio >= (fate->starved ? 1 : 0);
+	return run->graph->max_reject_ratio >= (trace->passed_nothing ? 1 : 0);
 }
 
-static void trace_node(SourceFate *fate, const NodeState *nstate);
+static void trace_node(SourceTrace *trace, const NodeState *nstate);
 
-/* Add the rejects of an input and of all that is above it.  Reject ports and remarks carry no records of a source. */
+/* Add up what one input and all the nodes above it have read and rejected of the source. */
 static void
-trace_input(SourceFate *fate, const NodeState *nstate, int input)
+trace_input(SourceTrace *trace, const NodeState *nstate, int input)
 {
-	int64 rejected = records_rejected(nstate, input, fate->source);
+	int64 rejected = records_rejected(nstate, input, trace->source);
 	const EdgeState *edge;
 
-	fate->rejected += rejected;
-	fate->uncovered |= rejected > 0 && !limit_covers(fate, nstate);
+	trace->rejected += rejected;
+	trace->uncovered |= rejected > 0 && !limit_covers(trace, nstate);
 	if (graph_is_source(nstate->plan))
 	{
-		fate->reader = nstate;
-		fate->read += port_records_of(&nstate->ports[0], fate->source) + rejected;
+		trace->reader = nstate;
+		trace->read += port_records_of(&nstate->ports[0], trace->source) + rejected;
 		return;
 	}
 	edge = nstate->inputs[input];
-	if (edge->plan->port < (graph_is_source(edge->plan->from) ? 1 : edge->plan->from->noutputs))
-		trace_node(fate, edge->from);
+	if (edge->plan->port < record_ports(edge->from))
+		trace_node(trace, edge->from);
 }
 
 static void
-trace_node(SourceFate *fate, const NodeState *nstate)
+trace_node(SourceTrace *trace, const NodeState *nstate)
 {
 	bool originates = !graph_is_source(nstate->plan);
 
 	check_stack_depth();
-	if (bms_is_member(nstate->plan->id, fate->visited))
+	if (bms_is_member(nstate->plan->id, trace->visited))
 		return;
-	fate->visited = bms_add_member(fate->visited, nstate->plan->id);
+	trace->visited = bms_add_member(trace->visited, nstate->plan->id);
 
 	for (int input = graph_main_input(nstate->plan); input < graph_counted_inputs(nstate->plan); input++)
 	{
-		trace_input(fate, nstate, input);
-		originates = originates && records_arrived(nstate->inputs[input], fate->source) == 0;
+		trace_input(trace, nstate, input);
+		originates = originates && records_arrived(nstate->inputs[input], trace->source) == 0;
 	}
 
-	/* A node such as "sql" makes records of its own, and then stands for their reader. */
+	/* A node such as "sql" makes records of its own, and then counts as their reader. */
 	for (int port = 0; originates && port < nstate->plan->noutputs; port++)
 	{
-		int64 count = port_records_of(&nstate->ports[port], fate->source);
+		int64 count = port_records_of(&nstate->ports[port], trace->source);
 
-		fate->read += count;
+		trace->read += count;
 		if (count > 0)
-			fate->reader = nstate;
+			trace->reader = nstate;
 	}
 }
 
-/* The nodes that have been asked whether all of a source's records that leave them are rejected. */
-typedef struct Descent
+/* This remembers the answers of outputs_are_rejected() for one source, by node id. */
+typedef struct DownstreamSearch
 {
 	int32 source;
 	Bitmapset *asked;
 	Bitmapset *rejected;
-} Descent;
+} DownstreamSearch;
 
-static bool outputs_are_rejected(Descent *descent, const NodeState *nstate);
-
-static int
-record_ports(const NodeState *nstate)
-{
-	return graph_is_source(nstate->plan) ? 1 : nstate->plan->noutputs;
-}
+static bool outputs_are_rejected(DownstreamSearch *search, const NodeState *nstate);
 
 /* Is each record on this edge rejected, by its consumer or further down? */
 static bool
-edge_is_rejected(Descent *descent, const EdgeState *edge)
+edge_is_rejected(DownstreamSearch *search, const EdgeState *edge)
 {
 	const NodeState *to = edge->to;
 	int64 left = 0;
@@ -248,56 +271,56 @@ edge_is_rejected(Descent *descent, const EdgeState *edge)
 	for (int input = graph_main_input(to->plan); input < graph_counted_inputs(to->plan); input++)
 	{
 		if (to->inputs[input] == edge &&
-			records_arrived(edge, descent->source) == records_rejected(to, input, descent->source))
+			records_arrived(edge, search->source) == records_rejected(to, input, search->source))
 			return true;
-		left += records_arrived(to->inputs[input], descent->source) - records_rejected(to, input, descent->source);
+		left += records_arrived(to->inputs[input], search->source) - records_rejected(to, input, search->source);
 	}
 	for (int port = 0; port < record_ports(to); port++)
-		left -= port_records_of(&to->ports[port], descent->source);
-	return left <= 0 && edge->plan->input >= graph_main_input(to->plan) && outputs_are_rejected(descent, to);
+		left -= port_records_of(&to->ports[port], search->source);
+	return left <= 0 && edge->plan->input >= graph_main_input(to->plan) && outputs_are_rejected(search, to);
 }
 
+/* Are all the source's records that leave this node rejected further down? */
 static bool
-outputs_are_rejected(Descent *descent, const NodeState *nstate)
+outputs_are_rejected(DownstreamSearch *search, const NodeState *nstate)
 {
 	check_stack_depth();
-	if (bms_is_member(nstate->plan->id, descent->asked))
-		return bms_is_member(nstate->plan->id, descent->rejected);
-	descent->asked = bms_add_member(descent->asked, nstate->plan->id);
+	if (bms_is_member(nstate->plan->id, search->asked))
+		return bms_is_member(nstate->plan->id, search->rejected);
+	search->asked = bms_add_member(search->asked, nstate->plan->id);
 
 	for (int port = 0; port < record_ports(nstate); port++)
 	{
-		bool is_rejected = port_records_of(&nstate->ports[port], descent->source) == 0;
-		ListCell *cell;
+		bool is_rejected = port_records_of(&nstate->ports[port], search->source) == 0;
 
-		foreach(cell, nstate->ports[port].edges)
-			is_rejected = is_rejected || edge_is_rejected(descent, lfirst(cell));
+		foreach_ptr(const EdgeState, edge, nstate->ports[port].edges)
+			is_rejected = is_rejected || edge_is_rejected(search, edge);
 		if (!is_rejected)
 			return false;
 	}
-	descent->rejected = bms_add_member(descent->rejected, nstate->plan->id);
+	search->rejected = bms_add_member(search->rejected, nstate->plan->id);
 	return true;
 }
 
-/* Were the records that took other ways, as from a filter, all rejected there? */
+/* Were the records that took other paths, as from a filter, all rejected there? */
 static bool
-is_rejected_on_every_way(const SourceFate *fate)
+is_rejected_on_every_path(const SourceTrace *trace)
 {
-	Descent descent = {.source = fate->source};
-	bool result = outputs_are_rejected(&descent, fate->reader);
+	DownstreamSearch search = {.source = trace->source};
+	bool result = outputs_are_rejected(&search, trace->reader);
 
-	bms_free(descent.asked);
-	bms_free(descent.rejected);
+	bms_free(search.asked);
+	bms_free(search.rejected);
 	return result;
 }
 
 static void
-report_rejected_source(NodeState *nstate, const SourceFate *fate)
+report_rejected_source(NodeState *nstate, const SourceTrace *trace)
 {
 	GraphExecState *estate = nstate->estate;
-	const SluiceSource *source = sluice_source(&nstate->node, fate->source);
+	const SluiceSource *source = sluice_source(&nstate->node, trace->source);
 	const char *name = source ? text_from_bytes(source->name, strlen(source->name)) : NULL;
-	long long count = fate->read;
+	long long count = trace->read;
 
 	estate->current = nstate;
 	ereport(
@@ -316,7 +339,7 @@ static void
 check_source(NodeState *nstate, int input, int32 source)
 {
 	int64 rejected = records_rejected(nstate, input, source);
-	SourceFate fate = {.source = source};
+	SourceTrace trace = {.source = source};
 
 	if (rejected == 0)
 		return;
@@ -324,29 +347,24 @@ check_source(NodeState *nstate, int input, int32 source)
 									  : records_arrived(nstate->inputs[input], source) > rejected)
 		return;
 
-	fate.starved = nstate->estate->iteration == 0 && nstate->counts[input].rejected == nstate->counts[input].in;
-	trace_input(&fate, nstate, input);
-	bms_free(fate.visited);
-	if (fate.uncovered && fate.read > 0 && (fate.rejected >= fate.read || is_rejected_on_every_way(&fate)))
-		report_rejected_source(nstate, &fate);
+	trace.passed_nothing = nstate->estate->iteration == 0 && nstate->counts[input].rejected == nstate->counts[input].in;
+	trace_input(&trace, nstate, input);
+	bms_free(trace.visited);
+	if (trace.uncovered && trace.read > 0 && (trace.rejected >= trace.read || is_rejected_on_every_path(&trace)))
+		report_rejected_source(nstate, &trace);
 }
 
 /*
- * After the records of a phase have moved, fail if all those of one file, table
- * or query were rejected, however few.  That is so when some input let none of
- * them pass, and the rejects there and above it make up all that was read.  If
- * they do not, the rest were dropped on purpose, or sent another way, where
- * they may have been rejected too.
+ * After the records of a phase have moved, fail if all those of one file, table or query were rejected,
+ * however few.  That is so when some input let none of them pass, and the rejects there and above it make
+ * up all that was read.  If they do not, the rest were dropped on purpose or took another path, where they
+ * may have been rejected too.
  */
 void
 limits_check_sources(GraphExecState *estate)
 {
-	ListCell *cell;
-
-	foreach(cell, estate->active)
+	foreach_ptr(NodeState, nstate, estate->active)
 	{
-		NodeState *nstate = lfirst(cell);
-
 		for (int input = 0; input < graph_counted_inputs(nstate->plan); input++)
 		{
 			CHECK_FOR_INTERRUPTS();
@@ -359,19 +377,15 @@ limits_check_sources(GraphExecState *estate)
 
 /* ------------------------------------------------------- the run as a whole */
 
-/* A node that has rejected more than the default allows, with that input's counts; or NULL. */
+/* Returns a node that has rejected more than the default allows, and sets the counts of that input; or NULL. */
 static const GraphNode *
 find_majority(const Run *run, InputCounts *counts)
 {
-	ListCell *cell;
-
-	foreach(cell, run->graph->nodes)
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
-		const GraphNode *node = lfirst(cell);
-
 		for (int input = 0; input < graph_counted_inputs(node); input++)
 		{
-			*counts = standing(&run->counts->inputs[node->id][input]);
+			*counts = without_undone(&run->counts->inputs[node->id][input]);
 			if (counts->in >= FAIR_SAMPLE && counts->rejected > counts->in / 2 && has_default_limits(run, node))
 				return node;
 		}
@@ -385,12 +399,12 @@ exceeds_ratio(Run *run, InputCounts *counts)
 	double ratio = run->graph->max_reject_ratio;
 
 	counts_total(run);
-	*counts = standing(
+	*counts = without_undone(
 		&(InputCounts){.in = run->record.rows_read, .rejected = run->counts->nrejects, .undone = run->counts->nundone});
 	return ratio >= 0 && !run->limits->counts_only && (double) counts->rejected / Max(counts->in, 1) > ratio;
 }
 
-/* Could the run end here? */
+/* Would limits_check_end() pass if the run ended here? */
 bool
 limits_ratios_hold(Run *run)
 {
@@ -403,19 +417,13 @@ limits_ratios_hold(Run *run)
 bool
 limits_counts_hold(const Run *run)
 {
-	ListCell *cell;
-
-	foreach(cell, run->graph->nodes)
-	{
-		const GraphNode *node = lfirst(cell);
-
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
 		if (node_exceeds_limit(run, node))
 			return false;
-	}
 	return !graph_exceeds_limit(run);
 }
 
-/* After the last record of the last iteration. */
+/* Raise an error if the share of rejects is too high.  A share can be judged only when no more records are to come. */
 void
 limits_check_end(Run *run)
 {
@@ -439,20 +447,18 @@ limits_check_end(Run *run)
 }
 
 /*
- * "before" and "after" may remove the rows that the iterations were to replace,
- * so they must not stand if failures have left those without a good record.
+ * Fail a run with "before" or "after" statements if iterations failed and none wrote a record.  The
+ * statements may remove the rows that the iterations were to replace, so they must not be committed alone.
  */
 void
 limits_check_iterations(Run *run)
 {
 	bool has_writers = false;
-	ListCell *cell;
 
 	if (run->counts->nfailed == 0 || (run->graph->before == NIL && run->graph->after == NIL))
 		return;
-	foreach(cell, run->graph->nodes)
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
-		const GraphNode *node = lfirst(cell);
 		const InputCounts *counts = &run->counts->inputs[node->id][graph_main_input(node)];
 
 		if (node->iterator == NULL || node->op->kind != SLUICE_CONSUMER)
@@ -480,7 +486,7 @@ reject_create(Run *run, bool counts_only)
 	run->limits->counts_only = counts_only;
 }
 
-/* The id of the latest reject, or in a member its position. */
+/* Returns the id of the latest reject.  A parallel worker counts from 1 in each item, and renumbers as it commits. */
 int64
 reject_last_id(const Run *run)
 {
@@ -488,10 +494,7 @@ reject_last_id(const Run *run)
 }
 
 
-/* How many rejects the error of a failed run shows. */
-#define REJECTS_SHOWN 5
-
-/* What a producer's reject port carries, for want of a record. */
+/* Returns the columns of a producer's reject port, which has no record to carry. */
 TupleDesc
 reject_raw_columns(void)
 {
@@ -513,7 +516,7 @@ source_of(const GraphExecState *estate, const SluiceOrigin *origin)
 			   : &unknown;
 }
 
-/* Where a record came from, for a message; NULL if that is not known. */
+/* Returns where a record came from, for a message, or NULL if that is not known. */
 char *
 origin_describe(const GraphExecState *estate, const SluiceOrigin *origin)
 {
@@ -533,15 +536,15 @@ static char *
 reject_describe(const GraphExecState *estate, const Reject *reject)
 {
 	const SluiceError *error = reject->error;
-	char *place = origin_describe(estate, reject->origin);
+	char *origin = origin_describe(estate, reject->origin);
 
-	return psprintf("node \"%s\"%s%s%s: %s%s%s", reject->node, place ? ", " : "", place ? place : "",
+	return psprintf("node \"%s\"%s%s%s: %s%s%s", reject->node, origin ? ", " : "", origin ? origin : "",
 					error->column_name ? psprintf(", column \"%s\"", error->column_name) : "",
 					text_clip(error->message), error->hint ? ". " : "", error->hint ? text_clip(error->hint) : "");
 }
 
 static void
-refuse_unrecorded(NodeState *nstate, const Reject *reject)
+raise_reject(NodeState *nstate, const Reject *reject)
 {
 	const SluiceError *error = reject->error;
 	const char *message = text_abridge(error->message);
@@ -553,7 +556,7 @@ refuse_unrecorded(NodeState *nstate, const Reject *reject)
 			errdetail("A read-only transaction cannot record a reject."), error->hint ? errhint("%s", error->hint) : 0);
 }
 
-/* The values are those for the reject port; a producer has none. */
+/* Every reject goes through here.  The values are for the reject port, and are NULL for a producer's reject. */
 static void
 record_reject(NodeState *nstate, Reject *reject, const Datum *values, const bool *nulls)
 {
@@ -565,7 +568,7 @@ record_reject(NodeState *nstate, Reject *reject, const Datum *values, const bool
 	reject->node = nstate->node.name;
 	reject->source = source_of(estate, reject->origin)->name;
 	if (run->record.run_id == 0)
-		refuse_unrecorded(nstate, reject);
+		raise_reject(nstate, reject);
 
 	rejects_add(run->rejects, reject, &row);
 	nstate->counts[reject->input].rejected++;
@@ -595,6 +598,7 @@ encode(EdgeState *edge, bool uncast, const SluiceBatch *batch, int row)
 	return record_to_jsonb(edge_codec(edge, uncast), sluice_row_values(batch, row), sluice_row_nulls(batch, row));
 }
 
+/* Switch to memory that lasts until the node's next reject, and return the previous context. */
 static MemoryContext
 begin_reject(NodeState *nstate)
 {
@@ -612,6 +616,7 @@ leave_gap(NodeState *nstate, const Reject *reject)
 		ports_emit_gap(&nstate->node, reject->origin);
 }
 
+/* This is sluice_reject(): a node refuses a record of one of its inputs. */
 void
 reject_record(SluiceNode *node, int input, const SluiceBatch *batch, int row, const SluiceError *error)
 {
@@ -626,6 +631,7 @@ reject_record(SluiceNode *node, int input, const SluiceBatch *batch, int row, co
 	leave_gap(nstate, &reject);
 }
 
+/* This is sluice_reject_raw(): a producer could not make a record from some bytes. */
 void
 reject_raw(SluiceNode *node, const SluiceOrigin *origin, const char *raw, Size length, const SluiceError *error)
 {
@@ -641,8 +647,8 @@ reject_raw(SluiceNode *node, const SluiceOrigin *origin, const char *raw, Size l
 }
 
 /*
- * Reject a record that its edge could not cast.  The table gets it as it was;
- * the reject port, which has the edge's columns, gets what could be cast.
+ * Reject a record that its edge could not cast.  The stored reject has the record as it was, while the
+ * reject port, which has the edge's columns, gets what could be cast.
  */
 void
 reject_uncast(EdgeState *edge, const SluiceBatch *before, const SluiceBatch *after, int row, const SluiceError *error)
@@ -671,12 +677,14 @@ reject_unreadable(EdgeState *edge, Jsonb *record, const SluiceOrigin *origin, co
 	MemoryContextSwitchTo(caller);
 }
 
-/* MERGED reject_store.c: When and where a run's rejects are stored.
+/*
+ * Storing rejects
  *
  * sluice's own table cannot refuse them, so it can take them after the run.  A
  * user's table can refuse, which must fail the run, so it takes them inside the
- * run, and afterwards if the run is undone.  It is created before the run, so
- * that it is not undone too. */
+ * run, and again afterwards if the run is rolled back.  That table is created
+ * before the run, so that it is not rolled back too.
+ */
 
 static void
 open_table(void *arg)
@@ -700,6 +708,7 @@ insert_rejects(void *arg)
 	reject_table_insert(&run->record.graph->identity, run->record.reject_table, run->rejects->spool);
 }
 
+/* Do some work on the user's reject table in a subtransaction, and return its error or NULL. */
 static ErrorData *
 attempt_on_table(GuardedWork work, Run *run)
 {
@@ -716,6 +725,7 @@ attempt_on_table(GuardedWork work, Run *run)
 	return error;
 }
 
+/* Before the run, find or create the user's reject table if there is one.  Returns an error, or NULL. */
 ErrorData *
 reject_store_open(Run *run)
 {
@@ -727,8 +737,8 @@ reject_store_open(Run *run)
 }
 
 /*
- * If nothing of a failure is to be kept, rejects can share the fate of the run's
- * subtransaction, and need not wait for its end in a temporary file.
+ * Call this inside the run's subtransaction.  If a failure is to be raised, its rejects are lost anyway,
+ * so they can be inserted as they come instead of waiting in a temporary file.
  */
 void
 reject_store_begin(Run *run)
@@ -737,7 +747,7 @@ reject_store_begin(Run *run)
 		run->rejects->store_within = GetCurrentSubTransactionId();
 }
 
-/* When the writes so far are about to stand. */
+/* Insert the rejects into the user's table, if there is one.  Call this when the run's writes are about to be kept. */
 void
 reject_store_within_run(Run *run)
 {
@@ -748,13 +758,13 @@ reject_store_within_run(Run *run)
 	error = attempt_on_table(insert_rejects, run);
 	if (error)
 	{
-		/* Better in sluice's own table than nowhere. */
+		/* They will be stored in sluice's own table instead. */
 		run->record.reject_table = InvalidOid;
 		ReThrowError(error);
 	}
 }
 
-/* After the run's subtransaction. */
+/* Store the rejects that are not yet stored.  "undone" says that the run's writes have been rolled back. */
 void
 reject_store_after_run(Run *run, bool undone)
 {

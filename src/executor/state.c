@@ -1,10 +1,11 @@
 /*
  * state.c
- *	  The state of a run's graph: who may change it, and when it is written.
+ *	  The state that a stored graph keeps between runs: which one a run uses,
+ *	  who may change it, and when it is written.
  *
  * A run that ends early may leave commits behind, so each commit must leave a
  * state that the next run can go on from.  That is why a full run forgets the
- * old state and records its baseline at its start, not at its end.
+ * old state and records itself as the last full run at its start, not its end.
  *
  * A graph has a state for each set of values of the parameters that affect its
  * data.  Version 0.1.0 kept one for all values.  That one stays as it is, and
@@ -20,15 +21,12 @@
 #include "utils/memutils.h"
 
 #include "catalog/graphs.h"
+#include "compat.h"
 #include "core/document.h"
 #include "core/text.h"
 #include "executor/counts.h"
 #include "executor/state.h"
 #include "graph/params.h"
-
-static Jsonb *state_params_values(const Run *run, List *names);
-static List *state_params_in_templates(const GraphNode *node);
-static void state_params_check_new_value(const GraphExecState *estate);
 
 void
 state_create(Run *run)
@@ -39,353 +37,32 @@ state_create(Run *run)
 	run->state->id = NO_STATE;
 }
 
+/* Does this run change the graph's state?  A stream, a replay and a run that is not recorded do not. */
 bool
 state_is_saved(const Run *run)
 {
 	return run->record.graph->name != NULL && run->record.run_id != 0 && !run_is_replay(run) && !run->graph->tapped;
 }
 
-/* ---------------------------------------------------------------- choosing */
-
-static void
-go_on_from_shared_state(Run *run, Baseline *shared)
-{
-	RunState *state = run->state;
-
-	if (!state->has_state || JB_ROOT_COUNT(run->graph->params) == 0)
-		state->baseline = shared;
-	else if (JB_ROOT_COUNT(state->params) == 0 || state_may_have_served(run->record.graph->name, state->params))
-	{
-		state->baseline = shared;
-		if (state_is_saved(run))
-			shared->state_id = NO_STATE;
-	}
-}
-
-/* Find the state for the run's parameters.  This writes nothing. */
-void
-state_find(Run *run)
-{
-	RunState *state = run->state;
-	const char *graph = run->record.graph->name;
-	Baseline *shared = NULL;
-	bool has_states;
-	List *names = state_param_names(graph, &has_states);
-	ListCell *cell;
-
-	/* All states go by the same parameters, so that the values of a run fit only one. */
-	if (state->has_state)
-		state->params = state_params_values(run, list_concat(names, doc_keys(state->params)));
-	state->is_first = !has_states;
-	foreach(cell, state_fetch_baselines(graph, state->params))
-	{
-		Baseline *baseline = lfirst(cell);
-
-		if (baseline->params == NULL)
-			shared = baseline;
-		else if (state->baseline == NULL)
-			state->baseline = baseline;
-		else if (state->has_state)
-			state->rivals = lappend(state->rivals, baseline);
-	}
-	if (state->baseline == NULL && shared != NULL)
-		go_on_from_shared_state(run, shared);
-
-	state->id = state->baseline ? state->baseline->state_id : NO_STATE;
-	state->spares = state->baseline && state->baseline->spares;
-	if (state->id == NO_STATE && state_is_saved(run))
-		state->id = state->is_first ? FIRST_STATE : run->record.run_id;
-}
-
-/* Begin an incremental run. */
-void
-state_resume(Run *run)
-{
-	RunState *state = run->state;
-	Baseline *baseline = state->baseline;
-	const char *graph = run->record.graph->name;
-
-	if (baseline->state_id == NO_STATE)
-	{
-		baseline->state_id = state->id;
-		baseline->params = state->params;
-		baseline->inherits = true;
-		state_store_baseline(graph, run->record.run_id, baseline);
-		state_inherit(graph, state->id);
-	}
-	else if (baseline->params == NULL || JB_ROOT_COUNT(state->params) > 0)
-		state_add_params(graph, state->id, state->params);
-}
-
-/* The Baselines of the other states whose runs write to the same table through this node. */
-List *
-state_others_in_table(const Run *run, const GraphNode *writer)
-{
-	Jsonb *values = state_params_values(run, state_params_in_templates(writer));
-	List *baselines;
-	ListCell *cell;
-
-	if (JB_ROOT_COUNT(run->graph->params) == 0)
-		return NIL;
-	baselines = state_fetch_baselines(run->record.graph->name, values);
-	foreach(cell, baselines)
-	{
-		const Baseline *baseline = lfirst(cell);
-
-		if (baseline->state_id == run->state->id || (baseline->params == NULL && JB_ROOT_COUNT(values) > 0))
-			baselines = foreach_delete_current(baselines, cell);
-	}
-	return baselines;
-}
-
-/* ------------------------------------------------------------------- nodes */
-
-void
-state_describe(NodeState *nstate)
-{
-	SluiceNode *node = &nstate->node;
-	const Run *run = nstate->estate->run;
-	const RunState *state = run->state;
-	const NodeTraits *traits;
-
-	node->op = nstate->op;
-	if (nstate->plan->iterator && run->iteration)
-	{
-		node->iterator = &run->iteration->iterator->node;
-		node->item = run->iteration->item;
-	}
-	traits = &state->nodes[nstate->plan->id];
-	node->increments.state_id = state->id;
-	node->increments.inherits_state = run->record.mode != SLUICE_FULL && state->baseline && state->baseline->inherits;
-	node->increments.feeds_append = traits->feeds_append;
-	node->increments.feeds_merge = traits->feeds_merge;
-	node->increments.feeds_overwrite = traits->feeds_overwrite;
-
-	/* The sum of a tail can be appended to that of the rest, but must not take its place. */
-	node->increments.needs_whole_items =
-		traits->needs_whole_items || (traits->feeds_summary && traits->feeds_overwrite);
-}
-
-Jsonb *
-state_get(SluiceNode *node)
-{
-	const Run *run = node_state(node)->estate->run;
-
-	/* A full run that saves none has not forgotten it either.  Old rejects go on from what their run left. */
-	if (node->graph == NULL || run->checking ||
-		(run->record.mode == SLUICE_FULL && !node->saves_state && node->replay == NULL))
-		return NULL;
-	return state_fetch_node(node->graph, node->increments.state_id, node->name);
-}
-
-void
-state_set(SluiceNode *node, Jsonb *state)
-{
-	if (node->saves_state)
-		state_store_node(node->graph, node->increments.state_id, node->name, state);
-}
-
 /*
- * To empty a table is to take the rows of other states with it.  Those must
- * then load theirs again, without emptying the table in their turn.
- */
-static bool
-may_empty_table(const Run *run, const GraphNode *writer)
-{
-	List *others = state_others_in_table(run, writer);
-	ListCell *cell;
-
-	if (run->state->spares)
-		return others == NIL;
-	foreach(cell, others)
-		state_note_outdated(run->record.graph->name, ((const Baseline *) lfirst(cell))->state_id);
-	return true;
-}
-
-bool
-state_claim_table(SluiceNode *node, Oid table)
-{
-	Run *run = node_state(node)->estate->run;
-	const GraphNode *plan = node_state(node)->plan;
-
-	if (!node->rebuilding)
-		return false;
-
-	/* None of a member's nodes replaces its table. */
-	if (run->in_parallel_worker)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-
-		run->state->deferred_tables = list_append_unique_oid(run->state->deferred_tables, table);
-		MemoryContextSwitchTo(caller);
-		return false;
-	}
-	if (!run->state->locked)
-		return true;
-	return state_claim(node->graph, node->increments.state_id, table, run->record.run_id) &&
-		   (!replaces_on_full(run->state->nodes[plan->id].writing) || may_empty_table(run, plan));
-}
-
-/* ------------------------------------------------------------ transactions */
-
-/* This is done again at each step, since a failed iteration may have taken it back. */
-static void
-save_params(const Run *run)
-{
-	if (run->state->params_grew)
-		state_add_params(run->record.graph->name, run->state->id, run->state->params);
-}
-
-/*
- * Once in each transaction.  It holds the lock to the transaction's end, and it
- * fails a later run whose snapshot does not show what this one is writing.
- */
-static void
-mark_transaction(Run *run)
-{
-	if (run->in_parallel_worker)
-		return;
-	save_params(run);
-	if (TransactionIdIsCurrentTransactionId(run->state->marked_by))
-		return;
-	state_lock_graph(run->record.graph->name, false);
-	state_touch_graph(run->record.graph);
-	run->state->marked_by = GetCurrentTransactionId();
-}
-
-/* Wait for any other run of the graph.  The session's lock outlasts a background run's commits. */
-void
-state_lock(Run *run)
-{
-	state_lock_graph(run->record.graph->name, true);
-	run->state->locked = true;
-	mark_transaction(run);
-}
-
-/* Whatever the outcome. */
-void
-state_unlock(Run *run)
-{
-	if (run->state->locked)
-		state_unlock_graph(run->record.graph->name);
-	run->state->locked = false;
-}
-
-void
-state_begin_full(Run *run)
-{
-	RunState *state = run->state;
-	const char *graph = run->record.graph->name;
-	Baseline baseline = {
-		.state_id = state->id,
-		.params = state->params,
-		.outline = graph_outline(run->graph),
-		.unfinished = run->state->locked,
-		.delivered = state->baseline && state->baseline->delivered,
-		.spares = state->spares,
-	};
-	ListCell *cell;
-
-	foreach(cell, state->rivals)
-	{
-		baseline.delivered |= ((const Baseline *) lfirst(cell))->delivered;
-		state_drop(graph, ((const Baseline *) lfirst(cell))->state_id);
-	}
-	if (run->state->locked && state->baseline)
-		state_forget(graph, state->id);
-	state_store_baseline(graph, run->record.run_id, &baseline);
-}
-
-/* The records of a phase have flowed. */
-void
-state_end_phase(const GraphExecState *estate)
-{
-	Run *run = estate->run;
-	ListCell *cell;
-
-	if (!run->state->locked)
-		return;
-	state_params_check_new_value(estate);
-	mark_transaction(run);
-	foreach(cell, estate->active)
-	{
-		const NodeState *nstate = lfirst(cell);
-
-		if (nstate->op->kind == SLUICE_CONSUMER && run->state->incremental_sources[nstate->plan->id] &&
-			counts_passed(nstate->counts) > 0)
-		{
-			if (run->in_parallel_worker)
-				run->state->deferred_delivery = true;
-			else
-				state_note_delivery(run->record.graph->name, run->state->id);
-			return;
-		}
-	}
-}
-
-/* An iterator may save state for an item that failed, when no phase has ended. */
-void
-state_end_item(Run *run)
-{
-	if (run->state->locked)
-		mark_transaction(run);
-}
-
-void
-state_end_run(Run *run)
-{
-	if (!run->state->locked)
-		return;
-	mark_transaction(run);
-	if (run->state->rebuilding && run->counts->nfailed == 0)
-		state_finish_full(run->record.graph->name, run->state->id);
-}
-
-/*
- * The members of a crew work under their run's lock.  They write the rows that
- * they have in common only in their turn to commit, so as not to wait for each other.
- */
-void
-state_write_deferred(Run *run)
-{
-	ListCell *cell;
-
-	if (!run->state->locked)
-		return;
-	state_touch_graph(run->record.graph);
-	save_params(run);
-	if (run->state->deferred_delivery)
-		state_note_delivery(run->record.graph->name, run->state->id);
-	foreach(cell, run->state->deferred_tables)
-		state_claim(run->record.graph->name, run->state->id, lfirst_oid(cell), run->record.run_id);
-}
-
-void
-state_forget_deferred(Run *run)
-{
-	run->state->deferred_delivery = false;
-	run->state->deferred_tables = NIL;
-}
-
-/* MERGED state_params.c: Which parameters affect data, so that a graph's state is kept by their values.
+ * Which parameters affect data
  *
- * One that is wrongly left out loses records, because one value's run takes
- * them from the others.  One that is wrongly counted loads everything again
- * for each new value.
+ * A parameter that is wrongly left out loses records, because the run for one
+ * value takes them from the others.  One that is wrongly counted loads
+ * everything again for each new value.
  *
  * Paths and table names show their parameters.  A function or a view can hide
- * a call of sluice.param(), so those are noted as the nodes make them. */
+ * a call of sluice.param(), so those calls are noted as the nodes make them.
+ */
 
-/* Of those among these names that the graph declares.  As text, 1 and "1" are one value. */
+/* Returns an object with the value of each named parameter that the graph declares.  As text, 1 and "1" are equal. */
 static Jsonb *
-state_params_values(const Run *run, List *names)
+param_values(const Run *run, List *names)
 {
 	Jsonb *values = doc_parse("{}");
-	ListCell *cell;
 
-	foreach(cell, names)
+	foreach_ptr(const char, name, names)
 	{
-		const char *name = lfirst(cell);
 		const char *value;
 
 		if (doc_field(run->graph->params, name) == NULL)
@@ -396,9 +73,12 @@ state_params_values(const Run *run, List *names)
 	return values;
 }
 
-/* The name of an output file does not count, since each run's increment needs another. */
+/*
+ * Returns the parameters in a node's table names and paths.  The name of an output file does not count,
+ * since each run's new records need another file.
+ */
 static List *
-state_params_in_templates(const GraphNode *node)
+params_in_templates(const GraphNode *node)
 {
 	List *names = NIL;
 
@@ -415,7 +95,7 @@ state_params_in_templates(const GraphNode *node)
 	return names;
 }
 
-/* Returns true if that has marked another node. */
+/* If "from" affects the state, mark "to" as doing so too.  Returns whether that is a change. */
 static bool
 spread_mark(NodeTraits *traits, const GraphNode *from, const GraphNode *to)
 {
@@ -430,21 +110,16 @@ spread_marks(const Graph *graph, NodeTraits *traits, bool downstream)
 {
 	bool found;
 
-	/* An iterator may stand after its nodes. */
+	/* One pass is not enough, since an iterator may come after its nodes in the list. */
 	do
 	{
 		found = false;
 		for (int i = 0; i < list_length(graph->nodes); i++)
 		{
 			const GraphNode *node = list_nth(graph->nodes, downstream ? i : list_length(graph->nodes) - 1 - i);
-			ListCell *cell;
 
-			foreach(cell, node->inputs)
-			{
-				const GraphNode *input = ((const GraphEdge *) lfirst(cell))->from;
-
-				found |= downstream ? spread_mark(traits, input, node) : spread_mark(traits, node, input);
-			}
+			foreach_ptr(const GraphEdge, edge, node->inputs)
+				found |= downstream ? spread_mark(traits, edge->from, node) : spread_mark(traits, node, edge->from);
 			if (node->iterator)
 				found |=
 					downstream ? spread_mark(traits, node->iterator, node) : spread_mark(traits, node, node->iterator);
@@ -452,27 +127,29 @@ spread_marks(const Graph *graph, NodeTraits *traits, bool downstream)
 	} while (found);
 }
 
-/* The nodes that matter are those with state, those that get their records, and all that feed either. */
+/*
+ * Set the parameters that are known to affect the state before the run starts.  The nodes that matter are
+ * those with state, those that get their records, and all that feed either.
+ */
 void
 state_params_survey(Run *run)
 {
 	RunState *state = run->state;
 	List *names = NIL;
-	ListCell *cell;
 
 	for (int id = 0; id < list_length(run->graph->nodes); id++)
 		state->nodes[id].affects_state = state->nodes[id].has_state;
 	spread_marks(run->graph, state->nodes, true);
 	spread_marks(run->graph, state->nodes, false);
-	foreach(cell, run->graph->nodes)
-		if (state->nodes[foreach_current_index(cell)].affects_state)
-			names = list_concat(names, state_params_in_templates(lfirst(cell)));
-	state->params = state_params_values(run, names);
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
+		if (state->nodes[node->id].affects_state)
+			names = list_concat(names, params_in_templates(node));
+	state->params = param_values(run, names);
 }
 
 /* ------------------------------------------------------------------ labels */
 
-/* The SQL that a node has for an option, or "". */
+/* Returns the SQL that a node has for an option, or "". */
 static const char *
 option_sql(const GraphNode *node, const char *name)
 {
@@ -495,20 +172,14 @@ is_word_char(char c)
 static bool
 mentions_any(const char *sql, List *words)
 {
-	ListCell *cell;
-
-	foreach(cell, words)
-	{
-		const char *word = lfirst(cell);
-
+	foreach_ptr(const char, word, words)
 		for (const char *at = strcasestr(sql, word); at != NULL; at = strcasestr(at + 1, word))
 			if ((at == sql || !is_word_char(at[-1])) && !is_word_char(at[strlen(word)]))
 				return true;
-	}
 	return false;
 }
 
-/* The query of a sql node, as parsed; or NULL. */
+/* Returns the raw parse tree of a sql node's query, or NULL for any other node. */
 static SelectStmt *
 query_of(const GraphNode *node)
 {
@@ -532,7 +203,7 @@ tree_mentions(Node *tree, void *words)
 	return raw_expression_tree_walker(tree, tree_mentions, words);
 }
 
-/* The same, for its conditions alone. */
+/* Does a parse tree have one of these words in a condition? */
 static bool
 tree_chooses_by(Node *tree, void *words)
 {
@@ -548,13 +219,9 @@ tree_chooses_by(Node *tree, void *words)
 	if (IsA(tree, CaseExpr) && tree_mentions((Node *) ((CaseExpr *) tree)->arg, words))
 		return true;
 	if (IsA(tree, CaseExpr))
-	{
-		ListCell *cell;
-
-		foreach(cell, ((CaseExpr *) tree)->args)
-			if (tree_mentions((Node *) lfirst_node(CaseWhen, cell)->expr, words))
+		foreach_ptr(CaseWhen, when, ((CaseExpr *) tree)->args)
+			if (tree_mentions((Node *) when->expr, words))
 				return true;
-	}
 	return raw_expression_tree_walker(tree, tree_chooses_by, words);
 }
 
@@ -568,7 +235,7 @@ only_selects(const SelectStmt *query, List *literal)
 	return tree_mentions((Node *) query->targetList, literal) && !tree_mentions((Node *) &rest, literal);
 }
 
-/* The columns of a node's select list that are made from any of these words. */
+/* Returns the names of the columns in a node's select list that are made from any of these words. */
 static List *
 columns_made_from(const GraphNode *node, List *words)
 {
@@ -576,15 +243,10 @@ columns_made_from(const GraphNode *node, List *words)
 	List *columns = NIL;
 	const SelectStmt *query = words != NIL ? query_of(node) : NULL;
 	List *targets;
-	ListCell *cell;
 
-	foreach(cell, query ? query->targetList : NIL)
-	{
-		const ResTarget *target = lfirst(cell);
-
+	foreach_ptr(const ResTarget, target, query ? query->targetList : NIL)
 		if (tree_mentions(target->val, words))
 			columns = lappend(columns, target->name ? target->name : FigureColname(target->val));
-	}
 	if (!mentions_any(sql, words))
 		return columns;
 	targets = castNode(SelectStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt)->targetList;
@@ -628,10 +290,9 @@ is_label(const Graph *graph, const GraphNode *node, const char *name)
 	{
 		const GraphNode *later = lfirst(cell);
 		List *arriving = NIL;
-		ListCell *input;
 
-		foreach(input, later->inputs)
-			arriving = list_concat_unique_ptr(arriving, labels[((const GraphEdge *) lfirst(input))->from->id]);
+		foreach_ptr(const GraphEdge, edge, later->inputs)
+			arriving = list_concat_unique_ptr(arriving, labels[edge->from->id]);
 		if (has_condition_on(later, arriving))
 			return false;
 		labels[later->id] = list_concat(arriving, columns_made_from(later, arriving));
@@ -639,7 +300,7 @@ is_label(const Graph *graph, const GraphNode *node, const char *name)
 	return true;
 }
 
-/* Has another state delivered records whose parameters differ only in those that this node alone uses? */
+/* Have records been delivered under another state, whose parameters differ only in those that this node alone uses? */
 static bool
 other_value_has_delivered(const Run *run, const NodeTraits *traits)
 {
@@ -652,7 +313,7 @@ other_value_has_delivered(const Run *run, const NodeTraits *traits)
 		const NodeTraits *other = &run->state->nodes[foreach_current_index(cell)];
 
 		if (other->affects_state)
-			used_elsewhere = list_concat(used_elsewhere, state_params_in_templates(lfirst(cell)));
+			used_elsewhere = list_concat(used_elsewhere, params_in_templates(lfirst(cell)));
 		if (other != traits)
 			used_elsewhere = list_concat(used_elsewhere, other->params_seen);
 	}
@@ -662,40 +323,32 @@ other_value_has_delivered(const Run *run, const NodeTraits *traits)
 			others = foreach_delete_current(others, cell);
 	if (list_length(others) == (int) JB_ROOT_COUNT(run->state->params))
 		return false;
-	foreach(cell, state_fetch_baselines(run->record.graph->name, state_params_values(run, others)))
-	{
-		const Baseline *baseline = lfirst(cell);
-
+	foreach_ptr(const Baseline, baseline, state_fetch_baselines(run->record.graph->name, param_values(run, others)))
 		if (baseline->state_id != run->state->id && baseline->delivered)
 			return true;
-	}
 	return false;
 }
 
 /*
- * Whether a function chooses records by a parameter or only labels them shows in
- * what it does.  If a new value starts from the beginning and no node drops a
- * record, then those that another value has delivered are being appended again.
+ * Refuse to append records again just because a parameter has a new value.
+ *
+ * Whether a function chooses records by a parameter or only labels them shows in what it does.  If a new
+ * value starts from the beginning and no node drops a record, then those that another value has delivered
+ * are being appended again.
  */
 static void
-state_params_check_new_value(const GraphExecState *estate)
+check_new_value(const GraphExecState *estate)
 {
 	Run *run = estate->run;
-	ListCell *cell;
 
 	if (run->record.mode_reason == NULL || run->state->baseline != NULL || run->state->is_first)
 		return;
-	foreach(cell, estate->active)
-	{
-		const NodeState *nstate = lfirst(cell);
-
+	foreach_ptr(const NodeState, nstate, estate->active)
 		for (int input = 0; nstate->plan->outputs != NIL && input < list_length(nstate->plan->inputs); input++)
 			if (nstate->counts[input].dropped > 0)
 				return;
-	}
-	foreach(cell, estate->active)
+	foreach_ptr(const NodeState, nstate, estate->active)
 	{
-		const NodeState *nstate = lfirst(cell);
 		const NodeTraits *traits = &run->state->nodes[nstate->plan->id];
 
 		if (!nstate->op->keeps_state || nstate->op->kind != SLUICE_TRANSFORM || !traits->feeds_append ||
@@ -713,8 +366,8 @@ state_params_check_new_value(const GraphExecState *estate)
 }
 
 /*
- * The node that is at work has asked for a parameter, which it may do for every
- * record.  What a table's defaults and triggers ask for is a label.
+ * Note that the executing node has asked for a parameter, which it may do for every record.  What a
+ * table's defaults and triggers ask for is taken to be a label.
  */
 void
 state_note_param(Run *run, const char *name)
@@ -723,16 +376,15 @@ state_note_param(Run *run, const char *name)
 	const NodeState *nstate = run->estate ? run->estate->current : NULL;
 	NodeTraits *traits;
 	MemoryContext caller;
-	ListCell *cell;
 
-	/* A node that is only asked a question before the run has no phase. */
+	/* There is no phase while a node is called through node_enter_alone(). */
 	if (nstate == NULL || !run->state->locked || run->estate->phase < 0 || nstate->op->kind == SLUICE_CONSUMER)
 		return;
 	traits = &state->nodes[nstate->plan->id];
 	if (!traits->affects_state)
 		return;
-	foreach(cell, traits->params_seen)
-		if (strcmp(lfirst(cell), name) == 0)
+	foreach_ptr(const char, seen, traits->params_seen)
+		if (strcmp(seen, name) == 0)
 			return;
 	if (doc_field(nstate->estate->params, name) == NULL)
 		return;
@@ -741,9 +393,325 @@ state_note_param(Run *run, const char *name)
 	if (doc_field(run->graph->params, name) != NULL && doc_field(state->params, name) == NULL &&
 		!is_label(run->graph, nstate->plan, name))
 	{
-		state->params = state_params_values(run, lappend(doc_keys(state->params), pstrdup(name)));
+		state->params = param_values(run, lappend(doc_keys(state->params), pstrdup(name)));
 		state->params_grew = true;
 	}
 	traits->params_seen = lappend(traits->params_seen, pstrdup(name));
 	MemoryContextSwitchTo(caller);
+}
+
+/* --------------------------------------------------------- choosing a state */
+
+/* Use the state that is shared by all values of the parameters, or start from a copy of it, if it fits this run. */
+static void
+go_on_from_shared_state(Run *run, Baseline *shared)
+{
+	RunState *state = run->state;
+
+	if (!state->has_state || JB_ROOT_COUNT(run->graph->params) == 0)
+		state->baseline = shared;
+	else if (JB_ROOT_COUNT(state->params) == 0 || state_may_have_served(run->record.graph->name, state->params))
+	{
+		state->baseline = shared;
+		if (state_is_saved(run))
+			shared->state_id = NO_STATE;
+	}
+}
+
+/* Find the state for the run's parameters.  This writes nothing. */
+void
+state_find(Run *run)
+{
+	RunState *state = run->state;
+	const char *graph = run->record.graph->name;
+	Baseline *shared = NULL;
+	bool has_states;
+	List *names = state_param_names(graph, &has_states);
+
+	/* All states go by the same parameters, so that the values of a run fit only one. */
+	if (state->has_state)
+		state->params = param_values(run, list_concat(names, doc_keys(state->params)));
+	state->is_first = !has_states;
+	foreach_ptr(Baseline, baseline, state_fetch_baselines(graph, state->params))
+	{
+		if (baseline->params == NULL)
+			shared = baseline;
+		else if (state->baseline == NULL)
+			state->baseline = baseline;
+		else if (state->has_state)
+			state->rivals = lappend(state->rivals, baseline);
+	}
+	if (state->baseline == NULL && shared != NULL)
+		go_on_from_shared_state(run, shared);
+
+	state->id = state->baseline ? state->baseline->state_id : NO_STATE;
+	state->spares = state->baseline && state->baseline->spares;
+	if (state->id == NO_STATE && state_is_saved(run))
+		state->id = state->is_first ? FIRST_STATE : run->record.run_id;
+}
+
+/* Begin an incremental run.  If it goes on from the shared state, this makes its own copy. */
+void
+state_resume(Run *run)
+{
+	RunState *state = run->state;
+	Baseline *baseline = state->baseline;
+	const char *graph = run->record.graph->name;
+
+	if (baseline->state_id == NO_STATE)
+	{
+		baseline->state_id = state->id;
+		baseline->params = state->params;
+		baseline->inherits = true;
+		state_store_baseline(graph, run->record.run_id, baseline);
+		state_inherit(graph, state->id);
+	}
+	else if (baseline->params == NULL || JB_ROOT_COUNT(state->params) > 0)
+		state_add_params(graph, state->id, state->params);
+}
+
+/* Returns the last full run of each other state whose runs write to the same table through this node. */
+List *
+state_others_in_table(const Run *run, const GraphNode *writer)
+{
+	Jsonb *values = param_values(run, params_in_templates(writer));
+	List *baselines;
+	ListCell *cell;
+
+	if (JB_ROOT_COUNT(run->graph->params) == 0)
+		return NIL;
+	baselines = state_fetch_baselines(run->record.graph->name, values);
+	foreach(cell, baselines)
+	{
+		const Baseline *baseline = lfirst(cell);
+
+		if (baseline->state_id == run->state->id || (baseline->params == NULL && JB_ROOT_COUNT(values) > 0))
+			baselines = foreach_delete_current(baselines, cell);
+	}
+	return baselines;
+}
+
+/* ------------------------------------------------------------------- nodes */
+
+void
+state_describe(NodeState *nstate)
+{
+	SluiceNode *node = &nstate->node;
+	const Run *run = nstate->estate->run;
+	const RunState *state = run->state;
+	const NodeTraits *traits;
+
+	node->op = nstate->op;
+	if (nstate->plan->iterator && run->iteration)
+	{
+		node->iterator = &run->iteration->iterator->node;
+		node->item = run->iteration->item;
+	}
+	traits = &state->nodes[nstate->plan->id];
+	node->increments.state_id = state->id;
+	node->increments.inherits_state = run->record.mode != SLUICE_FULL && state->baseline && state->baseline->inherits;
+	node->increments.feeds_append = traits->feeds_append;
+	node->increments.feeds_merge = traits->feeds_merge;
+	node->increments.feeds_overwrite = traits->feeds_overwrite;
+
+	/* A summary of an item's new records can be appended to that of its old ones, but must not overwrite it. */
+	node->increments.needs_whole_items =
+		traits->needs_whole_items || (traits->feeds_summary && traits->feeds_overwrite);
+}
+
+Jsonb *
+state_get(SluiceNode *node)
+{
+	const Run *run = node_state(node)->estate->run;
+
+	/* A full run must not see the old state even if it has not deleted it, but the replay of one sees what it left. */
+	if (node->graph == NULL || run->checking ||
+		(run->record.mode == SLUICE_FULL && !node->saves_state && node->replay == NULL))
+		return NULL;
+	return state_fetch_node(node->graph, node->increments.state_id, node->name);
+}
+
+void
+state_set(SluiceNode *node, Jsonb *state)
+{
+	if (node->saves_state)
+		state_store_node(node->graph, node->increments.state_id, node->name, state);
+}
+
+/*
+ * To empty a table is to take the rows of other states with it.  Those must
+ * then load theirs again, without emptying the table in their turn.
+ */
+static bool
+may_empty_table(const Run *run, const GraphNode *writer)
+{
+	List *others = state_others_in_table(run, writer);
+
+	if (run->state->spares)
+		return others == NIL;
+	foreach_ptr(const Baseline, other, others)
+		state_note_outdated(run->record.graph->name, other->state_id);
+	return true;
+}
+
+bool
+state_claim_table(SluiceNode *node, Oid table)
+{
+	Run *run = node_state(node)->estate->run;
+	const GraphNode *plan = node_state(node)->plan;
+
+	if (!node->rebuilding)
+		return false;
+
+	/* None of a member's nodes replaces its table. */
+	if (run->in_parallel_worker)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		run->state->deferred_tables = list_append_unique_oid(run->state->deferred_tables, table);
+		MemoryContextSwitchTo(caller);
+		return false;
+	}
+	if (!run->state->locked)
+		return true;
+	return state_claim(node->graph, node->increments.state_id, table, run->record.run_id) &&
+		   (!replaces_on_full(run->state->nodes[plan->id].writing) || may_empty_table(run, plan));
+}
+
+/* ------------------------------------------------------------ transactions */
+
+/* Store the parameters that have been found to affect the state.  This is repeated, since a rollback may undo it. */
+static void
+save_params(const Run *run)
+{
+	if (run->state->params_grew)
+		state_add_params(run->record.graph->name, run->state->id, run->state->params);
+}
+
+/*
+ * Lock and update the graph's row, once in each transaction.  The lock holds until the transaction ends,
+ * and the update fails a later run whose snapshot does not show what this one is writing.
+ */
+static void
+mark_transaction(Run *run)
+{
+	if (run->in_parallel_worker)
+		return;
+	save_params(run);
+	if (TransactionIdIsCurrentTransactionId(run->state->marked_by))
+		return;
+	state_lock_graph(run->record.graph->name, false);
+	state_touch_graph(run->record.graph);
+	run->state->marked_by = GetCurrentTransactionId();
+}
+
+/* Wait for any other run of the graph.  The lock is the session's, so that it outlasts a background run's commits. */
+void
+state_lock(Run *run)
+{
+	state_lock_graph(run->record.graph->name, true);
+	run->state->locked = true;
+	mark_transaction(run);
+}
+
+/* Call this whatever the outcome of the run. */
+void
+state_unlock(Run *run)
+{
+	if (run->state->locked)
+		state_unlock_graph(run->record.graph->name);
+	run->state->locked = false;
+}
+
+/* Forget the old state, and record this run as the last full one.  It counts as unfinished until state_end_run(). */
+void
+state_begin_full(Run *run)
+{
+	RunState *state = run->state;
+	const char *graph = run->record.graph->name;
+	Baseline baseline = {
+		.state_id = state->id,
+		.params = state->params,
+		.outline = graph_outline(run->graph),
+		.unfinished = run->state->locked,
+		.delivered = state->baseline && state->baseline->delivered,
+		.spares = state->spares,
+	};
+
+	foreach_ptr(const Baseline, other, state->rivals)
+	{
+		baseline.delivered |= other->delivered;
+		state_drop(graph, other->state_id);
+	}
+	if (run->state->locked && state->baseline)
+		state_forget(graph, state->id);
+	state_store_baseline(graph, run->record.run_id, &baseline);
+}
+
+/* After the records of a phase have moved, note whether those of an incremental node have reached a consumer. */
+void
+state_end_phase(const GraphExecState *estate)
+{
+	Run *run = estate->run;
+
+	if (!run->state->locked)
+		return;
+	check_new_value(estate);
+	mark_transaction(run);
+	foreach_ptr(const NodeState, nstate, estate->active)
+	{
+		if (nstate->op->kind == SLUICE_CONSUMER && run->state->incremental_sources[nstate->plan->id] &&
+			counts_passed(nstate->counts) > 0)
+		{
+			if (run->in_parallel_worker)
+				run->state->deferred_delivery = true;
+			else
+				state_note_delivery(run->record.graph->name, run->state->id);
+			return;
+		}
+	}
+}
+
+/* Call this after item_done(), which may save state for an item that failed before any phase had ended. */
+void
+state_end_item(Run *run)
+{
+	if (run->state->locked)
+		mark_transaction(run);
+}
+
+void
+state_end_run(Run *run)
+{
+	if (!run->state->locked)
+		return;
+	mark_transaction(run);
+	if (run->state->rebuilding && run->counts->nfailed == 0)
+		state_finish_full(run->record.graph->name, run->state->id);
+}
+
+/*
+ * Write what a parallel worker has put off.  Workers run under their leader's lock on the graph, and write
+ * the rows that they have in common only in their turn to commit, so that they do not wait for each other.
+ */
+void
+state_write_deferred(Run *run)
+{
+	ListCell *cell;
+
+	if (!run->state->locked)
+		return;
+	state_touch_graph(run->record.graph);
+	save_params(run);
+	if (run->state->deferred_delivery)
+		state_note_delivery(run->record.graph->name, run->state->id);
+	foreach(cell, run->state->deferred_tables)
+		state_claim(run->record.graph->name, run->state->id, lfirst_oid(cell), run->record.run_id);
+}
+
+void
+state_forget_deferred(Run *run)
+{
+	run->state->deferred_delivery = false;
+	run->state->deferred_tables = NIL;
 }

@@ -8,9 +8,10 @@
 #include "catalog/graphs.h"
 #include "executor/graph_exec.h"
 
+/* What a node means for the state; mode.c works this out. */
 typedef struct NodeTraits
 {
-	SluiceWriting writing; /* if its operator says */
+	SluiceWriting writing; /* SLUICE_MERGES unless its operator says otherwise */
 	bool overwrites;
 	bool has_state;
 
@@ -36,10 +37,10 @@ typedef struct RunState
 	Jsonb *params;
 	bool params_grew; /* since the run began */
 
-	int64 id;
-	Baseline *baseline; /* NULL if no run has left one */
-	bool is_first;		/* no run has left one for any values */
-	List *rivals;		/* other Baselines that fit the run's values, since the graph has lost a parameter */
+	int64 id;			/* of the state that the run uses, or NO_STATE */
+	Baseline *baseline; /* the last full run with these values, or NULL */
+	bool is_first;		/* there is none for any other values either */
+	List *rivals;		/* other states that fit the run's values, since the graph has lost a parameter */
 	bool spares;		/* see Baseline */
 
 	bool rebuilding;		 /* see SluiceNode */

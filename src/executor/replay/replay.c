@@ -1,9 +1,10 @@
 /*
  * replay.c
- *	  Prepare a run that replays the rejects of another.
+ *	  Replay the rejects of an earlier run, and save what a later replay needs.
  *
- * A replay is an ordinary run of the saved definition, but for the slice of
- * the graph that it uses and for replay_feed.c, which stands in for producers.
+ * A replay is an ordinary run of the saved definition, except that it uses only
+ * a slice of the graph, and that its records come from the open rejects rather
+ * than from the producers.  The README in this folder follows a reject there.
  */
 #include "postgres.h"
 
@@ -13,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/replays.h"
+#include "compat.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/document.h"
@@ -48,6 +50,8 @@ replay_create(Run *run, const RunRecord *original)
 	run->replay->targets = palloc0(list_length(run->graph->nodes) * sizeof(SavedTarget));
 }
 
+/* ------------------------------------------------------ preparing a replay */
+
 static void
 refuse_run(const RunRecord *run, const char *reason, const char *hint)
 {
@@ -55,6 +59,7 @@ refuse_run(const RunRecord *run, const char *reason, const char *hint)
 			errmsg("cannot replay run %lld", (long long) run->run_id), errdetail("%s", reason), errhint("%s", hint));
 }
 
+/* Returns the request to give to run_execute().  Raises an error if the run is not one that can be replayed. */
 RunRequest
 replay_request(int64 run_id)
 {
@@ -80,33 +85,38 @@ replay_request(int64 run_id)
 	};
 }
 
+/* Set the keys that concern only replays in the definition that a run has saved. */
 void
 replay_set_options(int64 run_id, Jsonb *options)
 {
 	RunRequest request = replay_request(run_id);
 	Jsonb *definition = request.stored->definition;
-	ListCell *cell;
 
 	options_check_keys(options, list_make2(pstrdup("replay_runs"), pstrdup("replay_inserts")));
-	foreach(cell, doc_keys(options))
-		definition = doc_with(definition, lfirst(cell), doc_field(options, lfirst(cell)));
+	foreach_ptr(char, key, doc_keys(options))
+		definition = doc_with(definition, key, doc_field(options, key));
 	graph_parse(definition);
 	replays_store_definition(run_id, definition);
 }
 
+/* Returns all that the original run has committed, as if it were one iteration. */
 static SavedIteration
 whole_run(const Run *run)
 {
 	return (SavedIteration){.last_reject = run->replay->original->committed_reject};
 }
 
-/* Of "before" and "after", those that this replay runs.  With no reject left to replay, it runs none. */
+/*
+ * Lock the original run's rejects, and reduce "before" and "after" to the statements that this replay
+ * runs.  With no reject left to replay, it runs none.
+ */
 void
 replay_begin(Run *run, List **before, List **after)
 {
 	bool chosen = graph_choose_statements(run->graph, "replay_runs", before, after);
 	SavedIteration whole = whole_run(run);
 
+	/* This may wait for another replay, whose work our snapshots must show. */
 	rejects_lock(run->replay->original);
 	if (chosen && *before == NIL && *after == NIL)
 		return;
@@ -121,6 +131,10 @@ replay_begin(Run *run, List **before, List **after)
 				(long long) run->replay->original->run_id));
 }
 
+/*
+ * Advance "saved", which starts as zeroes, to the iterator's next iteration within "outer" that was
+ * committed and has rejects.  Returns false if there is none.
+ */
 bool
 replay_next_iteration(const NodeState *iterator, const ReplaySlice *outer, SavedIteration *saved)
 {
@@ -131,19 +145,20 @@ replay_next_iteration(const NodeState *iterator, const ReplaySlice *outer, Saved
 		   saved->number <= original->committed_iteration;
 }
 
-/* Before the flow has instances: cut its nodes down to what its own rejects need. */
+/*
+ * Mark as skipped the nodes under an iterator that the open rejects of one saved iteration do not need.
+ * Both are NULL for the nodes outside all iterators.  Call this before graph_exec_open().
+ */
 ReplaySlice *
 replay_slice(Run *run, const GraphNode *iterator, const SavedIteration *saved)
 {
 	ReplaySlice *slice = palloc0(sizeof(ReplaySlice));
 	List *members = graph_members(run->graph, iterator);
-	ListCell *cell;
 
 	slice->iteration = saved ? *saved : whole_run(run);
 	graph_clear_rejects(members);
-	foreach(cell, rejects_find_open(run->replay->original, &slice->iteration))
+	foreach_ptr(RejectingInput, rejecting, rejects_find_open(run->replay->original, &slice->iteration))
 	{
-		RejectingInput *rejecting = lfirst(cell);
 		GraphNode *node = graph_find_node(run->graph, rejecting->node);
 
 		/* A reject table of the user's can hold anything. */
@@ -160,14 +175,15 @@ replay_slice(Run *run, const GraphNode *iterator, const SavedIteration *saved)
 	return slice;
 }
 
+/*
+ * Before a phase is resolved, fetch the saved columns of the producers that will not read, as their
+ * sources may be gone.
+ */
 void
 replay_recall_columns(GraphExecState *estate, const ReplaySlice *slice)
 {
-	ListCell *cell;
-
-	foreach(cell, estate->members)
+	foreach_ptr(NodeState, nstate, estate->members)
 	{
-		NodeState *nstate = lfirst(cell);
 		const GraphNode *plan = nstate->plan;
 
 		if (plan->phase == estate->phase && plan->op->kind == SLUICE_PRODUCER &&
@@ -177,15 +193,12 @@ replay_recall_columns(GraphExecState *estate, const ReplaySlice *slice)
 	}
 }
 
-/* After begin(), when each node holds whatever locks it takes. */
+/* Raise an error if a node cannot take old records.  Call this after begin(), when the nodes hold their locks. */
 static void
-replay_check(GraphExecState *estate)
+check_nodes(GraphExecState *estate)
 {
-	ListCell *cell;
-
-	foreach(cell, estate->active)
+	foreach_ptr(NodeState, nstate, estate->active)
 	{
-		NodeState *nstate = lfirst(cell);
 		SluiceNode *node = &nstate->node;
 		SluiceReplay *replay;
 		MemoryContext caller;
@@ -215,13 +228,15 @@ replay_check(GraphExecState *estate)
 	}
 }
 
-/* MERGED replay_feed.c: Feed open rejects to the inputs that refused them.
+/*
+ * Feeding open rejects to the inputs that refused them
  *
  * The rejects of all inputs are merged by source and record number, so that
- * records meet downstream in the order in which they were first read. */
+ * records meet downstream in the order in which they were first read.
+ */
 
-/* The rejects of one input. */
-typedef struct Feed
+/* A scan of the open rejects of one input. */
+typedef struct RejectFeed
 {
 	int64 iteration; /* of the original run */
 	NodeState *nstate;
@@ -231,12 +246,12 @@ typedef struct Feed
 	OpenReject next;
 	MemoryContext next_context;
 
-	SavedSource *saved;			/* a producer's latest source */
-	const SluiceSource *source; /* any other node's, or NULL */
-} Feed;
+	SavedSource *saved;			/* the latest source, for a producer */
+	const SluiceSource *source; /* the same for any other node, or NULL */
+} RejectFeed;
 
 static void
-advance(Feed *feed)
+advance(RejectFeed *feed)
 {
 	MemoryContext caller = MemoryContextSwitchTo(feed->next_context);
 
@@ -248,11 +263,11 @@ advance(Feed *feed)
 	MemoryContextSwitchTo(caller);
 }
 
-static Feed *
+static RejectFeed *
 open_feed(GraphExecState *estate, const ReplaySlice *slice, const RejectingInput *rejecting)
 {
 	Run *run = estate->run;
-	Feed *feed = palloc0(sizeof(Feed));
+	RejectFeed *feed = palloc0(sizeof(RejectFeed));
 
 	feed->iteration = slice->iteration.number;
 	feed->nstate = estate->by_id[graph_find_node(run->graph, rejecting->node)->id];
@@ -273,19 +288,14 @@ precedes(const OpenReject *a, const OpenReject *b)
 	return order != 0 ? order < 0 : a->record_no < b->record_no;
 }
 
-static Feed *
+static RejectFeed *
 earliest(List *feeds)
 {
-	Feed *first = NULL;
-	ListCell *cell;
+	RejectFeed *first = NULL;
 
-	foreach(cell, feeds)
-	{
-		Feed *feed = lfirst(cell);
-
+	foreach_ptr(RejectFeed, feed, feeds)
 		if (!feed->finished && (first == NULL || precedes(&feed->next, &first->next)))
 			first = feed;
-	}
 	return first;
 }
 
@@ -295,9 +305,9 @@ copy_bytes(const void *bytes, Size length)
 	return memcpy(palloc0(length + 1), bytes, length);
 }
 
-/* Copy up to a batch of a feed's rejects: those of one source that are next in turn. */
+/* Copy up to a batch of a feed's rejects, for as long as they are next in order and have one source. */
 static int
-take_stretch(List *feeds, Feed *feed, OpenReject *rejects)
+take_rejects(List *feeds, RejectFeed *feed, OpenReject *rejects)
 {
 	const char *source = pstrdup(feed->next.source);
 	Size bytes = 0;
@@ -323,7 +333,7 @@ take_stretch(List *feeds, Feed *feed, OpenReject *rejects)
 /* -------------------------------------------------------------- from "raw" */
 
 static const SavedSource *
-saved_source(Feed *feed, const char *name)
+saved_source(RejectFeed *feed, const char *name)
 {
 	const SluiceNode *node = &feed->nstate->node;
 	const GraphExecState *estate = feed->nstate->estate;
@@ -337,8 +347,9 @@ saved_source(Feed *feed, const char *name)
 	return feed->saved;
 }
 
+/* Have the producer parse the bytes of its rejects again, and emit the records. */
 static void
-feed_raw(Feed *feed, const OpenReject *rejects, int count)
+feed_raw(RejectFeed *feed, const OpenReject *rejects, int count)
 {
 	NodeState *nstate = feed->nstate;
 	const SavedSource *source = saved_source(feed, rejects[0].source);
@@ -356,16 +367,14 @@ feed_raw(Feed *feed, const OpenReject *rejects, int count)
 static bool
 all_among(List *names, List *others)
 {
-	ListCell *cell;
-
-	foreach(cell, names)
-		if (text_position_in(lfirst(cell), others) < 0)
+	foreach_ptr(char, name, names)
+		if (text_position_in(name, others) < 0)
 			return false;
 	return true;
 }
 
 static int32
-source_named(Feed *feed, const char *name)
+source_named(RejectFeed *feed, const char *name)
 {
 	if (name[0] == '\0')
 		return 0;
@@ -374,7 +383,7 @@ source_named(Feed *feed, const char *name)
 	return feed->source->id;
 }
 
-/* An edge's cast rejects a record as it was before, which shows in keys that are not the edge's. */
+/* Was the record rejected by the edge's cast?  It then has the keys from before the cast, which are not the edge's. */
 static bool
 is_uncast(const EdgeState *edge, Jsonb *record)
 {
@@ -382,9 +391,9 @@ is_uncast(const EdgeState *edge, Jsonb *record)
 		   !all_among(doc_keys(record), columns_names(edge->columns));
 }
 
-/* Feed the first records, all cast or all not, and return how many. */
+/* Put the first records into the edge, for as long as all or none of them need its cast, and return how many. */
 static int
-feed_records(Feed *feed, const OpenReject *rejects, int count)
+feed_records(RejectFeed *feed, const OpenReject *rejects, int count)
 {
 	EdgeState *edge = feed->edge;
 	bool uncast = is_uncast(edge, rejects[0].record);
@@ -423,48 +432,44 @@ feed_records(Feed *feed, const OpenReject *rejects, int count)
 	return done;
 }
 
+/* Take the open rejects of the current phase, which marks them as replayed, and send them through their nodes. */
 void
 replay_feed(GraphExecState *estate, const ReplaySlice *slice)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext stretch_context = AllocSetContextCreate(caller, "sluice replay", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext rejects_context = AllocSetContextCreate(caller, "sluice replay", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext batch_context = AllocSetContextCreate(caller, "sluice replay batch", ALLOCSET_DEFAULT_SIZES);
 	OpenReject *rejects = palloc(SLUICE_BATCH_ROWS * sizeof(OpenReject));
 	List *feeds = NIL;
-	Feed *feed;
-	ListCell *cell;
+	RejectFeed *feed;
 
-	replay_check(estate);
+	check_nodes(estate);
 	dataflow_read_lookups(estate);
-	foreach(cell, slice->inputs)
-	{
-		const RejectingInput *rejecting = lfirst(cell);
-
+	foreach_ptr(const RejectingInput, rejecting, slice->inputs)
 		if (graph_find_node(estate->run->graph, rejecting->node)->phase == estate->phase)
 			feeds = lappend(feeds, open_feed(estate, slice, rejecting));
-	}
 
 	while ((feed = earliest(feeds)) != NULL)
 	{
 		int count;
 
-		MemoryContextSwitchTo(stretch_context);
-		count = take_stretch(feeds, feed, rejects);
+		MemoryContextSwitchTo(rejects_context);
+		count = take_rejects(feeds, feed, rejects);
 		if (feed->edge == NULL)
 			feed_raw(feed, rejects, count);
 
 		MemoryContextSwitchTo(batch_context);
 		for (int done = 0; feed->edge && done < count; MemoryContextReset(batch_context))
 			done += feed_records(feed, rejects + done, count - done);
-		MemoryContextReset(stretch_context);
+		MemoryContextReset(rejects_context);
 	}
 
 	MemoryContextSwitchTo(caller);
-	foreach(cell, feeds)
-		rejects_end(((Feed *) lfirst(cell))->scan);
+	foreach_ptr(RejectFeed, done, feeds)
+		rejects_end(done->scan);
 }
 
-/* MERGED replay_save.c: Save what a replay of this run will need: its sources, columns and targets. */
+/* ---------------------------------------- saving what a later replay needs */
 
 /*
  * To describe a table, a node may read this many of its rows for each record
@@ -505,14 +510,11 @@ describe_target(Run *run, SluiceNode *node, int64 records)
 void
 replay_describe_targets(Run *run)
 {
-	ListCell *cell;
-
 	if (run->counts->nrejects == run->counts->nundone)
 		return;
 	counts_total(run);
-	foreach(cell, run->graph->nodes)
+	foreach_ptr(const GraphNode, plan, run->graph->nodes)
 	{
-		const GraphNode *plan = lfirst(cell);
 		SluiceNode *node;
 		NodeCall call;
 
@@ -533,7 +535,7 @@ save_target(const Run *run, const GraphNode *node)
 		replays_add_target(run->replay->nodes, run->record.run_id, node->name, &run->replay->targets[node->id]);
 }
 
-/* Many iterations may write to one table, which is saved once. */
+/* Note the table that a node has changed.  Many iterations may write to one table, which is saved only once. */
 static void
 note_target(const NodeState *nstate)
 {
@@ -551,25 +553,22 @@ note_target(const NodeState *nstate)
 	target->deleted |= node->target.deleted;
 }
 
-/* As a flow ends; as the run's owner, under whose search_path the names will be read again. */
+/*
+ * Spool the sources and columns that a replay needs, and note the tables written.  Call this as an
+ * execution ends, and as the graph's owner, under whose search_path the names will be read again.
+ */
 void
 replay_save(const GraphExecState *estate)
 {
 	Run *run = estate->run;
 	bool has_rejects = run->counts->nrejects > (run->iteration ? run->iteration->before.rows_rejected : 0);
-	ListCell *cell;
 
-	foreach(cell, estate->sources)
-	{
-		const SourceState *source = lfirst(cell);
-
+	foreach_ptr(const SourceState, source, estate->sources)
 		if (source->has_rejects)
 			replays_add_source(run->replay->sources, run->record.run_id, estate->iteration,
 							   &(SavedSource){source->node, source->public.name, source->description});
-	}
-	foreach(cell, estate->members)
+	foreach_ptr(NodeState, nstate, estate->members)
 	{
-		NodeState *nstate = lfirst(cell);
 		TupleDesc columns = nstate->ports[0].columns;
 
 		if (has_rejects && nstate->op->kind == SLUICE_PRODUCER && columns != NULL && columns->natts > 0)
@@ -588,13 +587,12 @@ replay_save(const GraphExecState *estate)
 	}
 }
 
+/* Insert what has been saved.  Call this only when the run's writes will be committed. */
 void
 replay_store(const Run *run)
 {
-	ListCell *cell;
-
-	foreach(cell, run->graph->nodes)
-		save_target(run, lfirst(cell));
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
+		save_target(run, node);
 	replay_forget_targets(run);
 	spool_copy(run->replay->sources);
 	spool_copy(run->replay->nodes);
