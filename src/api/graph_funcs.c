@@ -22,7 +22,6 @@
 #include "expr/analyze.h"
 #include "expr/program.h"
 #include "graph/explain.h"
-#include "graph/fingerprint.h"
 #include "operators/transform/call.h"
 
 PG_FUNCTION_INFO_V1(sluice_create_graph);

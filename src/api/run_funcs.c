@@ -21,7 +21,6 @@
 #include "catalog/runs.h"
 #include "core/text.h"
 #include "executor/counts.h"
-#include "graph/edges.h"
 #include "graph/params.h"
 #include "worker/launcher.h"
 #include "worker/run_worker.h"

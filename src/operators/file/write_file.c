@@ -201,7 +201,7 @@ open_file(SluiceNode *node, WriteFile *state)
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
 	const char *path = state->request.path;
 
-	state->file = storage_create(path, author_of(node), !node->gets_increments, node->dry_run);
+	state->file = storage_create(path, author_of(node), !node->increments.gets_increments, node->dry_run);
 	state->output = stream_compress(state->file->output, path);
 	MemoryContextSwitchTo(caller);
 }
@@ -210,7 +210,7 @@ open_file(SluiceNode *node, WriteFile *state)
 static bool
 needs_records(const SluiceNode *node)
 {
-	return node->replay != NULL || (node->gets_increments && !node->item_is_new);
+	return node->replay != NULL || (node->increments.gets_increments && !node->increments.item_is_new);
 }
 
 static void
