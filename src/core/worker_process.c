@@ -379,12 +379,11 @@ worker_start_reporting(void)
 	pq_redirect_to_shm_mq(my_segment, my_queue);
 }
 
-/* Stop or resume the sending of errors and notices, which waits when the queue is full. */
+/* Keep errors and notices from the leader again, since sending one waits for room.  It still learns of a loss. */
 void
-worker_forward_messages(bool forward)
+worker_stop_forwarding(void)
 {
-	Assert(my_control->reporting[my_number]);
-	whereToSendOutput = forward ? DestRemote : DestNone;
+	whereToSendOutput = DestNone;
 }
 
 /* Send the parts as one message, waiting for room in the queue.  If the leader has stopped listening, exit. */

@@ -66,7 +66,7 @@ extern void workers_destroy(WorkerGroup *group);
 extern void worker_main(Datum argument, void (*work)(void *shared, StringInfo task));
 extern void worker_adopt_session(void);
 extern void worker_start_reporting(void);
-extern void worker_forward_messages(bool forward);
+extern void worker_stop_forwarding(void);
 extern void worker_send(shm_mq_iovec *parts, int nparts);
 extern void worker_wake_leader(void);
 

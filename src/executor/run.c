@@ -222,7 +222,7 @@ follow_mode(void *arg)
 	mode_follow(arg);
 }
 
-/* The same for a member of a crew, whose errors end its process. */
+/* The same for a parallel worker, whose errors end its process. */
 void
 run_serve(Run *run, GuardedWork serve, void *arg)
 {
@@ -318,7 +318,6 @@ run_open(const RunRequest *request, bool in_background)
 	run = run_create(request->graph, &record, request->original);
 	CurrentResourceOwner = owner;
 
-	run->staffing = request->staffing;
 	run->raises = request->raise && !in_background;
 	if (in_background)
 		commits_create(run);

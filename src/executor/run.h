@@ -5,21 +5,8 @@
 #ifndef SLUICE_RUN_H
 #define SLUICE_RUN_H
 
-#include "postmaster/bgworker.h"
-#include "storage/dsm.h"
-
 #include "catalog/runs.h"
 #include "graph/graph.h"
-
-/* Where a background run gets the workers for its iterations. */
-typedef struct Staffing
-{
-	int (*borrow)(int wanted); /* slots; returns how many */
-	void (*give_back)(int count);
-
-	/* A process that calls crew_serve(); false if the server has none to spare. */
-	bool (*start)(dsm_handle segment, int number, BackgroundWorkerHandle **handle);
-} Staffing;
 
 typedef struct RunRequest
 {
@@ -36,7 +23,6 @@ typedef struct RunRequest
 	const char *schedule; /* that fires it, or NULL */
 	int attempt;		  /* from 1; 0 means 1 */
 	TimestampTz deadline; /* from which a cancel is the schedule's timeout, and a failure; or 0 */
-	const Staffing *staffing;
 } RunRequest;
 
 /* One run of a graph.  Each subsystem keeps its own state, which the header named beside it declares. */
@@ -61,7 +47,6 @@ typedef struct Run
 	struct CommitState *commits; /* commits.h; NULL unless it runs in the background */
 	struct ReplayState *replay;	 /* replay/replay.h */
 	struct Capture **captures;	 /* capture/capture.h; by edge */
-	const Staffing *staffing;	 /* parallel/parallel_leader.h; NULL if it can have no workers */
 	List *spools;				 /* of all the subsystems; see run_add_spool() */
 
 	/* What operators have left with node_exec.c. */
@@ -102,8 +87,5 @@ struct NodeState;
 extern void scope_run(Run *run);
 extern void scope_do_item(struct NodeState *iterator, const SluiceBatch *item);
 extern ErrorData *scope_unwind(Run *run, struct GraphExecState *outer, ErrorData *error);
-
-/* parallel/parallel_worker.c */
-extern void crew_serve(dsm_handle handle, int number, void (*connect)(Oid database));
 
 #endif /* SLUICE_RUN_H */

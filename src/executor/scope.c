@@ -24,7 +24,7 @@
 #include "core/text.h"
 #include "executor/commits.h"
 #include "executor/counts.h"
-#include "executor/parallel/parallel_leader.h"
+#include "executor/parallel/parallel.h"
 #include "executor/reject.h"
 #include "executor/replay/replay.h"
 #include "executor/state.h"
@@ -200,7 +200,7 @@ attempt_item(Run *run, Iteration *iteration)
 		return;
 	}
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED || commits_write_failed(run) ||
-		(run->in_parallel_worker && crew_error_is_conflict(error)))
+		(run->in_parallel_worker && parallel_error_is_conflict(error)))
 		ReThrowError(error);
 
 	error = scope_unwind(run, iteration->iterator->estate, error);
@@ -230,7 +230,7 @@ iterate_once(NodeState *iterator, const SluiceBatch *item)
 	}
 }
 
-/* For a member of a crew, which records no failure of an outer iteration. */
+/* For a parallel worker, which records no failure of an outer iteration. */
 void
 scope_do_item(NodeState *iterator, const SluiceBatch *item)
 {
@@ -265,12 +265,12 @@ iterate(NodeState *iterator)
 {
 	Queue *items = iterator->items->held;
 
-	while (!queue_is_empty(items) && crew_is_possible(iterator))
+	while (!queue_is_empty(items) && parallel_is_possible(iterator))
 	{
 		MemoryContext context =
 			AllocSetContextCreate(iterator->estate->context, "sluice round", ALLOCSET_DEFAULT_SIZES);
 		MemoryContext caller = MemoryContextSwitchTo(context);
-		Round round = crew_do_round(iterator);
+		ParallelRound round = parallel_do_round(iterator);
 
 		iterate_over(iterator, round.items, round.done);
 		queue_destroy(round.items);

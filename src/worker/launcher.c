@@ -2,9 +2,12 @@
  * launcher.c
  *	  Start workers in the databases that have work for them.
  *
- * A process that is connected to a database keeps it from being dropped or
- * copied, so the launcher connects to none.  All it knows is when each needs
- * its next visit, which sessions and workers tell it through the mailbox.
+ * A process that is connected to a database keeps it from being dropped or copied, so the
+ * launcher connects to none.  All it knows is when each database next needs a worker.
+ * Sessions and workers request these wakeups through a queue in shared memory.
+ *
+ * A request is only a hint.  The work itself is in each database's tables, so a wakeup of
+ * every database makes up for any requests that were lost.
  */
 #include "postgres.h"
 
@@ -27,158 +30,14 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
+#include "core/worker_process.h"
 #include "settings.h"
 #include "worker/launcher.h"
 #include "worker/run_worker.h"
 
-/* MERGED launcher_mailbox.c: Requests for the launcher, in shared memory.
- *
- * A request is only a hint.  The work itself is in each database's tables, so
- * a visit to every database makes up for any that were lost. */
-
-#define MAILBOX_NAME "sluice launcher"
-
-typedef struct Mailbox
-{
-	LWLock *lock;
-	Latch *reader; /* or NULL */
-	Mail mail;
-	int workers;
-	int borrowed;
-} Mailbox;
-
-static Mailbox *mailbox = NULL;
-static shmem_request_hook_type next_request_hook;
-static shmem_startup_hook_type next_startup_hook;
-
-static void
-request_memory(void)
-{
-	if (next_request_hook)
-		next_request_hook();
-	RequestAddinShmemSpace(sizeof(Mailbox));
-	RequestNamedLWLockTranche(MAILBOX_NAME, 1);
-}
-
-static void
-attach_memory(void)
-{
-	bool found;
-
-	if (next_startup_hook)
-		next_startup_hook();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	mailbox = ShmemInitStruct(MAILBOX_NAME, sizeof(Mailbox), &found);
-	if (!found)
-		*mailbox = (Mailbox){.lock = &GetNamedLWLockTranche(MAILBOX_NAME)->lock};
-	LWLockRelease(AddinShmemInitLock);
-}
-
-void
-mailbox_install(void)
-{
-	next_request_hook = shmem_request_hook;
-	shmem_request_hook = request_memory;
-	next_startup_hook = shmem_startup_hook;
-	shmem_startup_hook = attach_memory;
-}
-
-bool
-mailbox_exists(void)
-{
-	return mailbox != NULL;
-}
-
-void
-mailbox_post(Oid database, TimestampTz due)
-{
-	Mail *mail = &mailbox->mail;
-
-	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
-	if (OidIsValid(database) && mail->count < MAILBOX_SIZE)
-		mail->visits[mail->count++] = (Visit){.database = database, .due = due};
-	else
-		mail->incomplete = true;
-	if (mailbox->reader)
-		SetLatch(mailbox->reader);
-	LWLockRelease(mailbox->lock);
-}
-
-static void
-mailbox_close(int code, Datum arg)
-{
-	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
-	mailbox->reader = NULL;
-	LWLockRelease(mailbox->lock);
-}
-
-void
-mailbox_open(void)
-{
-	before_shmem_exit(mailbox_close, 0);
-	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
-	mailbox->reader = MyLatch;
-	mailbox->mail.incomplete = true;
-	LWLockRelease(mailbox->lock);
-}
-
-Mail
-mailbox_take(void)
-{
-	Mail mail;
-
-	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
-	mail = mailbox->mail;
-	mailbox->mail.count = 0;
-	mailbox->mail.incomplete = false;
-	LWLockRelease(mailbox->lock);
-	return mail;
-}
-
-void
-mailbox_count_workers(int count)
-{
-	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
-	mailbox->workers = count;
-	LWLockRelease(mailbox->lock);
-}
-
-static int
-take_slots(int *taken, int wanted)
-{
-	int count;
-
-	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
-	count = Max(Min(wanted, max_run_workers - mailbox->workers - mailbox->borrowed), 0);
-	*taken += count;
-	LWLockRelease(mailbox->lock);
-	return count;
-}
-
-bool
-mailbox_reserve_slot(void)
-{
-	return take_slots(&mailbox->workers, 1) > 0;
-}
-
-int
-mailbox_borrow_slots(int wanted)
-{
-	return take_slots(&mailbox->borrowed, wanted);
-}
-
-void
-mailbox_give_back_slots(int count)
-{
-	LWLockAcquire(mailbox->lock, LW_EXCLUSIVE);
-	mailbox->borrowed -= count;
-	if (mailbox->reader)
-		SetLatch(mailbox->reader);
-	LWLockRelease(mailbox->lock);
-}
-
-/* MERGED launcher.c */
-
+#define LAUNCHER_NAME "sluice launcher"
+#define MAX_REQUESTS 128
 #define RESTART_SECONDS 1
 
 /* Nothing tells us when another extension's worker frees its process. */
@@ -189,30 +48,147 @@ mailbox_give_back_slots(int count)
 
 #define UNTIL_WOKEN (-1)
 
-/* Both are in TopMemoryContext. */
-static List *visits = NIL;	/* of Visit, at most one for each database */
+/* A worker should look into that database no later than that time. */
+typedef struct DatabaseWakeup
+{
+	Oid database;
+	TimestampTz due;
+	bool checks_roles; /* a role may have been dropped since the last wakeup */
+} DatabaseWakeup;
+
+typedef struct RequestQueue
+{
+	bool wake_all; /* requests were lost, or a role was dropped */
+	int count;
+	DatabaseWakeup wakeups[MAX_REQUESTS];
+} RequestQueue;
+
+typedef struct LauncherShared
+{
+	LWLock *lock; /* protects all the rest */
+	Latch *latch; /* the launcher's, or NULL while there is none */
+	RequestQueue requests;
+
+	/* The launcher's workers and the slots that runs borrow for their iterations share sluice.max_workers. */
+	int workers;
+	int borrowed;
+} LauncherShared;
+
+static LauncherShared *shared = NULL;
+static shmem_request_hook_type next_request_hook;
+static shmem_startup_hook_type next_startup_hook;
+static object_access_hook_type next_access_hook;
+
+/* The databases to wake when the current transaction commits. */
+static List *databases_to_wake = NIL;
+
+/* Only the launcher has these, in TopMemoryContext. */
+static List *wakeups = NIL; /* of DatabaseWakeup, at most one for each database */
 static List *workers = NIL; /* of BackgroundWorkerHandle */
 
+/* ---------------------------------------------------------- shared memory */
+
+static void
+request_memory(void)
+{
+	if (next_request_hook)
+		next_request_hook();
+	RequestAddinShmemSpace(sizeof(LauncherShared));
+	RequestNamedLWLockTranche(LAUNCHER_NAME, 1);
+}
+
+static void
+attach_memory(void)
+{
+	bool found;
+
+	if (next_startup_hook)
+		next_startup_hook();
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	shared = ShmemInitStruct(LAUNCHER_NAME, sizeof(LauncherShared), &found);
+	if (!found)
+		*shared = (LauncherShared){.lock = &GetNamedLWLockTranche(LAUNCHER_NAME)->lock};
+	LWLockRelease(AddinShmemInitLock);
+}
+
+/* For _PG_init(), while the library is being preloaded. */
 void
 launcher_register(void)
 {
-	BackgroundWorker launcher = {
-		.bgw_name = "sluice launcher",
-		.bgw_type = "sluice launcher",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = RESTART_SECONDS,
-		.bgw_library_name = "sluice",
-		.bgw_function_name = "sluice_launcher_main",
-	};
+	BackgroundWorker launcher = worker_definition(LAUNCHER_NAME, "sluice_launcher_main", (Datum) 0);
 
-	mailbox_install();
+	next_request_hook = shmem_request_hook;
+	shmem_request_hook = request_memory;
+	next_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = attach_memory;
+	launcher.bgw_restart_time = RESTART_SECONDS;
 	RegisterBackgroundWorker(&launcher);
 }
 
-/* The databases that a worker can connect to. */
+/* Unless the library is preloaded there is no launcher, and no schedule fires. */
+bool
+launcher_is_preloaded(void)
+{
+	return shared != NULL;
+}
+
+/* InvalidOid asks for a wakeup of every database at once.  This raises no error, so it may follow a commit. */
+void
+launcher_request_wakeup(Oid database, TimestampTz due)
+{
+	RequestQueue *requests = &shared->requests;
+
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	if (OidIsValid(database) && requests->count < MAX_REQUESTS)
+		requests->wakeups[requests->count++] = (DatabaseWakeup){.database = database, .due = due};
+	else
+		requests->wake_all = true;
+	if (shared->latch)
+		SetLatch(shared->latch);
+	LWLockRelease(shared->lock);
+}
+
+static void
+publish_worker_count(void)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	shared->workers = list_length(workers);
+	LWLockRelease(shared->lock);
+}
+
+/* Take up to "wanted" of the free slots, add them to "*taken", and return how many they are. */
+static int
+take_slots(int *taken, int wanted)
+{
+	int count;
+
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	count = Max(Min(wanted, max_run_workers - shared->workers - shared->borrowed), 0);
+	*taken += count;
+	LWLockRelease(shared->lock);
+	return count;
+}
+
+int
+launcher_borrow_slots(int wanted)
+{
+	return take_slots(&shared->borrowed, wanted);
+}
+
+void
+launcher_return_slots(int count)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	shared->borrowed -= count;
+	if (shared->latch)
+		SetLatch(shared->latch);
+	LWLockRelease(shared->lock);
+}
+
+/* ----------------------------------------------------------- the launcher */
+
 static List *
-open_databases(void)
+connectable_databases(void)
 {
 	List *databases = NIL;
 	Relation catalog;
@@ -238,48 +214,48 @@ open_databases(void)
 	return databases;
 }
 
-/* The earlier of two visits is enough, since its worker asks for the next. */
+/* The earlier of two wakeups is enough, since its worker asks for the next. */
 static void
-plan_visit(Visit request)
+plan_wakeup(DatabaseWakeup request)
 {
-	Visit *visit;
-	ListCell *cell;
-
-	foreach(cell, visits)
+	foreach_ptr(DatabaseWakeup, wakeup, wakeups)
 	{
-		visit = lfirst(cell);
-		if (visit->database == request.database)
+		if (wakeup->database == request.database)
 		{
-			visit->due = Min(visit->due, request.due);
-			visit->checks_roles |= request.checks_roles;
+			wakeup->due = Min(wakeup->due, request.due);
+			wakeup->checks_roles |= request.checks_roles;
 			return;
 		}
 	}
-	visit = palloc(sizeof(Visit));
-	*visit = request;
-	visits = lappend(visits, visit);
+	wakeups = lappend(wakeups, memcpy(palloc(sizeof(request)), &request, sizeof(request)));
 }
 
 static void
-plan_visits_to_all(void)
+plan_all_wakeups(void)
 {
-	List *databases = open_databases();
+	List *databases = connectable_databases();
 	ListCell *cell;
 
 	foreach(cell, databases)
-		plan_visit((Visit){.database = lfirst_oid(cell), .due = GetCurrentTimestamp(), .checks_roles = true});
+		plan_wakeup((DatabaseWakeup){.database = lfirst_oid(cell), .due = GetCurrentTimestamp(), .checks_roles = true});
 	list_free(databases);
 }
 
 static void
-read_mail(void)
+take_requests(void)
 {
-	Mail mail = mailbox_take();
+	RequestQueue requests;
 
-	for (int i = 0; i < mail.count; i++)
-		plan_visit(mail.visits[i]);
-	if (mail.incomplete)
-		plan_visits_to_all();
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	requests = shared->requests;
+	shared->requests.count = 0;
+	shared->requests.wake_all = false;
+	LWLockRelease(shared->lock);
+
+	for (int i = 0; i < requests.count; i++)
+		plan_wakeup(requests.wakeups[i]);
+	if (requests.wake_all)
+		plan_all_wakeups();
 }
 
 static void
@@ -303,21 +279,21 @@ forget_stopped_workers(void)
 static int
 compare_due(const ListCell *a, const ListCell *b)
 {
-	return timestamp_cmp_internal(((Visit *) lfirst(a))->due, ((Visit *) lfirst(b))->due);
+	return timestamp_cmp_internal(((DatabaseWakeup *) lfirst(a))->due, ((DatabaseWakeup *) lfirst(b))->due);
 }
 
-/* Returns false if the server has no process to spare.  A database that is gone needs none. */
+/* Returns false if the server has no process to spare.  A database that is gone needs no worker. */
 static bool
-start_worker(const Visit *visit)
+start_worker(const DatabaseWakeup *wakeup)
 {
-	List *databases = open_databases();
-	bool is_open = list_member_oid(databases, visit->database);
+	List *databases = connectable_databases();
+	bool is_open = list_member_oid(databases, wakeup->database);
 	BackgroundWorkerHandle *worker;
 
 	list_free(databases);
 	if (!is_open)
 		return true;
-	if (!run_worker_start(visit->database, visit->checks_roles, &worker))
+	if (!run_worker_start(wakeup->database, wakeup->checks_roles, &worker))
 		return false;
 	workers = lappend(workers, worker);
 	return true;
@@ -327,22 +303,31 @@ start_worker(const Visit *visit)
 static long
 start_due_workers(void)
 {
-	list_sort(visits, compare_due);
-	while (visits != NIL)
+	list_sort(wakeups, compare_due);
+	while (wakeups != NIL)
 	{
-		Visit *visit = linitial(visits);
-		long delay = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), visit->due);
+		DatabaseWakeup *wakeup = linitial(wakeups);
+		long delay = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), wakeup->due);
 
 		if (delay > 0)
 			return Min(delay, LONGEST_SLEEP_MS);
-		if (!mailbox_reserve_slot())
+		if (take_slots(&shared->workers, 1) == 0)
 			break;
-		if (!start_worker(visit))
+		if (!start_worker(wakeup))
 			return NO_PROCESS_RETRY_MS;
-		visits = list_delete_first(visits);
-		pfree(visit);
+		wakeups = list_delete_first(wakeups);
+		pfree(wakeup);
 	}
 	return UNTIL_WOKEN;
+}
+
+/* Advertise the latch that requests should set.  This is also an exit callback, whose argument is NULL. */
+static void
+set_shared_latch(int code, Datum latch)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	shared->latch = (Latch *) DatumGetPointer(latch);
+	LWLockRelease(shared->lock);
 }
 
 void
@@ -353,7 +338,11 @@ sluice_launcher_main(Datum arg)
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	MemoryContextSwitchTo(TopMemoryContext);
-	mailbox_open();
+	before_shmem_exit(set_shared_latch, PointerGetDatum(NULL));
+	set_shared_latch(0, PointerGetDatum(MyLatch));
+
+	/* The requests that an earlier launcher has taken are lost. */
+	launcher_request_wakeup(InvalidOid, 0);
 
 	for (;;)
 	{
@@ -366,13 +355,13 @@ sluice_launcher_main(Datum arg)
 			ProcessConfigFile(PGC_SIGHUP);
 
 			/* This finds the work that a change of the clock has brought. */
-			plan_visits_to_all();
+			plan_all_wakeups();
 		}
-		read_mail();
+		take_requests();
 		forget_stopped_workers();
-		mailbox_count_workers(list_length(workers));
+		publish_worker_count();
 		sleep = start_due_workers();
-		mailbox_count_workers(list_length(workers));
+		publish_worker_count();
 
 		/* The postmaster sets the latch when one of our workers exits. */
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (sleep == UNTIL_WOKEN ? 0 : WL_TIMEOUT), sleep,
@@ -381,33 +370,25 @@ sluice_launcher_main(Datum arg)
 	}
 }
 
-/* MERGED launcher_wake.c: Ask for a worker, from a session that has made work for one. */
-
-static List *databases_to_wake = NIL; /* when this transaction commits */
-static object_access_hook_type next_access_hook;
-
-bool
-launcher_is_preloaded(void)
-{
-	return mailbox_exists();
-}
+/* ------------------------------------------------- requests from sessions */
 
 static void
 wake(Oid database)
 {
 	if (launcher_is_preloaded())
-		mailbox_post(database, GetCurrentTimestamp());
+		launcher_request_wakeup(database, GetCurrentTimestamp());
 	else
 		run_worker_start(database, false, NULL);
 }
 
+/* Have a worker look at this database's queue and schedules now. */
 void
 launcher_wake(void)
 {
 	wake(MyDatabaseId);
 }
 
-/* A request from a subtransaction that was undone costs only a needless visit. */
+/* A request from a subtransaction that was undone costs only a needless wakeup. */
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
@@ -442,7 +423,10 @@ launcher_wake_at_commit(void)
 	wake_at_commit(MyDatabaseId);
 }
 
-/* A database has work too if it is copied from one that has, or allows connections again.  A dropped role may have left rows in any. */
+/*
+ * A database may have work if it is copied from one that has, or allows connections again.  A
+ * dropped role may have left rows in any database.
+ */
 static void
 at_object_access(ObjectAccessType access, Oid catalog, Oid object, int part, void *arg)
 {
@@ -455,6 +439,7 @@ at_object_access(ObjectAccessType access, Oid catalog, Oid object, int part, voi
 		wake_at_commit(InvalidOid);
 }
 
+/* For _PG_init(), while the library is being preloaded. */
 void
 launcher_watch_databases(void)
 {

@@ -1,12 +1,15 @@
 /*
  * schedule_spec.c
- *	  When a schedule starts: by cron fields, or at an interval.
+ *	  When a schedule starts: by five cron fields in a time zone, or at an interval.
+ *
+ * A "wall" time here is what a local clock shows, as seconds since it showed 1970.
  */
 #include "postgres.h"
 
 #include <ctype.h>
 
 #include "miscadmin.h"
+#include "pgtime.h"
 #include "port/pg_bitutils.h"
 #include "utils/datetime.h"
 #include "utils/fmgrprotos.h"
@@ -17,14 +20,11 @@
 #include "core/text.h"
 #include "worker/schedule_spec.h"
 
-/* MERGED cron.c: Five cron fields, and the moments that they name in a time zone.
- *
- * A "wall" time is what a local clock shows, as seconds since it showed 1970. */
-
 #define BIT(n) (UINT64CONST(1) << (n))
 #define EVERY_HOUR (BIT(HOURS_PER_DAY) - 1)
 #define SUNDAY_AGAIN 7
 #define ABBREVIATION_LENGTH 3
+#define MAX_INTERVAL_YEARS 100
 
 /* No zone has set its clocks back by this much. */
 #define LONGEST_CHANGE ((pg_time_t) 2 * SECS_PER_DAY)
@@ -39,11 +39,11 @@ typedef enum CronField
 	CRON_FIELDS
 } CronField;
 
-struct Cron
+typedef struct Cron
 {
 	uint64 allowed[CRON_FIELDS]; /* a bit for each value */
 	bool either_day;			 /* the day of the month or of the week suffices */
-};
+} Cron;
 
 typedef struct FieldKind
 {
@@ -77,6 +77,8 @@ typedef struct FieldParser
 	const char *text;
 	const char *next;
 } FieldParser;
+
+/* ------------------------------------------------------------ cron fields */
 
 static void
 refuse_field(const FieldParser *parser, const char *why)
@@ -123,7 +125,7 @@ parse_value(FieldParser *parser)
 	return parse_number(parser, kind->name, kind->min, kind->max);
 }
 
-/* A star, a value or a range, perhaps with a step. */
+/* Parse a star, a value or a range, perhaps with a step, into a bit for each value. */
 static uint64
 parse_item(FieldParser *parser)
 {
@@ -196,14 +198,15 @@ split_fields(const char *spec)
 	return fields;
 }
 
-int
+static int
 errhint_spec(void)
 {
 	return errhint(
 		"Give five cron fields (minute, hour, day of the month, month, day of the week), or an interval such as \"10 seconds\".");
 }
 
-Cron *
+/* Raises an error for a bad field, or for a date that never comes. */
+static Cron *
 cron_parse(const char *spec)
 {
 	Cron *cron = palloc(sizeof(Cron));
@@ -246,7 +249,7 @@ allows_date(const Cron *cron, int julian)
 	return allows(cron, CRON_MONTH, month) && (cron->either_day ? by_day || by_weekday : by_day && by_weekday);
 }
 
-/* This ends: either a day of the week suffices, or the date exists and falls on each of them in time. */
+/* The loop ends, because either a day of the week suffices, or the date exists and falls on each of them in time. */
 static pg_time_t
 first_wall_time_from(const Cron *cron, pg_time_t wall)
 {
@@ -264,7 +267,7 @@ first_wall_time_from(const Cron *cron, pg_time_t wall)
 	}
 }
 
-/* The zone's offset at a moment, and until when it holds. */
+/* Return the zone's offset at a moment, and until when it holds. */
 static long
 offset_at(const pg_tz *zone, pg_time_t moment, pg_time_t *until)
 {
@@ -280,8 +283,15 @@ offset_at(const pg_tz *zone, pg_time_t moment, pg_time_t *until)
 	return offset;
 }
 
-/* Goes through the spans between changes of clocks, in each of which wall time runs evenly. */
-pg_time_t
+/*
+ * Return the first start later than "after".  When clocks change, a time of day that is skipped
+ * starts at the change, and one that is repeated starts the first time only.  A spec for every hour
+ * just follows the clock.
+ *
+ * The loop goes through the spans between changes of clocks, in each of which wall time runs
+ * evenly.
+ */
+static pg_time_t
 cron_next(const Cron *cron, const pg_tz *zone, pg_time_t after)
 {
 	pg_time_t span_start = after - LONGEST_CHANGE;
@@ -310,10 +320,9 @@ cron_next(const Cron *cron, const pg_tz *zone, pg_time_t after)
 	}
 }
 
-/* MERGED timetable.c */
+/* -------------------------------------------------------------- intervals */
 
-#define MAX_INTERVAL_YEARS 100
-
+/* This takes a month as 30 days, and a day as 24 hours. */
 double
 interval_seconds(const Interval *interval)
 {
@@ -416,6 +425,7 @@ next_tick(TimestampTz origin, const Interval *interval, TimestampTz after)
 	return nth_tick(origin, interval, n);
 }
 
+/* Return the first start later than "after".  Raises an error for a bad spec. */
 TimestampTz
 timetable_next(const StoredSchedule *schedule, TimestampTz after)
 {

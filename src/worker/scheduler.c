@@ -2,9 +2,10 @@
  * scheduler.c
  *	  Fire the schedules of the database that a worker is connected to.
  *
- * A claim is a lock that the worker holds for as long as the attempt lasts, so
- * no two overlap.  The attempt is also marked in the schedule's row before it
- * begins.  A mark without a lock therefore shows that the worker was lost.
+ * A worker holds a schedule's lock for as long as an attempt lasts, so no two attempts
+ * overlap.  The attempt is also marked in the schedule's row before it begins.  A mark
+ * without a lock therefore shows that the worker was lost.  Such a schedule is due at
+ * once, and the next worker to lock it ends the lost attempt.
  */
 #include "postgres.h"
 
@@ -18,10 +19,10 @@
 #include "utils/timestamp.h"
 
 #include "catalog/runs.h"
+#include "compat.h"
 #include "core/transaction.h"
 #include "executor/run.h"
 #include "settings.h"
-#include "worker/parallel_main.h"
 #include "worker/schedule_spec.h"
 #include "worker/scheduler.h"
 
@@ -34,7 +35,7 @@
 struct Schedule
 {
 	MemoryContext context;
-	StoredSchedule *stored; /* as it was claimed */
+	StoredSchedule *stored; /* as it was when the attempt began */
 	StoredGraph *graph;
 };
 
@@ -64,7 +65,7 @@ unlock(const char *name, LOCKMODE mode)
 }
 
 static bool
-is_claimed(const char *name)
+is_running(const char *name)
 {
 	if (!try_lock(name, ShareLock))
 		return true;
@@ -72,6 +73,7 @@ is_claimed(const char *name)
 	return false;
 }
 
+/* Fetch a schedule's graph, or raise an error that says why the schedule can no longer run. */
 StoredGraph *
 scheduler_graph(const StoredSchedule *schedule)
 {
@@ -94,25 +96,26 @@ scheduler_switch_off(StoredSchedule *schedule, const char *reason)
 	schedules_store_state(schedule);
 }
 
+/*
+ * Return the next start by clock_now(), or DT_NOEND.  This leaves out the schedules that are
+ * running, so their workers must ask again when they end.  Call it outside a transaction.
+ */
 TimestampTz
 scheduler_next_start(void)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	TimestampTz now = clock_now();
 	TimestampTz next = DT_NOEND;
-	ListCell *cell;
 
 	transaction_begin();
 	MemoryContextSwitchTo(CurTransactionContext);
-	foreach(cell, schedules_starts())
+	foreach_ptr(ScheduleStart, start, schedules_starts())
 	{
-		const ScheduleStart *start = lfirst(cell);
-
 		if (start->at >= next)
 			break;
 		if (start->at > now)
 			next = start->at;
-		else if (!is_claimed(start->name))
+		else if (!is_running(start->name))
 			next = schedules_fetch_unless_locked(start->name) ? now : now + LOCKED_ROW_DELAY;
 		if (next == now)
 			break;
@@ -148,7 +151,10 @@ add_failed_run(const Schedule *schedule, const char *error)
 	return run.run_id;
 }
 
-/* Returns the run's id.  An outcome that it did record stands: a success must not be done again. */
+/*
+ * Record that the attempt was cut off, and return its run's id.  An outcome that the run did record
+ * is kept, since a success must not be done again.
+ */
 static int64
 record_interruption(const Schedule *schedule, const char *error)
 {
@@ -164,9 +170,12 @@ record_interruption(const Schedule *schedule, const char *error)
 	return run_id;
 }
 
-/* End the attempt under way.  A retry never delays the next tick, which then stands in for it. */
+/*
+ * End the attempt under way, and plan a retry if it failed.  If the next regular start comes
+ * sooner, that is the retry.
+ */
 static void
-settle(StoredSchedule *schedule, int64 run_id)
+end_attempt(StoredSchedule *schedule, int64 run_id)
 {
 	if (has_status(run_id, "failed") && schedule->attempt <= schedule->retries && schedule->reason == NULL &&
 		!schedules_refuse_retry(run_id))
@@ -208,7 +217,7 @@ begin_attempt(Schedule *schedule, const char *name)
 	if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	if (stored->run_floor != 0)
-		settle(stored, record_interruption(schedule, "the run was cut off by a crash or shutdown"));
+		end_attempt(stored, record_interruption(schedule, "the run was cut off by a crash or shutdown"));
 	if (stored->next_run_at > clock_now())
 		return false;
 	if (error)
@@ -224,39 +233,37 @@ begin_attempt(Schedule *schedule, const char *name)
 	return true;
 }
 
+/* Outside a transaction, lock a schedule that is due and begin its attempt, or return NULL. */
 Schedule *
-scheduler_claim(void)
+scheduler_lock_due(void)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice schedule", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Schedule *schedule = palloc0(sizeof(Schedule));
-	bool claimed = false;
-	ListCell *cell;
+	bool locked = false;
 
 	schedule->context = context;
 	transaction_begin();
-	foreach(cell, schedules_starts())
+	foreach_ptr(ScheduleStart, start, schedules_starts())
 	{
-		const ScheduleStart *start = lfirst(cell);
-
-		if (claimed || start->at > clock_now())
+		if (locked || start->at > clock_now())
 			break;
 		if (!try_lock(start->name, ExclusiveLock))
 			continue;
-		claimed = begin_attempt(schedule, start->name);
-		if (!claimed)
+		locked = begin_attempt(schedule, start->name);
+		if (!locked)
 			unlock(start->name, ExclusiveLock);
 	}
 	transaction_commit();
 
 	MemoryContextSwitchTo(caller);
-	if (claimed)
+	if (locked)
 		return schedule;
 	MemoryContextDelete(context);
 	return NULL;
 }
 
-/* Begins and ends in a transaction. */
+/* This begins and ends in a transaction. */
 static void
 run_graph(void *arg)
 {
@@ -268,7 +275,6 @@ run_graph(void *arg)
 		.params = stored->params,
 		.schedule = stored->name,
 		.attempt = stored->attempt,
-		.staffing = &crew_staffing,
 	};
 
 	transaction_commit();
@@ -281,11 +287,12 @@ run_graph(void *arg)
 	transaction_begin();
 }
 
+/* Run what scheduler_lock_due() has returned, set its next start and unlock it.  A failed run raises no error. */
 void
 scheduler_run(Schedule *schedule)
 {
 	MemoryContext caller = MemoryContextSwitchTo(schedule->context);
-	const StoredSchedule *claimed = schedule->stored;
+	const StoredSchedule *locked = schedule->stored;
 	StoredSchedule *current;
 	ErrorData *error;
 	int64 run_id;
@@ -297,10 +304,10 @@ scheduler_run(Schedule *schedule)
 	disable_timeout(STATEMENT_TIMEOUT, false);
 	QueryCancelPending = false;
 
-	run_id = error ? record_interruption(schedule, run_describe_failure(error)) : schedules_find_run(claimed);
+	run_id = error ? record_interruption(schedule, run_describe_failure(error)) : schedules_find_run(locked);
 
 	/* Meanwhile it may have been paused, replaced or removed. */
-	current = schedules_fetch(claimed->name, true);
+	current = schedules_fetch(locked->name, true);
 
 	/* A test may have moved the clock during the run, when the worker does not reload its configuration. */
 	if (test_settings().clock > 0)
@@ -310,11 +317,11 @@ scheduler_run(Schedule *schedule)
 	{
 		if (current->reason == NULL)
 			current->next_run_at = timetable_next(current, clock_now());
-		settle(current, run_id);
+		end_attempt(current, run_id);
 	}
 	transaction_commit();
 
-	unlock(claimed->name, ExclusiveLock);
+	unlock(locked->name, ExclusiveLock);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(schedule->context);
 }

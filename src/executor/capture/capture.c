@@ -28,6 +28,7 @@
 #include "compat.h"
 #include "core/batch.h"
 #include "core/columns.h"
+#include "core/worker_process.h"
 #include "executor/capture/capture.h"
 #include "expr/analyze.h"
 #include "expr/program.h"
@@ -64,7 +65,6 @@ typedef struct Capture
 	int64 rows_to_skip;
 	Tuplesortstate *ranks;
 	Spool *spool;
-	shm_mq_handle *leader;
 } Capture;
 
 /* The link from an EdgeState, which may last for only one iteration, to its Capture. */
@@ -98,7 +98,7 @@ typedef struct EncodeCall
 	SluiceBatch *records;
 } EncodeCall;
 
-/* A message from a parallel worker to its leader. */
+/* A message from a parallel worker to its leader.  Its first byte must not be 'E' or 'N'; see worker_process.c. */
 typedef struct CaptureMessage
 {
 	enum
@@ -589,7 +589,6 @@ capture_reset(const Run *run)
  * then the records.
  */
 
-/* The result can be ignored: a leader that has stopped listening is about to terminate this process. */
 static void
 send_message(const Capture *capture, CaptureMessage header, const void *body, Size length, const char *source)
 {
@@ -597,7 +596,7 @@ send_message(const Capture *capture, CaptureMessage header, const void *body, Si
 		{(char *) &header, sizeof(header)}, {body, length}, {source, source ? strlen(source) + 1 : 0}};
 
 	header.edge = capture->plan->id;
-	(void) shm_mq_sendv(capture->leader, parts, 1 + (body != NULL) + (source != NULL), false, true);
+	worker_send(parts, 1 + (body != NULL) + (source != NULL));
 }
 
 static void
@@ -617,7 +616,7 @@ send_rows(const SourceBatch *rows, void *arg)
 }
 
 void
-capture_send(const Run *run, shm_mq_handle *queue)
+capture_send(const Run *run)
 {
 	for (int id = 0; id < list_length(run->graph->edges); id++)
 	{
@@ -625,7 +624,6 @@ capture_send(const Run *run, shm_mq_handle *queue)
 
 		if (capture == NULL)
 			continue;
-		capture->leader = queue;
 		send_message(capture, (CaptureMessage){.kind = CAPTURED_COUNT, .position = capture->position}, NULL, 0, NULL);
 		foreach_ptr(TupleDescData, layout, capture->layouts)
 			send_message(capture, (CaptureMessage){.kind = CAPTURED_LAYOUT}, layout, TupleDescSize(layout), NULL);

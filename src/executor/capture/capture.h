@@ -5,8 +5,6 @@
 #ifndef SLUICE_CAPTURE_H
 #define SLUICE_CAPTURE_H
 
-#include "storage/shm_mq.h"
-
 #include "executor/graph_exec.h"
 
 extern void capture_create(Run *run);
@@ -17,7 +15,7 @@ extern void capture_store(const Run *run);
 extern void capture_reset(const Run *run);
 
 /* A parallel worker sends what it has captured to its leader. */
-extern void capture_send(const Run *run, shm_mq_handle *queue);
+extern void capture_send(const Run *run);
 extern void capture_receive(const Run *run, void *message, Size length, int64 *offset);
 
 #endif /* SLUICE_CAPTURE_H */

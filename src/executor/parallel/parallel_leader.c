@@ -2,10 +2,10 @@
  * parallel_leader.c
  *	  Have several workers do the outer iterations of a background run.
  *
- * The run commits, puts a round of items in shared memory, and waits.  Each
- * member of the crew commits whole iterations, or leaves no trace of one.  So
- * whatever needs judgement (an error, a deadlock, a limit on rejects) is left
- * to the run, which afterwards does the remaining items as if it had no crew.
+ * The leader commits, puts a round of items in shared memory, and waits.  A worker
+ * commits a whole iteration or leaves no trace of it.  So whatever needs judgement (an
+ * error, a deadlock, a limit on rejects) is left to the leader, which afterwards does the
+ * remaining items as if it had no workers.
  */
 #include "postgres.h"
 
@@ -16,42 +16,44 @@
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/datum.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
 #include "core/batch.h"
 #include "core/transaction.h"
 #include "executor/capture/capture.h"
 #include "executor/commits.h"
 #include "executor/counts.h"
-#include "executor/parallel/parallel_leader.h"
+#include "executor/parallel/parallel.h"
 #include "executor/reject.h"
 #include "executor/state.h"
 #include "settings.h"
 
-/* A round ends at either. */
+/* A round ends when it reaches either of these. */
 #define ROUND_ITEMS 10000
 #define ROUND_BYTES (8 * 1024 * 1024)
 
-typedef struct Hand
-{
-	BackgroundWorkerHandle *worker;
-	shm_mq_handle *queue;
-	int64 debug_offset;
-} Hand;
+/* A worker sends only the records that it has captured. */
+#define QUEUE_SIZE ((Size) 64 * 1024)
 
-typedef struct Crew
+typedef struct ParallelLeader
 {
 	Run *run;
-	dsm_segment *segment; /* or NULL */
-	shm_toc *toc;
-	Board *board;
-	int64 *totals; /* room for a copy */
-	int borrowed;  /* slots */
-	int size;
-	Hand *hands;
-} Crew;
+	WorkerGroup *group;
+	RunTotals *totals;		/* room for a copy of the shared ones */
+	int64 *capture_offsets; /* by worker, for capture_receive() */
+} ParallelLeader;
+
+/* This is NULL in a process whose runs cannot have workers. */
+static const WorkerSlots *worker_slots = NULL;
+
+/* Let the background run of this process launch workers, within those slots. */
+void
+parallel_enable(const WorkerSlots *slots)
+{
+	worker_slots = slots;
+}
 
 /* -------------------------------------------------------- is it possible? */
 
@@ -61,23 +63,17 @@ is_inside(const GraphNode *node, const GraphNode *iterator)
 	return node->iterator != NULL && (node->iterator == iterator || is_inside(node->iterator, iterator));
 }
 
-/* A member learns a reject's id only when it commits. */
+/* Does an edge carry the ids of the node's rejects?  A worker learns them only when it commits. */
 static bool
 passes_on_reject_ids(const GraphNode *node)
 {
-	ListCell *cell;
-
-	foreach(cell, node->outputs)
-	{
-		const GraphEdge *edge = lfirst(cell);
-
+	foreach_ptr(GraphEdge, edge, node->outputs)
 		if (edge->port >= node->noutputs && (edge->port - node->noutputs) % 2 == 1)
 			return true;
-	}
 	return false;
 }
 
-/* Can what it does for one item bear on what it does for another? */
+/* Can what the node does for one item bear on what it does for another? */
 static bool
 links_iterations(Run *run, const GraphNode *node)
 {
@@ -89,9 +85,9 @@ links_iterations(Run *run, const GraphNode *node)
 	return node->op->kind == SLUICE_CONSUMER && !node_needs_item(run, node);
 }
 
-/* Is it an error that only the work of another member may have caused?  Two may create one table. */
+/* May the error be due only to the work of another worker?  Two may create the same table, for example. */
 bool
-crew_error_is_conflict(const ErrorData *error)
+parallel_error_is_conflict(const ErrorData *error)
 {
 	int code = error->sqlerrcode;
 
@@ -99,19 +95,18 @@ crew_error_is_conflict(const ErrorData *error)
 		   code == ERRCODE_DUPLICATE_TABLE || code == ERRCODE_DUPLICATE_OBJECT;
 }
 
+/* Does the iterator ask for workers, and are its iterations independent enough to have them? */
 bool
-crew_is_possible(const NodeState *iterator)
+parallel_is_possible(const NodeState *iterator)
 {
 	Run *run = iterator->estate->run;
-	ListCell *cell;
 
-	if (iterator->plan->workers < 2 || run->staffing == NULL || !commits_allowed(iterator))
+	if (iterator->plan->workers < 2 || worker_slots == NULL || !commits_allowed(iterator))
 		return false;
 	if (iterator->op->item_done && (iterator->op->pack_item == NULL || iterator->node.ninputs > 0))
 		return false;
-	foreach(cell, run->graph->nodes)
-		if (is_inside(lfirst(cell), iterator->plan) &&
-			(passes_on_reject_ids(lfirst(cell)) || links_iterations(run, lfirst(cell))))
+	foreach_ptr(GraphNode, node, run->graph->nodes)
+		if (is_inside(node, iterator->plan) && (passes_on_reject_ids(node) || links_iterations(run, node)))
 			return false;
 	return true;
 }
@@ -119,19 +114,19 @@ crew_is_possible(const NodeState *iterator)
 /* ------------------------------------------------------------- setting up */
 
 static void
-append_datum(StringInfo packed, Datum value, bool isnull, bool byval, int length)
+append_datum(StringInfo task, Datum value, bool isnull, bool byval, int length)
 {
 	Size size = datumEstimateSpace(value, isnull, byval, length);
 	char *end;
 
-	enlargeStringInfo(packed, (int) size);
-	end = packed->data + packed->len;
+	enlargeStringInfo(task, (int) size);
+	end = task->data + task->len;
 	datumSerialize(value, isnull, byval, length, &end);
-	packed->len += (int) size;
+	task->len += (int) size;
 }
 
 static void
-pack_item(NodeState *iterator, const SluiceBatch *item, StringInfo packed)
+pack_item(NodeState *iterator, const SluiceBatch *item, StringInfo task)
 {
 	NodeCall call = node_enter(iterator, iterator->node.batch_context);
 	bytea *private = iterator->op->pack_item ? iterator->op->pack_item(&iterator->node, item) : NULL;
@@ -140,156 +135,129 @@ pack_item(NodeState *iterator, const SluiceBatch *item, StringInfo packed)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(iterator->ports[0].columns, column);
 
-		append_datum(packed, item->values[column], item->nulls[column], attribute->attbyval, attribute->attlen);
+		append_datum(task, item->values[column], item->nulls[column], attribute->attbyval, attribute->attlen);
 	}
-	append_datum(packed, PointerGetDatum(private), private == NULL, false, -1);
+	append_datum(task, PointerGetDatum(private), private == NULL, false, -1);
 	node_leave(iterator, &call);
 }
 
-/* Move the next items to "round", and return how many. */
+/* Move the next items to "round", describe them in "items" and "task", and return how many there are. */
 static int
-take_round(NodeState *iterator, Queue *round, Ticket *tickets, StringInfo packed)
+take_round(NodeState *iterator, Queue *round, WorkItem *items, StringInfo task)
 {
-	Queue *items = iterator->items->held;
+	Queue *waiting = iterator->items->held;
+	TupleDesc columns = CreateTupleDescCopy(iterator->ports[0].columns);
 	int count = 0;
 
-	for (; !queue_is_empty(items) && count < ROUND_ITEMS && packed->len < ROUND_BYTES; queue_advance(items, 1))
+	wire_put_bytes(task, columns, TupleDescSize(columns));
+	for (; !queue_is_empty(waiting) && count < ROUND_ITEMS && task->len < ROUND_BYTES; queue_advance(waiting, 1))
 	{
-		SluiceBatch item = batch_slice(queue_peek(items), 0, 1);
+		SluiceBatch item = batch_slice(queue_peek(waiting), 0, 1);
 
-		tickets[count++] = (Ticket){.offset = packed->len, .origin = item.origins[0]};
-		pack_item(iterator, &item, packed);
+		items[count++] = (WorkItem){.offset = task->len, .origin = item.origins[0]};
+		pack_item(iterator, &item, task);
 		queue_put(round, &item);
 	}
 	return count;
 }
 
-static void *
-part(const Crew *crew, CrewPart key)
+static void
+report_lost_worker(const ErrorData *cause)
 {
-	return shm_toc_lookup(crew->toc, key, false);
+	if (cause != NULL && cause->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("canceling statement due to user request"));
+	ereport(ERROR, errcode(ERRCODE_ADMIN_SHUTDOWN), errmsg("one of the run's workers was terminated"),
+			errhint("The server log may say why."));
 }
 
-/* Leaves the crew without a segment if the server has none to spare. */
-static void
-create_segment(Crew *crew, const NodeState *iterator, int nseats, const Ticket *tickets, int nitems,
-			   const StringInfoData *packed)
+/* Set up the workers of a round, without launching them.  Returns NULL if none can be had. */
+static WorkerGroup *
+create_workers(const NodeState *iterator, const WorkItem *items, int nitems, const StringInfoData *task)
 {
-	Run *run = crew->run;
-	const Size sizes[] = {
-		[CREW_BOARD] = sizeof(Board),
-		[CREW_TOTALS] = counts_packed_length(run) * sizeof(int64),
-		[CREW_SEATS] = nseats * sizeof(Seat),
-		[CREW_QUEUES] = nseats * CREW_QUEUE_BYTES,
-		[CREW_COLUMNS] = TupleDescSize(iterator->ports[0].columns),
-		[CREW_TICKETS] = nitems * sizeof(Ticket),
-		[CREW_ITEMS] = packed->len,
+	Run *run = iterator->estate->run;
+	WorkerOptions options = {
+		.type = "sluice iteration worker",
+		.name = "sluice iteration worker",
+		.function = "sluice_iteration_worker_main",
+		.queue_size = QUEUE_SIZE,
+		.slots = worker_slots,
+		.report_loss = report_lost_worker,
 	};
-	shm_toc_estimator estimator;
+	Size totals_size = offsetof(RunTotals, counts) + counts_packed_length(run) * sizeof(int64);
+	Size size = offsetof(ParallelShared, items) + nitems * sizeof(WorkItem) + totals_size;
+	WorkerGroup *group = workers_create(&options, Min(iterator->plan->workers, nitems), size, task);
+	ParallelShared *shared;
 
-	shm_toc_initialize_estimator(&estimator);
-	shm_toc_estimate_keys(&estimator, lengthof(sizes));
-	for (int key = 0; key < (int) lengthof(sizes); key++)
-		shm_toc_estimate_chunk(&estimator, sizes[key]);
-	crew->segment = dsm_create(shm_toc_estimate(&estimator), DSM_CREATE_NULL_IF_MAXSEGMENTS);
-	if (crew->segment == NULL)
-		return;
-	crew->toc = shm_toc_create(CREW_MAGIC, dsm_segment_address(crew->segment), shm_toc_estimate(&estimator));
-	for (int key = 0; key < (int) lengthof(sizes); key++)
-		shm_toc_insert(crew->toc, key, memset(shm_toc_allocate(crew->toc, sizes[key]), 0, sizes[key]));
-
-	crew->board = part(crew, CREW_BOARD);
-	*crew->board = (Board){
-		.database = MyDatabaseId,
+	if (group == NULL)
+		return NULL;
+	shared = group->shared;
+	*shared = (ParallelShared){
 		.run_id = run->record.run_id,
 		.iterator = iterator->plan->id,
 		.rebuilding = run->state->rebuilding,
 		.locked = run->state->locked,
+		.totals_size = totals_size,
 		.nitems = nitems,
-		.standing = {.niterations = run->counts->niterations, .last_reject = run->rejects->last_id},
 	};
-	SpinLockInit(&crew->board->mutex);
-	counts_pack(run, part(crew, CREW_TOTALS));
-	TupleDescCopy(part(crew, CREW_COLUMNS), iterator->ports[0].columns);
-	memcpy(part(crew, CREW_TICKETS), tickets, sizes[CREW_TICKETS]);
-	memcpy(part(crew, CREW_ITEMS), packed->data, packed->len);
-}
-
-static void
-hire(Crew *crew, int nseats)
-{
-	for (; crew->size < nseats; crew->size++)
-	{
-		Hand *hand = &crew->hands[crew->size];
-		shm_mq *queue =
-			shm_mq_create((char *) part(crew, CREW_QUEUES) + crew->size * CREW_QUEUE_BYTES, CREW_QUEUE_BYTES);
-
-		shm_mq_set_receiver(queue, MyProc);
-		hand->queue = shm_mq_attach(queue, crew->segment, NULL);
-		if (!crew->run->staffing->start(dsm_segment_handle(crew->segment), crew->size, &hand->worker))
-			break;
-	}
+	pg_atomic_init_u32(&shared->next_item, 0);
+	SpinLockInit(&shared->mutex);
+	memcpy(shared->items, items, nitems * sizeof(WorkItem));
+	shared_totals(shared)->niterations = run->counts->niterations;
+	shared_totals(shared)->last_reject = run->rejects->last_id;
+	counts_pack(run, shared_totals(shared)->counts);
+	return group;
 }
 
 /* ------------------------------------------------------------ supervising */
 
-/* Make what the members have committed the run's own. */
+/* Make what the workers have committed the run's own. */
 static void
-adopt_totals(Crew *crew)
+adopt_totals(ParallelLeader *leader)
 {
-	Run *run = crew->run;
-	Standing standing = board_read(crew->board, part(crew, CREW_TOTALS), crew->totals, counts_packed_length(run));
+	Run *run = leader->run;
+	RunTotals *totals = leader->totals;
 
-	counts_unpack(run, crew->totals);
-	run->counts->niterations = standing.niterations;
-	run->rejects->last_id = standing.last_reject;
-	if (run->counts->first_failure == NULL && standing.first_failure[0] != '\0')
-		run->counts->first_failure = MemoryContextStrdup(run->context, standing.first_failure);
+	copy_shared_totals(leader->group->shared, totals);
+	counts_unpack(run, totals->counts);
+	run->counts->niterations = totals->niterations;
+	run->rejects->last_id = totals->last_reject;
+	if (run->counts->first_failure == NULL && totals->first_failure[0] != '\0')
+		run->counts->first_failure = MemoryContextStrdup(run->context, totals->first_failure);
 }
 
-/* Take what a member has sent, and return whether it is still there. */
+/* Take what a worker has sent, and return whether it is still there. */
 static bool
-attend(Crew *crew, int number)
+receive_from(ParallelLeader *leader, int worker)
 {
-	Hand *hand = &crew->hands[number];
-	pid_t pid;
-	bool stopped = GetBackgroundWorkerPid(hand->worker, &pid) == BGWH_STOPPED;
-	Seat seat;
-	Size length;
-	void *message;
+	const ParallelShared *shared = leader->group->shared;
+	StringInfoData message;
+	shm_mq_result result;
 
-	while (shm_mq_receive(hand->queue, &length, &message, true) == SHM_MQ_SUCCESS)
-		capture_receive(crew->run, message, length, &hand->debug_offset);
-	if (!stopped)
-		return true;
-
-	seat = ((Seat *) part(crew, CREW_SEATS))[number];
-	if (seat == SEAT_CANCELLED)
-		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("canceling statement due to user request"));
-	if (seat == SEAT_AT_WORK)
-		ereport(ERROR, errcode(ERRCODE_ADMIN_SHUTDOWN), errmsg("one of the run's workers was terminated"),
-				errhint("The server log may say why."));
-	return false;
+	while ((result = workers_receive(leader->group, worker, true, &message)) == SHM_MQ_SUCCESS)
+		capture_receive(leader->run, message.data, message.len, &leader->capture_offsets[worker]);
+	if (result == SHM_MQ_DETACHED && shared->cancelled)
+		report_lost_worker(&(ErrorData){.sqlerrcode = ERRCODE_QUERY_CANCELED});
+	return result == SHM_MQ_WOULD_BLOCK;
 }
 
 /*
- * A transaction may block a member and then wait for the graph's lock, which the
- * run holds.  The deadlock detector sees that cycle only if the run, too, waits
- * for a lock.  The run does so no sooner than it must, since it cannot take
+ * A transaction may block a worker and then wait for the graph's lock, which the
+ * leader holds.  The deadlock detector sees that cycle only if the leader, too,
+ * waits for a lock.  It does so no sooner than it must, since it cannot take
  * messages or report progress meanwhile.
  */
 static void
-wait_for_blocked_member(const Crew *crew)
+wait_for_blocked_worker(const ParallelLeader *leader)
 {
-	LOCKTAG graph = lock_tag_named(LOCK_GRAPH, crew->run->record.graph->name);
+	LOCKTAG graph = lock_tag_named(LOCK_GRAPH, leader->run->record.graph->name);
 
-	if (!crew->run->state->locked || !LockHasWaiters(&graph, ExclusiveLock, true))
+	if (!leader->run->state->locked || !LockHasWaiters(&graph, ExclusiveLock, true))
 		return;
-	for (int number = 0; number < crew->size; number++)
+	for (int worker = 0; worker < leader->group->nworkers; worker++)
 	{
 		pid_t pid;
 		const PGPROC *process =
-			GetBackgroundWorkerPid(crew->hands[number].worker, &pid) == BGWH_STARTED ? BackendPidGetProc(pid) : NULL;
+			workers_status(leader->group, worker, &pid) == BGWH_STARTED ? BackendPidGetProc(pid) : NULL;
 
 		if (process != NULL && process->waitLock != NULL)
 		{
@@ -302,115 +270,96 @@ wait_for_blocked_member(const Crew *crew)
 	}
 }
 
+/* Wait until every worker has finished.  The leader holds no snapshot meanwhile, which would hold back vacuum. */
 static void
-supervise(Crew *crew)
+supervise(ParallelLeader *leader)
 {
+	PopActiveSnapshot();
 	for (;;)
 	{
-		bool at_work = false;
+		bool any_left = false;
 
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
-		for (int number = 0; number < crew->size; number++)
-			at_work |= attend(crew, number);
-		if (!at_work)
-			return;
-		adopt_totals(crew);
-		progress_report_rows(crew->run);
+		for (int worker = 0; worker < leader->group->nworkers; worker++)
+			any_left |= receive_from(leader, worker);
+		if (!any_left)
+			break;
+		adopt_totals(leader);
+		progress_report_rows(leader->run);
 
-		/* A snapshot would keep vacuum from all that the members replace. */
 		InvalidateCatalogSnapshot();
 		if (WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, DeadlockTimeout, PG_WAIT_EXTENSION) &
 			WL_TIMEOUT)
-			wait_for_blocked_member(crew);
+			wait_for_blocked_worker(leader);
 	}
-}
-
-/* Also after an error, and as the process exits: that is before it lets go of the graph's lock. */
-static void
-dismiss(int code, Datum arg)
-{
-	Crew *crew = (Crew *) DatumGetPointer(arg);
-
-	HOLD_INTERRUPTS();
-	for (int number = 0; number < crew->size; number++)
-		TerminateBackgroundWorker(crew->hands[number].worker);
-	for (int number = 0; number < crew->size; number++)
-		WaitForBackgroundWorkerShutdown(crew->hands[number].worker);
-	crew->run->staffing->give_back(crew->borrowed);
-	if (crew->size > 0)
-	{
-		adopt_totals(crew);
-		commits_note(crew->run);
-
-		/* The reject ids that this process has cached may be lower than those that the workers have used. */
-		ResetSequenceCaches();
-	}
-	RESUME_INTERRUPTS();
-}
-
-static void
-employ(Crew *crew, const NodeState *iterator, int wanted, const Ticket *tickets, int nitems,
-	   const StringInfoData *packed)
-{
-	crew->run = iterator->estate->run;
-	crew->totals = palloc(counts_packed_length(crew->run) * sizeof(int64));
-	crew->hands = palloc0(wanted * sizeof(Hand));
-
-	PG_ENSURE_ERROR_CLEANUP(dismiss, PointerGetDatum(crew));
-	{
-		/* The run only waits, so one member can have its slot. */
-		crew->borrowed = crew->run->staffing->borrow(wanted - 1);
-		if (crew->borrowed > 0)
-			create_segment(crew, iterator, crew->borrowed + 1, tickets, nitems, packed);
-		if (crew->segment)
-			hire(crew, crew->borrowed + 1);
-		PopActiveSnapshot();
-		supervise(crew);
-		PushActiveSnapshot(GetTransactionSnapshot());
-	}
-	PG_END_ENSURE_ERROR_CLEANUP(dismiss, PointerGetDatum(crew));
-	dismiss(0, PointerGetDatum(crew));
+	PushActiveSnapshot(GetTransactionSnapshot());
 }
 
 /*
- * Take a round of the iterator's items, and have a crew do as many as it can.
+ * Terminate the workers and count what they have committed.  This also runs after
+ * an error, and early in an exit, while the leader still holds the graph's lock.
+ */
+static void
+end_round(int code, Datum arg)
+{
+	ParallelLeader *leader = (ParallelLeader *) DatumGetPointer(arg);
+
+	HOLD_INTERRUPTS();
+	workers_terminate(leader->group);
+	adopt_totals(leader);
+	commits_note(leader->run);
+
+	/* The reject ids that this process has cached may be lower than those that the workers have used. */
+	ResetSequenceCaches();
+	RESUME_INTERRUPTS();
+}
+
+/*
+ * Take a round of the iterator's items, and have workers do as many as they can.
  * The result is in the current memory context, and outlives commits.
  */
-Round
-crew_do_round(NodeState *iterator)
+ParallelRound
+parallel_do_round(NodeState *iterator)
 {
-	Run *run = iterator->estate->run;
+	ParallelLeader leader = {.run = iterator->estate->run};
 	ResourceOwner owner = CurrentResourceOwner;
-	Ticket *tickets = palloc(ROUND_ITEMS * sizeof(Ticket));
-	Crew *crew = palloc0(sizeof(Crew));
-	StringInfoData packed;
-	Round round;
+	WorkItem *items = palloc(ROUND_ITEMS * sizeof(WorkItem));
+	const ParallelShared *shared;
+	StringInfoData task;
+	ParallelRound round;
 	int nitems;
-	int wanted;
-	ListCell *cell;
 
 	CurrentResourceOwner = lasting_owner();
 	round.items = queue_create(iterator->ports[0].columns, (Size) edge_buffer_kb * 1024);
 	CurrentResourceOwner = owner;
-	initStringInfo(&packed);
-	nitems = take_round(iterator, round.items, tickets, &packed);
+	initStringInfo(&task);
+	nitems = take_round(iterator, round.items, items, &task);
 	round.done = palloc0(nitems * sizeof(bool));
-	wanted = Min(iterator->plan->workers, nitems);
-	if (wanted < 2)
+	if (nitems < 2)
 		return round;
 
-	/* The members must see all that the run has done, and wait for none of its locks. */
+	/* The workers must see all that the leader has done, and wait for none of its locks. */
 	commits_before_workers(iterator);
-
-	employ(crew, iterator, wanted, tickets, nitems, &packed);
-	if (crew->segment == NULL)
+	leader.group = create_workers(iterator, items, nitems, &task);
+	if (leader.group == NULL)
 		return round;
+	shared = leader.group->shared;
+	leader.totals = palloc(shared->totals_size);
+	leader.capture_offsets = palloc0(iterator->plan->workers * sizeof(int64));
+
+	PG_ENSURE_ERROR_CLEANUP(end_round, PointerGetDatum(&leader));
+	{
+		workers_launch(leader.group);
+		supervise(&leader);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(end_round, PointerGetDatum(&leader));
+	end_round(0, PointerGetDatum(&leader));
 
 	for (int item = 0; item < nitems; item++)
-		round.done[item] = ((Ticket *) part(crew, CREW_TICKETS))[item].committed;
-	foreach(cell, run->graph->nodes)
-		run->counts->took_part[((GraphNode *) lfirst(cell))->id] |= is_inside(lfirst(cell), iterator->plan);
-	dsm_detach(crew->segment);
+		round.done[item] = shared->items[item].committed;
+	foreach_ptr(GraphNode, node, leader.run->graph->nodes)
+		leader.run->counts->took_part[node->id] |= is_inside(node, iterator->plan);
+	workers_destroy(leader.group);
 	return round;
 }

@@ -2,80 +2,78 @@
  * parallel_worker.c
  *	  A worker that does iterations for a run in another process.
  *
- * It has a Run of its own, whose counts start each item as the run's totals.
- * Members commit one at a time, under a lock of the run's.  There each
- * adds what the others have committed meanwhile, and only then numbers its
- * iterations and rejects.  What is stored thus reads as if one process had done
- * the iterations in the order of their commits.
+ * It has a Run of its own, whose counts start each item as the shared totals.  Workers
+ * commit one at a time, under a lock of the run's.  There each adds what the others have
+ * committed meanwhile, and only then numbers its iterations and rejects.  What is stored
+ * thus reads as if one process had done the iterations in the order of their commits.
  */
 #include "postgres.h"
 
 #include "commands/sequence.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "storage/latch.h"
-#include "storage/proc.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/transaction.h"
 #include "executor/capture/capture.h"
 #include "executor/commits.h"
 #include "executor/counts.h"
+#include "executor/parallel/parallel.h"
 #include "executor/reject.h"
 #include "executor/state.h"
-#include "executor/parallel/parallel_leader.h"
 
-/* MERGED renumber.c: Give the iterations and rejects of a crew's member their final numbers.
- *
- * A replay finds an iteration's rejects, and the iterations inside it, as
- * ranges.  So a member counts both from 1 for each item, and takes the real
- * numbers in its turn to commit, when no other member's can come between. */
-
-/* Rejects with consecutive ids.  Only another run's rejects end one. */
-typedef struct Stretch
+typedef struct ParallelWorker
 {
-	int64 first; /* position, from 1 */
-	int64 id;
-} Stretch;
+	ParallelShared *shared;
+	char *task;
+	TupleDesc item_columns;
+	Run *run;
+	NodeState *iterator;
+	Oid reject_table;
 
+	WorkItem *item;		  /* the current one */
+	RunTotals *at_start;  /* the totals when it began */
+	RunTotals *at_commit; /* and the totals that its commit will publish */
+} ParallelWorker;
+
+/* A range of rejects with consecutive ids.  Only another run's rejects can end one. */
+typedef struct IdRange
+{
+	int64 first; /* the position of its first reject in the item, from 1 */
+	int64 id;	 /* and that reject's id */
+} IdRange;
+
+/* The state of renumber_item(). */
 typedef struct Numbering
 {
 	Run *run;
-	int64 last_iteration; /* both before this item */
-	int64 last_reject;
+	const RunTotals *before; /* what was committed before this item */
 	int64 nrejects;
-	List *stretches;
+	List *ranges;
+
+	/* For each column of the spool that is being rewritten, the function that gives its final values, or NULL. */
+	int ncolumns;
+	int64 (**by_column)(struct Numbering *numbering, int64 number);
 } Numbering;
 
-typedef int64 (*Renumber)(Numbering *numbering, int64 number);
+/* --------------------------------------- numbering iterations and rejects */
 
-typedef struct Rule
-{
-	const char *column; /* NULL ends a list */
-	Renumber renumber;
-} Rule;
-
-typedef struct Rewrite
-{
-	Numbering *numbering;
-	int ncolumns;
-	Renumber *by_column; /* NULL for one that stays */
-} Rewrite;
-
+/* Return the id of the reject at that position in the item.  Position 0 is the last reject before the item. */
 static int64
 id_at(Numbering *numbering, int64 position)
 {
-	for (int i = list_length(numbering->stretches) - 1; i >= 0; i--)
+	for (int i = list_length(numbering->ranges) - 1; i >= 0; i--)
 	{
-		const Stretch *stretch = list_nth(numbering->stretches, i);
+		const IdRange *range = list_nth(numbering->ranges, i);
 
-		if (stretch->first <= position)
-			return stretch->id + position - stretch->first;
+		if (range->first <= position)
+			return range->id + position - range->first;
 	}
-	return numbering->last_reject;
+	return numbering->before->last_reject;
 }
 
 static int64
@@ -84,6 +82,7 @@ id_after_previous(Numbering *numbering, int64 position)
 	return id_at(numbering, position - 1) + 1;
 }
 
+/* Take the next reject's id from the sequence. */
 static int64
 next_id(Numbering *numbering, int64 provisional)
 {
@@ -91,141 +90,86 @@ next_id(Numbering *numbering, int64 provisional)
 
 	if (id != id_at(numbering, ++numbering->nrejects))
 	{
-		Stretch *stretch = palloc(sizeof(Stretch));
+		IdRange *range = palloc(sizeof(IdRange));
 
-		*stretch = (Stretch){numbering->nrejects, id};
-		numbering->stretches = lappend(numbering->stretches, stretch);
+		*range = (IdRange){numbering->nrejects, id};
+		numbering->ranges = lappend(numbering->ranges, range);
 	}
 	return id;
 }
 
-/* 0 stands for the run itself. */
+/* Iteration 0 is the run itself, and keeps its number. */
 static int64
 shift_iteration(Numbering *numbering, int64 number)
 {
-	return number == 0 ? 0 : numbering->last_iteration + number;
+	return number == 0 ? 0 : numbering->before->niterations + number;
 }
 
 static void
 renumber_row(Datum *values, void *arg)
 {
-	const Rewrite *rewrite = arg;
+	Numbering *numbering = arg;
 
-	for (int column = 0; column < rewrite->ncolumns; column++)
-		if (rewrite->by_column[column])
-			values[column] =
-				Int64GetDatum(rewrite->by_column[column](rewrite->numbering, DatumGetInt64(values[column])));
+	for (int column = 0; column < numbering->ncolumns; column++)
+		if (numbering->by_column[column])
+			values[column] = Int64GetDatum(numbering->by_column[column](numbering, DatumGetInt64(values[column])));
 }
 
+/*
+ * Give the item's iterations and rejects their final numbers, in all the spools.
+ *
+ * A replay finds an iteration's rejects, and the iterations inside it, as ranges.
+ * So a worker counts both from 1 for each item, and takes the real numbers in its
+ * turn to commit, when no other worker's can come between.
+ */
 static void
-renumber_spool(Numbering *numbering, Spool *spool, const Rule *rules)
+renumber_item(Run *run, const RunTotals *before)
 {
-	TupleDesc columns = spool_columns(spool);
-	Rewrite rewrite = {numbering, columns->natts, palloc0(columns->natts * sizeof(Renumber))};
-
-	for (const Rule *rule = rules; rule->column; rule++)
-		if (columns_find(columns, rule->column) >= 0)
-			rewrite.by_column[columns_find(columns, rule->column)] = rule->renumber;
-	spool_rewrite(spool, renumber_row, &rewrite);
-}
-
-/* The arguments are the highest numbers that the run has committed. */
-static void
-renumber_after(Run *run, int64 last_iteration, int64 last_reject)
-{
-	static const Rule rules[] = {
-		{"reject_id", next_id},
-		{"iteration", shift_iteration},
-		{"parent", shift_iteration},
-		{"last_nested", shift_iteration},
-		{"first_reject_id", id_after_previous},
-		{"last_reject_id", id_at},
-		{NULL},
+	static const struct
+	{
+		const char *column;
+		int64 (*renumber)(Numbering *numbering, int64 number);
+	} rules[] = {
+		{"reject_id", next_id},			  {"iteration", shift_iteration},		  {"parent", shift_iteration},
+		{"last_nested", shift_iteration}, {"first_reject_id", id_after_previous}, {"last_reject_id", id_at},
 	};
-	Numbering numbering = {.run = run, .last_iteration = last_iteration, .last_reject = last_reject};
-	ListCell *cell;
+	Numbering numbering = {.run = run, .before = before};
 
 	/* Each process caches some ids, which may be lower than those that another has used. */
 	ResetSequenceCaches();
 
 	/* The rejects must get their ids before the iterations refer to them. */
 	Assert(linitial(run->spools) == run->rejects->spool);
-	foreach(cell, run->spools)
-		renumber_spool(&numbering, lfirst(cell), rules);
-	run->counts->niterations += last_iteration;
+	foreach_ptr(Spool, spool, run->spools)
+	{
+		numbering.ncolumns = spool_columns(spool)->natts;
+		numbering.by_column = palloc0(numbering.ncolumns * sizeof(*numbering.by_column));
+		for (size_t i = 0; i < lengthof(rules); i++)
+		{
+			int column = columns_find(spool_columns(spool), rules[i].column);
+
+			if (column >= 0)
+				numbering.by_column[column] = rules[i].renumber;
+		}
+		spool_rewrite(spool, renumber_row, &numbering);
+	}
+	run->counts->niterations += before->niterations;
 	run->rejects->last_id = id_at(&numbering, numbering.nrejects);
 }
 
-/* MERGED crew_member.c */
+/* --------------------------------------------------------------- one item */
 
-typedef struct Member
-{
-	Run *run;
-	NodeState *iterator;
-	Oid reject_table;
-
-	shm_toc *toc;
-	Board *board;
-	int64 *totals;
-	Seat *seat;
-	shm_mq_handle *queue;
-
-	/* Of the current item. */
-	Ticket *ticket;
-	int64 *at_start; /* the totals */
-	int64 *at_commit;
-	Standing standing;
-} Member;
-
-/* Once as the owner, since its options may name what only the owner can see. */
+/* Forget the last item, however it went, and take the current totals as this process's counts. */
 static void
-open_iterator(void *arg)
+reset_run(ParallelWorker *worker)
 {
-	Member *member = arg;
-	NodeCall call;
-	NodeState *iterator =
-		node_state(node_enter_alone(member->run, list_nth(member->run->graph->nodes, member->board->iterator), &call));
+	Run *run = worker->run;
 
-	if (iterator->op->item_done)
-		iterator->op->resolve(&iterator->node);
-	iterator->ports[0].columns = CreateTupleDescCopy(shm_toc_lookup(member->toc, CREW_COLUMNS, false));
-
-	/* Its flow stays open, as the outer one of every iteration. */
-	node_leave(iterator, &call);
-	member->iterator = iterator;
-}
-
-static Ticket *
-take_ticket(const Member *member)
-{
-	Board *board = member->board;
-	int item;
-
-	SpinLockAcquire(&board->mutex);
-	item = board->next_item++;
-	SpinLockRelease(&board->mutex);
-	return item < board->nitems ? (Ticket *) shm_toc_lookup(member->toc, CREW_TICKETS, false) + item : NULL;
-}
-
-static void
-withdraw_tickets(Board *board)
-{
-	SpinLockAcquire(&board->mutex);
-	board->next_item = board->nitems;
-	SpinLockRelease(&board->mutex);
-}
-
-/* Forget the last item, however it went. */
-static void
-start_afresh(Member *member)
-{
-	Run *run = member->run;
-
-	board_read(member->board, member->totals, member->at_start, counts_packed_length(run));
-	counts_unpack(run, member->at_start);
+	copy_shared_totals(worker->shared, worker->at_start);
+	counts_unpack(run, worker->at_start->counts);
 	run->counts->niterations = run->rejects->last_id = 0;
 	run->counts->first_failure = NULL;
-	run->record.reject_table = member->reject_table;
+	run->record.reject_table = worker->reject_table;
 	state_forget_deferred(run);
 	commits_clear_spools(run);
 	capture_reset(run);
@@ -238,15 +182,15 @@ start_afresh(Member *member)
 static void
 iterate_as_owner(void *arg)
 {
-	Member *member = arg;
-	NodeState *iterator = member->iterator;
-	SluiceBatch *item = batch_create(iterator->ports[0].columns->natts, 1);
-	char *packed = (char *) shm_toc_lookup(member->toc, CREW_ITEMS, false) + member->ticket->offset;
+	ParallelWorker *worker = arg;
+	NodeState *iterator = worker->iterator;
+	SluiceBatch *item = batch_create(worker->item_columns->natts, 1);
+	char *packed = worker->task + worker->item->offset;
 	Datum private;
 	bool isnull;
 
 	item->nrows = 1;
-	item->origins[0] = member->ticket->origin;
+	item->origins[0] = worker->item->origin;
 	for (int column = 0; column < item->ncolumns; column++)
 		item->values[column] = datumRestore(&packed, &item->nulls[column]);
 	private = datumRestore(&packed, &isnull);
@@ -257,166 +201,175 @@ iterate_as_owner(void *arg)
 	scope_do_item(iterator, item);
 }
 
-/* Called before the commit releases its locks, and where nothing can interrupt. */
+/* Wait for the turn to commit, and add to the counts what other workers have committed since the item began. */
 static void
-publish(void *arg)
+catch_up(ParallelWorker *worker)
 {
-	Member *member = arg;
-	Size size = counts_packed_length(member->run) * sizeof(int64);
-
-	SpinLockAcquire(&member->board->mutex);
-	member->board->standing = member->standing;
-	memcpy(member->totals, member->at_commit, size);
-	member->ticket->committed = true;
-	SpinLockRelease(&member->board->mutex);
-	SetLatch(&shm_mq_get_receiver(shm_mq_get_queue(member->queue))->procLatch);
-}
-
-/* Wait for the turn to commit, and add to the counts what others have committed since the item began. */
-static void
-catch_up(Member *member)
-{
-	Run *run = member->run;
+	Run *run = worker->run;
 	int length = counts_packed_length(run);
 	int64 *own = palloc(length * sizeof(int64));
 
 	runs_lock_commits(run->record.run_id);
-	member->standing = board_read(member->board, member->totals, member->at_commit, length);
+	copy_shared_totals(worker->shared, worker->at_commit);
 	counts_pack(run, own);
 	for (int i = 0; i < length; i++)
-		member->at_commit[i] += own[i] - member->at_start[i];
-	counts_unpack(run, member->at_commit);
+		worker->at_commit->counts[i] += own[i] - worker->at_start->counts[i];
+	counts_unpack(run, worker->at_commit->counts);
+}
+
+/* This runs once the commit is certain, before it releases its locks and where nothing can interrupt it. */
+static void
+publish_totals(void *arg)
+{
+	ParallelWorker *worker = arg;
+	ParallelShared *shared = worker->shared;
+
+	SpinLockAcquire(&shared->mutex);
+	memcpy(shared_totals(shared), worker->at_commit, shared->totals_size);
+	worker->item->committed = true;
+	SpinLockRelease(&shared->mutex);
+	worker_wake_leader();
 }
 
 static void
-commit_item(void *arg)
+iterate_and_commit(void *arg)
 {
-	Member *member = arg;
-	Run *run = member->run;
-	Standing *standing = &member->standing;
+	ParallelWorker *worker = arg;
+	Run *run = worker->run;
+	RunTotals *totals = worker->at_commit;
 	LOCKTAG tag = lock_tag(LOCK_ITERATION, MyProcPid);
+	const char *failure;
 
-	/* The run may wait for this lock, to show the deadlock detector that it waits for us. */
+	/* The leader may wait for this lock, to show the deadlock detector that it waits for this worker. */
 	(void) LockAcquire(&tag, ExclusiveLock, false, false);
-	as_identity(&run->record.graph->identity, iterate_as_owner, member);
-	catch_up(member);
+	as_identity(&run->record.graph->identity, iterate_as_owner, worker);
+	catch_up(worker);
 	if (!limits_ratios_hold(run) || !limits_counts_hold(run))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("the iteration would take the run past a limit on rejects"));
 
-	renumber_after(run, standing->niterations, standing->last_reject);
-	standing->niterations = run->counts->niterations;
-	standing->last_reject = run->rejects->last_id;
-	if (run->counts->first_failure && standing->first_failure[0] == '\0')
-		strlcpy(standing->first_failure, run->counts->first_failure,
-				pg_mbcliplen(run->counts->first_failure, (int) strlen(run->counts->first_failure),
-							 sizeof(standing->first_failure) - 1) +
-					1);
+	renumber_item(run, totals);
+	totals->niterations = run->counts->niterations;
+	totals->last_reject = run->rejects->last_id;
+	failure = run->counts->first_failure;
+	if (failure != NULL && totals->first_failure[0] == '\0')
+		strlcpy(totals->first_failure, failure,
+				pg_mbcliplen(failure, (int) strlen(failure), sizeof(totals->first_failure) - 1) + 1);
 
 	state_write_deferred(run);
 	commits_store(run);
-	after_commit(publish, member);
+	after_commit(publish_totals, worker);
 	transaction_commit();
 }
 
-/* Returns false if the member was cancelled. */
+/* Commit the current item, or leave it to the leader.  Returns false if the worker was cancelled. */
 static bool
-attempt_item(Member *member)
+attempt_item(ParallelWorker *worker)
 {
-	Run *run = member->run;
+	Run *run = worker->run;
 	ErrorData *error;
 
 	transaction_begin();
-	start_afresh(member);
-	error = transaction_guard(commit_item, member);
+	reset_run(worker);
+	error = transaction_guard(iterate_and_commit, worker);
 	if (error == NULL)
 	{
 		transaction_begin();
-		capture_send(run, member->queue);
+		capture_send(run);
 	}
-	else
+	else if ((error = scope_unwind(run, worker->iterator->estate, error))->sqlerrcode != ERRCODE_QUERY_CANCELED)
 	{
-		error = scope_unwind(run, member->iterator->estate, error);
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		{
-			transaction_commit();
-			return false;
-		}
-		ereport(LOG, errmsg("leaving an item of node \"%s\" to run %lld: %s", member->iterator->node.name,
+		ereport(LOG, errmsg("leaving an item of node \"%s\" to run %lld: %s", worker->iterator->node.name,
 							(long long) run->record.run_id, error->message));
 
 		/* The run will most likely fail with this item, so no later one should start. */
-		if (!member->iterator->plan->continues && !crew_error_is_conflict(error))
-			withdraw_tickets(member->board);
+		if (!worker->iterator->plan->continues && !parallel_error_is_conflict(error))
+			pg_atomic_exchange_u32(&worker->shared->next_item, worker->shared->nitems);
 	}
 	transaction_commit();
-	return true;
+	return error == NULL || error->sqlerrcode != ERRCODE_QUERY_CANCELED;
+}
+
+/* ------------------------------------------------------------ the process */
+
+/* This runs as the owner, since the iterator's options may name what only the owner can see. */
+static void
+open_iterator(void *arg)
+{
+	ParallelWorker *worker = arg;
+	Run *run = worker->run;
+	NodeCall call;
+	NodeState *iterator =
+		node_state(node_enter_alone(run, list_nth(run->graph->nodes, worker->shared->iterator), &call));
+
+	if (iterator->op->item_done)
+		iterator->op->resolve(&iterator->node);
+	iterator->ports[0].columns = worker->item_columns;
+
+	/* Its GraphExecState stays open, as the outer one of every iteration. */
+	node_leave(iterator, &call);
+	worker->iterator = iterator;
 }
 
 static void
-serve(void *arg)
+do_items(void *arg)
 {
-	Member *member = arg;
-	Run *run = member->run;
-	MemoryContext context = AllocSetContextCreate(run->context, "sluice iteration", ALLOCSET_DEFAULT_SIZES);
+	ParallelWorker *worker = arg;
+	ParallelShared *shared = worker->shared;
+	MemoryContext context = AllocSetContextCreate(worker->run->context, "sluice iteration", ALLOCSET_DEFAULT_SIZES);
+	uint32 next;
 
-	as_identity(&run->record.graph->identity, open_iterator, member);
+	as_identity(&worker->run->record.graph->identity, open_iterator, worker);
 	transaction_commit();
+
+	/* A worker must not wait for room in its queue while the leader may be waiting for its iteration's lock. */
+	worker_stop_forwarding();
 	MemoryContextSwitchTo(context);
-	while ((member->ticket = take_ticket(member)) != NULL)
+	while ((next = pg_atomic_fetch_add_u32(&shared->next_item, 1)) < (uint32) shared->nitems)
 	{
-		if (!attempt_item(member))
+		worker->item = &shared->items[next];
+		if (!attempt_item(worker))
 		{
-			*member->seat = SEAT_CANCELLED;
+			shared->cancelled = true;
 			return;
 		}
 		MemoryContextReset(context);
 	}
-	*member->seat = SEAT_FINISHED;
+}
+
+static void
+work_for_leader(void *shared, StringInfo task)
+{
+	ParallelWorker worker = {.shared = shared, .task = task->data + task->cursor};
+	RunRecord *record;
+	RunRequest request;
+
+	worker_start_reporting();
+	worker.item_columns = wire_get_copy(task);
+	worker.at_start = palloc(worker.shared->totals_size);
+	worker.at_commit = palloc(worker.shared->totals_size);
+
+	/* The leader, too, has parsed the graph before it became the owner. */
+	transaction_begin();
+	record = runs_fetch(worker.shared->run_id);
+	request =
+		(RunRequest){.stored = record->graph, .params = record->params, .mode = record->mode, .run_id = record->run_id};
+	request.graph = graph_parse(record->graph->definition);
+	transaction_commit();
+
+	worker_adopt_session();
+	Assert(GetSessionUserId() == record->graph->identity.role);
+	worker.run = run_open(&request, true);
+	worker.run->in_parallel_worker = true;
+	worker.run->state->rebuilding = worker.shared->rebuilding;
+	worker.run->state->locked = worker.shared->locked;
+	worker.reject_table = record->reject_table;
+	run_serve(worker.run, do_items, &worker);
+	run_close(worker.run);
 }
 
 void
-crew_serve(dsm_handle handle, int number, void (*connect)(Oid database))
+sluice_iteration_worker_main(Datum argument)
 {
-	dsm_segment *segment = dsm_attach(handle);
-	Member member = {0};
-	RunRecord *record;
-	Graph *graph;
-	shm_mq *queue;
-	Run *run;
-
-	if (segment == NULL)
-		return;
-	member.toc = shm_toc_attach(CREW_MAGIC, dsm_segment_address(segment));
-	member.board = shm_toc_lookup(member.toc, CREW_BOARD, false);
-	member.totals = shm_toc_lookup(member.toc, CREW_TOTALS, false);
-	member.seat = (Seat *) shm_toc_lookup(member.toc, CREW_SEATS, false) + number;
-	connect(member.board->database);
-	*member.seat = SEAT_AT_WORK;
-
-	queue = (shm_mq *) ((char *) shm_toc_lookup(member.toc, CREW_QUEUES, false) + number * CREW_QUEUE_BYTES);
-	shm_mq_set_sender(queue, MyProc);
-	member.queue = shm_mq_attach(queue, segment, NULL);
-
-	transaction_begin();
-	record = runs_fetch(member.board->run_id);
-	graph = graph_parse(record->graph->definition);
-	transaction_commit();
-
-	transaction_become(record->graph->identity.role);
-	transaction_begin();
-	run = member.run = run_open(&(RunRequest){.stored = record->graph,
-											  .graph = graph,
-											  .params = record->params,
-											  .mode = record->mode,
-											  .run_id = record->run_id},
-								true);
-	run->in_parallel_worker = true;
-	run->state->rebuilding = member.board->rebuilding;
-	run->state->locked = member.board->locked;
-	member.reject_table = record->reject_table;
-	member.at_start = palloc(counts_packed_length(run) * sizeof(int64));
-	member.at_commit = palloc(counts_packed_length(run) * sizeof(int64));
-	run_serve(run, serve, &member);
-	run_close(run);
+	worker_main(argument, work_for_leader);
 }
