@@ -1,10 +1,11 @@
 /*
  * run.c
- *	  A run from start to finish: its subtransaction, outcome and record.
+ *	  A run from start to finish: its subtransaction, its outcome and its record.
  *
  * All that the nodes do happens in one subtransaction, so that a failure can
  * undo it and still leave the caller's transaction fit to record the failure.
  * A background run has transactions of its own instead; see commits.c.
+ * scope.c executes the nodes.
  */
 #include "postgres.h"
 
@@ -19,6 +20,7 @@
 
 #include "catalog/renames.h"
 #include "catalog/runs.h"
+#include "compat.h"
 #include "core/restricted_session.h"
 #include "core/transaction.h"
 #include "executor/capture/capture.h"
@@ -30,14 +32,13 @@
 #include "expr/analyze.h"
 #include "graph/params.h"
 
-/* MERGED run.c */
-
 static Run *innermost_run = NULL;
 
+/* Returns the parameters of the innermost run under way, or NULL. */
 Jsonb *
 run_current_params(void)
 {
-	/* A run may call on another role's code, which must not see them. */
+	/* A run may call code that acts as another role, which must not see them. */
 	if (innermost_run == NULL || innermost_run->record.graph->identity.role != identity_acting())
 		return NULL;
 	if (innermost_run->estate)
@@ -45,6 +46,7 @@ run_current_params(void)
 	return params_with_run_id(innermost_run->record.params, innermost_run->record.lineage.first_run);
 }
 
+/* Returns a value for sluice.param().  Call this only if run_current_params() is not NULL. */
 char *
 run_read_param(const char *name)
 {
@@ -52,7 +54,6 @@ run_read_param(const char *name)
 	return params_get(run_current_params(), name);
 }
 
-/* Leaves the run's memory context current. */
 static Run *
 run_create(const Graph *graph, const RunRecord *record, const RunRecord *original)
 {
@@ -74,219 +75,7 @@ run_create(const Graph *graph, const RunRecord *record, const RunRecord *origina
 	return run;
 }
 
-static void
-run_destroy(Run *run)
-{
-	ListCell *cell;
-
-	foreach(cell, run->spools)
-		spool_destroy(lfirst(cell));
-	capture_reset(run);
-	MemoryContextSwitchTo(MemoryContextGetParent(run->context));
-	MemoryContextDelete(run->context);
-}
-
-/* What they name may not exist until the run, so only their syntax can be checked. */
-static void
-check_statements(Run *run, const char *sql)
-{
-	ListCell *cell;
-
-	foreach(cell, raw_parser(sql, RAW_PARSE_DEFAULT))
-	{
-		Node *statement = lfirst_node(RawStmt, cell)->stmt;
-
-		if (IsA(statement, TransactionStmt))
-			ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
-					errmsg("a statement inside a run cannot control the transaction"));
-		if (!IsA(statement, InsertStmt) && !IsA(statement, UpdateStmt) && !IsA(statement, DeleteStmt) &&
-			!IsA(statement, MergeStmt) && !IsA(statement, TruncateStmt) && !IsA(statement, LockStmt))
-			run->may_define = true;
-	}
-}
-
-static void
-execute_statements(const char *sql)
-{
-	int result;
-
-	SPI_connect();
-	result = SPI_execute_extended(sql, &(SPIExecuteOptions){.dest = None_Receiver});
-	if (result < 0)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a statement inside a run cannot control the transaction or copy to the client"));
-	SPI_finish();
-}
-
-static void
-statements_run(Run *run, const char *option, List *statements)
-{
-	ListCell *cell;
-
-	run->error_location = (Blame){.option = option};
-	foreach(cell, statements)
-	{
-		ErrorContextCallback context;
-
-		CHECK_FOR_INTERRUPTS();
-		fragment_push_context(&context, lfirst(cell));
-		if (run->checking)
-			check_statements(run, lfirst(cell));
-		else
-			execute_statements(lfirst(cell));
-		error_context_stack = context.previous;
-	}
-	run->error_location = (Blame){0};
-}
-
-static void
-work(void *arg)
-{
-	Run *run = arg;
-	List *before = run->graph->before;
-	List *after = run->graph->after;
-
-	progress_begin(run);
-	commits_apply_settings();
-	if (run_is_replay(run))
-		replay_begin(run, &before, &after);
-	if (!run->checking && !run->record.dry_run)
-		renames_recover();
-	mode_decide(run);
-	reject_store_begin(run);
-
-	statements_run(run, "before", before);
-	scope_run(run);
-	statements_run(run, "after", after);
-	if (!run->checking)
-	{
-		CommandCounterIncrement();
-		PushCopiedSnapshot(GetTransactionSnapshot());
-		UpdateActiveSnapshotCommandId();
-		state_end_run(run);
-		reject_store_within_run(run);
-		PopActiveSnapshot();
-	}
-	progress_complete(run);
-}
-
-static void
-work_as_owner(void *arg)
-{
-	as_identity(&((Run *) arg)->record.graph->identity, work, arg);
-}
-
-static void
-work_and_commit(void *arg)
-{
-	commits_run(arg, work);
-}
-
-static ErrorData *
-guard_work(Run *run)
-{
-	if (run->commits)
-		return transaction_guard(work_and_commit, run);
-	return run->record.dry_run ? guard_all_and_undo(work_as_owner, run) : guard_all(work_as_owner, run);
-}
-
-/* Returns the error that failed the run, or NULL. */
-static ErrorData *
-run_attempt(Run *run)
-{
-	Run *outer = innermost_run;
-	ErrorData *volatile error = reject_store_open(run);
-
-	if (error)
-		return error;
-	innermost_run = run;
-	PG_TRY();
-	{
-		error = guard_work(run);
-		if (error)
-			error = scope_unwind(run, NULL, error);
-	}
-	PG_FINALLY();
-	{
-		state_unlock(run);
-		progress_end(run);
-		innermost_run = outer;
-	}
-	PG_END_TRY();
-	return error;
-}
-
-static void
-follow_mode(void *arg)
-{
-	mode_follow(arg);
-}
-
-/* The same for a parallel worker, whose errors end its process. */
-void
-run_serve(Run *run, GuardedWork serve, void *arg)
-{
-	innermost_run = run;
-	progress_begin(run);
-	as_identity(&run->record.graph->identity, follow_mode, run);
-	serve(arg);
-	progress_end(run);
-	innermost_run = NULL;
-}
-
-const char **
-run_check(const StoredGraph *stored, const Graph *graph)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	const char **columns = palloc0(list_length(graph->edges) * sizeof(char *));
-	Run *run = run_create(graph, &(RunRecord){.graph = stored, .params = graph->params}, NULL);
-	ErrorData *error;
-
-	run->checking = true;
-	error = run_attempt(run);
-	if (error)
-		ReThrowError(error);
-	for (int edge = 0; edge < list_length(graph->edges); edge++)
-		if (run->counts->edges[edge].columns)
-			columns[edge] = MemoryContextStrdup(caller, run->counts->edges[edge].columns);
-	run_destroy(run);
-	return columns;
-}
-
-/* The rejects vanish with the transaction, so the error has to show them. */
-static void
-raise_failure(const Run *run, ErrorData *error)
-{
-	if (run->counts->first_rejects != NIL)
-	{
-		StringInfoData detail;
-		ListCell *cell;
-
-		initStringInfo(&detail);
-		if (error->detail)
-			appendStringInfo(&detail, "%s\n", error->detail);
-		appendStringInfoString(&detail, "The first rejects were:");
-		foreach(cell, run->counts->first_rejects)
-			appendStringInfo(&detail, "\n%s", (char *) lfirst(cell));
-		error->detail = detail.data;
-		if (error->hint == NULL && error->sqlerrcode != ERRCODE_QUERY_CANCELED && !commits_write_failed(run))
-			error->hint = pstrdup("To keep the rejects of a failed run, set \"on_failure\" to \"return\".");
-	}
-	ReThrowError(error);
-}
-
-/* Programs know this warning by its SQLSTATE. */
-static void
-warn_of_rejects(const RunRecord *record)
-{
-	ereport(
-		WARNING, errcode(MAKE_SQLSTATE('0', '1', 'S', 'L', '1')),
-		errmsg_plural("%lld record was rejected", "%lld records were rejected", record->rows_rejected,
-					  (long long) record->rows_rejected),
-		errhint("See SELECT * FROM %s WHERE run_id = %lld;", rejects_table_name(record), (long long) record->run_id));
-}
-
-/* Leaves the run's memory context current, until run_close(). */
+/* Set up a run without starting it.  Its memory context stays current until run_close(). */
 Run *
 run_open(const RunRequest *request, bool in_background)
 {
@@ -324,23 +113,240 @@ run_open(const RunRequest *request, bool in_background)
 	return run;
 }
 
-/* Settle the outcome and store it.  If that is rolled back, it can be done again with the error. */
+/* Free a run.  What the returned record points to is in the caller's memory context. */
+RunRecord
+run_close(Run *run)
+{
+	RunRecord record = run->record;
+
+	foreach_ptr(Spool, spool, run->spools)
+		spool_destroy(spool);
+	capture_reset(run);
+	MemoryContextSwitchTo(MemoryContextGetParent(run->context));
+	MemoryContextDelete(run->context);
+	return record;
+}
+
+/* ------------------------------------------------------- the work of a run */
+
+/* What the statements name may not exist until the run, so only their syntax can be checked. */
 static void
-run_conclude(Run *run, const ErrorData *error)
+check_statements(Run *run, const char *sql)
+{
+	foreach_ptr(RawStmt, raw, raw_parser(sql, RAW_PARSE_DEFAULT))
+	{
+		Node *statement = raw->stmt;
+
+		if (IsA(statement, TransactionStmt))
+			ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+					errmsg("a statement inside a run cannot control the transaction"));
+		if (!IsA(statement, InsertStmt) && !IsA(statement, UpdateStmt) && !IsA(statement, DeleteStmt) &&
+			!IsA(statement, MergeStmt) && !IsA(statement, TruncateStmt) && !IsA(statement, LockStmt))
+			run->may_define = true;
+	}
+}
+
+static void
+execute_statements(const char *sql)
+{
+	int result;
+
+	SPI_connect();
+	result = SPI_execute_extended(sql, &(SPIExecuteOptions){.dest = None_Receiver});
+	if (result < 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a statement inside a run cannot control the transaction or copy to the client"));
+	SPI_finish();
+}
+
+/* Execute or check the statements of the graph's option "before" or "after". */
+static void
+run_statements(Run *run, const char *option, List *statements)
+{
+	run->error_location = (Blame){.option = option};
+	foreach_ptr(char, sql, statements)
+	{
+		ErrorContextCallback context;
+
+		CHECK_FOR_INTERRUPTS();
+		fragment_push_context(&context, sql);
+		if (run->checking)
+			check_statements(run, sql);
+		else
+			execute_statements(sql);
+		error_context_stack = context.previous;
+	}
+	run->error_location = (Blame){0};
+}
+
+/* This is all that a failure rolls back.  It runs as the graph's owner. */
+static void
+do_run(void *arg)
+{
+	Run *run = arg;
+	List *before = run->graph->before;
+	List *after = run->graph->after;
+
+	progress_begin(run);
+	commits_apply_settings();
+	if (run_is_replay(run))
+		replay_begin(run, &before, &after);
+	if (!run->checking && !run->record.dry_run)
+		renames_recover();
+	mode_decide(run);
+	reject_store_begin(run);
+
+	run_statements(run, "before", before);
+	scope_run(run);
+	run_statements(run, "after", after);
+	if (!run->checking)
+	{
+		scope_push_snapshot();
+		state_end_run(run);
+		reject_store_within_run(run);
+		PopActiveSnapshot();
+	}
+	progress_complete(run);
+}
+
+static void
+work_as_owner(void *arg)
+{
+	as_identity(&((Run *) arg)->record.graph->identity, do_run, arg);
+}
+
+static void
+work_and_commit(void *arg)
+{
+	commits_run(arg, do_run);
+}
+
+static ErrorData *
+guard_work(Run *run)
+{
+	if (run->commits)
+		return transaction_guard(work_and_commit, run);
+	return run->record.dry_run ? guard_all_and_undo(work_as_owner, run) : guard_all(work_as_owner, run);
+}
+
+/* Returns NULL, or the error that failed the run once its work has been rolled back and its nodes have been ended. */
+static ErrorData *
+attempt_run(Run *run)
+{
+	Run *outer = innermost_run;
+	ErrorData *volatile error = reject_store_open(run);
+
+	if (error)
+		return error;
+	innermost_run = run;
+	PG_TRY();
+	{
+		error = guard_work(run);
+		if (error)
+			error = scope_unwind(run, NULL, error);
+	}
+	PG_FINALLY();
+	{
+		state_unlock(run);
+		progress_end(run);
+		innermost_run = outer;
+	}
+	PG_END_TRY();
+	return error;
+}
+
+static void
+follow_mode(void *arg)
+{
+	mode_follow(arg);
+}
+
+/* Call a function that does iterations in a parallel worker, as part of this run.  An error ends the process. */
+void
+run_serve(Run *run, GuardedWork serve, void *arg)
+{
+	innermost_run = run;
+	progress_begin(run);
+	as_identity(&run->record.graph->identity, follow_mode, run);
+	serve(arg);
+	progress_end(run);
+	innermost_run = NULL;
+}
+
+/*
+ * Raise an error for any mistake that shows without reading data.  Returns the columns of each edge as
+ * text, or NULL for an edge where only the data can tell them.
+ */
+const char **
+run_check(const StoredGraph *stored, const Graph *graph)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	const char **columns = palloc0(list_length(graph->edges) * sizeof(char *));
+	Run *run = run_create(graph, &(RunRecord){.graph = stored, .params = graph->params}, NULL);
+	ErrorData *error;
+
+	run->checking = true;
+	error = attempt_run(run);
+	if (error)
+		ReThrowError(error);
+	for (int edge = 0; edge < list_length(graph->edges); edge++)
+		if (run->counts->edges[edge].columns)
+			columns[edge] = MemoryContextStrdup(caller, run->counts->edges[edge].columns);
+	run_close(run);
+	return columns;
+}
+
+/* --------------------------------------------------------------- its outcome */
+
+/* Raise the error that failed a run.  Its rejects vanish with the transaction, so the error shows the first few. */
+static void
+raise_failure(const Run *run, ErrorData *error)
+{
+	if (run->counts->first_rejects != NIL)
+	{
+		StringInfoData detail;
+
+		initStringInfo(&detail);
+		if (error->detail)
+			appendStringInfo(&detail, "%s\n", error->detail);
+		appendStringInfoString(&detail, "The first rejects were:");
+		foreach_ptr(char, line, run->counts->first_rejects)
+			appendStringInfo(&detail, "\n%s", line);
+		error->detail = detail.data;
+		if (error->hint == NULL && error->sqlerrcode != ERRCODE_QUERY_CANCELED && !commits_write_failed(run))
+			error->hint = pstrdup("To keep the rejects of a failed run, set \"on_failure\" to \"return\".");
+	}
+	ReThrowError(error);
+}
+
+/* Programs know this warning by its SQLSTATE. */
+static void
+warn_of_rejects(const RunRecord *record)
+{
+	ereport(
+		WARNING, errcode(MAKE_SQLSTATE('0', '1', 'S', 'L', '1')),
+		errmsg_plural("%lld record was rejected", "%lld records were rejected", record->rows_rejected,
+					  (long long) record->rows_rejected),
+		errhint("See SELECT * FROM %s WHERE run_id = %lld;", rejects_table_name(record), (long long) record->run_id));
+}
+
+/* Store the run's row, counts, rejects and captures.  If that is rolled back, it can be called again with the error. */
+static void
+store_outcome(Run *run, const ErrorData *error)
 {
 	MemoryContext caller = MemoryContextGetParent(run->context);
 	RunRecord *record = &run->record;
-	bool partly_stands;
+	bool partly_committed;
 
 	reject_store_after_run(run, error != NULL || record->dry_run);
-	partly_stands = error != NULL && commits_rewind(run);
+	partly_committed = error != NULL && commits_rewind(run);
 	counts_total(run);
 	record->status = run->counts->nfailed > 0 ? "partial" : "succeeded";
 	if (error)
 	{
 		record->status = error->sqlerrcode == ERRCODE_QUERY_CANCELED ? "cancelled" : "failed";
 		record->error = MemoryContextStrdup(caller, run_describe_failure(error));
-		if (!partly_stands)
+		if (!partly_committed)
 			record->rows_written = 0;
 	}
 	else if (run->counts->nfailed > 0)
@@ -358,25 +364,20 @@ run_conclude(Run *run, const ErrorData *error)
 		replay_store(run);
 }
 
-RunRecord
-run_close(Run *run)
-{
-	RunRecord record = run->record;
-
-	run_destroy(run);
-	return record;
-}
-
+/*
+ * Run a graph within the caller's transaction.  A failure is recorded and returned, unless the request
+ * asks to raise it.  A cancel is always raised.
+ */
 RunRecord
 run_execute(const RunRequest *request)
 {
 	Run *run = run_open(request, false);
-	ErrorData *error = run_attempt(run);
+	ErrorData *error = attempt_run(run);
 	RunRecord record;
 
 	if (error && (request->raise || error->sqlerrcode == ERRCODE_QUERY_CANCELED || commits_write_failed(run)))
 		raise_failure(run, error);
-	run_conclude(run, error);
+	store_outcome(run, error);
 	record = run_close(run);
 	if (record.run_id != 0)
 		notify_run_ended(record.run_id);
@@ -389,20 +390,17 @@ run_execute(const RunRequest *request)
 	return record;
 }
 
-/* MERGED background.c: A run that has a process to itself, and commits as it goes. */
+/* --------------------------------------------------------- in the background */
 
-/* Where some producers are incremental, the others only serve them. */
+/* If some producers are incremental, only their records are new; the others read the same lookups each time. */
 static int64
-new_records(const Run *run)
+count_new_records(const Run *run)
 {
 	bool is_incremental = false;
 	int64 count = 0;
-	ListCell *cell;
 
-	foreach(cell, run->graph->nodes)
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
-		const GraphNode *node = lfirst(cell);
-
 		if (graph_option_with(node, TRAIT_INCREMENTAL) == NULL)
 			continue;
 		is_incremental = true;
@@ -412,7 +410,10 @@ new_records(const Run *run)
 	return is_incremental ? count : run->record.rows_read;
 }
 
-/* A retry is worth its row, and so is a run that has replaced a table with nothing. */
+/*
+ * Is this a schedule's run that found nothing new?  A retry is worth its row all the same, and so is a run
+ * that has replaced a table with nothing.
+ */
 static bool
 is_empty_poll(const Run *run)
 {
@@ -420,7 +421,7 @@ is_empty_poll(const Run *run)
 
 	return record->schedule != NULL && record->attempt == 1 && run->limits->forbidden == NULL &&
 		   run->counts->niterations == 0 && record->rows_written == 0 && record->rows_rejected == 0 &&
-		   new_records(run) == 0;
+		   count_new_records(run) == 0;
 }
 
 static void
@@ -430,7 +431,7 @@ commit_outcome(Run *run, const ErrorData *error)
 
 	counts_total(run);
 	forget = error == NULL && is_empty_poll(run);
-	run_conclude(run, error);
+	store_outcome(run, error);
 	if (forget)
 		runs_forget(run->record.run_id);
 	else
@@ -446,6 +447,15 @@ commit_success(void *arg)
 	commit_outcome(arg, NULL);
 }
 
+/*
+ * Run a graph in a worker.  Call this outside any transaction, with the request in memory that outlives
+ * them.
+ *
+ * It commits its row as "running", then each outer iteration, then its outcome, and notifies.  A failure
+ * or a cancel (SIGINT) is recorded and returned.  An error is raised only if no record can be made, or if
+ * the parameters do not suit the graph.  A schedule's run that finds nothing new leaves no row, and
+ * returns run_id 0 and "succeeded".
+ */
 RunRecord
 run_in_background(const RunRequest *request)
 {
@@ -456,12 +466,12 @@ run_in_background(const RunRequest *request)
 	fence_worker_locks();
 	transaction_begin();
 	run = run_open(request, true);
-	error = run_attempt(run);
+	error = attempt_run(run);
 	if (error == NULL)
 		error = transaction_guard(commit_success, run);
 	if (error)
 	{
-		/* There is nothing left to cancel. */
+		/* There is nothing left to cancel, and a second cancel must not keep the failure from being recorded. */
 		QueryCancelPending = false;
 		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && request->deadline != 0 &&
 			GetCurrentTimestamp() >= request->deadline)
@@ -470,7 +480,7 @@ run_in_background(const RunRequest *request)
 			error->message = psprintf("the run exceeded the timeout of schedule \"%s\"", request->schedule);
 		}
 
-		/* The worker then records the error alone. */
+		/* Nothing of the run can be stored now, so the caller records only the error. */
 		if (commits_write_failed(run))
 			ReThrowError(error);
 		commit_outcome(run, error);

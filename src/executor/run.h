@@ -12,17 +12,17 @@ typedef struct RunRequest
 {
 	const StoredGraph *stored;
 	Graph *graph;
-	Jsonb *params; /* as given */
+	Jsonb *params; /* as the user gave them */
 	SluiceMode mode;
 	bool dry_run;
-	bool raise;				   /* a failure, rather than return it */
+	bool raise;				   /* raise a failure, rather than record and return it */
 	const RunRecord *original; /* the run whose rejects it replays, or NULL */
 
 	/* For a background run. */
 	int64 run_id;		  /* of its row, if that exists as "queued" or "running"; or 0 */
-	const char *schedule; /* that fires it, or NULL */
+	const char *schedule; /* the one that started it, or NULL */
 	int attempt;		  /* from 1; 0 means 1 */
-	TimestampTz deadline; /* from which a cancel is the schedule's timeout, and a failure; or 0 */
+	TimestampTz deadline; /* a cancel after this is the schedule's timeout, and a failure; or 0 */
 } RunRequest;
 
 /* One run of a graph.  Each subsystem keeps its own state, which the header named beside it declares. */
@@ -84,6 +84,7 @@ extern RunRecord run_close(Run *run);
 
 /* scope.c */
 struct NodeState;
+extern void scope_push_snapshot(void);
 extern void scope_run(Run *run);
 extern void scope_do_item(struct NodeState *iterator, const SluiceBatch *item);
 extern ErrorData *scope_unwind(Run *run, struct GraphExecState *outer, ErrorData *error);

@@ -1,12 +1,12 @@
 /*
  * scope.c
- *	  Open and end the scopes of a run: its iterations, and their phases.
+ *	  Take a run through its phases and iterations.
  *
- * A run has one flow, of the nodes that have no iterator, and each iteration
- * has one of its iterator's nodes.  A flow goes through its phases, each with a
- * snapshot of its own.  An iteration has memory of its own, and a
- * subtransaction only if the run is to outlive its failure.  In a background
- * run, commits.c ends the transaction between outer iterations.
+ * The nodes that are under no iterator are executed once, and those under an
+ * iterator once for each of its items, each time with a new GraphExecState.
+ * Each execution goes through its phases, and each phase has a snapshot of its
+ * own.  An iteration has memory of its own, but a subtransaction only if the
+ * run is to go on after its failure.
  */
 #include "postgres.h"
 
@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/document.h"
@@ -30,25 +31,36 @@
 #include "executor/state.h"
 #include "graph/params.h"
 
-/* MERGED iteration.c: An iteration's parameters, and the record of how it went. */
+static void execute_graph(Run *run, const Iteration *iteration, const ReplaySlice *slice);
+
+/* Push a snapshot that shows all that has been written so far, and nothing that is written from now on. */
+void
+scope_push_snapshot(void)
+{
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	UpdateActiveSnapshotCommandId();
+}
+
+/* -------------------------------------------------- the record of an iteration */
 
 static Jsonb *
 param_value(Oid type, Datum value)
 {
-	/* Its output function gives "t" and "f". */
+	/* The output function would give "t" and "f". */
 	if (type == BOOLOID)
 		return doc_string(DatumGetBool(value) ? "true" : "false");
 	return doc_string(text_from_value(type, value));
 }
 
-/* Those of the iterator's flow, and the item's columns; all null without an item. */
+/* Returns the iterator's parameters plus one for each column of the item.  Without an item, those are null. */
 static Jsonb *
 iteration_params(const NodeState *iterator, const SluiceBatch *item)
 {
 	TupleDesc columns = iterator->ports[0].columns;
 	Jsonb *params = iterator->estate->params;
 
-	/* Each flow adds the run's id, which need not be stored with every iteration. */
+	/* graph_exec_open() adds the run's id, which need not be stored with every iteration. */
 	if (!iterator->node.declares_run_id)
 		params = DatumGetJsonbP(
 			DirectFunctionCall2(jsonb_delete, JsonbPGetDatum(params), CStringGetTextDatum(RUN_ID_PARAM)));
@@ -60,7 +72,7 @@ iteration_params(const NodeState *iterator, const SluiceBatch *item)
 	return params;
 }
 
-/* For an item, or for an iteration of the run that is replayed. */
+/* Start the record of an iteration, in the current memory context, and make it the run's innermost. */
 static Iteration *
 iteration_open(NodeState *iterator, const SluiceBatch *item, Jsonb *params)
 {
@@ -87,7 +99,7 @@ iteration_open(NodeState *iterator, const SluiceBatch *item, Jsonb *params)
 	return iteration;
 }
 
-/* Record the innermost iteration. */
+/* Complete the record of the innermost iteration, and spool it. */
 static void
 iteration_close(Run *run)
 {
@@ -107,7 +119,7 @@ iteration_close(Run *run)
 
 /* Record all the iterations inside "outer" as failed. */
 static void
-iterations_fail(Run *run, const GraphExecState *outer, const ErrorData *error)
+fail_iterations(Run *run, const GraphExecState *outer, const ErrorData *error)
 {
 	run->counts->nfailed++;
 	if (run->counts->first_failure == NULL)
@@ -121,17 +133,17 @@ iterations_fail(Run *run, const GraphExecState *outer, const ErrorData *error)
 	}
 }
 
-/* The innermost iteration's parameters include those of the others. */
+/* Tell an error in which iteration it was raised.  The innermost one's parameters include those of the others. */
 static void
-iterations_blame(const Run *run, ErrorData *error)
+add_iteration_context(const Run *run, ErrorData *error)
 {
 	const SavedIteration *record;
-	char *place;
+	char *text;
 
 	if (run->iteration == NULL)
 		return;
 	record = &run->iteration->record;
-	place = psprintf("iteration %lld, of node \"%s\"", (long long) record->number, record->node);
+	text = psprintf("iteration %lld, of node \"%s\"", (long long) record->number, record->node);
 	for (const Iteration *iteration = run->iteration; iteration; iteration = iteration->outer)
 	{
 		TupleDesc columns = iteration->iterator->ports[0].columns;
@@ -141,35 +153,23 @@ iterations_blame(const Run *run, ErrorData *error)
 			continue;
 		name = psprintf("%s.%s", iteration->record.node, column_name(columns, 0));
 		if (doc_field(record->params, name))
-			place = psprintf("%s, %s = %s", place, name, doc_excerpt(doc_field(record->params, name)));
+			text = psprintf("%s, %s = %s", text, name, doc_excerpt(doc_field(record->params, name)));
 	}
-	error->context = error->context ? psprintf("%s\n%s", error->context, place) : place;
+	error->context = error->context ? psprintf("%s\n%s", error->context, text) : text;
 }
 
-/* MERGED scope.c */
+/* ------------------------------------------------------------- iterating */
 
-static void execute_graph(Run *run, const Iteration *iteration, const ReplaySlice *slice);
-
-/* Readers see what has been written so far, and nothing that is written from now on. */
+/* Tell the iterator how an iteration has ended.  The error is NULL after a success. */
 static void
-push_snapshot(void)
-{
-	CommandCounterIncrement();
-	PushCopiedSnapshot(GetTransactionSnapshot());
-	UpdateActiveSnapshotCommandId();
-}
-
-/* ------------------------------------------------------------- iterations */
-
-static void
-tell_iterator(const Iteration *iteration, const ErrorData *error)
+call_item_done(const Iteration *iteration, const ErrorData *error)
 {
 	NodeState *iterator = iteration->iterator;
 	NodeCall call;
 
 	if (iteration->item == NULL || iterator->op->iterator.item_done == NULL)
 		return;
-	push_snapshot();
+	scope_push_snapshot();
 	call = node_enter(iterator, iterator->node.batch_context);
 	iterator->op->iterator.item_done(&iterator->node, iteration->item, error);
 	node_leave(iterator, &call);
@@ -183,13 +183,16 @@ work_on_item(void *arg)
 	Iteration *iteration = arg;
 
 	execute_graph(iteration->iterator->estate->run, iteration, NULL);
-	tell_iterator(iteration, NULL);
+	call_item_done(iteration, NULL);
 	commits_prepare(iteration->iterator);
 }
 
+/* Do an iteration in a subtransaction, for "on_error": "continue".  A failure is recorded, and its rejects are kept. */
 static void
-attempt_item(Run *run, Iteration *iteration)
+attempt_item(NodeState *iterator, const SluiceBatch *item)
 {
+	Run *run = iterator->estate->run;
+	Iteration *iteration = iteration_open(iterator, item, iteration_params(iterator, item));
 	SavedCounts *before = counts_save(run);
 	RejectLimits limits = *run->limits;
 	ErrorData *error = guard_all(work_on_item, iteration);
@@ -203,34 +206,15 @@ attempt_item(Run *run, Iteration *iteration)
 		(run->in_parallel_worker && parallel_error_is_conflict(error)))
 		ReThrowError(error);
 
-	error = scope_unwind(run, iteration->iterator->estate, error);
+	error = scope_unwind(run, iterator->estate, error);
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	counts_undo(run, before);
 	*run->limits = limits;
-	tell_iterator(iteration, error);
+	call_item_done(iteration, error);
 }
 
-/* The iteration is made in the current memory context. */
-static void
-iterate_once(NodeState *iterator, const SluiceBatch *item)
-{
-	Run *run = iterator->estate->run;
-	Iteration *iteration = iteration_open(iterator, item, iteration_params(iterator, item));
-
-	CHECK_FOR_INTERRUPTS();
-
-	/* A run that records nothing could not say what it has left out. */
-	if (iterator->plan->continues && run->record.run_id != 0)
-		attempt_item(run, iteration);
-	else
-	{
-		work_on_item(iteration);
-		iteration_close(run);
-	}
-}
-
-/* For a parallel worker, which records no failure of an outer iteration. */
+/* Do an iteration whose failure is the caller's to handle.  It is allocated in the current memory context. */
 void
 scope_do_item(NodeState *iterator, const SluiceBatch *item)
 {
@@ -238,7 +222,7 @@ scope_do_item(NodeState *iterator, const SluiceBatch *item)
 	iteration_close(iterator->estate->run);
 }
 
-/* One at a time; "done" may name some to leave out. */
+/* Do the items one after another in this process.  If "done" is not NULL, it marks those to leave out. */
 static void
 iterate_over(NodeState *iterator, Queue *items, const bool *done)
 {
@@ -252,7 +236,13 @@ iterate_over(NodeState *iterator, Queue *items, const bool *done)
 
 		if (done && *done++)
 			continue;
-		iterate_once(iterator, &item);
+		CHECK_FOR_INTERRUPTS();
+
+		/* A run that is not recorded could not say which items it has left out. */
+		if (iterator->plan->continues && iterator->estate->run->record.run_id != 0)
+			attempt_item(iterator, &item);
+		else
+			scope_do_item(iterator, &item);
 		commits_after_iteration(iterator);
 		MemoryContextReset(context);
 	}
@@ -260,6 +250,7 @@ iterate_over(NodeState *iterator, Queue *items, const bool *done)
 	MemoryContextDelete(context);
 }
 
+/* Do all the items.  While parallel workers can be used, they get a round of items first, and we do what they leave. */
 static void
 iterate(NodeState *iterator)
 {
@@ -280,9 +271,9 @@ iterate(NodeState *iterator)
 	iterate_over(iterator, items, NULL);
 }
 
-/* A replay repeats those iterations of its run that stand, and that have rejects. */
+/* Repeat those iterations of the original run that succeeded and have rejects. */
 static void
-iterate_again(NodeState *iterator, const ReplaySlice *outer)
+iterate_to_replay(NodeState *iterator, const ReplaySlice *outer)
 {
 	GraphExecState *estate = iterator->estate;
 	MemoryContext context = AllocSetContextCreate(estate->context, "sluice iteration", ALLOCSET_DEFAULT_SIZES);
@@ -301,7 +292,7 @@ iterate_again(NodeState *iterator, const ReplaySlice *outer)
 	MemoryContextSwitchTo(caller);
 }
 
-/* A check goes once through an iterator's nodes, if it can tell their parameters. */
+/* A check goes once through an iterator's nodes, if the names of their parameters are known. */
 static void
 iterate_to_check(NodeState *iterator)
 {
@@ -324,14 +315,14 @@ move_records(GraphExecState *estate, const ReplaySlice *slice)
 	state_end_phase(estate);
 }
 
+/* The records of a phase flow first.  That collects the items of its iterators, which then run one after another. */
 static void
 run_phase(GraphExecState *estate, const ReplaySlice *slice)
 {
 	Run *run = estate->run;
-	ListCell *cell;
 
 	graph_exec_lock(estate);
-	push_snapshot();
+	scope_push_snapshot();
 	if (slice)
 		replay_recall_columns(estate, slice);
 	graph_exec_resolve(estate);
@@ -339,28 +330,29 @@ run_phase(GraphExecState *estate, const ReplaySlice *slice)
 		move_records(estate, slice);
 	PopActiveSnapshot();
 
-	foreach(cell, estate->members)
+	foreach_ptr(NodeState, nstate, estate->members)
 	{
-		NodeState *nstate = lfirst(cell);
-
 		if (nstate->op->kind != SLUICE_ITERATOR || nstate->plan->phase != estate->phase)
 			continue;
 		if (run->checking)
 			iterate_to_check(nstate);
 		else if (slice)
-			iterate_again(nstate, slice);
+			iterate_to_replay(nstate, slice);
 		else if (!nstate->plan->skipped)
 			iterate(nstate);
 		if (nstate->items)
 		{
-			push_snapshot();
+			scope_push_snapshot();
 			graph_exec_end_iterator(nstate);
 			PopActiveSnapshot();
 		}
 	}
 }
 
-/* If this fails, the flow is left for scope_unwind(). */
+/*
+ * Execute the nodes of an iteration, or with NULL those outside all iterators.  "slice" is NULL except in
+ * a replay.  After an error, the GraphExecState is left for scope_unwind().
+ */
 static void
 execute_graph(Run *run, const Iteration *iteration, const ReplaySlice *slice)
 {
@@ -375,14 +367,12 @@ execute_graph(Run *run, const Iteration *iteration, const ReplaySlice *slice)
 
 /* -------------------------------------------------------------------- run */
 
+/* Tell each node that never ran because its iterator had no items, if its operator wants to know. */
 static void
 call_no_items(Run *run)
 {
-	ListCell *cell;
-
-	foreach(cell, run->graph->nodes)
+	foreach_ptr(const GraphNode, plan, run->graph->nodes)
 	{
-		const GraphNode *plan = lfirst(cell);
 		SluiceNode *node;
 		NodeCall call;
 
@@ -395,6 +385,7 @@ call_no_items(Run *run)
 	}
 }
 
+/* Execute or check all the nodes of a run, and then judge the run as a whole. */
 void
 scope_run(Run *run)
 {
@@ -404,7 +395,7 @@ scope_run(Run *run)
 	limits_check_end(run);
 	limits_check_iterations(run);
 
-	push_snapshot();
+	scope_push_snapshot();
 
 	/* After a failure or in a replay, a lack of items need not be why a node has not run. */
 	if (run->counts->nfailed == 0 && !run_is_replay(run))
@@ -415,8 +406,8 @@ scope_run(Run *run)
 }
 
 /*
- * After a rollback: end the flows and iterations inside "outer", or all of them.
- * The error learns what was at work.  Returns it, or a cancel that came meanwhile.
+ * After a rollback, end the executions and iterations inside "outer", or with NULL all of them.  This adds
+ * to the error where it was raised.  Returns that error, or a cancel that has come in the meantime.
  */
 ErrorData *
 scope_unwind(Run *run, GraphExecState *outer, ErrorData *error)
@@ -425,10 +416,10 @@ scope_unwind(Run *run, GraphExecState *outer, ErrorData *error)
 		graph_exec_locate_error(run->estate, error);
 	else
 		blame_error(&run->error_location, error);
-	iterations_blame(run, error);
+	add_iteration_context(run, error);
 
-	/* An iteration lives in the memory of its iterator's flow. */
-	iterations_fail(run, outer, error);
+	/* This must come first, since an iteration is in the memory of its iterator's GraphExecState. */
+	fail_iterations(run, outer, error);
 	while (run->estate != outer)
 	{
 		bool cancelled = error->sqlerrcode == ERRCODE_QUERY_CANCELED;
