@@ -77,10 +77,10 @@ passes_on_reject_ids(const GraphNode *node)
 static bool
 links_iterations(Run *run, const GraphNode *node)
 {
-	if (node->registered || node->op->keeps_state || graph_option_with(node, TRAIT_INCREMENTAL) ||
-		graph_option_with(node, TRAIT_REMOVES))
+	if ((node->registered && !node->op->parallel_safe) || node->op->keeps_state ||
+		graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES))
 		return true;
-	if (node->op->writing)
+	if (node->op->target.writing)
 		return mode_may_replace(run, node);
 	return node->op->kind == SLUICE_CONSUMER && !node_needs_item(run, node);
 }
@@ -103,7 +103,7 @@ parallel_is_possible(const NodeState *iterator)
 
 	if (iterator->plan->workers < 2 || worker_slots == NULL || !commits_allowed(iterator))
 		return false;
-	if (iterator->op->item_done && (iterator->op->pack_item == NULL || iterator->node.ninputs > 0))
+	if (iterator->op->iterator.item_done && (iterator->op->iterator.pack_item == NULL || iterator->node.ninputs > 0))
 		return false;
 	foreach_ptr(GraphNode, node, run->graph->nodes)
 		if (is_inside(node, iterator->plan) && (passes_on_reject_ids(node) || links_iterations(run, node)))
@@ -129,7 +129,7 @@ static void
 pack_item(NodeState *iterator, const SluiceBatch *item, StringInfo task)
 {
 	NodeCall call = node_enter(iterator, iterator->node.batch_context);
-	bytea *private = iterator->op->pack_item ? iterator->op->pack_item(&iterator->node, item) : NULL;
+	bytea *private = iterator->op->iterator.pack_item ? iterator->op->iterator.pack_item(&iterator->node, item) : NULL;
 
 	for (int column = 0; column < item->ncolumns; column++)
 	{

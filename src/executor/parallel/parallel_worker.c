@@ -195,7 +195,7 @@ iterate_as_owner(void *arg)
 		item->values[column] = datumRestore(&packed, &item->nulls[column]);
 	private = datumRestore(&packed, &isnull);
 	if (!isnull)
-		iterator->op->unpack_item(&iterator->node, DatumGetByteaP(private));
+		iterator->op->iterator.unpack_item(&iterator->node, DatumGetByteaP(private));
 
 	commits_apply_settings();
 	scope_do_item(iterator, item);
@@ -302,7 +302,7 @@ open_iterator(void *arg)
 	NodeState *iterator =
 		node_state(node_enter_alone(run, list_nth(run->graph->nodes, worker->shared->iterator), &call));
 
-	if (iterator->op->item_done)
+	if (iterator->op->iterator.item_done)
 		iterator->op->resolve(&iterator->node);
 	iterator->ports[0].columns = worker->item_columns;
 
