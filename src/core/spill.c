@@ -229,12 +229,12 @@ row_sorter_take(RowSorter *sorter)
 	SortedRow sorted = {
 		.key = DatumGetInt64(values[KEY_COLUMN]),
 		.tiebreak = DatumGetInt64(values[TIEBREAK_COLUMN]),
-		.shape = DatumGetInt32(values[DESCRIPTOR_COLUMN]),
+		.descriptor = DatumGetInt32(values[DESCRIPTOR_COLUMN]),
 		.row = palloc(VARSIZE_ANY_EXHDR(bytes)),
 	};
 
 	memcpy(sorted.row, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
-	batch_rebase(sorted.row, sorter->descriptors[sorted.shape]);
+	batch_rebase(sorted.row, sorter->descriptors[sorted.descriptor]);
 	advance(sorter);
 	return sorted;
 }

@@ -20,7 +20,7 @@ typedef struct SortedRow
 {
 	int64 key;
 	int64 tiebreak;
-	int shape;
+	int descriptor; /* the number with which it was put */
 	PackedBatch *row;
 } SortedRow;
 

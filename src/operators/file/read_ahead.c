@@ -13,7 +13,7 @@
  * gives it the rest of the file.  So a helper that is late, or that fails
  * before that point, changes nothing.
  *
- * The helper converts only the values that need no input function, and defers
+ * The helper converts only the values that need no input function, and leaves
  * the others to the leader.  It sends rows as heap tuples, which a table can
  * store as they are, and the leader uses them where they lie in the queue.
  */
@@ -34,8 +34,8 @@
 #include "operators/file/read_file.h"
 #include "operators/file/read_file_options.h"
 #include "settings.h"
-#include "table/write/heap_tuples.h"
 #include "storage/storage.h"
+#include "table/write/heap_tuples.h"
 
 /* With room for some twenty batches, the helper seldom sleeps, and few batches wrap around, which costs a copy. */
 #define QUEUE_SIZE ((Size) 4 * 1024 * 1024)
@@ -55,7 +55,7 @@ typedef struct BatchMessageHeader
 {
 	char type;
 	int nrows;
-	int ndeferred; /* values that come as text, for the leader to convert */
+	int ndeclined; /* values that come as text, for the leader to convert */
 	int nraw;	   /* records that come with their text, since the leader may reject them */
 	int64 tuple_bytes;
 	int64 file_position;
@@ -68,7 +68,7 @@ typedef struct BatchSender
 	bool all_need_raw; /* the leader checks domains, and so may reject any record */
 	TupleFormer *former;
 	PackedTuples tuples;
-	LeftValues deferred;
+	LeftValues declined;
 	StringInfoData texts;
 	bool needs_raw[SLUICE_BATCH_ROWS];
 } BatchSender;
@@ -84,6 +84,9 @@ struct ReadAhead
 
 /* The number of helpers that work for this process. */
 static int own_helpers;
+
+/* Until the helper takes over, the leader meets the skipped lines itself. */
+static bool has_taken_over;
 
 static FieldText *
 field_at(const Reader *reader, ValuePlace cell)
@@ -151,32 +154,20 @@ is_worth_a_helper(SluiceNode *node, const Reader *reader, const Stream *file)
 		   !sluice_option(node, "strict")->boolean && sluice_option(node, "max_record_size")->integer <= LARGEST_RECORD;
 }
 
-static Jsonb *
-given_options(SluiceNode *node)
-{
-	Jsonb *given = NULL;
-
-	for (const SluiceOption *option = read_file_options; option->name != NULL; option++)
-	{
-		if (sluice_option(node, option->name)->given)
-			given = doc_with(given, option->name, sluice_option(node, option->name)->json);
-	}
-	return given;
-}
-
 /* A domain is sent as its base type, because the leader checks it and may not have committed it. */
 static void
 put_columns(StringInfo task, TupleDesc columns)
 {
-	pq_sendint32(task, columns->natts);
+	TupleDesc base = CreateTemplateTupleDesc(columns->natts);
+
 	for (int column = 0; column < columns->natts; column++)
 	{
 		int32 typmod = TupleDescAttr(columns, column)->atttypmod;
+		Oid type = getBaseTypeAndTypmod(TupleDescAttr(columns, column)->atttypid, &typmod);
 
-		wire_put_string(task, column_name(columns, column));
-		pq_sendint32(task, getBaseTypeAndTypmod(TupleDescAttr(columns, column)->atttypid, &typmod));
-		pq_sendint32(task, typmod);
+		TupleDescInitEntry(base, column + 1, column_name(columns, column), type, typmod, 0);
 	}
+	wire_put_bytes(task, base, TupleDescSize(base));
 }
 
 /* Describe how the leader reads the file.  read_ahead_serve() and its caller take this apart in the same order. */
@@ -184,17 +175,20 @@ static void
 put_task(StringInfo task, SluiceNode *node, const Reader *reader, const Stream *file)
 {
 	const ReadRequest *request = reader->request;
-	ListCell *cell;
+	Jsonb *given = NULL;
 
-	wire_put_doc(task, given_options(node));
+	for (const SluiceOption *option = read_file_options; option->name != NULL; option++)
+		if (sluice_option(node, option->name)->given)
+			given = doc_with(given, option->name, sluice_option(node, option->name)->json);
+	wire_put_doc(task, given);
 	wire_put_string(task, file->name);
 	wire_put_string(task, file->identity);
 	pq_sendbyte(task, node->outputs[PORT_OUT].paired);
 	pq_sendbyte(task, request->options->header);
 	pq_sendbyte(task, request->header_expected);
 	put_columns(task, request->columns);
-	foreach(cell, request->withheld)
-		wire_put_error(task, lfirst(cell));
+	foreach_ptr(SluiceError, error, request->withheld)
+		wire_put_error(task, error);
 	wire_put_error(task, NULL);
 	wire_put_doc(task, reader_save(reader));
 	pq_sendint32(task, reader->source);
@@ -290,11 +284,11 @@ point_into_tuples(SluiceBatch *rows, TupleDesc columns, char *bytes, const uint3
 }
 
 static LeftValues
-get_deferred_values(Reader *reader, StringInfo message, int count)
+get_declined_values(Reader *reader, StringInfo message, int count)
 {
-	LeftValues deferred = {count, palloc(count * sizeof(ValuePlace))};
+	LeftValues declined = {count, palloc(count * sizeof(ValuePlace))};
 
-	for (ValuePlace *cell = deferred.places; cell < deferred.places + count; cell++)
+	for (ValuePlace *cell = declined.places; cell < declined.places + count; cell++)
 	{
 		FieldText *field;
 		Size length;
@@ -308,7 +302,7 @@ get_deferred_values(Reader *reader, StringInfo message, int count)
 		/* The tuple has a NULL in this value's place, so it cannot be stored as it is. */
 		reader->rows->tuples[cell->row].t_data = NULL;
 	}
-	return deferred;
+	return declined;
 }
 
 static void
@@ -333,7 +327,7 @@ receive_batch(Reader *reader, StringInfo message)
 	Size cells = (Size) header->nrows * rows->ncolumns;
 	char *tuple_bytes;
 	const uint32 *lengths;
-	LeftValues deferred;
+	LeftValues declined;
 
 	message->cursor = sizeof(BatchMessageHeader);
 	rows->nrows = reader->records.nrows = header->nrows;
@@ -343,7 +337,7 @@ receive_batch(Reader *reader, StringInfo message)
 	lengths = take_array(message, rows->nrows * sizeof(uint32));
 	rows->nulls = take_array(message, cells * sizeof(bool));
 	point_into_tuples(rows, reader->request->columns, tuple_bytes, lengths);
-	deferred = get_deferred_values(reader, message, header->ndeferred);
+	declined = get_declined_values(reader, message, header->ndeclined);
 	get_raw_records(&reader->records, message, header->nraw);
 
 	if (rows->origins[0].record_no != reader->record_no + 1)
@@ -351,7 +345,7 @@ receive_batch(Reader *reader, StringInfo message)
 				errmsg("file \"%s\" changed while it was being read", reader->request->input->name));
 	reader->record_no += rows->nrows;
 	reader->nerrors =
-		converter_complete(reader->request->converter, reader->records.fields, rows, reader->records.errors, &deferred);
+		converter_complete(reader->request->converter, reader->records.fields, rows, reader->records.errors, &declined);
 	return header->file_position;
 }
 
@@ -418,18 +412,18 @@ sender_create(Reader *reader, bool all_need_raw)
 	sender->all_need_raw = all_need_raw;
 	sender->former = tuple_former_create(reader->request->columns);
 	sender->tuples.values = palloc(cells * sizeof(Datum));
-	sender->deferred.places = palloc(cells * sizeof(ValuePlace));
+	sender->declined.places = palloc(cells * sizeof(ValuePlace));
 	initStringInfo(&sender->tuples.bytes);
 	initStringInfo(&sender->texts);
 	return sender;
 }
 
 static void
-put_deferred_values(BatchSender *sender)
+put_declined_values(BatchSender *sender)
 {
-	for (int i = 0; i < sender->deferred.count; i++)
+	for (int i = 0; i < sender->declined.count; i++)
 	{
-		ValuePlace cell = sender->deferred.places[i];
+		ValuePlace cell = sender->declined.places[i];
 		const FieldText *field = field_at(sender->reader, cell);
 
 		pq_sendint16(&sender->texts, cell.row);
@@ -489,20 +483,17 @@ send_batch(BatchSender *sender, int64 file_position)
 	BatchMessageHeader header = {.type = BATCH_MESSAGE, .nrows = rows->nrows, .file_position = file_position};
 
 	converter_convert_directly(reader->request->converter, reader->records.fields, rows, reader->records.errors,
-							   &sender->deferred);
+							   &sender->declined);
 	tuples_pack(sender->former, rows, &sender->tuples);
 
 	resetStringInfo(&sender->texts);
 	memset(sender->needs_raw, sender->all_need_raw, rows->nrows * sizeof(bool));
-	put_deferred_values(sender);
-	header.ndeferred = sender->deferred.count;
+	put_declined_values(sender);
+	header.ndeclined = sender->declined.count;
 	header.nraw = put_raw_records(sender);
 	header.tuple_bytes = sender->tuples.bytes.len;
 	send_parts(sender, &header);
 }
-
-/* Until the helper takes over, the leader meets the skipped lines itself. */
-static bool has_taken_over;
 
 static void
 send_skipped_line(void *arg, Margin kind, int64 line, const char *text, Size length)
@@ -518,21 +509,6 @@ send_skipped_line(void *arg, Margin kind, int64 line, const char *text, Size len
 	wire_put_bytes(&message, text, length);
 	worker_send(&(shm_mq_iovec){message.data, message.len}, 1);
 	pfree(message.data);
-}
-
-static TupleDesc
-get_columns(StringInfo task)
-{
-	TupleDesc columns = CreateTemplateTupleDesc((int) pq_getmsgint(task, sizeof(int32)));
-
-	for (int column = 0; column < columns->natts; column++)
-	{
-		const char *name = wire_get_string(task);
-		Oid type = pq_getmsgint(task, sizeof(Oid));
-
-		TupleDescInitEntry(columns, column + 1, name, type, (int32) pq_getmsgint(task, sizeof(int32)), 0);
-	}
-	return columns;
 }
 
 /* Open a reader as the task describes it.  Returns NULL if the path now leads to another file. */
@@ -555,7 +531,7 @@ open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 	request->options = options;
 	options->header = pq_getmsgbyte(task);
 	request->header_expected = pq_getmsgbyte(task);
-	request->columns = get_columns(task);
+	request->columns = wire_get_copy(task);
 	while ((withheld = wire_get_error(task)) != NULL)
 		request->withheld = lappend(request->withheld, withheld);
 	request->converter = converter_create(request->columns, &styles);
@@ -567,20 +543,10 @@ open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 static bool
 read_records(Reader *reader, MemoryContext batch_context)
 {
+	CHECK_FOR_INTERRUPTS();
 	MemoryContextReset(batch_context);
 	MemoryContextSwitchTo(batch_context);
 	return reader_read(reader);
-}
-
-/* Take the rest of the file, provided that the leader has read no more batches than this helper. */
-static bool
-try_to_take_over(pg_atomic_uint64 *leader_batches, uint64 nbatches)
-{
-	CHECK_FOR_INTERRUPTS();
-	has_taken_over = pg_atomic_compare_exchange_u64(leader_batches, &nbatches, TAKEN_OVER);
-	if (has_taken_over)
-		worker_start_reporting();
-	return has_taken_over;
 }
 
 /* Do a helper's work.  The caller has made "node" from the options with which the task begins. */
@@ -601,11 +567,12 @@ read_ahead_serve(SluiceNode *node, void *shared, StringInfo task)
 	if (!read_records(reader, batch_context) || !reader_agree(reader, layout))
 		return;
 
-	for (uint64 batches = 1; !try_to_take_over(shared, batches); batches++)
-	{
+	/* The helper can take over once it has read as many batches as the leader. */
+	for (uint64 nbatches = 1; !pg_atomic_compare_exchange_u64(shared, &(uint64){nbatches}, TAKEN_OVER); nbatches++)
 		if (!read_records(reader, batch_context))
 			return;
-	}
+	worker_start_reporting();
+	has_taken_over = true;
 	while (read_records(reader, batch_context))
 		send_batch(sender, file->position);
 	worker_send(&(shm_mq_iovec){&(char){END_MESSAGE}, 1}, 1);

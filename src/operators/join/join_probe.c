@@ -214,18 +214,19 @@ release_result(JoinOutput *output, RowSorter *results)
 	const SluiceError *error = NULL;
 	const SluiceBatch *row;
 
-	if (result.shape == RESULT_ERROR)
+	if (result.descriptor == RESULT_ERROR)
 	{
 		error = error_from_row(&result.row->batch);
 		result = row_sorter_take(results);
 		bytes += result.row->size;
 	}
 	row = &result.row->batch;
-	if (result.shape == RESULT_OUT || result.shape == RESULT_UNMATCHED)
-		sluice_emit(output->node, result.shape == RESULT_OUT ? OUT_PORT : UNMATCHED_PORT, row->values, row->nulls,
+	if (result.descriptor == RESULT_OUT || result.descriptor == RESULT_UNMATCHED)
+		sluice_emit(output->node, result.descriptor == RESULT_OUT ? OUT_PORT : UNMATCHED_PORT, row->values, row->nulls,
 					row->origins);
 	else
-		join_reject(output, result.key, result.shape == RESULT_MAIN_REJECT ? MAIN_INPUT : LOOKUP_INPUT, row, 0, error);
+		join_reject(output, result.key, result.descriptor == RESULT_MAIN_REJECT ? MAIN_INPUT : LOOKUP_INPUT, row, 0,
+					error);
 	return bytes;
 }
 
