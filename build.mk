@@ -42,7 +42,7 @@ $(CLIENT_OBJS) $(CLIENT_SOURCES:%=tidy/%): private override CPPFLAGS += -isystem
 VERSIONED = src/sluice.c src/catalog/access.c
 $(VERSIONED:%.c=$(BUILD)/%.o) $(VERSIONED:%=tidy/%): private override CPPFLAGS += $(VERSION_FLAG)
 $(CLIENT_OBJS): private override CFLAGS += -Wno-missing-field-initializers
-$(BUILD)/src/cli/commands/main.o $(VERSIONED:%.c=$(BUILD)/%.o): sluice.control
+$(CLIENT_OBJS) $(VERSIONED:%.c=$(BUILD)/%.o): sluice.control
 
 # Debian keeps each version's libpgcommon and libpgport in pkglibdir.
 $(BUILD)/sluice: $(CLIENT_OBJS) build/objects.stamp

@@ -120,6 +120,8 @@ my $dump = $old->basedir . '/dump';
 
 is_deeply([ grep { $shown !~ /^$_\|/m } $views =~ /^SELECT '(\w+)'/mg ], [], 'every view has rows to compare');
 $old->command_ok([ 'pg_dump', '--format=custom', '--file', $dump, '--exclude-table=own_view', '--dbname', $old->connstr('postgres') ], 'the release dumps');
+command_fails_like([ 'sluice', 'load', '-d', $old->connstr('postgres'), '--create', 'too_new', "$folder/orders/2.csv" ],
+	qr/the server has sluice 0[.]1[.]0, which is older than this client/, 'the client loads nothing into an older server');
 $old->stop;
 
 # The same data directory, under the new library.

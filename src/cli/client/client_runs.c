@@ -254,20 +254,29 @@ report_cancelled_load(Client *client, const char *name)
 	return true;
 }
 
-/* Set the table, written as in SQL, that client_upload() and client_load() write to.  It need not exist yet. */
+/*
+ * Set the table, written as in SQL, that client_upload() and client_load() write to.  It need not exist yet.  An older
+ * server is refused here, because it would commit a load without the notice that says so.
+ */
 bool
 client_choose_table(Client *client, const char *table)
 {
-	/* sluice.version() loads the library, which COPY needs. */
-	const char *quoted =
-		client_answer(client, client_query(client,
-										   "SELECT string_agg(quote_ident(part), '.' ORDER BY n), sluice.version() "
-										   "FROM unnest(parse_ident($1)) WITH ORDINALITY AS parts(part, n)",
-										   1, &table));
+	/* sluice.version() also loads the library, which COPY needs. */
+	PGresult *result = client_query(client,
+									"SELECT string_agg(quote_ident(part), '.' ORDER BY n), sluice.version(), "
+									"string_to_array(sluice.version(), '.')::int[] < string_to_array($2, '.')::int[] "
+									"FROM unnest(parse_ident($1)) WITH ORDINALITY AS parts(part, n)",
+									2, (const char *[]){table, SLUICE_VERSION});
 
 	pg_free(client->load_table);
-	client->load_table = quoted ? pg_strdup(quoted) : NULL;
-	return quoted != NULL;
+	client->load_table = NULL;
+	if (result != NULL && PQgetvalue(result, 0, 2)[0] == 't')
+		client_fail(client, "the server has sluice %s, which is older than this client; update it to %s",
+					PQgetvalue(result, 0, 1), SLUICE_VERSION);
+	else if (result != NULL)
+		client->load_table = pg_strdup(PQgetvalue(result, 0, 0));
+	PQclear(result);
+	return client->load_table != NULL;
 }
 
 /*
