@@ -273,10 +273,8 @@ signal_run(int64 run_id)
 bool
 progress_cancel(int64 run_id)
 {
-	ListCell *cell;
-
-	foreach(cell, progress_list())
-		if (run_id != 0 && ((RunProgress *) lfirst(cell))->run_id == run_id)
+	foreach_ptr(const RunProgress, run, progress_list())
+		if (run_id != 0 && run->run_id == run_id)
 			return signal_run(run_id);
 	return false;
 }

@@ -167,7 +167,7 @@ call_item_done(const Iteration *iteration, const ErrorData *error)
 	NodeState *iterator = iteration->iterator;
 	NodeCall call;
 
-	if (iteration->item == NULL || iterator->op->iterator.item_done == NULL)
+	if (iterator->op->iterator.item_done == NULL)
 		return;
 	scope_push_snapshot();
 	call = node_enter(iterator, iterator->node.batch_context);

@@ -308,12 +308,12 @@ other_value_has_delivered(const Run *run, const NodeTraits *traits)
 	List *used_elsewhere = NIL;
 	ListCell *cell;
 
-	foreach(cell, run->graph->nodes)
+	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
-		const NodeTraits *other = &run->state->nodes[foreach_current_index(cell)];
+		const NodeTraits *other = &run->state->nodes[node->id];
 
 		if (other->affects_state)
-			used_elsewhere = list_concat(used_elsewhere, params_in_templates(lfirst(cell)));
+			used_elsewhere = list_concat(used_elsewhere, params_in_templates(node));
 		if (other != traits)
 			used_elsewhere = list_concat(used_elsewhere, other->params_seen);
 	}
@@ -563,7 +563,7 @@ state_claim_table(SluiceNode *node, Oid table)
 	if (!node->rebuilding)
 		return false;
 
-	/* None of a member's nodes replaces its table. */
+	/* No node that replaces its table runs in a parallel worker. */
 	if (run->in_parallel_worker)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);

@@ -30,6 +30,7 @@
 #include "core/columns.h"
 #include "core/worker_process.h"
 #include "executor/capture/capture.h"
+#include "executor/counts.h"
 #include "expr/analyze.h"
 #include "expr/program.h"
 #include "settings.h"
@@ -132,7 +133,7 @@ swap_queues(Capture *capture)
 }
 
 /*
- * Returns a random rank that is the same each time for one record. Either weight puts about three quarters
+ * Returns a random rank that is the same each time for one record.  Either weight puts about three quarters
  * of a small sample in the favoured half of the edge's records, however many there are.
  */
 static int64
@@ -355,7 +356,7 @@ analyze_link(void *arg)
 }
 
 /*
- * Should a mistake in the condition raise an error? A user who has just typed it is told, but a condition
+ * Should a mistake in the condition raise an error?  A user who has just typed it is told, but a condition
  * that a later change of the data or the schema has spoiled must not stop the load.
  */
 static bool
@@ -554,7 +555,8 @@ capture_store(const Run *run)
 	{
 		Capture *capture = run->captures[id];
 
-		if (capture == NULL || capture->plan->to->skipped)
+		/* A replay may have skipped the edge in its last iteration, but not in others. */
+		if (capture == NULL || (capture->plan->to->skipped && !run->counts->took_part[capture->plan->to->id]))
 			continue;
 		debug_edges_store(run->record.run_id, capture->plan->name, graph_edge_names(capture->plan), capture->layouts);
 		capture->spool = spool_create_for("debug_data");
@@ -632,7 +634,7 @@ capture_send(const Run *run)
 }
 
 /*
- * Take one message from a worker. The caller keeps an "offset" for each worker, which is what must be
+ * Take one message from a worker.  The caller keeps an "offset" for each worker, which is what must be
  * added to the positions on the edge that the worker is sending.
  */
 void

@@ -36,7 +36,7 @@ typedef struct ReplayState
 
 struct ReplaySlice
 {
-	SavedIteration iteration; /* number 0 stands for the nodes outside all iterators */
+	SavedIteration iteration; /* its number is 0 for the nodes outside all iterators */
 	List *inputs;			  /* a RejectingInput for each that has open rejects there */
 };
 
