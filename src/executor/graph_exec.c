@@ -59,7 +59,7 @@ fill_in_options(NodeState *nstate)
 static GraphExecState *
 create_estate(Run *run, Jsonb *params)
 {
-	MemoryContext context = AllocSetContextCreate(run->context, "sluice flow", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context = AllocSetContextCreate(run->context, "sluice execution", ALLOCSET_DEFAULT_SIZES);
 	GraphExecState *estate;
 
 	MemoryContextSwitchTo(context);

@@ -192,19 +192,19 @@ examine_nodes(Run *run)
 
 /* Return why the run must be full, or NULL.  The text outlives the run, as its record does. */
 static const char *
-reason_for_full(Run *run, const Baseline *baseline)
+reason_for_full(Run *run, const Baseline *last_full)
 {
 	const Graph *as_stored = run->graph->tapped ? graph_parse(run->graph->definition) : run->graph;
 	ListCell *cell;
 
-	if (baseline == NULL)
+	if (last_full == NULL)
 		return run->state->is_first ? "the graph has never succeeded"
 									: "the graph has never succeeded with these parameters";
-	if (baseline->outdated)
+	if (last_full->outdated)
 		return "a full run with other parameters replaced its rows";
 	if (run->state->rivals != NIL)
 		return "the graph has lost a parameter that its state was kept by";
-	if (compareJsonbContainers(&baseline->outline->root, &graph_outline(as_stored)->root) != 0)
+	if (compareJsonbContainers(&last_full->outline->root, &graph_outline(as_stored)->root) != 0)
 		return "the graph's definition changed";
 	foreach(cell, run->graph->nodes)
 	{
@@ -240,7 +240,7 @@ has_delivered(const RunState *state)
 	foreach(cell, state->rivals)
 		if (((const Baseline *) lfirst(cell))->delivered)
 			return true;
-	return state->baseline && state->baseline->delivered;
+	return state->last_full && state->last_full->delivered;
 }
 
 /*
@@ -248,13 +248,13 @@ has_delivered(const RunState *state)
  * longer removes any, a user who asks for a full run is trusted to have it all.
  */
 static bool
-has_removed_input(const Run *run, const Baseline *baseline, bool removes)
+has_removed_input(const Run *run, const Baseline *last_full, bool removes)
 {
 	const char *graph = run->record.graph->name;
-	int64 id = baseline->state_id == NO_STATE ? FIRST_STATE : baseline->state_id;
+	int64 id = last_full->state_id == NO_STATE ? FIRST_STATE : last_full->state_id;
 
 	if (removes)
-		return baseline->delivered || files_were_loaded(graph, id) || files_were_moved(graph, id, true);
+		return last_full->delivered || files_were_loaded(graph, id) || files_were_moved(graph, id, true);
 	return run->record.mode_reason != NULL && files_were_moved(graph, id, false);
 }
 
@@ -298,8 +298,8 @@ check_replacements(Run *run)
 		if (node->skipped || !replaces_on_full(state->nodes[node->id].writing))
 			continue;
 		states = list_concat_copy(state->rivals, state->spares ? NIL : state_others_in_table(run, node));
-		if (state->baseline)
-			states = lappend(states, state->baseline);
+		if (state->last_full)
+			states = lappend(states, state->last_full);
 		foreach(other, states)
 			if (has_removed_input(run, lfirst(other), removing_sources[node->id] != NULL))
 				refuse_to_lose_rows(run, node, removing_sources[node->id]);
@@ -345,7 +345,7 @@ mode_decide(Run *run)
 	}
 	state_find(run);
 	if (record->mode == SLUICE_INCREMENTAL)
-		record->mode_reason = reason_for_full(run, state->baseline);
+		record->mode_reason = reason_for_full(run, state->last_full);
 	if (record->mode_reason)
 	{
 		record->mode = SLUICE_FULL;
@@ -354,11 +354,11 @@ mode_decide(Run *run)
 	}
 	if (record->mode == SLUICE_FULL)
 	{
-		state->spares = record->mode_reason != NULL && (state->baseline == NULL || state->baseline->outdated);
+		state->spares = record->mode_reason != NULL && (state->last_full == NULL || state->last_full->outdated);
 		check_replacements(run);
 	}
 
-	state->rebuilding = record->mode == SLUICE_FULL || (state->baseline->unfinished && state->locked);
+	state->rebuilding = record->mode == SLUICE_FULL || (state->last_full->unfinished && state->locked);
 	if (record->mode == SLUICE_FULL && state_is_saved(run))
 		state_begin_full(run);
 	else if (state->locked && state_is_saved(run))

@@ -323,8 +323,8 @@ other_value_has_delivered(const Run *run, const NodeTraits *traits)
 			others = foreach_delete_current(others, cell);
 	if (list_length(others) == (int) JB_ROOT_COUNT(run->state->params))
 		return false;
-	foreach_ptr(const Baseline, baseline, state_fetch_baselines(run->record.graph->name, param_values(run, others)))
-		if (baseline->state_id != run->state->id && baseline->delivered)
+	foreach_ptr(const Baseline, last_full, state_fetch_baselines(run->record.graph->name, param_values(run, others)))
+		if (last_full->state_id != run->state->id && last_full->delivered)
 			return true;
 	return false;
 }
@@ -341,7 +341,7 @@ check_new_value(const GraphExecState *estate)
 {
 	Run *run = estate->run;
 
-	if (run->record.mode_reason == NULL || run->state->baseline != NULL || run->state->is_first)
+	if (run->record.mode_reason == NULL || run->state->last_full != NULL || run->state->is_first)
 		return;
 	foreach_ptr(const NodeState, nstate, estate->active)
 		for (int input = 0; nstate->plan->outputs != NIL && input < list_length(nstate->plan->inputs); input++)
@@ -409,10 +409,10 @@ go_on_from_shared_state(Run *run, Baseline *shared)
 	RunState *state = run->state;
 
 	if (!state->has_state || JB_ROOT_COUNT(run->graph->params) == 0)
-		state->baseline = shared;
+		state->last_full = shared;
 	else if (JB_ROOT_COUNT(state->params) == 0 || state_may_have_served(run->record.graph->name, state->params))
 	{
-		state->baseline = shared;
+		state->last_full = shared;
 		if (state_is_saved(run))
 			shared->state_id = NO_STATE;
 	}
@@ -432,20 +432,20 @@ state_find(Run *run)
 	if (state->has_state)
 		state->params = param_values(run, list_concat(names, doc_keys(state->params)));
 	state->is_first = !has_states;
-	foreach_ptr(Baseline, baseline, state_fetch_baselines(graph, state->params))
+	foreach_ptr(Baseline, last_full, state_fetch_baselines(graph, state->params))
 	{
-		if (baseline->params == NULL)
-			shared = baseline;
-		else if (state->baseline == NULL)
-			state->baseline = baseline;
+		if (last_full->params == NULL)
+			shared = last_full;
+		else if (state->last_full == NULL)
+			state->last_full = last_full;
 		else if (state->has_state)
-			state->rivals = lappend(state->rivals, baseline);
+			state->rivals = lappend(state->rivals, last_full);
 	}
-	if (state->baseline == NULL && shared != NULL)
+	if (state->last_full == NULL && shared != NULL)
 		go_on_from_shared_state(run, shared);
 
-	state->id = state->baseline ? state->baseline->state_id : NO_STATE;
-	state->spares = state->baseline && state->baseline->spares;
+	state->id = state->last_full ? state->last_full->state_id : NO_STATE;
+	state->spares = state->last_full && state->last_full->spares;
 	if (state->id == NO_STATE && state_is_saved(run))
 		state->id = state->is_first ? FIRST_STATE : run->record.run_id;
 }
@@ -455,18 +455,18 @@ void
 state_resume(Run *run)
 {
 	RunState *state = run->state;
-	Baseline *baseline = state->baseline;
+	Baseline *last_full = state->last_full;
 	const char *graph = run->record.graph->name;
 
-	if (baseline->state_id == NO_STATE)
+	if (last_full->state_id == NO_STATE)
 	{
-		baseline->state_id = state->id;
-		baseline->params = state->params;
-		baseline->inherits = true;
-		state_store_baseline(graph, run->record.run_id, baseline);
+		last_full->state_id = state->id;
+		last_full->params = state->params;
+		last_full->inherits = true;
+		state_store_baseline(graph, run->record.run_id, last_full);
 		state_inherit(graph, state->id);
 	}
-	else if (baseline->params == NULL || JB_ROOT_COUNT(state->params) > 0)
+	else if (last_full->params == NULL || JB_ROOT_COUNT(state->params) > 0)
 		state_add_params(graph, state->id, state->params);
 }
 
@@ -475,24 +475,25 @@ List *
 state_others_in_table(const Run *run, const GraphNode *writer)
 {
 	Jsonb *values = param_values(run, params_in_templates(writer));
-	List *baselines;
+	List *full_runs;
 	ListCell *cell;
 
 	if (JB_ROOT_COUNT(run->graph->params) == 0)
 		return NIL;
-	baselines = state_fetch_baselines(run->record.graph->name, values);
-	foreach(cell, baselines)
+	full_runs = state_fetch_baselines(run->record.graph->name, values);
+	foreach(cell, full_runs)
 	{
-		const Baseline *baseline = lfirst(cell);
+		const Baseline *last_full = lfirst(cell);
 
-		if (baseline->state_id == run->state->id || (baseline->params == NULL && JB_ROOT_COUNT(values) > 0))
-			baselines = foreach_delete_current(baselines, cell);
+		if (last_full->state_id == run->state->id || (last_full->params == NULL && JB_ROOT_COUNT(values) > 0))
+			full_runs = foreach_delete_current(full_runs, cell);
 	}
-	return baselines;
+	return full_runs;
 }
 
 /* ------------------------------------------------------------------- nodes */
 
+/* Tell a new node about its iteration, the run's state, and what becomes of its records. */
 void
 state_describe(NodeState *nstate)
 {
@@ -509,7 +510,7 @@ state_describe(NodeState *nstate)
 	}
 	traits = &state->nodes[nstate->plan->id];
 	node->increments.state_id = state->id;
-	node->increments.inherits_state = run->record.mode != SLUICE_FULL && state->baseline && state->baseline->inherits;
+	node->increments.inherits_state = run->record.mode != SLUICE_FULL && state->last_full && state->last_full->inherits;
 	node->increments.feeds_append = traits->feeds_append;
 	node->increments.feeds_merge = traits->feeds_merge;
 	node->increments.feeds_overwrite = traits->feeds_overwrite;
@@ -539,8 +540,8 @@ state_set(SluiceNode *node, Jsonb *state)
 }
 
 /*
- * To empty a table is to take the rows of other states with it.  Those must
- * then load theirs again, without emptying the table in their turn.
+ * Emptying a table also removes the rows that were loaded under other states.  Those states must then load
+ * theirs again, without emptying the table in their turn.
  */
 static bool
 may_empty_table(const Run *run, const GraphNode *writer)
@@ -554,6 +555,10 @@ may_empty_table(const Run *run, const GraphNode *writer)
 	return true;
 }
 
+/*
+ * Note that a table is being loaded anew.  Returns true if the node may empty it: this run must be the
+ * first to write there since the last full run began.
+ */
 bool
 state_claim_table(SluiceNode *node, Oid table)
 {
@@ -629,23 +634,23 @@ state_begin_full(Run *run)
 {
 	RunState *state = run->state;
 	const char *graph = run->record.graph->name;
-	Baseline baseline = {
+	Baseline last_full = {
 		.state_id = state->id,
 		.params = state->params,
 		.outline = graph_outline(run->graph),
 		.unfinished = run->state->locked,
-		.delivered = state->baseline && state->baseline->delivered,
+		.delivered = state->last_full && state->last_full->delivered,
 		.spares = state->spares,
 	};
 
 	foreach_ptr(const Baseline, other, state->rivals)
 	{
-		baseline.delivered |= other->delivered;
+		last_full.delivered |= other->delivered;
 		state_drop(graph, other->state_id);
 	}
-	if (run->state->locked && state->baseline)
+	if (run->state->locked && state->last_full)
 		state_forget(graph, state->id);
-	state_store_baseline(graph, run->record.run_id, &baseline);
+	state_store_baseline(graph, run->record.run_id, &last_full);
 }
 
 /* After the records of a phase have moved, note whether those of an incremental node have reached a consumer. */

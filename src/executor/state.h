@@ -37,11 +37,11 @@ typedef struct RunState
 	Jsonb *params;
 	bool params_grew; /* since the run began */
 
-	int64 id;			/* of the state that the run uses, or NO_STATE */
-	Baseline *baseline; /* the last full run with these values, or NULL */
-	bool is_first;		/* there is none for any other values either */
-	List *rivals;		/* other states that fit the run's values, since the graph has lost a parameter */
-	bool spares;		/* see Baseline */
+	int64 id;			 /* of the state that the run uses, or NO_STATE */
+	Baseline *last_full; /* the last full run with these values, or NULL */
+	bool is_first;		 /* there is none for any other values either */
+	List *rivals;		 /* other states that fit the run's values, since the graph has lost a parameter */
+	bool spares;		 /* see Baseline */
 
 	bool rebuilding;		 /* see SluiceNode */
 	bool locked;			 /* no other run of the graph can start */
