@@ -36,7 +36,7 @@ ALTER TABLE sluice.reject_history_data ENABLE REPLICA TRIGGER after_restore;
 -- It is not dumped, since a restored copy must leave the original's files alone.
 -- The order of the columns is that of RenameColumn in src/catalog/renames.c.
 CREATE TABLE sluice.rename_data (
-	name text PRIMARY KEY, -- HiddenFile in src/storage/local/pending_file.h explains most columns
+	name text PRIMARY KEY, -- PendingFile in src/storage/storage.h explains most columns
 	writer bigint NOT NULL,
 	database bigint NOT NULL,
 	role bigint NOT NULL,

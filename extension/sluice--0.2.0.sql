@@ -598,7 +598,7 @@ CREATE TABLE sluice.file_data (
 	status text NOT NULL,
 	error text,
 	state_id bigint DEFAULT 0,
-	inode text, -- see path_inode() in src/storage/local/local_path.h
+	inode text, -- see file_id in src/storage/storage_routine.h
 	latest bool NOT NULL DEFAULT true, -- no other content of this path was recorded later
 	PRIMARY KEY (path, content, graph, node, state_id)
 );
@@ -649,7 +649,7 @@ COMMENT ON FUNCTION sluice.reload_file IS 'move such a file back, for the next r
 -- It is not dumped, since a restored copy must leave the original's files alone.
 -- The order of the columns is that of RenameColumn in src/catalog/renames.c.
 CREATE TABLE sluice.rename_data (
-	name text PRIMARY KEY, -- HiddenFile in src/storage/local/pending_file.h explains most columns
+	name text PRIMARY KEY, -- PendingFile in src/storage/storage.h explains most columns
 	writer bigint NOT NULL,
 	database bigint NOT NULL,
 	role bigint NOT NULL,

@@ -28,7 +28,7 @@
 #include "core/identity.h"
 #include "core/text.h"
 #include "operators/file/read_file_options.h"
-#include "storage/client/client_stream.h"
+#include "storage/storage.h"
 
 /* Programs know the two notices of a COPY by these. */
 #define ERRCODE_SLUICE_RUN_ENDED MAKE_SQLSTATE('0', '0', 'S', 'L', '1')

@@ -121,7 +121,7 @@ earlier_file(const SluiceBatch *rows)
 		.size = DatumGetInt64(rows->values[1]),
 		.modified_at = DatumGetTimestampTz(rows->values[2]),
 		.content = *DatumGetUUIDP(rows->values[3]),
-		.inode = rows->nulls[4] ? NULL : TextDatumGetCString(rows->values[4]),
+		.file_id = rows->nulls[4] ? NULL : TextDatumGetCString(rows->values[4]),
 		.moves = DatumGetBool(rows->values[5]),
 	};
 	return file;
@@ -134,9 +134,9 @@ files_find_path(const SluiceNode *node, const char *path)
 }
 
 EarlierFile *
-files_find_inode(const SluiceNode *node, const char *inode)
+files_find_id(const SluiceNode *node, const char *file_id)
 {
-	return earlier_file(catalog_query(SELECT_EARLIER("inode = $5"), HISTORY_ARGS(node), arg_text(inode)));
+	return earlier_file(catalog_query(SELECT_EARLIER("inode = $5"), HISTORY_ARGS(node), arg_text(file_id)));
 }
 
 /*
@@ -145,7 +145,7 @@ files_find_inode(const SluiceNode *node, const char *inode)
  * a duplicate of itself was only touched, and keeps the run that loaded it.
  */
 void
-files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, const char *inode,
+files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, const char *file_id,
 			 FileStatus status, const char *error)
 {
 	static const Fingerprint unknown = {{0}};
@@ -162,7 +162,7 @@ files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *
 		arg_text(node->graph), arg_text(node->name), arg_path(file->path),
 		arg_fingerprint(content ? content : &unknown), arg_fingerprint(&version), arg_int(file->size),
 		arg_time(file->modified_at), arg_int(node->run_id), arg_text(status_names[status]), arg_text(error),
-		arg_fingerprint(&unknown), arg_int(node->state_id), arg_text(inode));
+		arg_fingerprint(&unknown), arg_int(node->state_id), arg_text(file_id));
 }
 
 void

@@ -23,8 +23,8 @@ typedef struct EarlierFile
 	int64 size;
 	TimestampTz modified_at;
 	Fingerprint content;
-	const char *inode; /* see storage_file_id(); NULL if 0.1.0 recorded the file */
-	bool moves;		   /* it was to be moved away after the commit */
+	const char *file_id; /* see storage_file_id(); NULL if 0.1.0 recorded the file */
+	bool moves;			 /* it was to be moved away after the commit */
 } EarlierFile;
 
 /* What became of each of these ListedFiles, in the version that it has now. */
@@ -38,11 +38,11 @@ extern bool files_loaded_other_since(const SluiceNode *node, const Fingerprint *
 
 /* Each gives NULL if there is none. */
 extern EarlierFile *files_find_path(const SluiceNode *node, const char *path);
-extern EarlierFile *files_find_inode(const SluiceNode *node, const char *inode);
+extern EarlierFile *files_find_id(const SluiceNode *node, const char *file_id);
 
-/* Content and inode may be NULL, if they are not known.  Only a failure has an error. */
-extern void files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content, const char *inode,
-						 FileStatus status, const char *error);
+/* Content and file_id may be NULL, if they are not known.  Only a failure has an error. */
+extern void files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *content,
+						 const char *file_id, FileStatus status, const char *error);
 
 /* This leaves the record of moves. */
 extern void files_forget(const char *graph, int64 state_id);

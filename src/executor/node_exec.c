@@ -24,7 +24,7 @@
 #include "expr/evaluate.h"
 #include "operators/operator_support.h"
 #include "settings.h"
-#include "storage/local/local_path.h"
+#include "storage/storage.h"
 #include "streams/stream.h"
 #include "values/converter.h"
 
@@ -368,7 +368,7 @@ static List *
 list_files(SluiceNode *node, const SluiceValue *path)
 {
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
-	List *paths = path_expand(path->text, path->pattern);
+	List *paths = storage_expand(path->text, path->pattern);
 
 	MemoryContextSwitchTo(caller);
 	return paths;
@@ -382,7 +382,7 @@ open_file(SluiceNode *node, const char *path, bool decompress)
 	SluiceFile *file = palloc(sizeof(SluiceFile));
 
 	file->context = context;
-	file->stored = stream_open_file(path);
+	file->stored = storage_open(path);
 	file->content = decompress ? stream_decompress(file->stored, true) : file->stored;
 	MemoryContextSwitchTo(caller);
 	return file;
@@ -392,13 +392,12 @@ static Size
 read_file(SluiceNode *node, SluiceFile *file, void *buffer, Size size)
 {
 	MemoryContext caller = MemoryContextSwitchTo(file->context);
-	int64 before = stream_file_position(file->stored);
+	int64 before = file->stored->position;
 	Size length = stream_read(file->content, buffer, size);
 
 	MemoryContextSwitchTo(caller);
-	if (stream_file_position(file->stored) != before)
-		progress_report_source(node, file->stored->name, stream_file_position(file->stored),
-							   stream_file_size(file->stored));
+	if (file->stored->position != before)
+		progress_report_source(node, file->stored->name, file->stored->position, file->stored->size);
 	return length;
 }
 

@@ -111,27 +111,21 @@ path_fixed_folder(const char *pattern, bool *holds_files)
 
 /* ----------------------------------------------------- listing and reading */
 
-static List *
-list_files(const char *path, const char *pattern, bool names_only)
-{
-	const StorageRoutine *storage = storage_of(path);
-	ResolvedPath resolved = storage->check_access(path, FILE_READ);
-
-	return storage->list(&resolved, pattern, names_only);
-}
-
 /* Return the ListedFiles that match a path option's text and pattern, in bytewise order.  There may be none. */
 List *
 storage_list(const char *path, const char *pattern)
 {
-	return list_files(path, pattern, false);
+	ResolvedPath resolved = storage_of(path)->check_access(path, FILE_READ);
+
+	return storage_of(path)->list(&resolved, pattern, false);
 }
 
 /* Return their paths, and at least one.  Without a wildcard that is the path itself, whether or not it exists. */
 List *
 storage_expand(const char *path, const char *pattern)
 {
-	List *files = list_files(path, pattern, true);
+	ResolvedPath resolved = storage_of(path)->check_access(path, FILE_READ);
+	List *files = storage_of(path)->list(&resolved, pattern, true);
 	ListCell *cell;
 
 	foreach(cell, files)
@@ -174,21 +168,19 @@ storage_is_unchanged(const ListedFile *file)
 char *
 storage_file_id(const char *path)
 {
-	const StorageRoutine *storage = storage_of(path);
-	ResolvedPath resolved = storage->check_access(path, FILE_READ);
+	ResolvedPath resolved = storage_of(path)->check_access(path, FILE_READ);
 
-	return storage->file_id(&resolved);
+	return storage_of(path)->file_id(&resolved);
 }
 
 /* Open a file for reading, until the current memory context is reset. */
 Stream *
 storage_open(const char *path)
 {
-	const StorageRoutine *storage = storage_of(path);
-	ResolvedPath resolved = storage->check_access(path, FILE_READ);
+	ResolvedPath resolved = storage_of(path)->check_access(path, FILE_READ);
 
 	pending_file_check_read(&resolved);
-	return storage->open(&resolved);
+	return storage_of(path)->open(&resolved);
 }
 
 /* ------------------------------------------------------------ fingerprints */

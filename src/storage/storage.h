@@ -86,6 +86,10 @@ extern bool file_writer_is_active(uint64 writer);
 extern List *file_writers_crashed(void);
 extern void file_writer_clean_up(uint64 writer);
 
+/* client/client_stream.c */
+extern Stream *client_stream_create(const char *name);
+extern void client_stream_finish(Stream *stream);
+
 /* local/local_path.c.  The catalog is a layer above, so _PG_init() sets the finder. */
 extern DirectoryFinder directory_finder;
 extern char *directory_resolve_path(const char *path);

@@ -1,27 +1,28 @@
 /*
  * encoding.c
- *	  Choose the conversions that a file needs, and judge the text they give.
+ *	  Convert between a file's encoding and the database's, in both directions.
  *
  * Text in the database's encoding passes untouched.  Any other goes by way of
  * UTF-8, with PostgreSQL's conversion if it knows the name, so that the result
- * is COPY's, and otherwise with iconv.
+ * is the same as COPY's, and otherwise with iconv.
+ *
+ * Bytes that cannot be decoded must reject only their own record, which is not
+ * known at this level.  So they come out as an "error mark": a NUL, which is
+ * valid in no database, followed by their values for the user to see, as in <81>.
  */
 #include "postgres.h"
 
 #include <iconv.h>
 
 #include "catalog/namespace.h"
-#include "lib/stringinfo.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 
 #include "core/guard.h"
 #include "streams/encoding.h"
-#include "streams/transcode.h"
 
-/* MERGED encoding.c */
-
-#define MAX_MARK_LENGTH 4
+#define NO_ICONV ((iconv_t) -1)
+#define MAX_BOM_LENGTH 4
 
 typedef struct ByteOrderMark
 {
@@ -37,26 +38,305 @@ static const ByteOrderMark marks[] = {
 	{"UTF-16LE", "\xFF\xFE", 2, 2}, {"UTF-16BE", "\xFE\xFF", 2, 2},
 };
 
+/* One step from one encoding to another.  With neither a function nor a handle, the step is not needed. */
+typedef struct Conversion
+{
+	Oid function; /* PostgreSQL's */
+	int from;
+	int to;
+	iconv_t handle;
+	MemoryContextCallback cleanup;
+	StringInfoData result; /* used only by an Encoder */
+} Conversion;
+
+/* A stream that applies one Conversion. */
+typedef struct Transcoder
+{
+	StreamFilter filter;
+	Conversion conversion;
+	Size unit_size; /* this and the next are only for iconv */
+	bool ebcdic;
+	Size output_length;
+	Size output_position;
+	char output[FILTER_BUFFER_SIZE];
+} Transcoder;
+
+/*
+ * Both PostgreSQL and iconv silently substitute for some characters that an
+ * encoding lacks.  Only converting the result back shows that.
+ */
+struct Encoder
+{
+	int must_be; /* the encoding to check the text of a SQL_ASCII database for, or -1 */
+	bool ebcdic;
+	Conversion to_utf8;
+	Conversion to_file;
+	Conversion back_to_utf8;
+	Conversion back_to_database;
+	StringInfoData result;
+};
+
+/* ------------------------------------------------------------- conversions */
+
+/* "file" names the file that is being read, for the message, or is NULL. */
+static void
+prepare_builtin(Conversion *conversion, int from, int to, const char *file)
+{
+	if (from == to)
+		return;
+	*conversion = (Conversion){.function = FindDefaultConversionProc(from, to), .from = from, .to = to};
+	initStringInfo(&conversion->result);
+	if (!OidIsValid(conversion->function))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				file != NULL ? errmsg("cannot convert file \"%s\" from encoding \"%s\" to \"%s\"", file,
+									  pg_encoding_to_char(from), pg_encoding_to_char(to))
+							 : errmsg("cannot convert from encoding \"%s\" to \"%s\"", pg_encoding_to_char(from),
+									  pg_encoding_to_char(to)));
+}
+
+/* Convert as much as is valid and fits, add a NUL, and return how many bytes of the text that used. */
+static int
+convert_builtin(const Conversion *conversion, const char *text, int length, char *out, int size)
+{
+	return pg_do_encoding_conversion_buf(conversion->function, conversion->from, conversion->to,
+										 (unsigned char *) unconstify(char *, text), length, (unsigned char *) out,
+										 size, true);
+}
+
+static void
+close_iconv(void *handle)
+{
+	iconv_close(handle);
+}
+
+static void
+prepare_iconv(Conversion *conversion, const char *from, const char *to)
+{
+	conversion->handle = iconv_open(to, from);
+	if (conversion->handle == NO_ICONV)
+		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+				errmsg("could not convert from encoding \"%s\" to \"%s\": %m", from, to));
+	conversion->cleanup = (MemoryContextCallback){.func = close_iconv, .arg = conversion->handle};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &conversion->cleanup);
+	initStringInfo(&conversion->result);
+}
+
+/*
+ * Return how many bytes a line feed takes in an encoding, or 0 if iconv does not
+ * know it.  If "ebcdic" is given, also tell whether it is an EBCDIC encoding.
+ */
+static int
+iconv_unit_size(const char *encoding, bool *ebcdic)
+{
+	iconv_t handle = iconv_open(encoding, "UTF-8");
+	char encoded[MAX_CONVERSION_INPUT_LENGTH] = {0};
+	int length = 0;
+
+	if (handle == NO_ICONV)
+		return 0;
+
+	/* Convert two, since the first may come with a byte-order mark or a shift sequence. */
+	for (int i = 0; i < 2; i++)
+	{
+		char line_feed = '\n';
+		char *in = &line_feed;
+		char *out = encoded;
+		size_t in_left = 1;
+		size_t out_left = sizeof(encoded);
+
+		iconv(handle, &in, &in_left, &out, &out_left);
+		length = out - encoded;
+	}
+	iconv_close(handle);
+	if (ebcdic != NULL)
+		*ebcdic = length == 1 && encoded[0] != '\n';
+	return length;
+}
+
+/* Is every character of one of iconv's encodings a single byte? */
+static bool
+iconv_is_single_byte(const char *encoding)
+{
+	iconv_t handle = iconv_open("UTF-32LE", encoding);
+	bool single = true;
+
+	if (handle == NO_ICONV)
+		return false;
+
+	/* Each byte must be a character or invalid, rather than a shift or the start of a longer character. */
+	for (int value = 0; value <= UCHAR_MAX && single; value++)
+	{
+		char byte = (char) value;
+		char decoded[sizeof(uint32)];
+		char *in = &byte;
+		char *out = decoded;
+		size_t in_left = 1;
+		size_t out_left = sizeof(decoded);
+
+		single = iconv(handle, &in, &in_left, &out, &out_left) == (size_t) -1 ? errno == EILSEQ : out_left == 0;
+	}
+	iconv_close(handle);
+	return single;
+}
+
+/* Raise an error unless PostgreSQL or iconv knows this encoding. */
 void
 encoding_check_name(const char *encoding)
 {
 	if (pg_char_to_encoding(encoding) >= 0)
 		return;
 
-	/* To iconv, no name means the locale's, and "//IGNORE" to lose bytes in silence. */
+	/* To iconv, an empty name means the locale's encoding, and "//IGNORE" means to drop bad bytes silently. */
 	if (strlen(encoding) >= NAMEDATALEN || strpbrk(encoding, "/,") != NULL || !isalnum((unsigned char) encoding[0]) ||
-		iconv_unit_size(encoding) == 0)
+		iconv_unit_size(encoding, NULL) == 0)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown encoding \"%s\"", encoding),
 			errhint(
 				"Give a name that PostgreSQL or iconv knows, such as \"windows-1252\", \"UTF-16LE\" or \"IBM037\"."));
 }
 
-/* Drop the stream's byte-order mark and return it; NULL if there is none. */
-static const ByteOrderMark *
-take_mark(Stream **stream)
+/* ---------------------------------------------------------------- decoding */
+
+/* Store the error mark for the bytes of one character, and return its length. */
+static int
+make_error_mark(const char *bytes, int length, char *mark)
 {
-	char head[MAX_MARK_LENGTH];
+	char *out = mark;
+
+	*out++ = '\0';
+
+	/* A NUL needs no digits, and may already be the mark of an earlier conversion. */
+	if (length > 1 || *bytes != '\0')
+	{
+		*out++ = '<';
+		out += hex_encode(bytes, length, out);
+		*out++ = '>';
+	}
+	return (int) (out - mark);
+}
+
+/* Mainframes end lines with NEL, which is U+0085, so read that as a line feed.  Returns the new length. */
+static Size
+replace_next_lines(char *text, Size length)
+{
+	Size kept = 0;
+
+	for (Size i = 0; i < length; i++)
+	{
+		if (kept > 0 && text[kept - 1] == '\xC2' && text[i] == '\x85')
+			text[kept - 1] = '\n';
+		else
+			text[kept++] = text[i];
+	}
+	return kept;
+}
+
+/* Fill the output from the available bytes, as far as they are valid. */
+static void
+transcode_available(Transcoder *transcoder)
+{
+	StreamFilter *filter = &transcoder->filter;
+	char *in = filter->next;
+	char *out = transcoder->output;
+	size_t in_left = filter->available;
+	size_t out_left = sizeof(transcoder->output);
+
+	if (transcoder->conversion.handle == NULL)
+	{
+		in += convert_builtin(&transcoder->conversion, in, (int) in_left, out, (int) out_left);
+		out += strlen(out);
+	}
+	else
+	{
+		/*
+		 * How far iconv got says all that its result would.  At the end, ask for
+		 * the letter that it may have held back in case an accent followed.
+		 */
+		iconv(transcoder->conversion.handle, in_left > 0 ? &in : NULL, &in_left, &out, &out_left);
+	}
+	filter_consume(filter, in - filter->next);
+	transcoder->output_position = 0;
+	transcoder->output_length = out - transcoder->output;
+	if (transcoder->ebcdic)
+		transcoder->output_length = replace_next_lines(transcoder->output, transcoder->output_length);
+}
+
+/* Return how many bytes to give up on when none could be converted. */
+static Size
+bad_length(const Transcoder *transcoder)
+{
+	const StreamFilter *filter = &transcoder->filter;
+	int whole;
+	int length = 1;
+
+	/* Skip a whole unit, or all the UTF-16 that follows would be read out of step. */
+	if (transcoder->conversion.handle != NULL)
+		return Min(transcoder->unit_size, filter->available);
+
+	/* Skip the character, but no byte that could be a line break or a quote. */
+	whole = pg_encoding_verifymbchar(transcoder->conversion.from, filter->next, (int) filter->available);
+	while (length < whole && (unsigned char) filter->next[length] >= '0')
+		length++;
+	return length;
+}
+
+static Size
+transcoder_read(Stream *stream, char *buffer, Size size)
+{
+	Transcoder *transcoder = (Transcoder *) stream;
+	StreamFilter *filter = &transcoder->filter;
+
+	while (transcoder->output_position == transcoder->output_length)
+	{
+		Size available;
+		Size bad;
+
+		/* Once a whole character is available, a lack of progress means that it is a bad one. */
+		filter_require(filter, MAX_CONVERSION_INPUT_LENGTH);
+		available = filter->available;
+		transcode_available(transcoder);
+		if (transcoder->output_length > 0 || filter->available < available)
+			continue;
+		if (available == 0)
+			return 0;
+		bad = bad_length(transcoder);
+		transcoder->output_length = make_error_mark(filter->next, (int) bad, transcoder->output);
+		filter_consume(filter, bad);
+	}
+
+	size = Min(size, transcoder->output_length - transcoder->output_position);
+	memcpy(buffer, transcoder->output + transcoder->output_position, size);
+	transcoder->output_position += size;
+	return size;
+}
+
+/* Convert a stream between two different encodings that PostgreSQL knows. */
+Stream *
+transcode_builtin(Stream *source, int from, int to)
+{
+	Transcoder *transcoder = filter_create(sizeof(Transcoder), source, transcoder_read);
+
+	Assert(from != to);
+	prepare_builtin(&transcoder->conversion, from, to, source->name);
+	return &transcoder->filter.stream;
+}
+
+static Stream *
+transcode_iconv(Stream *source, const char *from)
+{
+	Transcoder *transcoder = filter_create(sizeof(Transcoder), source, transcoder_read);
+
+	prepare_iconv(&transcoder->conversion, from, "UTF-8");
+	transcoder->unit_size = iconv_unit_size(from, &transcoder->ebcdic);
+	Assert(transcoder->unit_size > 0);
+	return &transcoder->filter.stream;
+}
+
+/* Consume the stream's byte-order mark and return it, or return NULL if there is none. */
+static const ByteOrderMark *
+take_bom(Stream **stream)
+{
+	char head[MAX_BOM_LENGTH];
 	Size length = stream_peek(stream, head, sizeof(head));
 
 	for (const ByteOrderMark *mark = marks; mark < marks + lengthof(marks); mark++)
@@ -70,15 +350,15 @@ take_mark(Stream **stream)
 	return NULL;
 }
 
-/* A mark overrules the default, and settles the byte order of UTF-16 and UTF-32. */
+/* Does a byte-order mark agree with this encoding?  It overrules the default, and gives UTF-16 or UTF-32 its order. */
 static bool
-mark_fits(const ByteOrderMark *mark, const char *encoding)
+bom_fits(const ByteOrderMark *mark, const char *encoding)
 {
 	int known = pg_char_to_encoding(encoding);
 
 	if (known >= 0)
 		return known == PG_UTF8 || known == PG_SQL_ASCII;
-	return mark->unit_size > 1 && mark->unit_size == iconv_unit_size(encoding);
+	return mark->unit_size > 1 && mark->unit_size == iconv_unit_size(encoding, NULL);
 }
 
 /* As in COPY, SQL_ASCII on either side means no conversion. */
@@ -90,7 +370,7 @@ passes_untouched(int from)
 	return from == database || from == PG_SQL_ASCII || (from >= 0 && database == PG_SQL_ASCII);
 }
 
-/* The encoding that an XML declaration at the start of the stream names; or UTF-8. */
+/* Return the encoding that an XML declaration at the start of the stream names, or else UTF-8. */
 static const char *
 declared_encoding(Stream **stream)
 {
@@ -103,15 +383,20 @@ declared_encoding(Stream **stream)
 	attribute = strncmp(head, "<?xml", 5) == 0 ? strstr(head, "encoding") : NULL;
 	if (attribute == NULL || sscanf(attribute, "encoding = %*1[\"']%63[A-Za-z0-9._-]", name) != 1)
 		return "UTF8";
-	if (pg_char_to_encoding(name) < 0 && iconv_unit_size(name) == 0)
+	if (pg_char_to_encoding(name) < 0 && iconv_unit_size(name, NULL) == 0)
 		ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 				errmsg("file \"%s\" declares the unknown encoding \"%s\"", (*stream)->name, name),
 				errhint("Set the option \"encoding\" to the file's encoding."));
 
-	/* Some programs declare UTF-16 whatever they write, but that could not have been read so far. */
-	return iconv_unit_size(name) > 1 ? "UTF8" : pstrdup(name);
+	/* Some programs declare UTF-16 whatever they write, but real UTF-16 would not have matched above. */
+	return iconv_unit_size(name, NULL) > 1 ? "UTF8" : pstrdup(name);
 }
 
+/*
+ * Convert a stream to the database's encoding.  A NULL *encoding means UTF-8,
+ * unless an XML declaration names another.  A byte-order mark is dropped, and
+ * sets *encoding.  Bad bytes raise no error; encoding_check_text() finds them.
+ */
 Stream *
 stream_decode(Stream *source, const char **encoding)
 {
@@ -122,10 +407,10 @@ stream_decode(Stream *source, const char **encoding)
 	if (*encoding == NULL)
 		*encoding = declared_encoding(&source);
 	encoding_check_name(*encoding);
-	mark = take_mark(&source);
+	mark = take_bom(&source);
 	if (mark != NULL)
 	{
-		if (!mark_fits(mark, *encoding))
+		if (!bom_fits(mark, *encoding))
 			ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 					errmsg("file \"%s\" is not in encoding \"%s\"", source->name, *encoding),
 					errdetail("It begins with the byte-order mark of %s.", mark->encoding),
@@ -146,7 +431,7 @@ stream_decode(Stream *source, const char **encoding)
 	return source;
 }
 
-/* The number of hexadecimal digits that a transcoder left at this NUL, or 0. */
+/* Return the number of hexadecimal digits in the error mark that begins at this NUL, or 0. */
 static int
 marked_digits(const char *text, Size length)
 {
@@ -159,6 +444,7 @@ marked_digits(const char *text, Size length)
 	return text[end] == '>' ? end - 2 : 0;
 }
 
+/* Return the length of the error mark that begins at this NUL. */
 int
 encoding_mark_length(const char *text, Size length)
 {
@@ -167,6 +453,7 @@ encoding_mark_length(const char *text, Size length)
 	return ndigits > 0 ? 1 + ndigits + (int) strlen("<>") : 1;
 }
 
+/* Copy decoded text with "?" for each bad character, so that the others keep their positions. */
 char *
 encoding_mask_text(const char *text, Size length)
 {
@@ -193,6 +480,7 @@ encoding_mask_text(const char *text, Size length)
 	return masked;
 }
 
+/* Return what is wrong with text that was decoded from this encoding, or NULL. */
 SluiceError *
 encoding_check_text(const char *encoding, const char *text, Size length)
 {
@@ -221,6 +509,7 @@ encoding_check_text(const char *encoding, const char *text, Size length)
 	return error;
 }
 
+/* Return the encoding that text has once it is decoded from this one. */
 int
 encoding_of_decoded(const char *encoding)
 {
@@ -229,29 +518,32 @@ encoding_of_decoded(const char *encoding)
 	return database == PG_SQL_ASCII && pg_char_to_encoding(encoding) < 0 ? PG_UTF8 : database;
 }
 
-SourceRuler
-encoding_ruler(const char *encoding)
+/*
+ * Find out how text that was decoded from this encoding tells the number of bytes
+ * that it had in its file.  Returns false if it cannot.
+ */
+bool
+byte_counter_init(SourceByteCounter *counter, const char *encoding)
 {
 	int from = pg_char_to_encoding(encoding);
-	SourceRuler ruler = {MEASURE_UNKNOWN, encoding_of_decoded(encoding)};
 
+	*counter = (SourceByteCounter){.decoded_encoding = encoding_of_decoded(encoding)};
 	if (passes_untouched(from))
-		ruler.measure = MEASURE_SAME_BYTES;
-	else if (from >= 0 ? pg_encoding_max_length(from) == 1 : iconv_is_single_byte(encoding))
-		ruler.measure = MEASURE_SINGLE_BYTES;
-	else if (from < 0 && iconv_unit_size(encoding) == 2 && ruler.decoded_encoding == PG_UTF8)
-		ruler.measure = MEASURE_UTF16;
-	return ruler;
+		return true;
+	if (from >= 0 ? pg_encoding_max_length(from) == 1 : iconv_is_single_byte(encoding))
+		counter->unit_size = 1;
+	else if (from < 0 && iconv_unit_size(encoding, NULL) == 2 && counter->decoded_encoding == PG_UTF8)
+		counter->unit_size = 2;
+	return counter->unit_size > 0;
 }
 
+/* Return how much of the start of the text came from that many bytes of its file, or -1 if it is too short. */
 int64
-encoding_span(SourceRuler ruler, const char *text, Size length, int64 source_bytes)
+encoding_span(SourceByteCounter counter, const char *text, Size length, int64 source_bytes)
 {
-	int unit_size = ruler.measure == MEASURE_UTF16 ? 2 : 1;
 	Size offset = 0;
 
-	Assert(ruler.measure != MEASURE_UNKNOWN);
-	if (ruler.measure == MEASURE_SAME_BYTES)
+	if (counter.unit_size == 0)
 		return (Size) source_bytes <= length ? source_bytes : -1;
 
 	while (source_bytes > 0 && offset < length)
@@ -260,77 +552,23 @@ encoding_span(SourceRuler ruler, const char *text, Size length, int64 source_byt
 
 		if (IS_HIGHBIT_SET(text[offset]))
 		{
-			size = pg_encoding_mblen(ruler.decoded_encoding, text + offset);
+			size = pg_encoding_mblen(counter.decoded_encoding, text + offset);
 
-			/* It was a surrogate pair. */
-			if (size == 4 && ruler.measure == MEASURE_UTF16)
-				source_bytes -= unit_size;
+			/* In UTF-16 this was a surrogate pair. */
+			if (size == 4 && counter.unit_size == 2)
+				source_bytes -= counter.unit_size;
 		}
 		else if (text[offset] == '\0')
 			size = encoding_mark_length(text + offset, length - offset);
 		offset += size;
-		source_bytes -= unit_size;
+		source_bytes -= counter.unit_size;
 	}
 	return source_bytes <= 0 && offset <= length ? (int64) offset : -1;
 }
 
-/* MERGED encoder.c: The reverse of encoding.c: by way of UTF-8, then PostgreSQL's conversion or iconv.
- *
- * Both put a substitute or a similar character in the place of some that an
- * encoding lacks, and do not say so.  Only converting the result back tells. */
+/* ---------------------------------------------------------------- encoding */
 
-typedef struct Conversion
-{
-	Oid function; /* PostgreSQL's; or invalid */
-	int from;
-	int to;
-	iconv_t handle; /* or NULL; with neither, this step is not needed */
-	MemoryContextCallback cleanup;
-	StringInfoData result;
-} Conversion;
-
-struct Encoder
-{
-	int must_be; /* for SQL_ASCII, whose text can only be checked; or -1 */
-	bool ebcdic;
-	Conversion to_utf8;
-	Conversion to_file;
-	Conversion back_to_utf8;
-	Conversion back_to_database;
-	StringInfoData result;
-};
-
-static void
-prepare_conversion(Conversion *conversion, int from, int to)
-{
-	if (from == to)
-		return;
-	*conversion = (Conversion){.function = FindDefaultConversionProc(from, to), .from = from, .to = to};
-	if (!OidIsValid(conversion->function))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("cannot convert from encoding \"%s\" to \"%s\"", pg_encoding_to_char(from),
-					   pg_encoding_to_char(to)));
-	initStringInfo(&conversion->result);
-}
-
-static void
-close_iconv(void *handle)
-{
-	iconv_close(handle);
-}
-
-static void
-prepare_iconv(Conversion *conversion, const char *from, const char *to)
-{
-	conversion->handle = iconv_open(to, from);
-	if (conversion->handle == (iconv_t) -1)
-		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
-				errmsg("could not convert from encoding \"%s\" to \"%s\": %m", from, to));
-	conversion->cleanup = (MemoryContextCallback){.func = close_iconv, .arg = conversion->handle};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &conversion->cleanup);
-	initStringInfo(&conversion->result);
-}
-
+/* Prepare to convert the database's text for a file.  Returns NULL if it can be written as it is. */
 Encoder *
 encoder_create(const char *encoding)
 {
@@ -342,37 +580,27 @@ encoder_create(const char *encoding)
 		return NULL;
 
 	encoder = palloc0(sizeof(Encoder));
-	initStringInfo(&encoder->result);
 	encoder->must_be = database == PG_SQL_ASCII ? target : -1;
 	if (database != PG_SQL_ASCII)
 	{
-		prepare_conversion(&encoder->to_utf8, database, PG_UTF8);
-		prepare_conversion(&encoder->back_to_database, PG_UTF8, database);
+		prepare_builtin(&encoder->to_utf8, database, PG_UTF8, NULL);
+		prepare_builtin(&encoder->back_to_database, PG_UTF8, database, NULL);
 	}
 	if (target < 0)
 	{
 		prepare_iconv(&encoder->to_file, "UTF-8", encoding);
 		prepare_iconv(&encoder->back_to_utf8, encoding, "UTF-8");
-		encoder->ebcdic = iconv_is_ebcdic(encoding);
+		iconv_unit_size(encoding, &encoder->ebcdic);
 	}
 	else if (database != PG_SQL_ASCII)
 	{
-		prepare_conversion(&encoder->to_file, PG_UTF8, target);
-		prepare_conversion(&encoder->back_to_utf8, target, PG_UTF8);
+		prepare_builtin(&encoder->to_file, PG_UTF8, target, NULL);
+		prepare_builtin(&encoder->back_to_utf8, target, PG_UTF8, NULL);
 	}
 	return encoder;
 }
 
-/* Empty a buffer, and make room for the conversion of this many bytes. */
-static void
-make_room(StringInfo buffer, int length)
-{
-	resetStringInfo(buffer);
-	enlargeStringInfo(buffer,
-					  (int) Min(((Size) length + MAX_CONVERSION_INPUT_LENGTH) * MAX_CONVERSION_GROWTH, PG_INT32_MAX));
-}
-
-/* Text that stands alone begins and ends in the encoding's initial state. */
+/* If "alone" is set, the text begins and ends in the encoding's initial shift state. */
 static bool
 apply_iconv(Conversion *conversion, char **text, int *length, bool alone)
 {
@@ -393,6 +621,7 @@ apply_iconv(Conversion *conversion, char **text, int *length, bool alone)
 	return true;
 }
 
+/* Point *text and *length to the result of one step.  Returns false if it fails. */
 static bool
 apply_conversion(Conversion *conversion, char **text, int *length, bool alone)
 {
@@ -400,17 +629,22 @@ apply_conversion(Conversion *conversion, char **text, int *length, bool alone)
 
 	if (!OidIsValid(conversion->function) && conversion->handle == NULL)
 		return true;
-	make_room(result, *length);
+	resetStringInfo(result);
+	enlargeStringInfo(result,
+					  (int) Min(((Size) *length + MAX_CONVERSION_INPUT_LENGTH) * MAX_CONVERSION_GROWTH, PG_INT32_MAX));
 	if (conversion->handle != NULL)
 		return apply_iconv(conversion, text, length, alone);
-	if (pg_do_encoding_conversion_buf(conversion->function, conversion->from, conversion->to, (unsigned char *) *text,
-									  *length, (unsigned char *) result->data, result->maxlen, true) < *length)
+	if (convert_builtin(conversion, *text, *length, result->data, result->maxlen) < *length)
 		return false;
 	*text = result->data;
 	*length = (int) strlen(result->data);
 	return true;
 }
 
+/*
+ * Would a reader get exactly this text back from its conversion?  This resets
+ * the shift state, so do not ask an encoder that is converting a file.
+ */
 bool
 encoder_keeps(Encoder *encoder, const char *text, int length)
 {
@@ -431,6 +665,7 @@ encoder_keeps(Encoder *encoder, const char *text, int length)
 		   memcmp(converted, text, length) == 0;
 }
 
+/* Return the converted text, which is read-only and lasts until the next call, or NULL if the conversion fails. */
 StringInfo
 encoder_convert(Encoder *encoder, const char *text, int length)
 {
@@ -439,20 +674,19 @@ encoder_convert(Encoder *encoder, const char *text, int length)
 	if (!apply_conversion(&encoder->to_utf8, &converted, &length, false) ||
 		!apply_conversion(&encoder->to_file, &converted, &length, false))
 		return NULL;
-	resetStringInfo(&encoder->result);
-	appendBinaryStringInfo(&encoder->result, converted, length);
+	encoder->result = (StringInfoData){.data = converted, .len = length};
 	return &encoder->result;
 }
 
-/* MERGED utf8.c: UTF-8 from a parser or another server, in the database's encoding. */
+/* ----------------------------------- UTF-8 from a parser or another server */
 
-/* Returns the length of the character at the text's front. */
+/* Append a substitute for the first character of the text, and return that character's length. */
 static int
 append_unconverted(StringInfo out, FieldText text, Unconverted unconverted)
 {
 	const unsigned char *bytes = (const unsigned char *) text.data;
 	int length = pg_encoding_verifymbchar(PG_UTF8, text.data, text.length);
-	char mark[TRANSCODE_MARK_ROOM];
+	char mark[MAX_ERROR_MARK_LENGTH];
 
 	if (unconverted == UNCONVERTED_REFERENCE && length > 0)
 	{
@@ -471,43 +705,40 @@ append_unconverted(StringInfo out, FieldText text, Unconverted unconverted)
 	}
 
 	length = Max(length, 1);
-	appendBinaryStringInfo(out, mark, transcode_mark(text.data, length, mark));
+	appendBinaryStringInfo(out, mark, make_error_mark(text.data, length, mark));
 	return length;
 }
 
+/*
+ * Convert UTF-8 to the database's encoding.  The result may be the text itself.
+ * A character that the encoding lacks clears *exact, if that is given.
+ */
 FieldText
 utf8_to_database(FieldText text, Unconverted unconverted, bool *exact)
 {
 	int database = GetDatabaseEncoding();
-	Oid function;
-	StringInfoData out;
+	Conversion conversion;
+	StringInfo out = &conversion.result;
 
 	if (likely(database == PG_UTF8 || database == PG_SQL_ASCII))
 		return text;
 
-	function = FindDefaultConversionProc(PG_UTF8, database);
-	if (!OidIsValid(function))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("cannot convert from encoding \"UTF8\" to \"%s\"", GetDatabaseEncodingName()));
-
-	initStringInfo(&out);
+	prepare_builtin(&conversion, PG_UTF8, database, NULL);
 	while (text.length > 0)
 	{
-		unsigned char converted[1024];
-		int used =
-			pg_do_encoding_conversion_buf(function, PG_UTF8, database, (unsigned char *) unconstify(char *, text.data),
-										  text.length, converted, sizeof(converted), true);
+		char converted[1024];
+		int used = convert_builtin(&conversion, text.data, text.length, converted, sizeof(converted));
 
 		CHECK_FOR_INTERRUPTS();
 		if (used > 0)
-			appendStringInfoString(&out, (const char *) converted);
+			appendStringInfoString(out, converted);
 		else
 		{
-			used = append_unconverted(&out, text, unconverted);
+			used = append_unconverted(out, text, unconverted);
 			if (exact != NULL)
 				*exact = false;
 		}
 		text = (FieldText){text.data + used, text.length - used};
 	}
-	return (FieldText){out.data, out.len};
+	return (FieldText){out->data, out->len};
 }

@@ -162,8 +162,7 @@ input_require(Input *input, Size length)
 void
 input_count_bytes(Input *input)
 {
-	input->ruler = encoding_ruler(input->encoding);
-	if (input->ruler.measure == MEASURE_UNKNOWN)
+	if (!byte_counter_init(&input->counter, input->encoding))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot use \"record_length\" for file \"%s\" in encoding \"%s\"", input->name, input->encoding),

@@ -27,7 +27,7 @@ typedef struct Input
 	Stream *stream;
 	const char *encoding;
 	bool binary;
-	SourceRuler ruler;
+	SourceByteCounter counter;
 	char *buffer;
 	Size capacity;
 } Input;
@@ -51,7 +51,7 @@ input_encoding(const Input *input)
 static inline int64
 input_span(const Input *input, const char *text, Size length, int64 file_bytes)
 {
-	return encoding_span(input->ruler, text, length, file_bytes);
+	return encoding_span(input->counter, text, length, file_bytes);
 }
 
 /* Fail the run if a record is too long, as even one that fits the window may be. */

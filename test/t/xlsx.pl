@@ -231,6 +231,10 @@ subtest 'layout' => sub {
 	gzip(\$one, \my $packed);
 	is(load('a int', $packed, '{}', 'book.xlsx.gz'), '(1)', 'compressed');
 
+	my $no_temporary_file = "SET temp_file_limit = 0; SELECT rows_written FROM sluice.load('t', '%s')";
+	is(query(sprintf $no_temporary_file, put_file($node, 'plain.xlsx', $one)), 1, 'a file is read in place');
+	like(query(sprintf $no_temporary_file, put_file($node, 'packed.xlsx.gz', $packed)), qr/temp_file_limit/, 'a compressed one is copied');
+
 	load('a int, b text', workbook(rows(map { [ $_, "row $_" ] } 1 .. 5000)), '{"skip": 1200, "skip_footer": 1500}');
 	is(query(q{SELECT count(*), min(a), max(a) FROM t WHERE b = 'row ' || a}), '2300|1201|3500', 'many batches');
 };

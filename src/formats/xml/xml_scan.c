@@ -11,7 +11,7 @@
 #include "core/text.h"
 #include "formats/xml/xml_scan.h"
 #include "formats/xml/xml_stream.h"
-#include "streams/transcode.h"
+#include "streams/encoding.h"
 
 /* How far to look ahead, once a record has been seen. */
 #define LOOK_AHEAD ((Size) 4 * 1024 * 1024)

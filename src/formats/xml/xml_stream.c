@@ -21,7 +21,6 @@
 #include "formats/xml/xml_stream.h"
 #include "streams/encoding.h"
 #include "streams/stream.h"
-#include "streams/transcode.h"
 
 /* MERGED xml_bytes.c: Carry bytes that XML does not allow through the parser, to their record.
  *
@@ -43,7 +42,7 @@ typedef struct Escaper
 	Size allowed; /* bytes at the filter's front that are known to be so */
 
 	/* The escapes for one invalid character, and how much of them has been read. */
-	char escapes[TRANSCODE_MARK_ROOM * ESCAPED_BYTE_LENGTH];
+	char escapes[MAX_ERROR_MARK_LENGTH * ESCAPED_BYTE_LENGTH];
 	Size length;
 	Size position;
 } Escaper;
@@ -65,7 +64,7 @@ allowed_length(const char *text, Size length)
 	return length;
 }
 
-/* Escape the first byte, or all of a transcoder's mark, whose "<" would open a tag. */
+/* Escape the first byte, or all of an error mark (see encoding.c), whose "<" would open a tag. */
 static void
 escape_front(Escaper *escaper)
 {
@@ -90,7 +89,7 @@ escaper_read(Stream *stream, char *buffer, Size size)
 
 	if (escaper->allowed == 0 && escaper->position == escaper->length)
 	{
-		filter_require(filter, TRANSCODE_MARK_ROOM);
+		filter_require(filter, MAX_ERROR_MARK_LENGTH);
 		escaper->allowed = allowed_length(filter->next, Min(filter->available, PIECE_SIZE));
 		if (escaper->allowed == 0 && filter->available > 0)
 			escape_front(escaper);

@@ -71,14 +71,18 @@ file_of(const EachFile *state, const SluiceBatch *item)
 	return state->unpacked ? state->unpacked : list_nth(state->files, (int) item->origins[0].record_no - 1);
 }
 
-/* A graph may spell the path in its own way, as with "${files.name}". */
+/*
+ * Return the file of that path if an iterator above the node is at it now, or
+ * else NULL.  A graph may spell the path in another way, as with "${files.name}",
+ * so a file that has grown is also recognized by its id.
+ */
 NewFile *
 each_file_current(const SluiceNode *node, const char *path)
 {
 	for (; node->iterator != NULL; node = node->iterator)
 	{
-		const char *inode;
-		const char *listed_inode;
+		const char *id;
+		const char *listed_id;
 		NewFile *file;
 
 		if (node->item == NULL ||
@@ -87,8 +91,8 @@ each_file_current(const SluiceNode *node, const char *path)
 		file = file_of(node->iterator->state, node->item);
 		if (strcmp(file->listed.path, path) == 0)
 			return file;
-		if (file->loaded_size > 0 && (inode = storage_file_id(path)) != NULL &&
-			(listed_inode = storage_file_id(file->listed.path)) != NULL && strcmp(inode, listed_inode) == 0)
+		if (file->loaded_size > 0 && (id = storage_file_id(path)) != NULL &&
+			(listed_id = storage_file_id(file->listed.path)) != NULL && strcmp(id, listed_id) == 0)
 			return file;
 	}
 	return NULL;
@@ -118,6 +122,7 @@ each_file_item_done(SluiceNode *node, const SluiceBatch *item, const ErrorData *
 		file_history_failed(state->history, file, error);
 }
 
+/* Starting to poll checks the options; begin() starts again, to set the deadline. */
 static void
 wait_for_file_resolve(SluiceNode *node)
 {
@@ -133,7 +138,7 @@ wait_for_file_begin(SluiceNode *node, SluiceMode mode)
 	state->polling = polling_start(node);
 }
 
-/* One look for each call, so that the engine frees its memory.  The folder may be yet to come, too. */
+/* Look once in each call, so that the engine frees the memory in between.  The folder need not exist yet either. */
 static SluiceProgress
 wait_for_file_produce(SluiceNode *node)
 {

@@ -2,12 +2,13 @@
  * file_history.c
  *	  Choose the files that a node has yet to take, and note what became of them.
  *
- * A file whose version (path, size and times) is known is not opened.  Any
- * other is hashed, and compared first with what it held when it was last
- * loaded, and then with all other files.  Its version is checked again after
+ * A file whose version (path, size, time and version token) is known is not
+ * opened.  Any other is hashed, and compared first with what it held when it was
+ * last loaded, and then with all other files.  Its version is checked again after
  * the load, so the content that is recorded is the one that was read.
  *
- * A move is pending if a file that was loaded is still there.
+ * If a file that was loaded and should have been moved is still there, the next
+ * run moves it.  Of a file that has only grown, the old records are left out.
  */
 #include "postgres.h"
 
@@ -17,7 +18,6 @@
 #include "miscadmin.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "catalog/files.h"
 #include "compat.h"
@@ -28,29 +28,29 @@
 #include "operators/operator_support.h"
 #include "storage/storage.h"
 
-/* MERGED file_history.c */
-
+/* In seconds, like the next. */
 #define INCREMENTAL_MIN_AGE 5.0
 
-/* A file's times advance in ticks, and a second change in one tick would not show. */
+/* A file's times advance in ticks.  Reading waits for the end of one, or a further change in it would not show. */
 #define CLOCK_TICK 0.02
 
 struct FileHistory
 {
 	SluiceNode *node;
-	const char *move_to;
+	const char *move_to; /* or NULL */
 	double min_age;
 	bool incremental;
-	bool recorded;
+	bool recorded; /* the catalog has a history for this node, which applies to this run */
 };
 
-/* The first file of a listing that has some content. */
+/* An entry of a hash table: the first file of a listing that has this content. */
 typedef struct Original
 {
 	Fingerprint content;
 	NewFile *file;
 } Original;
 
+/* Call this in resolve().  The folder to move files to may be NULL. */
 FileHistory *
 file_history_create(SluiceNode *node, const char *move_to)
 {
@@ -58,7 +58,7 @@ file_history_create(SluiceNode *node, const char *move_to)
 
 	history->node = node;
 
-	/* A stream of a stored graph shows what a run would take, and leaves that to the run. */
+	/* sluice.stream() on a stored graph only shows what a run would take, so it moves nothing. */
 	history->move_to = node->graph == NULL || node->saves_state ? move_to : NULL;
 	history->incremental = sluice_option(node, "incremental")->boolean;
 	history->recorded =
@@ -82,6 +82,7 @@ move_away(const FileHistory *history, const ListedFile *file)
 	storage_move_after_commit(file, history->move_to);
 }
 
+/* Note that a file has been dealt with, and have it moved after the commit. */
 static void
 record(const FileHistory *history, const NewFile *file, FileStatus status)
 {
@@ -109,7 +110,8 @@ hash_file(void *arg)
 	file->has_content = true;
 }
 
-void
+/* Raise the error of a file that was chosen only so that its own iteration would fail. */
+static void
 new_file_check(const NewFile *file)
 {
 	if (file->conflict == CONFLICT_CHANGED)
@@ -129,6 +131,7 @@ new_file_check(const NewFile *file)
 			errhint("Remove the file if it was sent twice. Otherwise give each writer a reader of its own."));
 }
 
+/* Record a file as loaded, or raise an error if it is no longer the one that was chosen. */
 void
 file_history_loaded(FileHistory *history, NewFile *file)
 {
@@ -146,7 +149,7 @@ file_history_loaded(FileHistory *history, NewFile *file)
 				"Have the sender write under another name and then rename the file, or raise the option \"min_age\"."));
 
 	/* Something other than read_file may have read all of a file that has grown. */
-	if (file->loaded_size > 0 && (file->whole_taken || !file->tail_taken) && history->node->feeds_append)
+	if (file->loaded_size > 0 && (file->whole_taken || !file->tail_taken) && history->node->increments.feeds_append)
 		file->conflict = CONFLICT_CHANGED;
 	new_file_check(file);
 	record(history, file, FILE_LOADED);
@@ -154,10 +157,11 @@ file_history_loaded(FileHistory *history, NewFile *file)
 		skip_duplicate(history, lfirst(cell), path);
 }
 
+/* Record a failure that would recur, so that later runs skip this version of the file. */
 void
 file_history_failed(FileHistory *history, const NewFile *file, const ErrorData *error)
 {
-	/* To make a file readable is to change its version. */
+	/* A lack of permission can be recorded too, because making the file readable changes its version. */
 	bool unreadable = !file->has_content && error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
 
 	if (history->incremental && history->node->saves_state && (unreadable || !error_may_pass(error)))
@@ -167,7 +171,7 @@ file_history_failed(FileHistory *history, const NewFile *file, const ErrorData *
 
 /* ---------------------------------------------------------------- choosing */
 
-/* A watched folder must go on working, so there a bad name only fails its own file. */
+/* A watched folder must go on working, so there a bad name fails only its own file. */
 static bool
 has_valid_name(const FileHistory *history, const ListedFile *file)
 {
@@ -207,22 +211,25 @@ drop_known(const FileHistory *history, List *files)
 	return unknown;
 }
 
-/* A sender can date a file in the future, but not its last change of status. */
+/*
+ * Has the file been unchanged for min_age?  With "wait", sleep until it has.
+ * changed_at counts too, because a sender can set modified_at to the future.
+ */
 static bool
-is_of_age(const FileHistory *history, const ListedFile *file, bool patient)
+is_old_enough(const FileHistory *history, const ListedFile *file, bool wait)
 {
 	double lacking = history->min_age -
 					 seconds_since(history->incremental ? Min(file->modified_at, file->changed_at) : file->modified_at);
 
 	if (history->min_age == 0 || lacking <= 0)
 		return true;
-	if (!patient || lacking > history->min_age)
+	if (!wait || lacking > history->min_age)
 		return false;
 	sleep_seconds(lacking);
 	return storage_is_unchanged(file);
 }
 
-/* A file, beside what it held when it was last loaded. */
+/* A file, and what it held when it was last loaded. */
 typedef struct Comparison
 {
 	NewFile *file;
@@ -246,24 +253,24 @@ compare_file(void *arg)
 }
 
 /*
- * What this file held when it was last loaded, perhaps under another name.  A
- * file that has taken the name of one that was moved away has no such past.
- * Whether the move happened is known only from the inode: a crash, a standby or
- * a late write can each leave the file where it was.
+ * Return what this file held when it was last loaded, perhaps under another name,
+ * or NULL.  A file that has taken the name of one that was moved away is new.
+ * Only the file's id tells whether that move happened: a crash, a standby or a
+ * late write can each leave the file where it was.
  */
 static EarlierFile *
 find_earlier(const FileHistory *history, const char *path)
 {
-	const char *inode = storage_file_id(path);
+	const char *id = storage_file_id(path);
 	EarlierFile *earlier = files_find_path(history->node, path);
 	EarlierFile *renamed;
 
-	if (inode == NULL || (earlier != NULL && earlier->inode != NULL && strcmp(earlier->inode, inode) == 0))
+	if (id == NULL || (earlier != NULL && earlier->file_id != NULL && strcmp(earlier->file_id, id) == 0))
 		return earlier;
-	renamed = files_find_inode(history->node, inode);
+	renamed = files_find_id(history->node, id);
 	if (renamed != NULL && !renamed->moves)
 		return renamed;
-	if (earlier == NULL || earlier->moves || (earlier->inode == NULL && history->move_to != NULL))
+	if (earlier == NULL || earlier->moves || (earlier->file_id == NULL && history->move_to != NULL))
 		return NULL;
 	return earlier;
 }
@@ -287,8 +294,8 @@ skip_if_copy(const FileHistory *history, NewFile *file, HTAB *originals, const L
 		original->file = file;
 		return false;
 	}
-	if (node->feeds_overwrite && (loaded ? chosen != NIL || files_loaded_other_since(node, &file->content)
-										 : chosen != NIL && original->file != llast(chosen)))
+	if (node->increments.feeds_overwrite && (loaded ? chosen != NIL || files_loaded_other_since(node, &file->content)
+													: chosen != NIL && original->file != llast(chosen)))
 	{
 		file->conflict = CONFLICT_COPY;
 		return false;
@@ -304,7 +311,10 @@ skip_if_copy(const FileHistory *history, NewFile *file, HTAB *originals, const L
 	return true;
 }
 
-/* A file that cannot be read counts as new, so that the failure is its own iteration's. */
+/*
+ * Hash a file, and return whether it is to be loaded.  One that cannot be read
+ * counts as new, so that only its own iteration fails.
+ */
 static bool
 has_new_content(const FileHistory *history, NewFile *file, HTAB *originals, const List *chosen)
 {
@@ -327,21 +337,26 @@ has_new_content(const FileHistory *history, NewFile *file, HTAB *originals, cons
 		skip_duplicate(history, file, earlier->path);
 		return false;
 	}
-	if (node->feeds_append && skip_if_copy(history, file, originals, chosen))
+	if (node->increments.feeds_append && skip_if_copy(history, file, originals, chosen))
 		return false;
 	if (earlier == NULL || file->conflict != CONFLICT_NONE)
 		return true;
 
-	if (comparison.has_grown && !node->needs_whole_items)
+	if (comparison.has_grown && !node->increments.needs_whole_items)
 		file->loaded_size = earlier->size;
-	else if (node->feeds_append && earlier->size > 0 &&
+	else if (node->increments.feeds_append && earlier->size > 0 &&
 			 (comparison.has_grown || strcmp(earlier->path, file->listed.path) == 0))
 		file->conflict = CONFLICT_CHANGED;
 	return true;
 }
 
+/*
+ * Return the NewFiles that the option "path" matches, by name, in the node's
+ * memory.  A file that is too young is left for a later run, unless "wait" is
+ * set.  With "needs_folder", a missing folder is an error.
+ */
 List *
-file_history_choose(FileHistory *history, bool patient, bool needs_folder)
+file_history_choose(FileHistory *history, bool wait, bool needs_folder)
 {
 	SluiceNode *node = history->node;
 	const SluiceValue *path = sluice_option(node, "path");
@@ -367,7 +382,7 @@ file_history_choose(FileHistory *history, bool patient, bool needs_folder)
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextSwitchTo(scratch);
 		MemoryContextReset(scratch);
-		if (!is_of_age(history, listed, patient) || !has_valid_name(history, listed))
+		if (!is_old_enough(history, listed, wait) || !has_valid_name(history, listed))
 			continue;
 		if (history->move_to != NULL)
 			storage_check_move(listed, history->move_to);
@@ -396,7 +411,7 @@ append_file(StringInfo packed, const NewFile *file)
 	appendBinaryStringInfo(packed, file->listed.path, (int) strlen(file->listed.path) + 1);
 }
 
-/* The file, and then its copies. */
+/* Serialize a file and then its copies, for a parallel worker. */
 bytea *
 new_file_pack(const NewFile *file)
 {
@@ -432,16 +447,17 @@ new_file_unpack(const bytea *packed)
 	return file;
 }
 
-/* MERGED grown_file.c: Leave out the records that a file had before it grew.
- *
- * The old bytes are read once as if they were all of the file, to learn which
+/* ---------------------------------------------------- files that have grown */
+
+/*
+ * The old bytes are read once as if they were the whole file, to learn which
  * records were loaded.  Then the file is read from its start as usual, so its
- * header, its line numbers and its compression need no care of their own.
+ * header, its line numbers and its compression need no special care.
  *
  * Equal bytes need not give equal records: the last line may have been only
  * half written, or more text may change the guess about a header.  So the two
- * readings are compared. */
-
+ * readings are compared.
+ */
 struct GrownFile
 {
 	const char *path;
@@ -477,7 +493,7 @@ hash_record(const RawRecord *raw)
 	return hash_bytes_extended((const unsigned char *) raw->text, (int) raw->length, raw->line);
 }
 
-/* Returns false for a workbook, which has no tail. */
+/* Hash the records in the first "size" bytes.  Returns false for a binary format, which cannot be appended to. */
 static bool
 read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest request)
 {
@@ -508,6 +524,10 @@ read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest req
 	return !format->binary;
 }
 
+/*
+ * Call this before the file is opened with that request, which needs no input
+ * yet.  Returns NULL if all of the file's records are to be delivered.
+ */
 GrownFile *
 grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request)
 {
@@ -519,7 +539,7 @@ grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request)
 
 	grown = palloc0(sizeof(GrownFile));
 	grown->path = pstrdup(file->listed.path);
-	grown->may_repeat = node->feeds_merge && !node->feeds_append;
+	grown->may_repeat = node->increments.feeds_merge && !node->increments.feeds_append;
 
 	/* What was the footer is now among the records. */
 	if (request->options->skip_footer > 0 || !read_old_records(node, grown, file->loaded_size, *request))
@@ -540,17 +560,7 @@ refuse_other_records(const GrownFile *grown)
 		errhint("Set the options \"header\" and \"delimiter\", so that they do not depend on the file's length."));
 }
 
-static void
-refuse_longer_record(const GrownFile *grown, int64 line)
-{
-	ereport(
-		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-		errmsg("record at line %lld of file \"%s\" has grown since it was loaded", (long long) line, grown->path),
-		errdetail("The file then ended in the middle of that record."),
-		errhint(
-			"Have the sender write whole lines. To load the file again, make a full run with \"on_full\": \"replace\"."));
-}
-
+/* Return how many of the batch's first rows were loaded before.  Call it for each batch, and for the empty last one. */
 int
 grown_file_old_rows(GrownFile *grown, const Reader *reader)
 {
@@ -571,7 +581,13 @@ grown_file_old_rows(GrownFile *grown, const Reader *reader)
 		else if (hash_record(raw) != grown->last)
 		{
 			if (!grown->may_repeat)
-				refuse_longer_record(grown, raw->line);
+				ereport(
+					ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+					errmsg("record at line %lld of file \"%s\" has grown since it was loaded", (long long) raw->line,
+						   grown->path),
+					errdetail("The file then ended in the middle of that record."),
+					errhint(
+						"Have the sender write whole lines. To load the file again, make a full run with \"on_full\": \"replace\"."));
 			return row;
 		}
 	}

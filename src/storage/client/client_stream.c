@@ -22,7 +22,7 @@
 #include "utils/wait_event.h"
 
 #include "compat.h"
-#include "storage/client/client_stream.h"
+#include "storage/storage.h"
 
 #define BUFFER_SIZE ((Size) 64 * 1024)
 
