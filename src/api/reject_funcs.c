@@ -4,12 +4,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/rejects.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
 
 #include "api/arguments.h"
-#include "catalog/open_rejects.h"
 #include "core/document.h"
 #include "core/guard.h"
 #include "table/match_key.h"

@@ -1,6 +1,9 @@
 /*
  * access.c
- *	  Reach sluice's private tables with their owner's privileges.
+ *	  Run SQL on sluice's private tables, with their owner's privileges.
+ *
+ * This file also has the trigger that protects those tables, and the types by which their rows
+ * refer to tables and roles.
  */
 #include "postgres.h"
 
@@ -31,16 +34,14 @@
 #include "core/batch.h"
 #include "core/identity.h"
 
-/* MERGED access.c */
-
-typedef struct Statement
+typedef struct CatalogStatement
 {
 	const char *sql;
 	const CatalogArg *args;
 	DestReceiver *dest;
 	bool keep; /* its text is one of a fixed few, so a session need parse it only once */
 	SluiceBatch *rows;
-} Statement;
+} CatalogStatement;
 
 typedef struct KeptStatement
 {
@@ -50,10 +51,15 @@ typedef struct KeptStatement
 
 static List *kept_statements = NIL;
 
+PG_FUNCTION_INFO_V1(sluice_require_owner);
+PG_FUNCTION_INFO_V1(sluice_table_ref_in);
+PG_FUNCTION_INFO_V1(sluice_table_ref_out);
+PG_FUNCTION_INFO_V1(sluice_owner_out);
+
 /*
- * The library knows only the tables of its own version, and would misread those
- * of another.  An extension is never updated back, so one look is enough for as
- * long as its schema stays the same.
+ * Raise an error unless the extension has the library's version, since the library would misread
+ * other tables.  An extension is never downgraded, so one check is enough while its schema's OID
+ * stays the same.
  */
 static void
 check_version(Oid schema)
@@ -92,6 +98,7 @@ check_version(Oid schema)
 	table_close(extensions, AccessShareLock);
 }
 
+/* Return the OID of a table or sequence in the schema "sluice". */
 Oid
 catalog_relid(const char *name)
 {
@@ -104,6 +111,7 @@ catalog_relid(const char *name)
 	return relid;
 }
 
+/* Lock any table and return its name, qualified and quoted for SQL, or NULL if it has been dropped. */
 char *
 catalog_table_name(Oid relid)
 {
@@ -154,8 +162,8 @@ make_params(const CatalogArg *args)
 }
 
 /*
- * An INSERT of values has one plan.  Any other is planned each time, as a plan
- * made while a table was empty would go on scanning it when it has grown.
+ * Prepare a statement.  Only an INSERT of values gets a generic plan: for any other, a plan that
+ * was made while a table was empty would go on scanning it when it has grown.
  */
 static SPIPlanPtr
 prepare(const char *sql, ParamListInfo params)
@@ -201,7 +209,7 @@ kept_plan(const char *sql, ParamListInfo params)
 static void
 execute(void *arg)
 {
-	Statement *statement = arg;
+	CatalogStatement *statement = arg;
 	MemoryContext caller = CurrentMemoryContext;
 	SPIExecuteOptions options = {.dest = statement->dest};
 	int status;
@@ -221,29 +229,58 @@ execute(void *arg)
 	SPI_finish();
 }
 
-static void
-execute_as_catalog_owner(Statement *statement)
+/* Act as the tables' owner, with a safe search_path, until catalog_restore_user() or an abort. */
+SavedSession
+catalog_become_owner(Oid owner)
 {
-	Oid user;
-	int security;
-	int settings;
+	SavedSession saved;
 
-	/* An abort restores both the user and the settings. */
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
-	settings = NewGUCNestLevel();
+	GetUserIdAndSecContext(&saved.user, &saved.security);
+	SetUserIdAndSecContext(owner, saved.security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	saved.settings = NewGUCNestLevel();
 	identity_set("search_path", "pg_catalog, pg_temp");
-
-	execute(statement);
-
-	AtEOXact_GUC(false, settings);
-	SetUserIdAndSecContext(user, security);
+	return saved;
 }
 
+void
+catalog_restore_user(SavedSession saved)
+{
+	Assert(InSecurityRestrictedOperation());
+	AtEOXact_GUC(false, saved.settings);
+	SetUserIdAndSecContext(saved.user, saved.security);
+}
+
+static void
+execute_as_catalog_owner(CatalogStatement *statement)
+{
+	SavedSession saved = catalog_become_owner(catalog_owner());
+
+	execute(statement);
+	catalog_restore_user(saved);
+}
+
+/*
+ * Run one statement as the tables' owner, who is a superuser, so the caller must have checked the
+ * user's rights.  Returns a copy of its rows, or NULL if it is of a kind that gives none.  The
+ * session keeps the parsed statement, so its text and its arguments' types must be constant.
+ */
+SluiceBatch *
+catalog_execute(const char *sql, const CatalogArg *args)
+{
+	CatalogStatement statement = {.sql = sql, .args = args, .keep = true};
+
+	execute_as_catalog_owner(&statement);
+	return statement.rows;
+}
+
+/*
+ * Do the same for a statement that is not kept.  It runs as "identity" and sends its rows to
+ * "dest", unless those are NULL.
+ */
 SluiceBatch *
 catalog_execute_as(const Identity *identity, const char *sql, const CatalogArg *args, DestReceiver *dest)
 {
-	Statement statement = {.sql = sql, .args = args, .dest = dest};
+	CatalogStatement statement = {.sql = sql, .args = args, .dest = dest};
 
 	if (identity)
 		as_identity(identity, execute, &statement);
@@ -252,36 +289,36 @@ catalog_execute_as(const Identity *identity, const char *sql, const CatalogArg *
 	return statement.rows;
 }
 
-SluiceBatch *
-catalog_execute(const char *sql, const CatalogArg *args)
+/* Return the values of a result's one text column as a list of C strings, leaving out NULLs. */
+List *
+catalog_strings(const SluiceBatch *rows)
 {
-	Statement statement = {.sql = sql, .args = args, .keep = true};
+	List *strings = NIL;
 
-	execute_as_catalog_owner(&statement);
-	return statement.rows;
+	Assert(rows->ncolumns == 1);
+	for (int row = 0; row < rows->nrows; row++)
+		if (!rows->nulls[row])
+			strings = lappend(strings, TextDatumGetCString(rows->values[row]));
+	return strings;
 }
 
+/* Return the names of those rows of a private table whose owner's privileges the current user has. */
 List *
 catalog_visible_names(const char *table)
 {
-	SluiceBatch *rows =
+	return catalog_strings(
 		catalog_query(psprintf("SELECT name FROM sluice.%s WHERE pg_has_role($1, owner, 'USAGE') ORDER BY name", table),
-					  arg_role(GetUserId()));
-	List *names = NIL;
-
-	for (int row = 0; row < rows->nrows; row++)
-		names = lappend(names, TextDatumGetCString(rows->values[row]));
-	return names;
+					  arg_role(GetUserId())));
 }
 
-/* MERGED private.c: Keep members of pg_write_all_data from writing sluice's tables.
- *
- * No privilege stops them, and a row says who a graph runs as and which files a
- * role may open: to write one is to be a superuser.  Row security would stop
- * them too, but would also stop pg_dump for members of pg_read_all_data. */
+/* --------------------------------------------------- objects of the schema */
 
-PG_FUNCTION_INFO_V1(sluice_require_owner);
-
+/*
+ * This trigger keeps members of pg_write_all_data from writing sluice's tables.  No privilege stops
+ * them, and a row says who a graph runs as and which files a role may open, so to write one is to
+ * be a superuser.  Row security would stop them too, but would also stop pg_dump for members of
+ * pg_read_all_data.
+ */
 Datum
 sluice_require_owner(PG_FUNCTION_ARGS)
 {
@@ -298,19 +335,16 @@ sluice_require_owner(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* MERGED table_ref.c: The type by which sluice's tables refer to a user's.
- *
- * It is an OID that is dumped as a name, like regclass.  But no dependency keeps
- * such a table alive, or in the dump.  regclass would fail the restore for one
- * that is temporary or left out, and dump a dropped one as a number, which may
- * be another table's in the new database. */
+/*
+ * The type table_ref is an OID that is dumped as a name, like regclass.  But no dependency keeps
+ * such a table alive, or in the dump.  regclass would fail the restore for one that is temporary or
+ * left out, and would dump a dropped one as a number, which may be another table's in the new
+ * database.
+ */
 
 /* No table has this OID, and unlike InvalidOid it shows that there was one. */
 #define GONE_OID ((Oid) 1)
 #define GONE_NAME "-"
-
-PG_FUNCTION_INFO_V1(sluice_table_ref_in);
-PG_FUNCTION_INFO_V1(sluice_table_ref_out);
 
 Datum
 sluice_table_ref_in(PG_FUNCTION_ARGS)
@@ -335,4 +369,13 @@ sluice_table_ref_out(PG_FUNCTION_ARGS)
 	if (schema_name == NULL || name == NULL || isAnyTempNamespace(schema))
 		PG_RETURN_CSTRING(pstrdup(GONE_NAME));
 	PG_RETURN_CSTRING(quote_qualified_identifier(schema_name, name));
+}
+
+/* The type "owner" is like regrole, but prints a dropped role as none, so that its OID stays out of a dump. */
+Datum
+sluice_owner_out(PG_FUNCTION_ARGS)
+{
+	Datum role = PG_GETARG_DATUM(0);
+
+	return DirectFunctionCall1(regroleout, SearchSysCacheExists1(AUTHOID, role) ? role : ObjectIdGetDatum(InvalidOid));
 }

@@ -15,38 +15,35 @@
 
 typedef struct CatalogArg
 {
-	Oid type; /* InvalidOid ends a list */
+	Oid type; /* InvalidOid ends an array of them */
 	Datum value;
 	bool isnull;
 } CatalogArg;
 
-/*
- * Run one statement as the tables' owner, who is a superuser: the caller has
- * checked the user's rights.  Returns a copy of its rows, if it gives any.
- * The session keeps the statement, so its text and its types must be constant.
- */
+/* What catalog_become_owner() has changed. */
+typedef struct SavedSession
+{
+	Oid user;
+	int security;
+	int settings;
+} SavedSession;
+
+extern Oid catalog_relid(const char *name);
+extern char *catalog_table_name(Oid relid);
+extern SavedSession catalog_become_owner(Oid owner);
+extern void catalog_restore_user(SavedSession saved);
 extern SluiceBatch *catalog_execute(const char *sql, const CatalogArg *args);
-
-#define catalog_query(sql, ...) catalog_execute(sql, (const CatalogArg[]){__VA_ARGS__, {0}})
-#define NO_ARGS ((const CatalogArg[]){{0}})
-
-/* The same for any text: as a graph's owner, if one is given, and with the rows sent to "dest", if that is. */
 extern SluiceBatch *catalog_execute_as(const Identity *identity, const char *sql, const CatalogArg *args,
 									   DestReceiver *dest);
-
-/* Add a row to a spool, with a value for each of its columns. */
+extern List *catalog_strings(const SluiceBatch *rows);
+extern List *catalog_visible_names(const char *table);
 extern void catalog_spool_row(Spool *spool, const CatalogArg *args);
 
-#define catalog_spool(spool, ...) catalog_spool_row(spool, (const CatalogArg[]){__VA_ARGS__, {0}})
-
-/* Lock any table and return its name, qualified and quoted for SQL; NULL if it is gone. */
-extern char *catalog_table_name(Oid relid);
-
-/* A table or sequence in the schema "sluice". */
-extern Oid catalog_relid(const char *name);
-
-/* The names, as C strings, of the rows of such a table whose owner's privileges the current user has. */
-extern List *catalog_visible_names(const char *table);
+/* These take their arguments as a list of CatalogArgs, which the functions below make. */
+#define CATALOG_ARGS(...) ((const CatalogArg[]){__VA_ARGS__, {0}})
+#define NO_ARGS ((const CatalogArg[]){{0}})
+#define catalog_query(sql, ...) catalog_execute(sql, CATALOG_ARGS(__VA_ARGS__))
+#define catalog_spool(spool, ...) catalog_spool_row(spool, CATALOG_ARGS(__VA_ARGS__))
 
 static inline CatalogArg
 arg_text(const char *text)

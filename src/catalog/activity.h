@@ -1,6 +1,6 @@
 /*
  * activity.h
- *	  What other sessions may yet commit, whoever they run as.
+ *	  Find out what other sessions may yet commit, whatever role they run as.
  */
 #ifndef SLUICE_ACTIVITY_H
 #define SLUICE_ACTIVITY_H
@@ -35,25 +35,14 @@ typedef struct OpenTransactions
 #define PREPARED_TRANSACTIONS_SQL                                                                                      \
 	"SELECT transaction::pg_catalog.text FROM pg_catalog.pg_prepared_xacts WHERE database = pg_catalog.current_database()"
 
-/* The highest value that the sequence %s will not give out. */
+/* This gives the highest value that the sequence %s will not give out from now on. */
 #define SEQUENCE_POSITION_SQL                                                                                          \
 	"SELECT CASE WHEN is_called THEN last_value ELSE greatest(last_value, -9223372036854775807) - 1 END AS position FROM %s"
 
-/* For the active snapshot. */
 extern OpenTransactions *activity_open_transactions(void);
-
-/*
- * When the oldest of this database's other transactions began, or the oldest of
- * its sessions, this one included; the present if there is none.  DT_NOBEGIN if
- * that cannot be known, as for a prepared transaction.
- */
 extern TimestampTz activity_oldest_transaction(void);
 extern TimestampTz activity_oldest_session(void);
-
-/* The last value that a sequence gave out or let a session cache; false if none. */
 extern bool activity_sequence_value(Oid sequence, int64 *value);
-
-/* Unlike that, this also tells where a sequence stands that has just been restarted. */
 extern int64 activity_sequence_position(Oid sequence);
 
 #endif /* SLUICE_ACTIVITY_H */

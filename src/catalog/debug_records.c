@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
@@ -15,7 +13,7 @@
 #include "core/document.h"
 #include "core/text.h"
 
-/* Every column of any layout.  One that has no single type that SQL can name is text. */
+/* List every column of some TupleDescs for SQL.  One that has no single type that SQL can name becomes text. */
 static char *
 merge_layouts(List *layouts)
 {
@@ -49,6 +47,7 @@ merge_layouts(List *layouts)
 	return columns.data;
 }
 
+/* Store a debugged edge.  "names" has all that a user may call it, and "layouts" each TupleDesc that it has had. */
 void
 debug_edges_store(int64 run_id, const char *edge, List *names, List *layouts)
 {
@@ -61,6 +60,10 @@ debug_edges_store(int64 run_id, const char *edge, List *names, List *layouts)
 				  arg_int(run_id), arg_text(edge), arg_jsonb(doc_array(strings)), arg_text(merge_layouts(layouts)));
 }
 
+/*
+ * Return the DebugEdges that go by a name, or all if that is NULL, in one of the current user's
+ * runs.  Without a run_id, that is the latest run that has any.
+ */
 List *
 debug_edges_fetch(const char *name, const int64 *run_id)
 {
@@ -84,6 +87,7 @@ debug_edges_fetch(const char *name, const int64 *run_id)
 	return edges;
 }
 
+/* Add records to a spool for debug_data.  The batch's one column is the record, and each record_no its "seq". */
 void
 debug_records_add(Spool *spool, int64 run_id, const char *edge, const char *source, const SluiceBatch *records)
 {
@@ -106,6 +110,7 @@ debug_records_add(Spool *spool, int64 run_id, const char *edge, const char *sour
 		spool_store(spool);
 }
 
+/* Return an edge's next records in order, as rows of DebugColumns. */
 SluiceBatch *
 debug_records_fetch(const DebugEdge *edge, int64 after_seq, int limit)
 {

@@ -24,20 +24,10 @@ typedef struct DebugEdge
 	const char *columns; /* for columns_parse(); empty if the run never got that far */
 } DebugEdge;
 
-/* "names" lists all that a user may call it; "layouts", each TupleDesc that it has had. */
 extern void debug_edges_store(int64 run_id, const char *edge, List *names, List *layouts);
-
-/*
- * The DebugEdges that go by a name, or with NULL all, in one of the current
- * user's runs.  Without a run_id, that is the latest that has any.
- */
 extern List *debug_edges_fetch(const char *name, const int64 *run_id);
-
-/* The spool is for the table debug_data.  The batch's one column is the record; an origin's record_no is its "seq". */
 extern void debug_records_add(Spool *spool, int64 run_id, const char *edge, const char *source,
 							  const SluiceBatch *records);
-
-/* Rows of DebugColumns, in order. */
 extern SluiceBatch *debug_records_fetch(const DebugEdge *edge, int64 after_seq, int limit);
 
 #endif /* SLUICE_DEBUG_RECORDS_H */

@@ -34,9 +34,7 @@
 
 #include "catalog/access.h"
 
-/* MERGED dump.c */
-
-/* A row of the dump ends with the table row that takes it past this.  Its restore is one COPY, so it should not be small. */
+/* A row of the dump takes table rows until it has this much.  Each is restored by one COPY, so it should be large. */
 #define CHUNK_BYTES (256 * 1024)
 
 typedef enum DumpColumn
@@ -50,8 +48,8 @@ typedef enum DumpColumn
 typedef struct TableRule
 {
 	const char *table;
-	const char *condition; /* that the dumped rows meet */
-	bool is_setup;		   /* its rows describe the database, whose owner may dump them, and are no role's data */
+	const char *condition; /* only the rows that meet this are dumped */
+	bool is_setup;		   /* its rows belong to no role, and the database's owner may dump them */
 } TableRule;
 
 static const TableRule table_rules[] = {
@@ -85,6 +83,7 @@ typedef struct DumpedTable
 
 PG_FUNCTION_INFO_V1(sluice_dump_rows);
 PG_FUNCTION_INFO_V1(sluice_restore_rows);
+PG_FUNCTION_INFO_V1(sluice_notice_restore);
 
 /* ----------------------------------------------------------------- dumping */
 
@@ -111,7 +110,7 @@ result_text(uint64 row, int column)
 	return SPI_getvalue(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column);
 }
 
-/* The extension's tables, except those that pg_dump reads itself. */
+/* Return a DumpedTable, in "context", for each of the extension's tables that pg_dump does not read itself. */
 static List *
 find_tables(Oid role, MemoryContext context)
 {
@@ -157,7 +156,10 @@ select_rows(const DumpedTable *table)
 					table->rule.condition);
 }
 
-/* Rows that have a parent are judged by it, and those of a table that says nothing of their owner are all hidden. */
+/*
+ * Has the table any row that the role may not see?  Rows that reference an owned row are covered by
+ * the test of that one.  If a table says nothing of its rows' owner, they are all hidden.
+ */
 static bool
 has_hidden_rows(const DumpedTable *table, Oid role)
 {
@@ -170,6 +172,7 @@ has_hidden_rows(const DumpedTable *table, Oid role)
 	return SPI_processed > 0;
 }
 
+/* Raise an error unless the role may read every table, or may see every row that would be dumped. */
 static void
 check_privileges(List *tables, Oid role)
 {
@@ -209,21 +212,13 @@ static List *
 open_tables(Oid catalog_owner)
 {
 	MemoryContext context = CurrentMemoryContext;
-	Oid role;
-	int security;
-	int settings;
+	SavedSession saved = catalog_become_owner(catalog_owner);
 	List *tables;
 	ListCell *cell;
 
-	/* An abort restores both the user and the settings. */
-	GetUserIdAndSecContext(&role, &security);
-	SetUserIdAndSecContext(catalog_owner, security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
-	settings = NewGUCNestLevel();
-	identity_set("search_path", "pg_catalog, pg_temp");
 	SPI_connect();
-
-	tables = find_tables(role, context);
-	check_privileges(tables, role);
+	tables = find_tables(saved.user, context);
+	check_privileges(tables, saved.user);
 	foreach(cell, tables)
 	{
 		DumpedTable *table = lfirst(cell);
@@ -234,8 +229,7 @@ open_tables(Oid catalog_owner)
 	}
 
 	SPI_finish();
-	AtEOXact_GUC(false, settings);
-	SetUserIdAndSecContext(role, security);
+	catalog_restore_user(saved);
 	return tables;
 }
 
@@ -252,7 +246,7 @@ function_owner(Oid function)
 	return owner;
 }
 
-/* No server encoding has these bytes inside another character. */
+/* Escape a value for COPY's text format.  No server encoding has these bytes inside another character. */
 static void
 append_escaped(StringInfo lines, const char *value)
 {
@@ -313,14 +307,14 @@ fetch_lines(Portal cursor, StringInfo lines)
 	return true;
 }
 
-/* The same for a table, whose cursor is closed at its end. */
+/* Do the same for a table, and close its cursor at the end. */
 static bool
 read_lines(const DumpedTable *table, StringInfo lines)
 {
 	Portal cursor = SPI_cursor_find(table->cursor);
 	bool more;
 
-	/* The calling query can do anything between two of its rows. */
+	/* The calling query could have closed the cursor between two of its rows. */
 	if (cursor == NULL || cursor->tupDesc == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_CURSOR), errmsg("cursor \"%s\" does not exist", table->cursor));
 
@@ -332,7 +326,7 @@ read_lines(const DumpedTable *table, StringInfo lines)
 	return more;
 }
 
-/* It returns a row for each call, so that a dump needs no temporary file. */
+/* sluice.dump_rows() returns one row for each call, so that a dump needs no temporary file. */
 Datum
 sluice_dump_rows(PG_FUNCTION_ARGS)
 {
@@ -381,9 +375,9 @@ static const char *unread_lines;
 static size_t unread_bytes;
 
 static int
-give_lines(void *buffer, int least, int most)
+give_lines(void *buffer, int minread, int maxread)
 {
-	size_t count = Min(unread_bytes, (size_t) most);
+	size_t count = Min(unread_bytes, (size_t) maxread);
 
 	memcpy(buffer, unread_lines, count);
 	unread_lines += count;
@@ -404,7 +398,7 @@ parse_column_names(char *columns)
 	return names;
 }
 
-/* A column that the dump lacks gets its default. */
+/* Insert lines of COPY's text format.  A column that the dump lacks gets its default. */
 static void
 copy_lines(Relation table, List *columns, const char *lines)
 {
@@ -431,7 +425,7 @@ dumped_value(const TriggerData *trigger, DumpColumn column)
 	return value;
 }
 
-/* The trigger of dump_data, which stores no row there. */
+/* This is the trigger of dump_data.  It copies each row's lines to their table, and stores nothing in dump_data. */
 Datum
 sluice_restore_rows(PG_FUNCTION_ARGS)
 {
@@ -463,16 +457,16 @@ sluice_restore_rows(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* MERGED restore_order.c: Let the tables of a dump of version 0.1.0 be restored in any order.
+/* -------------------------------------------------- dumps of version 0.1.0 */
+
+/*
+ * This trigger switches foreign keys off for each statement that restores a dump of version 0.1.0.
+ * Such a dump has a COPY for each private table.  The keys exist before the rows, and the jobs of
+ * pg_restore bring those in any order.
  *
- * Such a dump has a COPY for each private table, where later ones go through
- * dump.c.  An extension's foreign keys exist before its rows, and the jobs of
- * pg_restore bring those in any order.  So the keys are switched off for each
- * such statement. */
-
-PG_FUNCTION_INFO_V1(sluice_notice_restore);
-
-/* The trigger before a statement fires only while the keys are on, and the one after it only while they are off. */
+ * The trigger before a statement fires only while the keys are on, and the one after it only while
+ * they are off.
+ */
 Datum
 sluice_notice_restore(PG_FUNCTION_ARGS)
 {
@@ -482,7 +476,7 @@ sluice_notice_restore(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		elog(ERROR, "function \"notice_restore\" was not called as a trigger");
 
-	/* sluice's own statements are restricted. */
+	/* sluice's own statements run as security-restricted operations. */
 	if (InSecurityRestrictedOperation() || !superuser())
 		return PointerGetDatum(NULL);
 

@@ -1,6 +1,10 @@
 /*
  * graphs.c
- *	  Stored graphs.
+ *	  Stored graphs, and the state that they keep between runs.
+ *
+ * The table baseline_data has a LastFullRun for each state of a graph.  While a full run is
+ * unfinished, claim_data lists the tables that it has begun to reload, so that a run that continues
+ * it does not empty them again.  node_state_data holds what the nodes save.
  */
 #include "postgres.h"
 
@@ -14,8 +18,7 @@
 #include "core/text.h"
 #include "core/transaction.h"
 
-/* MERGED graphs.c */
-
+/* Fetch a graph.  Raises an error unless the current user has its owner's privileges. */
 StoredGraph *
 graphs_fetch(const char *name, bool missing_ok)
 {
@@ -49,6 +52,7 @@ graphs_fetch(const char *name, bool missing_ok)
 	return graph;
 }
 
+/* Store a graph.  Returns false if the name is taken, unless "replace" is set and the owner is the same. */
 bool
 graphs_store(const StoredGraph *graph, bool replace)
 {
@@ -72,8 +76,9 @@ graphs_delete(const StoredGraph *graph)
 				  arg_role(graph->identity.role));
 }
 
-/* MERGED state.c: What a stored graph keeps between runs. */
+/* ----------------------------------------------------------------- locking */
 
+/* Wait for a graph's runs and keep others out, until the transaction ends or else until state_unlock_graph(). */
 void
 state_lock_graph(const char *graph, bool until_unlocked)
 {
@@ -90,6 +95,7 @@ state_unlock_graph(const char *graph)
 	LockRelease(&tag, ExclusiveLock, true);
 }
 
+/* Update the graph's row, so as to fail to serialize if the graph or its state has changed since our snapshot. */
 void
 state_touch_graph(const StoredGraph *graph)
 {
@@ -103,8 +109,9 @@ state_touch_graph(const StoredGraph *graph)
 				errhint("Run it again."));
 }
 
-/* ---------------------------------------------------------------- baselines */
+/* ---------------------------------------------------------------- last full runs */
 
+/* Return the LastFullRun of each state whose parameters agree with these values, the latest first. */
 List *
 state_fetch_baselines(const char *graph, Jsonb *values)
 {
@@ -114,14 +121,14 @@ state_fetch_baselines(const char *graph, Jsonb *values)
 					  " AND NOT EXISTS (SELECT FROM jsonb_each(params) p WHERE $2 -> p.key <> p.value)"
 					  " ORDER BY state_id, run_id DESC) latest ORDER BY run_id DESC",
 					  arg_text(graph), arg_jsonb(values));
-	List *baselines = NIL;
+	List *result = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)
 	{
 		const Datum *columns = sluice_row_values(rows, row);
-		Baseline *baseline = palloc(sizeof(Baseline));
+		Baseline *last = palloc(sizeof(Baseline));
 
-		*baseline = (Baseline){
+		*last = (Baseline){
 			.state_id = DatumGetInt64(columns[0]),
 			.params = sluice_row_nulls(rows, row)[1] ? NULL : DatumGetJsonbPCopy(columns[1]),
 			.outline = DatumGetJsonbPCopy(columns[2]),
@@ -131,42 +138,40 @@ state_fetch_baselines(const char *graph, Jsonb *values)
 			.outdated = DatumGetBool(columns[6]),
 			.spares = DatumGetBool(columns[7]),
 		};
-		baselines = lappend(baselines, baseline);
+		result = lappend(result, last);
 	}
-	return baselines;
+	return result;
 }
 
-/* Runs of a graph without state may overlap, so this waits for none. */
+/* Replace a state's LastFullRun.  Runs of a graph without state may overlap, so this waits for no lock. */
 void
-state_store_baseline(const char *graph, int64 run_id, const Baseline *baseline)
+state_store_baseline(const char *graph, int64 run_id, const Baseline *last)
 {
 	catalog_query(
 		"DELETE FROM sluice.baseline_data WHERE graph = $1"
 		" AND run_id IN (SELECT run_id FROM sluice.baseline_data WHERE graph = $1 AND state_id = $2 FOR UPDATE SKIP LOCKED)",
-		arg_text(graph), arg_int(baseline->state_id));
+		arg_text(graph), arg_int(last->state_id));
 	catalog_query(
 		"INSERT INTO sluice.baseline_data (graph, run_id, state_id, params, outline, unfinished, delivered, inherits, outdated, spares)"
 		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-		arg_text(graph), arg_int(run_id), arg_int(baseline->state_id), arg_jsonb(baseline->params),
-		arg_jsonb(baseline->outline), arg_bool(baseline->unfinished), arg_bool(baseline->delivered),
-		arg_bool(baseline->inherits), arg_bool(baseline->outdated), arg_bool(baseline->spares));
+		arg_text(graph), arg_int(run_id), arg_int(last->state_id), arg_jsonb(last->params), arg_jsonb(last->outline),
+		arg_bool(last->unfinished), arg_bool(last->delivered), arg_bool(last->inherits), arg_bool(last->outdated),
+		arg_bool(last->spares));
 }
 
+/* Return the names of the parameters by which the graph's states are told apart. */
 List *
 state_param_names(const char *graph, bool *has_states)
 {
 	SluiceBatch *rows = catalog_query(
 		"SELECT DISTINCT name FROM sluice.baseline_data LEFT JOIN jsonb_object_keys(params) name ON true WHERE graph = $1",
 		arg_text(graph));
-	List *names = NIL;
 
 	*has_states = rows->nrows > 0;
-	for (int row = 0; row < rows->nrows; row++)
-		if (!rows->nulls[row])
-			names = lappend(names, TextDatumGetCString(rows->values[row]));
-	return names;
+	return catalog_strings(rows);
 }
 
+/* Note more parameters, with their values, that have turned out to affect a state's data. */
 void
 state_add_params(const char *graph, int64 state_id, Jsonb *values)
 {
@@ -176,9 +181,10 @@ state_add_params(const char *graph, int64 state_id, Jsonb *values)
 }
 
 /*
- * The record of runs tells, if it is complete.  A purge goes by age and spares
- * only runs with rejects, so it has taken no later run if it has left the full
- * one, and that had none.
+ * Can a run with these values have contributed to the one state that 0.1.0 kept for all values?
+ *
+ * The stored runs tell, if none is missing.  A purge goes by age and keeps only runs with rejects.
+ * So if the full run is still there and had no rejects, no later run has been purged.
  */
 bool
 state_may_have_served(const char *graph, Jsonb *values)
@@ -193,6 +199,7 @@ state_may_have_served(const char *graph, Jsonb *values)
 	return DatumGetBool(rows->values[0]);
 }
 
+/* Copy all but the file history from the state that 0.1.0 kept. */
 void
 state_inherit(const char *graph, int64 state_id)
 {
@@ -203,6 +210,7 @@ state_inherit(const char *graph, int64 state_id)
 				  arg_text(graph), arg_int(state_id), arg_int(FIRST_STATE));
 }
 
+/* Give all of a graph's states a new fingerprint, so that a change of its definition causes no full run. */
 void
 state_keep(const char *graph, Jsonb *outline)
 {
@@ -224,10 +232,10 @@ state_note_outdated(const char *graph, int64 state_id)
 				  arg_text(graph), arg_int(state_id));
 }
 
-/* ---------------------------------------------------------------- full runs */
+/* ---------------------------------------------------------------- resetting a state */
 
 static void
-forget_claims(const char *graph, int64 state_id)
+forget_reloaded_tables(const char *graph, int64 state_id)
 {
 	catalog_query("DELETE FROM sluice.claim_data WHERE graph = $1 AND state_id = $2", arg_text(graph),
 				  arg_int(state_id));
@@ -238,16 +246,17 @@ state_finish_full(const char *graph, int64 state_id)
 {
 	catalog_query("UPDATE sluice.baseline_data SET unfinished = false WHERE graph = $1 AND state_id = $2",
 				  arg_text(graph), arg_int(state_id));
-	forget_claims(graph, state_id);
+	forget_reloaded_tables(graph, state_id);
 }
 
+/* Forget what the nodes have saved and which tables were reloaded, but keep the LastFullRun. */
 void
 state_forget(const char *graph, int64 state_id)
 {
 	catalog_query("DELETE FROM sluice.node_state_data WHERE graph = $1 AND state_id = $2", arg_text(graph),
 				  arg_int(state_id));
 	files_forget(graph, state_id);
-	forget_claims(graph, state_id);
+	forget_reloaded_tables(graph, state_id);
 }
 
 void
@@ -258,6 +267,7 @@ state_drop(const char *graph, int64 state_id)
 				  arg_int(state_id));
 }
 
+/* Note that a run is reloading a table.  Returns false if another run has done so since the full run began. */
 bool
 state_claim(const char *graph, int64 state_id, Oid table, int64 run_id)
 {
@@ -274,6 +284,7 @@ state_claim(const char *graph, int64 state_id, Oid table, int64 run_id)
 
 /* -------------------------------------------------------------------- nodes */
 
+/* Return what a node has saved, or NULL. */
 Jsonb *
 state_fetch_node(const char *graph, int64 state_id, const char *node)
 {
@@ -284,6 +295,7 @@ state_fetch_node(const char *graph, int64 state_id, const char *node)
 	return rows->nrows == 0 ? NULL : DatumGetJsonbPCopy(rows->values[0]);
 }
 
+/* Save a node's state, or with NULL delete it. */
 void
 state_store_node(const char *graph, int64 state_id, const char *node, Jsonb *state)
 {
@@ -296,6 +308,7 @@ state_store_node(const char *graph, int64 state_id, const char *node, Jsonb *sta
 					  arg_text(graph), arg_int(state_id), arg_text(node), arg_jsonb(state));
 }
 
+/* Does the node have a saved value or a file history? */
 bool
 state_has_node(const char *graph, int64 state_id, const char *node)
 {
@@ -312,22 +325,24 @@ state_has_node(const char *graph, int64 state_id, const char *node)
  * each name first gets a dot in front, which no node's name can have.  Rows that
  * then still have one of the new names are those of a node that is gone.
  */
-#define RENAME_NODES(table, ...)                                                                                       \
-	do                                                                                                                 \
-	{                                                                                                                  \
-		catalog_query("UPDATE " table " SET node = '.' || node WHERE graph = $1 AND state_id = $2 AND $3 ? node",      \
-					  __VA_ARGS__);                                                                                    \
-		catalog_query("DELETE FROM " table                                                                             \
-					  " WHERE graph = $1 AND state_id = $2 AND node IN (SELECT value FROM jsonb_each_text($3))",       \
-					  __VA_ARGS__);                                                                                    \
-		catalog_query("UPDATE " table                                                                                  \
-					  " SET node = $3 ->> substr(node, 2) WHERE graph = $1 AND state_id = $2 AND node LIKE '.%'",      \
-					  __VA_ARGS__);                                                                                    \
-	} while (0)
+static void
+rename_nodes_in(const char *table, const CatalogArg *args)
+{
+	const char *state = "graph = $1 AND state_id = $2";
 
+	catalog_execute(psprintf("UPDATE %s SET node = '.' || node WHERE %s AND $3 ? node", table, state), args);
+	catalog_execute(
+		psprintf("DELETE FROM %s WHERE %s AND node IN (SELECT value FROM jsonb_each_text($3))", table, state), args);
+	catalog_execute(psprintf("UPDATE %s SET node = $3 ->> substr(node, 2) WHERE %s AND node LIKE '.%%'", table, state),
+					args);
+}
+
+/* Give what some nodes have saved to others.  "names" is an object from old names to new ones. */
 void
 state_rename_nodes(const char *graph, int64 state_id, Jsonb *names)
 {
-	RENAME_NODES("sluice.node_state_data", arg_text(graph), arg_int(state_id), arg_jsonb(names));
-	RENAME_NODES("sluice.file_data", arg_text(graph), arg_int(state_id), arg_jsonb(names));
+	const CatalogArg *args = CATALOG_ARGS(arg_text(graph), arg_int(state_id), arg_jsonb(names));
+
+	rename_nodes_in("sluice.node_state_data", args);
+	rename_nodes_in("sluice.file_data", args);
 }

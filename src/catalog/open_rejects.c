@@ -1,6 +1,6 @@
 /*
  * open_rejects.c
- *	  Hand a run's open rejects to a replay, from whichever table holds them.
+ *	  Hand a run's open rejects to a replay or discard them, in whichever table they are.
  */
 #include "postgres.h"
 
@@ -18,18 +18,17 @@
 #include "utils/tuplestore.h"
 
 #include "catalog/access.h"
-#include "catalog/open_rejects.h"
 #include "catalog/rejects.h"
 #include "compat.h"
 #include "expr/analyze.h"
 
-/* MERGED mended_raw.c: Tell which of a reject's "raw" and "raw_bytes" its user has mended. */
+/* ------------------------------------------------------------- mended text */
 
 PG_FUNCTION_INFO_V1(sluice_clear_stale_raw);
 
 /*
- * A trigger.  When "raw" and "raw_bytes" differ and neither is clean text, only
- * the update can tell which was mended; so one of the bytes alone clears "raw".
+ * This trigger clears "raw" when an update changes only "raw_bytes".  If both were kept and neither
+ * were clean text, mended_raw() could not tell which was mended.
  */
 Datum
 sluice_clear_stale_raw(PG_FUNCTION_ARGS)
@@ -49,7 +48,7 @@ sluice_clear_stale_raw(PG_FUNCTION_ARGS)
 		heap_modify_tuple_by_cols(trigger->tg_newtuple, columns, 1, &raw, &(Datum){0}, &(bool){true}));
 }
 
-/* The byte that a \xNN at "from" stands for, if it is one that text may be unable to hold; otherwise -1. */
+/* Return the byte that a \xNN at "from" encodes, if it is one that text may be unable to hold, or else -1. */
 static int
 escaped_byte(const char *from, const char *end)
 {
@@ -102,10 +101,11 @@ restore_bytes(const text *raw, const bytea *original)
 }
 
 /*
- * Either column may have been mended: "raw" has been if its escapes are gone,
- * and then it wins; the bytes have been if they are valid text.
+ * Return the bytes to replay, which need not be valid text, or NULL if both columns are.  Either
+ * column may have been mended: "raw" has been if its escapes are gone, and then it wins; the bytes
+ * have been if they are valid text.
  */
-const text *
+static const text *
 mended_raw(const text *raw, const bytea *bytes)
 {
 	if (bytes == NULL || (raw != NULL && !has_escaped_byte(raw)))
@@ -115,7 +115,7 @@ mended_raw(const text *raw, const bytea *bytes)
 	return restore_bytes(raw, bytes);
 }
 
-/* MERGED open_rejects.c */
+/* --------------------------------------------------------------- replaying */
 
 #define SCAN_MEMORY_KB 1024
 
@@ -125,37 +125,55 @@ struct RejectScan
 	TupleTableSlot *slot;
 };
 
-static SluiceBatch *
-execute_on_rejects(const RunRecord *run, const char *before_table, const char *after_table, const CatalogArg *args,
-				   DestReceiver *dest)
+/* Return the SQL name of the table that stores a run's rejects. */
+static const char *
+storage_name(const RunRecord *run)
 {
-	bool is_users = OidIsValid(run->reject_table);
-
-	return catalog_execute_as(
-		is_users ? &run->graph->identity : NULL,
-		psprintf("%s %s %s", before_table, is_users ? rejects_table_name(run) : "sluice.reject_data", after_table),
-		args, dest);
+	return OidIsValid(run->reject_table) ? rejects_table_name(run) : "sluice.reject_data";
 }
 
+/* Run a statement on that table.  On a user's table, it runs as the graph's owner. */
+static SluiceBatch *
+execute_on_rejects(const RunRecord *run, const char *sql, const CatalogArg *args, DestReceiver *dest)
+{
+	return catalog_execute_as(OidIsValid(run->reject_table) ? &run->graph->identity : NULL, sql, args, dest);
+}
+
+/* Do the same for a statement that returns whole rejects. */
+static Tuplestorestate *
+collect(const RunRecord *run, const char *sql, const CatalogArg *args, int kilobytes)
+{
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, kilobytes);
+	DestReceiver *dest = CreateTuplestoreDestReceiver();
+
+	SetTuplestoreDestReceiverParams(dest, rows, CurrentMemoryContext, false, rejects_columns(),
+									"the reject table has the wrong columns");
+	execute_on_rejects(run, sql, args, dest);
+	dest->rDestroy(dest);
+	return rows;
+}
+
+/* Wait for other replays of a run that runs_fetch() has returned, and keep them out until the transaction ends. */
 void
 rejects_lock(const RunRecord *run)
 {
 	catalog_query("SELECT FROM sluice.run_data WHERE run_id = $1 FOR NO KEY UPDATE", arg_int(run->run_id));
 }
 
+/* Return a RejectingInput for each input of a node that has open rejects in an iteration. */
 List *
 rejects_find_open(const RunRecord *run, const SavedIteration *iteration)
 {
-	const CatalogArg args[] = {
-		arg_int(run->run_id), arg_int(iteration->first_reject), arg_int(iteration->last_reject), {0}};
-	SluiceBatch *rows;
+	SluiceBatch *rows = execute_on_rejects(
+		run,
+		psprintf(
+			"SELECT node::pg_catalog.text, port::integer FROM %s"
+			" WHERE run_id = $1 AND reject_id BETWEEN $2 AND $3 AND replayed_by IS NULL AND (node, port) IS NOT NULL"
+			" GROUP BY node, port ORDER BY pg_catalog.min(reject_id)",
+			storage_name(run)),
+		CATALOG_ARGS(arg_int(run->run_id), arg_int(iteration->first_reject), arg_int(iteration->last_reject)), NULL);
 	List *inputs = NIL;
 
-	rows = execute_on_rejects(
-		run, "SELECT node::pg_catalog.text, port::integer FROM",
-		"WHERE run_id = $1 AND reject_id BETWEEN $2 AND $3 AND replayed_by IS NULL AND (node, port) IS NOT NULL"
-		" GROUP BY node, port ORDER BY pg_catalog.min(reject_id)",
-		args, NULL);
 	for (int row = 0; row < rows->nrows; row++)
 	{
 		Datum *values = sluice_row_values(rows, row);
@@ -167,36 +185,31 @@ rejects_find_open(const RunRecord *run, const SavedIteration *iteration)
 	return inputs;
 }
 
+/*
+ * Mark one input's open rejects as replayed, and begin to read them in order of reject_id.  Call
+ * this inside the new run, whose failure then opens them again.  The scan belongs to the current
+ * memory context and resource owner.
+ */
 RejectScan *
 rejects_take(const RunRecord *run, const SavedIteration *iteration, const char *node, int input, int64 replayed_by)
 {
 	RejectScan *scan = palloc(sizeof(RejectScan));
-	DestReceiver *dest = CreateTuplestoreDestReceiver();
-	TupleDesc columns = rejects_columns();
 
-	scan->rows = tuplestore_begin_heap(false, false, SCAN_MEMORY_KB);
-	scan->slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
-	SetTuplestoreDestReceiverParams(dest, scan->rows, CurrentMemoryContext, false, columns,
-									"the reject table has the wrong columns");
+	/* It is one statement, so that exactly those rejects are marked that are read. */
+	char *sql = psprintf("WITH taken AS (UPDATE %s SET replayed_by = $4 WHERE run_id = $1 AND node = $2 AND port = $3"
+						 " AND reject_id BETWEEN $5 AND $6 AND replayed_by IS NULL RETURNING %s)"
+						 " SELECT * FROM taken ORDER BY reject_id",
+						 storage_name(run), rejects_column_list());
 
-	/* One statement, so that exactly those are marked that are read. */
-	execute_on_rejects(run, "WITH taken AS (UPDATE",
-					   psprintf("SET replayed_by = $4 WHERE run_id = $1 AND node = $2 AND port = $3"
-								" AND reject_id BETWEEN $5 AND $6 AND replayed_by IS NULL RETURNING %s)"
-								" SELECT * FROM taken ORDER BY reject_id",
-								rejects_column_list()),
-					   (const CatalogArg[]){arg_int(run->run_id),
-											arg_text(node),
-											arg_int(input),
-											arg_int(replayed_by),
-											arg_int(iteration->first_reject),
-											arg_int(iteration->last_reject),
-											{0}},
-					   dest);
-	dest->rDestroy(dest);
+	scan->slot = MakeSingleTupleTableSlot(rejects_columns(), &TTSOpsMinimalTuple);
+	scan->rows = collect(run, sql,
+						 CATALOG_ARGS(arg_int(run->run_id), arg_text(node), arg_int(input), arg_int(replayed_by),
+									  arg_int(iteration->first_reject), arg_int(iteration->last_reject)),
+						 SCAN_MEMORY_KB);
 	return scan;
 }
 
+/* Read the next reject into the current memory context.  Returns false at the end. */
 bool
 rejects_next(RejectScan *scan, OpenReject *reject)
 {
@@ -237,33 +250,20 @@ rejects_end(RejectScan *scan)
 	pfree(scan);
 }
 
-/* MERGED discard.c: Give up open rejects, and record who did so.
+/* -------------------------------------------------------------- discarding */
+
+/*
+ * Users have no DELETE privilege on sluice.rejects, because it would also let them lock the view,
+ * and with it the tables that every run writes to.
  *
- * Users have no DELETE privilege on sluice.rejects, because it would also let
- * them lock the view, and with it the tables that every run writes to.
- *
- * The filter is the caller's SQL, and a reject table can run its owner's code,
- * in a policy or a trigger.  Neither may get the other's privileges, nor those
- * of the catalog's owner.  So one statement chooses ids as the caller, and
- * another deletes them. */
+ * The filter is the caller's SQL, and a reject table can run its owner's code, in a policy or a
+ * trigger.  Neither may get the other's privileges, nor those of the catalog's owner.  So one
+ * statement chooses ids as the caller, and another deletes them.
+ */
 
 #define OPEN_IN_RUN "run_id = $1 AND replayed_by IS NULL"
 
-/* Execute a statement that returns rejects, as the owner of the table that holds them. */
-static Tuplestorestate *
-collect(const RunRecord *run, const char *sql, const CatalogArg *args)
-{
-	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
-	DestReceiver *dest = CreateTuplestoreDestReceiver();
-
-	SetTuplestoreDestReceiverParams(dest, rows, CurrentMemoryContext, false, rejects_columns(),
-									"the reject table has the wrong columns");
-	catalog_execute_as(OidIsValid(run->reject_table) ? &run->graph->identity : NULL, sql, args, dest);
-	dest->rDestroy(dest);
-	return rows;
-}
-
-/* The open rejects of a run that has a reject table, as a relation that the caller can read without running the owner's code. */
+/* Copy the open rejects from a user's table, so that the caller can read them without running its owner's code. */
 static EphemeralNamedRelation
 copy_reject_table(const RunRecord *run)
 {
@@ -271,7 +271,7 @@ copy_reject_table(const RunRecord *run)
 
 	copy->reldata =
 		collect(run, psprintf("SELECT %s FROM %s WHERE " OPEN_IN_RUN, rejects_column_list(), rejects_table_name(run)),
-				(const CatalogArg[]){arg_int(run->run_id), {0}});
+				CATALOG_ARGS(arg_int(run->run_id)), work_mem);
 	copy->md.name = pstrdup("sluice_open_rejects");
 	copy->md.tupdesc = rejects_columns();
 	copy->md.enrtype = ENR_NAMED_TUPLESTORE;
@@ -279,7 +279,7 @@ copy_reject_table(const RunRecord *run)
 	return copy;
 }
 
-/* The ids of the rejects that pass the filter, as an array. */
+/* Return an array of the ids of the rejects that pass the filter, which runs as the caller. */
 static Datum
 choose_rejects(const RunRecord *run, const char *filter)
 {
@@ -318,7 +318,7 @@ column_of(TupleTableSlot *reject, RejectColumn column)
 	return arg;
 }
 
-/* The history says where each record came from, and holds none of its values. */
+/* Record who discarded these rejects.  The history says where each record came from, and holds none of its values. */
 static void
 add_to_history(const RunRecord *run, Tuplestorestate *rejects, const char *reason)
 {
@@ -347,6 +347,10 @@ add_to_history(const RunRecord *run, Tuplestorestate *rejects, const char *reaso
 	ExecDropSingleTupleTableSlot(reject);
 }
 
+/*
+ * Delete those open rejects of a run from runs_fetch() that pass a filter, and return how many.
+ * The filter and the reason may be NULL.
+ */
 int64
 discard_rejects(const RunRecord *run, const char *filter, const char *reason)
 {
@@ -361,10 +365,9 @@ discard_rejects(const RunRecord *run, const char *filter, const char *reason)
 		runs_report_missing(run->run_id);
 
 	/* A reject that a concurrent replay takes is no longer open when this has waited for it. */
-	sql =
-		psprintf("DELETE FROM %s WHERE " OPEN_IN_RUN " AND ($2 IS NULL OR reject_id = ANY ($2)) RETURNING %s",
-				 OidIsValid(run->reject_table) ? rejects_table_name(run) : "sluice.reject_data", rejects_column_list());
-	deleted = collect(run, sql, (const CatalogArg[]){arg_int(run->run_id), ids, {0}});
+	sql = psprintf("DELETE FROM %s WHERE " OPEN_IN_RUN " AND ($2 IS NULL OR reject_id = ANY ($2)) RETURNING %s",
+				   storage_name(run), rejects_column_list());
+	deleted = collect(run, sql, CATALOG_ARGS(arg_int(run->run_id), ids), work_mem);
 	count = tuplestore_tuple_count(deleted);
 	add_to_history(run, deleted, reason);
 	tuplestore_end(deleted);

@@ -9,7 +9,10 @@
 #include "catalog/access.h"
 #include "catalog/registrations.h"
 
-/* A restore can leave two rows of one name: an extension's, and the one that had replaced it. */
+/*
+ * Return the Registration of a name, or with NULL all in name order.  A restore can leave two rows
+ * of one name: an extension's, and the one that had replaced it.  The second wins.
+ */
 static List *
 select_registrations(const char *name)
 {
@@ -39,6 +42,7 @@ operators_list(void)
 	return select_registrations(NULL);
 }
 
+/* Returns NULL if there is none of that name. */
 Registration *
 operators_fetch(const char *name)
 {
@@ -47,6 +51,7 @@ operators_fetch(const char *name)
 	return found ? linitial(found) : NULL;
 }
 
+/* Keep other writers out until the transaction ends. */
 void
 operators_lock(void)
 {

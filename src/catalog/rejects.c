@@ -1,6 +1,9 @@
 /*
  * rejects.c
- *	  The rows of sluice.rejects.
+ *	  Record a run's rejects, in sluice.rejects or in a table of the user's.
+ *
+ * A user's table is only ever reached through SQL, as the graph's owner, so its privileges,
+ * constraints, triggers and policies all apply.
  */
 #include "postgres.h"
 
@@ -22,9 +25,10 @@
 #include "core/columns.h"
 #include "core/text.h"
 
-/* MERGED rejects.c */
-
-/* Each escape makes a byte four times as long.  A record with more than this many is binary, and nobody mends it as text. */
+/*
+ * Each escape makes a byte four times as long.  A record that needs more than this many is binary
+ * data, which nobody will mend as text.
+ */
 #define MAX_ESCAPED_BYTES 65536
 
 TupleDesc
@@ -39,6 +43,7 @@ rejects_columns(void)
 	return columns;
 }
 
+/* Return the names of a reject's columns, as SQL lists them. */
 char *
 rejects_column_list(void)
 {
@@ -51,6 +56,7 @@ rejects_column_list(void)
 	return list.data;
 }
 
+/* Return the SQL name of the table in which a user finds a run's rejects. */
 const char *
 rejects_table_name(const RunRecord *run)
 {
@@ -74,24 +80,24 @@ rejects_open(int64 run_id)
 }
 
 static void
-set(RejectRow *row, RejectColumn column, Datum value)
+set_value(RejectRow *row, RejectColumn column, Datum value)
 {
 	row->values[column] = value;
 	row->nulls[column] = false;
 }
 
-/* Even a message or a file's name can hold bytes that would spoil a dump. */
+/* Set a column unless the text is NULL.  Even a message or a file's name can hold bytes that would spoil a dump. */
 static void
 set_text(RejectRow *row, RejectColumn column, const char *text)
 {
 	int length = text ? strlen(text) : 0;
 
 	if (text)
-		set(row, column,
-			CStringGetTextDatum(pg_verifymbstr(text, length, true) ? text : text_from_bytes(text, length)));
+		set_value(row, column,
+				  CStringGetTextDatum(pg_verifymbstr(text, length, true) ? text : text_from_bytes(text, length)));
 }
 
-/* A message may quote the whole of a value that the reject holds anyway. */
+/* Messages are shortened, since one may quote the whole of a value that the reject holds anyway. */
 static void
 set_message(RejectRow *row, RejectColumn column, const char *message)
 {
@@ -115,17 +121,19 @@ is_binary(const char *bytes, Size length)
 	return escaped > MAX_ESCAPED_BYTES;
 }
 
+/* Valid text goes into "raw".  Anything else goes into "raw_bytes", and also into "raw" with escapes. */
 static void
 set_raw(RejectRow *row, const char *raw, Size length)
 {
 	bool valid = pg_verifymbstr(raw, length, true);
 
 	/* A bytea is laid out as a text is. */
-	set(row, valid ? REJECT_RAW : REJECT_RAW_BYTES, PointerGetDatum(cstring_to_text_with_len(raw, length)));
+	set_value(row, valid ? REJECT_RAW : REJECT_RAW_BYTES, PointerGetDatum(cstring_to_text_with_len(raw, length)));
 	if (!valid && !is_binary(raw, length))
-		set(row, REJECT_RAW, CStringGetTextDatum(text_from_bytes(raw, length)));
+		set_value(row, REJECT_RAW, CStringGetTextDatum(text_from_bytes(raw, length)));
 }
 
+/* Number a reject and add it to the spool.  *row gets its values, in the current memory context. */
 void
 rejects_add(RejectLog *log, const Reject *reject, RejectRow *row)
 {
@@ -135,16 +143,16 @@ rejects_add(RejectLog *log, const Reject *reject, RejectRow *row)
 	memset(row->nulls, true, sizeof(row->nulls));
 
 	log->last_id = nextval_internal(log->sequence, false);
-	set(row, REJECT_ID, Int64GetDatum(log->last_id));
-	set(row, REJECT_RUN_ID, Int64GetDatum(log->run_id));
+	set_value(row, REJECT_ID, Int64GetDatum(log->last_id));
+	set_value(row, REJECT_RUN_ID, Int64GetDatum(log->run_id));
 	set_text(row, REJECT_NODE, reject->node);
-	set(row, REJECT_PORT, Int32GetDatum(reject->input));
+	set_value(row, REJECT_PORT, Int32GetDatum(reject->input));
 
 	set_text(row, REJECT_SOURCE, reject->source);
 	if (reject->origin->line > 0)
-		set(row, REJECT_LINE, Int64GetDatum(reject->origin->line));
+		set_value(row, REJECT_LINE, Int64GetDatum(reject->origin->line));
 	if (reject->origin->record_no > 0)
-		set(row, REJECT_RECORD_NO, Int64GetDatum(reject->origin->record_no));
+		set_value(row, REJECT_RECORD_NO, Int64GetDatum(reject->origin->record_no));
 
 	set_text(row, REJECT_COLUMN_NAME, error->column_name);
 	set_text(row, REJECT_CONSTRAINT_NAME, error->constraint_name);
@@ -156,14 +164,14 @@ rejects_add(RejectLog *log, const Reject *reject, RejectRow *row)
 	if (reject->raw)
 		set_raw(row, reject->raw, reject->raw_length);
 	if (reject->record)
-		set(row, REJECT_RECORD, JsonbPGetDatum(reject->record));
+		set_value(row, REJECT_RECORD, JsonbPGetDatum(reject->record));
 
 	spool_add(log->spool, row->values, row->nulls);
 	if (spool_has_batch(log->spool) && log->store_within == GetCurrentSubTransactionId())
 		spool_store(log->spool);
 }
 
-/* MERGED reject_table.c: Create, check and fill a user's table of rejects. */
+/* --------------------------------------------------- a user's reject table */
 
 typedef struct RejectTable
 {
@@ -249,6 +257,10 @@ open_table(void *arg)
 	execute(psprintf("EXPLAIN %s", insert_statement(table->relid, "sluice.rejects")), NULL);
 }
 
+/*
+ * Find and lock a user's reject table, and raise an error unless it can take rejects.  If it is
+ * missing, create it if "create" is set, and otherwise return InvalidOid.
+ */
 Oid
 reject_table_open(const Identity *owner, const RangeVar *name, bool create)
 {

@@ -10,7 +10,7 @@
 #include "catalog/replays.h"
 #include "core/text.h"
 
-/* The name is spelled as in the source's rejects. */
+/* Add a source to a spool for source_data.  Its name is escaped as it is in the source's rejects. */
 void
 replays_add_source(Spool *spool, int64 run_id, int64 iteration, const SavedSource *source)
 {
@@ -34,6 +34,7 @@ replays_fetch_source(int64 run_id, int64 iteration, const char *node, const char
 	return source;
 }
 
+/* Add a row to a spool for node_data, which holds three kinds of fact about a node. */
 static void
 add_node(Spool *spool, int64 run_id, int64 iteration, const char *node, const char *columns, const SavedTarget *target,
 		 Oid described, Jsonb *description)
@@ -44,25 +45,32 @@ add_node(Spool *spool, int64 run_id, int64 iteration, const char *node, const ch
 				  arg_jsonb(description), {INT8OID, 0, true});
 }
 
+/* Note a producer's columns, as columns_format() gives them. */
 void
 replays_add_columns(Spool *spool, int64 run_id, int64 iteration, const char *node, const char *columns)
 {
 	add_node(spool, run_id, iteration, node, columns, &(SavedTarget){0}, InvalidOid, NULL);
 }
 
+/* Note that a node has written to a table. */
 void
 replays_add_target(Spool *spool, int64 run_id, const char *node, const SavedTarget *target)
 {
 	add_node(spool, run_id, 0, node, NULL, target, InvalidOid, NULL);
 }
 
+/* Note what a consumer has said of its table as the run ended. */
 void
 replays_add_description(Spool *spool, int64 run_id, const char *node, Oid table, Jsonb *description)
 {
 	add_node(spool, run_id, 0, node, NULL, &(SavedTarget){0}, table, description);
 }
 
-/* No run should wait or fail for this, so it leaves to the next what it cannot have at once. */
+/*
+ * Delete the descriptions that earlier runs made of a table, since they cannot be replayed once
+ * this run has written to it.  No run should wait or fail for this, so whatever cannot be deleted
+ * at once is left to the next.
+ */
 void
 replays_forget_descriptions(int64 first_run, Oid table)
 {
@@ -72,6 +80,7 @@ replays_forget_descriptions(int64 first_run, Oid table)
 					  arg_int(first_run), arg_table(table));
 }
 
+/* Return a table's descriptions, as Jsonb: either those of the first run, or those of its replays. */
 List *
 replays_fetch_descriptions(int64 first_run, Oid table, bool of_first_run)
 {
@@ -103,6 +112,7 @@ replays_store_definition(int64 run_id, Jsonb *definition)
 				  arg_jsonb(definition));
 }
 
+/* Return the first run that wrote newer records to a table than "first_run" did, or 0. */
 int64
 replays_later_writer(int64 first_run, Oid target)
 {
@@ -116,16 +126,17 @@ replays_later_writer(int64 first_run, Oid target)
 	return rows->nrows > 0 ? DatumGetInt64(rows->values[0]) : 0;
 }
 
+/* Return a copy of "first", completed with what that run and its replays have done to a table. */
 SluiceReplay *
-replays_own_writes(const SluiceReplay *lineage, Oid target)
+replays_own_writes(const SluiceReplay *first, Oid target)
 {
 	SluiceBatch *rows = catalog_query("SELECT coalesce(max(end_xid), 0), coalesce(bool_or(deleted), false)"
 									  " FROM sluice.node_data JOIN sluice.run_data USING (run_id)"
 									  " WHERE target = $2 AND run_id >= $1 AND first_run = $1",
-									  arg_int(lineage->first_run), arg_table(target));
+									  arg_int(first->first_run), arg_table(target));
 	SluiceReplay *replay = palloc(sizeof(SluiceReplay));
 
-	*replay = *lineage;
+	*replay = *first;
 	replay->end_xid = FullTransactionIdFromU64(DatumGetInt64(rows->values[0]));
 	replay->deleted = DatumGetBool(rows->values[1]);
 	return replay;

@@ -1,6 +1,6 @@
 /*
  * run_queue.c
- *	  Cancel a run that no worker has taken.
+ *	  The rows of background runs, before they start and after their worker is lost.
  */
 #include "postgres.h"
 
@@ -10,37 +10,6 @@
 #include "catalog/access.h"
 #include "catalog/run_queue.h"
 #include "catalog/runs.h"
-
-/* MERGED held.c: Release schedules and queued runs that have come from another database. */
-
-#define RELEASE(table, condition)                                                                                      \
-	"UPDATE sluice." table " SET home = " THIS_HOME " WHERE home IS DISTINCT FROM " THIS_HOME " AND " condition        \
-	" RETURNING true"
-
-int64
-held_release_all(void)
-{
-	CatalogArg role = arg_role(GetUserId());
-	int64 schedules =
-		catalog_query(RELEASE("schedule_data", "reason IS NULL AND pg_has_role($1, owner, 'USAGE')"), role)->nrows;
-
-	return schedules +
-		   catalog_query(RELEASE("run_data", "status = 'queued' AND pg_has_role($1, owner, 'USAGE')"), role)->nrows;
-}
-
-bool
-held_release_run(int64 run_id)
-{
-	return catalog_query(RELEASE("run_data", "status = 'queued' AND run_id = $1"), arg_int(run_id))->nrows > 0;
-}
-
-bool
-held_release_schedule(const char *name)
-{
-	return catalog_query(RELEASE("schedule_data", "name = $1"), arg_text(name))->nrows > 0;
-}
-
-/* MERGED queue.c: The rows of background runs, before they start and after their worker is lost. */
 
 #define MAY_START "status = 'queued' AND home = " THIS_HOME
 
@@ -58,13 +27,14 @@ run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode)
 	return run_id;
 }
 
+/* Runs that are held do not count. */
 bool
 run_queue_is_empty(void)
 {
 	return catalog_execute("SELECT 1 FROM sluice.run_data WHERE " MAY_START " LIMIT 1", NO_ARGS)->nrows == 0;
 }
 
-/* A row that is locked is being cancelled. */
+/* Mark the oldest queued run as running in this process, or return NULL.  A locked one is being cancelled. */
 RunRecord *
 run_queue_take(void)
 {
@@ -77,6 +47,7 @@ run_queue_take(void)
 	return rows->nrows > 0 ? runs_fetch(DatumGetInt64(rows->values[0])) : NULL;
 }
 
+/* Return the processes in which runs are recorded as running, as a list of integers. */
 List *
 run_queue_running_pids(void)
 {
@@ -88,6 +59,7 @@ run_queue_running_pids(void)
 	return pids;
 }
 
+/* Fail the run that is recorded as running in that process, and return its id, or 0 if there is none. */
 int64
 run_queue_fail_running(int pid, const char *error)
 {
@@ -100,6 +72,7 @@ run_queue_fail_running(int pid, const char *error)
 	return rows->nrows > 0 ? DatumGetInt64(rows->values[0]) : 0;
 }
 
+/* Raises an error unless the run exists and the current user has its owner's privileges. */
 AwaitedRun
 run_queue_look_up(int64 run_id)
 {
@@ -131,8 +104,7 @@ run_queue_look_up(int64 run_id)
 	};
 }
 
-/* MERGED cancel.c */
-
+/* Is the run recorded as queued or running, and does the current user have its owner's privileges? */
 bool
 cancel_is_possible(int64 run_id)
 {
@@ -144,6 +116,7 @@ cancel_is_possible(int64 run_id)
 	return rows->nrows > 0;
 }
 
+/* Cancel such a run.  Returns false if it is not queued, or if another transaction has locked it. */
 bool
 cancel_queued(int64 run_id)
 {
@@ -156,4 +129,36 @@ cancel_queued(int64 run_id)
 	if (rows->nrows > 0)
 		notify_run_ended(run_id);
 	return rows->nrows > 0;
+}
+
+/* -------------------------------------------------- releasing what is held */
+
+#define RELEASE(table, condition)                                                                                      \
+	"UPDATE sluice." table " SET home = " THIS_HOME " WHERE home IS DISTINCT FROM " THIS_HOME " AND " condition        \
+	" RETURNING true"
+
+/* Let all the current user's held schedules and runs start, and return how many there were. */
+int64
+held_release_all(void)
+{
+	CatalogArg role = arg_role(GetUserId());
+	int64 schedules =
+		catalog_query(RELEASE("schedule_data", "reason IS NULL AND pg_has_role($1, owner, 'USAGE')"), role)->nrows;
+
+	return schedules +
+		   catalog_query(RELEASE("run_data", "status = 'queued' AND pg_has_role($1, owner, 'USAGE')"), role)->nrows;
+}
+
+/* Release a run that runs_fetch() has returned.  Returns false if it is not held. */
+bool
+held_release_run(int64 run_id)
+{
+	return catalog_query(RELEASE("run_data", "status = 'queued' AND run_id = $1"), arg_int(run_id))->nrows > 0;
+}
+
+/* Release a schedule that schedules_fetch() has returned.  Returns false if it is not held. */
+bool
+held_release_schedule(const char *name)
+{
+	return catalog_query(RELEASE("schedule_data", "name = $1"), arg_text(name))->nrows > 0;
 }

@@ -1,16 +1,13 @@
 /*
  * runs.c
- *	  The rows of sluice.runs.
+ *	  Stored runs, with their counts and their iterations.
  */
 #include "postgres.h"
 
 #include "commands/async.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
-#include "utils/array.h"
-#include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "catalog/access.h"
 #include "catalog/runs.h"
@@ -18,8 +15,6 @@
 #include "core/text.h"
 #include "core/transaction.h"
 #include "settings.h"
-
-/* MERGED runs.c */
 
 const char *const run_mode_names[] = {"incremental", "full", NULL};
 
@@ -55,6 +50,7 @@ runs_report_missing(int64 run_id)
 			errhint("The view sluice.runs shows the runs that you may use."));
 }
 
+/* Fetch a run, without its counts and error.  Raises an error unless the current user has its owner's privileges. */
 RunRecord *
 runs_fetch(int64 run_id)
 {
@@ -98,6 +94,7 @@ runs_fetch(int64 run_id)
 	return run;
 }
 
+/* Insert a run's row, or overwrite what was stored before. */
 void
 runs_store(const RunRecord *run)
 {
@@ -124,6 +121,7 @@ runs_store(const RunRecord *run)
 		arg_int(run->attempt), arg_jsonb(identity->settings));
 }
 
+/* Store only what changes while a run is under way. */
 void
 runs_store_progress(const RunRecord *run)
 {
@@ -135,6 +133,7 @@ runs_store_progress(const RunRecord *run)
 		arg_text(run_mode_names[run->mode]), arg_text(run->mode_reason));
 }
 
+/* Take turns with the run's other workers.  Unlike a row lock, this holds until the commit's callbacks are done. */
 void
 runs_lock_commits(int64 run_id)
 {
@@ -149,7 +148,25 @@ runs_forget(int64 run_id)
 	catalog_query("DELETE FROM sluice.run_data WHERE run_id = $1", arg_int(run_id));
 }
 
-/* MERGED stats.c: What a run has counted at its nodes and edges. */
+static void
+send_notification(void *payload)
+{
+	Async_Notify("sluice", payload);
+}
+
+/*
+ * Send the run's id to listeners when this transaction commits.  A transaction that has executed
+ * NOTIFY cannot be prepared, so that waits until it is known to end in a plain commit.
+ */
+void
+notify_run_ended(int64 run_id)
+{
+	if (notify_enabled)
+		before_commit(send_notification,
+					  MemoryContextStrdup(TopTransactionContext, psprintf("%lld", (long long) run_id)));
+}
+
+/* ------------------------------------------------------------------ counts */
 
 void
 stats_store_input(int64 run_id, const char *node, const char *op, int input, const InputCounts *counts)
@@ -173,6 +190,7 @@ stats_store_edge(int64 run_id, const char *edge, const char *type, const EdgeCou
 		arg_text(counts->columns));
 }
 
+/* Return the counts of a node's inputs, or NULL if the run left it out.  The run must come from runs_fetch(). */
 InputCounts *
 stats_fetch_inputs(int64 run_id, const char *node, int ninputs)
 {
@@ -199,6 +217,7 @@ stats_fetch_inputs(int64 run_id, const char *node, int ninputs)
 	return counts;
 }
 
+/* Do the same for an edge. */
 EdgeCounts *
 stats_fetch_edge(int64 run_id, const char *edge)
 {
@@ -218,7 +237,7 @@ stats_fetch_edge(int64 run_id, const char *edge)
 	return counts;
 }
 
-/* MERGED iterations.c: The rows of sluice.iterations. */
+/* -------------------------------------------------------------- iterations */
 
 void
 iterations_add(Spool *spool, int64 run_id, const SavedIteration *iteration)
@@ -233,6 +252,10 @@ iterations_add(Spool *spool, int64 run_id, const SavedIteration *iteration)
 				  arg_time(iteration->started_at), arg_time(GetCurrentTimestamp()));
 }
 
+/*
+ * Step from *iteration to an iterator's next one that succeeded with rejects.  Sets its number,
+ * parameters and range of rejects, or returns false.
+ */
 bool
 iterations_fetch_next(int64 run_id, int64 parent, const char *node, SavedIteration *iteration)
 {
@@ -251,147 +274,4 @@ iterations_fetch_next(int64 run_id, int64 parent, const char *node, SavedIterati
 		.last_reject = DatumGetInt64(rows->values[3]),
 	};
 	return true;
-}
-
-/* MERGED notify.c: NOTIFY sluice, when a run ends.
- *
- * A transaction that has executed NOTIFY cannot be prepared, so the ids wait
- * until it is known to end in a plain commit. */
-
-#define CHANNEL "sluice"
-
-static void
-send_notification(void *payload)
-{
-	Async_Notify(CHANNEL, payload);
-}
-
-void
-notify_run_ended(int64 run_id)
-{
-	if (notify_enabled)
-		before_commit(send_notification,
-					  MemoryContextStrdup(TopTransactionContext, psprintf("%lld", (long long) run_id)));
-}
-
-/* MERGED owners.c: What becomes of the rows of a role that has been dropped.
- *
- * DROP ROLE knows nothing of them, so they keep its OID, which must not come to
- * mean another role.  It could on the server that a dump is restored to, and on
- * this one once the OID counter has wrapped around.  So a dump leaves the OID
- * out, and the launcher has it erased in each database when a role is dropped. */
-
-PG_FUNCTION_INFO_V1(sluice_owner_out);
-
-/* Where regrole would print a dropped role's number, this prints no role at all. */
-Datum
-sluice_owner_out(PG_FUNCTION_ARGS)
-{
-	Datum role = PG_GETARG_DATUM(0);
-
-	return DirectFunctionCall1(regroleout, SearchSysCacheExists1(AUTHOID, role) ? role : ObjectIdGetDatum(InvalidOid));
-}
-
-/* A row that is locked is left for the next time, since a worker that waited here would hold up its database's queue. */
-void
-owners_forget_dropped(void)
-{
-	static const char *const tables[] = {"graph_data", "schedule_data", "run_data"};
-
-	for (int i = 0; i < (int) lengthof(tables); i++)
-		catalog_query(
-			psprintf("UPDATE sluice.%s SET owner = $1 WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.%s"
-					 " WHERE owner <> $1 AND owner NOT IN (SELECT oid FROM pg_roles) FOR NO KEY UPDATE SKIP LOCKED))",
-					 tables[i], tables[i]),
-			arg_role(InvalidOid));
-	catalog_execute(
-		"DELETE FROM sluice.directory_grant_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.directory_grant_data"
-		" WHERE grantee NOT IN (SELECT oid FROM pg_roles) FOR UPDATE SKIP LOCKED))",
-		NO_ARGS);
-}
-
-/* MERGED purge.c: Forget old runs.
- *
- * Whatever belongs to a run references its row of run_data with ON DELETE
- * CASCADE.  Only the fact that it wrote to a table outlasts it, since that keeps
- * the replay of an older record from undoing the write. */
-
-#define OLD_RUNS "FROM sluice.run_data r WHERE pg_has_role($1, owner, 'USAGE') AND finished_at < $2"
-
-/* A run and its replays are needed for as long as any of them may have an open reject. */
-#define SETTLED_RUNS                                                                                                                \
-	"settled AS (SELECT run_id, first_run " OLD_RUNS " AND ($3 OR run_id IN (SELECT unnest($4))"                                    \
-	" OR NOT EXISTS (SELECT FROM pg_class WHERE oid = r.reject_table) AND NOT " HAS_OPEN_REJECTS ")),"                              \
-	" needed AS (SELECT first_run FROM sluice.run_data r WHERE NOT $3 AND NOT EXISTS (SELECT FROM settled WHERE run_id = r.run_id)" \
-	" AND (" HAS_OPEN_REJECTS " OR rows_rejected > 0 AND EXISTS (SELECT FROM pg_class WHERE oid = r.reject_table)))"
-#define HAS_OPEN_REJECTS "EXISTS (SELECT FROM sluice.reject_data WHERE run_id = r.run_id AND replayed_by IS NULL)"
-
-/* What a run has written passes to a replay of it that stays, and is otherwise noted for the tables alone. */
-#define KEEP_WRITES                                                                                                                          \
-	"writes AS (SELECT n.ctid AS place, target, first_run, heir FROM sluice.node_data n JOIN gone USING (run_id)"                            \
-	" LEFT JOIN (SELECT first_run, max(run_id) AS heir FROM sluice.run_data r"                                                               \
-	" WHERE NOT EXISTS (SELECT FROM gone WHERE run_id = r.run_id) GROUP BY first_run) AS heirs USING (first_run) WHERE target IS NOT NULL)," \
-	" passed AS (UPDATE sluice.node_data SET run_id = heir FROM writes WHERE ctid = place AND heir IS NOT NULL),"                            \
-	" noted AS (INSERT INTO sluice.node_data (iteration, node, target, deleted, end_xid, purged_run)"                                        \
-	" SELECT 0, '', target, false, 0, max(first_run) FROM writes WHERE heir IS NULL GROUP BY target)"
-
-/* Only a run's owner may look into its reject table.  If it no longer can, the run stays. */
-static Datum
-add_settled_in_user_tables(Datum runs, TimestampTz before)
-{
-	SluiceBatch *tables = catalog_query(
-		"SELECT reject_table, owner, min(search_path), min(time_zone), array_agg(run_id) " OLD_RUNS
-		" AND owner <> 0 AND has_table_privilege(owner, reject_table, 'SELECT') GROUP BY reject_table, owner",
-		arg_role(GetUserId()), arg_time(before));
-
-	for (int row = 0; row < tables->nrows; row++)
-	{
-		Datum *values = sluice_row_values(tables, row);
-		char *table = catalog_table_name(DatumGetObjectId(values[0]));
-		Identity owner = {.role = DatumGetObjectId(values[1]),
-						  .search_path = TextDatumGetCString(values[2]),
-						  .time_zone = TextDatumGetCString(values[3])};
-		SluiceBatch *settled;
-
-		if (table == NULL)
-			continue;
-		settled = catalog_execute_as(&owner,
-									 psprintf("SELECT ARRAY(SELECT pg_catalog.unnest($1)"
-											  " EXCEPT SELECT run_id::bigint FROM %s WHERE replayed_by IS NULL)",
-											  table),
-									 (const CatalogArg[]){{INT8ARRAYOID, values[4], false}, {0}}, NULL);
-		runs = DirectFunctionCall2(array_cat, runs, settled->values[0]);
-	}
-	return runs;
-}
-
-/* A table needs only its last such note, and none once it is gone or no earlier run is left. */
-static void
-forget_needless_writers(void)
-{
-	catalog_execute(
-		"DELETE FROM sluice.node_data WHERE ctid = ANY (ARRAY(SELECT ctid FROM sluice.node_data n WHERE run_id IS NULL"
-		" AND (NOT EXISTS (SELECT FROM pg_class WHERE oid = n.target)"
-		" OR (purged_run > (SELECT min(first_run) FROM sluice.run_data)) IS NOT TRUE"
-		" OR EXISTS (SELECT FROM sluice.node_data WHERE target = n.target AND run_id IS NULL AND purged_run > n.purged_run))"
-		" FOR UPDATE SKIP LOCKED))",
-		NO_ARGS);
-}
-
-int64
-purge_runs(TimestampTz before, bool open_rejects)
-{
-	Datum settled = PointerGetDatum(construct_empty_array(INT8OID));
-	SluiceBatch *count;
-
-	owners_forget_dropped();
-	if (!open_rejects)
-		settled = add_settled_in_user_tables(settled, before);
-	count = catalog_query(
-		"WITH " SETTLED_RUNS ", gone AS (DELETE FROM sluice.run_data WHERE run_id IN"
-		" (SELECT run_id FROM settled s WHERE NOT EXISTS (SELECT FROM needed WHERE first_run = s.first_run))"
-		" RETURNING run_id, first_run), " KEEP_WRITES " SELECT count(*) FROM gone",
-		arg_role(GetUserId()), arg_time(before), arg_bool(open_rejects), {INT8ARRAYOID, settled, false});
-	forget_needless_writers();
-	return DatumGetInt64(count->values[0]);
 }

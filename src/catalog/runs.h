@@ -1,6 +1,6 @@
 /*
  * runs.h
- *	  The rows of sluice.runs.
+ *	  Stored runs, with their counts and their iterations.
  */
 #ifndef SLUICE_RUNS_H
 #define SLUICE_RUNS_H
@@ -27,7 +27,7 @@ typedef struct RunRecord
 	const char *schedule; /* or NULL */
 	int attempt;
 
-	/* The highest that stand even if the run fails; 0 unless a background run has committed. */
+	/* The highest numbers that are kept even if the run fails.  They are 0 until a background run commits. */
 	int64 committed_iteration;
 	int64 committed_reject;
 
@@ -41,32 +41,13 @@ typedef struct RunRecord
 	TimestampTz finished_at;
 } RunRecord;
 
-extern int64 runs_next_id(void);
-extern char *run_describe_failure(const ErrorData *error);
-
-/* Raises an error unless the run exists and the current user has its owner's privileges.  Omits its counts and error. */
-extern RunRecord *runs_fetch(int64 run_id);
-extern void runs_report_missing(int64 run_id);
-
-/* Insert, or overwrite what was stored before. */
-extern void runs_store(const RunRecord *run);
-
-/* Only what changes while a run is under way. */
-extern void runs_store_progress(const RunRecord *run);
-extern void runs_forget(int64 run_id);
-
-/* Take turns with the run's other workers.  Unlike a row's lock, it holds until the commit's callbacks are done. */
-extern void runs_lock_commits(int64 run_id);
-
-/* MERGED stats.h: What a run has counted at its nodes and edges. */
-
-/* Of one input of a node.  The rest of the records passed. */
+/* The counts of one input of a node.  The records that were neither dropped nor rejected have passed. */
 typedef struct InputCounts
 {
 	int64 in;
 	int64 dropped;
 	int64 rejected;
-	int64 undone; /* of those rejected, in iterations that failed; no limit counts them */
+	int64 undone; /* those of the rejected that belong to failed iterations; no limit counts them */
 	int64 nanoseconds;
 } InputCounts;
 
@@ -83,17 +64,7 @@ counts_passed(const InputCounts *counts)
 	return counts->in - counts->dropped - counts->rejected;
 }
 
-/* These insert, or overwrite what was stored before. */
-extern void stats_store_input(int64 run_id, const char *node, const char *op, int input, const InputCounts *counts);
-extern void stats_store_edge(int64 run_id, const char *edge, const char *type, const EdgeCounts *counts);
-
-/* Of a run that runs_fetch() has returned.  NULL for a node or edge that it left out. */
-extern InputCounts *stats_fetch_inputs(int64 run_id, const char *node, int ninputs);
-extern EdgeCounts *stats_fetch_edge(int64 run_id, const char *edge);
-
-/* MERGED iterations.h: The rows of sluice.iterations. */
-
-/* A run numbers its iterations from 1 as they start; 0 stands for the run itself. */
+/* A run numbers its iterations from 1 as they start; 0 means the run itself. */
 typedef struct SavedIteration
 {
 	int64 number;
@@ -114,27 +85,26 @@ typedef struct SavedIteration
 	TimestampTz started_at;
 } SavedIteration;
 
-extern void iterations_add(Spool *spool, int64 run_id, const SavedIteration *iteration);
-
-/*
- * Step to an iterator's next iteration that succeeded with rejects.  Sets its
- * number, parameters and range of rejects, or returns false.
- */
-extern bool iterations_fetch_next(int64 run_id, int64 parent, const char *node, SavedIteration *iteration);
-
-/* MERGED notify.h: NOTIFY sluice, when a run ends. */
-
-/* Listeners get the id when the current transaction commits, unless it is prepared first. */
+extern int64 runs_next_id(void);
+extern char *run_describe_failure(const ErrorData *error);
+extern RunRecord *runs_fetch(int64 run_id);
+extern void runs_report_missing(int64 run_id);
+extern void runs_store(const RunRecord *run);
+extern void runs_store_progress(const RunRecord *run);
+extern void runs_forget(int64 run_id);
+extern void runs_lock_commits(int64 run_id);
 extern void notify_run_ended(int64 run_id);
 
-/* MERGED owners.h: What becomes of the rows of a role that has been dropped. */
+extern void stats_store_input(int64 run_id, const char *node, const char *op, int input, const InputCounts *counts);
+extern void stats_store_edge(int64 run_id, const char *edge, const char *type, const EdgeCounts *counts);
+extern InputCounts *stats_fetch_inputs(int64 run_id, const char *node, int ninputs);
+extern EdgeCounts *stats_fetch_edge(int64 run_id, const char *edge);
 
-/* Leave them without an owner, so that only superusers can ever see them, and delete its grants on directories. */
+extern void iterations_add(Spool *spool, int64 run_id, const SavedIteration *iteration);
+extern bool iterations_fetch_next(int64 run_id, int64 parent, const char *node, SavedIteration *iteration);
+
+/* purge.c */
 extern void owners_forget_dropped(void);
-
-/* MERGED purge.h: Forget old runs. */
-
-/* Delete the current user's runs that finished before a time, and return how many. */
 extern int64 purge_runs(TimestampTz before, bool open_rejects);
 
 #endif /* SLUICE_RUNS_H */

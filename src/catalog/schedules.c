@@ -43,6 +43,7 @@ schedule_from(const SluiceBatch *rows)
 	return schedule;
 }
 
+/* Fetch and lock a schedule.  One whose owner's privileges the current user lacks counts as missing. */
 StoredSchedule *
 schedules_fetch(const char *name, bool missing_ok)
 {
@@ -60,12 +61,14 @@ schedules_fetch(const char *name, bool missing_ok)
 	return schedule;
 }
 
+/* Fetch and lock any role's schedule.  Returns NULL if it is missing, or another transaction has locked it. */
 StoredSchedule *
 schedules_fetch_unless_locked(const char *name)
 {
 	return schedule_from(catalog_query(SELECT_SCHEDULE " FOR UPDATE SKIP LOCKED", arg_text(name)));
 }
 
+/* Return a ScheduleStart for each schedule that is due some time or under way, and not held; the earliest first. */
 List *
 schedules_starts(void)
 {
@@ -86,6 +89,7 @@ schedules_starts(void)
 	return starts;
 }
 
+/* Store a schedule's definition.  Any existing one of that name must have the owner "replaces". */
 void
 schedules_store(const StoredSchedule *schedule, Oid replaces)
 {
@@ -129,6 +133,7 @@ schedules_zone_exists(const char *name)
 			   ->nrows > 0;
 }
 
+/* Return a lower bound for the id of a run that starts now. */
 int64
 schedules_run_floor(void)
 {
@@ -136,6 +141,7 @@ schedules_run_floor(void)
 		catalog_execute("SELECT coalesce(max(run_id), 0) + 1 FROM sluice.run_data", NO_ARGS)->values[0]);
 }
 
+/* Return the run that the attempt under way has recorded, or 0. */
 int64
 schedules_find_run(const StoredSchedule *schedule)
 {
@@ -153,6 +159,7 @@ schedules_fail_run(int64 run_id, const char *error)
 				  arg_int(run_id), arg_text(error), arg_time(GetCurrentTimestamp()));
 }
 
+/* Note that another run would make the writes of this consumer again. */
 void
 schedules_add_repeated_node(int64 run_id, const char *node)
 {
@@ -160,6 +167,7 @@ schedules_add_repeated_node(int64 run_id, const char *node)
 				  arg_text(node));
 }
 
+/* Has such a consumer of a failed run committed rows?  If so, store with the run why it is not retried. */
 bool
 schedules_refuse_retry(int64 run_id)
 {

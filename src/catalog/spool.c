@@ -1,6 +1,8 @@
 /*
  * spool.c
- *	  Keep rows aside, then insert them in bulk into one of sluice's tables.
+ *	  Collect rows in a tuplestore, and then insert them in bulk into one of sluice's tables.
+ *
+ * As in a system catalog, no trigger fires, and only the indexes check the rows.
  */
 #include "postgres.h"
 
@@ -25,68 +27,6 @@
 #include "sluice/operator.h"
 #include "table/index/btree.h"
 
-/* MERGED bulk.c: Insert many rows into one of sluice's tables.
- *
- * The tables that take rows by the thousand have one index, whose keys ascend
- * within a run, so it is filled a page at a time. */
-
-/* The rows' leading columns, up to the last that the index has. */
-static SluiceBatch *
-key_columns(const IndexInfo *index, const Tuples *tuples)
-{
-	int ncolumns = 0;
-	SluiceBatch *keys;
-
-	for (int i = 0; i < index->ii_NumIndexAttrs; i++)
-		ncolumns = Max(ncolumns, index->ii_IndexAttrNumbers[i]);
-	keys = batch_create(ncolumns, tuples->count);
-	for (int row = 0; row < tuples->count; row++)
-	{
-		TupleTableSlot *slot = tuples->slots[row];
-
-		slot_getsomeattrs(slot, ncolumns);
-		batch_append(keys, slot->tts_values, slot->tts_isnull, &(SluiceOrigin){0});
-	}
-	return keys;
-}
-
-static void
-index_rows(Relation relation, const Tuples *tuples, EState *estate)
-{
-	ResultRelInfo *indexes = CatalogOpenIndexes(relation);
-	SluiceBatch *keys = NULL;
-	BTreeAppend append = {0};
-
-	if (indexes->ri_NumIndices == 1 &&
-		btree_has_fast_path(indexes->ri_IndexRelationDescs[0], indexes->ri_IndexRelationInfo[0]))
-		keys = key_columns(indexes->ri_IndexRelationInfo[0], tuples);
-
-	for (int row = 0; row < tuples->count; row++)
-	{
-		if (keys == NULL || !btree_append_covers(&append, indexes->ri_IndexRelationDescs[0], keys, tuples, row))
-			insert_index_tuples(indexes, tuples->slots[row], estate);
-	}
-	CatalogCloseIndexes(indexes);
-}
-
-void
-catalog_insert_rows(Relation relation, TupleTableSlot **slots, int count)
-{
-	EState *estate = CreateExecutorState();
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	Tuples tuples = {.count = count, .slots = slots, .rows = palloc(count * sizeof(int))};
-
-	for (int row = 0; row < count; row++)
-		tuples.rows[row] = row;
-	table_multi_insert(relation, slots, count, GetCurrentCommandId(true), 0, NULL);
-	index_rows(relation, &tuples, estate);
-
-	MemoryContextSwitchTo(caller);
-	FreeExecutorState(estate);
-}
-
-/* MERGED spool.c */
-
 #define SPOOL_MEMORY_KB 1024
 
 struct Spool
@@ -94,9 +34,9 @@ struct Spool
 	Oid relid;
 	TupleDesc columns;
 	Tuplestorestate *rows;
-	bool torn;
+	bool write_failed;
 
-	/* For storing; made as they are needed, and kept for the next time. */
+	/* These pass rows to the table.  They are made as they are needed, and kept for the next time. */
 	int nslots;
 	TupleTableSlot *slots[SLUICE_BATCH_ROWS];
 };
@@ -112,6 +52,7 @@ spool_create(Oid relid, TupleDesc columns)
 	return spool;
 }
 
+/* Create a spool for all the columns of a table in the schema "sluice". */
 Spool *
 spool_create_for(const char *table)
 {
@@ -122,6 +63,7 @@ spool_create_for(const char *table)
 	return spool;
 }
 
+/* Add a row, given a value for each of the spool's columns. */
 void
 catalog_spool_row(Spool *spool, const CatalogArg *args)
 {
@@ -150,25 +92,28 @@ spool_add(Spool *spool, Datum *values, bool *nulls)
 {
 	LastingWrite write;
 
-	spool->torn = true;
+	spool->write_failed = true;
 	lasting_write_begin(&write);
 	tuplestore_putvalues(spool->rows, spool->columns, values, nulls);
 	lasting_write_end(&write);
-	spool->torn = false;
+	spool->write_failed = false;
 }
 
+/* Has an error, such as a full disk, left half a row in the spool?  Then it can only be cleared. */
 bool
 spool_is_torn(const Spool *spool)
 {
-	return spool->torn;
+	return spool->write_failed;
 }
 
+/* Does it hold enough rows to be worth a bulk insert? */
 bool
 spool_has_batch(const Spool *spool)
 {
 	return tuplestore_tuple_count(spool->rows) >= SLUICE_BATCH_ROWS;
 }
 
+/* Present the rows as a table that SPI can read. */
 EphemeralNamedRelation
 spool_as_relation(Spool *spool, const char *name)
 {
@@ -199,7 +144,7 @@ move_rows(Spool *from, Spool *to, SpoolEdit edit, void *arg)
 	spool_clear(from);
 }
 
-/* There and back, so that the spool keeps its owner and its memory. */
+/* Let a function change each row, in order.  They move out and back, so that the spool keeps its resource owner. */
 void
 spool_rewrite(Spool *spool, SpoolEdit edit, void *arg)
 {
@@ -210,9 +155,69 @@ spool_rewrite(Spool *spool, SpoolEdit edit, void *arg)
 	spool_destroy(edited);
 }
 
+/* Return the tuples' leading columns, up to the last that the index has. */
+static SluiceBatch *
+key_columns(const IndexInfo *index, const Tuples *tuples)
+{
+	int ncolumns = 0;
+	SluiceBatch *keys;
+
+	for (int i = 0; i < index->ii_NumIndexAttrs; i++)
+		ncolumns = Max(ncolumns, index->ii_IndexAttrNumbers[i]);
+	keys = batch_create(ncolumns, tuples->count);
+	for (int row = 0; row < tuples->count; row++)
+	{
+		TupleTableSlot *slot = tuples->slots[row];
+
+		slot_getsomeattrs(slot, ncolumns);
+		batch_append(keys, slot->tts_values, slot->tts_isnull, &(SluiceOrigin){0});
+	}
+	return keys;
+}
+
+/*
+ * The tables that take rows by the thousand have one index, whose keys ascend within a run, so it
+ * is filled a page at a time.
+ */
+static void
+index_rows(Relation relation, const Tuples *tuples, EState *estate)
+{
+	ResultRelInfo *indexes = CatalogOpenIndexes(relation);
+	SluiceBatch *keys = NULL;
+	BTreeAppend append = {0};
+
+	if (indexes->ri_NumIndices == 1 &&
+		btree_has_fast_path(indexes->ri_IndexRelationDescs[0], indexes->ri_IndexRelationInfo[0]))
+		keys = key_columns(indexes->ri_IndexRelationInfo[0], tuples);
+
+	for (int row = 0; row < tuples->count; row++)
+	{
+		if (keys == NULL || !btree_append_covers(&append, indexes->ri_IndexRelationDescs[0], keys, tuples, row))
+			insert_index_tuples(indexes, tuples->slots[row], estate);
+	}
+	CatalogCloseIndexes(indexes);
+}
+
+static void
+insert_rows(Relation relation, TupleTableSlot **slots, int count)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	Tuples tuples = {.count = count, .slots = slots, .rows = palloc(count * sizeof(int))};
+
+	for (int row = 0; row < count; row++)
+		tuples.rows[row] = row;
+	table_multi_insert(relation, slots, count, GetCurrentCommandId(true), 0, NULL);
+	index_rows(relation, &tuples, estate);
+
+	MemoryContextSwitchTo(caller);
+	FreeExecutorState(estate);
+}
+
 static TupleTableSlot *
 slot_at(Spool *spool, int position)
 {
+	Assert(position <= spool->nslots);
 	if (position == spool->nslots)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(spool));
@@ -241,6 +246,7 @@ read_rows(Spool *spool, TupleTableSlot *spooled)
 	return count;
 }
 
+/* Insert the rows into the table, and keep them in the spool too. */
 void
 spool_copy(Spool *spool)
 {
@@ -261,7 +267,7 @@ spool_copy(Spool *spool)
 	while ((count = read_rows(spool, spooled)) > 0)
 	{
 		CHECK_FOR_INTERRUPTS();
-		catalog_insert_rows(relation, spool->slots, count);
+		insert_rows(relation, spool->slots, count);
 		for (int i = 0; i < count; i++)
 			ExecClearTuple(spool->slots[i]);
 	}
@@ -274,7 +280,7 @@ void
 spool_clear(Spool *spool)
 {
 	tuplestore_clear(spool->rows);
-	spool->torn = false;
+	spool->write_failed = false;
 }
 
 void
