@@ -1,9 +1,10 @@
 /*
  * checked_calls.c
- *	  The engine as a registered operator sees it: each call's arguments are checked first.
+ *	  Check the records that a registered operator passes to the engine.
  *
- * A mistake in another library should fail the run with a message, not crash the server.  The
- * built-in operators make the same calls through node_engine, and are spared the cost.
+ * A mistake in another library should fail the run with a message, not crash the server.  The calls
+ * that are made once for a node or file check their arguments for every operator, in node_exec.c.
+ * Those here are made for each batch or record, so the built-in operators are spared their cost.
  */
 #include "postgres.h"
 
@@ -17,15 +18,6 @@
 #include "executor/reject.h"
 #include "executor/state.h"
 
-/* The complaint continues a sentence about the operator.  With this SQLSTATE, no guard makes it a reject. */
-#define require(node, condition, complaint, ...)                                                                       \
-	do                                                                                                                 \
-	{                                                                                                                  \
-		if (unlikely(!(condition)))                                                                                    \
-			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),                                                               \
-					errmsg("operator \"%s\" %s", node_state(node)->op->name, psprintf(complaint, ##__VA_ARGS__)));     \
-	} while (0)
-
 static const SluiceOrigin unknown_origin = {0};
 
 /* Records may be emitted, dropped or rejected only between begin() and end(), or in reparse(). */
@@ -35,23 +27,23 @@ check_flowing(SluiceNode *node)
 	const NodeState *nstate = node_state(node);
 	bool reparsing = nstate->op->kind == SLUICE_PRODUCER && nstate->plan->replays && nstate->finished;
 
-	require(node, (nstate->begun && !nstate->finished) || reparsing,
-			"passed a record before begin() or after its records had ended");
-	require(node, nstate->guards == 0, "passed a record inside sluice_try_rows()");
+	operator_require(node, (nstate->begun && !nstate->finished) || reparsing,
+					 "passed a record before begin() or after its records had ended");
+	operator_require(node, nstate->guards == 0, "passed a record inside sluice_try_rows()");
 }
 
 static void
 check_port(SluiceNode *node, int port)
 {
 	check_flowing(node);
-	require(node, port >= 0 && port < node->noutputs, "has no output port %d", port);
+	operator_require(node, port >= 0 && port < node->noutputs, "has no output port %d", port);
 }
 
 static void
 check_source(SluiceNode *node, int32 id, int32 lowest)
 {
-	require(node, id >= lowest && id <= list_length(node_state(node)->estate->sources),
-			"named source %d, which has not been added", id);
+	operator_require(node, id >= lowest && id <= list_length(node_state(node)->estate->sources),
+					 "named source %d, which has not been added", id);
 }
 
 static const SluiceOrigin *
@@ -67,23 +59,24 @@ static void
 check_values(SluiceNode *node, TupleDesc columns, const Datum *values, const bool *nulls)
 {
 	for (int column = 0; column < columns->natts; column++)
-		require(node, values[column] != 0 || nulls[column] || TupleDescAttr(columns, column)->attbyval,
-				"gave neither a value nor NULL for column \"%s\"", column_name(columns, column));
+		operator_require(node, values[column] != 0 || nulls[column] || TupleDescAttr(columns, column)->attbyval,
+						 "gave neither a value nor NULL for column \"%s\"", column_name(columns, column));
 }
 
 static void
 check_rows(SluiceNode *node, TupleDesc columns, const SluiceBatch *batch, int first, int count)
 {
-	require(node, batch && batch->values && batch->nulls && batch->origins,
-			"passed a batch without values, nulls or origins");
-	require(node, batch->ncolumns == columns->natts, "passed a batch of %d columns instead of %d", batch->ncolumns,
-			columns->natts);
-	require(node, first >= 0 && count >= 0 && (int64) first + count <= batch->nrows,
-			"passed rows %d to %lld of a batch of %d", first, (long long) first + count - 1, batch->nrows);
+	operator_require(node, batch && batch->values && batch->nulls && batch->origins,
+					 "passed a batch without values, nulls or origins");
+	operator_require(node, batch->ncolumns == columns->natts, "passed a batch of %d columns instead of %d",
+					 batch->ncolumns, columns->natts);
+	operator_require(node, first >= 0 && count >= 0 && (int64) first + count <= batch->nrows,
+					 "passed rows %d to %lld of a batch of %d", first, (long long) first + count - 1, batch->nrows);
 	for (int row = first; row < first + count; row++)
 	{
 		check_origin(node, &batch->origins[row]);
-		require(node, !batch->origins[row].gap || node_state(node)->op->handles_gaps, "passed a gap as a record");
+		operator_require(node, !batch->origins[row].gap || node_state(node)->op->handles_gaps,
+						 "passed a gap as a record");
 		check_values(node, columns, sluice_row_values(batch, row), sluice_row_nulls(batch, row));
 	}
 }
@@ -91,30 +84,23 @@ check_rows(SluiceNode *node, TupleDesc columns, const SluiceBatch *batch, int fi
 static void
 check_error(SluiceNode *node, const SluiceError *error)
 {
-	require(node, error && error->sqlerrcode != 0 && error->message,
-			"rejected a record without an SQLSTATE and a message");
+	operator_require(node, error && error->sqlerrcode != 0 && error->message,
+					 "rejected a record without an SQLSTATE and a message");
 }
 
 static const SluiceValue *
 get_option(SluiceNode *node, const char *name)
 {
-	require(node, name && options_include(node_state(node)->op->options, name),
-			"asked for option \"%s\", which it does not declare", name ? name : "");
+	operator_require(node, name && options_include(node_state(node)->op->options, name),
+					 "asked for option \"%s\", which it does not declare", name ? name : "");
 	return node_engine.option(node, name);
-}
-
-static SluiceSource *
-add_source(SluiceNode *node, const char *name, List *lacks)
-{
-	require(node, name, "added a source without a name");
-	return node_engine.add_source(node, name, lacks);
 }
 
 static void
 describe_source(SluiceNode *node, int32 id, Jsonb *description)
 {
 	check_source(node, id, 1);
-	require(node, description, "gave no description of source %d", id);
+	operator_require(node, description, "gave no description of source %d", id);
 	node_engine.describe_source(node, id, description);
 }
 
@@ -192,8 +178,8 @@ emit(SluiceNode *node, int port, const Datum *values, const bool *nulls, const S
 {
 	check_port(node, port);
 	origin = check_origin(node, origin);
-	require(node, values && nulls, "emitted a record without values or nulls");
-	require(node, !origin->gap, "passed a gap as a record");
+	operator_require(node, values && nulls, "emitted a record without values or nulls");
+	operator_require(node, !origin->gap, "passed a gap as a record");
 	check_values(node, node_state(node)->ports[port].columns, values, nulls);
 	emit_marking_absent(node, port, values, nulls, origin);
 }
@@ -204,23 +190,23 @@ checked_room(SluiceNode *node, int port, int room)
 {
 	TupleDesc columns = port >= 0 && port < node->noutputs ? node_state(node)->ports[port].columns : NULL;
 
-	require(node, columns == NULL || room >= columns->natts, "emitted arrays for only %d of %d columns", room,
-			columns->natts);
+	operator_require(node, columns == NULL || room >= columns->natts, "emitted arrays for only %d of %d columns", room,
+					 columns->natts);
 }
 
 static void
 check_slot_columns(SluiceNode *node, TupleDesc columns, TupleDesc given)
 {
-	require(node, given->natts == columns->natts, "emitted a row of %d columns instead of %d", given->natts,
-			columns->natts);
+	operator_require(node, given->natts == columns->natts, "emitted a row of %d columns instead of %d", given->natts,
+					 columns->natts);
 	for (int column = 0; column < columns->natts; column++)
 	{
 		Oid type = TupleDescAttr(given, column)->atttypid;
 		Oid expected = TupleDescAttr(columns, column)->atttypid;
 
-		require(node, type == expected, "emitted type %s instead of %s for column \"%s\"",
-				format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID), format_type_be(expected),
-				column_name(columns, column));
+		operator_require(node, type == expected, "emitted type %s instead of %s for column \"%s\"",
+						 format_type_extended(type, -1, FORMAT_TYPE_ALLOW_INVALID), format_type_be(expected),
+						 column_name(columns, column));
 	}
 }
 
@@ -259,8 +245,8 @@ checked_emit_slot(SluiceNode *node, int port, TupleTableSlot *slot, const Sluice
 
 	check_port(node, port);
 	origin = check_origin(node, origin);
-	require(node, !origin->gap, "passed a gap as a record");
-	require(node, !TupIsNull(slot), "emitted a slot in which no row is stored");
+	operator_require(node, !origin->gap, "passed a gap as a record");
+	operator_require(node, !TupIsNull(slot), "emitted a slot in which no row is stored");
 	columns = node_state(node)->ports[port].columns;
 	check_slot_columns(node, columns, slot->tts_tupleDescriptor);
 	slot_getallattrs(slot);
@@ -316,8 +302,9 @@ static void
 drop(SluiceNode *node, int input, int64 count)
 {
 	check_flowing(node);
-	require(node, input >= 0 && input < graph_counted_inputs(node_state(node)->plan), "has no input %d", input);
-	require(node, count >= 0, "dropped %lld records", (long long) count);
+	operator_require(node, input >= 0 && input < graph_counted_inputs(node_state(node)->plan), "has no input %d",
+					 input);
+	operator_require(node, count >= 0, "dropped %lld records", (long long) count);
 	node_engine.drop(node, input, count);
 }
 
@@ -325,7 +312,7 @@ static void
 reject(SluiceNode *node, int input, const SluiceBatch *batch, int row, const SluiceError *error)
 {
 	check_flowing(node);
-	require(node, input >= 0 && input < node->ninputs, "has no input %d", input);
+	operator_require(node, input >= 0 && input < node->ninputs, "has no input %d", input);
 	check_rows(node, node_state(node)->inputs[input]->columns, batch, row, 1);
 	check_error(node, error);
 	reject_record(node, input, batch, row, error);
@@ -335,8 +322,9 @@ static void
 reject_text(SluiceNode *node, const SluiceOrigin *origin, const char *raw, Size length, const SluiceError *error)
 {
 	check_flowing(node);
-	require(node, node->ninputs == 0, "has an input, and so must use sluice_reject() instead of sluice_reject_raw()");
-	require(node, raw || length == 0, "rejected a record without its bytes");
+	operator_require(node, node->ninputs == 0,
+					 "has an input, and so must use sluice_reject() instead of sluice_reject_raw()");
+	operator_require(node, raw || length == 0, "rejected a record without its bytes");
 	check_error(node, error);
 	reject_raw(node, check_origin(node, origin), raw ? raw : "", length, error);
 }
@@ -347,84 +335,25 @@ report_progress(SluiceNode *node, const char *source, int64 bytes_done, int64 by
 	progress_report_source(node, source ? source : "", bytes_done, bytes_total);
 }
 
-static void
-call_later(SluiceNode *node, SluiceFinish callback, void *arg)
-{
-	require(node, callback, "gave no function to call later");
-	node_engine.finish_later(node, callback, arg);
-}
-
-static void
-call_after_commit(SluiceNode *node, SluiceFinish callback, void *arg)
-{
-	require(node, callback, "gave no function to call later");
-	node_engine.after_commit(node, callback, arg);
-}
-
 /* Without the lock that a graph with state takes, two runs could overwrite each other's. */
 static void
 set_state(SluiceNode *node, Jsonb *state)
 {
-	require(node, !node->saves_state || node_state(node)->estate->run->state->locked,
-			"saved state without declaring \"keeps_state\"");
+	operator_require(node, !node->saves_state || node_state(node)->estate->run->state->locked,
+					 "saved state without declaring \"keeps_state\"");
 	state_set(node, state);
-}
-
-static TupleDesc
-parse_columns(SluiceNode *node, const char *definition)
-{
-	require(node, definition, "gave no list of columns to parse");
-	return node_engine.parse_columns(node, definition);
-}
-
-static List *
-list_files(SluiceNode *node, const SluiceValue *path)
-{
-	require(node, path && path->pattern, "listed files by an option that is absent or is no path");
-	return node_engine.list_files(node, path);
-}
-
-static SluiceFile *
-open_file(SluiceNode *node, const char *path, bool decompress)
-{
-	require(node, path, "opened a file without a path");
-	return node_engine.open_file(node, path, decompress);
-}
-
-static Size
-read_file(SluiceNode *node, SluiceFile *file, void *buffer, Size size)
-{
-	require(node, file && buffer, "read without a file or a buffer");
-	return node_engine.read_file(node, file, buffer, size);
-}
-
-static SluiceEvaluator *
-create_evaluator(SluiceNode *node, int input, const char *where, const char *select, TupleDesc *columns)
-{
-	require(node, input >= 0 && input < node->ninputs, "has no input %d", input);
-	require(node, node->inputs[input].columns && !node_state(node)->begun && CurrentMemoryContext == node->context,
-			"made an evaluator outside resolve()");
-	require(node, select == NULL || columns, "gave a select list, but no place for its columns");
-	return node_engine.evaluator(node, input, where, select, columns);
 }
 
 static const SluiceResult *
 evaluate_records(SluiceNode *node, SluiceEvaluator *evaluator, const SluiceBatch *batch)
 {
 	check_flowing(node);
-	require(node, list_member_ptr(node_state(node)->evaluators, evaluator), "used an evaluator that it has not made");
-	require(node, batch && batch->nrows > 0 && batch->nrows <= SLUICE_BATCH_ROWS,
-			"passed an empty or oversized batch to an evaluator");
+	operator_require(node, list_member_ptr(node_state(node)->evaluators, evaluator),
+					 "used an evaluator that it has not made");
+	operator_require(node, batch && batch->nrows > 0 && batch->nrows <= SLUICE_BATCH_ROWS,
+					 "passed an empty or oversized batch to an evaluator");
 	check_rows(node, evaluator->columns, batch, 0, batch->nrows);
 	return node_engine.evaluate(node, evaluator, batch);
-}
-
-static SluiceConverter *
-create_converter(SluiceNode *node, TupleDesc columns)
-{
-	require(node, columns, "made a converter without columns");
-	checked_columns(node, columns);
-	return node_engine.converter(node, columns);
 }
 
 static const SluiceResult *
@@ -432,8 +361,8 @@ convert_records(SluiceNode *node, SluiceConverter *converter, const SluiceField 
 				int nrows)
 {
 	check_flowing(node);
-	require(node, converter && fields && origins, "converted without a converter, fields or origins");
-	require(node, nrows >= 0 && nrows <= SLUICE_BATCH_ROWS, "converted %d records at once", nrows);
+	operator_require(node, converter && fields && origins, "converted without a converter, fields or origins");
+	operator_require(node, nrows >= 0 && nrows <= SLUICE_BATCH_ROWS, "converted %d records at once", nrows);
 	return node_engine.convert(node, converter, fields, origins, nrows);
 }
 
@@ -446,7 +375,6 @@ checked_engine(void)
 		return &engine;
 	engine = node_engine;
 	engine.option = get_option;
-	engine.add_source = add_source;
 	engine.describe_source = describe_source;
 	engine.source = get_source;
 	engine.emit = emit;
@@ -457,16 +385,8 @@ checked_engine(void)
 	engine.reject = reject;
 	engine.reject_raw = reject_text;
 	engine.report_progress = report_progress;
-	engine.finish_later = call_later;
-	engine.after_commit = call_after_commit;
 	engine.set_state = set_state;
-	engine.parse_columns = parse_columns;
-	engine.list_files = list_files;
-	engine.open_file = open_file;
-	engine.read_file = read_file;
-	engine.evaluator = create_evaluator;
 	engine.evaluate = evaluate_records;
-	engine.converter = create_converter;
 	engine.convert = convert_records;
 	return &engine;
 }
@@ -477,18 +397,18 @@ checked_columns(SluiceNode *node, TupleDesc columns)
 {
 	if (columns == NULL)
 		return;
-	require(node, columns->natts > 0, "gave an empty list of columns");
+	operator_require(node, columns->natts > 0, "gave an empty list of columns");
 	for (int column = 0; column < columns->natts; column++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(columns, column);
 		char kind = get_typtype(attribute->atttypid);
 
-		require(node, !attribute->attisdropped && kind != '\0', "gave column %d no type", column + 1);
-		require(node,
-				kind != TYPTYPE_PSEUDO || attribute->atttypid == RECORDOID || attribute->atttypid == RECORDARRAYOID,
-				"gave column %d the pseudo-type %s", column + 1, format_type_be(attribute->atttypid));
-		require(node, column_name(columns, column)[0] != '\0', "gave column %d no name", column + 1);
-		require(node, columns_find(columns, column_name(columns, column)) == column, "gave two columns the name \"%s\"",
-				column_name(columns, column));
+		operator_require(node, !attribute->attisdropped && kind != '\0', "gave column %d no type", column + 1);
+		operator_require(
+			node, kind != TYPTYPE_PSEUDO || attribute->atttypid == RECORDOID || attribute->atttypid == RECORDARRAYOID,
+			"gave column %d the pseudo-type %s", column + 1, format_type_be(attribute->atttypid));
+		operator_require(node, column_name(columns, column)[0] != '\0', "gave column %d no name", column + 1);
+		operator_require(node, columns_find(columns, column_name(columns, column)) == column,
+						 "gave two columns the name \"%s\"", column_name(columns, column));
 	}
 }

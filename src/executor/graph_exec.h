@@ -165,6 +165,18 @@ port_records_of(const PortState *port, int32 source)
 	return source < port->nsources ? port->by_source[source] : 0;
 }
 
+/*
+ * Fail the run if an operator has broken a rule of sluice/operator.h.  The complaint continues a
+ * sentence about the operator.  With this SQLSTATE, no guard makes the error a reject.
+ */
+#define operator_require(node, condition, complaint, ...)                                                              \
+	do                                                                                                                 \
+	{                                                                                                                  \
+		if (unlikely(!(condition)))                                                                                    \
+			ereport(ERROR, errcode(ERRCODE_SLUICE_STOP),                                                               \
+					errmsg("operator \"%s\" %s", node_state(node)->op->name, psprintf(complaint, ##__VA_ARGS__)));     \
+	} while (0)
+
 /* graph_exec.c */
 extern GraphExecState *graph_exec_open(Run *run, const Iteration *iteration);
 extern bool graph_exec_next_phase(GraphExecState *estate);

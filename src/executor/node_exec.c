@@ -3,8 +3,8 @@
  *	  Create the state of a node, call into its operator, and answer the operator's calls.
  *
  * sluice/operator.h says what each call does.  The table node_engine leads to the code for each,
- * here or in the part of the executor that it concerns.  A registered operator reaches that table
- * through checked_calls.c.
+ * here or in the part of the executor that it concerns.  A registered operator gets a copy of that
+ * table in which checked_calls.c has replaced the calls that pass records.
  */
 #include "postgres.h"
 
@@ -229,6 +229,7 @@ add_source(SluiceNode *node, const char *name, List *lacks)
 	SluiceSource *source = &whole->public;
 	ListCell *cell;
 
+	operator_require(node, name, "added a source without a name");
 	whole->node = node->name;
 	estate->sources = lappend(estate->sources, source);
 	source->id = list_length(estate->sources);
@@ -331,6 +332,7 @@ finish_later(SluiceNode *node, SluiceFinish callback, void *arg)
 	MemoryContext caller = MemoryContextSwitchTo(run->context);
 	Finisher *finisher = palloc(sizeof(Finisher));
 
+	operator_require(node, callback, "gave no function to call later");
 	*finisher = (Finisher){node->name, callback, arg};
 	run->finishers = lappend(run->finishers, finisher);
 	MemoryContextSwitchTo(caller);
@@ -339,6 +341,7 @@ finish_later(SluiceNode *node, SluiceFinish callback, void *arg)
 static void
 call_after_commit(SluiceNode *node, SluiceFinish callback, void *arg)
 {
+	operator_require(node, callback, "gave no function to call later");
 	after_commit(callback, arg);
 }
 
@@ -358,8 +361,10 @@ static TupleDesc
 parse_columns(SluiceNode *node, const char *definition)
 {
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
-	TupleDesc columns = columns_parse(definition);
+	TupleDesc columns;
 
+	operator_require(node, definition, "gave no list of columns to parse");
+	columns = columns_parse(definition);
 	MemoryContextSwitchTo(caller);
 	return columns;
 }
@@ -368,8 +373,10 @@ static List *
 list_files(SluiceNode *node, const SluiceValue *path)
 {
 	MemoryContext caller = MemoryContextSwitchTo(node->context);
-	List *paths = storage_expand(path->text, path->pattern);
+	List *paths;
 
+	operator_require(node, path && path->pattern, "listed files by an option that is absent or is no path");
+	paths = storage_expand(path->text, path->pattern);
 	MemoryContextSwitchTo(caller);
 	return paths;
 }
@@ -381,6 +388,7 @@ open_file(SluiceNode *node, const char *path, bool decompress)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	SluiceFile *file = palloc(sizeof(SluiceFile));
 
+	operator_require(node, path, "opened a file without a path");
 	file->context = context;
 	file->stored = storage_open(path);
 	file->content = decompress ? stream_decompress(file->stored, true) : file->stored;
@@ -391,10 +399,14 @@ open_file(SluiceNode *node, const char *path, bool decompress)
 static Size
 read_file(SluiceNode *node, SluiceFile *file, void *buffer, Size size)
 {
-	MemoryContext caller = MemoryContextSwitchTo(file->context);
-	int64 before = file->stored->position;
-	Size length = stream_read(file->content, buffer, size);
+	MemoryContext caller;
+	int64 before;
+	Size length;
 
+	operator_require(node, file && buffer, "read without a file or a buffer");
+	before = file->stored->position;
+	caller = MemoryContextSwitchTo(file->context);
+	length = stream_read(file->content, buffer, size);
 	MemoryContextSwitchTo(caller);
 	if (file->stored->position != before)
 		progress_report_source(node, file->stored->name, file->stored->position, file->stored->size);
@@ -412,9 +424,16 @@ static SluiceEvaluator *
 create_evaluator(SluiceNode *node, int input, const char *where, const char *select, TupleDesc *columns)
 {
 	NodeState *nstate = node_state(node);
+	MemoryContext caller = MemoryContextSwitchTo(node->context);
 	SluiceEvaluator *result = palloc0(sizeof(SluiceEvaluator));
-	Namespace *names = namespace_create(&node->inputs[input], 1, 0);
+	Namespace *names;
 
+	operator_require(node, input >= 0 && input < node->ninputs, "has no input %d", input);
+	operator_require(node, node->inputs[input].columns && !nstate->begun && !nstate->finished,
+					 "made an evaluator outside resolve()");
+	operator_require(node, select == NULL || columns, "gave a select list, but nowhere to put its columns");
+
+	names = namespace_create(&node->inputs[input], 1, 0);
 	result->columns = node->inputs[input].columns;
 	result->option = node->current_option;
 	if (where)
@@ -427,6 +446,7 @@ create_evaluator(SluiceNode *node, int input, const char *where, const char *sel
 		*columns = select_columns(result->targets);
 	}
 	nstate->evaluators = lappend(nstate->evaluators, result);
+	MemoryContextSwitchTo(caller);
 	return result;
 }
 
@@ -451,6 +471,8 @@ create_converter(SluiceNode *node, TupleDesc columns)
 		.unstyled = true,
 	};
 
+	operator_require(node, columns, "made a converter without columns");
+	checked_columns(node, columns);
 	result->converter = converter_create(CreateTupleDescCopy(columns), &options);
 	converter_begin(result->converter, node->name, NULL, columns->natts, NUMBERS_NATIVE);
 	result->fields = palloc((Size) SLUICE_BATCH_ROWS * columns->natts * sizeof(FieldText));
