@@ -28,8 +28,8 @@ arg_fingerprint(const Fingerprint *fingerprint)
 /* A node's history, for a query whose first arguments are HISTORY_ARGS(). */
 #define OF_HISTORY "graph = $1 AND node = $2 AND state_id IN ($3, $4)"
 #define HISTORY_ARGS(node)                                                                                             \
-	arg_text((node)->graph), arg_text((node)->name), arg_int((node)->state_id),                                        \
-		arg_int((node)->inherits_state ? FIRST_STATE : NO_STATE)
+	arg_text((node)->graph), arg_text((node)->name), arg_int((node)->increments.state_id),                             \
+		arg_int((node)->increments.inherits_state ? FIRST_STATE : NO_STATE)
 
 static CatalogArg
 arg_array(Datum *elements, int count, Oid type)
@@ -162,7 +162,7 @@ files_record(const SluiceNode *node, const ListedFile *file, const Fingerprint *
 		arg_text(node->graph), arg_text(node->name), arg_path(file->path),
 		arg_fingerprint(content ? content : &unknown), arg_fingerprint(&version), arg_int(file->size),
 		arg_time(file->modified_at), arg_int(node->run_id), arg_text(status_names[status]), arg_text(error),
-		arg_fingerprint(&unknown), arg_int(node->state_id), arg_text(file_id));
+		arg_fingerprint(&unknown), arg_int(node->increments.state_id), arg_text(file_id));
 }
 
 void
@@ -191,7 +191,7 @@ files_record_move(const SluiceNode *node, const ListedFile *file)
 		"INSERT INTO sluice.move_data (modified_at, size, path, graph, state_id, run_id) VALUES ($1, $2, $3, $4, $5, $6)"
 		" ON CONFLICT (modified_at, size, path, graph) DO UPDATE SET state_id = $5, run_id = $6",
 		arg_time(file->modified_at), arg_int(file->size), arg_path(file->path), arg_text(node->graph),
-		arg_int(node->state_id), arg_int(node->run_id));
+		arg_int(node->increments.state_id), arg_int(node->run_id));
 }
 
 bool

@@ -159,9 +159,9 @@ const SluiceOperator each_file_operator = {
 	.options = each_file_options,
 	.resolve = each_file_resolve,
 	.produce = each_file_produce,
-	.item_done = each_file_item_done,
-	.pack_item = each_file_pack_item,
-	.unpack_item = each_file_unpack_item,
+	.iterator.item_done = each_file_item_done,
+	.iterator.pack_item = each_file_pack_item,
+	.iterator.unpack_item = each_file_unpack_item,
 };
 
 const SluiceOperator wait_for_file_operator = {
@@ -173,7 +173,7 @@ const SluiceOperator wait_for_file_operator = {
 	.resolve = wait_for_file_resolve,
 	.begin = wait_for_file_begin,
 	.produce = wait_for_file_produce,
-	.item_done = each_file_item_done,
-	.pack_item = each_file_pack_item,
-	.unpack_item = each_file_unpack_item,
+	.iterator.item_done = each_file_item_done,
+	.iterator.pack_item = each_file_pack_item,
+	.iterator.unpack_item = each_file_unpack_item,
 };
