@@ -14,6 +14,7 @@
 #include "api/copy.h"
 #include "catalog/directories.h"
 #include "compat.h"
+#include "operators/file/read_file.h"
 #include "settings.h"
 #include "worker/launcher.h"
 
@@ -53,6 +54,8 @@ _PG_init(void)
 							 "When it is off, every key goes through the index's access method.", &index_fast_path,
 							 index_fast_path, PGC_USERSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("sluice");
+	read_file_init();
+	write_file_init();
 	copy_install_hook();
 	directory_finder = directories_find;
 

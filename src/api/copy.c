@@ -27,7 +27,7 @@
 #include "core/document.h"
 #include "core/identity.h"
 #include "core/text.h"
-#include "operators/file/read_file_options.h"
+#include "operators/file/read_file.h"
 #include "storage/storage.h"
 
 /* Programs know the two notices of a COPY by these. */

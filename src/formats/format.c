@@ -1,20 +1,191 @@
 /*
  * format.c
- *	  The list of file formats.
+ *	  The list of file formats: gather their options, and choose one for a file.
+ *
+ * The option "format" decides.  Without it a file's content does, unless
+ * another option rules that format out; then its name; and then it is csv.
  */
 #include "postgres.h"
 
-#include "core/columns.h"
-#include "formats/format.h"
-#include "streams/stream.h"
+#include "utils/memutils.h"
 
-/* MERGED format.c */
+#include "core/columns.h"
+#include "core/document.h"
+#include "formats/text/text_options.h"
+
+/* To add a format, add a line here.  The first is the default. */
+/* clang-format off */
+#define EACH_FORMAT(X) \
+	X(csv_format) \
+	X(fixed_format) \
+	X(json_format) \
+	X(jsonl_format) \
+	X(xml_format) \
+	X(xlsx_format)
+/* clang-format on */
+
+#define DECLARE_FORMAT(routine) extern const FormatRoutine routine;
+#define FORMAT_POINTER(routine) &(routine),
+
+EACH_FORMAT(DECLARE_FORMAT)
+const FormatRoutine *const file_formats[] = {EACH_FORMAT(FORMAT_POINTER) NULL};
 
 SluiceError dropped_record_mark;
 
-static const Format *const formats[] = {&csv_format,   &fixed_format, &json_format,
-										&jsonl_format, &xml_format,	  &xlsx_format};
+/* How many of a file's bytes recognize() gets. */
+#define HEAD_SIZE 1024
 
+#define EXPORT_HINT "Export its data as CSV or JSON Lines."
+
+typedef struct FileSignature
+{
+	const char *magic;
+	int offset;
+	bool binary; /* text could begin so too, so there must also be a zero byte */
+	const char *kind;
+	const char *hint;
+} FileSignature;
+
+/* If no format recognizes a file, these keep it from being read as text. */
+static const FileSignature unreadable[] = {
+	{"PAR1", 0, true, "a Parquet file", EXPORT_HINT},
+	{"PAR1\x15", 0, false, "a Parquet file", EXPORT_HINT},
+	{"ORC", 0, true, "an ORC file", EXPORT_HINT},
+	{"Obj\x01", 0, false, "an Avro file", EXPORT_HINT},
+	{"ARROW1", 0, true, "an Arrow or Feather file", EXPORT_HINT},
+	{"SQLite format 3", 0, true, "an SQLite database", EXPORT_HINT},
+	{"DUCK", 8, true, "a DuckDB database", EXPORT_HINT},
+	{"Standard Jet DB", 4, true, "an Access database", EXPORT_HINT},
+	{"Standard ACE DB", 4, true, "an Access database", EXPORT_HINT},
+	{"\x89HDF\r\n", 0, false, "an HDF5 file", EXPORT_HINT},
+	{"$FL2", 0, true, "an SPSS file", EXPORT_HINT},
+	{"<stata_dta>", 0, true, "a Stata file", EXPORT_HINT},
+	{"PGDMP", 0, true, "an archive of pg_dump", "Restore it with pg_restore."},
+	{"PGCOPY\n\xFF", 0, true, "in the binary format of COPY", "Load it with COPY and \"FORMAT binary\"."},
+	{"\xD0\xCF\x11\xE0", 0, false, "an .xls workbook or an encrypted one", "Save it as .xlsx, without a password."},
+	{"mimetypeapplication/vnd.oasis.opendocument", 30, true, "an OpenDocument file", "Save it as .xlsx."},
+	{"%PDF-", 0, false, "a PDF document", EXPORT_HINT},
+	{"{\\rtf1", 0, false, "an RTF document", "Save it as plain text."},
+	{"\x89PNG\r\n", 0, false, "a PNG image", NULL},
+	{"\xFF\xD8\xFF", 0, true, "a JPEG image", NULL},
+	{"GIF8", 0, true, "a GIF image", NULL},
+	{"ustar", 257, true, "a tar archive", "Unpack it first."},
+	{"Rar!\x1A\x07", 0, false, "a RAR archive", "Unpack it first."},
+	{"-----BEGIN PGP MESSAGE-----", 0, false, "encrypted with PGP", "Decrypt it first."},
+};
+
+/* ----------------------------------------------------------------- options */
+
+static const SluiceOption *
+options_of(const FormatRoutine *format, bool writing)
+{
+	return writing ? format->write_options : format->read_options;
+}
+
+static bool
+has_option(const SluiceOption *option, const char *name)
+{
+	while (option != NULL && option->name != NULL && strcmp(option->name, name) != 0)
+		option++;
+	return option != NULL && option->name != NULL;
+}
+
+static void
+add_options(SluiceOption *table, int *count, const SluiceOption *option)
+{
+	for (; option != NULL && option->name != NULL; option++)
+	{
+		if (*count == MAX_FILE_OPTIONS - 1)
+			elog(ERROR, "file formats have too many options");
+		if (!has_option(table, option->name))
+			table[(*count)++] = *option;
+	}
+}
+
+/*
+ * Fill a zeroed array with the options of read_file or write_file: its own,
+ * and between them those of all the formats.  Its option "format" gets the
+ * names of the formats as choices.
+ */
+void
+format_gather_options(SluiceOption *table, const SluiceOption *before, const SluiceOption *after, bool writing)
+{
+	static const char *choices[2][lengthof(file_formats)];
+	int nchoices = 0;
+	int count = 0;
+
+	add_options(table, &count, before);
+	for (const FormatRoutine *const *format = file_formats; *format != NULL; format++)
+	{
+		if (!writing || (*format)->open_writer != NULL)
+			choices[writing][nchoices++] = (*format)->name;
+		add_options(table, &count, options_of(*format, writing));
+	}
+	add_options(table, &count, after);
+	while (strcmp(table->name, "format") != 0)
+		table++;
+	table->choices = choices[writing];
+}
+
+/* Is it one of the format's read_options? */
+bool
+format_takes_option(const FormatRoutine *format, const char *name)
+{
+	return has_option(format->read_options, name);
+}
+
+/* Return the first option that the node gives and that only other formats take, or NULL. */
+static const char *
+find_foreign_option(SluiceNode *node, const FormatRoutine *format, bool writing)
+{
+	for (const FormatRoutine *const *other = file_formats; *other != NULL; other++)
+	{
+		for (const SluiceOption *option = options_of(*other, writing); option != NULL && option->name != NULL; option++)
+		{
+			if (!has_option(options_of(format, writing), option->name) && sluice_option(node, option->name)->given)
+				return option->name;
+		}
+	}
+	return NULL;
+}
+
+/* Raise an error if the node gives an option that the format does not take. */
+void
+format_check_options(SluiceNode *node, const FormatRoutine *format, bool writing)
+{
+	const char *option = find_foreign_option(node, format, writing);
+
+	if (option != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"%s\" does not apply to format \"%s\"", option, format->name),
+				errhint("Leave it out, or set the option \"format\"."));
+}
+
+/* Return the format if it can read with the node's options, or else its alternative if that can, or else NULL. */
+const FormatRoutine *
+format_fitting_options(SluiceNode *node, const FormatRoutine *format)
+{
+	const FormatRoutine *other = format->text != NULL ? format->text->alternative : NULL;
+
+	if (find_foreign_option(node, format, false) == NULL)
+		return format;
+	return other != NULL && find_foreign_option(node, other, false) == NULL ? other : NULL;
+}
+
+/* Return the keys of an option that must be an object, or NIL if it is absent.  "meaning" is for the error. */
+List *
+option_object_keys(Jsonb *object, const char *meaning)
+{
+	if (object == NULL)
+		return NIL;
+	if (doc_type(object) != jbvObject)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("value must be an object from %s", meaning));
+	return doc_keys(object);
+}
+
+/* ------------------------------------------------------- choosing a format */
+
+/* Return the extension of the file's name, before that of its compression; or "". */
 const char *
 path_extension(const char *path)
 {
@@ -24,158 +195,225 @@ path_extension(const char *path)
 	return dot != NULL && strchr(dot, '/') == NULL ? dot + 1 : "";
 }
 
-bool
-format_takes_option(const Format *format, const char *option)
+static bool
+is_listed(const char *extension, const char *const *list)
 {
-	/* The options that only some formats take. */
-	static const struct
-	{
-		const char *option;
-		const char *formats[5];
-	} limited[] = {
-		{"delimiter", {"csv"}},
-		{"quote", {"csv"}},
-		{"escape", {"csv"}},
-		{"comment", {"csv", "fixed"}},
-		{"header", {"csv", "fixed", "xlsx"}},
-		{"ragged", {"csv", "fixed", "xlsx"}},
-		{"empty_records", {"csv", "fixed", "xlsx"}},
-		{"skip", {"csv", "fixed", "xlsx", "jsonl"}},
-		{"skip_footer", {"csv", "fixed", "xlsx", "jsonl"}},
-		{"trim", {"csv", "fixed", "xlsx", "xml"}},
-		{"record", {"json", "xml"}},
-		{"fields", {"json", "jsonl", "xml"}},
-		{"encoding", {"csv", "fixed", "json", "jsonl", "xml"}},
-		{"sheet", {"xlsx"}},
-		{"widths", {"fixed"}},
-		{"record_length", {"fixed"}},
-	};
+	while (list != NULL && *list != NULL && pg_strcasecmp(*list, extension) != 0)
+		list++;
+	return list != NULL && *list != NULL;
+}
 
-	for (Size i = 0; i < lengthof(limited); i++)
+/* Return the format that has this name or extension, or NULL. */
+static const FormatRoutine *
+find_format(const char *name, bool writing)
+{
+	for (const FormatRoutine *const *format = file_formats; *format != NULL; format++)
 	{
-		if (strcmp(limited[i].option, option) != 0)
+		if (writing && (*format)->open_writer == NULL)
 			continue;
-		for (Size j = 0; j < lengthof(limited[i].formats) && limited[i].formats[j] != NULL; j++)
-		{
-			if (strcmp(limited[i].formats[j], format->name) == 0)
-				return true;
-		}
-		return false;
-	}
-	return true;
-}
-
-const char *
-format_name_of_extension(const char *extension)
-{
-	return pg_strcasecmp(extension, "ndjson") == 0 ? "jsonl" : extension;
-}
-
-static const Format *
-find_format(const char *name)
-{
-	for (Size i = 0; i < lengthof(formats); i++)
-	{
-		if (pg_strcasecmp(formats[i]->name, name) == 0)
-			return formats[i];
+		if (pg_strcasecmp((*format)->name, name) == 0 || is_listed(name, (*format)->extensions) ||
+			(!writing && is_listed(name, (*format)->read_extensions)))
+			return *format;
 	}
 	return NULL;
 }
 
-const Format *
-format_of_name(const char *path)
+/* Return the format that the extension of a file to be read stands for, or NULL. */
+const FormatRoutine *
+format_of_path(const char *path)
 {
-	/* Of these workbooks the xlsx format reads only the first kind, but it says what is wrong with the others. */
-	static const struct
-	{
-		const char *extension;
-		const Format *format;
-	} others[] = {
-		{"tsv", &csv_format},	{"geojson", &json_format}, {"gpx", &xml_format},   {"kml", &xml_format},
-		{"xlsm", &xlsx_format}, {"xls", &xlsx_format},	   {"xlsb", &xlsx_format}, {"ods", &xlsx_format},
-	};
-	const char *extension = path_extension(path);
-
-	for (Size i = 0; i < lengthof(others); i++)
-	{
-		if (pg_strcasecmp(others[i].extension, extension) == 0)
-			return others[i].format;
-	}
-	return find_format(format_name_of_extension(extension));
+	return find_format(path_extension(path), false);
 }
 
-const Format *
-format_choose(const char *name, const char *path)
+/*
+ * Return the format that a file's first bytes prove, or NULL.  This raises an
+ * error if they show a kind of file that no format reads.
+ */
+static const FormatRoutine *
+recognize_file(Stream **file)
 {
-	const Format *format = name != NULL ? find_format(name) : format_of_name(path);
+	char head[HEAD_SIZE + 1] = {0};
+	Size length = stream_peek(file, head, HEAD_SIZE);
 
-	return format != NULL ? format : &csv_format;
+	for (const FormatRoutine *const *format = file_formats; *format != NULL; format++)
+	{
+		if ((*format)->recognize != NULL && (*format)->recognize(head, length))
+			return *format;
+	}
+	for (const FileSignature *signature = unreadable; signature < unreadable + lengthof(unreadable); signature++)
+	{
+		if ((!signature->binary || strlen(head) < length) &&
+			strncmp(head + signature->offset, signature->magic, strlen(signature->magic)) == 0)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("file \"%s\" is %s", (*file)->name, signature->kind),
+					signature->hint != NULL ? errhint("%s", signature->hint) : 0);
+	}
+	return NULL;
 }
 
-/* MERGED writer.c: The list of output formats, and what they share. */
-
-static const OutputFormat *const writer_formats[] = {&csv_output, &fixed_output, &json_output, &jsonl_output,
-													 &xml_output};
-
-/* An unknown extension means CSV, but these promise something else to whoever opens the file. */
-static void
-refuse_misleading_extension(const char *extension)
+/* Note for sluice.describe() that a file's content has overruled its name. */
+void
+format_explain_choice(const FileScan *scan, const FormatRoutine *format)
 {
-	static const char *const misleading[] = {"7z",		"avro", "bz2", "gzip", "lz4", "ods", "orc",
-											 "parquet", "tar",	"tgz", "xls",  "xz",  "zip", "zstd"};
-
-	for (Size i = 0; i < lengthof(misleading); i++)
-	{
-		if (pg_strcasecmp(misleading[i], extension) == 0)
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot write a \".%s\" file", extension),
-				errhint(
-					"To compress, end the path with \".gz\" or \".zst\". To write text under this name, set \"format\"."));
-	}
+	reasons_add(scan->reasons, "The format is %s, as the file's content shows, although its name does not.",
+				format->name);
 }
 
-const OutputFormat *
-output_format_choose(const char *name, const char *path)
+/*
+ * Choose the format whose callbacks are to read a file, and replace *file with
+ * a stream of its decompressed bytes.
+ *
+ * Text can be examined only once it is decoded.  So the callbacks of text/ may
+ * yet change to another text format, and they check the options themselves.
+ */
+const FormatRoutine *
+format_for_reading(const FileScan *scan, Stream **file)
 {
-	if (name == NULL)
+	const char *given = sluice_option(scan->node, "format")->text;
+	const FormatRoutine *format = given != NULL ? find_format(given, false) : format_of_path((*file)->name);
+	const FormatRoutine *recognized;
+
+	*file = stream_decompress(*file, true);
+	recognized = recognize_file(file);
+	if (given == NULL && recognized != NULL && recognized != format)
 	{
-		name = format_name_of_extension(path_extension(path));
-		refuse_misleading_extension(name);
+		format = recognized;
+		format_explain_choice(scan, format);
 	}
-	if (pg_strcasecmp(name, "xlsx") == 0)
+	else if (format == NULL)
+		format = file_formats[0];
+	if (format->text == NULL)
+		format_check_options(scan->node, format, false);
+	return format;
+}
+
+/* Choose the format in which a node writes, and check that its options apply to that. */
+const FormatRoutine *
+format_for_writing(SluiceNode *node, const char *path)
+{
+	/* An unknown extension gets the default, but these promise something else to whoever opens the file. */
+	static const char *const misleading[] = {"7z",	"avro", "bz2", "gzip", "lz4", "ods",  "orc", "parquet",
+											 "tar", "tgz",	"xls", "xz",   "zip", "zstd", NULL};
+	const char *given = sluice_option(node, "format")->text;
+	const char *name = given != NULL ? given : path_extension(path);
+	const FormatRoutine *format = find_format(name, true);
+
+	if (format == NULL && pg_strcasecmp(name, "xlsx") == 0)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot write a workbook"),
 				errhint("Write a CSV file, which a spreadsheet can open."));
-	for (Size i = 0; i < lengthof(writer_formats); i++)
+	if (format == NULL && is_listed(name, misleading))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot write a \".%s\" file", name),
+				errhint("To compress, end the path with \".gz\" or \".zst\". "
+						"To write text under this name, set \"format\"."));
+	if (format == NULL)
+		format = file_formats[0];
+	format_check_options(node, format, true);
+	return format;
+}
+
+/* ------------------------------------------------------------------- scans */
+
+/* Begin to read files with the options of a read_file node.  This raises an error for a mistake in them. */
+FileScan *
+file_scan_create(SluiceNode *node)
+{
+	FileScan *scan = palloc0(sizeof(FileScan));
+	Jsonb *renames = sluice_option(node, "rename")->json;
+	ListCell *cell;
+
+	scan->node = node;
+	node->current_option = "rename";
+	foreach(cell, option_object_keys(renames, "names in the header to column names"))
 	{
-		if (pg_strcasecmp(writer_formats[i]->name, name) == 0)
-			return writer_formats[i];
+		HeaderRename *rename = palloc(sizeof(HeaderRename));
+		Jsonb *column = doc_field(renames, lfirst(cell));
+
+		*rename = (HeaderRename){.header = lfirst(cell), .column = doc_text(column)};
+		if (doc_type(column) != jbvString || rename->column[0] == '\0')
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("\"%s\" must be renamed to a column name, not %s", rename->header, doc_excerpt(column)));
+		scan->renames = lappend(scan->renames, rename);
 	}
-	return &csv_output;
+	scan->text = text_scan_create(node);
+	node->current_option = NULL;
+	return scan;
 }
 
-FieldText *
-header_fields(const WriteRequest *request)
-{
-	FieldText *fields = palloc(sizeof(FieldText) * request->columns->natts);
-
-	for (int i = 0; i < request->columns->natts; i++)
-		fields[i] = field_of_string(column_name(request->columns, i));
-	return fields;
-}
-
+/* Before any file is opened, raise an error for an option that cannot apply to files of this name. */
 void
-check_header_written(const SluiceError *error)
+file_scan_check_path(const FileScan *scan, const char *path)
 {
-	if (error != NULL)
-		ereport(ERROR, errcode(error->sqlerrcode),
-				errmsg("cannot write the name of column \"%s\": %s", error->column_name, error->message),
-				errhint("Rename the column, or set \"header\" to false."));
+	const char *given = sluice_option(scan->node, "format")->text;
+	const FormatRoutine *format = given != NULL ? find_format(given, false) : format_of_path(path);
+
+	if (given != NULL || (format != NULL && format_fitting_options(scan->node, format) == NULL))
+		format_check_options(scan->node, format, false);
 }
 
-SluiceError *
-blame_field(SluiceError *error, const WriteRequest *request, int column, const char *hint)
+/* Raise an error if there are no columns, or an option names one that is not among them. */
+void
+file_scan_check_columns(const FileScan *scan, TupleDesc columns)
 {
-	error->column_name = column_name(request->columns, column);
-	error->hint = hint;
-	return error;
+	ListCell *cell;
+
+	if (columns->natts == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("cannot read a file into no columns"));
+
+	scan->node->current_option = "rename";
+	foreach(cell, scan->renames)
+		columns_require(columns, ((const HeaderRename *) lfirst(cell))->column);
+	scan->node->current_option = "fields";
+	foreach(cell, scan->text->options.fields)
+		columns_require(columns, ((const FieldPath *) lfirst(cell))->column);
+	scan->node->current_option = NULL;
+}
+
+/* Fix the columns, before the first reader is opened.  The current memory context must outlive the readers. */
+void
+file_scan_set_columns(FileScan *scan, TupleDesc columns)
+{
+	scan->columns = columns;
+	scan->text->converter = converter_create(columns, &scan->text->styles);
+}
+
+/* Describe the scan's current file, whatever its format; see FormatRoutine.describe. */
+bool
+file_scan_describe(const FileScan *scan, FileDescription *description)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice describe", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Stream *file = scan->reopen(scan, CURRENT_FILE);
+	const FormatRoutine *format = format_for_reading(scan, &file);
+	bool found;
+
+	description->options = doc_with(NULL, "format", doc_string(format->name));
+	found = format->describe(format, scan, file, description);
+	MemoryContextSwitchTo(caller);
+	description->columns = found ? CreateTupleDescCopy(description->columns) : NULL;
+	description->options = DatumGetJsonbPCopy(JsonbPGetDatum(description->options));
+	MemoryContextDelete(scratch);
+	return found;
+}
+
+/* Return what a replay must know of a file.  Runs keep this in the catalog, so its keys cannot change. */
+Jsonb *
+file_reader_save(const FileReader *reader)
+{
+	const FormatRoutine *format = reader->format;
+
+	return doc_with(format->save_reader != NULL ? format->save_reader(reader) : NULL, "format",
+					doc_string(format->name));
+}
+
+/* Make a reader for reparse(), from what file_reader_save() returned. */
+FileReader *
+file_reader_restore(const FileScan *scan, const char *path, Jsonb *saved)
+{
+	const char *name = doc_text(doc_field(saved, "format"));
+	const FormatRoutine *format = find_format(name, false);
+
+	if (format == NULL || format->restore_reader == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot replay records of a file in format \"%s\"", name));
+	return format->restore_reader(format, scan, path, saved);
 }

@@ -1,108 +1,75 @@
 /*
  * format.h
- *	  What a file format does: split a file into records of text fields.
+ *	  The interface between the file operators and the file formats.
  *
- * Converting the fields is the same for every format, and is reader.c's job.
+ * A format is a constant FormatRoutine, listed once in format.c.  It reads and
+ * writes batches of Datums, and knows nothing of where a file is kept.  The
+ * formats whose values are text share one implementation of the callbacks,
+ * which is in text/; see text_format.h.
  */
 #ifndef SLUICE_FORMAT_H
 #define SLUICE_FORMAT_H
 
-#include "lib/stringinfo.h"
+#include "nodes/bitmapset.h"
 
-#include "formats/csv/csv_scan.h"
-#include "streams/text_input.h"
-#include "values/converter.h"
+#include "sluice/operator.h"
+#include "streams/stream.h"
 #include "values/evidence.h"
-#include "values/printer.h"
 
-/* In the order of the "header" option's choices. */
-typedef enum HeaderMode
-{
-	HEADER_AUTO,
-	HEADER_PRESENT,
-	HEADER_ABSENT,
-} HeaderMode;
+typedef struct FormatRoutine FormatRoutine;
 
+/* ----------------------------------------------------------------- reading */
+
+/* One entry of the option "rename". */
 typedef struct HeaderRename
 {
 	const char *header;
 	const char *column;
 } HeaderRename;
 
-/* One entry of the "fields" option; the format gives the path its meaning. */
-typedef struct FieldPath
+typedef enum SkippedLineKind
 {
-	const char *column; /* known to exist, if the request has columns */
-	const char *path;
-	bool optional; /* it ended in a question mark: a whole file may lack it */
-} FieldPath;
+	SKIPPED_PREAMBLE,
+	SKIPPED_FOOTER,
+} SkippedLineKind;
 
-/* What the user said about the files.  The rest is settled for each of them. */
-typedef struct ReadOptions
+/* For FileScan.reopen: the file that is being described or read. */
+#define CURRENT_FILE (-1)
+
+/* What one node wants from all of its files, which may be of different formats. */
+typedef struct FileScan
 {
-	HeaderMode header;
-	bool header_was_found; /* the mode is that of the file that gave the columns, and not the user's */
-	List *renames;		   /* of HeaderRename */
-	bool ignore_extra_columns;
-	CsvDialect dialect; /* with a NULL delimiter, if that is to be found */
-	int64 skip;
-	int64 skip_footer;
-	bool footer_given; /* so no row of totals is looked for */
-	bool trim_given;
-	FieldText *null_markers;
-	int nnull_markers;
-	bool pad_short_records;
-	bool keep_empty_records;
-
-	/* For a format whose values have types of their own. */
-	bool strict;
-	bool has_date_format;
-
-	/* Each is NULL or 0 unless given. */
-	const char *record;
-	List *fields; /* of FieldPath */
-	Jsonb *sheet;
-	Jsonb *widths;
-	int64 record_length;
-} ReadOptions;
-
-typedef enum Margin
-{
-	MARGIN_PREAMBLE,
-	MARGIN_FOOTER,
-} Margin;
-
-/* Receives each line that is skipped; its bytes need not be valid text. */
-typedef void (*MarginCallback)(void *arg, Margin margin, int64 line, const char *text, Size length);
-
-struct Format;
-
-/* One file, and what is wanted from it. */
-typedef struct ReadRequest
-{
-	Input *input;
-	const ReadOptions *options;
-	TupleDesc columns; /* this and the converter are NULL for describe() */
-	Converter *converter;
-	List *withheld;			  /* SluiceErrors: why the target has columns that are not among them */
-	bool sampling;			  /* the columns are text for now, and Format.native_type will be asked */
-	bool header_expected;	  /* an earlier file of the same glob had one */
-	MarginCallback on_margin; /* may be NULL */
-	void *on_margin_arg;
+	SluiceNode *node;	  /* a format reads its options here */
+	List *renames;		  /* of HeaderRename */
+	TupleDesc columns;	  /* the only ones to read; NULL until file_scan_set_columns() */
+	List *withheld;		  /* SluiceErrors that say why the target's other columns are not among them */
+	bool header_expected; /* an earlier file named its columns */
+	Reasons *reasons;	  /* NULL, unless the user wants to know what was decided and why */
 
 	/*
-	 * Optional: open a file anew in the current memory context, to look for
-	 * evidence.  That is this file for -1, and otherwise the one at that position
-	 * in the glob.  Returns NULL if there is none, or it cannot be read twice.
+	 * Optional: open CURRENT_FILE, or the file at that position in the glob,
+	 * from its start and in the current memory context.  Returns NULL if there
+	 * is no such file or it cannot be read twice.  For describe(), it is set
+	 * and can always open the current file.
 	 */
-	Input *(*reopen)(void *arg, int file, const struct Format **format);
-	void *reopen_arg;
-	uint8 **glob_readings; /* where all the glob's readers keep what evidence_collect() found in it */
+	Stream *(*reopen)(const struct FileScan *scan, int file);
 
-	StringInfo ignored; /* optional: gets the first name that "extra_columns" passes over */
-	Reasons *reasons;	/* NULL unless the file is being described */
-} ReadRequest;
+	/* Optional: receives each line that is not a record.  Its bytes need not be valid text. */
+	void (*skipped_line)(const struct FileScan *scan, SkippedLineKind kind, int64 line, const char *text, Size length);
 
+	struct TextScan *text; /* what the text formats carry from one file to the next */
+} FileScan;
+
+/* The arguments and results of describe(). */
+typedef struct FileDescription
+{
+	bool guess_types;  /* give the columns the types of their values, even if the file declares none */
+	TupleDesc columns; /* describe() sets these, unless the user has declared them */
+	Jsonb *options;	   /* what it found, as options of read_file; needed only with FileScan.reasons */
+	bool has_types;	   /* the types rest on a declaration or on values, so no other file need be tried */
+} FileDescription;
+
+/* A record as a reject keeps it, and as reparse() gets it back. */
 typedef struct RawRecord
 {
 	int64 line;
@@ -110,167 +77,147 @@ typedef struct RawRecord
 	Size length;
 } RawRecord;
 
-/* Records before conversion.  Their text lasts until the next read(). */
-typedef struct RecordBatch
-{
-	int capacity;
-	int nrows;
-	RawRecord *raw;
-	FieldText *fields;	  /* FormatReader.nfields for each row; unset if it has an error */
-	SluiceError **errors; /* NULL, what is wrong with the row, or RECORD_DROPPED */
-} RecordBatch;
-
-/* In place of an error: the record is dropped on purpose. */
+/* In place of an error, this says that a record is dropped on purpose. */
 extern SluiceError dropped_record_mark;
 #define RECORD_DROPPED (&dropped_record_mark)
 
-/* A format's reader embeds this as its first field. */
-typedef struct FormatReader
+/* One file that is being read.  A format embeds this as the first field of its own state. */
+typedef struct FileReader
 {
-	bool has_header;
-	int nfields;
-	int *field_of_column; /* -1 where the file lacks the column */
-	Bitmapset *unnamed;	  /* where each record names its values, the columns that none has named so far */
-	bool comma_delimited; /* commas part its fields, so its numbers are unlikely to have a decimal comma */
-} FormatReader;
+	const FormatRoutine *format;
+	int32 source; /* the caller sets this, for the origins of the rows */
 
-typedef struct Format
+	/* How the file's fields were matched to the scan's columns. */
+	bool has_header;	/* by their names, and not by position */
+	Bitmapset *lacking; /* the columns that the file does not have */
+	Bitmapset *unnamed; /* if each record names its own values: the columns that the first records did not name */
+	StringInfo ignored; /* NULL, or the first name that matched no column, once there is one */
+
+	/* The current batch.  It has a row for every record, which is all NULL if the record has an error. */
+	SluiceBatch *rows;
+	int nerrors;		  /* dropped records included; if it is 0, the next two need not be set */
+	SluiceError **errors; /* for each row: NULL, what is wrong with it, or RECORD_DROPPED */
+	RawRecord *raw;		  /* for each row that has an error */
+	int64 record_no;	  /* of the batch's last row, counted from 1 */
+} FileReader;
+
+/* ----------------------------------------------------------------- writing */
+
+/* The file that a node is to write. */
+typedef struct FileTarget
 {
-	const char *name;	 /* also its files' extension */
-	bool native_numbers; /* it fixes the decimal mark, so none is guessed */
-	bool usually_point;	 /* its standard has a decimal point, but not every writer does */
-	bool binary;		 /* its input is opened as INPUT_BINARY */
-
-	/*
-	 * The names of a file's fields, as C strings, and whether a header gave
-	 * them; NIL if the file has no record.
-	 */
-	List *(*describe)(const ReadRequest *request, bool *has_header);
-
-	/* Settle the file's layout.  The reader lives in the current memory context. */
-	FormatReader *(*open)(const ReadRequest *request);
-
-	/*
-	 * Add records to an empty batch; none means the end.  An error that fails
-	 * the run is raised only when all records before it have been returned.
-	 */
-	void (*read)(FormatReader *reader, RecordBatch *batch);
-
-	/*
-	 * Optional, for guessing types once a sample has been read: the type that the
-	 * structure of a column's values calls for.  TEXTOID says that they are strings,
-	 * which may be dates or UUIDs but no numbers or booleans; InvalidOid says nothing.
-	 */
-	Oid (*native_type)(const FormatReader *reader, int column);
-
-	/*
-	 * To read a record again without its file.  save() gives what open()
-	 * settled, less the FormatReader, which restore() gets back as "base".
-	 */
-	Jsonb *(*save)(const FormatReader *reader);
-	FormatReader *(*restore)(const ReadRequest *request, const FormatReader *base, Jsonb *saved);
-
-	/*
-	 * For a restored reader: do for one record what read() does, and return its
-	 * error.  The text may be anything; unless it is exactly one record, that is
-	 * the error.  The fields are in the current memory context.
-	 */
-	SluiceError *(*split)(FormatReader *reader, const RawRecord *raw, FieldText *fields);
-} Format;
-
-extern const Format csv_format;
-extern const Format fixed_format;
-extern const Format xml_format;
-extern const Format json_format;
-extern const Format jsonl_format;
-extern const Format xlsx_format;
-
-/* The extension of the file's name, less that of its compression; or "". */
-extern const char *path_extension(const char *path);
-
-/* Can that option of read_file have any effect on this format? */
-extern bool format_takes_option(const Format *format, const char *option);
-
-/* The format that files with this extension have, if it goes by another name. */
-extern const char *format_name_of_extension(const char *extension);
-
-/* The format that the path's extension stands for, or NULL. */
-extern const Format *format_of_name(const char *path);
-
-/* The format of that name or, given NULL, the one that the path suggests. */
-extern const Format *format_choose(const char *name, const char *path);
-
-static inline bool
-is_null_marker(const ReadOptions *options, FieldText field)
-{
-	for (int i = 0; i < options->nnull_markers; i++)
-	{
-		if (fields_are_same(options->null_markers[i], field))
-			return true;
-	}
-	return false;
-}
-
-/* What may prove to be the footer has to fit in memory. */
-static inline Size
-max_footer_size(const Input *input)
-{
-	return Max((Size) 16 * 1024 * 1024, input->max_record_size);
-}
-
-/* MERGED writer.h: What a file format does for output: join text fields into records. */
-
-/* One file, and what the user said about it. */
-typedef struct WriteRequest
-{
+	SluiceNode *node; /* a format reads its options here, and rejects records of input 0 */
 	const char *path;
-	TupleDesc columns;
-	Printer *printer;
-	bool header;
-	CsvDialect dialect;
-	FieldText null_marker;
-	bool spreadsheet;
-	int64 *nguarded; /* counts the values that this has changed */
-	Jsonb *widths;
-	const char *root;
-	const char *record;
-} WriteRequest;
+	TupleDesc columns; /* NULL if the graph is only being checked, and they are not known */
 
-typedef struct OutputFormat
+	/* Append bytes to the file.  The first call creates it, so open_writer() must not make one. */
+	void (*append)(const struct FileTarget *target, const char *data, Size length);
+} FileTarget;
+
+/* One file that is being written.  A format embeds this as the first field of its own state. */
+typedef struct FileWriter
 {
-	const char *name;			/* also its files' extension */
-	const char *const *options; /* those that apply, besides path and format */
-	Notation notation;
-	bool header_by_default;
-	bool makes_utf8; /* the others make text in the database's encoding */
+	const FormatRoutine *format;
+	bool has_records; /* the format has accepted at least one */
+} FileWriter;
 
-	/* Check the request, and append what precedes the records.  Returns the writer's state. */
-	void *(*open)(const WriteRequest *request, StringInfo out);
+/* ------------------------------------------------------------- the formats */
 
-	/* Append a record, or say why not.  The caller may take back what was appended. */
-	SluiceError *(*write)(void *state, const FieldText *fields, bool first, StringInfo out);
+struct FormatRoutine
+{
+	const char *name; /* for the option "format"; it is also an extension of its files */
 
-	/* Optional: is there one column, whose NULL is a blank line?  The caller writes those. */
-	bool (*null_is_blank)(void *state);
+	/* More extensions, in lists that end with NULL.  Those of the second are recognized only in reading. */
+	const char *const *extensions;
+	const char *const *read_extensions;
 
-	/* Optional: append what follows the records. */
-	void (*close)(void *state, StringInfo out);
-} OutputFormat;
+	/* Optional: do a file's first bytes, which are followed by a NUL, prove that it has this format? */
+	bool (*recognize)(const char *head, Size length);
 
-extern const OutputFormat csv_output;
-extern const OutputFormat fixed_output;
-extern const OutputFormat json_output;
-extern const OutputFormat jsonl_output;
-extern const OutputFormat xml_output;
+	/* It does not read a file from front to back, so it can neither follow a stream nor go on in a grown file. */
+	bool seeks;
 
-/* The format of that name or, given NULL, the one that the path suggests. */
-extern const OutputFormat *output_format_choose(const char *name, const char *path);
+	/*
+	 * The options of read_file that this format takes, besides those that apply
+	 * to any file.  Formats that share an option must declare it alike.
+	 */
+	const SluiceOption *read_options;
 
-/* For a format's open(): the columns' names as a record, and what to do if that fails. */
-extern FieldText *header_fields(const WriteRequest *request);
-extern void check_header_written(const SluiceError *error);
+	/*
+	 * Find a file's columns, or return false if it has nothing to take them
+	 * from.  This and open_reader() get the file decompressed.  The caller
+	 * copies the results and then resets the memory context.
+	 */
+	bool (*describe)(const FormatRoutine *format, const FileScan *scan, Stream *file, FileDescription *description);
 
-/* Returns the error, which now names the column and has the hint. */
-extern SluiceError *blame_field(SluiceError *error, const WriteRequest *request, int column, const char *hint);
+	/* Match a file's fields to the scan's columns.  The reader ends with the current memory context. */
+	FileReader *(*open_reader)(const FormatRoutine *format, const FileScan *scan, Stream *file);
+
+	/*
+	 * Read the next batch, or return false at the end of the file.  The batch
+	 * lasts until the next call, or until the current memory context is reset.
+	 * An error that fails the run must wait until all records before it have
+	 * been returned.
+	 */
+	bool (*read_batch)(FileReader *reader);
+
+	/*
+	 * Optional, all or none, to replay rejects without their file.  After any
+	 * batch, save_reader() returns an object with all that is needed to read a
+	 * record again.  From that, restore_reader() makes a reader on which only
+	 * save_reader() and reparse() are called.  reparse() makes a batch of as
+	 * many of the records as fit.  Users may have edited them to any text.
+	 */
+	Jsonb *(*save_reader)(const FileReader *reader);
+	FileReader *(*restore_reader)(const FormatRoutine *format, const FileScan *scan, const char *path, Jsonb *saved);
+	void (*reparse)(FileReader *reader, const SluiceRawRecord *records, int count);
+
+	/* The rest is NULL for a format that cannot be written. */
+	const SluiceOption *write_options;
+
+	/* Check the options and the columns.  If there are no columns, do no more and return NULL. */
+	FileWriter *(*open_writer)(const FormatRoutine *format, const FileTarget *target);
+
+	/* Accept or reject each record.  The writer may hold some back until a later call. */
+	void (*write_batch)(FileWriter *writer, const SluiceBatch *batch);
+
+	/* Reject what can no longer be written.  If the file is wanted, complete it, with at least one append(). */
+	void (*close_writer)(FileWriter *writer, bool file_wanted);
+
+	/* For the callbacks of text/: how to split and to join this format's records. */
+	const struct TextFormat *text;
+	const struct TextOutput *text_output;
+};
+
+/* The size of an array for format_gather_options(). */
+#define MAX_FILE_OPTIONS 64
+
+/* For read_options, in a format whose files name their columns. */
+#define RENAME_OPTION                                                                                                  \
+	{                                                                                                                  \
+		"rename", SLUICE_OPTION_JSON, .description = "an object from names in the header to columns"                   \
+	}
+
+extern void format_gather_options(SluiceOption *table, const SluiceOption *before, const SluiceOption *after,
+								  bool writing);
+extern bool format_takes_option(const FormatRoutine *format, const char *name);
+extern const FormatRoutine *format_fitting_options(SluiceNode *node, const FormatRoutine *format);
+extern void format_check_options(SluiceNode *node, const FormatRoutine *format, bool writing);
+extern List *option_object_keys(Jsonb *object, const char *meaning);
+
+extern const FormatRoutine *const file_formats[];
+extern const char *path_extension(const char *path);
+extern const FormatRoutine *format_of_path(const char *path);
+extern void format_explain_choice(const FileScan *scan, const FormatRoutine *format);
+extern const FormatRoutine *format_for_reading(const FileScan *scan, Stream **file);
+extern const FormatRoutine *format_for_writing(SluiceNode *node, const char *path);
+
+extern FileScan *file_scan_create(SluiceNode *node);
+extern void file_scan_check_path(const FileScan *scan, const char *path);
+extern void file_scan_check_columns(const FileScan *scan, TupleDesc columns);
+extern void file_scan_set_columns(FileScan *scan, TupleDesc columns);
+extern bool file_scan_describe(const FileScan *scan, FileDescription *description);
+extern Jsonb *file_reader_save(const FileReader *reader);
+extern FileReader *file_reader_restore(const FileScan *scan, const char *path, Jsonb *saved);
 
 #endif /* SLUICE_FORMAT_H */

@@ -9,7 +9,7 @@
 #include "core/worker_process.h"
 #include "graph/options.h"
 #include "operators/file/read_ahead.h"
-#include "operators/file/read_file_options.h"
+#include "operators/file/read_file.h"
 
 extern PGDLLEXPORT void sluice_helper_main(Datum argument);
 

@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "core/text.h"
-#include "formats/csv/csv_layout.h"
+#include "formats/csv/csv_format.h"
 #include "values/ascii.h"
 
 /* Keeps the sample of a very wide file small. */
@@ -211,7 +211,7 @@ sample_trials(Body *body, int64 *line, CsvChunk *chunk)
 
 /* Find the trial's header and width, and count the records that bear them out. */
 static void
-measure_trial(const ReadRequest *request, const NameMatcher *matcher, Trial *trial, int min_names)
+measure_trial(const TextRequest *request, const NameMatcher *matcher, Trial *trial, int min_names)
 {
 	const Sample *sample = &trial->sample;
 	int first;
@@ -242,7 +242,7 @@ measure_trial(const ReadRequest *request, const NameMatcher *matcher, Trial *tri
 
 /* Without a header, do most records have values of the columns' types? */
 static bool
-is_well_typed(const ReadRequest *request, const Trial *trial)
+is_well_typed(const TextRequest *request, const Trial *trial)
 {
 	int count = 0;
 	bool typed;
@@ -276,7 +276,7 @@ accounts_for(const Trial *a, const Trial *b)
 
 /* Positive if the sample contradicts "b", negative if it contradicts "a", and zero if neither. */
 static int
-compare_trials(const ReadRequest *request, const Trial *a, const Trial *b)
+compare_trials(const TextRequest *request, const Trial *a, const Trial *b)
 {
 	int order = a->header.match.nmatched - b->header.match.nmatched;
 
@@ -316,7 +316,7 @@ show_first_field(const Trial *trial)
 
 /* Raise an error if the sample leaves room for the other trial too. */
 static void
-check_rival(const ReadRequest *request, const Trial *best, const Trial *rival)
+check_rival(const TextRequest *request, const Trial *best, const Trial *rival)
 {
 	const Header *header = &best->header;
 
@@ -345,7 +345,7 @@ check_rival(const ReadRequest *request, const Trial *best, const Trial *rival)
 
 /* To reject a damaged header and go on by position could put fields in the wrong columns. */
 static void
-check_misquoted_header(const ReadRequest *request, const NameMatcher *matcher, const Trial *trial, CsvChunk *chunk)
+check_misquoted_header(const TextRequest *request, const NameMatcher *matcher, const Trial *trial, CsvChunk *chunk)
 {
 	const RawRecord *raw = &trial->misquoted;
 	CsvDialect unquoted = {.delimiter = trial->dialect.delimiter};
@@ -397,8 +397,8 @@ is_spaced(const Trial *trial)
 static const Trial *
 choose_trial(Body *body, int64 *line, CsvChunk *chunk)
 {
-	const ReadRequest *request = body->request;
-	NameMatcher *matcher = names_create_matcher(request->columns, request->options->renames);
+	const TextRequest *request = body->request;
+	NameMatcher *matcher = names_create_matcher(request->columns, request->scan->renames);
 	List *trials = sample_trials(body, line, chunk);
 	Trial *best = linitial(trials);
 	ListCell *cell;
@@ -413,7 +413,7 @@ choose_trial(Body *body, int64 *line, CsvChunk *chunk)
 	}
 	foreach(cell, trials)
 		check_rival(request, best, lfirst(cell));
-	if (!request->options->trim_given && is_spaced(best))
+	if (!sluice_option(request->scan->node, "trim")->given && is_spaced(best))
 	{
 		*best = (Trial){.dialect = best->dialect};
 		best->dialect.trim = true;
@@ -455,7 +455,7 @@ count_trailing_delimiters(const Trial *trial, int nfields)
 CsvLayout
 csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
 {
-	const ReadRequest *request = body->request;
+	const TextRequest *request = body->request;
 	CsvLayout layout = {.field_of_column = palloc(sizeof(int) * request->columns->natts)};
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice sample", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -475,7 +475,8 @@ csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
 		layout.header_line = header->line;
 		if (trial->header.record > 0 || trial->misquoted.text != NULL)
 			header_report_title(request, header);
-		if (!request->options->trim_given && !trial->dialect.trim && sample_record_is_spaced(header))
+		if (!sluice_option(request->scan->node, "trim")->given && !trial->dialect.trim &&
+			sample_record_is_spaced(header))
 			ereport(NOTICE,
 					errmsg("header of file \"%s\" has a space after each delimiter, but most values have none",
 						   request->input->name),

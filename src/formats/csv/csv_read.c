@@ -12,13 +12,12 @@
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/guard.h"
-#include "formats/csv/csv_layout.h"
-#include "formats/text/body.h"
+#include "formats/csv/csv_format.h"
 
 typedef struct CsvReader
 {
-	FormatReader base;
-	const ReadRequest *request;
+	TextParser base;
+	const TextRequest *request;
 	Body body;
 	CsvLayout layout;
 	bool *is_text; /* for each field: does it go to a text column? */
@@ -124,7 +123,7 @@ count_fields(const CsvReader *reader, const CsvField *fields, int nfields)
 static pg_attribute_always_inline void
 store_fields(const CsvReader *reader, const CsvField *fields, int nfields, FieldText *out)
 {
-	const ReadOptions *options = reader->request->options;
+	const TextOptions *options = reader->request->options;
 	const char *data = reader->chunk->data;
 
 	for (int i = 0; i < nfields; i++)
@@ -153,7 +152,7 @@ store_fields(const CsvReader *reader, const CsvField *fields, int nfields, Field
 static pg_attribute_always_inline SluiceError *
 split_record(const CsvReader *reader, const CsvRecord *record, FieldText *out)
 {
-	const ReadOptions *options = reader->request->options;
+	const TextOptions *options = reader->request->options;
 	const CsvField *fields = reader->chunk->fields + record->first_field;
 	int expected = reader->layout.nfields;
 	int nfields = record->nfields;
@@ -278,7 +277,7 @@ scan_chunk(CsvReader *reader, int max_records)
 }
 
 static void
-csv_read(FormatReader *base, RecordBatch *batch)
+csv_read(TextParser *base, RecordBatch *batch)
 {
 	CsvReader *reader = (CsvReader *) base;
 
@@ -299,7 +298,7 @@ csv_read(FormatReader *base, RecordBatch *batch)
 /* ----------------------------------------------------------------- opening */
 
 static CsvReader *
-create_reader(const ReadRequest *request)
+create_reader(const TextRequest *request)
 {
 	CsvReader *reader = palloc0(sizeof(CsvReader));
 
@@ -311,10 +310,10 @@ create_reader(const ReadRequest *request)
 static void
 adopt_layout(CsvReader *reader, const CsvLayout *layout)
 {
-	const ReadRequest *request = reader->request;
+	const TextRequest *request = reader->request;
 
 	reader->layout = *layout;
-	reader->base = (FormatReader){
+	reader->base = (TextParser){
 		.has_header = layout->header_line > 0,
 		.nfields = layout->nfields,
 		.field_of_column = layout->field_of_column,
@@ -345,14 +344,14 @@ scan_header(CsvReader *reader)
 }
 
 static int64
-open_body(Body *body, const ReadRequest *request)
+open_body(Body *body, const TextRequest *request)
 {
 	request->input->has_quotes = request->options->dialect.quote != '\0';
 	return body_open(body, request);
 }
 
-static FormatReader *
-csv_open(const ReadRequest *request)
+static TextParser *
+csv_open(const TextRequest *request)
 {
 	CsvReader *reader = create_reader(request);
 	int64 line = open_body(&reader->body, request);
@@ -371,7 +370,7 @@ csv_open(const ReadRequest *request)
 }
 
 static List *
-csv_describe(const ReadRequest *request, bool *has_header)
+csv_names(const TextRequest *request, bool *has_header)
 {
 	Body body;
 	int64 line = open_body(&body, request);
@@ -382,7 +381,7 @@ csv_describe(const ReadRequest *request, bool *has_header)
 /* ---------------------------------------------------- one record once more */
 
 static Jsonb *
-csv_save(const FormatReader *base)
+csv_save(const TextParser *base)
 {
 	const CsvReader *reader = (const CsvReader *) base;
 	const CsvLayout *layout = &reader->layout;
@@ -395,8 +394,8 @@ csv_save(const FormatReader *base)
 	return doc_with(saved, "trailing_delimiters", doc_integer(layout->trailing_delimiter));
 }
 
-static FormatReader *
-csv_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
+static TextParser *
+csv_restore(const TextRequest *request, const TextParser *base, Jsonb *saved)
 {
 	CsvReader *reader = create_reader(request);
 	CsvLayout layout = {
@@ -415,7 +414,7 @@ csv_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
 }
 
 static SluiceError *
-csv_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
+csv_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
 	CsvReader *reader = (CsvReader *) base;
 	const CsvRecord *record = &reader->chunk->records[0];
@@ -447,12 +446,79 @@ csv_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 	return error != NULL ? error : check_not_marked(raw);
 }
 
-const Format csv_format = {
-	.name = "csv",
-	.describe = csv_describe,
+/* ----------------------------------------------------------------- options */
+
+static char
+parse_character(SluiceNode *node, const char *name, char if_absent)
+{
+	const char *text = option_within_line(node, name);
+
+	if (text == NULL)
+		return if_absent;
+	if (text[1] != '\0' || IS_HIGHBIT_SET(text[0]))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s must be a single ASCII character", name));
+	return text[0];
+}
+
+/* Parse the options "quote", "escape" and "delimiter" of read_file or write_file.  The default may be NULL. */
+CsvDialect
+csv_dialect_from_options(SluiceNode *node, const char *default_delimiter)
+{
+	CsvDialect dialect = {.quote = parse_character(node, "quote", '\0')};
+
+	dialect.escape = parse_character(node, "escape", dialect.quote);
+	dialect.delimiter = option_within_line(node, "delimiter");
+	if (dialect.delimiter == NULL && sluice_option(node, "delimiter")->text != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("delimiter cannot be empty"));
+
+	if (dialect.delimiter == NULL)
+	{
+		node->current_option = NULL;
+		dialect.delimiter = default_delimiter;
+	}
+	else if (strcmp(dialect.delimiter, "\\t") == 0)
+		dialect.delimiter = "\t"; /* A real tab is hard to type in a shell. */
+	if (dialect.delimiter != NULL && dialect.quote != '\0' && strchr(dialect.delimiter, dialect.quote) != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("delimiter cannot contain the quote character"));
+	node->current_option = NULL;
+	return dialect;
+}
+
+static void
+csv_parse_options(SluiceNode *node, TextOptions *options)
+{
+	options->dialect = csv_dialect_from_options(node, NULL);
+}
+
+static const SluiceOption csv_read_options[] = {
+	{"delimiter", SLUICE_OPTION_TEXT,
+	 .description = "what separates fields; by default a comma, semicolon, tab or bar, whichever fits"},
+	{"quote", SLUICE_OPTION_TEXT, "the character around a quoted field; empty for none", .default_json = "\"\\\"\""},
+	ESCAPE_OPTION,
+	COMMENT_OPTION,
+	SKIP_OPTIONS,
+	TRIM_OPTION,
+	ENCODING_OPTION,
+	TABLE_OPTIONS,
+	TEXT_READ_OPTIONS,
+	{0}};
+
+static const TextFormat csv_text = {
+	.parse_options = csv_parse_options,
+	.field_names = csv_names,
 	.open = csv_open,
 	.read = csv_read,
 	.save = csv_save,
 	.restore = csv_restore,
 	.split = csv_split,
+};
+
+const FormatRoutine csv_format = {
+	.name = "csv",
+	.extensions = (const char *const[]){"tsv", NULL},
+	.read_options = csv_read_options,
+	.write_options = csv_write_options,
+	TEXT_READ_ROUTINES(&csv_text),
+	TEXT_WRITE_ROUTINES(&csv_output),
 };

@@ -5,16 +5,22 @@
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 
 #include "core/guard.h"
-#include "formats/csv/csv_write.h"
-#include "formats/format.h"
+#include "formats/csv/csv_format.h"
 #include "values/ascii.h"
 
 /* MERGED formula.c: Tell text that a spreadsheet would evaluate.
  *
  * Such text starts with a sign.  What is let through all the same has no letter
  * that could name a function, a cell or a program. */
+
+/* A spreadsheet may split a line at any of these, whatever the file's delimiter is. */
+#define CELL_SEPARATORS ",;\t|"
+
+/* Every formula starts with one of these bytes.  The last begins the full-width signs. */
+#define FORMULA_FIRST_BYTES "=+-@ \t\n\v\f\r\xEF"
 
 static bool
 starts_with_sign(FieldText text)
@@ -88,7 +94,7 @@ is_phone_number(FieldText text)
 	return text.length == 0;
 }
 
-bool
+static bool
 is_formula(FieldText text)
 {
 	text = field_trim(text);
@@ -96,7 +102,7 @@ is_formula(FieldText text)
 		   !is_signed_number(text) && !is_phone_number(text);
 }
 
-bool
+static bool
 has_inner_formula(FieldText text)
 {
 	bool starts_cell = false;
@@ -114,7 +120,8 @@ has_inner_formula(FieldText text)
 
 typedef struct CsvWriter
 {
-	const WriteRequest *request;
+	TextTarget *request;
+	CsvDialect dialect;
 	int delimiter_length;
 	bool forces_quotes[256];
 	bool may_force_quotes[256]; /* those, and the bytes after which a formula may hide */
@@ -176,21 +183,21 @@ needs_quotes(const CsvWriter *writer, FieldText field)
 static SluiceError *
 check_quotable(const CsvWriter *writer, FieldText field, int column, PrintedKind kind)
 {
-	const WriteRequest *request = writer->request;
+	const TextTarget *request = writer->request;
 
 	if (kind != PRINTED_TEXT && field.length > 0 && fields_are_same(field, request->null_marker))
-		return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, column,
-						   "Choose another marker for the option \"null\".");
-	if (request->dialect.quote == '\0')
-		return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value cannot be written without quotes"), request,
-						   column, "Set the option \"quote\".");
+		return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, column,
+							"Choose another marker for the option \"null\".");
+	if (writer->dialect.quote == '\0')
+		return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value cannot be written without quotes"), request,
+							column, "Set the option \"quote\".");
 	return NULL;
 }
 
 static SluiceError *
 append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, StringInfo buffer)
 {
-	const WriteRequest *request = writer->request;
+	const TextTarget *request = writer->request;
 	int ncolumns = request->columns->natts;
 	Size room = 1;
 	char *out;
@@ -208,9 +215,9 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 		SluiceError *error;
 
 		if (i > 0 && likely(writer->delimiter_length == 1))
-			*out++ = request->dialect.delimiter[0];
+			*out++ = writer->dialect.delimiter[0];
 		else if (i > 0)
-			out = stpcpy(out, request->dialect.delimiter);
+			out = stpcpy(out, writer->dialect.delimiter);
 
 		if (field.data == NULL)
 		{
@@ -221,7 +228,7 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 			(is_header || writer->guarded[i]) && is_formula(field))
 		{
 			field = with_apostrophe(field);
-			++*request->nguarded;
+			writer->request->nchanged++;
 		}
 		if ((writer->never_quoted[i] && !is_header && field.length > 0) || !needs_quotes(writer, field))
 		{
@@ -232,7 +239,7 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 		error = check_quotable(writer, field, i, kind);
 		if (error != NULL)
 			return error;
-		out = field_put_quoted(field, request->dialect.quote, request->dialect.escape, out);
+		out = field_put_quoted(field, writer->dialect.quote, writer->dialect.escape, out);
 	}
 	*out++ = '\n';
 	buffer->len = (int) (out - buffer->data);
@@ -241,7 +248,7 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 
 /* Would a reader pass over it?  Quotes make a line, but not a record of several fields. */
 static bool
-looks_empty(const WriteRequest *request, const FieldText *fields)
+looks_empty(const TextTarget *request, const FieldText *fields)
 {
 	int ncolumns = request->columns->natts;
 
@@ -256,10 +263,10 @@ looks_empty(const WriteRequest *request, const FieldText *fields)
 static void
 tell_of_empty_record(CsvWriter *writer)
 {
-	const WriteRequest *request = writer->request;
+	const TextTarget *request = writer->request;
 
 	if (!writer->told_of_empty_record)
-		ereport(NOTICE, errmsg("file \"%s\" has an empty record, which a reader may pass over", request->path),
+		ereport(NOTICE, errmsg("file \"%s\" has an empty record, which a reader may pass over", request->file->path),
 				errhint("Read it with \"empty_records\" set to \"keep\"."));
 	writer->told_of_empty_record = true;
 }
@@ -278,14 +285,6 @@ csv_write(void *state, const FieldText *fields, bool first, StringInfo out)
 	return append_record(writer, fields, false, out);
 }
 
-static bool
-csv_null_is_blank(void *state)
-{
-	const CsvWriter *writer = state;
-
-	return writer->request->columns->natts == 1 && writer->request->null_marker.length == 0 && !writer->quotes_null;
-}
-
 static void
 mark_bytes(bool *table, const char *bytes)
 {
@@ -297,7 +296,7 @@ mark_bytes(bool *table, const char *bytes)
 static bool
 is_never_quoted(const CsvWriter *writer, int column)
 {
-	const WriteRequest *request = writer->request;
+	const TextTarget *request = writer->request;
 	bool may_be_marker = request->null_marker.length > 0;
 
 	for (int byte = 0; byte <= PG_UINT8_MAX; byte++)
@@ -309,36 +308,51 @@ is_never_quoted(const CsvWriter *writer, int column)
 }
 
 static void
-check_null_marker(const WriteRequest *request)
+check_null_marker(const CsvWriter *writer)
 {
-	const char *marker = request->null_marker.data;
+	const char *marker = writer->request->null_marker.data;
 
-	if (strpbrk(marker, psprintf("\r\n%s%c", request->dialect.delimiter, request->dialect.quote)) != NULL)
+	if (strpbrk(marker, psprintf("\r\n%s%c", writer->dialect.delimiter, writer->dialect.quote)) != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"null\" cannot contain the delimiter, the quote or a line break"));
 }
 
+static CsvDialect
+dialect_of_file(const FileTarget *file)
+{
+	return csv_dialect_from_options(file->node, pg_strcasecmp(path_extension(file->path), "tsv") == 0 ? "\t" : ",");
+}
+
+static void
+csv_check_options(const FileTarget *file)
+{
+	dialect_of_file(file);
+}
+
 static void *
-csv_open(const WriteRequest *request, StringInfo out)
+csv_open(TextTarget *request, StringInfo out)
 {
 	CsvWriter *writer = palloc0(sizeof(CsvWriter));
 	int ncolumns = request->columns->natts;
-	char quote = request->dialect.quote;
+	CsvDialect dialect = dialect_of_file(request->file);
+	bool spreadsheet = sluice_option(request->file->node, "spreadsheet")->boolean;
+	char quote = dialect.quote;
 
-	check_null_marker(request);
 	writer->request = request;
-	writer->delimiter_length = (int) strlen(request->dialect.delimiter);
+	writer->dialect = dialect;
+	check_null_marker(writer);
+	writer->delimiter_length = (int) strlen(writer->dialect.delimiter);
 	writer->forces_quotes[(unsigned char) quote] = true;
 	mark_bytes(writer->forces_quotes, "\r\n");
-	mark_bytes(writer->forces_quotes, request->dialect.delimiter);
+	mark_bytes(writer->forces_quotes, writer->dialect.delimiter);
 
 	/* Here a reader may have to guess the delimiter, and must not find another. */
 	if (quote != '\0' && (ncolumns == 1 || !request->header))
 		mark_bytes(writer->forces_quotes, CELL_SEPARATORS);
 	memcpy(writer->may_force_quotes, writer->forces_quotes, sizeof(writer->forces_quotes));
-	if (request->spreadsheet)
+	if (spreadsheet)
 		mark_bytes(writer->may_start_formula, FORMULA_FIRST_BYTES);
-	if (request->spreadsheet && quote != '\0')
+	if (spreadsheet && quote != '\0')
 		mark_bytes(writer->may_force_quotes, CELL_SEPARATORS);
 
 	writer->kinds = palloc(sizeof(PrintedKind) * ncolumns);
@@ -351,19 +365,47 @@ csv_open(const WriteRequest *request, StringInfo out)
 		writer->never_quoted[i] = is_never_quoted(writer, i);
 	}
 	writer->quotes_null = ncolumns == 1 && quote != '\0' && writer->kinds[0] != PRINTED_TEXT;
+	request->null_is_blank = ncolumns == 1 && request->null_marker.length == 0 && !writer->quotes_null;
 
 	if (request->header)
 		check_header_written(append_record(writer, header_fields(request), true, out));
 	return writer;
 }
 
-const OutputFormat csv_output = {
-	.name = "csv",
-	.options = (const char *const[]){"header", "delimiter", "quote", "escape", "null", "encoding", "decimal",
-									 "date_format", "spreadsheet", NULL},
+/* Report the values that got an apostrophe.  A background run has no client to tell, so it writes to the log. */
+static void
+csv_close(void *state, StringInfo out)
+{
+	const TextTarget *request = ((const CsvWriter *) state)->request;
+
+	if (request->nchanged > 0)
+		ereport(MyBackendType == B_BG_WORKER ? LOG : NOTICE,
+				errmsg_plural("%lld value in file \"%s\" got an apostrophe, so that no spreadsheet evaluates it",
+							  "%lld values in file \"%s\" got an apostrophe, so that no spreadsheet evaluates them",
+							  request->nchanged, (long long) request->nchanged, request->file->path),
+				errhint("Set \"spreadsheet\" to false for the exact text."));
+}
+
+const SluiceOption csv_write_options[] = {
+	WRITE_HEADER_OPTION,
+	{"delimiter", SLUICE_OPTION_TEXT,
+	 .description = "what separates fields; by default a comma, or a tab in a .tsv file"},
+	{"quote", SLUICE_OPTION_TEXT, "the character around a field that needs it; empty for none",
+	 .default_json = "\"\\\"\""},
+	ESCAPE_OPTION,
+	WRITE_NULL_OPTION,
+	ENCODING_OPTION,
+	DECIMAL_OPTION,
+	DATE_FORMAT_OPTION,
+	{"spreadsheet", SLUICE_OPTION_BOOLEAN, "put an apostrophe before text that a spreadsheet would evaluate",
+	 .default_json = "true", .neutral = true},
+	{0}};
+
+const TextOutput csv_output = {
 	.notation = NOTATION_PLAIN,
 	.header_by_default = true,
+	.check_options = csv_check_options,
 	.open = csv_open,
 	.write = csv_write,
-	.null_is_blank = csv_null_is_blank,
+	.close = csv_close,
 };

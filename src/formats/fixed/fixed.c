@@ -10,9 +10,6 @@
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/guard.h"
-#include "formats/csv/csv_scan.h"
-#include "formats/fixed/fixed.h"
-#include "formats/format.h"
 #include "formats/text/body.h"
 #include "formats/text/header.h"
 #include "values/ascii.h"
@@ -21,6 +18,22 @@
 
 /* Far beyond any real layout, and keeps a slip from filling the disk. */
 #define MAX_LINE_WIDTH 1000000
+
+/* In characters, counted from 0. */
+typedef struct FixedSlot
+{
+	int start;
+	int width;
+} FixedSlot;
+
+typedef struct FixedWidths
+{
+	FixedSlot *slots; /* in the option's order; they may overlap */
+	int count;
+	int last_start; /* of the field furthest to the right */
+	int end;
+	bool has_starts; /* some field was given as [start, width] */
+} FixedWidths;
 
 static int
 parse_position(Jsonb *json)
@@ -36,7 +49,7 @@ parse_position(Jsonb *json)
 	return (int) number;
 }
 
-FixedWidths
+static FixedWidths
 fixed_parse_widths(Jsonb *json)
 {
 	List *items = json != NULL ? doc_elements(json) : NIL;
@@ -71,7 +84,7 @@ fixed_parse_widths(Jsonb *json)
 	return widths;
 }
 
-void
+static void
 fixed_check_count(const FixedWidths *widths, int ncolumns)
 {
 	if (widths->count != ncolumns)
@@ -87,8 +100,8 @@ fixed_check_count(const FixedWidths *widths, int ncolumns)
 
 typedef struct FixedReader
 {
-	FormatReader base;
-	const ReadRequest *request;
+	TextParser base;
+	const TextRequest *request;
 	FixedWidths widths;
 	HeaderNames header;
 	int text_encoding;
@@ -167,19 +180,10 @@ cut_fields(const FixedReader *reader, const RawRecord *raw, bool ascii, FieldTex
 }
 
 static SluiceError *
-layout_error(const char *message, const char *hint)
-{
-	SluiceError *error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "%s", message);
-
-	error->hint = hint;
-	return error;
-}
-
-static SluiceError *
 short_record_error(const FixedReader *reader, const RawRecord *raw, bool ascii)
 {
 	TupleDesc columns = reader->request->columns;
-	SluiceError *error = layout_error(
+	SluiceError *error = bad_record_error(
 		psprintf("record ends before its last field, which starts at character %d", reader->widths.last_start + 1),
 		"Set \"ragged\" to \"pad\" to fill short records with NULL, or check the option \"widths\".");
 
@@ -197,7 +201,7 @@ short_record_error(const FixedReader *reader, const RawRecord *raw, bool ascii)
 static SluiceError *
 check_extent(const FixedReader *reader, const RawRecord *raw, bool ascii)
 {
-	const ReadOptions *options = reader->request->options;
+	const TextOptions *options = reader->request->options;
 	const FixedWidths *widths = &reader->widths;
 	Size last = advance(reader, raw, ascii, 0, widths->last_start);
 	Size end = advance(reader, raw, ascii, last, widths->end - widths->last_start);
@@ -205,19 +209,20 @@ check_extent(const FixedReader *reader, const RawRecord *raw, bool ascii)
 	/* A program that pads to a number of bytes shifts the fields after a multibyte character. */
 	if (last > (Size) widths->last_start && raw->length == reader->common_length && raw->length >= (Size) widths->end &&
 		advance(reader, raw, ascii, 0, widths->end - 1) == raw->length)
-		return layout_error("record is padded to a number of bytes, but \"widths\" counts characters",
-							"Pad the fields by characters, or check the option \"encoding\".");
+		return bad_record_error("record is padded to a number of bytes, but \"widths\" counts characters",
+								"Pad the fields by characters, or check the option \"encoding\".");
 	if (last == raw->length && widths->last_start > 0 && !options->pad_short_records)
 		return short_record_error(reader, raw, ascii);
 	if (unlikely(end < raw->length) && options->record_length == 0 &&
 		memchr(raw->text + last, '\r', raw->length - last) != NULL &&
 		trim(raw->text + end, raw->text + raw->length).length > 0)
-		return layout_error("record has a carriage return, and text after its last field",
-							"A carriage return ends a record only in a file whose lines all end that way.");
+		return bad_record_error("record has a carriage return, and text after its last field",
+								"A carriage return ends a record only in a file whose lines all end that way.");
 	if (!widths->has_starts && !options->ignore_extra_columns &&
 		trim(raw->text + end, raw->text + raw->length).length > 0)
-		return layout_error(psprintf("record has text after its last field, which ends at character %d", widths->end),
-							"Check the option \"widths\", or set \"extra_columns\" to \"ignore\".");
+		return bad_record_error(
+			psprintf("record has text after its last field, which ends at character %d", widths->end),
+			"Check the option \"widths\", or set \"extra_columns\" to \"ignore\".");
 	return NULL;
 }
 
@@ -228,15 +233,15 @@ check_one_line(const RawRecord *raw)
 	FieldText content = trim(raw->text, raw->text + raw->length);
 
 	if (content.length > 0 && has_line_break(raw->text, content.data + content.length - raw->text))
-		return layout_error("record holds a line break",
-							"If the file has line ends, leave out the option \"record_length\".");
+		return bad_record_error("record holds a line break",
+								"If the file has line ends, leave out the option \"record_length\".");
 	return NULL;
 }
 
 static SluiceError *
 split_record(const FixedReader *reader, const RawRecord *raw, FieldText *fields, bool replay)
 {
-	const ReadOptions *options = reader->request->options;
+	const TextOptions *options = reader->request->options;
 	bool ascii = is_plain_ascii(raw->text, raw->length);
 	SluiceError *error = ascii ? NULL : input_check_text(reader->request->input, raw->text, raw->length);
 
@@ -295,7 +300,7 @@ peek_record(const FixedReader *reader, Size offset, int64 line, RawRecord *raw)
 static bool
 is_cut_off(const FixedReader *reader, const RawRecord *raw, Size taken)
 {
-	const ReadOptions *options = reader->request->options;
+	const TextOptions *options = reader->request->options;
 	const Input *input = reader->body.input;
 
 	return taken == input->length && options->record_length > 0 && !options->pad_short_records &&
@@ -315,7 +320,7 @@ report_endless_record(const FixedReader *reader, const RawRecord *raw)
 }
 
 static void
-fixed_read(FormatReader *base, RecordBatch *batch)
+fixed_read(TextParser *base, RecordBatch *batch)
 {
 	FixedReader *reader = (FixedReader *) base;
 	Input *input = reader->body.input;
@@ -369,12 +374,12 @@ fixed_read(FormatReader *base, RecordBatch *batch)
 /* ----------------------------------------------------------------- opening */
 
 static FixedReader *
-create_reader(const ReadRequest *request)
+create_reader(const TextRequest *request)
 {
 	FixedReader *reader = palloc0(sizeof(FixedReader));
 
 	reader->request = request;
-	reader->widths = fixed_parse_widths(request->options->widths);
+	reader->widths = fixed_parse_widths(sluice_option(request->scan->node, "widths")->json);
 	reader->text_encoding = encoding_of_decoded(input_encoding(request->input));
 	if (reader->widths.count == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("format \"fixed\" needs the option \"widths\""),
@@ -445,7 +450,7 @@ sample_window(FixedReader *reader)
 static Sample
 open_body(FixedReader *reader)
 {
-	const ReadRequest *request = reader->request;
+	const TextRequest *request = reader->request;
 	Body *body = &reader->body;
 
 	if (request->options->record_length > 0)
@@ -477,16 +482,16 @@ skip_header(FixedReader *reader, const Sample *sample, int position)
 	reader->after_record = true;
 }
 
-static FormatReader *
-fixed_read_fixed_open(const ReadRequest *request)
+static TextParser *
+fixed_open(const TextRequest *request)
 {
 	FixedReader *reader = create_reader(request);
 	Sample sample = open_body(reader);
-	Header header = header_find(request, names_create_matcher(request->columns, request->options->renames), &sample, 0);
+	Header header = header_find(request, names_create_matcher(request->columns, request->scan->renames), &sample, 0);
 
-	reader->base = (FormatReader){.has_header = header.record >= 0,
-								  .nfields = reader->widths.count,
-								  .field_of_column = palloc(sizeof(int) * request->columns->natts)};
+	reader->base = (TextParser){.has_header = header.record >= 0,
+								.nfields = reader->widths.count,
+								.field_of_column = palloc(sizeof(int) * request->columns->natts)};
 	header_bind(request, &sample, &header, reader->base.field_of_column);
 	header_names_init(&reader->header, request, reader->base.has_header ? sample.records[header.record].fields : NULL,
 					  reader->widths.count);
@@ -504,7 +509,7 @@ fixed_read_fixed_open(const ReadRequest *request)
 }
 
 static List *
-fixed_describe(const ReadRequest *request, bool *has_header)
+fixed_names(const TextRequest *request, bool *has_header)
 {
 	FixedReader *reader = create_reader(request);
 	Sample sample = open_body(reader);
@@ -517,15 +522,15 @@ fixed_describe(const ReadRequest *request, bool *has_header)
 /* ---------------------------------------------------- one record once more */
 
 static Jsonb *
-fixed_save(const FormatReader *base)
+fixed_save(const TextParser *base)
 {
 	Jsonb *saved = doc_with(NULL, "header", header_names_save(&((const FixedReader *) base)->header));
 
 	return doc_with(saved, "common_length", doc_integer((int64) ((const FixedReader *) base)->common_length));
 }
 
-static FormatReader *
-fixed_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
+static TextParser *
+fixed_restore(const TextRequest *request, const TextParser *base, Jsonb *saved)
 {
 	FixedReader *reader = create_reader(request);
 
@@ -536,26 +541,16 @@ fixed_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved
 }
 
 static SluiceError *
-fixed_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
+fixed_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
 	const FixedReader *reader = (FixedReader *) base;
 
 	if (is_blank(raw) || is_comment(reader, raw))
-		return layout_error("\"raw\" holds no record", "To give a record up, use sluice.discard().");
+		return bad_record_error("\"raw\" holds no record", "To give a record up, use sluice.discard().");
 	if (check_one_line(raw) != NULL && memchr(raw->text, '\n', raw->length) != NULL)
-		return layout_error("\"raw\" holds more than one record", NULL);
+		return bad_record_error("\"raw\" holds more than one record", NULL);
 	return split_record(reader, raw, fields, true);
 }
-
-const Format fixed_format = {
-	.name = "fixed",
-	.describe = fixed_describe,
-	.open = fixed_read_fixed_open,
-	.read = fixed_read,
-	.save = fixed_save,
-	.restore = fixed_restore,
-	.split = fixed_split,
-};
 
 /* MERGED fixed_write.c */
 
@@ -567,7 +562,7 @@ typedef struct Slot
 
 typedef struct FixedWriter
 {
-	const WriteRequest *request;
+	const TextTarget *request;
 	Slot *slots;
 } FixedWriter;
 
@@ -595,7 +590,7 @@ static SluiceError *
 fixed_write(void *state, const FieldText *fields, bool first, StringInfo out)
 {
 	const FixedWriter *writer = state;
-	const WriteRequest *request = writer->request;
+	const TextTarget *request = writer->request;
 
 	for (int i = 0; i < request->columns->natts; i++)
 	{
@@ -608,17 +603,17 @@ fixed_write(void *state, const FieldText *fields, bool first, StringInfo out)
 			field.length--;
 		if (fields[i].data != NULL && request->null_marker.length > 0 &&
 			fields_are_same(field_trim(field), request->null_marker))
-			return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, i,
-							   "Choose another marker for the option \"null\".");
+			return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, i,
+								"Choose another marker for the option \"null\".");
 		padding = slot.width - pg_mbstrlen_with_len(field.data, field.length);
 		if (padding < 0)
-			return blame_field(error_make(ERRCODE_STRING_DATA_RIGHT_TRUNCATION,
-										  "value of %d characters does not fit a width of %d", slot.width - padding,
-										  slot.width),
-							   request, i, "Check the option \"widths\".");
+			return column_error(error_make(ERRCODE_STRING_DATA_RIGHT_TRUNCATION,
+										   "value of %d characters does not fit a width of %d", slot.width - padding,
+										   slot.width),
+								request, i, "Check the option \"widths\".");
 		if (memchr(field.data, '\n', field.length) != NULL || memchr(field.data, '\r', field.length) != NULL)
-			return blame_field(error_make(ERRCODE_DATA_EXCEPTION, "a field of fixed width cannot hold a line break"),
-							   request, i, NULL);
+			return column_error(error_make(ERRCODE_DATA_EXCEPTION, "a field of fixed width cannot hold a line break"),
+								request, i, NULL);
 
 		appendStringInfoSpaces(out, slot.gap + (to_right ? padding : 0));
 		appendBinaryStringInfo(out, field.data, field.length);
@@ -629,20 +624,64 @@ fixed_write(void *state, const FieldText *fields, bool first, StringInfo out)
 }
 
 static void *
-fixed_open(const WriteRequest *request, StringInfo out)
+fixed_begin_file(TextTarget *request, StringInfo out)
 {
 	FixedWriter *writer = palloc(sizeof(FixedWriter));
 
-	*writer = (FixedWriter){request, parse_widths(request->widths, request->columns->natts)};
+	*writer = (FixedWriter){request,
+							parse_widths(sluice_option(request->file->node, "widths")->json, request->columns->natts)};
 	if (request->header)
 		check_header_written(fixed_write(writer, header_fields(request), true, out));
 	return writer;
 }
 
-const OutputFormat fixed_output = {
-	.name = "fixed",
-	.options = (const char *const[]){"widths", "header", "null", "encoding", "decimal", "date_format", NULL},
-	.notation = NOTATION_PLAIN,
+/* ----------------------------------------------------------------- options */
+
+static void
+fixed_parse_options(SluiceNode *node, TextOptions *options)
+{
+	node->current_option = "widths";
+	fixed_parse_widths(sluice_option(node, "widths")->json);
+	options->record_length = sluice_option(node, "record_length")->integer;
+}
+
+#define WIDTHS_OPTION                                                                                                  \
+	{                                                                                                                  \
+		"widths", SLUICE_OPTION_JSON, .description = "for each column of a fixed file, a width or [start, width]"      \
+	}
+
+static const SluiceOption fixed_read_options[] = {
+	WIDTHS_OPTION,
+	{"record_length", SLUICE_OPTION_INTEGER,
+	 .description = "the bytes in each record of a fixed file that has no line ends"},
+	COMMENT_OPTION,
+	SKIP_OPTIONS,
+	TRIM_OPTION,
+	ENCODING_OPTION,
+	TABLE_OPTIONS,
+	TEXT_READ_OPTIONS,
+	{0}};
+
+static const SluiceOption fixed_write_options[] = {
+	WIDTHS_OPTION, WRITE_HEADER_OPTION, WRITE_NULL_OPTION, ENCODING_OPTION, DECIMAL_OPTION, DATE_FORMAT_OPTION, {0}};
+
+static const TextFormat fixed_text = {
+	.never_overruled = true,
+	.parse_options = fixed_parse_options,
+	.field_names = fixed_names,
 	.open = fixed_open,
-	.write = fixed_write,
+	.read = fixed_read,
+	.save = fixed_save,
+	.restore = fixed_restore,
+	.split = fixed_split,
+};
+
+static const TextOutput fixed_output = {.notation = NOTATION_PLAIN, .open = fixed_begin_file, .write = fixed_write};
+
+const FormatRoutine fixed_format = {
+	.name = "fixed",
+	.read_options = fixed_read_options,
+	.write_options = fixed_write_options,
+	TEXT_READ_ROUTINES(&fixed_text),
+	TEXT_WRITE_ROUTINES(&fixed_output),
 };

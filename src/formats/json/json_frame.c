@@ -12,9 +12,7 @@
 #include "utils/memutils.h"
 
 #include "core/text.h"
-#include "formats/json/json_frame.h"
-#include "formats/json/json_scan.h"
-#include "formats/text/named_values.h"
+#include "formats/json/json_format.h"
 
 /* MERGED json_wrapper.c: Tell an object that is a record from one that only wraps the records.
  *
@@ -228,7 +226,7 @@ is_only_value(Body *body, bool *whole)
 }
 
 static const Candidate *
-search_object(const ReadRequest *request)
+search_object(const TextRequest *request)
 {
 	const Input *input = request->input;
 	Search search = {.input = input, .scan.end = input->data + input->length, .keys = keys_create(request)};
@@ -610,7 +608,7 @@ pass_unseen_value(JsonFramer *framer)
 }
 
 void
-json_frame_open(JsonFramer *framer, const ReadRequest *request, bool lines)
+json_frame_open(JsonFramer *framer, const TextRequest *request, bool lines)
 {
 	const char *record = request->options->record;
 	List *steps = record != NULL ? json_path_parse(record, "record") : NIL;

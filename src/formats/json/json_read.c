@@ -9,12 +9,11 @@
 
 #include "miscadmin.h"
 
-#include "formats/json/json_frame.h"
-#include "formats/json/json_record.h"
+#include "formats/json/json_format.h"
 
 typedef struct JsonReader
 {
-	FormatReader base;
+	TextParser base;
 	const Input *input;
 	JsonSplitter *splitter;
 	JsonFramer framer;
@@ -22,7 +21,7 @@ typedef struct JsonReader
 } JsonReader;
 
 static JsonReader *
-create_reader(const ReadRequest *request)
+create_reader(const TextRequest *request)
 {
 	JsonReader *reader = palloc0(sizeof(JsonReader));
 
@@ -100,12 +99,12 @@ observe_records(JsonReader *reader)
 }
 
 static JsonReader *
-open_reader(const ReadRequest *request, bool lines)
+open_reader(const TextRequest *request)
 {
 	JsonReader *reader = create_reader(request);
 	ErrorContextCallback suggestion = {.previous = error_context_stack, .callback = suggest_record_option};
 
-	json_frame_open(&reader->framer, request, lines);
+	json_frame_open(&reader->framer, request, request->format == &jsonl_format);
 	if (reader->framer.framing == FRAMING_SEQUENCE)
 		error_context_stack = &suggestion;
 	observe_records(reader);
@@ -116,30 +115,17 @@ open_reader(const ReadRequest *request, bool lines)
 	return reader;
 }
 
-static FormatReader *
-json_open(const ReadRequest *request)
+static TextParser *
+json_open(const TextRequest *request)
 {
-	return &open_reader(request, false)->base;
-}
-
-static FormatReader *
-jsonl_open(const ReadRequest *request)
-{
-	return &open_reader(request, true)->base;
+	return &open_reader(request)->base;
 }
 
 static List *
-json_describe(const ReadRequest *request, bool *has_header)
+json_names(const TextRequest *request, bool *has_header)
 {
 	*has_header = true;
-	return keys_describe(json_splitter_keys(open_reader(request, false)->splitter));
-}
-
-static List *
-jsonl_describe(const ReadRequest *request, bool *has_header)
-{
-	*has_header = true;
-	return keys_describe(json_splitter_keys(open_reader(request, true)->splitter));
+	return keys_describe(json_splitter_keys(open_reader(request)->splitter));
 }
 
 static inline SluiceError *
@@ -151,7 +137,7 @@ split_record(const JsonReader *reader, const RawRecord *raw, bool ascii, FieldTe
 }
 
 static void
-json_read(FormatReader *base, RecordBatch *batch)
+json_read(TextParser *base, RecordBatch *batch)
 {
 	JsonReader *reader = (JsonReader *) base;
 	Size bytes = 0;
@@ -184,7 +170,7 @@ json_read(FormatReader *base, RecordBatch *batch)
 }
 
 static Oid
-json_native_type(const FormatReader *base, int column)
+json_native_type(const TextParser *base, int column)
 {
 	return json_sampled_type(((const JsonReader *) base)->splitter, column);
 }
@@ -192,13 +178,13 @@ json_native_type(const FormatReader *base, int column)
 /* ---------------------------------------------------- one record once more */
 
 static Jsonb *
-json_save(const FormatReader *base)
+json_save(const TextParser *base)
 {
 	return keys_save(json_splitter_keys(((const JsonReader *) base)->splitter));
 }
 
-static FormatReader *
-json_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
+static TextParser *
+json_restore(const TextRequest *request, const TextParser *base, Jsonb *saved)
 {
 	JsonReader *reader = create_reader(request);
 
@@ -207,7 +193,7 @@ json_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
 }
 
 static SluiceError *
-json_split_again(FormatReader *base, const RawRecord *raw, FieldText *fields)
+json_split_again(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
 	const JsonReader *reader = (const JsonReader *) base;
 	RawRecord padded = {raw->line, memcpy(palloc0(raw->length + INPUT_PADDING), raw->text, raw->length), raw->length};
@@ -222,26 +208,27 @@ json_split_again(FormatReader *base, const RawRecord *raw, FieldText *fields)
 	return error;
 }
 
-const Format json_format = {
+#define JSON_CALLBACKS                                                                                                 \
+	.numbers = NUMBERS_NATIVE, .field_names = json_names, .open = json_open, .read = json_read,                        \
+	.native_type = json_native_type, .save = json_save, .restore = json_restore, .split = json_split_again
+
+static const TextFormat json_text = {JSON_CALLBACKS, .recognize = json_recognize, .alternative = &jsonl_format};
+static const TextFormat jsonl_text = {JSON_CALLBACKS, .alternative = &json_format};
+
+const FormatRoutine json_format = {
 	.name = "json",
-	.native_numbers = true,
-	.describe = json_describe,
-	.open = json_open,
-	.native_type = json_native_type,
-	.read = json_read,
-	.save = json_save,
-	.restore = json_restore,
-	.split = json_split_again,
+	.read_extensions = (const char *const[]){"geojson", NULL},
+	.read_options = (const SluiceOption[]){RECORD_OPTION, FIELDS_OPTION, ENCODING_OPTION, TEXT_READ_OPTIONS, {0}},
+	.write_options = (const SluiceOption[]){DATE_FORMAT_OPTION, {0}},
+	TEXT_READ_ROUTINES(&json_text),
+	TEXT_WRITE_ROUTINES(&json_output),
 };
 
-const Format jsonl_format = {
+const FormatRoutine jsonl_format = {
 	.name = "jsonl",
-	.native_numbers = true,
-	.describe = jsonl_describe,
-	.open = jsonl_open,
-	.native_type = json_native_type,
-	.read = json_read,
-	.save = json_save,
-	.restore = json_restore,
-	.split = json_split_again,
+	.extensions = (const char *const[]){"ndjson", NULL},
+	.read_options = (const SluiceOption[]){SKIP_OPTIONS, FIELDS_OPTION, ENCODING_OPTION, TEXT_READ_OPTIONS, {0}},
+	.write_options = (const SluiceOption[]){DATE_FORMAT_OPTION, {0}},
+	TEXT_READ_ROUTINES(&jsonl_text),
+	TEXT_WRITE_ROUTINES(&jsonl_output),
 };

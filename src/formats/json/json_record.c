@@ -17,8 +17,7 @@
 #include "core/columns.h"
 #include "core/guard.h"
 #include "core/text.h"
-#include "formats/json/json_record.h"
-#include "formats/json/json_scan.h"
+#include "formats/json/json_format.h"
 
 #define PREDICTED_MEMBERS 256
 #define ROOM_BLOCK_SIZE ((Size) 4096)
@@ -59,8 +58,8 @@ typedef struct ColumnPath
 
 struct JsonSplitter
 {
-	ReadRequest request;
-	ReadOptions options;
+	TextRequest request;
+	TextOptions options;
 	Keys *keys;
 	List *paths;		 /* of ColumnPath */
 	bool takes_any_type; /* some path can start from a record that is no object */
@@ -95,7 +94,7 @@ is_json_type(Oid type)
 }
 
 static Shape
-shape_of_column(const ReadRequest *request, int column)
+shape_of_column(const TextRequest *request, int column)
 {
 	Oid type = TupleDescAttr(request->columns, column)->atttypid;
 	Oid element = get_base_element_type(type);
@@ -111,7 +110,7 @@ shape_of_column(const ReadRequest *request, int column)
 
 /* The kinds of value for which this column's type would never be guessed, though it might take their text. */
 static uint8
-kinds_unlike(const ReadRequest *request, int column)
+kinds_unlike(const TextRequest *request, int column)
 {
 	Oid type = getBaseType(TupleDescAttr(request->columns, column)->atttypid);
 
@@ -121,7 +120,7 @@ kinds_unlike(const ReadRequest *request, int column)
 	if (type == BOOLOID)
 		return KIND_STRING | KIND_NUMBER;
 	if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID || type == TIMEOID)
-		return request->options->has_date_format ? 0 : KIND_NUMBER;
+		return request->scan->text->styles.date_format != NULL ? 0 : KIND_NUMBER;
 	return 0;
 }
 
@@ -147,7 +146,7 @@ add_path(JsonSplitter *splitter, const FieldPath *field)
 }
 
 JsonSplitter *
-json_splitter_create(const ReadRequest *request)
+json_splitter_create(const TextRequest *request)
 {
 	JsonSplitter *splitter = palloc0(sizeof(JsonSplitter));
 	ListCell *cell;

@@ -9,11 +9,11 @@
 
 #include "core/cancellable.h"
 #include "core/columns.h"
-#include "formats/format.h"
+#include "formats/json/json_format.h"
 
 typedef struct JsonWriter
 {
-	const WriteRequest *request;
+	const TextTarget *request;
 	StringInfoData *keys; /* each with the punctuation around it */
 	StringInfoData string;
 } JsonWriter;
@@ -84,7 +84,7 @@ append_object(JsonWriter *writer, const FieldText *fields, StringInfo out)
 }
 
 static void *
-jsonl_open(const WriteRequest *request, StringInfo out)
+jsonl_open(TextTarget *request, StringInfo out)
 {
 	JsonWriter *writer = palloc(sizeof(JsonWriter));
 
@@ -110,7 +110,7 @@ jsonl_write(void *state, const FieldText *fields, bool first, StringInfo out)
 }
 
 static void *
-json_open(const WriteRequest *request, StringInfo out)
+json_open(TextTarget *request, StringInfo out)
 {
 	appendStringInfoChar(out, '[');
 	return jsonl_open(request, out);
@@ -130,21 +130,5 @@ json_close(void *state, StringInfo out)
 	appendStringInfoString(out, "\n]\n");
 }
 
-static const char *const json_options[] = {"date_format", NULL};
-
-const OutputFormat jsonl_output = {
-	.name = "jsonl",
-	.options = json_options,
-	.notation = NOTATION_JSON,
-	.open = jsonl_open,
-	.write = jsonl_write,
-};
-
-const OutputFormat json_output = {
-	.name = "json",
-	.options = json_options,
-	.notation = NOTATION_JSON,
-	.open = json_open,
-	.write = json_write,
-	.close = json_close,
-};
+const TextOutput jsonl_output = {.notation = NOTATION_JSON, .open = jsonl_open, .write = jsonl_write};
+const TextOutput json_output = {.notation = NOTATION_JSON, .open = json_open, .write = json_write, .close = json_close};

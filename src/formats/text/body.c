@@ -60,20 +60,20 @@ lines_end_with_cr(Input *input, char quote)
 	return ncrs > 0 || (any_cr && !any_lf);
 }
 
-static const ReadRequest *
-settle_line_ends(const ReadRequest *request)
+static const TextRequest *
+settle_line_ends(const TextRequest *request)
 {
-	ReadRequest *copy;
-	ReadOptions *options;
+	TextRequest *copy;
+	TextOptions *options;
 
 	if (request->options->record_length > 0 ||
 		!lines_end_with_cr(request->input, request->input->has_quotes ? request->options->dialect.quote : '\0'))
 		return request;
 
 	reasons_add(request->reasons, "Lines end with a carriage return, because no line feed ends one.");
-	options = memcpy(palloc(sizeof(ReadOptions)), request->options, sizeof(ReadOptions));
+	options = memcpy(palloc(sizeof(TextOptions)), request->options, sizeof(TextOptions));
 	options->dialect.cr_ends_lines = true;
-	copy = memcpy(palloc(sizeof(ReadRequest)), request, sizeof(ReadRequest));
+	copy = memcpy(palloc(sizeof(TextRequest)), request, sizeof(TextRequest));
 	copy->options = options;
 	return copy;
 }
@@ -157,7 +157,7 @@ count_lines(const Body *body, Size end)
 static Size
 find_footer(const Body *body)
 {
-	const ReadOptions *options = body->request->options;
+	const TextOptions *options = body->request->options;
 	const char *data = body->input->data;
 	Size start = find_final_blanks(body);
 
@@ -190,9 +190,8 @@ hold_footer(Body *body)
 
 /* Report and consume the line at the front of that many bytes, if it is whole. */
 static bool
-take_line(Body *body, Size available, Margin margin, int64 line)
+take_line(Body *body, Size available, SkippedLineKind kind, int64 line)
 {
-	const ReadRequest *request = body->request;
 	Input *input = body->input;
 	uint32 text_length;
 	uint32 full_length;
@@ -200,14 +199,13 @@ take_line(Body *body, Size available, Margin margin, int64 line)
 	CHECK_FOR_INTERRUPTS();
 	if (!body_measure_line(body, 0, available, &text_length, &full_length))
 		return false;
-	if (request->on_margin != NULL)
-		request->on_margin(request->on_margin_arg, margin, line, input->data, text_length);
+	report_skipped_line(body->request, kind, line, input->data, text_length);
 	input_consume(input, full_length);
 	return true;
 }
 
 int64
-body_open(Body *body, const ReadRequest *request)
+body_open(Body *body, const TextRequest *request)
 {
 	*body = (Body){.request = settle_line_ends(request), .input = request->input};
 	hold_footer(body);
@@ -219,7 +217,7 @@ body_skip_lines(Body *body, int64 line, int64 count)
 {
 	while (count > 0)
 	{
-		if (take_line(body, body_length(body), MARGIN_PREAMBLE, line))
+		if (take_line(body, body_length(body), SKIPPED_PREAMBLE, line))
 		{
 			line++;
 			count--;
@@ -303,7 +301,7 @@ body_finish(Body *body, int64 line)
 	if (body->request->converter != NULL)
 		report_uncounted_blanks(body, line, nlines, count_lines(body, input->length) - nlines);
 	for (int64 i = 0; i < nlines; i++)
-		take_line(body, input->length, MARGIN_FOOTER, line + i);
+		take_line(body, input->length, SKIPPED_FOOTER, line + i);
 	input_consume(input, input->length);
 }
 
@@ -349,7 +347,7 @@ add_name(HeaderNames *names, const char *text)
 }
 
 void
-header_names_init(HeaderNames *names, const ReadRequest *request, const FieldText *header, int count)
+header_names_init(HeaderNames *names, const TextRequest *request, const FieldText *header, int count)
 {
 	*names = (HeaderNames){.names = palloc(sizeof(FieldText) * count)};
 

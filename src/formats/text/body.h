@@ -8,17 +8,17 @@
 #ifndef SLUICE_BODY_H
 #define SLUICE_BODY_H
 
-#include "formats/format.h"
+#include "formats/text/text_options.h"
 
 typedef struct Body
 {
-	const ReadRequest *request; /* its dialect says how this file's lines end */
+	const TextRequest *request; /* its dialect says how this file's lines end */
 	Input *input;
 	Size held; /* bytes at the end of the window that may prove to be the footer */
 } Body;
 
 /* Settle how lines end, and skip those that "skip" counts; returns the number of the next. */
-extern int64 body_open(Body *body, const ReadRequest *request);
+extern int64 body_open(Body *body, const TextRequest *request);
 
 /* Add lines to the preamble, from that one on; returns the number of the next. */
 extern int64 body_skip_lines(Body *body, int64 line, int64 count);
@@ -55,7 +55,7 @@ typedef struct HeaderNames
 } HeaderNames;
 
 /* The header is the file's own, with "count" fields; or NULL if it has none. */
-extern void header_names_init(HeaderNames *names, const ReadRequest *request, const FieldText *header, int count);
+extern void header_names_init(HeaderNames *names, const TextRequest *request, const FieldText *header, int count);
 
 extern Jsonb *header_names_save(const HeaderNames *names);
 extern void header_names_restore(HeaderNames *names, Jsonb *saved);

@@ -80,7 +80,7 @@ is_phrase(const SampleRecord *record, const SampleRecord *header)
 }
 
 static FieldKind
-kind_of(const ReadRequest *request, const SampleRecord *record, int field)
+kind_of(const TextRequest *request, const SampleRecord *record, int field)
 {
 	FieldText text = field < record->nfields ? record->fields[field] : (FieldText){"", 0};
 	char copy[32] = {0};
@@ -118,7 +118,7 @@ is_placeholder(FieldText text)
 
 /* Is there a column whose type could refuse a value? */
 static bool
-is_typed(const ReadRequest *request, int column)
+is_typed(const TextRequest *request, int column)
 {
 	return request->columns != NULL && column >= 0 && column < request->columns->natts &&
 		   !converter_is_text(request->converter, column);
@@ -126,7 +126,7 @@ is_typed(const ReadRequest *request, int column)
 
 /* Does each value suit its column, by position or under a match?  Sets *typed if a type vouches for one. */
 static bool
-suits_columns(const ReadRequest *request, const SampleRecord *record, const NameMatch *match, bool *typed)
+suits_columns(const TextRequest *request, const SampleRecord *record, const NameMatch *match, bool *typed)
 {
 	for (int field = 0; field < record->nfields; field++)
 	{
@@ -142,7 +142,7 @@ suits_columns(const ReadRequest *request, const SampleRecord *record, const Name
 }
 
 bool
-sample_record_fits(const ReadRequest *request, const SampleRecord *record, bool *typed)
+sample_record_fits(const TextRequest *request, const SampleRecord *record, bool *typed)
 {
 	return request->columns != NULL && record->nfields >= request->columns->natts &&
 		   sample_record_ends_at(record, request->columns->natts) && suits_columns(request, record, NULL, typed);
@@ -150,7 +150,7 @@ sample_record_fits(const ReadRequest *request, const SampleRecord *record, bool 
 
 /* Does it fit, and not merely because text columns take anything? */
 static bool
-proves_to_be_data(const ReadRequest *request, const SampleRecord *record)
+proves_to_be_data(const TextRequest *request, const SampleRecord *record)
 {
 	bool typed = false;
 
@@ -185,7 +185,7 @@ sample_usual_width(const Sample *sample, int first)
  * the header only if nothing above it has the shape of data.
  */
 static bool
-is_convincing(const ReadRequest *request, const Sample *sample, int position, int nmatched)
+is_convincing(const TextRequest *request, const Sample *sample, int position, int nmatched)
 {
 	const SampleRecord *record = &sample->records[position];
 	int ncolumns = request->columns->natts;
@@ -206,7 +206,7 @@ is_convincing(const ReadRequest *request, const Sample *sample, int position, in
 
 /* A title may name a column too ("Date,2026-01-31"), so the most names win. */
 static Header
-find_by_names(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
+find_by_names(const TextRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
 {
 	Header best = {.record = -1};
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice header", ALLOCSET_DEFAULT_SIZES);
@@ -272,7 +272,7 @@ begin_alike(const SampleRecord *a, const SampleRecord *b)
 }
 
 static FieldsBelow
-look_below(const ReadRequest *request, const Sample *sample, const SampleRecord *top, int field)
+look_below(const TextRequest *request, const Sample *sample, const SampleRecord *top, int field)
 {
 	FieldsBelow below = {0};
 
@@ -299,7 +299,7 @@ look_below(const ReadRequest *request, const Sample *sample, const SampleRecord 
  * Any other number speaks for data.
  */
 static HeaderVerdict
-judge(const ReadRequest *request, const Sample *sample, const SampleRecord *record)
+judge(const TextRequest *request, const Sample *sample, const SampleRecord *record)
 {
 	bool names = false;
 	bool values = false;
@@ -344,7 +344,7 @@ judge(const ReadRequest *request, const Sample *sample, const SampleRecord *reco
 
 /* Is the line above this record a phrase, or a label with a date or page number such as no record below has? */
 static bool
-follows_label(const ReadRequest *request, const Sample *sample, const SampleRecord *record)
+follows_label(const TextRequest *request, const Sample *sample, const SampleRecord *record)
 {
 	const SampleRecord *above = record - 1;
 	FieldKind kind = kind_of(request, above, 1);
@@ -363,7 +363,7 @@ follows_label(const ReadRequest *request, const Sample *sample, const SampleReco
  * above nothing but words must be clearly set apart for that.
  */
 static Header
-find_by_shape(const ReadRequest *request, const Sample *sample)
+find_by_shape(const TextRequest *request, const Sample *sample)
 {
 	const SampleRecord *first = sample->records;
 	const SampleRecord *end = first + sample->nrecords;
@@ -429,7 +429,7 @@ find_by_shape(const ReadRequest *request, const Sample *sample)
 }
 
 Header
-header_find(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
+header_find(const TextRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
 {
 	Header header = {.record = -1};
 
@@ -487,7 +487,7 @@ list_unbound_columns(TupleDesc columns, const int *field_of_column)
 }
 
 void
-header_report_title(const ReadRequest *request, const SampleRecord *header)
+header_report_title(const TextRequest *request, const SampleRecord *header)
 {
 	ereport(NOTICE, errmsg("skipping the title above the header on line " INT64_FORMAT " of file \"%s\"", header->line,
 						   request->input->name));
@@ -495,7 +495,7 @@ header_report_title(const ReadRequest *request, const SampleRecord *header)
 
 /* Could a record above the header be one of the table, rather than a title? */
 static bool
-could_be_data(const ReadRequest *request, const Sample *sample, const Header *found, const SampleRecord *record)
+could_be_data(const TextRequest *request, const Sample *sample, const Header *found, const SampleRecord *record)
 {
 	const SampleRecord *header = &sample->records[found->record];
 	bool typed = false;
@@ -536,7 +536,7 @@ could_be_data(const ReadRequest *request, const Sample *sample, const Header *fo
 
 /* Raise an error if the header is not valid text, or if data would be skipped as a title. */
 static void
-check_header(const ReadRequest *request, const Sample *sample, const Header *found, int position)
+check_header(const TextRequest *request, const Sample *sample, const Header *found, int position)
 {
 	const SampleRecord *header = &sample->records[position];
 	bool checks_above =
@@ -562,7 +562,7 @@ check_header(const ReadRequest *request, const Sample *sample, const Header *fou
 
 /* Could this field name the numbers below it, where the table has had none since its top? */
 static bool
-heads_numbers(const ReadRequest *request, const Sample *sample, const SampleRecord *top, const SampleRecord *record,
+heads_numbers(const TextRequest *request, const Sample *sample, const SampleRecord *top, const SampleRecord *record,
 			  int field)
 {
 	FieldText text = field_trim(record->fields[field]);
@@ -588,7 +588,7 @@ heads_numbers(const ReadRequest *request, const Sample *sample, const SampleReco
  * names.  As data it would turn the columns below it into text.
  */
 static void
-check_second_header(const ReadRequest *request, const Sample *sample, const SampleRecord *top)
+check_second_header(const TextRequest *request, const Sample *sample, const SampleRecord *top)
 {
 	const SampleRecord *end = top + Min(MAX_TITLES, sample->records + sample->nrecords - top);
 
@@ -635,7 +635,7 @@ counts_up(const SampleRecord *record)
 
 /* Is it like "Name,1,2,3", above records that mostly do not count up? */
 static bool
-numbers_its_fields(const ReadRequest *request, const Sample *sample, const SampleRecord *top)
+numbers_its_fields(const TextRequest *request, const Sample *sample, const SampleRecord *top)
 {
 	const SampleRecord *end = sample->records + sample->nrecords;
 	FieldKind first = kind_of(request, top, 0);
@@ -650,7 +650,7 @@ numbers_its_fields(const ReadRequest *request, const Sample *sample, const Sampl
 
 /* No record names a column: raise an error if there may be a header nonetheless. */
 static void
-check_no_header(const ReadRequest *request, const Sample *sample, const Header *found, const int *field_of_column)
+check_no_header(const TextRequest *request, const Sample *sample, const Header *found, const int *field_of_column)
 {
 	const SampleRecord *record = &sample->records[found->top];
 	bool has_header = request->options->header == HEADER_PRESENT || found->verdict == VERDICT_NAMES ||
@@ -681,12 +681,12 @@ check_no_header(const ReadRequest *request, const Sample *sample, const Header *
 
 /* Fail if the header names a column that the target has, but takes no value for. */
 static void
-refuse_withheld(const ReadRequest *request, const SampleRecord *record, int width, const NameMatch *match)
+refuse_withheld(const TextRequest *request, const SampleRecord *record, int width, const NameMatch *match)
 {
 	TupleDesc column = CreateTemplateTupleDesc(1);
 	ListCell *cell;
 
-	foreach(cell, request->withheld)
+	foreach(cell, request->scan->withheld)
 	{
 		const SluiceError *why = lfirst(cell);
 		NameMatch named;
@@ -705,7 +705,7 @@ refuse_withheld(const ReadRequest *request, const SampleRecord *record, int widt
 }
 
 static int
-bind_by_name(const ReadRequest *request, const SampleRecord *record, const NameMatch *match, int *field_of_column)
+bind_by_name(const TextRequest *request, const SampleRecord *record, const NameMatch *match, int *field_of_column)
 {
 	int width = record->nfields;
 	int nbound = 0;
@@ -723,11 +723,11 @@ bind_by_name(const ReadRequest *request, const SampleRecord *record, const NameM
 			nbound++;
 		}
 		else if (match->column_of_field[field] == NAME_AMBIGUOUS)
-			names_refuse_ambiguous(request, record->fields[field], record->line);
+			report_ambiguous_name(request, record->fields[field], record->line);
 		else
-			names_note_ignored(request, record->fields[field].length > 0
-											? record->fields[field]
-											: field_of_string(psprintf("column_%d", field + 1)));
+			note_ignored_name(request, record->fields[field].length > 0
+										   ? record->fields[field]
+										   : field_of_string(psprintf("column_%d", field + 1)));
 	}
 	if (nbound == width || request->options->ignore_extra_columns)
 		return width;
@@ -744,7 +744,7 @@ bind_by_name(const ReadRequest *request, const SampleRecord *record, const NameM
 }
 
 int
-header_bind(const ReadRequest *request, const Sample *sample, const Header *header, int *field_of_column)
+header_bind(const TextRequest *request, const Sample *sample, const Header *header, int *field_of_column)
 {
 	int ncolumns = request->columns->natts;
 
@@ -770,7 +770,7 @@ header_bind(const ReadRequest *request, const Sample *sample, const Header *head
 }
 
 List *
-header_derive_names(const ReadRequest *request, const Sample *sample, const Header *header, int width)
+header_derive_names(const TextRequest *request, const Sample *sample, const Header *header, int width)
 {
 	static const char *const reasons[] = {
 		[VERDICT_DATA] = "is data, because it holds numbers or dates as the lines below it do",
@@ -794,6 +794,6 @@ header_derive_names(const ReadRequest *request, const Sample *sample, const Head
 		check_second_header(request, sample, top);
 		reasons_add(request->reasons, "Line " INT64_FORMAT " %s.", top->line, reasons[header->verdict]);
 	}
-	return names_derive(names_create_matcher(NULL, request->options->renames),
+	return names_derive(names_create_matcher(NULL, request->scan->renames),
 						header->record >= 0 ? top->fields : palloc0(sizeof(FieldText) * width), width);
 }

@@ -5,7 +5,8 @@
 #ifndef SLUICE_HEADER_H
 #define SLUICE_HEADER_H
 
-#include "formats/text/names.h"
+#include "formats/column_names.h"
+#include "formats/text/text_options.h"
 
 /* How far down a header can be. */
 #define SAMPLE_RECORDS 100
@@ -54,23 +55,23 @@ typedef struct Header
  * seems to be a header.  To save time, it passes over those that are too
  * narrow to hold min_names.  Doubts are left to the next two functions.
  */
-extern Header header_find(const ReadRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names);
+extern Header header_find(const TextRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names);
 
 /* For a request without columns: a name for each of that many fields.  The sample must have a record. */
-extern List *header_derive_names(const ReadRequest *request, const Sample *sample, const Header *header, int width);
+extern List *header_derive_names(const TextRequest *request, const Sample *sample, const Header *header, int width);
 
 /*
  * Fill in each column's field, by name or without a header by position, and
  * return the number of fields in a record.  Raises an error where the file
  * and the columns disagree, or where either reading might be wrong.
  */
-extern int header_bind(const ReadRequest *request, const Sample *sample, const Header *header, int *field_of_column);
+extern int header_bind(const TextRequest *request, const Sample *sample, const Header *header, int *field_of_column);
 
 /* Tell the user that the lines above it are skipped. */
-extern void header_report_title(const ReadRequest *request, const SampleRecord *header);
+extern void header_report_title(const TextRequest *request, const SampleRecord *header);
 
 /* Taken by position, is each field a value of its column?  Sets *typed if a type vouches for one. */
-extern bool sample_record_fits(const ReadRequest *request, const SampleRecord *record, bool *typed);
+extern bool sample_record_fits(const TextRequest *request, const SampleRecord *record, bool *typed);
 
 /* The commonest number of fields from that record on, and the larger of two as common. */
 extern int sample_usual_width(const Sample *sample, int first);

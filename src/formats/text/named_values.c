@@ -44,7 +44,7 @@ typedef struct Key
 
 struct Keys
 {
-	const ReadRequest *request;
+	const TextRequest *request;
 	MemoryContext context;
 	MemoryContext scratch;
 	NameMatcher *matcher;
@@ -75,7 +75,7 @@ compare_names(const void *left, const void *right, Size size)
 }
 
 Keys *
-keys_create(const ReadRequest *request)
+keys_create(const TextRequest *request)
 {
 	Keys *keys = palloc0(sizeof(Keys));
 	HASHCTL control = {.keysize = sizeof(FieldText),
@@ -89,7 +89,7 @@ keys_create(const ReadRequest *request)
 	keys->request = request;
 	keys->context = CurrentMemoryContext;
 	keys->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice keys", ALLOCSET_DEFAULT_SIZES);
-	keys->matcher = names_create_matcher(columns, request->options->renames);
+	keys->matcher = names_create_matcher(columns, request->scan->renames);
 	keys->known = hash_create("sluice keys", 64, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
 	if (columns == NULL)
 		return keys;
@@ -183,11 +183,11 @@ is_extra(const Keys *keys, const Key *key)
 static void
 refuse_extra(const Keys *keys, const Key *key, int64 line)
 {
-	const ReadRequest *request = keys->request;
+	const TextRequest *request = keys->request;
 	const char *name = text_excerpt(key->name.data, key->name.length);
 	ListCell *cell;
 
-	foreach(cell, request->withheld)
+	foreach(cell, request->scan->withheld)
 	{
 		const SluiceError *why = lfirst(cell);
 
@@ -209,7 +209,7 @@ is_renamed_to(const Keys *keys, int column)
 {
 	ListCell *cell;
 
-	foreach(cell, keys->request->options->renames)
+	foreach(cell, keys->request->scan->renames)
 	{
 		if (strcmp(((const HeaderRename *) lfirst(cell))->column, column_name(keys->request->columns, column)) == 0)
 			return true;
@@ -255,7 +255,7 @@ static void
 check_observed(const Keys *keys, const Key *key, int64 line)
 {
 	if (key->column == NAME_AMBIGUOUS)
-		names_refuse_ambiguous(keys->request, key->name, line);
+		report_ambiguous_name(keys->request, key->name, line);
 	if (is_extra(keys, key))
 		refuse_extra(keys, key, line);
 }
@@ -465,7 +465,7 @@ keys_describe(const Keys *keys)
 	return columns;
 }
 
-FormatReader
+TextParser
 keys_settle(Keys *keys)
 {
 	bool any = keys->request->options->fields != NIL;
@@ -485,10 +485,10 @@ keys_settle(Keys *keys)
 		if (keys->claims[column] == NULL)
 			unnamed = bms_add_member(unnamed, column);
 	}
-	return (FormatReader){.has_header = true,
-						  .nfields = keys->request->columns->natts,
-						  .field_of_column = keys->field_of_column,
-						  .unnamed = unnamed};
+	return (TextParser){.has_header = true,
+						.nfields = keys->request->columns->natts,
+						.field_of_column = keys->field_of_column,
+						.unnamed = unnamed};
 }
 
 int
@@ -520,7 +520,7 @@ keys_column(Keys *keys, FieldText name, SluiceError **error)
 		(*error)->hint = EXTRA_HINT;
 	}
 	else if (key->column < 0 && !key->excused)
-		names_note_ignored(keys->request, name);
+		note_ignored_name(keys->request, name);
 	return key->column;
 }
 
@@ -590,7 +590,7 @@ keys_save(const Keys *keys)
 	return doc_array(unbound);
 }
 
-FormatReader
+TextParser
 keys_restore(Keys *keys, Jsonb *saved)
 {
 	ListCell *cell;
@@ -603,7 +603,7 @@ keys_restore(Keys *keys, Jsonb *saved)
 		if (find_key(keys, name) == NULL)
 			remember(keys, name, -1);
 	}
-	return (FormatReader){.nfields = keys->request->columns->natts, .field_of_column = keys->field_of_column};
+	return (TextParser){.nfields = keys->request->columns->natts, .field_of_column = keys->field_of_column};
 }
 
 Jsonb *

@@ -13,7 +13,8 @@
 #ifndef SLUICE_NAMED_VALUES_H
 #define SLUICE_NAMED_VALUES_H
 
-#include "formats/text/names.h"
+#include "formats/column_names.h"
+#include "formats/text/text_options.h"
 
 /* How many records to observe.  They stay in the window, so long ones end the sample early. */
 #define KEYS_SAMPLE_RECORDS 1000
@@ -21,7 +22,7 @@
 
 /* Where the columns come from the file, as many records give their names as give their types. */
 static inline int
-keys_sample_records(const ReadRequest *request)
+keys_sample_records(const TextRequest *request)
 {
 	return request->columns == NULL ? 10 * KEYS_SAMPLE_RECORDS : KEYS_SAMPLE_RECORDS;
 }
@@ -29,7 +30,7 @@ keys_sample_records(const ReadRequest *request)
 /* Lives in the memory context in which it was made. */
 typedef struct Keys Keys;
 
-extern Keys *keys_create(const ReadRequest *request);
+extern Keys *keys_create(const TextRequest *request);
 
 /*
  * A path begins with this name, which therefore need not match a column.  Unless
@@ -64,7 +65,7 @@ extern int keys_inner_column(Keys *keys, const InnerName *inner, SluiceError **e
 extern List *keys_describe(const Keys *keys);
 
 /* After the first records.  Raises an error if they name no column at all. */
-extern FormatReader keys_settle(Keys *keys);
+extern TextParser keys_settle(Keys *keys);
 
 /* The column that a name fills, or -1: then *error is set if the record must be rejected. */
 extern int keys_column(Keys *keys, FieldText name, SluiceError **error);
@@ -97,7 +98,7 @@ extern void keys_note_unread(Keys *keys, PathEvidence *path, FieldText unread, i
 extern void keys_check_path(const Keys *keys, const PathEvidence *path);
 
 extern Jsonb *keys_save(const Keys *keys);
-extern FormatReader keys_restore(Keys *keys, Jsonb *saved);
+extern TextParser keys_restore(Keys *keys, Jsonb *saved);
 
 /* A format with inner names also saves which columns their short names may take. */
 extern Jsonb *keys_save_claims(const Keys *keys);

@@ -1,6 +1,9 @@
 /*
  * sniffer.c
- *	  Find the columns and dialect of a file, of any format, from its start.
+ *	  The describe() callback of all text formats: find the columns of a file from its start.
+ *
+ * One pass takes names from the header.  Another reads a sample as text, in the
+ * same way as a load would, and infers each column's type from its values.
  */
 #include "postgres.h"
 
@@ -12,76 +15,77 @@
 
 #include "core/columns.h"
 #include "core/document.h"
-#include "formats/text/sniffer.h"
 #include "formats/text/text_reader.h"
 #include "values/infer_type.h"
 
 /* The sample ends with the batch that reaches any of these. */
-#define SAMPLE_RECORDS 10000
-#define SAMPLE_FIELDS (256 * 1024)
-#define SAMPLE_BYTES ((Size) 4 * 1024 * 1024)
+#define TYPE_SAMPLE_RECORDS 10000
+#define TYPE_SAMPLE_FIELDS (256 * 1024)
+#define TYPE_SAMPLE_BYTES ((Size) 4 * 1024 * 1024)
 
-static Input *
-open_input(const Survey *survey)
+/* Go back to the start of the file, and free what the previous pass allocated in the current memory context. */
+static void
+begin_pass(TextRequest *request, TupleDesc columns)
 {
-	return input_open(tape_rewind(survey->tape), survey->encoding, survey->max_record_size);
+	const FileScan *scan = request->scan;
+
+	MemoryContextReset(CurrentMemoryContext);
+	request->input = text_open_input(request, scan->reopen(scan, CURRENT_FILE));
+	request->columns = columns;
+	request->converter = columns != NULL ? converter_create(columns, &scan->text->styles) : NULL;
 }
 
+/* Return a text column for each of the file's fields, in that memory context; or NULL if it has no record. */
 static TupleDesc
-text_columns(List *names, const char *path)
+find_names(TextRequest request, MemoryContext context)
 {
+	TextOptions *options = &request.scan->text->options;
+	bool has_header = false;
+	MemoryContext caller;
 	TupleDesc columns;
+	List *names;
 	ListCell *cell;
 
+	begin_pass(&request, NULL);
+	request.reasons = request.scan->reasons;
+	names = request.format->text->field_names(&request, &has_header);
+	if (names == NIL)
+		return NULL;
 	if (list_length(names) > MaxHeapAttributeNumber)
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("file \"%s\" has %d fields, but a row can have at most %d columns", path, list_length(names),
-					   MaxHeapAttributeNumber),
+				errmsg("file \"%s\" has %d fields, but a row can have at most %d columns", request.input->name,
+					   list_length(names), MaxHeapAttributeNumber),
 				errhint("Choose some with \"columns\", and set \"extra_columns\" to \"ignore\"."));
 
+	/* Read every file of the scan in the way that these names were taken. */
+	options->header_was_found |= options->header == HEADER_AUTO;
+	options->header = has_header ? HEADER_PRESENT : HEADER_ABSENT;
+
+	caller = MemoryContextSwitchTo(context);
 	columns = CreateTemplateTupleDesc(list_length(names));
+	MemoryContextSwitchTo(caller);
 	foreach(cell, names)
 		TupleDescInitEntry(columns, (AttrNumber) (foreach_current_index(cell) + 1), lfirst(cell), TEXTOID, -1, 0);
 	return columns;
 }
 
-bool
-survey_names(Survey *survey)
-{
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice survey", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	ReadRequest request = {.input = open_input(survey), .options = survey->options, .reasons = survey->reasons};
-	bool has_header = false;
-	List *names = survey->format->describe(&request, &has_header);
-
-	MemoryContextSwitchTo(caller);
-	if (names != NIL)
-	{
-		survey->columns = text_columns(names, request.input->name);
-
-		/* Read every file the way that these names were taken. */
-		survey->options->header_was_found |= survey->options->header == HEADER_AUTO;
-		survey->options->header = has_header ? HEADER_PRESENT : HEADER_ABSENT;
-	}
-	MemoryContextDelete(scratch);
-	return names != NIL;
-}
-
-/* Copy a batch's values, and return their size.  Quoted, an empty field or a marker is still NULL in any type but text. */
+/*
+ * Copy a column's values from the current batch, and return their size.  Empty
+ * fields and markers are left out even if quoted, as they are NULL in any type but text.
+ */
 static Size
-keep_values(const Reader *reader, int column, GuessedColumn *kept)
+keep_values(const TextReader *reader, int column, GuessedColumn *kept)
 {
 	const RecordBatch *records = &reader->records;
-	const FormatReader *file = reader->format_reader;
-	int field = file->field_of_column[column];
+	int field = reader->parser->field_of_column[column];
 	Size size = 0;
 
 	for (int row = 0; field >= 0 && row < records->nrows; row++)
 	{
-		FieldText text = records->fields[(Size) row * file->nfields + field];
+		FieldText text = records->fields[(Size) row * reader->parser->nfields + field];
 
 		if (records->errors[row] != NULL || text.data == NULL || text.length == 0 ||
-			is_null_marker(reader->request->options, text))
+			is_null_marker(reader->request.options, text))
 			continue;
 		kept->lines[kept->count] = records->raw[row].line;
 		kept->values[kept->count++] = (FieldText){pnstrdup(text.data, text.length), text.length};
@@ -91,11 +95,12 @@ keep_values(const Reader *reader, int column, GuessedColumn *kept)
 }
 
 static GuessedColumn *
-take_sample(Reader *reader, int ncolumns)
+take_sample(TextReader *reader)
 {
+	const TextFormat *text = reader->base.format->text;
+	int ncolumns = reader->request.columns->natts;
 	GuessedColumn *columns = palloc0(sizeof(GuessedColumn) * ncolumns);
-	int wanted = Min(SAMPLE_RECORDS, SAMPLE_FIELDS / ncolumns);
-	int nrecords = 0;
+	int wanted = Min(TYPE_SAMPLE_RECORDS, TYPE_SAMPLE_FIELDS / ncolumns);
 	Size size = 0;
 
 	for (int i = 0; i < ncolumns; i++)
@@ -103,31 +108,43 @@ take_sample(Reader *reader, int ncolumns)
 		columns[i].values = palloc(sizeof(FieldText) * (wanted + reader->records.capacity));
 		columns[i].lines = palloc(sizeof(int64) * (wanted + reader->records.capacity));
 	}
-	while (nrecords < wanted && size < SAMPLE_BYTES && reader_read(reader))
+	while (reader->base.record_no < wanted && size < TYPE_SAMPLE_BYTES && text_reader_split(reader))
 	{
 		for (int i = 0; i < ncolumns; i++)
 			size += keep_values(reader, i, &columns[i]);
-		nrecords += reader->records.nrows;
 	}
-	for (int i = 0; reader->format->native_type != NULL && i < ncolumns; i++)
-		columns[i].native_type = reader->format->native_type(reader->format_reader, i);
+	for (int i = 0; text->native_type != NULL && i < ncolumns; i++)
+		columns[i].native_type = text->native_type(reader->parser, i);
 	return columns;
 }
 
-static Jsonb *
-dialect_of(const Reader *reader)
+static void
+set_type(TupleDesc columns, int column, Oid type)
 {
-	const Format *format = reader->format;
-	Jsonb *options = doc_with(NULL, "format", doc_string(format->name));
+	const char *name = column_name(columns, column);
 
-	if (format_takes_option(format, "header"))
-		options = doc_with(options, "header", doc_parse(reader->has_header ? "true" : "false"));
-	if (format_takes_option(format, "delimiter"))
-		options = doc_with(options, "delimiter", doc_field(format->save(reader->format_reader), "delimiter"));
-	return options;
+	/* No table can have a column named xmin.  An underscore does no harm, since names match without it. */
+	name = psprintf("%s%s", name, SystemAttributeByName(name) != NULL ? "_" : "");
+	TupleDescInitEntry(columns, (AttrNumber) (column + 1), name, type, -1, 0);
 }
 
-/* Add the readings of the dates, or of the numbers: as one string if the columns agree, and else by column. */
+/* Without guessing, change the types of just those text columns that would reject nested or repeated elements. */
+static void
+find_native_types(TextRequest request, TupleDesc columns)
+{
+	const GuessedColumn *sample;
+
+	begin_pass(&request, columns);
+	request.sampling = true;
+	sample = take_sample(text_reader_open_quietly(&request));
+	for (int i = 0; i < columns->natts; i++)
+	{
+		if (OidIsValid(sample[i].native_type))
+			set_type(columns, i, sample[i].native_type);
+	}
+}
+
+/* Add the option "date_order" or "decimal": as one string if the columns agree, and otherwise by column. */
 static Jsonb *
 with_readings(Jsonb *options, TupleDesc columns, const GuessedColumn *guessed, bool dates)
 {
@@ -155,72 +172,55 @@ with_readings(Jsonb *options, TupleDesc columns, const GuessedColumn *guessed, b
 			   : doc_with(options, dates ? "date_order" : "decimal", pg_popcount32(readings) == 1 ? common : by_column);
 }
 
+/* Find the options with which the file is read and, if the description asks for it, the types of its columns. */
 static void
-set_type(TupleDesc columns, int column, Oid type)
+find_options_and_types(TextRequest request, FileDescription *description)
 {
-	const char *name = column_name(columns, column);
+	const FormatRoutine *format = request.format;
+	TupleDesc columns = description->columns;
+	Jsonb *found = NULL;
+	TextReader *reader;
 
-	/* No table can have a column named xmin.  Names match without regard to punctuation. */
-	name = psprintf("%s%s", name, SystemAttributeByName(name) != NULL ? "_" : "");
-	TupleDescInitEntry(columns, (AttrNumber) (column + 1), name, type, -1, 0);
-}
+	begin_pass(&request, columns);
+	request.sampling = description->guess_types;
+	request.reasons = request.scan->reasons;
+	reader = text_reader_open_quietly(&request);
 
-/* A reader of the survey's columns, in the current memory context. */
-static Reader *
-open_reader(const Survey *survey, bool sampling, Reasons *reasons)
-{
-	ReadRequest *request = palloc(sizeof(ReadRequest));
-
-	*request = (ReadRequest){
-		.input = open_input(survey),
-		.options = survey->options,
-		.columns = survey->columns,
-		.converter = converter_create(survey->columns, survey->styles),
-		.sampling = sampling,
-		.reasons = reasons,
-	};
-	return reader_open_quietly(survey->format, request);
-}
-
-void
-survey_structure(Survey *survey)
-{
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice survey", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	TupleDesc columns = survey->columns;
-	const GuessedColumn *sample = take_sample(open_reader(survey, true, NULL), columns->natts);
-
-	for (int i = 0; i < columns->natts; i++)
+	found = doc_with(found, "format", doc_string(format->name));
+	if (format_takes_option(format, "header"))
+		found = doc_with(found, "header", doc_parse(reader->base.has_header ? "true" : "false"));
+	if (format_takes_option(format, "delimiter"))
+		found = doc_with(found, "delimiter", doc_field(format->text->save(reader->parser), "delimiter"));
+	if (description->guess_types)
 	{
-		if (OidIsValid(sample[i].native_type))
-			set_type(columns, i, sample[i].native_type);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-}
+		GuessedColumn *guessed = take_sample(reader);
 
-void
-survey_records(Survey *survey, bool guess)
-{
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice survey", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	TupleDesc columns = survey->columns;
-	Reader *reader = open_reader(survey, guess, survey->reasons);
-	Jsonb *found = dialect_of(reader);
-
-	if (guess)
-	{
-		GuessedColumn *guessed = take_sample(reader, columns->natts);
-
-		guess_types(columns, survey->styles, reader->numbers, guessed, survey->reasons);
+		guess_types(columns, &request.scan->text->styles, reader->numbers, guessed, request.reasons);
 		for (int i = 0; i < columns->natts; i++)
 			set_type(columns, i, guessed[i].type);
 		found = with_readings(with_readings(found, columns, guessed, false), columns, guessed, true);
 		found = doc_with(found, "strict", doc_parse("true"));
-		survey->has_values = reader->record_no > 0;
+		description->has_types = reader->base.record_no > 0;
 	}
+	description->options = found;
+}
 
+/* Each pass may hold as much memory as a load does, so they take turns in one context.  The caller frees the last. */
+bool
+text_describe(const FormatRoutine *format, const FileScan *scan, Stream *file, FileDescription *description)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(AllocSetContextCreate(CurrentMemoryContext, "sluice sniffer", ALLOCSET_DEFAULT_SIZES));
+	TextRequest request = text_request_create(format, scan, file);
+
+	if (description->columns == NULL)
+	{
+		description->columns = find_names(request, caller);
+		if (description->columns != NULL && !description->guess_types && request.format->text->needs_native_types)
+			find_native_types(request, description->columns);
+	}
+	if (description->columns != NULL && (description->guess_types || scan->reasons != NULL))
+		find_options_and_types(request, description);
 	MemoryContextSwitchTo(caller);
-	survey->found = DatumGetJsonbPCopy(JsonbPGetDatum(found));
-	MemoryContextDelete(scratch);
+	return description->columns != NULL;
 }

@@ -1,6 +1,9 @@
 /*
  * text_reader.c
- *	  Join a format, which finds fields, to the converter, which types them.
+ *	  The reading callbacks of all text formats.
+ *
+ * A TextFormat splits records into fields, and the converter of values/ makes
+ * Datums of those.  This file joins the two.
  */
 #include "postgres.h"
 
@@ -13,16 +16,276 @@
 #include "core/document.h"
 #include "core/guard.h"
 #include "core/identity.h"
+#include "core/text.h"
+#include "formats/column_names.h"
 #include "formats/text/text_reader.h"
 #include "values/ascii.h"
 
-/* MERGED total_row.c: Recognize the row of totals that closes many a report.
- *
- * Loaded as data, it would double every sum.  A record can look like one by
- * chance, so it is rejected rather than dropped, and a replay loads it. */
+/* Very wide files get fewer rows in a batch, so that its arrays stay small. */
+#define BATCH_FIELDS (128 * 1024)
+
+/* --------------------------------------------------------- for the formats */
+
+/* Return the reason to reject a record that is not well formed.  The hint may be NULL. */
+SluiceError *
+bad_record_error(const char *message, const char *hint)
+{
+	SluiceError *error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "%s", message);
+
+	error->hint = hint;
+	return error;
+}
+
+/* Remember the first name that "extra_columns" passes over, since it may be a missing column's new name. */
+void
+note_ignored_name(const TextRequest *request, FieldText name)
+{
+	ListCell *cell;
+
+	if (request->ignored == NULL || request->ignored->len > 0)
+		return;
+
+	/* The name of a generated column, say, is not another column's new name. */
+	foreach(cell, request->scan->withheld)
+	{
+		if (names_are_alike(name, field_of_string(((const SluiceError *) lfirst(cell))->column_name)))
+			return;
+	}
+	appendStringInfoString(request->ignored, text_excerpt(name.data, name.length));
+}
+
+/* Raise the error for a name that was matched as NAME_AMBIGUOUS. */
+void
+report_ambiguous_name(const TextRequest *request, FieldText name, int64 line)
+{
+	ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+			errmsg("cannot tell which column the name \"%s\" on line " INT64_FORMAT " of file \"%s\" stands for",
+				   text_excerpt(name.data, name.length), line, request->input->name),
+			errdetail("Several columns, or several of the file's names, "
+					  "differ only in case, in punctuation or after %d bytes.",
+					  NAMEDATALEN - 1),
+			errhint("Map the names to columns with \"rename\"."));
+}
+
+/* ----------------------------------------------------------------- opening */
+
+/* Decode a file as the request's format needs it.  Without the option "encoding", the file may declare one. */
+Input *
+text_open_input(const TextRequest *request, Stream *file)
+{
+	SluiceNode *node = request->scan->node;
+	const SluiceValue *encoding = sluice_option(node, "encoding");
+
+	return input_open(file, request->format->seeks ? INPUT_BINARY : (encoding->given ? encoding->text : NULL),
+					  sluice_option(node, "max_record_size")->integer);
+}
+
+/* Return the format that the text shows and that takes the given options, or NULL. */
+static const FormatRoutine *
+recognize_text(const TextRequest *request)
+{
+	const char *p = request->input->data;
+	const char *end = p + request->input->length;
+	const FormatRoutine *shown = NULL;
+
+	for (int64 skip = request->options->skip; skip > 0 && p < end; p++)
+		skip -= *p == '\n' || (*p == '\r' && p[1] != '\n');
+	while (p < end && (*p == ' ' || *p == '\t' || is_line_break(*p)))
+		p++;
+
+	for (const FormatRoutine *const *format = file_formats; *format != NULL && shown == NULL; format++)
+	{
+		if ((*format)->text != NULL && (*format)->text->recognize != NULL)
+			shown = (*format)->text->recognize(request, p);
+	}
+	return shown != NULL ? format_fitting_options(request->scan->node, shown) : NULL;
+}
+
+/*
+ * Open a file for the scan's columns.  "format" is what format_for_reading()
+ * chose; the request has another if the text shows that.
+ */
+TextRequest
+text_request_create(const FormatRoutine *format, const FileScan *scan, Stream *file)
+{
+	TextRequest request = {
+		.scan = scan,
+		.format = format,
+		.options = &scan->text->options,
+		.columns = scan->columns,
+		.converter = scan->text->converter,
+		.header_expected = scan->header_expected,
+	};
+	const FormatRoutine *shown = NULL;
+
+	request.input = text_open_input(&request, file);
+	if (!sluice_option(scan->node, "format")->given && !format->text->never_overruled)
+		shown = recognize_text(&request);
+	if (shown != NULL && shown != format)
+	{
+		request.format = shown;
+		format_explain_choice(scan, shown);
+	}
+	format_check_options(scan->node, request.format, false);
+	return request;
+}
+
+static RecordBatch
+create_records(int capacity, int nfields)
+{
+	return (RecordBatch){
+		.capacity = capacity,
+		.raw = palloc(sizeof(RawRecord) * capacity),
+		.fields = palloc(sizeof(FieldText) * capacity * nfields),
+		.errors = palloc(sizeof(SluiceError *) * capacity),
+	};
+}
+
+/* Make a reader whose parser is opened on the request's input or, if "base" is given, is restored from "saved". */
+static TextReader *
+create_reader(const TextRequest *request, const TextParser *base, Jsonb *saved)
+{
+	TextReader *reader = palloc0(sizeof(TextReader));
+	const TextFormat *text = request->format->text;
+	int ncolumns = request->columns->natts;
+	TextParser *parser;
+
+	reader->request = *request;
+	parser = base != NULL ? text->restore(&reader->request, base, saved) : text->open(&reader->request);
+	reader->parser = parser;
+	reader->numbers = parser->comma_delimited ? NUMBERS_USUALLY_POINT : text->numbers;
+	reader->records =
+		create_records(Min(SLUICE_BATCH_ROWS, BATCH_FIELDS / Max(parser->nfields, ncolumns)), parser->nfields);
+	reader->seeks_totals =
+		format_takes_option(request->format, "header") && !sluice_option(request->scan->node, "skip_footer")->given;
+	reader->base = (FileReader){
+		.format = request->format,
+		.has_header = parser->has_header,
+		.unnamed = parser->unnamed,
+		.ignored = request->ignored,
+		.rows = batch_create(ncolumns, reader->records.capacity),
+		.errors = reader->records.errors,
+		.raw = reader->records.raw,
+	};
+	for (int column = 0; column < ncolumns; column++)
+	{
+		if (parser->field_of_column[column] < 0)
+			reader->base.lacking = bms_add_member(reader->base.lacking, column);
+	}
+	converter_begin(request->converter, request->input->name, parser->field_of_column, parser->nfields,
+					reader->numbers);
+	return reader;
+}
+
+/* Open a reader for a first look at a file, without the notices that loading it will give. */
+TextReader *
+text_reader_open_quietly(const TextRequest *request)
+{
+	int nest_level = NewGUCNestLevel();
+	TextReader *reader;
+
+	identity_set("client_min_messages", "error");
+	reader = create_reader(request, NULL, NULL);
+	AtEOXact_GUC(true, nest_level);
+	return reader;
+}
 
 static bool
-is_label(FieldText text)
+any_in_doubt(Evidence *evidence)
+{
+	for (int column = 0; column < evidence->ncolumns; column++)
+	{
+		if (evidence_in_doubt(evidence, column))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Count how one of the scan's files spells its numbers and dates, with a reader
+ * of its own.  This reads at least "nrecords", and goes on while a column is in
+ * doubt.  Returns false if the file cannot be opened again.
+ */
+static bool
+examine_file(const TextReader *first, int file, int64 nrecords, Evidence *result)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice evidence", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext batch_context = AllocSetContextCreate(context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	const FileScan *scan = first->request.scan;
+	Stream *stream = scan->reopen(scan, file);
+	const FormatRoutine *format = stream != NULL ? format_for_reading(scan, &stream) : NULL;
+
+	if (format != NULL && format->text == NULL)
+		result->ncolumns = 0;
+	else if (format != NULL)
+	{
+		TextRequest request = text_request_create(format, scan, stream);
+		TextReader *reader;
+		Evidence *evidence;
+
+		request.converter = converter_copy(request.converter);
+		request.header_expected = first->request.header_expected;
+		reader = text_reader_open_quietly(&request);
+		evidence = converter_settler(request.converter)->evidence;
+		MemoryContextSwitchTo(batch_context);
+		while (!evidence->complete && (evidence->nrecords < nrecords || any_in_doubt(evidence)))
+		{
+			CHECK_FOR_INTERRUPTS();
+			MemoryContextReset(batch_context);
+			evidence->complete = !text_reader_split(reader);
+			converter_examine(request.converter, reader->records.fields, reader->base.rows, reader->records.errors);
+		}
+		memcpy(result, evidence, evidence_size(evidence->ncolumns));
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return format != NULL;
+}
+
+/* This and the next function are the converter's Examiner. */
+static bool
+examine_current_file(void *arg, int64 nrecords, Evidence *evidence)
+{
+	return examine_file(arg, CURRENT_FILE, nrecords, evidence);
+}
+
+static const uint8 *
+examine_glob(void *arg)
+{
+	const TextReader *reader = arg;
+	TextScan *scan = reader->request.scan->text;
+	int ncolumns = reader->request.columns->natts;
+
+	if (scan->glob_readings == NULL)
+	{
+		Evidence *evidence = palloc(evidence_size(ncolumns));
+
+		scan->glob_readings = MemoryContextAllocZero(GetMemoryChunkContext(scan), ncolumns);
+		for (int file = 0; examine_file(reader, file, SLUICE_BATCH_ROWS, evidence); file++)
+			evidence_collect(evidence, scan->glob_readings);
+	}
+	return scan->glob_readings;
+}
+
+FileReader *
+text_open_reader(const FormatRoutine *format, const FileScan *scan, Stream *file)
+{
+	TextRequest request = text_request_create(format, scan, file);
+	TextReader *reader;
+
+	request.reports_lines = scan->skipped_line != NULL;
+	request.ignored = makeStringInfo();
+	reader = create_reader(&request, NULL, NULL);
+	if (scan->reopen != NULL)
+		converter_settler(request.converter)->examiner = (Examiner){examine_current_file, examine_glob, reader};
+	return &reader->base;
+}
+
+/* ----------------------------------------------------------- a row of totals */
+
+static bool
+is_total_label(FieldText text)
 {
 	static const char *const labels[] = {"total",  "totals", "grand total", "total general",  "sum",
 										 "summe",  "gesamt", "gesamtsumme", "gesamtergebnis", "insgesamt",
@@ -54,22 +317,22 @@ is_figure(FieldText field)
 	return !is_letter(field.data[0]) && strpbrk(pnstrdup(field.data, field.length), "0123456789") != NULL;
 }
 
-SluiceError *
-total_row_check(const RecordBatch *batch, int nfields)
+/* Does the batch's last record look like the row of totals that closes many a report? */
+static bool
+ends_with_totals(const RecordBatch *batch, int nfields)
 {
 	int last = batch->nrows - 1;
 	const FieldText *fields = batch->fields + (Size) last * nfields;
 	int label = 0;
 	int nfigures = 0;
 	int nwords = 0;
-	SluiceError *error;
 
 	if (batch->errors[last] != NULL)
-		return NULL;
+		return false;
 	while (label < nfields && !is_filled(fields[label]))
 		label++;
-	if (label == nfields || !is_label(fields[label]))
-		return NULL;
+	if (label == nfields || !is_total_label(fields[label]))
+		return false;
 
 	/* Totals have nothing but figures, or leave the other fields empty. */
 	for (int field = label + 1; field < nfields; field++)
@@ -78,166 +341,17 @@ total_row_check(const RecordBatch *batch, int nfields)
 		nwords += is_filled(fields[field]) && !is_figure(fields[field]);
 	}
 	if (nfigures == 0 || (nwords > 0 && 1 + nfigures + nwords == nfields))
-		return NULL;
+		return false;
 
-	/* In statistics, "Total" is a category like any other. */
+	/* In statistics, "Total" is a category like any other, and then it recurs. */
 	for (int row = 0; row < last; row++)
 	{
 		FieldText above = batch->fields[(Size) row * nfields + label];
 
 		if (batch->errors[row] == NULL && above.data != NULL && fields_are_same(above, fields[label]))
-			return NULL;
+			return false;
 	}
-
-	error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "last record looks like a row of totals");
-	error->hint = "Set \"skip_footer\" to 1 to leave it out, or to 0 if it is data.";
-	return error;
-}
-
-/* MERGED reader.c */
-
-/* Very wide files get fewer rows in a batch, so that its arrays stay small. */
-#define BATCH_FIELDS (128 * 1024)
-
-static RecordBatch
-create_records(int capacity, int nfields)
-{
-	return (RecordBatch){
-		.capacity = capacity,
-		.raw = palloc(sizeof(RawRecord) * capacity),
-		.fields = palloc(sizeof(FieldText) * capacity * nfields),
-		.errors = palloc(sizeof(SluiceError *) * capacity),
-	};
-}
-
-static Reader *
-create_reader(const Format *format, FormatReader *file, const ReadRequest *request)
-{
-	Reader *reader = palloc0(sizeof(Reader));
-	int ncolumns = request->columns->natts;
-	int capacity = Min(SLUICE_BATCH_ROWS, BATCH_FIELDS / Max(file->nfields, ncolumns));
-
-	reader->has_header = file->has_header;
-	reader->format = format;
-	reader->format_reader = file;
-	reader->request = request;
-	reader->rows = batch_create(ncolumns, capacity);
-	reader->records = create_records(capacity, file->nfields);
-	reader->seeks_totals = !request->options->footer_given && format_takes_option(format, "header");
-
-	for (int column = 0; column < ncolumns; column++)
-	{
-		if (file->field_of_column[column] < 0)
-			reader->lacks = lappend(reader->lacks, pstrdup(column_name(request->columns, column)));
-	}
-	if (format->native_numbers)
-		reader->numbers = NUMBERS_NATIVE;
-	else if (format->usually_point || file->comma_delimited)
-		reader->numbers = NUMBERS_USUALLY_POINT;
-	converter_begin(request->converter, request->input->name, file->field_of_column, file->nfields, reader->numbers);
-	return reader;
-}
-
-Reader *
-reader_open_quietly(const Format *format, const ReadRequest *request)
-{
-	int nest_level = NewGUCNestLevel();
-	Reader *reader;
-
-	identity_set("client_min_messages", "error");
-	reader = create_reader(format, format->open(request), request);
-	AtEOXact_GUC(true, nest_level);
-	return reader;
-}
-
-static bool
-any_in_doubt(Evidence *evidence)
-{
-	for (int column = 0; column < evidence->ncolumns; column++)
-	{
-		if (evidence_in_doubt(evidence, column))
-			return true;
-	}
-	return false;
-}
-
-/* Count the values of one of the glob's files with a reader of its own; see Examiner.reread. */
-static bool
-examine_file(const Reader *first, int file, int64 nrecords, Evidence *result)
-{
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice evidence", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext batch_context = AllocSetContextCreate(context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	ReadRequest request = *first->request;
-	const Format *format = first->format;
-
-	request.input = request.reopen(request.reopen_arg, file, &format);
-	if (request.input != NULL)
-	{
-		Evidence *evidence;
-		Reader *reader;
-
-		request.converter = converter_copy(request.converter);
-		request.on_margin = NULL;
-		reader = reader_open_quietly(format, &request);
-		evidence = converter_settler(request.converter)->evidence;
-		MemoryContextSwitchTo(batch_context);
-		while (!evidence->complete && (evidence->nrecords < nrecords || any_in_doubt(evidence)))
-		{
-			CHECK_FOR_INTERRUPTS();
-			MemoryContextReset(batch_context);
-			evidence->complete = !reader_read(reader);
-			converter_examine(request.converter, reader->records.fields, reader->rows, reader->records.errors);
-		}
-		memcpy(result, evidence, evidence_size(evidence->ncolumns));
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
-	return request.input != NULL;
-}
-
-static bool
-reread(void *arg, int64 nrecords, Evidence *evidence)
-{
-	return examine_file(arg, -1, nrecords, evidence);
-}
-
-static const uint8 *
-examine_glob(void *arg)
-{
-	const Reader *reader = arg;
-	uint8 **readings = reader->request->glob_readings;
-	int ncolumns = reader->request->columns->natts;
-
-	if (*readings == NULL)
-	{
-		Evidence *evidence = palloc(evidence_size(ncolumns));
-
-		*readings = MemoryContextAllocZero(GetMemoryChunkContext(reader->request->converter), ncolumns);
-		for (int file = 0; examine_file(reader, file, SLUICE_BATCH_ROWS, evidence); file++)
-			evidence_collect(evidence, *readings);
-	}
-	return *readings;
-}
-
-Reader *
-reader_open(const Format *format, const ReadRequest *request)
-{
-	Reader *reader = create_reader(format, format->open(request), request);
-
-	if (request->reopen != NULL)
-		converter_settler(request->converter)->examiner = (Examiner){reread, examine_glob, reader};
-	return reader;
-}
-
-static void
-convert_records(Reader *reader)
-{
-	RecordBatch *records = &reader->records;
-	SluiceBatch *rows = reader->rows;
-
-	rows->nrows = records->nrows;
-	reader->nerrors = converter_complete(reader->request->converter, records->fields, rows, records->errors, NULL);
+	return true;
 }
 
 static const char *
@@ -246,10 +360,19 @@ copy_bytes(const char *bytes, Size length)
 	return bytes != NULL ? memcpy(palloc(length + 1), bytes, length) : NULL;
 }
 
-/* Copy the texts of a batch to the current memory context, so that they outlast the next read. */
-static void
-detach_records(RecordBatch *records, int nfields)
+/*
+ * Is the current batch the file's last?  A format cannot tell without reading
+ * on, past blank lines, comments and a footer, which moves the text that the
+ * batch points into.  So copy that text, read the next batch, and keep it for
+ * the next call.  This is rare enough that its cost does not matter.
+ */
+static bool
+is_last_batch(TextReader *reader)
 {
+	RecordBatch *records = &reader->records;
+	int nfields = reader->parser->nfields;
+	MemoryContext caller;
+
 	for (int row = 0; row < records->nrows; row++)
 	{
 		FieldText *fields = records->fields + (Size) row * nfields;
@@ -260,39 +383,33 @@ detach_records(RecordBatch *records, int nfields)
 		for (int field = 0; records->errors[row] == NULL && field < nfields; field++)
 			fields[field].data = copy_bytes(fields[field].data, fields[field].length);
 	}
-}
 
-/* Only the next batch can show whether this is the last, so read that now and keep it for the next call. */
-static bool
-is_last_batch(Reader *reader)
-{
-	int nfields = reader->format_reader->nfields;
-	MemoryContext caller;
-
-	detach_records(&reader->records, nfields);
 	if (reader->next_context == NULL)
 		reader->next_context =
 			AllocSetContextCreate(GetMemoryChunkContext(reader), "sluice next batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(reader->next_context);
 	caller = MemoryContextSwitchTo(reader->next_context);
 	reader->next = palloc(sizeof(RecordBatch));
-	*reader->next = create_records(reader->records.capacity, nfields);
-	reader->format->read(reader->format_reader, reader->next);
+	*reader->next = create_records(records->capacity, nfields);
+	reader->base.format->text->read(reader->parser, reader->next);
 	MemoryContextSwitchTo(caller);
 	return reader->next->nrows == 0;
 }
 
-static void
-read_records(Reader *reader)
+/* ----------------------------------------------------------------- reading */
+
+/* Do the first half of text_read_batch(): set the records and their origins, but convert no value. */
+bool
+text_reader_split(TextReader *reader)
 {
+	FileReader *base = &reader->base;
 	RecordBatch *records = &reader->records;
 	const RecordBatch *next = reader->next;
-	int nfields = reader->format_reader->nfields;
-	SluiceError *total = NULL;
+	int nfields = reader->parser->nfields;
 
 	records->nrows = next != NULL ? next->nrows : 0;
 	if (next == NULL)
-		reader->format->read(reader->format_reader, records);
+		base->format->text->read(reader->parser, records);
 	else
 	{
 		memcpy(records->raw, next->raw, sizeof(RawRecord) * next->nrows);
@@ -301,130 +418,125 @@ read_records(Reader *reader)
 		reader->next = NULL;
 	}
 
-	if (reader->seeks_totals && records->nrows > 0 && reader->record_no + records->nrows > 1)
-		total = total_row_check(records, nfields);
-	if (total != NULL && is_last_batch(reader))
-		records->errors[records->nrows - 1] = total;
-}
+	/* As data, totals would double every sum.  A record can look like them by chance, so reject it for a replay. */
+	if (reader->seeks_totals && records->nrows > 0 && base->record_no + records->nrows > 1 &&
+		ends_with_totals(records, nfields) && is_last_batch(reader))
+		records->errors[records->nrows - 1] =
+			bad_record_error("last record looks like a row of totals",
+							 "Set \"skip_footer\" to 1 to leave it out, or to 0 if it is data.");
 
-bool
-reader_read(Reader *reader)
-{
-	RecordBatch *records = &reader->records;
-	SluiceBatch *rows = reader->rows;
-
-	read_records(reader);
-	converter_apply_null_markers(reader->request->converter, records->fields, records->nrows, records->errors);
-	rows->nrows = records->nrows;
+	converter_apply_null_markers(reader->request.converter, records->fields, records->nrows, records->errors);
+	base->rows->nrows = records->nrows;
 	for (int row = 0; row < records->nrows; row++)
-	{
-		rows->origins[row] = (SluiceOrigin){
-			.line = records->raw[row].line,
-			.record_no = ++reader->record_no,
-			.source = reader->source,
-		};
-	}
+		base->rows->origins[row] =
+			(SluiceOrigin){.line = records->raw[row].line, .record_no = ++base->record_no, .source = base->source};
 	return records->nrows > 0;
 }
 
 bool
-reader_next(Reader *reader)
+text_read_batch(FileReader *base)
 {
-	if (!reader_read(reader))
+	TextReader *reader = (TextReader *) base;
+
+	if (!text_reader_split(reader))
 		return false;
-	convert_records(reader);
+	base->nerrors =
+		converter_complete(reader->request.converter, reader->records.fields, base->rows, base->errors, NULL);
 	return true;
 }
 
+/* --------------------------------------------------------------- replaying */
+
 /* Fields are saved by their columns' names, since a table may gain or move columns. */
 Jsonb *
-reader_save(const Reader *reader)
+text_save_reader(const FileReader *base)
 {
-	const ReadRequest *request = reader->request;
-	const FormatReader *file = reader->format_reader;
+	const TextReader *reader = (const TextReader *) base;
+	const TextRequest *request = &reader->request;
+	const TextParser *parser = reader->parser;
 	List *fields = NIL;
-	Jsonb *saved = doc_with(NULL, "format", doc_string(reader->format->name));
+	Jsonb *saved = doc_with(NULL, "encoding", doc_string(input_encoding(request->input)));
 
 	for (int column = 0; column < request->columns->natts; column++)
 	{
-		int field = file->field_of_column[column];
+		Jsonb *entry = doc_with(NULL, "column", doc_string(column_name(request->columns, column)));
 
-		if (field >= 0)
-			fields =
-				lappend(fields, doc_with(doc_with(NULL, "column", doc_string(column_name(request->columns, column))),
-										 "field", doc_integer(field)));
+		if (parser->field_of_column[column] >= 0)
+			fields = lappend(fields, doc_with(entry, "field", doc_integer(parser->field_of_column[column])));
 	}
-	saved = doc_with(saved, "encoding", doc_string(input_encoding(request->input)));
-	saved = doc_with(saved, "layout", reader->format->save(file));
+	saved = doc_with(saved, "layout", base->format->text->save(parser));
 	saved = doc_with(saved, "styles",
 					 reader->saved_styles != NULL ? reader->saved_styles
 												  : settler_save(converter_settler(request->converter)));
-	saved = doc_with(saved, "nfields", doc_integer(file->nfields));
+	saved = doc_with(saved, "nfields", doc_integer(parser->nfields));
 	return doc_with(saved, "fields", doc_array(fields));
 }
 
+/*
+ * After the first text_reader_split(), take over the spellings of numbers and
+ * dates from what file_reader_save() returned for another reader of the same
+ * file.  Returns false if the two readers differ in anything else.
+ */
 bool
-reader_agree(Reader *reader, Jsonb *saved)
+text_reader_agree(TextReader *reader, Jsonb *saved)
 {
 	Jsonb *styles = doc_field(saved, "styles");
 
-	settler_restore(converter_settler(reader->request->converter), styles, false);
-	return compareJsonbContainers(&doc_with(reader_save(reader), "styles", styles)->root, &saved->root) == 0;
+	settler_restore(converter_settler(reader->request.converter), styles, false);
+	return compareJsonbContainers(&doc_with(file_reader_save(&reader->base), "styles", styles)->root, &saved->root) ==
+		   0;
 }
 
-static int *
-restore_fields(TupleDesc columns, const char *source, Jsonb *fields)
+FileReader *
+text_restore_reader(const FormatRoutine *format, const FileScan *scan, const char *path, Jsonb *saved)
 {
-	int *field_of_column = palloc(sizeof(int) * columns->natts);
+	TextRequest request = {
+		.scan = scan,
+		.format = format,
+		.input = input_recall(path, doc_text(doc_field(saved, "encoding"))),
+		.options = &scan->text->options,
+		.columns = scan->columns,
+		.converter = scan->text->converter,
+	};
+	Size size = sizeof(int) * scan->columns->natts;
+	TextParser base = {.nfields = doc_integer_field(saved, "nfields"),
+					   .field_of_column = memset(palloc(size), -1, size)};
+	TextReader *reader;
 	ListCell *cell;
 
-	memset(field_of_column, -1, sizeof(int) * columns->natts);
-	foreach(cell, doc_elements(fields))
+	foreach(cell, doc_elements(doc_field(saved, "fields")))
 	{
 		const char *name = doc_text(doc_field(lfirst(cell), "column"));
-		int column = columns_find(columns, name);
+		int column = columns_find(scan->columns, name);
 
 		if (column < 0)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("column \"%s\", which file \"%s\" supplied, no longer exists", name, source));
-		field_of_column[column] = doc_integer_field(lfirst(cell), "field");
+					errmsg("column \"%s\", which file \"%s\" supplied, no longer exists", name, path));
+		base.field_of_column[column] = doc_integer_field(lfirst(cell), "field");
 	}
-	return field_of_column;
-}
-
-Reader *
-reader_restore(ReadRequest *request, const char *name, Jsonb *saved)
-{
-	const Format *format = format_choose(doc_text(doc_field(saved, "format")), name);
-	FormatReader base = {
-		.nfields = doc_integer_field(saved, "nfields"),
-		.field_of_column = restore_fields(request->columns, name, doc_field(saved, "fields")),
-	};
-	Reader *reader;
-
-	request->input = input_recall(name, doc_text(doc_field(saved, "encoding")));
-	reader = create_reader(format, format->restore(request, &base, doc_field(saved, "layout")), request);
-	settler_restore(converter_settler(request->converter), doc_field(saved, "styles"), true);
+	reader = create_reader(&request, &base, doc_field(saved, "layout"));
 	reader->saved_styles = doc_field(saved, "styles");
-	return reader;
+	settler_restore(converter_settler(request.converter), reader->saved_styles, true);
+	return &reader->base;
 }
 
 void
-reader_reparse(Reader *reader, const SluiceRawRecord *records, int count)
+text_reparse(FileReader *base, const SluiceRawRecord *records, int count)
 {
+	TextReader *reader = (TextReader *) base;
 	RecordBatch *batch = &reader->records;
-	FormatReader *file = reader->format_reader;
 
-	batch->nrows = Min(count, batch->capacity);
+	base->rows->nrows = batch->nrows = Min(count, batch->capacity);
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		const SluiceRawRecord *record = &records[row];
+		FieldText *fields = batch->fields + (Size) row * reader->parser->nfields;
 
 		batch->raw[row] = (RawRecord){record->line, record->text, record->length};
-		batch->errors[row] = reader->format->split(file, &batch->raw[row], batch->fields + (Size) row * file->nfields);
-		reader->rows->origins[row] =
-			(SluiceOrigin){.line = record->line, .record_no = record->record_no, .source = reader->source};
+		batch->errors[row] = base->format->text->split(reader->parser, &batch->raw[row], fields);
+		base->rows->origins[row] =
+			(SluiceOrigin){.line = record->line, .record_no = record->record_no, .source = base->source};
 	}
-	converter_apply_null_markers(reader->request->converter, batch->fields, batch->nrows, batch->errors);
-	convert_records(reader);
+	converter_apply_null_markers(reader->request.converter, batch->fields, batch->nrows, batch->errors);
+	base->nerrors = converter_complete(reader->request.converter, batch->fields, base->rows, batch->errors, NULL);
 }

@@ -16,9 +16,7 @@
 #include "core/document.h"
 #include "core/guard.h"
 #include "core/text.h"
-#include "formats/csv/csv_layout.h"
-#include "formats/text/body.h"
-#include "formats/xlsx/xlsx_read.h"
+#include "formats/csv/csv_format.h"
 #include "formats/xlsx/xlsx_sheet.h"
 
 /* MERGED xlsx_layout.c: Settle, from its first rows, where a sheet has its table.
@@ -99,11 +97,11 @@ select_columns(const Sample *sample, Selection selection)
 	return result;
 }
 
-int64
-xlsx_bind_columns(const ReadRequest *request, const Sample *sample, FormatReader *reader)
+static int64
+xlsx_bind_columns(const TextRequest *request, const Sample *sample, TextParser *reader)
 {
 	int ncolumns = request->columns->natts;
-	NameMatcher *matcher = names_create_matcher(request->columns, request->options->renames);
+	NameMatcher *matcher = names_create_matcher(request->columns, request->scan->renames);
 	Selection selection = leading_columns(Max(sample_width(sample, 0), ncolumns));
 	Sample table = select_columns(sample, selection);
 	Header header = header_find(request, matcher, &table, 0);
@@ -128,8 +126,8 @@ xlsx_bind_columns(const ReadRequest *request, const Sample *sample, FormatReader
 	return reader->has_header ? sample->records[header.record].line : 0;
 }
 
-List *
-xlsx_field_names(const ReadRequest *request, const Sample *sample, bool *has_header)
+static List *
+xlsx_field_names(const TextRequest *request, const Sample *sample, bool *has_header)
 {
 	Sample table;
 	Header header;
@@ -169,8 +167,8 @@ typedef struct Target
 
 typedef struct XlsxReader
 {
-	FormatReader base;
-	const ReadRequest *request;
+	TextParser base;
+	const TextRequest *request;
 	Target *targets; /* for each field */
 	HeaderNames header;
 	CsvScanner scanner;
@@ -244,7 +242,7 @@ stray_cell_error(const XlsxReader *reader, const char *cell)
 static SluiceError *
 split_row(XlsxReader *reader, int64 row, FieldText *out, bool replay)
 {
-	const ReadOptions *options = reader->request->options;
+	const TextOptions *options = reader->request->options;
 	const CsvChunk *chunk = reader->chunk;
 
 	memset(out, 0, sizeof(FieldText) * reader->base.nfields);
@@ -298,24 +296,15 @@ row_size(int length)
 	return (int) MAXALIGN(offsetof(QueuedRow, text) + length);
 }
 
-static void
-report_margin(const XlsxReader *reader, Margin margin, int64 number, const char *text, int length)
-{
-	const ReadRequest *request = reader->request;
-
-	if (request->on_margin != NULL)
-		request->on_margin(request->on_margin_arg, margin, number, text, length);
-}
-
 /* Take the rows up to that number off the queue, as no records. */
 static void
-skip_rows(XlsxReader *reader, Margin margin, int64 last)
+skip_rows(XlsxReader *reader, SkippedLineKind kind, int64 last)
 {
 	while (reader->front < reader->queue.len && row_at(reader, reader->front)->number <= last)
 	{
 		const QueuedRow *row = row_at(reader, reader->front);
 
-		report_margin(reader, margin, row->number, row->text, row->length);
+		report_skipped_line(reader->request, kind, row->number, row->text, row->length);
 		reader->nready -= reader->front < reader->held;
 		reader->front += row_size(row->length);
 	}
@@ -346,7 +335,7 @@ enqueue(XlsxReader *reader, int64 number, FieldText line)
 static void
 fill_queue(XlsxReader *reader, int nrows)
 {
-	const ReadOptions *options = reader->request->options;
+	const TextOptions *options = reader->request->options;
 	StringInfo queue = &reader->queue;
 
 	if (reader->front > queue->len / 2)
@@ -368,7 +357,7 @@ fill_queue(XlsxReader *reader, int nrows)
 		else if (number > options->skip)
 			enqueue(reader, number, line);
 		else if (!reader->rewound)
-			report_margin(reader, MARGIN_PREAMBLE, number, line.data, line.length);
+			report_skipped_line(reader->request, SKIPPED_PREAMBLE, number, line.data, line.length);
 
 		while (reader->held < queue->len &&
 			   reader->last_read - row_at(reader, reader->held)->number >= options->skip_footer)
@@ -380,7 +369,7 @@ fill_queue(XlsxReader *reader, int nrows)
 }
 
 static void
-xlsx_read(FormatReader *base, RecordBatch *batch)
+xlsx_read(TextParser *base, RecordBatch *batch)
 {
 	XlsxReader *reader = (XlsxReader *) base;
 	bool keep_empty = reader->request->options->keep_empty_records || base->nfields == 1;
@@ -408,12 +397,12 @@ xlsx_read(FormatReader *base, RecordBatch *batch)
 		reader->nready--;
 	}
 	if (batch->nrows == 0)
-		skip_rows(reader, MARGIN_FOOTER, PG_INT64_MAX);
+		skip_rows(reader, SKIPPED_FOOTER, PG_INT64_MAX);
 }
 
 /* Whoever stored digits as text did not mean a number. */
 static Oid
-xlsx_native_type(const FormatReader *base, int column)
+xlsx_native_type(const TextParser *base, int column)
 {
 	int field = base->field_of_column[column];
 
@@ -423,7 +412,7 @@ xlsx_native_type(const FormatReader *base, int column)
 /* ----------------------------------------------------------------- opening */
 
 static XlsxReader *
-create_reader(const ReadRequest *request)
+create_reader(const TextRequest *request)
 {
 	XlsxReader *reader = palloc0(sizeof(XlsxReader));
 
@@ -434,11 +423,11 @@ create_reader(const ReadRequest *request)
 }
 
 static XlsxReader *
-open_sheet(const ReadRequest *request)
+open_sheet(const TextRequest *request)
 {
 	XlsxReader *reader = create_reader(request);
 
-	reader->book = xlsx_book_open(request->input, request->options->sheet);
+	reader->book = xlsx_book_open(request->input, sluice_option(request->scan->node, "sheet")->json);
 	reader->sheet = xlsx_sheet_open(reader->book, request->options->dialect.trim);
 	initStringInfo(&reader->queue);
 	fill_queue(reader, SAMPLE_RECORDS);
@@ -528,9 +517,9 @@ header_cells(const XlsxReader *reader, const Sample *sample)
 static void
 check_sheet_has_table(const XlsxReader *reader, const Sample *sample)
 {
-	const ReadRequest *request = reader->request;
+	const TextRequest *request = reader->request;
 
-	if (request->options->sheet != NULL || reader->book->nvisible < 2 ||
+	if (sluice_option(request->scan->node, "sheet")->json != NULL || reader->book->nvisible < 2 ||
 		(request->columns != NULL && request->columns->natts == 1))
 		return;
 	for (int i = 0; i < sample->nrecords; i++)
@@ -545,14 +534,14 @@ check_sheet_has_table(const XlsxReader *reader, const Sample *sample)
 			errhint("Set the option \"sheet\"."));
 }
 
-static FormatReader *
-xlsx_open(const ReadRequest *request)
+static TextParser *
+xlsx_open(const TextRequest *request)
 {
 	XlsxReader *reader = open_sheet(request);
 	Sample sample = take_sample(reader);
 
 	check_sheet_has_table(reader, &sample);
-	if (request->options->sheet == NULL && reader->book->nsheets > 1)
+	if (sluice_option(request->scan->node, "sheet")->json == NULL && reader->book->nsheets > 1)
 		ereport(NOTICE,
 				errmsg("reading only sheet \"%s\" of the %d in workbook \"%s\"", reader->book->sheet_name,
 					   reader->book->nsheets, request->input->name),
@@ -569,7 +558,7 @@ xlsx_open(const ReadRequest *request)
 		do
 		{
 			fill_queue(reader, SAMPLE_RECORDS);
-			skip_rows(reader, MARGIN_PREAMBLE, reader->last_done - 1);
+			skip_rows(reader, SKIPPED_PREAMBLE, reader->last_done - 1);
 		} while (reader->nready == 0 && !reader->ended);
 		reader->front += row_size(row_at(reader, reader->front)->length);
 		reader->nready--;
@@ -578,7 +567,7 @@ xlsx_open(const ReadRequest *request)
 }
 
 static List *
-xlsx_describe(const ReadRequest *request, bool *has_header)
+xlsx_names(const TextRequest *request, bool *has_header)
 {
 	XlsxReader *reader = open_sheet(request);
 	Sample sample = take_sample(reader);
@@ -590,15 +579,15 @@ xlsx_describe(const ReadRequest *request, bool *has_header)
 /* ------------------------------------------------------- one row once more */
 
 static Jsonb *
-xlsx_save(const FormatReader *base)
+xlsx_save(const TextParser *base)
 {
 	Jsonb *saved = doc_with(NULL, "names", header_names_save(&((const XlsxReader *) base)->header));
 
 	return doc_with(saved, "header", doc_integer(base->has_header));
 }
 
-static FormatReader *
-xlsx_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
+static TextParser *
+xlsx_restore(const TextRequest *request, const TextParser *base, Jsonb *saved)
 {
 	XlsxReader *reader = create_reader(request);
 
@@ -610,7 +599,7 @@ xlsx_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
 }
 
 static SluiceError *
-xlsx_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
+xlsx_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
 	XlsxReader *reader = (XlsxReader *) base;
 	char *text = memcpy(palloc0(raw->length + INPUT_PADDING), raw->text, raw->length);
@@ -626,15 +615,49 @@ xlsx_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 	return error;
 }
 
-const Format xlsx_format = {
-	.name = "xlsx",
-	.native_numbers = true,
-	.binary = true,
-	.describe = xlsx_describe,
+/* A zip archive has the name of its first member at this offset.  A workbook's members may come in any order. */
+#define ZIP_NAME_OFFSET 30
+
+static bool
+xlsx_recognize(const char *head, Size length)
+{
+	static const char *const members[] = {"[Content_Types].xml", "_rels/", "xl/", "docProps/", "customXml/"};
+
+	for (Size i = 0; i < lengthof(members) && length > ZIP_NAME_OFFSET && memcmp(head, "PK\x03\x04", 4) == 0; i++)
+	{
+		if (strncmp(head + ZIP_NAME_OFFSET, members[i], strlen(members[i])) == 0)
+			return true;
+	}
+	return false;
+}
+
+static const SluiceOption xlsx_read_options[] = {
+	{"sheet", SLUICE_OPTION_JSON,
+	 .description = "the workbook's sheet, by name or number; by default the first that is visible"},
+	SKIP_OPTIONS,
+	TRIM_OPTION,
+	TABLE_OPTIONS,
+	TEXT_READ_OPTIONS,
+	{0}};
+
+static const TextFormat xlsx_text = {
+	.numbers = NUMBERS_NATIVE,
+	.never_overruled = true,
+	.field_names = xlsx_names,
 	.open = xlsx_open,
 	.read = xlsx_read,
 	.native_type = xlsx_native_type,
 	.save = xlsx_save,
 	.restore = xlsx_restore,
 	.split = xlsx_split,
+};
+
+/* Of the other workbooks it reads only .xlsm, but it can say what is wrong with the rest. */
+const FormatRoutine xlsx_format = {
+	.name = "xlsx",
+	.read_extensions = (const char *const[]){"xlsm", "xls", "xlsb", "ods", NULL},
+	.recognize = xlsx_recognize,
+	.seeks = true,
+	.read_options = xlsx_read_options,
+	TEXT_READ_ROUTINES(&xlsx_text),
 };

@@ -16,7 +16,7 @@
 #include "core/guard.h"
 #include "core/text.h"
 #include "formats/text/named_values.h"
-#include "formats/xml/xml_scan.h"
+#include "formats/xml/xml_format.h"
 #include "formats/xml/xml_stream.h"
 #include "streams/encoding.h"
 
@@ -45,8 +45,8 @@ typedef struct Column
 
 typedef struct XmlReader
 {
-	FormatReader base;
-	const ReadRequest *request;
+	TextParser base;
+	const TextRequest *request;
 	XmlRecordRule rule;
 	XmlScanner *scanner;
 	Keys *keys;
@@ -354,7 +354,7 @@ static FieldText
 value_of(Column *column, const XmlNode *node)
 {
 	XmlReader *reader = column->reader;
-	const ReadOptions *options = reader->request->options;
+	const TextOptions *options = reader->request->options;
 	FieldText text = node->kind == XML_EVENT_START ? content_of(column, node) : xml_node_text(reader->tree, node);
 	bool exact = true;
 
@@ -572,7 +572,7 @@ split_record(XmlReader *reader, FieldText *fields)
 }
 
 static void
-xml_read(FormatReader *base, RecordBatch *batch)
+xml_read(TextParser *base, RecordBatch *batch)
 {
 	XmlReader *reader = (XmlReader *) base;
 	MemoryContext caller = MemoryContextSwitchTo(reader->batch_context);
@@ -601,7 +601,7 @@ xml_read(FormatReader *base, RecordBatch *batch)
 }
 
 static Oid
-xml_native_type(const FormatReader *base, int number)
+xml_native_type(const TextParser *base, int number)
 {
 	const Column *column = &((const XmlReader *) base)->columns[number];
 
@@ -615,7 +615,7 @@ xml_native_type(const FormatReader *base, int number)
 static void
 create_columns(XmlReader *reader)
 {
-	const ReadRequest *request = reader->request;
+	const TextRequest *request = reader->request;
 
 	reader->columns = palloc0(sizeof(Column) * request->columns->natts);
 	for (int i = 0; i < request->columns->natts; i++)
@@ -662,7 +662,7 @@ excuse_path(XmlReader *reader, const XmlPath *path, bool as_markup)
 }
 
 static XmlReader *
-create_reader(const ReadRequest *request)
+create_reader(const TextRequest *request)
 {
 	XmlReader *reader = palloc0(sizeof(XmlReader));
 	ListCell *cell;
@@ -791,7 +791,7 @@ find_rival_child(const XmlReader *reader, const XmlNode *record)
 static void
 check_default_records(XmlReader *reader)
 {
-	const ReadRequest *request = reader->request;
+	const TextRequest *request = reader->request;
 	XmlScanner *trial = xml_scan_begin(request->input, &reader->rule, true);
 	const XmlTree *first = xml_scan_next(trial);
 	const char *rival = NULL;
@@ -837,8 +837,8 @@ observe_first_records(XmlReader *reader)
 	MemoryContextReset(reader->batch_context);
 }
 
-static FormatReader *
-xml_open(const ReadRequest *request)
+static TextParser *
+xml_open(const TextRequest *request)
 {
 	XmlReader *reader = create_reader(request);
 
@@ -849,7 +849,7 @@ xml_open(const ReadRequest *request)
 }
 
 static List *
-xml_describe(const ReadRequest *request, bool *has_header)
+xml_names(const TextRequest *request, bool *has_header)
 {
 	XmlReader *reader = create_reader(request);
 
@@ -861,15 +861,15 @@ xml_describe(const ReadRequest *request, bool *has_header)
 /* ---------------------------------------------------- one record once more */
 
 static Jsonb *
-xml_save(const FormatReader *base)
+xml_save(const TextParser *base)
 {
 	const Keys *keys = ((const XmlReader *) base)->keys;
 
 	return doc_with(doc_with(NULL, "unbound", keys_save(keys)), "claims", keys_save_claims(keys));
 }
 
-static FormatReader *
-xml_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
+static TextParser *
+xml_restore(const TextRequest *request, const TextParser *base, Jsonb *saved)
 {
 	XmlReader *reader = create_reader(request);
 
@@ -885,7 +885,7 @@ xml_restore(const ReadRequest *request, const FormatReader *base, Jsonb *saved)
 }
 
 static SluiceError *
-xml_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
+xml_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
 	XmlReader *reader = (XmlReader *) base;
 	MemoryContext caller = MemoryContextSwitchTo(reader->batch_context);
@@ -913,14 +913,25 @@ xml_split(FormatReader *base, const RawRecord *raw, FieldText *fields)
 	return error;
 }
 
-const Format xml_format = {
-	.name = "xml",
-	.usually_point = true,
-	.describe = xml_describe,
+static const TextFormat xml_text = {
+	.numbers = NUMBERS_USUALLY_POINT, /* as XML Schema has it, though not every writer does */
+	.needs_native_types = true,
+	.recognize = xml_recognize,
+	.field_names = xml_names,
 	.open = xml_open,
 	.read = xml_read,
 	.native_type = xml_native_type,
 	.save = xml_save,
 	.restore = xml_restore,
 	.split = xml_split,
+};
+
+const FormatRoutine xml_format = {
+	.name = "xml",
+	.read_extensions = (const char *const[]){"gpx", "kml", NULL},
+	.read_options =
+		(const SluiceOption[]){RECORD_OPTION, FIELDS_OPTION, TRIM_OPTION, ENCODING_OPTION, TEXT_READ_OPTIONS, {0}},
+	.write_options = xml_write_options,
+	TEXT_READ_ROUTINES(&xml_text),
+	TEXT_WRITE_ROUTINES(&xml_output),
 };

@@ -9,7 +9,7 @@
 
 #include "core/guard.h"
 #include "core/text.h"
-#include "formats/xml/xml_scan.h"
+#include "formats/xml/xml_format.h"
 #include "formats/xml/xml_stream.h"
 #include "streams/encoding.h"
 
@@ -151,8 +151,8 @@ open_source(Source *source, Input *input, Size limit)
  * directly inside the root and nothing after it.  Other faults are for the
  * reader to report.
  */
-bool
-xml_begins_document(Input *input)
+static bool
+begins_document(Input *input)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice xml start", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -174,6 +174,33 @@ xml_begins_document(Input *input)
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	return result;
+}
+
+static bool
+is_web_page(const char *start)
+{
+	return pg_strncasecmp(start, "<!DOCTYPE html", strlen("<!DOCTYPE html")) == 0 ||
+		   (pg_strncasecmp(start, "<html", strlen("<html")) == 0 &&
+			(start[strlen("<html")] == ' ' || start[strlen("<html")] == '>'));
+}
+
+const FormatRoutine *
+xml_recognize(const TextRequest *request, const char *start)
+{
+	const TextOptions *options = request->options;
+	Input *input = request->input;
+
+	if (*start != '<' || options->skip > 0)
+		return NULL;
+
+	/* A download that failed often leaves a web page under the name of the data. */
+	if (is_web_page(start) && options->record == NULL && options->dialect.delimiter == NULL &&
+		format_of_path(input->name) != &xml_format)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("file \"%s\" is an HTML page", input->name),
+				errhint("To read it all the same, set the option \"format\"."));
+	if (strncmp(start, "<?xml", strlen("<?xml")) == 0 || strncmp(start, "<!DOCTYPE", strlen("<!DOCTYPE")) == 0)
+		return &xml_format;
+	return begins_document(input) ? &xml_format : NULL;
 }
 
 /* ------------------------------------------------------ the default record */

@@ -7,7 +7,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "formats/format.h"
+#include "formats/text/text_options.h"
 #include "formats/xml/xml_stream.h"
 
 /* The namespace of the attribute "nil". */

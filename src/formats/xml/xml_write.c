@@ -19,13 +19,12 @@
 #include "core/cancellable.h"
 #include "core/columns.h"
 #include "core/guard.h"
-#include "formats/format.h"
-#include "formats/xml/xml_tree.h"
+#include "formats/xml/xml_format.h"
 #include "streams/encoding.h"
 
 typedef struct XmlWriter
 {
-	const WriteRequest *request;
+	const TextTarget *request;
 	Encoder *to_utf8; /* or NULL */
 	const xmlChar *record;
 	const xmlChar **names;
@@ -124,7 +123,7 @@ xml_write(void *state, const FieldText *fields, bool first, StringInfo out)
 		SluiceError *error = fields[i].data != NULL ? prepare_value(writer, fields[i], &writer->values[i]) : NULL;
 
 		if (error != NULL)
-			return blame_field(error, writer->request, i, NULL);
+			return column_error(error, writer->request, i, NULL);
 	}
 
 	check(xmlTextWriterStartElement(writer->xml, writer->record));
@@ -147,8 +146,10 @@ utf8_name(const char *name)
 }
 
 static const xmlChar *
-name_from_option(const char *option, const char *name)
+name_from_option(SluiceNode *node, const char *option)
 {
+	const char *name = sluice_option(node, option)->text;
+
 	if (xmlValidateNCName(utf8_name(name), 0) != 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"%s\" must be an XML name, not \"%s\"", option, name));
@@ -165,15 +166,15 @@ free_writer(void *arg)
 }
 
 static void *
-xml_open(const WriteRequest *request, StringInfo out)
+xml_open(TextTarget *request, StringInfo out)
 {
 	XmlWriter *writer = palloc0(sizeof(XmlWriter));
 	TupleDesc columns = request->columns;
-	const xmlChar *root = name_from_option("root", request->root);
+	const xmlChar *root = name_from_option(request->file->node, "root");
 
 	writer->request = request;
 	writer->to_utf8 = encoder_create("UTF8");
-	writer->record = name_from_option("record", request->record);
+	writer->record = name_from_option(request->file->node, "record");
 	writer->values = palloc(sizeof(xmlChar *) * columns->natts);
 	writer->names = palloc(sizeof(xmlChar *) * columns->natts);
 	for (int i = 0; i < columns->natts; i++)
@@ -202,9 +203,14 @@ xml_close(void *state, StringInfo out)
 	drain(writer, out);
 }
 
-const OutputFormat xml_output = {
-	.name = "xml",
-	.options = (const char *const[]){"root", "record", "decimal", "date_format", NULL},
+const SluiceOption xml_write_options[] = {
+	{"root", SLUICE_OPTION_TEXT, "the XML element around all records", .default_json = "\"records\""},
+	{"record", SLUICE_OPTION_TEXT, "the XML element that is one record", .default_json = "\"record\""},
+	DECIMAL_OPTION,
+	DATE_FORMAT_OPTION,
+	{0}};
+
+const TextOutput xml_output = {
 	.notation = NOTATION_STANDARD,
 	.makes_utf8 = true,
 	.open = xml_open,

@@ -23,8 +23,8 @@
 #include "compat.h"
 #include "core/guard.h"
 #include "core/text.h"
+#include "formats/text/text_reader.h"
 #include "operators/file/file_history.h"
-#include "operators/file/read_file.h"
 #include "operators/operator_support.h"
 #include "storage/storage.h"
 
@@ -495,20 +495,20 @@ hash_record(const RawRecord *raw)
 
 /* Hash the records in the first "size" bytes.  Returns false for a binary format, which cannot be appended to. */
 static bool
-read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest request)
+read_old_records(GrownFile *grown, int64 size, FileScan scan)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice old records", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext batch_context = AllocSetContextCreate(context, "sluice batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	PrefixStream prefix = {{.read = prefix_read, .name = grown->path}, storage_open(grown->path), size};
-	const Format *format;
-	Reader *reader;
+	Stream *stream = &prefix.stream;
+	const FormatRoutine *format = format_for_reading(&scan, &stream);
+	TextReader *reader;
 
-	request.input = read_file_open(node, request.options, &prefix.stream, &format, NULL);
-	request.on_margin = NULL;
-	reader = format->binary ? NULL : reader_open(format, &request);
+	scan.skipped_line = NULL;
+	reader = format_is_plain_text(format) ? (TextReader *) text_open_reader(format, &scan, stream) : NULL;
 	MemoryContextSwitchTo(batch_context);
-	while (reader != NULL && reader_read(reader))
+	while (reader != NULL && text_reader_split(reader))
 	{
 		CHECK_FOR_INTERRUPTS();
 		for (int row = 0; row < reader->records.nrows; row++)
@@ -521,7 +521,7 @@ read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest req
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
-	return !format->binary;
+	return format_is_plain_text(format);
 }
 
 /*
@@ -529,7 +529,7 @@ read_old_records(SluiceNode *node, GrownFile *grown, int64 size, ReadRequest req
  * yet.  Returns NULL if all of the file's records are to be delivered.
  */
 GrownFile *
-grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request)
+grown_file_open(SluiceNode *node, NewFile *file, const FileScan *scan)
 {
 	GrownFile *grown;
 
@@ -542,7 +542,7 @@ grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request)
 	grown->may_repeat = node->increments.feeds_merge && !node->increments.feeds_append;
 
 	/* What was the footer is now among the records. */
-	if (request->options->skip_footer > 0 || !read_old_records(node, grown, file->loaded_size, *request))
+	if (scan->text->options.skip_footer > 0 || !read_old_records(grown, file->loaded_size, *scan))
 	{
 		file->whole_taken = true;
 		return NULL;
@@ -562,9 +562,9 @@ refuse_other_records(const GrownFile *grown)
 
 /* Return how many of the batch's first rows were loaded before.  Call it for each batch, and for the empty last one. */
 int
-grown_file_old_rows(GrownFile *grown, const Reader *reader)
+grown_file_old_rows(GrownFile *grown, const FileReader *reader)
 {
-	int nrows = reader->records.nrows;
+	int nrows = reader->rows->nrows;
 	int64 before = reader->record_no - nrows;
 	int nold = (int) Min(Max(grown->nrecords - before, 0), nrows);
 
@@ -572,7 +572,7 @@ grown_file_old_rows(GrownFile *grown, const Reader *reader)
 		refuse_other_records(grown);
 	for (int row = 0; row < nold; row++)
 	{
-		const RawRecord *raw = &reader->records.raw[row];
+		const RawRecord *raw = &reader->raw[row];
 
 		if (before + row + 1 < grown->nrecords)
 			grown->seen = hash_combine64(grown->seen, hash_record(raw));

@@ -5,7 +5,7 @@
 #ifndef SLUICE_FILE_HISTORY_H
 #define SLUICE_FILE_HISTORY_H
 
-#include "formats/text/text_reader.h"
+#include "formats/format.h"
 #include "sluice/operator.h"
 #include "storage/storage.h"
 
@@ -49,8 +49,8 @@ extern void file_history_loaded(FileHistory *history, NewFile *file);
 extern void file_history_failed(FileHistory *history, const NewFile *file, const ErrorData *error);
 extern bytea *new_file_pack(const NewFile *file);
 extern NewFile *new_file_unpack(const bytea *packed);
-extern GrownFile *grown_file_open(SluiceNode *node, NewFile *file, const ReadRequest *request);
-extern int grown_file_old_rows(GrownFile *grown, const Reader *reader);
+extern GrownFile *grown_file_open(SluiceNode *node, NewFile *file, const FileScan *scan);
+extern int grown_file_old_rows(GrownFile *grown, const FileReader *reader);
 
 /* each_file.c */
 extern NewFile *each_file_current(const SluiceNode *node, const char *path);

@@ -30,9 +30,9 @@
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/worker_process.h"
+#include "formats/text/text_reader.h"
 #include "operators/file/read_ahead.h"
 #include "operators/file/read_file.h"
-#include "operators/file/read_file_options.h"
 #include "settings.h"
 #include "storage/storage.h"
 #include "table/write/heap_tuples.h"
@@ -64,7 +64,7 @@ typedef struct BatchMessageHeader
 /* The helper's buffers for building batch messages. */
 typedef struct BatchSender
 {
-	Reader *reader;
+	TextReader *reader;
 	bool all_need_raw; /* the leader checks domains, and so may reject any record */
 	TupleFormer *former;
 	PackedTuples tuples;
@@ -76,7 +76,7 @@ typedef struct BatchSender
 struct ReadAhead
 {
 	WorkerGroup *helpers;
-	Reader *reader;
+	TextReader *reader;
 	const Stream *file;
 	uint64 nbatches; /* that the leader has read itself */
 	int64 position;	 /* the helper's in the file, or -1 until it has sent a batch */
@@ -89,9 +89,9 @@ static int own_helpers;
 static bool has_taken_over;
 
 static FieldText *
-field_at(const Reader *reader, ValuePlace cell)
+field_at(const TextReader *reader, ValuePlace cell)
 {
-	const FormatReader *file = reader->format_reader;
+	const TextParser *file = reader->parser;
 
 	return &reader->records.fields[(Size) cell.row * file->nfields + file->field_of_column[cell.column]];
 }
@@ -148,9 +148,9 @@ report_lost_helper(const ErrorData *cause)
 
 /* A helper would make a second copy of a workbook, and "strict" has to look at the text of every value. */
 static bool
-is_worth_a_helper(SluiceNode *node, const Reader *reader, const Stream *file)
+is_worth_a_helper(SluiceNode *node, const FileReader *reader, const Stream *file)
 {
-	return file->size >= (int64) helper_threshold_kb * 1024 && !reader->format->binary &&
+	return file->size >= (int64) helper_threshold_kb * 1024 && format_is_plain_text(reader->format) &&
 		   !sluice_option(node, "strict")->boolean && sluice_option(node, "max_record_size")->integer <= LARGEST_RECORD;
 }
 
@@ -172,9 +172,9 @@ put_columns(StringInfo task, TupleDesc columns)
 
 /* Describe how the leader reads the file.  read_ahead_serve() and its caller take this apart in the same order. */
 static void
-put_task(StringInfo task, SluiceNode *node, const Reader *reader, const Stream *file)
+put_task(StringInfo task, SluiceNode *node, const TextReader *reader, const Stream *file)
 {
-	const ReadRequest *request = reader->request;
+	const TextRequest *request = &reader->request;
 	Jsonb *given = NULL;
 
 	for (const SluiceOption *option = read_file_options; option->name != NULL; option++)
@@ -183,15 +183,15 @@ put_task(StringInfo task, SluiceNode *node, const Reader *reader, const Stream *
 	wire_put_doc(task, given);
 	wire_put_string(task, file->name);
 	wire_put_string(task, file->identity);
-	pq_sendbyte(task, node->outputs[PORT_OUT].paired);
+	pq_sendbyte(task, node->outputs[0].paired);
 	pq_sendbyte(task, request->options->header);
 	pq_sendbyte(task, request->header_expected);
 	put_columns(task, request->columns);
-	foreach_ptr(SluiceError, error, request->withheld)
+	foreach_ptr(SluiceError, error, request->scan->withheld)
 		wire_put_error(task, error);
 	wire_put_error(task, NULL);
-	wire_put_doc(task, reader_save(reader));
-	pq_sendint32(task, reader->source);
+	wire_put_doc(task, file_reader_save(&reader->base));
+	pq_sendint32(task, reader->base.source);
 	pq_sendbyte(task, converter_checks_domains(request->converter));
 }
 
@@ -216,7 +216,7 @@ wait_for_helper(const WorkerGroup *helpers)
  * current memory context is reset.
  */
 ReadAhead *
-read_ahead_start(SluiceNode *node, Reader *reader, const Stream *file)
+read_ahead_start(SluiceNode *node, FileReader *reader, const Stream *file)
 {
 	WorkerOptions options = {
 		.type = "sluice helper",
@@ -234,13 +234,14 @@ read_ahead_start(SluiceNode *node, Reader *reader, const Stream *file)
 		return NULL;
 	options.name = psprintf("sluice helper for PID %d", MyProcPid);
 	initStringInfo(&task);
-	put_task(&task, node, reader, file);
+	put_task(&task, node, (TextReader *) reader, file);
 	helpers = workers_create(&options, 1, sizeof(pg_atomic_uint64), &task);
 	if (helpers == NULL)
 		return NULL;
 
 	ahead = palloc(sizeof(ReadAhead));
-	*ahead = (ReadAhead){.helpers = helpers, .reader = reader, .file = file, .nbatches = 1, .position = -1};
+	*ahead =
+		(ReadAhead){.helpers = helpers, .reader = (TextReader *) reader, .file = file, .nbatches = 1, .position = -1};
 	pg_atomic_init_u64(helpers->shared, ahead->nbatches);
 	workers_launch(helpers);
 	if (helpers->nworkers == 0)
@@ -284,7 +285,7 @@ point_into_tuples(SluiceBatch *rows, TupleDesc columns, char *bytes, const uint3
 }
 
 static LeftValues
-get_declined_values(Reader *reader, StringInfo message, int count)
+get_declined_values(TextReader *reader, StringInfo message, int count)
 {
 	LeftValues declined = {count, palloc(count * sizeof(ValuePlace))};
 
@@ -300,7 +301,7 @@ get_declined_values(Reader *reader, StringInfo message, int count)
 		field->length = (int) length;
 
 		/* The tuple has a NULL in this value's place, so it cannot be stored as it is. */
-		reader->rows->tuples[cell->row].t_data = NULL;
+		reader->base.rows->tuples[cell->row].t_data = NULL;
 	}
 	return declined;
 }
@@ -320,10 +321,10 @@ get_raw_records(RecordBatch *records, StringInfo message, int count)
 
 /* Fill the reader as if it had read the batch, pointing into the message.  Returns the helper's file position. */
 static int64
-receive_batch(Reader *reader, StringInfo message)
+receive_batch(TextReader *reader, StringInfo message)
 {
 	const BatchMessageHeader *header = (const BatchMessageHeader *) message->data;
-	SluiceBatch *rows = reader->rows;
+	SluiceBatch *rows = reader->base.rows;
 	Size cells = (Size) header->nrows * rows->ncolumns;
 	char *tuple_bytes;
 	const uint32 *lengths;
@@ -336,28 +337,28 @@ receive_batch(Reader *reader, StringInfo message)
 	tuple_bytes = take_array(message, header->tuple_bytes);
 	lengths = take_array(message, rows->nrows * sizeof(uint32));
 	rows->nulls = take_array(message, cells * sizeof(bool));
-	point_into_tuples(rows, reader->request->columns, tuple_bytes, lengths);
+	point_into_tuples(rows, reader->request.columns, tuple_bytes, lengths);
 	declined = get_declined_values(reader, message, header->ndeclined);
 	get_raw_records(&reader->records, message, header->nraw);
 
-	if (rows->origins[0].record_no != reader->record_no + 1)
+	if (rows->origins[0].record_no != reader->base.record_no + 1)
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
-				errmsg("file \"%s\" changed while it was being read", reader->request->input->name));
-	reader->record_no += rows->nrows;
-	reader->nerrors =
-		converter_complete(reader->request->converter, reader->records.fields, rows, reader->records.errors, &declined);
+				errmsg("file \"%s\" changed while it was being read", reader->request.input->name));
+	reader->base.record_no += rows->nrows;
+	reader->base.nerrors =
+		converter_complete(reader->request.converter, reader->records.fields, rows, reader->records.errors, &declined);
 	return header->file_position;
 }
 
 static void
-receive_skipped_line(const ReadRequest *request, StringInfo message)
+receive_skipped_line(const FileScan *scan, StringInfo message)
 {
-	Margin kind = pq_getmsgbyte(message);
+	SkippedLineKind kind = pq_getmsgbyte(message);
 	int64 line = pq_getmsgint64(message);
 	Size length;
 	const char *text = wire_get_bytes(message, &length);
 
-	request->on_margin(request->on_margin_arg, kind, line, text, length);
+	scan->skipped_line(scan, kind, line, text, length);
 }
 
 /* Put the next batch in the reader, whichever process reads it.  Returns false at the end of the file. */
@@ -371,7 +372,7 @@ read_ahead_next(ReadAhead *ahead)
 		uint64 expected = ahead->nbatches++;
 
 		if (pg_atomic_compare_exchange_u64(ahead->helpers->shared, &expected, ahead->nbatches))
-			return reader_next(ahead->reader);
+			return text_read_batch(&ahead->reader->base);
 		ereport(DEBUG1, errmsg_internal("a helper reads the rest of file \"%s\"", ahead->file->name));
 	}
 	for (;;)
@@ -384,7 +385,7 @@ read_ahead_next(ReadAhead *ahead)
 				ahead->position = receive_batch(ahead->reader, &message);
 				return true;
 			case SKIPPED_LINE_MESSAGE:
-				receive_skipped_line(ahead->reader->request, &message);
+				receive_skipped_line(ahead->reader->request.scan, &message);
 				break;
 			default:
 				Assert(message.data[0] == END_MESSAGE);
@@ -403,14 +404,14 @@ read_ahead_position(const ReadAhead *ahead)
 /* ------------------------------------------------------------- the helper */
 
 static BatchSender *
-sender_create(Reader *reader, bool all_need_raw)
+sender_create(TextReader *reader, bool all_need_raw)
 {
 	BatchSender *sender = palloc0(sizeof(BatchSender));
-	Size cells = (Size) reader->records.capacity * reader->rows->ncolumns;
+	Size cells = (Size) reader->records.capacity * reader->base.rows->ncolumns;
 
 	sender->reader = reader;
 	sender->all_need_raw = all_need_raw;
-	sender->former = tuple_former_create(reader->request->columns);
+	sender->former = tuple_former_create(reader->request.columns);
 	sender->tuples.values = palloc(cells * sizeof(Datum));
 	sender->declined.places = palloc(cells * sizeof(ValuePlace));
 	initStringInfo(&sender->tuples.bytes);
@@ -459,7 +460,7 @@ put_raw_records(BatchSender *sender)
 static void
 send_parts(const BatchSender *sender, const BatchMessageHeader *header)
 {
-	const SluiceBatch *rows = sender->reader->rows;
+	const SluiceBatch *rows = sender->reader->base.rows;
 	Size cells = (Size) rows->nrows * rows->ncolumns;
 	shm_mq_iovec parts[] = {
 		{(const char *) header, sizeof(BatchMessageHeader)},
@@ -478,11 +479,11 @@ send_parts(const BatchSender *sender, const BatchMessageHeader *header)
 static void
 send_batch(BatchSender *sender, int64 file_position)
 {
-	Reader *reader = sender->reader;
-	SluiceBatch *rows = reader->rows;
+	TextReader *reader = sender->reader;
+	SluiceBatch *rows = reader->base.rows;
 	BatchMessageHeader header = {.type = BATCH_MESSAGE, .nrows = rows->nrows, .file_position = file_position};
 
-	converter_convert_directly(reader->request->converter, reader->records.fields, rows, reader->records.errors,
+	converter_convert_directly(reader->request.converter, reader->records.fields, rows, reader->records.errors,
 							   &sender->declined);
 	tuples_pack(sender->former, rows, &sender->tuples);
 
@@ -496,7 +497,7 @@ send_batch(BatchSender *sender, int64 file_position)
 }
 
 static void
-send_skipped_line(void *arg, Margin kind, int64 line, const char *text, Size length)
+send_skipped_line(const FileScan *scan, SkippedLineKind kind, int64 line, const char *text, Size length)
 {
 	StringInfoData message;
 
@@ -512,41 +513,39 @@ send_skipped_line(void *arg, Margin kind, int64 line, const char *text, Size len
 }
 
 /* Open a reader as the task describes it.  Returns NULL if the path now leads to another file. */
-static Reader *
+static TextReader *
 open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 {
 	const char *path = wire_get_string(task);
-	ReadRequest *request = palloc0(sizeof(ReadRequest));
-	ReadOptions *options = palloc0(sizeof(ReadOptions));
-	ConverterOptions styles = read_file_styles(node);
+	const FormatRoutine *format;
 	SluiceError *withheld;
-	const Format *format;
+	FileScan *scan;
+	Stream *stream;
 
 	*file = storage_open(path);
 	if (strcmp((*file)->identity, wire_get_string(task)) != 0)
 		return NULL;
 
-	node->outputs[PORT_OUT].paired = pq_getmsgbyte(task);
-	read_file_parse_options(node, options);
-	request->options = options;
-	options->header = pq_getmsgbyte(task);
-	request->header_expected = pq_getmsgbyte(task);
-	request->columns = wire_get_copy(task);
+	node->outputs[0].paired = pq_getmsgbyte(task);
+	scan = file_scan_create(node);
+	scan->text->options.header = pq_getmsgbyte(task);
+	scan->header_expected = pq_getmsgbyte(task);
+	file_scan_set_columns(scan, wire_get_copy(task));
 	while ((withheld = wire_get_error(task)) != NULL)
-		request->withheld = lappend(request->withheld, withheld);
-	request->converter = converter_create(request->columns, &styles);
-	request->input = read_file_open(node, options, *file, &format, NULL);
-	request->on_margin = send_skipped_line;
-	return reader_open(format, request);
+		scan->withheld = lappend(scan->withheld, withheld);
+	scan->skipped_line = send_skipped_line;
+	stream = *file;
+	format = format_for_reading(scan, &stream);
+	return format_is_plain_text(format) ? (TextReader *) text_open_reader(format, scan, stream) : NULL;
 }
 
 static bool
-read_records(Reader *reader, MemoryContext batch_context)
+read_records(TextReader *reader, MemoryContext batch_context)
 {
 	CHECK_FOR_INTERRUPTS();
 	MemoryContextReset(batch_context);
 	MemoryContextSwitchTo(batch_context);
-	return reader_read(reader);
+	return text_reader_split(reader);
 }
 
 /* Do a helper's work.  The caller has made "node" from the options with which the task begins. */
@@ -555,16 +554,16 @@ read_ahead_serve(SluiceNode *node, void *shared, StringInfo task)
 {
 	MemoryContext batch_context = AllocSetContextCreate(CurrentMemoryContext, "sluice batch", ALLOCSET_DEFAULT_SIZES);
 	Stream *file;
-	Reader *reader = open_as_leader_did(node, task, &file);
+	TextReader *reader = open_as_leader_did(node, task, &file);
 	Jsonb *layout;
 	BatchSender *sender;
 
 	if (reader == NULL)
 		return;
 	layout = wire_get_copy(task);
-	reader->source = (int32) pq_getmsgint(task, sizeof(int32));
+	reader->base.source = (int32) pq_getmsgint(task, sizeof(int32));
 	sender = sender_create(reader, pq_getmsgbyte(task));
-	if (!read_records(reader, batch_context) || !reader_agree(reader, layout))
+	if (!read_records(reader, batch_context) || !text_reader_agree(reader, layout))
 		return;
 
 	/* The helper can take over once it has read as many batches as the leader. */

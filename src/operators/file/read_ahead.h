@@ -7,12 +7,12 @@
 
 #include "lib/stringinfo.h"
 
-#include "formats/text/text_reader.h"
+#include "formats/format.h"
 
 typedef struct ReadAhead ReadAhead;
 
 /* In the leader. */
-extern ReadAhead *read_ahead_start(SluiceNode *node, Reader *reader, const Stream *file);
+extern ReadAhead *read_ahead_start(SluiceNode *node, FileReader *reader, const Stream *file);
 extern bool read_ahead_next(ReadAhead *ahead);
 extern int64 read_ahead_position(const ReadAhead *ahead);
 

@@ -17,7 +17,7 @@
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/text.h"
-#include "formats/text/names.h"
+#include "formats/column_names.h"
 #include "operators/file/read_file_destination.h"
 #include "operators/operator_support.h"
 #include "table/target.h"
@@ -111,7 +111,9 @@ struct ColumnWatch
 {
 	SluiceNode *node;
 	const Destination *destination;
-	const Reader *reader;
+	TupleDesc columns;
+	const FileReader *reader;
+	const char *path;
 	MissingColumns option;
 	Bitmapset *unseen;
 	bool any_record;
@@ -143,15 +145,14 @@ is_expendable(const ColumnWatch *watch, const char *name)
 static const char *
 find_ignored(const ColumnWatch *watch)
 {
-	const ReadRequest *request = watch->reader->request;
+	StringInfo unmatched = watch->reader->ignored;
 	const Destination *destination = watch->destination;
 
-	if (request->ignored->len > 0 && ignores_extra(watch->node))
-		return request->ignored->data;
-	for (int column = 0; destination != NULL && destination->ignores_extra && column < request->columns->natts;
-		 column++)
+	if (unmatched != NULL && unmatched->len > 0 && ignores_extra(watch->node))
+		return unmatched->data;
+	for (int column = 0; destination != NULL && destination->ignores_extra && column < watch->columns->natts; column++)
 	{
-		const char *name = column_name(request->columns, column);
+		const char *name = column_name(watch->columns, column);
 
 		if (!bms_is_member(column, watch->unseen) && columns_find(destination->columns, name) < 0 &&
 			text_position_in(name, destination->unwanted) < 0 && !missing_columns_is_read(watch->node, name))
@@ -163,7 +164,6 @@ find_ignored(const ColumnWatch *watch)
 static void
 check_unseen(const ColumnWatch *watch)
 {
-	const ReadRequest *request = watch->reader->request;
 	const char *ignored = find_ignored(watch);
 	int column = -1;
 
@@ -171,36 +171,32 @@ check_unseen(const ColumnWatch *watch)
 		return;
 	while ((column = bms_next_member(watch->unseen, column)) >= 0)
 	{
-		const char *name = column_name(request->columns, column);
+		const char *name = column_name(watch->columns, column);
 
 		if (watch->destination == NULL || text_position_in(name, watch->destination->unwanted) < 0)
-			missing_columns_check(watch->option, request->input->name, name, is_expendable(watch, name), ignored);
+			missing_columns_check(watch->option, watch->path, name, is_expendable(watch, name), ignored);
 	}
 }
 
 ColumnWatch *
-column_watch_begin(SluiceNode *node, const Reader *reader)
+column_watch_begin(const FileScan *scan, const FileReader *reader, const char *path)
 {
 	ColumnWatch *watch = palloc(sizeof(ColumnWatch));
-	const FormatReader *file = reader->format_reader;
+	SluiceNode *node = scan->node;
 
-	*watch = (ColumnWatch){.node = node, .reader = reader, .option = missing_columns_option(node)};
+	*watch = (ColumnWatch){
+		.node = node, .columns = scan->columns, .reader = reader, .path = path, .option = missing_columns_option(node)};
 	if (watch->option == MISSING_COLUMNS_DEFAULT)
 		return watch;
 
-	watch->unseen = bms_copy(file->unnamed);
-	for (int column = 0; column < reader->request->columns->natts; column++)
-	{
-		if (file->field_of_column[column] < 0)
-			watch->unseen = bms_add_member(watch->unseen, column);
-	}
+	watch->unseen = bms_union(reader->unnamed, reader->lacking);
 	if (bms_is_empty(watch->unseen))
 		return watch;
 
 	watch->destination = write_table_destination(node);
 	if (watch->option == MISSING_COLUMNS_UNSET && watch->destination != NULL)
 		watch->option = missing_columns_option(watch->destination->writer);
-	if (bms_is_empty(file->unnamed))
+	if (bms_is_empty(reader->unnamed))
 	{
 		check_unseen(watch);
 		watch->unseen = NULL;
@@ -211,7 +207,7 @@ column_watch_begin(SluiceNode *node, const Reader *reader)
 void
 column_watch_batch(ColumnWatch *watch)
 {
-	const Reader *reader = watch->reader;
+	const FileReader *reader = watch->reader;
 	bool absent_as_null;
 
 	if (bms_is_empty(watch->unseen))
@@ -223,7 +219,7 @@ column_watch_batch(ColumnWatch *watch)
 		const bool *nulls = sluice_row_nulls(reader->rows, row);
 		int column = -1;
 
-		if (reader->nerrors > 0 && reader->records.errors[row] != NULL)
+		if (reader->nerrors > 0 && reader->errors[row] != NULL)
 			continue;
 		watch->any_record = true;
 		while ((column = bms_next_member(watch->unseen, column)) >= 0)

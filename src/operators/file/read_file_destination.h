@@ -5,7 +5,7 @@
 #ifndef SLUICE_READ_FILE_DESTINATION_H
 #define SLUICE_READ_FILE_DESTINATION_H
 
-#include "formats/text/text_reader.h"
+#include "formats/format.h"
 #include "operators/table/write_table.h"
 
 /* The renames and more, under which a file's fields get the names of the table's columns that they match. */
@@ -22,7 +22,7 @@ typedef struct ColumnWatch ColumnWatch;
  * record names its own values, only the end of the file can tell, so the other
  * two calls follow its batches and its end.
  */
-extern ColumnWatch *column_watch_begin(SluiceNode *node, const Reader *reader);
+extern ColumnWatch *column_watch_begin(const FileScan *scan, const FileReader *reader, const char *path);
 extern void column_watch_batch(ColumnWatch *watch);
 extern void column_watch_end(const ColumnWatch *watch);
 

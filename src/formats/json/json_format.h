@@ -1,12 +1,13 @@
 /*
- * json_frame.h
- *	  Find the records of a JSON file: its lines, or the elements of an array.
+ * json_format.h
+ *	  What the files of the json and jsonl formats share.
  */
-#ifndef SLUICE_JSON_FRAME_H
-#define SLUICE_JSON_FRAME_H
+#ifndef SLUICE_JSON_FORMAT_H
+#define SLUICE_JSON_FORMAT_H
 
 #include "formats/json/json_scan.h"
 #include "formats/text/body.h"
+#include "formats/text/named_values.h"
 
 /* MERGED json_wrapper.h: Tell an object that is a record from one that only wraps the records. */
 
@@ -79,7 +80,7 @@ typedef struct JsonFramer
 } JsonFramer;
 
 /* Move to the first record. */
-extern void json_frame_open(JsonFramer *framer, const ReadRequest *request, bool lines);
+extern void json_frame_open(JsonFramer *framer, const TextRequest *request, bool lines);
 
 /* The next record in the window; *ascii is set if its encoding needs no check. */
 extern FrameStatus json_frame_next(JsonFramer *framer, RawRecord *raw, bool *ascii);
@@ -90,4 +91,33 @@ extern void json_frame_refill(JsonFramer *framer);
 /* After FRAME_STOP: check the rest of the file, and raise an error if it is broken. */
 extern void json_frame_finish(JsonFramer *framer);
 
-#endif /* SLUICE_JSON_FRAME_H */
+/* Lives in the memory context in which it was made. */
+typedef struct JsonSplitter JsonSplitter;
+
+extern JsonSplitter *json_splitter_create(const TextRequest *request);
+extern Keys *json_splitter_keys(const JsonSplitter *splitter);
+
+/* Show the keys one of the first records. */
+extern void json_observe(JsonSplitter *splitter, const RawRecord *raw);
+
+/* After the first records: raise an error if none of them can fill a column, for want of names. */
+extern void json_check_observed(const JsonSplitter *splitter);
+
+/* Format.native_type, for the records that were split as a sample. */
+extern Oid json_sampled_type(const JsonSplitter *splitter, int column);
+
+/* At the end of the file: raise an error for a path in "fields" that is mistaken. */
+extern void json_check_paths(const JsonSplitter *splitter);
+
+/* The fields point into the record, or into memory that lasts until json_release(). */
+extern SluiceError *json_split(JsonSplitter *splitter, const RawRecord *raw, FieldText *fields);
+extern void json_release(JsonSplitter *splitter);
+
+extern const FormatRoutine json_format;
+extern const FormatRoutine jsonl_format;
+extern const TextOutput json_output;
+extern const TextOutput jsonl_output;
+
+extern const FormatRoutine *json_recognize(const TextRequest *request, const char *start);
+
+#endif /* SLUICE_JSON_FORMAT_H */

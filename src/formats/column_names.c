@@ -1,5 +1,5 @@
 /*
- * names.c
+ * column_names.c
  *	  Make column names of a header's fields, and match them to columns.
  *
  * A name is compared as written ("Sales (%)"), then without its case, then by
@@ -18,8 +18,7 @@
 #include "utils/hsearch.h"
 
 #include "core/columns.h"
-#include "core/text.h"
-#include "formats/text/names.h"
+#include "formats/column_names.h"
 
 /* Room for a name of full length among punctuation; the rest only goes into a checksum. */
 #define MAX_HEADER_BYTES (4 * NAMEDATALEN)
@@ -571,34 +570,4 @@ names_match(const NameMatcher *matcher, const FieldText *fields, int nfields)
 			match.nmatched++;
 	}
 	return match;
-}
-
-void
-names_note_ignored(const ReadRequest *request, FieldText name)
-{
-	ListCell *cell;
-
-	if (request->ignored == NULL || request->ignored->len > 0)
-		return;
-
-	/* The name of a generated column, say, is no other column's new name. */
-	foreach(cell, request->withheld)
-	{
-		if (names_are_alike(name, field_of_string(((const SluiceError *) lfirst(cell))->column_name)))
-			return;
-	}
-	appendStringInfoString(request->ignored, text_excerpt(name.data, name.length));
-}
-
-void
-names_refuse_ambiguous(const ReadRequest *request, FieldText name, int64 line)
-{
-	ereport(
-		ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-		errmsg("cannot tell which column the name \"%s\" on line " INT64_FORMAT " of file \"%s\" stands for",
-			   text_excerpt(name.data, name.length), line, request->input->name),
-		errdetail(
-			"Several columns, or several of the file's names, differ only in case, in punctuation or after %d bytes.",
-			NAMEDATALEN - 1),
-		errhint("Map the names to columns with \"rename\"."));
 }

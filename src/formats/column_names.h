@@ -1,11 +1,12 @@
 /*
- * names.h
+ * column_names.h
  *	  Make column names of a header's fields, and match them to columns.
  */
-#ifndef SLUICE_NAMES_H
-#define SLUICE_NAMES_H
+#ifndef SLUICE_COLUMN_NAMES_H
+#define SLUICE_COLUMN_NAMES_H
 
 #include "formats/format.h"
+#include "values/field.h"
 
 /* Lives in the memory context in which it was made. */
 typedef struct NameMatcher NameMatcher;
@@ -32,13 +33,7 @@ extern List *names_derive(const NameMatcher *matcher, const FieldText *fields, i
 /* Give each field at most one column, and each column at most one field. */
 extern NameMatch names_match(const NameMatcher *matcher, const FieldText *fields, int nfields);
 
-/* Tell the request that "extra_columns" passes over this name. */
-extern void names_note_ignored(const ReadRequest *request, FieldText name);
-
-/* Raise the error for a name that was matched as NAME_AMBIGUOUS. */
-extern void names_refuse_ambiguous(const ReadRequest *request, FieldText name, int64 line);
-
 /* Do two names differ in no more than case and punctuation, signs such as % aside? */
 extern bool names_are_alike(FieldText a, FieldText b);
 
-#endif /* SLUICE_NAMES_H */
+#endif /* SLUICE_COLUMN_NAMES_H */

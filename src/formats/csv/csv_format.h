@@ -1,9 +1,9 @@
 /*
- * csv_layout.h
- *	  Settle, from its first records, how a delimited file is laid out.
+ * csv_format.h
+ *	  What the files of the csv format share.  The xlsx format uses it too, to split rows.
  */
-#ifndef SLUICE_CSV_LAYOUT_H
-#define SLUICE_CSV_LAYOUT_H
+#ifndef SLUICE_CSV_FORMAT_H
+#define SLUICE_CSV_FORMAT_H
 
 #include "formats/text/body.h"
 #include "formats/text/header.h"
@@ -26,6 +26,17 @@ typedef struct CsvLayout
 extern CsvLayout csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk);
 extern List *csv_field_names(Body *body, int64 line, CsvChunk *chunk, bool *has_header);
 
+extern const FormatRoutine csv_format;
+extern const SluiceOption csv_write_options[];
+extern const TextOutput csv_output;
+
+#define ESCAPE_OPTION                                                                                                  \
+	{                                                                                                                  \
+		"escape", SLUICE_OPTION_TEXT,                                                                                  \
+			.description = "the character before a quote inside quotes; by default the quote"                          \
+	}
+
+extern CsvDialect csv_dialect_from_options(SluiceNode *node, const char *default_delimiter);
 extern SampleRecord csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk *chunk,
 									  const CsvRecord *record);
 
@@ -72,4 +83,4 @@ csv_record_is_blank(const CsvChunk *chunk, const CsvRecord *record)
 	return true;
 }
 
-#endif /* SLUICE_CSV_LAYOUT_H */
+#endif /* SLUICE_CSV_FORMAT_H */

@@ -1,9 +1,9 @@
 /*
- * xml_scan.h
- *	  Find the records of an XML file, one after another.
+ * xml_format.h
+ *	  What the files of the xml format share.
  */
-#ifndef SLUICE_XML_SCAN_H
-#define SLUICE_XML_SCAN_H
+#ifndef SLUICE_XML_FORMAT_H
+#define SLUICE_XML_FORMAT_H
 
 #include "formats/xml/xml_tree.h"
 
@@ -17,8 +17,11 @@ typedef struct XmlRecordRule
 /* Lives in the memory context in which it was made. */
 typedef struct XmlScanner XmlScanner;
 
-/* Is the start of the file XML, rather than text that merely begins with "<"?  This consumes nothing. */
-extern bool xml_begins_document(Input *input);
+extern const FormatRoutine xml_format;
+extern const SluiceOption xml_write_options[];
+extern const TextOutput xml_output;
+
+extern const FormatRoutine *xml_recognize(const TextRequest *request, const char *start);
 
 /* From the option "record" or, given NULL, from the start of the file. */
 extern XmlRecordRule xml_settle_records(Input *input, const char *record);
@@ -38,4 +41,4 @@ extern SluiceError *xml_scan_text(const RawRecord *raw, XmlTree *tree);
 /* Remove what XML counts as white space. */
 extern FieldText xml_trim(FieldText text);
 
-#endif /* SLUICE_XML_SCAN_H */
+#endif /* SLUICE_XML_FORMAT_H */
