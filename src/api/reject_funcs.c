@@ -69,8 +69,8 @@ describe_keys(void *arg)
 		WRITE_UPSERT);
 
 	target->key = match_key_create(target, request->key);
-	if (overtaken_obstacle(target) == NULL)
-		request->description = former_keys_describe(target, MAX_DESCRIBED_ROWS, &(RefusedKeys){0});
+	if (replay_conflicts_obstacle(target) == NULL)
+		request->description = saved_keys_describe(target, MAX_DESCRIBED_ROWS, &(RejectedKeys){0});
 	target_close(target);
 }
 

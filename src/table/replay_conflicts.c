@@ -1,12 +1,20 @@
 /*
  * replay_conflicts.c
- *	  Tell whether old records would overwrite what newer ones have done.
+ *	  Keep replayed records from undoing what newer ones have done.
  *
- * A row's xmin shows whether it was written since a run began, at no cost to
- * that run.  It does not show by which record, and a deleted row shows nothing,
- * so every doubt is a refusal.  A restore gives every row a new xmin, which
- * puts them all in doubt.  Where no row has the key, former_keys.c tells whether
- * one had.
+ * A row's xmin shows whether it was written since a run began, at no cost to that run.  It does not
+ * show by which record, so any such row fails the replay.  A restore gives every row a new xmin, so
+ * then they all do.
+ *
+ * A deleted row leaves no trace that outlasts VACUUM, and the key of a reject may be known only
+ * once it has been mended.  So a run that has rejects saves a description of all its table's keys
+ * as it ends:
+ *
+ *	  {"key": "id integer", "hashes": "<base64 of a big-endian int64 for each row>"}
+ *
+ * For a table that is too large to read, "highest" replaces "hashes".  It is the greatest value of
+ * the key's first column, above which a key is surely new.  Beside it, "new" has the hashes of the
+ * keys that were rejected and that the table does not have.
  */
 #include "postgres.h"
 
@@ -21,53 +29,38 @@
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
-#include "core/columns.h"
 #include "core/document.h"
 #include "core/guard.h"
 #include "table/match_key.h"
 #include "table/replay_conflicts.h"
 
-/* MERGED former_keys.c: Tell a key whose row was deleted after a run from one that is new.
- *
- * A deleted row leaves no trace that outlasts VACUUM, and the key of a reject
- * may be known only once it has been mended.  So a run that has rejects
- * describes all the keys of its table as it ends:
- *
- *	  {"key": "id integer", "hashes": "<base64 of a big-endian int64 for each row>"}
- *
- * For a table that is too large to read, it has "highest" in place of "hashes":
- * the greatest value of the key's first column, above which a key is surely new.
- * Beside it, "new" has the hashes of those keys that the table refused and lacks. */
+/* Rejected keys beyond this much are not noted, and a replay treats them like any other that may have been deleted. */
+#define MAX_REJECTED_BYTES ((Size) 16 * 1024 * 1024)
 
-/* Refused keys beyond this are not noted, and a replay doubts them as it does any other. */
-#define MAX_REFUSED_BYTES ((Size) 16 * 1024 * 1024)
-
-typedef struct Hashes
+typedef struct KeyHashes
 {
 	int64 *values; /* in ascending order, once all are there */
 	Size count;
-} Hashes;
+} KeyHashes;
 
-struct FormerKeys
+struct SavedKeys
 {
-	bool described;		 /* by the first run, for the key that the table has now */
-	bool deleted_by_run; /* some rows, before it described the rest */
-
-	Hashes present;
-	Hashes absent;
-
+	bool described;		 /* the first run has saved a description, for the key that the table has now */
+	bool deleted_by_run; /* it deleted some rows before it described the rest */
+	KeyHashes present;	 /* the keys that the table had */
+	KeyHashes absent;	 /* some that it surely did not have */
 	bool has_highest;
 	Datum highest;
 };
 
-typedef struct Describing
+typedef struct DescribeCall
 {
 	const Target *target;
 	int64 max_rows;
-	const RefusedKeys *refused;
+	const RejectedKeys *rejected;
 	MemoryContext context;
 	Jsonb *result;
-} Describing;
+} DescribeCall;
 
 #define ST_SORT sort_hashes
 #define ST_ELEMENT_TYPE int64
@@ -83,7 +76,7 @@ part_attribute(const Target *target, int part)
 	return target_attribute(target, target->key->parts[part].column);
 }
 
-/* Hashes mean nothing once the key has other columns or types. */
+/* Describe the key's columns and types.  Saved hashes mean nothing once those have changed. */
 static char *
 key_signature(const Target *target)
 {
@@ -96,7 +89,7 @@ key_signature(const Target *target)
 	return text.data;
 }
 
-/* A part of the key, as its column or as a parameter, with the collation of its index. */
+/* Return the SQL for a part of the key, as its column or as a parameter, with the collation of its index. */
 static char *
 part_sql(const Target *target, int part, bool as_parameter)
 {
@@ -108,7 +101,7 @@ part_sql(const Target *target, int part, bool as_parameter)
 								 : pstrdup(value);
 }
 
-/* The hash of an enum is that of its OID, which a restore changes, so its label stands in. */
+/* Return the SQL for a key's hash.  An enum's label is hashed, because a restore changes its OID. */
 static char *
 hash_sql(const Target *target, bool as_parameters)
 {
@@ -123,18 +116,35 @@ hash_sql(const Target *target, bool as_parameters)
 	return sql.data;
 }
 
-/* A plan that takes a key as its parameters, and gives its hash if a condition holds. */
+/* Return the condition that a row has the key which the parameters give. */
+static char *
+has_key_sql(const Target *target)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	for (int i = 0; i < target->key->nparts; i++)
+	{
+		appendStringInfoString(&sql, i > 0 ? " AND " : "");
+		match_key_append_equality(&sql, target, &target->key->parts[i],
+								  quote_identifier(NameStr(part_attribute(target, i)->attname)),
+								  psprintf("$%d", i + 1));
+	}
+	return sql.data;
+}
+
+/* Prepare a query whose parameters are the parts of a key. */
 static SPIPlanPtr
-prepare_hash(const Target *target, const char *condition)
+prepare_for_key(const Target *target, const char *sql)
 {
 	Oid *types = palloc(target->key->nparts * sizeof(Oid));
 
 	for (int i = 0; i < target->key->nparts; i++)
 		types[i] = part_attribute(target, i)->atttypid;
-	return SPI_prepare(psprintf("SELECT %s WHERE %s", hash_sql(target, true), condition), target->key->nparts, types);
+	return SPI_prepare(sql, target->key->nparts, types);
 }
 
-/* Returns false if that condition does not hold. */
+/* Run a query that selects a key's hash.  Returns false if it gives no row. */
 static bool
 compute_hash(SPIPlanPtr hasher, Datum *values, const char *nulls, int64 *hash)
 {
@@ -150,8 +160,9 @@ compute_hash(SPIPlanPtr hasher, Datum *values, const char *nulls, int64 *hash)
 
 /* ------------------------------------------------------------- describing */
 
+/* Note the key of a rejected row, whose values must have been cast to their columns' types. */
 void
-former_keys_note_refusal(RefusedKeys *refused, const Target *target, const TableRows *rows, int row)
+rejected_keys_add(RejectedKeys *rejected, const Target *target, const TableRows *rows, int row)
 {
 	const MatchKey *key = target->key;
 	MemoryContext caller;
@@ -161,44 +172,33 @@ former_keys_note_refusal(RefusedKeys *refused, const Target *target, const Table
 		if (!bms_is_member(key->parts[i].column, target->supplied) ||
 			sluice_row_nulls(&rows->batch, row)[key->parts[i].column])
 			return;
-	if (refused->context == NULL)
+	if (rejected->context == NULL)
 	{
-		refused->context =
-			AllocSetContextCreate(GetMemoryChunkContext(refused), "sluice refused keys", ALLOCSET_DEFAULT_SIZES);
-		refused->signature = MemoryContextStrdup(refused->context, key_signature(target));
+		rejected->context =
+			AllocSetContextCreate(GetMemoryChunkContext(rejected), "sluice rejected keys", ALLOCSET_DEFAULT_SIZES);
+		rejected->signature = MemoryContextStrdup(rejected->context, key_signature(target));
 	}
-	if (MemoryContextMemAllocated(refused->context, false) > MAX_REFUSED_BYTES)
+	if (MemoryContextMemAllocated(rejected->context, false) > MAX_REJECTED_BYTES)
 		return;
 
-	caller = MemoryContextSwitchTo(refused->context);
+	caller = MemoryContextSwitchTo(rejected->context);
 	values = palloc(key->nparts * sizeof(Datum));
 	for (int i = 0; i < key->nparts; i++)
 		values[i] = datumCopy(sluice_row_values(&rows->batch, row)[key->parts[i].column],
 							  part_attribute(target, i)->attbyval, part_attribute(target, i)->attlen);
-	refused->keys = lappend(refused->keys, values);
+	rejected->keys = lappend(rejected->keys, values);
 	MemoryContextSwitchTo(caller);
 }
 
-/* The hashes of those keys that no row has, in base64. */
+/* Return, in base64, the hashes of those keys that no row has. */
 static char *
 hash_new_keys(const Target *target, List *keys)
 {
-	StringInfoData condition;
+	SPIPlanPtr hasher =
+		prepare_for_key(target, psprintf("SELECT %s WHERE NOT EXISTS (SELECT FROM %s WHERE %s)", hash_sql(target, true),
+										 target_sql_name(target), has_key_sql(target)));
 	StringInfoData hashes;
-	SPIPlanPtr hasher;
 	ListCell *cell;
-
-	initStringInfo(&condition);
-	appendStringInfo(&condition, "NOT EXISTS (SELECT FROM %s WHERE true", target_sql_name(target));
-	for (int i = 0; i < target->key->nparts; i++)
-	{
-		appendStringInfoString(&condition, " AND ");
-		match_key_append_equality(&condition, target, &target->key->parts[i],
-								  quote_identifier(NameStr(part_attribute(target, i)->attname)),
-								  psprintf("$%d", i + 1));
-	}
-	appendStringInfoChar(&condition, ')');
-	hasher = prepare_hash(target, condition.data);
 
 	pq_begintypsend(&hashes);
 	foreach(cell, keys)
@@ -212,7 +212,7 @@ hash_new_keys(const Target *target, List *keys)
 		DirectFunctionCall2(binary_encode, PointerGetDatum(pq_endtypsend(&hashes)), CStringGetTextDatum("base64")));
 }
 
-/* The one value that a query gives, as text; NULL if it gives none. */
+/* Return the one value that a query gives, as text, or NULL if it gives none. */
 static char *
 query_text(const char *sql)
 {
@@ -224,8 +224,8 @@ query_text(const char *sql)
 static void
 describe(void *arg)
 {
-	Describing *describing = arg;
-	const Target *target = describing->target;
+	DescribeCall *call = arg;
+	const Target *target = call->target;
 	const char *table = target_sql_name(target);
 	const char *first = part_sql(target, 0, false);
 	const char *field = "hashes";
@@ -237,58 +237,63 @@ describe(void *arg)
 	value = query_text(psprintf(
 		"SELECT pg_catalog.encode(coalesce(pg_catalog.string_agg(pg_catalog.int8send(hash), ''), ''), 'base64')"
 		" FROM (SELECT %s AS hash FROM %s LIMIT %lld) AS keys HAVING pg_catalog.count(*) OPERATOR(pg_catalog.<=) %lld",
-		hash_sql(target, false), table, (long long) describing->max_rows + 1, (long long) describing->max_rows));
+		hash_sql(target, false), table, (long long) call->max_rows + 1, (long long) call->max_rows));
 	if (value == NULL)
 	{
 		field = "highest";
 		value =
 			query_text(psprintf("SELECT %s FROM %s WHERE %s IS NOT NULL ORDER BY 1 DESC LIMIT 1", first, table, first));
-		if (describing->refused->keys != NIL && strcmp(describing->refused->signature, key_signature(target)) == 0)
-			new_keys = hash_new_keys(target, describing->refused->keys);
+		if (call->rejected->keys != NIL && strcmp(call->rejected->signature, key_signature(target)) == 0)
+			new_keys = hash_new_keys(target, call->rejected->keys);
 	}
 
-	caller = MemoryContextSwitchTo(describing->context);
+	caller = MemoryContextSwitchTo(call->context);
 	if (value != NULL)
-		describing->result =
-			doc_with(doc_with(NULL, "key", doc_string(key_signature(target))), field, doc_string(value));
+		call->result = doc_with(doc_with(NULL, "key", doc_string(key_signature(target))), field, doc_string(value));
 	if (value != NULL && new_keys != NULL)
-		describing->result = doc_with(describing->result, "new", doc_string(new_keys));
+		call->result = doc_with(call->result, "new", doc_string(new_keys));
 	MemoryContextSwitchTo(caller);
 	SPI_finish();
 }
 
+/*
+ * Describe the keys that the table has now, reading about "max_rows" rows at most, and empty
+ * "rejected".  Returns NULL if the keys cannot be read.
+ */
 Jsonb *
-former_keys_describe(const Target *target, int64 max_rows, RefusedKeys *refused)
+saved_keys_describe(const Target *target, int64 max_rows, RejectedKeys *rejected)
 {
-	Describing describing = {
-		.target = target, .max_rows = max_rows, .refused = refused, .context = CurrentMemoryContext};
-	ErrorData *error = guard_all(describe, &describing);
+	DescribeCall call = {.target = target, .max_rows = max_rows, .rejected = rejected, .context = CurrentMemoryContext};
+	ErrorData *error = guard_all(describe, &call);
 
-	if (refused->context != NULL)
-		MemoryContextDelete(refused->context);
-	*refused = (RefusedKeys){0};
+	if (rejected->context != NULL)
+		MemoryContextDelete(rejected->context);
+	*rejected = (RejectedKeys){0};
 
-	/* The role may lack SELECT, or the type a hash function.  That must not fail the load; a replay then doubts every key. */
+	/*
+	 * The role may lack SELECT, or the type a hash function.  That must not fail the load.  A replay
+	 * then assumes that any missing key may have been deleted.
+	 */
 	if (error != NULL && error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE &&
 		error->sqlerrcode != ERRCODE_UNDEFINED_FUNCTION)
 		ReThrowError(error);
-	return describing.result;
+	return call.result;
 }
 
-/* -------------------------------------------------------------- recalling */
+/* -------------------------------------------------------------- loading */
 
 static int
-compare_to_highest(const FormerKeys *former, const Target *target, Datum value)
+compare_to_highest(const SavedKeys *saved, const Target *target, Datum value)
 {
 	TypeCacheEntry *type =
 		lookup_type_cache(getBaseType(part_attribute(target, 0)->atttypid), TYPECACHE_CMP_PROC_FINFO);
 
 	return DatumGetInt32(
-		FunctionCall2Coll(&type->cmp_proc_finfo, target->key->parts[0].order.ssup_collation, value, former->highest));
+		FunctionCall2Coll(&type->cmp_proc_finfo, target->key->parts[0].order.ssup_collation, value, saved->highest));
 }
 
 static void
-add_highest(FormerKeys *former, const Target *target, char *text)
+add_highest(SavedKeys *saved, const Target *target, char *text)
 {
 	Oid input;
 	Oid parameter;
@@ -296,13 +301,13 @@ add_highest(FormerKeys *former, const Target *target, char *text)
 
 	getTypeInputInfo(getBaseType(part_attribute(target, 0)->atttypid), &input, &parameter);
 	value = OidInputFunctionCall(input, text, parameter, -1);
-	if (!former->has_highest || compare_to_highest(former, target, value) > 0)
-		former->highest = value;
-	former->has_highest = true;
+	if (!saved->has_highest || compare_to_highest(saved, target, value) > 0)
+		saved->highest = value;
+	saved->has_highest = true;
 }
 
 static void
-add_hashes(Hashes *hashes, const char *base64)
+add_hashes(KeyHashes *hashes, const char *base64)
 {
 	bytea *bytes =
 		DatumGetByteaP(DirectFunctionCall2(binary_decode, CStringGetTextDatum(base64), CStringGetTextDatum("base64")));
@@ -316,37 +321,38 @@ add_hashes(Hashes *hashes, const char *base64)
 	pfree(bytes);
 }
 
-FormerKeys *
-former_keys_recall(const Target *target, List *of_run, List *of_replays, bool deleted_by_run)
+/* Load the descriptions that a run and its replays have saved, into the current memory context. */
+SavedKeys *
+saved_keys_load(const Target *target, const SluiceReplay *replay)
 {
-	FormerKeys *former = palloc0(sizeof(FormerKeys));
+	SavedKeys *saved = palloc0(sizeof(SavedKeys));
 	const char *signature = key_signature(target);
 	ListCell *cell;
 
-	former->deleted_by_run = deleted_by_run;
-	foreach(cell, list_concat_copy(of_run, of_replays))
+	saved->deleted_by_run = replay->deleted;
+	foreach(cell, list_concat_copy(replay->first_descriptions, replay->later_descriptions))
 	{
 		Jsonb *description = lfirst(cell);
 		Jsonb *hashes = doc_field(description, "hashes");
-		bool of_first_run = foreach_current_index(cell) < list_length(of_run);
+		bool of_first_run = foreach_current_index(cell) < list_length(replay->first_descriptions);
 
 		if (strcmp(doc_text(doc_field(description, "key")), signature) != 0)
 			continue;
-		former->described |= of_first_run;
+		saved->described |= of_first_run;
 
-		/* A replay reads few records, so it may find too large a table of which its run knew every key. */
+		/* A replay's "highest" is ignored: with its few records it may find the table too large, though its run did not. */
 		if (hashes != NULL)
-			add_hashes(&former->present, doc_text(hashes));
+			add_hashes(&saved->present, doc_text(hashes));
 		else if (of_first_run)
 		{
-			add_highest(former, target, doc_text(doc_field(description, "highest")));
+			add_highest(saved, target, doc_text(doc_field(description, "highest")));
 			if (doc_field(description, "new") != NULL)
-				add_hashes(&former->absent, doc_text(doc_field(description, "new")));
+				add_hashes(&saved->absent, doc_text(doc_field(description, "new")));
 		}
 	}
-	sort_hashes(former->present.values, former->present.count);
-	sort_hashes(former->absent.values, former->absent.count);
-	return former;
+	sort_hashes(saved->present.values, saved->present.count);
+	sort_hashes(saved->absent.values, saved->absent.count);
+	return saved;
 }
 
 /* --------------------------------------------------------------- checking */
@@ -358,81 +364,59 @@ compare_hashes(const void *a, const void *b)
 }
 
 static bool
-hashes_include(const Hashes *hashes, int64 hash)
+hashes_include(const KeyHashes *hashes, int64 hash)
 {
 	return hashes->count > 0 && bsearch(&hash, hashes->values, hashes->count, sizeof(int64), compare_hashes) != NULL;
 }
 
-/* A sentence on why the key of a row may have been deleted, or NULL.  "certain" is set if it has been. */
+/*
+ * For a key that no row has, return a sentence on why one may have had it, or NULL if it is new.
+ * *certain is set if one surely had.  "hasher" is NULL if no hashes were saved.
+ */
 static const char *
-judge_key(const FormerKeys *former, const Target *target, SPIPlanPtr hasher, const SluiceBatch *batch, int row,
-		  bool *certain)
+why_maybe_deleted(const SavedKeys *saved, const Target *target, SPIPlanPtr hasher, Datum *values, const char *nulls,
+				  bool *certain)
 {
-	const MatchKey *key = target->key;
-	Datum *values = palloc(key->nparts * sizeof(Datum));
-	char *nulls = palloc(key->nparts);
 	int64 hash = 0;
 	bool hashed;
 
-	for (int i = 0; i < key->nparts; i++)
-	{
-		values[i] = sluice_row_values(batch, row)[key->parts[i].column];
-		nulls[i] = sluice_row_nulls(batch, row)[key->parts[i].column] ? 'n' : ' ';
-
-		/* Such a key names no row, past or present. */
-		if (nulls[i] == 'n' && !key->nulls_match)
-			return NULL;
-	}
+	/* Such a key identifies no row, past or present. */
+	if (!target->key->nulls_match && memchr(nulls, 'n', target->key->nparts) != NULL)
+		return NULL;
 
 	hashed = hasher != NULL && compute_hash(hasher, values, nulls, &hash);
-	*certain = hashed && hashes_include(&former->present, hash);
+	*certain = hashed && hashes_include(&saved->present, hash);
 	if (*certain)
 		return "The table had a row with this key when the run ended, and has none now.";
-	if (former->deleted_by_run)
+	if (saved->deleted_by_run)
 		return "No row has this key, and the run deleted some rows, perhaps because of a later record.";
-	if (!former->described)
+	if (!saved->described)
 		return "No row has this key, and the run did not note which keys the table had.";
-	if (hashed && hashes_include(&former->absent, hash))
+	if (hashed && hashes_include(&saved->absent, hash))
 		return NULL;
-	if (former->has_highest && (nulls[0] == 'n' || compare_to_highest(former, target, values[0]) <= 0))
+	if (saved->has_highest && (nulls[0] == 'n' || compare_to_highest(saved, target, values[0]) <= 0))
 		return "No row has this key, and the table was too large for the run to note which keys it had.";
 	return NULL;
 }
 
-void
-former_keys_check(const FormerKeys *former, const Target *target, TableRows *rows, const bool *missing)
+static SluiceError *
+deleted_row_error(MemoryContext context, const char *reason, bool certain)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	SPIPlanPtr hasher;
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	SluiceError *error = error_make(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "%s",
+									certain ? "the row with this record's key has been deleted"
+											: "the row with this record's key may have been deleted");
 
-	SPI_connect();
-	hasher = former->present.count + former->absent.count > 0 ? prepare_hash(target, "true") : NULL;
-	for (int row = 0; row < rows->batch.nrows; row++)
-	{
-		bool certain = false;
-		const char *reason = missing[row] && !rows_deletes(rows, row)
-								 ? judge_key(former, target, hasher, &rows->batch, row, &certain)
-								 : NULL;
-		MemoryContext inner;
-
-		if (reason == NULL)
-			continue;
-		inner = MemoryContextSwitchTo(caller);
-		rows->errors[row] = error_make(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "%s",
-									   certain ? "the row with this record's key has been deleted"
-											   : "the row with this record's key may have been deleted");
-		rows->errors[row]->detail = reason;
-		rows->errors[row]->hint =
-			"Discard the reject, or set \"replay_inserts\" with sluice.set_replay_options() to insert the row all the same.";
-		MemoryContextSwitchTo(inner);
-	}
-	SPI_finish();
+	error->detail = reason;
+	error->hint =
+		"Discard the reject, or set \"replay_inserts\" with sluice.set_replay_options() to insert the row all the same.";
+	MemoryContextSwitchTo(caller);
+	return error;
 }
 
-/* MERGED overtaken.c */
-
+/* Return a sentence on why conflicts cannot be detected for this target, or NULL if they can. */
 const char *
-overtaken_obstacle(const Target *target)
+replay_conflicts_obstacle(const Target *target)
 {
 	char relkind = target->relation->rd_rel->relkind;
 
@@ -441,27 +425,7 @@ overtaken_obstacle(const Target *target)
 	return NULL;
 }
 
-static SPIPlanPtr
-prepare_lookup(const Target *target)
-{
-	const MatchKey *key = target->key;
-	Oid *types = palloc(key->nparts * sizeof(Oid));
-	StringInfoData sql;
-
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "SELECT xmin FROM %s WHERE true", target_sql_name(target));
-	for (int i = 0; i < key->nparts; i++)
-	{
-		int column = key->parts[i].column;
-
-		types[i] = target_attribute(target, column)->atttypid;
-		appendStringInfoString(&sql, " AND ");
-		match_key_append_equality(&sql, target, &key->parts[i], quote_identifier(column_name(target->columns, column)),
-								  psprintf("$%d", i + 1));
-	}
-	return SPI_prepare(sql.data, key->nparts, types);
-}
-
+/* Compare by age, since a 32-bit xmin may have wrapped around. */
 static bool
 is_written_since(TransactionId xmin, FullTransactionId since)
 {
@@ -471,10 +435,11 @@ is_written_since(TransactionId xmin, FullTransactionId since)
 	return age <= U64FromFullTransactionId(next) - U64FromFullTransactionId(since);
 }
 
+/* May the row with this xmin hold a newer record than the replayed one? */
 static bool
-is_overtaken(TransactionId xmin, const SluiceOrigin *origin, const SluiceReplay *replay)
+may_be_newer(TransactionId xmin, const SluiceOrigin *origin, const SluiceReplay *replay)
 {
-	/* A row that was missing, and that the run did not write, has been put there as the cure. */
+	/* If the record failed for want of its row, and the run did not write that, a user added it for this replay. */
 	if (origin->key_was_missing && !FullTransactionIdIsValid(replay->end_xid))
 		return false;
 	if (!FullTransactionIdIsValid(replay->first_xid))
@@ -484,69 +449,88 @@ is_overtaken(TransactionId xmin, const SluiceOrigin *origin, const SluiceReplay 
 	return is_written_since(xmin, replay->first_xid);
 }
 
-/* Why a row must not be written, or NULL. */
-static const char *
-judge_row(const Target *target, SPIPlanPtr lookup, const TableRows *rows, int row, const SluiceReplay *replay,
-		  bool *missing)
+static void
+report_conflict(TableRows *rows, int row, const char *reason)
 {
-	const MatchKey *key = target->key;
-	Datum *values = palloc(key->nparts * sizeof(Datum));
-	char *nulls = palloc(key->nparts);
+	const SluiceOrigin *origin = &rows->batch.origins[row];
 
-	for (int i = 0; i < key->nparts; i++)
+	*rows->error_origin = *origin;
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		origin->line > 0
+			? errmsg("cannot replay the record of line %lld, which a newer one may have overtaken",
+					 (long long) origin->line)
+			: errmsg("cannot replay record %lld, which a newer one may have overtaken", (long long) origin->record_no),
+		errdetail("%s", reason),
+		errhint(
+			"Apply it by hand if it still holds, and give its reject up with sluice.discard() to replay the others."));
+}
+
+/* Copy a row's key into SPI's form of parameters. */
+static void
+read_key(const Target *target, TableRows *rows, int row, Datum *values, char *nulls)
+{
+	for (int i = 0; i < target->key->nparts; i++)
 	{
-		int column = key->parts[i].column;
+		int column = target->key->parts[i].column;
 
 		if (!bms_is_member(column, target->supplied) || rows_value_is_absent(rows, row, column))
-			return "It does not bring its whole key, so there is no telling whether a newer record had the same.";
+			report_conflict(
+				rows, row,
+				"It does not bring its whole key, so there is no telling whether a newer record had the same.");
 		values[i] = sluice_row_values(&rows->batch, row)[column];
 		nulls[i] = sluice_row_nulls(&rows->batch, row)[column] ? 'n' : ' ';
 	}
-	if (SPI_execute_plan(lookup, values, nulls, true, 0) != SPI_OK_SELECT)
-		elog(ERROR, "could not look up a key in \"%s\"", RelationGetRelationName(target->relation));
-
-	for (uint64 i = 0; i < SPI_processed; i++)
-	{
-		bool isnull;
-
-		if (is_overtaken(DatumGetTransactionId(SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull)),
-						 &rows->batch.origins[row], replay))
-			return FullTransactionIdIsValid(replay->first_xid)
-					   ? "The row with its key was written by the same run or after it."
-					   : "The run was restored from a dump, which does not show when the row with its key was written.";
-	}
-	*missing = SPI_processed == 0;
-	return NULL;
 }
 
+/*
+ * Raise an error if the key of a row may have been written by the run that first read it or since,
+ * as the active snapshot sees it.  Unless "saved" is NULL, also give an error to each row that
+ * might bring a deleted one back.
+ */
 void
-overtaken_check(const Target *target, TableRows *rows, const SluiceReplay *replay, const FormerKeys *former)
+replay_conflicts_check(const Target *target, TableRows *rows, const SluiceReplay *replay, const SavedKeys *saved)
 {
-	bool *missing = palloc0(rows->batch.nrows * sizeof(bool));
+	MemoryContext caller = CurrentMemoryContext;
+	Datum *values = palloc(target->key->nparts * sizeof(Datum));
+	char *nulls = palloc(target->key->nparts);
 	SPIPlanPtr lookup;
+	SPIPlanPtr hasher = NULL;
 
 	SPI_connect();
-	lookup = prepare_lookup(target);
+	lookup =
+		prepare_for_key(target, psprintf("SELECT xmin FROM %s WHERE %s", target_sql_name(target), has_key_sql(target)));
+	if (saved != NULL && saved->present.count + saved->absent.count > 0)
+		hasher = prepare_for_key(target, psprintf("SELECT %s", hash_sql(target, true)));
+
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
-		const char *reason =
-			rows->errors[row] == NULL ? judge_row(target, lookup, rows, row, replay, &missing[row]) : NULL;
-		const SluiceOrigin *origin = &rows->batch.origins[row];
+		const char *reason;
+		bool certain;
 
-		if (reason == NULL)
+		if (rows->errors[row] != NULL)
 			continue;
-		*rows->error_origin = *origin;
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			origin->line > 0 ? errmsg("cannot replay the record of line %lld, which a newer one may have overtaken",
-									  (long long) origin->line)
-							 : errmsg("cannot replay record %lld, which a newer one may have overtaken",
-									  (long long) origin->record_no),
-			errdetail("%s", reason),
-			errhint(
-				"Apply it by hand if it still holds, and give its reject up with sluice.discard() to replay the others."));
+		read_key(target, rows, row, values, nulls);
+		if (SPI_execute_plan(lookup, values, nulls, true, 0) != SPI_OK_SELECT)
+			elog(ERROR, "could not look up a key in \"%s\"", RelationGetRelationName(target->relation));
+		for (uint64 i = 0; i < SPI_processed; i++)
+		{
+			bool isnull;
+			Datum xmin = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
+
+			if (may_be_newer(DatumGetTransactionId(xmin), &rows->batch.origins[row], replay))
+				report_conflict(
+					rows, row,
+					FullTransactionIdIsValid(replay->first_xid)
+						? "The row with its key was written by the same run or after it."
+						: "The run was restored from a dump, which does not show when the row with its key was written.");
+		}
+
+		if (SPI_processed > 0 || saved == NULL || rows_deletes(rows, row))
+			continue;
+		reason = why_maybe_deleted(saved, target, hasher, values, nulls, &certain);
+		if (reason != NULL)
+			rows->errors[row] = deleted_row_error(caller, reason, certain);
 	}
 	SPI_finish();
-	if (former != NULL)
-		former_keys_check(former, target, rows, missing);
 }

@@ -2,7 +2,9 @@
  * write_table.c
  *	  The consumer that puts records into a table.
  *
- * The work is done in table/; this file ties it to the engine.
+ * The work is done in table/, whose README describes it.  This file reads the options, opens the
+ * target at each stage of a run, and turns the outcome of each row into counts and rejects.  A
+ * batch goes from write_table_process() through write_records() to a TableWriter.
  */
 #include "postgres.h"
 
@@ -23,7 +25,6 @@
 #include "expr/evaluate.h"
 #include "operators/operator_support.h"
 #include "operators/registry.h"
-#include "operators/table/write_table.h"
 #include "table/assign.h"
 #include "table/constraints/self_references.h"
 #include "table/defaults.h"
@@ -32,134 +33,6 @@
 #include "table/target.h"
 #include "table/write/statement.h"
 #include "table/write/writer.h"
-
-/* MERGED write_table_deletes.c: The option "delete_when" of write_table.
- *
- * A feed of changes marks its deletes in a column that the table does not have. */
-
-/* The names within a subquery may be its own. */
-static bool
-collect_names(Node *node, void *context)
-{
-	List **names = context;
-
-	if (node == NULL || IsA(node, SelectStmt))
-		return false;
-	if (IsA(node, ColumnRef) && IsA(llast(((ColumnRef *) node)->fields), String))
-		*names = list_append_unique(*names, llast(((ColumnRef *) node)->fields));
-	return raw_expression_tree_walker(node, collect_names, context);
-}
-
-TupleDesc
-delete_when_suggest(const char *sql, TupleDesc columns, TupleDesc table)
-{
-	Node *condition = fragment_parse_expression(sql);
-	List *names = NIL;
-	ListCell *cell;
-
-	collect_names(condition, &names);
-	foreach(cell, names)
-	{
-		const char *name = strVal(lfirst(cell));
-		TupleDesc wider;
-
-		if (columns_find(table, name) >= 0 || strcmp(name, SOURCE_NAME) == 0 || strcmp(name, LINE_NAME) == 0)
-			continue;
-		wider = CreateTemplateTupleDesc(columns->natts + 1);
-		for (int column = 1; column <= columns->natts; column++)
-			TupleDescCopyEntry(wider, (AttrNumber) column, columns, (AttrNumber) column);
-		TupleDescInitEntry(wider, (AttrNumber) wider->natts, name, IsA(condition, ColumnRef) ? BOOLOID : TEXTOID, -1,
-						   0);
-		columns = wider;
-	}
-	return columns;
-}
-
-Expr *
-delete_when_analyze(SluiceNode *node, const char *sql, Bitmapset **fields)
-{
-	Expr *condition = analyze_condition(namespace_create(node->inputs, 1, 0), sql);
-	ListCell *cell;
-
-	foreach(cell, pull_vars_of_level((Node *) condition, 0))
-	{
-		const Var *column = lfirst(cell);
-
-		if (column->varattno > 0)
-			*fields = bms_add_member(*fields, column->varattno - 1);
-	}
-	return condition;
-}
-
-/* MERGED write_table_replace.c: Empty a table once for a run, and see to it that something takes the place of its rows. */
-
-struct Replacement
-{
-	NameData table;
-	bool had_rows;
-	bool needs_records;
-
-	/* A failed iteration takes back either. */
-	TransactionId emptied_by;
-	TransactionId filled_by;
-};
-
-static bool
-stands(TransactionId xid)
-{
-	return TransactionIdIsValid(xid) && (TransactionIdIsCurrentTransactionId(xid) || TransactionIdDidCommit(xid));
-}
-
-static void
-check_replacement(void *arg)
-{
-	const Replacement *replacement = arg;
-
-	if (stands(replacement->emptied_by) && !stands(replacement->filled_by))
-		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
-				errmsg("there is no good record to replace the rows of \"%s\" with", NameStr(replacement->table)),
-				errdetail("The input is empty, or all its records were dropped or rejected."),
-				errhint("Set \"allow_empty\" to let the table become empty."));
-}
-
-Replacement *
-replacement_begin(SluiceNode *node, Target *target, bool only_on_full)
-{
-	bool truncate = sluice_option(node, "truncate")->boolean;
-	Replacement *replacement =
-		sluice_run_storage(node, psprintf("replace %u", RelationGetRelid(target->relation)), sizeof(Replacement));
-
-	if (stands(replacement->emptied_by))
-		target_close(target);
-	else
-	{
-		table_check_emptying(target, truncate);
-		replacement->had_rows = table_empty(target, truncate);
-		replacement->emptied_by = GetCurrentTransactionId();
-	}
-
-	/* A graph's first run is full, and into an empty table it can lose nothing. */
-	if (only_on_full && !replacement->had_rows)
-		return replacement;
-
-	sluice_forbid_rejects(node, "With mode \"replace\", each reject is a row that the table loses.");
-	if (!replacement->needs_records && !sluice_option(node, "allow_empty")->boolean)
-	{
-		replacement->needs_records = true;
-		namestrcpy(&replacement->table, sluice_option(node, "table")->table->relname);
-		sluice_finish_later(node, check_replacement, replacement);
-	}
-	return replacement;
-}
-
-void
-replacement_note_filling(Replacement *replacement)
-{
-	if (!stands(replacement->filled_by))
-		replacement->filled_by = GetCurrentTransactionId();
-}
-
-/* MERGED write_table.c */
 
 /* These two are in the order of their option's choices. */
 typedef enum OnFull
@@ -174,26 +47,38 @@ typedef enum ExtraColumns
 	EXTRA_COLUMNS_IGNORE,
 } ExtraColumns;
 
-/* The choice that follows the WriteModes: an append, to a table that was emptied. */
+/* The choices of "mode" are the WriteModes and then this one, which is an append to a table that was emptied. */
 #define MODE_REPLACE (WRITE_DELETE + 1)
+
+/* The state that all the nodes of a run that replace one table share, through all its iterations. */
+typedef struct Replacement
+{
+	NameData table;
+	bool had_rows;
+	bool needs_records; /* check_replacement() will run at the end */
+
+	/* The subtransactions that emptied the table and wrote its first row.  A failed iteration rolls them back. */
+	TransactionId emptied_by;
+	TransactionId filled_by;
+} Replacement;
 
 typedef struct WriteTable
 {
 	Target *target;
 	Assignment *assignment;
 	TableWriter *writer;
-	WriteBuffer *gather;
-	Holdback *holdback;		  /* NULL unless the table refers to itself */
-	Replacement *replacement; /* until it has written a record; or NULL */
+	WriteBuffer *buffer;
+	SelfRefBuffer *self_refs; /* NULL unless the table references itself */
+	Replacement *replacement; /* set from emptying the table until the node has written a row */
 
 	const char *ignored;  /* an incoming column that the table lacks and nothing reads; or NULL */
 	Bitmapset *expected;  /* the columns that a source is expected to have */
-	int32 checked_source; /* the latest that was checked for them */
+	int32 checked_source; /* the latest source that was checked for them */
 
-	FormerKeys *former_keys; /* in the replay of an upsert, once it has had a record; or NULL */
+	SavedKeys *saved_keys; /* loaded for the first record in the replay of an upsert */
 
-	Expr *delete_when; /* or NULL */
-	Bitmapset *delete_when_fields;
+	Expr *delete_when;			   /* or NULL */
+	Bitmapset *delete_when_fields; /* the incoming columns that it reads */
 	Evaluator *deletes;
 } WriteTable;
 
@@ -229,6 +114,18 @@ is_set(SluiceNode *node, const char *option)
 	return sluice_option(node, option)->boolean;
 }
 
+static const RangeVar *
+table_name(SluiceNode *node)
+{
+	return sluice_option(node, "table")->table;
+}
+
+static bool
+table_exists(SluiceNode *node)
+{
+	return OidIsValid(RangeVarGetRelid(table_name(node), NoLock, true));
+}
+
 static SluiceWriting
 write_table_writing(SluiceNode *node)
 {
@@ -250,7 +147,7 @@ replaces_on_full(SluiceNode *node)
 	return writing == SLUICE_REPLACES_ON_FULL || writing == SLUICE_APPENDS_UNTIL_FULL;
 }
 
-/* A replay only adds to what its run left. */
+/* Might this run empty the table?  A replay never does, since it only adds to what its run left. */
 static bool
 may_replace(SluiceNode *node)
 {
@@ -259,16 +156,16 @@ may_replace(SluiceNode *node)
 	return write_table_writing(node) == SLUICE_REPLACES && node->replay == NULL;
 }
 
-/* A full run that another goes on from may have emptied the table already. */
+/* Is it to be emptied now?  If this run continues an unfinished full run, that may have done so already. */
 static bool
 replaces(SluiceNode *node)
 {
-	bool first = node->rebuilding &&
-				 sluice_claim_table(node, RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, false));
+	bool first = node->rebuilding && sluice_claim_table(node, RangeVarGetRelid(table_name(node), NoLock, false));
 
 	return may_replace(node) && (first || write_table_writing(node) == SLUICE_REPLACES);
 }
 
+/* Raise an error if an option is given without the mode that it is for. */
 static void
 require_mode(SluiceNode *node, const char *option, int mode)
 {
@@ -299,7 +196,68 @@ check_options(SluiceNode *node)
 static bool
 must_create(SluiceNode *node)
 {
-	return is_set(node, "create") && !OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true));
+	return is_set(node, "create") && !table_exists(node);
+}
+
+/* ------------------------------------------------------------ delete_when */
+
+/* Collect the column names in a raw expression.  Those within a subquery may be its own, and are left out. */
+static bool
+collect_names(Node *node, void *context)
+{
+	List **names = context;
+
+	if (node == NULL || IsA(node, SelectStmt))
+		return false;
+	if (IsA(node, ColumnRef) && IsA(llast(((ColumnRef *) node)->fields), String))
+		*names = list_append_unique(*names, llast(((ColumnRef *) node)->fields));
+	return raw_expression_tree_walker(node, collect_names, context);
+}
+
+/*
+ * A feed of changes marks its deletes in a column that the table does not have.  Add the columns
+ * that the condition names to the suggested ones, so that a reader will take them from its file.
+ */
+static TupleDesc
+delete_when_suggest(const char *sql, TupleDesc columns, TupleDesc table)
+{
+	Node *condition = fragment_parse_expression(sql);
+	List *names = NIL;
+	ListCell *cell;
+
+	collect_names(condition, &names);
+	foreach(cell, names)
+	{
+		const char *name = strVal(lfirst(cell));
+		TupleDesc wider;
+
+		if (columns_find(table, name) >= 0 || strcmp(name, SOURCE_NAME) == 0 || strcmp(name, LINE_NAME) == 0)
+			continue;
+		wider = CreateTemplateTupleDesc(columns->natts + 1);
+		for (int column = 1; column <= columns->natts; column++)
+			TupleDescCopyEntry(wider, (AttrNumber) column, columns, (AttrNumber) column);
+		TupleDescInitEntry(wider, (AttrNumber) wider->natts, name, IsA(condition, ColumnRef) ? BOOLOID : TEXTOID, -1,
+						   0);
+		columns = wider;
+	}
+	return columns;
+}
+
+/* Analyze the condition.  *fields gets the incoming columns that it reads. */
+static Expr *
+delete_when_analyze(SluiceNode *node, const char *sql, Bitmapset **fields)
+{
+	Expr *condition = analyze_condition(namespace_create(node->inputs, 1, 0), sql);
+	ListCell *cell;
+
+	foreach(cell, pull_vars_of_level((Node *) condition, 0))
+	{
+		const Var *column = lfirst(cell);
+
+		if (column->varattno > 0)
+			*fields = bms_add_member(*fields, column->varattno - 1);
+	}
+	return condition;
 }
 
 /* ------------------------------------------------------------- the target */
@@ -313,10 +271,10 @@ open_target(SluiceNode *node)
 	Target *target;
 
 	node->current_option = "table";
-	target = target_open(sluice_option(node, "table")->table, mode);
+	target = target_open(table_name(node), mode);
 	target->some_delete = sluice_option(node, "delete_when")->text != NULL;
 
-	/* An append leaves its key to the index, which must exist for that. */
+	/* An append has no use for a key, but one that is given must have its unique index. */
 	node->current_option = key != NIL ? "key" : NULL;
 	if (mode != WRITE_APPEND)
 		target->key = match_key_create(target, key);
@@ -338,7 +296,7 @@ create_if_missing(SluiceNode *node)
 	if (!must_create(node))
 		return;
 	node->current_option = "create";
-	table_create(sluice_option(node, "table")->table, node->inputs[0].columns, sluice_option(node, "key")->list);
+	table_create(table_name(node), node->inputs[0].columns, sluice_option(node, "key")->list);
 	node->current_option = NULL;
 }
 
@@ -349,13 +307,20 @@ uses_column(const Target *target, int column)
 	return target->mode != WRITE_DELETE || bms_is_member(column, target->key->columns);
 }
 
-/* Is nothing lost if no value comes for it?  An update leaves the column as it is. */
+/*
+ * Is nothing lost if no value comes for this column?  An update leaves it as it is, and an insert
+ * may have a default.
+ */
 static bool
 is_expendable(const Target *target, int column)
 {
 	return !target_inserts(target) || base_table_default(target->relation, column) != NULL;
 }
 
+/*
+ * Decide which columns every source must have.  Unless "missing_columns" says, they are checked
+ * only if an incoming column is ignored, since that may be one of them under a new name.
+ */
 static void
 find_missing_columns(SluiceNode *node, WriteTable *state)
 {
@@ -401,6 +366,59 @@ bind_input(SluiceNode *node, WriteTable *state)
 	find_missing_columns(node, state);
 }
 
+/* ---------------------------------------------------------------- replace */
+
+/* Has this transaction or subtransaction written something that has not been rolled back? */
+static bool
+is_still_written(TransactionId xid)
+{
+	return TransactionIdIsValid(xid) && (TransactionIdIsCurrentTransactionId(xid) || TransactionIdDidCommit(xid));
+}
+
+static void
+check_replacement(void *arg)
+{
+	const Replacement *replacement = arg;
+
+	if (is_still_written(replacement->emptied_by) && !is_still_written(replacement->filled_by))
+		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+				errmsg("there is no good record to replace the rows of \"%s\" with", NameStr(replacement->table)),
+				errdetail("The input is empty, or all its records were dropped or rejected."),
+				errhint("Set \"allow_empty\" to let the table become empty."));
+}
+
+/* Empty the table, unless the run has done so already, and arrange for the run to fail if it would lose rows. */
+static Replacement *
+replacement_begin(SluiceNode *node)
+{
+	Target *target = open_target(node);
+	bool truncate = is_set(node, "truncate");
+	Replacement *replacement =
+		sluice_run_storage(node, psprintf("replace %u", RelationGetRelid(target->relation)), sizeof(Replacement));
+
+	if (is_still_written(replacement->emptied_by))
+		target_close(target);
+	else
+	{
+		table_check_emptying(target, truncate);
+		replacement->had_rows = table_empty(target, truncate);
+		replacement->emptied_by = GetCurrentTransactionId();
+	}
+
+	/* A graph's first run is full, and into an empty table it can lose nothing. */
+	if (replaces_on_full(node) && !replacement->had_rows)
+		return replacement;
+
+	sluice_forbid_rejects(node, "With mode \"replace\", each reject is a row that the table loses.");
+	if (!replacement->needs_records && !is_set(node, "allow_empty"))
+	{
+		replacement->needs_records = true;
+		namestrcpy(&replacement->table, table_name(node)->relname);
+		sluice_finish_later(node, check_replacement, replacement);
+	}
+	return replacement;
+}
+
 /* ------------------------------------------------------------- life cycle */
 
 static void
@@ -408,7 +426,7 @@ write_table_lock(SluiceNode *node)
 {
 	node->current_option = "table";
 	if (may_replace(node))
-		table_lock_to_empty(sluice_option(node, "table")->table, is_set(node, "truncate"));
+		table_lock_to_empty(table_name(node), is_set(node, "truncate"));
 }
 
 static TupleDesc
@@ -437,7 +455,7 @@ write_table_as_destination(SluiceNode *node)
 	Target *target;
 	List *withheld;
 
-	if (!OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
+	if (!table_exists(node))
 		return NULL;
 	destination = palloc0(sizeof(Destination));
 	destination->writer = node;
@@ -460,6 +478,7 @@ write_table_as_destination(SluiceNode *node)
 	return destination;
 }
 
+/* Raise the errors that opening the target would, and in a check of the graph also those of writing to it. */
 static void
 check_target(void *arg)
 {
@@ -490,11 +509,11 @@ write_table_resolve(SluiceNode *node)
 		state->delete_when = delete_when_analyze(node, delete_when, &state->delete_when_fields);
 	node->current_option = NULL;
 
-	/* Where nothing can be written, a check is for sluice.explain(), which needs nothing of the table. */
+	/* A check in a read-only transaction is for sluice.explain(), which needs nothing of the table. */
 	if (node->checking && XactReadOnly)
 		return;
 
-	/* A table that is yet to be made is checked by making it, and taking that back. */
+	/* A table that is yet to be created is checked by creating it and rolling back. */
 	if (!must_create(node))
 		check_target(node);
 	else if (node->checking && (error = guard_all_and_undo(check_target, node)) != NULL)
@@ -508,7 +527,7 @@ write_table_begin(SluiceNode *node, SluiceMode mode)
 
 	create_if_missing(node);
 	if (replaces(node))
-		state->replacement = replacement_begin(node, open_target(node), replaces_on_full(node));
+		state->replacement = replacement_begin(node);
 	bind_input(node, state);
 	state->target->memory_limit = node->memory_limit;
 
@@ -516,18 +535,20 @@ write_table_begin(SluiceNode *node, SluiceMode mode)
 	node->target.overwrites = changes_rows(state->target) || sluice_option(node, "mode")->integer == MODE_REPLACE;
 	node->target.emptied = state->replacement != NULL;
 	if (changes_rows(state->target))
-		node->replay_obstacle = overtaken_obstacle(state->target);
+		node->replay_obstacle = replay_conflicts_obstacle(state->target);
 
-	/* Updates and deletes keep their order. */
+	/* Only records that insert can be reordered.  Updates and deletes must keep their order. */
 	if (target_inserts(state->target) && !state->target->some_delete)
-		state->holdback = holdback_create(state->target);
+		state->self_refs = self_ref_buffer_create(state->target);
 	state->writer = table_writer_open(state->target);
-	state->gather = write_buffer_create(node->inputs[0].columns, node->memory_limit);
+	state->buffer = write_buffer_create(node->inputs[0].columns, node->memory_limit);
 
 	node->current_option = "delete_when";
 	if (state->delete_when != NULL)
 		state->deletes = evaluator_create(node, 1, 0, state->delete_when, NIL);
 }
+
+/* ---------------------------------------------------------------- writing */
 
 /* Is a record's value absent because its file's header has no such column? */
 static bool
@@ -537,9 +558,12 @@ header_lacks(const SluiceSource *source, TupleDesc fields, const SluiceBatch *ba
 		   text_position_in(column_name(fields, field), source->lacks) >= 0;
 }
 
-/* A header without the key, or without the mark of its deletes, is a fault of the file and not of each record. */
+/*
+ * Raise an error if a record's file lacks the key, or a column that "delete_when" reads.  That is a
+ * fault of the file, and not of each record.
+ */
 static void
-check_source(SluiceNode *node, const SluiceBatch *batch, int row)
+check_source_key(SluiceNode *node, const SluiceBatch *batch, int row)
 {
 	const WriteTable *state = node->state;
 	const Target *target = state->target;
@@ -569,7 +593,10 @@ check_source(SluiceNode *node, const SluiceBatch *batch, int row)
 	node->current_origin = (SluiceOrigin){0};
 }
 
-/* A query's columns are the user's own choice, so only a file is suspected of having renamed one. */
+/*
+ * Check a new source for the expected columns.  A query's are the user's own choice, so only a file
+ * may have renamed one.
+ */
 static void
 check_missing_columns(SluiceNode *node, const SluiceBatch *batch, int row)
 {
@@ -589,7 +616,7 @@ check_missing_columns(SluiceNode *node, const SluiceBatch *batch, int row)
 	}
 }
 
-/* Evaluate "delete_when", which takes fewer records at once than a writer may want. */
+/* Evaluate "delete_when" for each record.  The evaluator takes fewer records at once than a writer may want. */
 static bool *
 find_deletes(Evaluator *condition, const SluiceBatch *batch, SluiceError **errors)
 {
@@ -607,6 +634,7 @@ find_deletes(Evaluator *condition, const SluiceBatch *batch, SluiceError **error
 	return deletes;
 }
 
+/* Check the records' sources, find which records are deletes, and make them all rows of the table. */
 static TableRows *
 make_rows(SluiceNode *node, const SluiceBatch *batch)
 {
@@ -617,7 +645,7 @@ make_rows(SluiceNode *node, const SluiceBatch *batch)
 	for (int row = 0; state->target->key != NULL && row < batch->nrows; row++)
 	{
 		if (row == 0 || batch->origins[row].source != batch->origins[row - 1].source)
-			check_source(node, batch, row);
+			check_source_key(node, batch, row);
 	}
 	for (int row = 0; state->expected != NULL && row < batch->nrows; row++)
 	{
@@ -637,14 +665,17 @@ make_rows(SluiceNode *node, const SluiceBatch *batch)
 	return rows;
 }
 
-/* They are kept for the run, which describes the table only after its last iteration. */
-static RefusedKeys *
-refused_keys(SluiceNode *node)
+/* The rejected keys belong to the run, which describes the table only after its last iteration. */
+static RejectedKeys *
+rejected_keys(SluiceNode *node)
 {
-	return sluice_run_storage(node, psprintf("refused keys %u", node->target.table), sizeof(RefusedKeys));
+	return sluice_run_storage(node, psprintf("rejected keys %u", node->target.table), sizeof(RejectedKeys));
 }
 
-/* Write rows, and return how many were dropped.  A row that was refused beforehand may lack its casts, so its key is not noted. */
+/*
+ * Write rows, and return how many were dropped.  An upsert notes the keys of those that the writer
+ * refuses.  A row that had an error before may lack its casts, so its key is not noted.
+ */
 static int
 write_rows(SluiceNode *node, TableRows *rows)
 {
@@ -661,7 +692,7 @@ write_rows(SluiceNode *node, TableRows *rows)
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		if (unlikely(rows->errors[row] != NULL) && earlier[row] == NULL)
-			former_keys_note_refusal(refused_keys(node), state->target, rows, row);
+			rejected_keys_add(rejected_keys(node), state->target, rows, row);
 	}
 	pfree(earlier);
 	return dropped;
@@ -672,20 +703,38 @@ check_replayed(SluiceNode *node, TableRows *rows)
 {
 	WriteTable *state = node->state;
 
-	if (state->former_keys == NULL && state->target->mode == WRITE_UPSERT && !node->replay->may_insert)
+	if (state->saved_keys == NULL && state->target->mode == WRITE_UPSERT && !node->replay->may_insert)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(node->context);
 
-		state->former_keys = former_keys_recall(state->target, node->replay->first_descriptions,
-												node->replay->later_descriptions, node->replay->deleted);
+		state->saved_keys = saved_keys_load(state->target, node->replay);
 		MemoryContextSwitchTo(caller);
 	}
-	overtaken_check(state->target, rows, node->replay, state->former_keys);
+	replay_conflicts_check(state->target, rows, node->replay, state->saved_keys);
 }
 
-/* The batch is NULL while records are being gathered. */
+/* Note whether a replaced table has got a row, and whether any row has been deleted. */
 static void
-write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
+note_written(SluiceNode *node, const TableRows *rows)
+{
+	WriteTable *state = node->state;
+	bool may_delete = rows->deletes != NULL || state->target->mode == WRITE_DELETE;
+
+	for (int row = 0; state->replacement != NULL && row < rows->batch.nrows; row++)
+	{
+		if (rows->errors[row] != NULL)
+			continue;
+		if (!is_still_written(state->replacement->filled_by))
+			state->replacement->filled_by = GetCurrentTransactionId();
+		state->replacement = NULL;
+	}
+	for (int row = 0; may_delete && !node->target.deleted && row < rows->batch.nrows; row++)
+		node->target.deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
+}
+
+/* Write records, and account for each that is dropped or fails.  "batch" is NULL if the buffer has none to give. */
+static void
+write_records(SluiceNode *node, int input, const SluiceBatch *batch)
 {
 	WriteTable *state = node->state;
 	TableRows *rows;
@@ -696,50 +745,41 @@ write_gathered(SluiceNode *node, int input, const SluiceBatch *batch)
 	rows = make_rows(node, batch);
 	if (node->replay != NULL && changes_rows(state->target))
 		check_replayed(node, rows);
-	rows->is_cycle = state->holdback != NULL && holdback_gave_cycle(state->holdback);
+	rows->is_cycle = state->self_refs != NULL && self_ref_buffer_gave_cycle(state->self_refs);
 	dropped = write_rows(node, rows);
 	defaults_check_sequences(state->target, rows);
 	if (dropped > 0)
 		sluice_drop(node, input, dropped);
-	for (int row = 0; state->replacement != NULL && row < batch->nrows; row++)
-	{
-		if (rows->errors[row] != NULL)
-			continue;
-		replacement_note_filling(state->replacement);
-		state->replacement = NULL;
-	}
-	for (int row = 0;
-		 (rows->deletes != NULL || state->target->mode == WRITE_DELETE) && !node->target.deleted && row < batch->nrows;
-		 row++)
-		node->target.deleted = (rows->deletes == NULL || rows->deletes[row]) && rows->errors[row] == NULL;
+	note_written(node, rows);
 	for (int row = 0; row < batch->nrows; row++)
 	{
 		if (likely(rows->errors[row] == NULL))
 			continue;
 
 		/* On a second try, an upsert could overwrite a later record of its key. */
-		if (state->holdback == NULL || state->target->mode == WRITE_UPSERT ||
-			!holdback_retry(state->holdback, batch, row, rows->errors[row]))
+		if (state->self_refs == NULL || state->target->mode == WRITE_UPSERT ||
+			!self_ref_buffer_retry(state->self_refs, batch, row, rows->errors[row]))
 			sluice_reject(node, input, batch, row, rows->errors[row]);
 	}
 }
 
+/* Write all the records for a table that references itself, parents first. */
 static void
-write_held_back(SluiceNode *node, int input)
+write_parents_first(SluiceNode *node, int input)
 {
 	WriteTable *state = node->state;
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "sluice held records", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	const SluiceBatch *batch;
 
-	while ((batch = holdback_next(state->holdback, state->writer->rows_wanted)) != NULL)
+	while ((batch = self_ref_buffer_next(state->self_refs, state->writer->rows_wanted)) != NULL)
 	{
-		write_gathered(node, input, batch);
+		write_records(node, input, batch);
 		sluice_flush(node);
 		MemoryContextReset(memory);
 	}
 	MemoryContextSwitchTo(caller);
-	holdback_destroy(state->holdback);
+	self_ref_buffer_destroy(state->self_refs);
 }
 
 static int
@@ -747,10 +787,10 @@ write_table_process(SluiceNode *node, int input, const SluiceBatch *batch)
 {
 	WriteTable *state = node->state;
 
-	if (state->holdback != NULL)
-		holdback_put(state->holdback, batch);
+	if (state->self_refs != NULL)
+		self_ref_buffer_put(state->self_refs, batch);
 	else
-		write_gathered(node, input, write_buffer_add(state->gather, batch, state->writer->rows_wanted));
+		write_records(node, input, write_buffer_add(state->buffer, batch, state->writer->rows_wanted));
 	return batch->nrows;
 }
 
@@ -759,9 +799,9 @@ write_table_input_closed(SluiceNode *node, int input)
 {
 	WriteTable *state = node->state;
 
-	write_gathered(node, input, write_buffer_take(state->gather));
-	if (state->holdback != NULL)
-		write_held_back(node, input);
+	write_records(node, input, write_buffer_take(state->buffer));
+	if (state->self_refs != NULL)
+		write_parents_first(node, input);
 	state->writer->routine->close(state->writer);
 	target_close(state->target);
 }
@@ -775,30 +815,32 @@ write_table_end(SluiceNode *node, SluiceOutcome outcome)
 		evaluator_close(state->deletes);
 }
 
-/* No item is an empty input too. */
+/*
+ * If the iterator found no items, this node never ran.  Treat that as an empty input: a table that
+ * is to be replaced is emptied, and unless "allow_empty" is set the run then fails.
+ */
 static void
 write_table_no_items(SluiceNode *node)
 {
 	if (!may_replace(node) || must_create(node) || !replaces(node))
 		return;
 	write_table_lock(node);
-	replacement_begin(node, open_target(node), replaces_on_full(node));
+	replacement_begin(node);
 }
 
-/* The replay of an upsert must know which keys the table had. */
+/* The replay of an upsert must know which keys the table had; see replay_conflicts.c. */
 static Jsonb *
 write_table_describe_target(SluiceNode *node, int64 max_rows)
 {
 	Jsonb *description = NULL;
 	Target *target;
 
-	if (sluice_option(node, "mode")->integer != WRITE_UPSERT ||
-		!OidIsValid(RangeVarGetRelid(sluice_option(node, "table")->table, NoLock, true)))
+	if (sluice_option(node, "mode")->integer != WRITE_UPSERT || !table_exists(node))
 		return NULL;
 	target = open_target(node);
 	node->target.table = RelationGetRelid(target->relation);
-	if (overtaken_obstacle(target) == NULL)
-		description = former_keys_describe(target, max_rows, refused_keys(node));
+	if (replay_conflicts_obstacle(target) == NULL)
+		description = saved_keys_describe(target, max_rows, rejected_keys(node));
 	target_close(target);
 	return description;
 }

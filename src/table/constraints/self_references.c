@@ -447,7 +447,7 @@ typedef struct SelfRefRound
 	TopoSort *sort;
 } SelfRefRound;
 
-struct Holdback
+struct SelfRefBuffer
 {
 	const Target *target;
 	SelfReferences *references;
@@ -463,7 +463,7 @@ struct Holdback
 
 /* Each of its two parts gets a quarter of the budget, because two rounds exist at a time. */
 static SelfRefRound
-round_create(const Holdback *buffer)
+round_create(const SelfRefBuffer *buffer)
 {
 	MemoryContext caller = MemoryContextSwitchTo(buffer->memory);
 	SelfRefRound round = {
@@ -483,15 +483,15 @@ round_destroy(SelfRefRound *round)
 }
 
 /* Make a buffer for a bound target, or return NULL if the table does not reference itself. */
-Holdback *
-holdback_create(const Target *target)
+SelfRefBuffer *
+self_ref_buffer_create(const Target *target)
 {
 	SelfReferences *references = self_references_create(target);
-	Holdback *buffer;
+	SelfRefBuffer *buffer;
 
 	if (references == NULL)
 		return NULL;
-	buffer = palloc0(sizeof(Holdback));
+	buffer = palloc0(sizeof(SelfRefBuffer));
 	buffer->target = target;
 	buffer->references = references;
 	buffer->memory = CurrentMemoryContext;
@@ -502,14 +502,14 @@ holdback_create(const Target *target)
 }
 
 void
-holdback_destroy(Holdback *buffer)
+self_ref_buffer_destroy(SelfRefBuffer *buffer)
 {
 	round_destroy(&buffer->filling);
 	round_destroy(&buffer->draining);
 }
 
 void
-holdback_put(Holdback *buffer, const SluiceBatch *batch)
+self_ref_buffer_put(SelfRefBuffer *buffer, const SluiceBatch *batch)
 {
 	SelfRefRound *round = &buffer->filling;
 	const RecordLink *links = self_references_link(buffer->references, batch);
@@ -528,7 +528,7 @@ holdback_put(Holdback *buffer, const SluiceBatch *batch)
 }
 
 static void
-begin_round(Holdback *buffer)
+begin_round(SelfRefBuffer *buffer)
 {
 	bool stalled = buffer->filling.count == buffer->draining.count;
 	bool distinct;
@@ -542,7 +542,7 @@ begin_round(Holdback *buffer)
 
 /* Add the group's next record to a batch, and return its size. */
 static Size
-take_record(Holdback *buffer, SluiceBatch *batch)
+take_record(SelfRefBuffer *buffer, SluiceBatch *batch)
 {
 	SelfRefRound *round = &buffer->draining;
 	int64 offset = toposort_take(round->sort);
@@ -564,7 +564,7 @@ row_size(int nfields)
 }
 
 static void
-check_cycle_size(const Holdback *buffer, Size bytes)
+check_cycle_size(const SelfRefBuffer *buffer, Size bytes)
 {
 	if (bytes > Min(buffer->budget, MaxAllocSize))
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
@@ -574,7 +574,7 @@ check_cycle_size(const Holdback *buffer, Size bytes)
 }
 
 static const SluiceBatch *
-take_cycle(Holdback *buffer)
+take_cycle(SelfRefBuffer *buffer)
 {
 	int nfields = buffer->target->fields->natts;
 	Size bytes = buffer->group * row_size(nfields);
@@ -597,7 +597,7 @@ take_cycle(Holdback *buffer)
  * least a batch.
  */
 const SluiceBatch *
-holdback_next(Holdback *buffer, int64 rows_wanted)
+self_ref_buffer_next(SelfRefBuffer *buffer, int64 rows_wanted)
 {
 	int nfields = buffer->target->fields->natts;
 	Size max_bytes = Min(buffer->budget / 4, MaxAllocSize);
@@ -628,19 +628,19 @@ holdback_next(Holdback *buffer, int64 rows_wanted)
 
 /* Are the latest records a cycle, which must be written by one statement? */
 bool
-holdback_gave_cycle(const Holdback *buffer)
+self_ref_buffer_gave_cycle(const SelfRefBuffer *buffer)
 {
 	return buffer->gave_cycle;
 }
 
 /* Offer back a record that failed.  Returns true if it will come again in the next round. */
 bool
-holdback_retry(Holdback *buffer, const SluiceBatch *batch, int row, const SluiceError *error)
+self_ref_buffer_retry(SelfRefBuffer *buffer, const SluiceBatch *batch, int row, const SluiceError *error)
 {
 	SluiceBatch record = batch_slice(batch, row, 1);
 
 	if (buffer->is_last_round || error->sqlerrcode != ERRCODE_FOREIGN_KEY_VIOLATION)
 		return false;
-	holdback_put(buffer, &record);
+	self_ref_buffer_put(buffer, &record);
 	return true;
 }

@@ -7,15 +7,15 @@
 
 #include "table/target.h"
 
-typedef struct Holdback Holdback;
+typedef struct SelfRefBuffer SelfRefBuffer;
 
 extern List *self_references_of(Relation relation);
 
-extern Holdback *holdback_create(const Target *target);
-extern void holdback_put(Holdback *holdback, const SluiceBatch *batch);
-extern const SluiceBatch *holdback_next(Holdback *holdback, int64 rows_wanted);
-extern bool holdback_gave_cycle(const Holdback *holdback);
-extern bool holdback_retry(Holdback *holdback, const SluiceBatch *batch, int row, const SluiceError *error);
-extern void holdback_destroy(Holdback *holdback);
+extern SelfRefBuffer *self_ref_buffer_create(const Target *target);
+extern void self_ref_buffer_put(SelfRefBuffer *buffer, const SluiceBatch *batch);
+extern const SluiceBatch *self_ref_buffer_next(SelfRefBuffer *buffer, int64 rows_wanted);
+extern bool self_ref_buffer_gave_cycle(const SelfRefBuffer *buffer);
+extern bool self_ref_buffer_retry(SelfRefBuffer *buffer, const SluiceBatch *batch, int row, const SluiceError *error);
+extern void self_ref_buffer_destroy(SelfRefBuffer *buffer);
 
 #endif /* SLUICE_SELF_REFERENCES_H */
