@@ -315,6 +315,21 @@ end_round(int code, Datum arg)
 	RESUME_INTERRUPTS();
 }
 
+static void
+launch_and_supervise(Run *run, WorkerGroup *group)
+{
+	const ParallelShared *shared = group->shared;
+	ParallelLeader leader = {run, group, palloc(shared->totals_size), palloc0(group->nslots * sizeof(int64))};
+
+	PG_ENSURE_ERROR_CLEANUP(end_round, PointerGetDatum(&leader));
+	{
+		workers_launch(group);
+		supervise(&leader);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(end_round, PointerGetDatum(&leader));
+	end_round(0, PointerGetDatum(&leader));
+}
+
 /*
  * Take a round of the iterator's items, and have workers do as many as they can.
  * The result is in the current memory context, and outlives commits.
@@ -322,9 +337,10 @@ end_round(int code, Datum arg)
 ParallelRound
 parallel_do_round(NodeState *iterator)
 {
-	ParallelLeader leader = {.run = iterator->estate->run};
+	Run *run = iterator->estate->run;
 	ResourceOwner owner = CurrentResourceOwner;
 	WorkItem *items = palloc(ROUND_ITEMS * sizeof(WorkItem));
+	WorkerGroup *group;
 	const ParallelShared *shared;
 	StringInfoData task;
 	ParallelRound round;
@@ -341,25 +357,15 @@ parallel_do_round(NodeState *iterator)
 
 	/* The workers must see all that the leader has done, and wait for none of its locks. */
 	commits_before_workers(iterator);
-	leader.group = create_workers(iterator, items, nitems, &task);
-	if (leader.group == NULL)
+	group = create_workers(iterator, items, nitems, &task);
+	if (group == NULL)
 		return round;
-	shared = leader.group->shared;
-	leader.totals = palloc(shared->totals_size);
-	leader.capture_offsets = palloc0(iterator->plan->workers * sizeof(int64));
-
-	PG_ENSURE_ERROR_CLEANUP(end_round, PointerGetDatum(&leader));
-	{
-		workers_launch(leader.group);
-		supervise(&leader);
-	}
-	PG_END_ENSURE_ERROR_CLEANUP(end_round, PointerGetDatum(&leader));
-	end_round(0, PointerGetDatum(&leader));
-
+	launch_and_supervise(run, group);
+	shared = group->shared;
 	for (int item = 0; item < nitems; item++)
 		round.done[item] = shared->items[item].committed;
-	foreach_ptr(GraphNode, node, leader.run->graph->nodes)
-		leader.run->counts->took_part[node->id] |= is_inside(node, iterator->plan);
-	workers_destroy(leader.group);
+	foreach_ptr(GraphNode, node, run->graph->nodes)
+		run->counts->took_part[node->id] |= is_inside(node, iterator->plan);
+	workers_destroy(group);
 	return round;
 }
