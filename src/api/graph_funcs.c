@@ -50,7 +50,7 @@ keep_states(const char *graph, Jsonb *fingerprint)
 	{
 		const Baseline *baseline = lfirst(cell);
 		List *unsure;
-		Jsonb *names = outline_renames(baseline->outline, fingerprint, &unsure);
+		Jsonb *names = outline_renames(baseline->fingerprint, fingerprint, &unsure);
 		ListCell *node;
 
 		foreach(node, unsure)

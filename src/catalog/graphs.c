@@ -131,7 +131,7 @@ state_fetch_baselines(const char *graph, Jsonb *values)
 		*last = (Baseline){
 			.state_id = DatumGetInt64(columns[0]),
 			.params = sluice_row_nulls(rows, row)[1] ? NULL : DatumGetJsonbPCopy(columns[1]),
-			.outline = DatumGetJsonbPCopy(columns[2]),
+			.fingerprint = DatumGetJsonbPCopy(columns[2]),
 			.unfinished = DatumGetBool(columns[3]),
 			.delivered = DatumGetBool(columns[4]),
 			.inherits = DatumGetBool(columns[5]),
@@ -154,9 +154,9 @@ state_store_baseline(const char *graph, int64 run_id, const Baseline *last)
 	catalog_query(
 		"INSERT INTO sluice.baseline_data (graph, run_id, state_id, params, outline, unfinished, delivered, inherits, outdated, spares)"
 		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-		arg_text(graph), arg_int(run_id), arg_int(last->state_id), arg_jsonb(last->params), arg_jsonb(last->outline),
-		arg_bool(last->unfinished), arg_bool(last->delivered), arg_bool(last->inherits), arg_bool(last->outdated),
-		arg_bool(last->spares));
+		arg_text(graph), arg_int(run_id), arg_int(last->state_id), arg_jsonb(last->params),
+		arg_jsonb(last->fingerprint), arg_bool(last->unfinished), arg_bool(last->delivered), arg_bool(last->inherits),
+		arg_bool(last->outdated), arg_bool(last->spares));
 }
 
 /* Return the names of the parameters by which the graph's states are told apart. */
@@ -212,9 +212,10 @@ state_inherit(const char *graph, int64 state_id)
 
 /* Give all of a graph's states a new fingerprint, so that a change of its definition causes no full run. */
 void
-state_keep(const char *graph, Jsonb *outline)
+state_keep(const char *graph, Jsonb *fingerprint)
 {
-	catalog_query("UPDATE sluice.baseline_data SET outline = $2 WHERE graph = $1", arg_text(graph), arg_jsonb(outline));
+	catalog_query("UPDATE sluice.baseline_data SET outline = $2 WHERE graph = $1", arg_text(graph),
+				  arg_jsonb(fingerprint));
 }
 
 void

@@ -26,13 +26,13 @@ extern void graphs_delete(const StoredGraph *graph);
 typedef struct Baseline
 {
 	int64 state_id;
-	Jsonb *params;	 /* the values, as text; NULL for a state that 0.1.0 kept for all values */
-	Jsonb *outline;	 /* the definition's fingerprint; see graph_fingerprint() */
-	bool unfinished; /* no run has succeeded since it began */
-	bool delivered;	 /* an incremental node's records have reached a consumer, ever */
-	bool inherits;	 /* it shares the file history of the state that 0.1.0 kept */
-	bool outdated;	 /* a full run with other values has emptied a table that held its rows */
-	bool spares;	 /* its full run replaces no table that holds the rows of other states */
+	Jsonb *params;		/* the values, as text; NULL for a state that 0.1.0 kept for all values */
+	Jsonb *fingerprint; /* of the definition; see graph_fingerprint() */
+	bool unfinished;	/* no run has succeeded since it began */
+	bool delivered;		/* an incremental node's records have reached a consumer, ever */
+	bool inherits;		/* it shares the file history of the state that 0.1.0 kept */
+	bool outdated;		/* a full run with other values has emptied a table that held its rows */
+	bool spares;		/* its full run replaces no table that holds the rows of other states */
 } Baseline;
 
 /* The id of a graph's first state, and one that no state has. */
@@ -49,7 +49,7 @@ extern List *state_param_names(const char *graph, bool *has_states);
 extern void state_add_params(const char *graph, int64 state_id, Jsonb *values);
 extern bool state_may_have_served(const char *graph, Jsonb *values);
 extern void state_inherit(const char *graph, int64 state_id);
-extern void state_keep(const char *graph, Jsonb *outline);
+extern void state_keep(const char *graph, Jsonb *fingerprint);
 extern void state_note_delivery(const char *graph, int64 state_id);
 extern void state_note_outdated(const char *graph, int64 state_id);
 

@@ -204,7 +204,7 @@ reason_for_full(Run *run, const Baseline *last_full)
 		return "a full run with other parameters replaced its rows";
 	if (run->state->rivals != NIL)
 		return "the graph has lost a parameter that its state was kept by";
-	if (compareJsonbContainers(&last_full->outline->root, &graph_outline(as_stored)->root) != 0)
+	if (compareJsonbContainers(&last_full->fingerprint->root, &graph_outline(as_stored)->root) != 0)
 		return "the graph's definition changed";
 	foreach(cell, run->graph->nodes)
 	{

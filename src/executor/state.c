@@ -637,7 +637,7 @@ state_begin_full(Run *run)
 	Baseline last_full = {
 		.state_id = state->id,
 		.params = state->params,
-		.outline = graph_outline(run->graph),
+		.fingerprint = graph_outline(run->graph),
 		.unfinished = run->state->locked,
 		.delivered = state->last_full && state->last_full->delivered,
 		.spares = state->spares,
