@@ -120,14 +120,18 @@ storage_list(const char *path, const char *pattern)
 	return storage_of(path)->list(&resolved, pattern, false);
 }
 
-/* Return their paths, and at least one.  Without a wildcard that is the path itself, whether or not it exists. */
+/* Return their paths, in order to open them.  It is an error if a pattern matches nothing. */
 List *
 storage_expand(const char *path, const char *pattern)
 {
-	ResolvedPath resolved = storage_of(path)->check_access(path, FILE_READ);
-	List *files = storage_of(path)->list(&resolved, pattern, true);
+	const StorageRoutine *storage = storage_of(path);
+	ResolvedPath resolved = storage->check_access(path, FILE_READ);
+	List *files = storage->list(&resolved, pattern, true);
 	ListCell *cell;
 
+	if (files == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE), errmsg("no file matches \"%s\"", path),
+				storage->errhint_no_match ? storage->errhint_no_match(&resolved) : 0);
 	foreach(cell, files)
 		lfirst(cell) = unconstify(char *, ((ListedFile *) lfirst(cell))->path);
 	return files;

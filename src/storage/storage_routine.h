@@ -35,11 +35,11 @@ typedef struct StorageRoutine
 
 	/*
 	 * Return a ListedFile for each file that the glob pattern matches, in
-	 * bytewise order.  With "names_only", the caller is about to open them:
-	 * only their paths need be set, a path without a wildcard is listed even if
-	 * there is no such file, and it is an error if nothing matches.
+	 * bytewise order.  With "names_only", only their paths need be set, and a
+	 * path without a wildcard may be listed unchecked, for "open" to refuse.
 	 */
 	List *(*list)(const ResolvedPath *path, const char *pattern, bool names_only);
+	int (*errhint_no_match)(const ResolvedPath *path); /* optional; called inside ereport() */
 
 	/* Describe one file as "list" would. */
 	bool (*stat)(const ResolvedPath *path, ListedFile *file);

@@ -429,6 +429,7 @@ const StorageRoutine local_storage = {
 	.check_access = local_check_access,
 	.check_folder = local_check_folder,
 	.list = local_list,
+	.errhint_no_match = errhint_server_path,
 	.stat = local_stat,
 	.file_id = local_file_id,
 	.open = local_open,

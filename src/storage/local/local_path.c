@@ -461,8 +461,5 @@ local_list(const ResolvedPath *path, const char *pattern, bool names_only)
 		else if (errno != ENOENT && errno != ENOTDIR)
 			report_inaccessible(&match);
 	}
-	if (names_only && files == NIL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE), errmsg("no file matches \"%s\"", path->path),
-				errhint_server_path(path));
 	return files;
 }
