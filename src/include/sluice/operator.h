@@ -434,28 +434,8 @@ typedef struct SluiceOperator
 	 */
 	void (*end)(SluiceNode *node, SluiceOutcome outcome);
 
-	/* FORMER NAMES: the unnamed structs are about to go.  Write op->target.writing, op->iterator.item_done. */
-	union
-	{
-		SluiceTargetRoutine target;
-		struct
-		{
-			SluiceWriting (*writing)(SluiceNode *node);
-			void *former_destination;
-			void (*no_items)(SluiceNode *node);
-			Jsonb *(*describe_target)(SluiceNode *node, int64 max_rows);
-		};
-	};
-	union
-	{
-		SluiceIteratorRoutine iterator;
-		struct
-		{
-			void (*item_done)(SluiceNode *node, const SluiceBatch *item, const ErrorData *error);
-			bytea *(*pack_item)(SluiceNode *node, const SluiceBatch *item);
-			void (*unpack_item)(SluiceNode *node, const bytea *packed);
-		};
-	};
+	SluiceTargetRoutine target;
+	SluiceIteratorRoutine iterator;
 } SluiceOperator;
 
 /*
@@ -625,16 +605,7 @@ struct SluiceNode
 	const char *graph; /* the stored graph's name, or NULL */
 	bool saves_state;  /* if the graph has state, no other run of it is then under way */
 	bool rebuilding;   /* the run is full, or saves state after a full run that did not succeed */
-	union			   /* FORMER NAMES: write node->increments.feeds_append. */
-	{
-		SluiceIncrements increments;
-		struct
-		{
-			bool gets_increments, item_is_new, feeds_append, feeds_merge, feeds_overwrite, needs_whole_items;
-			int64 state_id;
-			bool inherits_state;
-		};
-	};
+	SluiceIncrements increments;
 
 	SluiceNode *iterator;		/* the innermost that it runs for an item of, or NULL */
 	const SluiceBatch *item;	/* that item; NULL in a replay */
