@@ -17,10 +17,11 @@
 #include "utils/formatting.h"
 #include "utils/hsearch.h"
 
+#include "compat.h"
 #include "core/columns.h"
 #include "formats/column_names.h"
 
-/* Room for a name of full length among punctuation; the rest only goes into a checksum. */
+/* This leaves room for a name of full length among punctuation.  The rest only goes into a checksum. */
 #define MAX_HEADER_BYTES (4 * NAMEDATALEN)
 
 #define NO_COLUMN (-1)
@@ -83,7 +84,7 @@ create_name_table(int size)
 	return hash_create("sluice names", Max(size, 1), &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 }
 
-/* A name that is added twice stands for neither number. */
+/* If a name is added twice, it stands for neither number. */
 static void
 add_name(HTAB *table, const char *name, int number)
 {
@@ -116,18 +117,18 @@ is_word_character(pg_wchar c)
 	if (GetDatabaseEncoding() != PG_UTF8)
 		return true;
 
-	/* The signs of Latin-1, general punctuation, currencies, and a stray byte-order mark. */
+	/* Leave out the signs of Latin-1, general punctuation, currencies, and a stray byte-order mark. */
 	return !(c < 0xC0 || (c >= 0x2000 && c <= 0x20CF) || c == 0xFEFF);
 }
 
-/* Of the other characters, those with a meaning of their own: "Sales %" is not "Sales $". */
+/* Is it a character outside words that has a meaning of its own?  "Sales %" is not "Sales $". */
 static bool
 is_sign(pg_wchar c)
 {
 	if (c < 0x80)
 		return strchr("#$%&*+<=>@^|~", (int) c) != NULL;
 
-	/* Currencies, degrees, plus or minus, and per mille. */
+	/* These are currencies, the degree sign, plus or minus, and per mille. */
 	return (c >= 0xA2 && c <= 0xA5) || c == 0xB0 || c == 0xB1 || c == 0x2030 || (c >= 0x20A0 && c <= 0x20CF);
 }
 
@@ -153,6 +154,7 @@ without_underscores(const char *words)
 	return result;
 }
 
+/* Set the forms "words", "loose" and "signs" from the name in lower case. */
 static void
 split_words(NameForms *name, const char *lower)
 {
@@ -231,6 +233,7 @@ are_alike(const NameForms *a, const NameForms *b)
 	return strcmp(a->loose, b->loose) == 0 && strcmp(a->signs, b->signs) == 0;
 }
 
+/* Do two names differ in no more than case and punctuation?  Signs such as % do count. */
 bool
 names_are_alike(FieldText a, FieldText b)
 {
@@ -268,26 +271,26 @@ create_name_set(List *names)
 	return set;
 }
 
+/* "columns" may be NULL if the matcher is only for names_derive(). */
 NameMatcher *
 names_create_matcher(TupleDesc columns, List *renames)
 {
 	NameMatcher *matcher = palloc(sizeof(NameMatcher));
-	List *keys = NIL;
-	ListCell *cell;
+	List *name_map = NIL;
 
-	foreach(cell, renames)
-		keys = lappend(keys, pstrdup(((const HeaderRename *) lfirst(cell))->header));
+	foreach_ptr(const HeaderRename, rename, renames)
+		name_map = lappend(name_map, pstrdup(rename->header));
 	matcher->columns = create_name_set(columns != NULL ? columns_names(columns) : NIL);
-	matcher->rename_keys = create_name_set(keys);
+	matcher->rename_keys = create_name_set(name_map);
 	matcher->renames = renames;
 	return matcher;
 }
 
 /* ------------------------------------------------------------ naming fields */
 
-/* The name, cut to a column's length and with a number if it is taken; it then is. */
+/* Cut a name to a column's length, number it if it is already taken, and add it to those that are. */
 static char *
-claim_name(HTAB *taken, const char *wanted)
+make_unique(HTAB *taken, const char *wanted)
 {
 	char *name = clip(wanted, (int) strlen(wanted), NAMEDATALEN - 1);
 	bool found;
@@ -309,8 +312,8 @@ claim_name(HTAB *taken, const char *wanted)
 }
 
 /*
- * Fields with the same words but different spellings must not get their names
- * by their order.  Each keeps its signs or, if that is not enough, its spelling.
+ * Fields with the same words but different spellings must not get their names by their order.  So
+ * let each keep its signs or, if that is not enough, its whole spelling.
  */
 static void
 tell_apart(List *group)
@@ -319,12 +322,9 @@ tell_apart(List *group)
 	bool identical = true;
 	bool alike = true;
 	HTAB *owners;
-	ListCell *cell;
 
-	foreach(cell, group)
+	foreach_ptr(const FieldName, field, group)
 	{
-		const FieldName *field = lfirst(cell);
-
 		identical &= strcmp(field->name.spelling, first->name.spelling) == 0;
 		alike &= are_alike(&field->name, &first->name);
 	}
@@ -332,9 +332,8 @@ tell_apart(List *group)
 		return;
 
 	owners = create_name_table(list_length(group));
-	foreach(cell, group)
+	foreach_ptr(FieldName, field, group)
 	{
-		FieldName *field = lfirst(cell);
 		const NameForms *name = &field->name;
 		int owner;
 
@@ -346,18 +345,17 @@ tell_apart(List *group)
 			field->derived = name->folded;
 		owner = find_name(owners, field->derived);
 		if (owner == NO_COLUMN || strcmp(((FieldName *) list_nth(group, owner))->name.spelling, name->spelling) != 0)
-			add_name(owners, field->derived, foreach_current_index(cell));
+			add_name(owners, field->derived, foreach_current_index(field));
 	}
-	foreach(cell, group)
+	foreach_ptr(FieldName, field, group)
 	{
-		FieldName *field = lfirst(cell);
-
 		if (find_name(owners, field->derived) == NO_COLUMN)
 			field->derived = field->name.spelling;
 	}
 	hash_destroy(owners);
 }
 
+/* Work out every form of each field's name, including those that depend on the other fields. */
 static FieldName *
 name_fields(const FieldText *texts, int nfields)
 {
@@ -375,7 +373,7 @@ name_fields(const FieldText *texts, int nfields)
 
 		field->name = parse_name(texts[i]);
 		field->derived = field->name.words[0] != '\0' ? field->name.words : psprintf("column_%d", i + 1);
-		field->numbered = claim_name(numbered, field->derived);
+		field->numbered = make_unique(numbered, field->derived);
 		field->repeated = strcmp(field->numbered, field->derived) != 0;
 		field->keeps_order = true;
 		if (field->name.spelling[0] == '\0')
@@ -389,7 +387,7 @@ name_fields(const FieldText *texts, int nfields)
 	{
 		if (groups[i] != NIL)
 			tell_apart(groups[i]);
-		fields[i].derived = claim_name(derived, fields[i].derived);
+		fields[i].derived = make_unique(derived, fields[i].derived);
 	}
 	hash_destroy(firsts);
 	hash_destroy(numbered);
@@ -399,6 +397,7 @@ name_fields(const FieldText *texts, int nfields)
 
 /* ----------------------------------------------------------------- matching */
 
+/* The ways in which a name can match, in the order in which they are tried. */
 typedef enum Closeness
 {
 	BY_RENAME,
@@ -410,7 +409,7 @@ typedef enum Closeness
 	LOOSELY,
 } Closeness;
 
-/* The one name of this loose form that is still free, unless its signs contradict the field's. */
+/* Return the one unmatched name of this loose form, unless its signs contradict the field's. */
 static int
 find_loosely(const NameSet *set, const int *owners, const char *loose, const char *signs)
 {
@@ -431,6 +430,7 @@ find_loosely(const NameSet *set, const int *owners, const char *loose, const cha
 	return found != NO_COLUMN && nfree > 1 ? NAME_AMBIGUOUS : found;
 }
 
+/* Return the position in the set that a field matches in this way.  "owners" has the field that took each. */
 static int
 find_position(const NameSet *set, const int *owners, const FieldName *field, Closeness closeness)
 {
@@ -477,7 +477,7 @@ find_position(const NameSet *set, const int *owners, const FieldName *field, Clo
 	pg_unreachable();
 }
 
-/* Each field's position in the set, or NO_COLUMN or NAME_AMBIGUOUS. */
+/* Return each field's position in the set, or NO_COLUMN or NAME_AMBIGUOUS. */
 static int *
 match_fields(const NameSet *set, const FieldName *fields, int nfields)
 {
@@ -514,7 +514,7 @@ match_fields(const NameSet *set, const FieldName *fields, int nfields)
 	return positions;
 }
 
-/* Returns each field's position among the renames, as match_fields() does. */
+/* Apply the option "rename", and return each field's position among its entries, as match_fields() does. */
 static int *
 rename_fields(const NameMatcher *matcher, FieldName *fields, int nfields)
 {
@@ -538,6 +538,11 @@ rename_fields(const NameMatcher *matcher, FieldName *fields, int nfields)
 	return positions;
 }
 
+/*
+ * Return a distinct column name for each field, as C strings.  "Unit Price" becomes unit_price, a
+ * second one unit_price_2, and a third field with no name column_3.  Different names with the same
+ * words keep what tells them apart, as in "change %".
+ */
 List *
 names_derive(const NameMatcher *matcher, const FieldText *fields, int nfields)
 {
@@ -547,12 +552,13 @@ names_derive(const NameMatcher *matcher, const FieldText *fields, int nfields)
 
 	rename_fields(matcher, names, nfields);
 	for (int field = 0; field < nfields; field++)
-		result = lappend(result,
-						 claim_name(taken, names[field].renamed != NULL ? names[field].renamed : names[field].derived));
+		result = lappend(
+			result, make_unique(taken, names[field].renamed != NULL ? names[field].renamed : names[field].derived));
 	hash_destroy(taken);
 	return result;
 }
 
+/* Give each field at most one column, and each column at most one field. */
 NameMatch
 names_match(const NameMatcher *matcher, const FieldText *fields, int nfields)
 {

@@ -8,10 +8,10 @@
 #include "formats/format.h"
 #include "values/field.h"
 
-/* Lives in the memory context in which it was made. */
+/* The columns and renames that names are matched to.  It lives in the memory context in which it was made. */
 typedef struct NameMatcher NameMatcher;
 
-/* In place of a column: the name fits several, or another name fits its column as well. */
+/* In place of a column, this says that a name fits several, or that another name fits its column as well. */
 #define NAME_AMBIGUOUS (-2)
 
 typedef struct NameMatch
@@ -20,20 +20,9 @@ typedef struct NameMatch
 	int nmatched;
 } NameMatch;
 
-/* "columns" may be NULL for a matcher that only derives names. */
 extern NameMatcher *names_create_matcher(TupleDesc columns, List *renames);
-
-/*
- * A distinct column name for each field, as C strings: "Unit Price" becomes
- * unit_price, a second one unit_price_2, and a third field with no name column_3.
- * Different names with the same words keep what tells them apart, as in "change %".
- */
 extern List *names_derive(const NameMatcher *matcher, const FieldText *fields, int nfields);
-
-/* Give each field at most one column, and each column at most one field. */
 extern NameMatch names_match(const NameMatcher *matcher, const FieldText *fields, int nfields);
-
-/* Do two names differ in no more than case and punctuation, signs such as % aside? */
 extern bool names_are_alike(FieldText a, FieldText b);
 
 #endif /* SLUICE_COLUMN_NAMES_H */

@@ -9,6 +9,7 @@
 
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/columns.h"
 #include "core/document.h"
 #include "formats/text/text_options.h"
@@ -319,16 +320,15 @@ file_scan_create(SluiceNode *node)
 {
 	FileScan *scan = palloc0(sizeof(FileScan));
 	Jsonb *renames = sluice_option(node, "rename")->json;
-	ListCell *cell;
 
 	scan->node = node;
 	node->current_option = "rename";
-	foreach(cell, option_object_keys(renames, "names in the header to column names"))
+	foreach_ptr(char, key, option_object_keys(renames, "names in the header to column names"))
 	{
 		HeaderRename *rename = palloc(sizeof(HeaderRename));
-		Jsonb *column = doc_field(renames, lfirst(cell));
+		Jsonb *column = doc_field(renames, key);
 
-		*rename = (HeaderRename){.header = lfirst(cell), .column = doc_text(column)};
+		*rename = (HeaderRename){.header = key, .column = doc_text(column)};
 		if (doc_type(column) != jbvString || rename->column[0] == '\0')
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("\"%s\" must be renamed to a column name, not %s", rename->header, doc_excerpt(column)));
@@ -354,17 +354,15 @@ file_scan_check_path(const FileScan *scan, const char *path)
 void
 file_scan_check_columns(const FileScan *scan, TupleDesc columns)
 {
-	ListCell *cell;
-
 	if (columns->natts == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("cannot read a file into no columns"));
 
 	scan->node->current_option = "rename";
-	foreach(cell, scan->renames)
-		columns_require(columns, ((const HeaderRename *) lfirst(cell))->column);
+	foreach_ptr(const HeaderRename, rename, scan->renames)
+		columns_require(columns, rename->column);
 	scan->node->current_option = "fields";
-	foreach(cell, scan->text->options.fields)
-		columns_require(columns, ((const FieldPath *) lfirst(cell))->column);
+	foreach_ptr(const FieldPath, field, scan->text->options.fields)
+		columns_require(columns, field->column);
 	scan->node->current_option = NULL;
 }
 

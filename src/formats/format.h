@@ -134,7 +134,7 @@ struct FormatRoutine
 	/* Optional: do a file's first bytes, which are followed by a NUL, prove that it has this format? */
 	bool (*recognize)(const char *head, Size length);
 
-	/* It does not read a file from front to back, so it can neither follow a stream nor go on in a grown file. */
+	/* It does not read a file from front to back.  If a stream has no read_at, input_seekable() makes a copy. */
 	bool seeks;
 
 	/*

@@ -5,7 +5,7 @@
 #ifndef SLUICE_CSV_FORMAT_H
 #define SLUICE_CSV_FORMAT_H
 
-#include "formats/text/body.h"
+#include "formats/text/data_lines.h"
 #include "formats/text/header.h"
 
 /* With the options, this is all that it takes to read any one record of the file. */
@@ -19,12 +19,8 @@ typedef struct CsvLayout
 	bool trailing_delimiter; /* records end with one */
 } CsvLayout;
 
-/*
- * Both look at the front of the body, which is on that line, and consume
- * nothing but a line that names the delimiter.  The chunk is scratch space.
- */
-extern CsvLayout csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk);
-extern List *csv_field_names(Body *body, int64 line, CsvChunk *chunk, bool *has_header);
+extern CsvLayout csv_find_layout(DataLines *lines, int64 *line, CsvChunk *chunk);
+extern List *csv_field_names(DataLines *lines, int64 line, CsvChunk *chunk, bool *has_header);
 
 extern const FormatRoutine csv_format;
 extern const SluiceOption csv_write_options[];
@@ -40,7 +36,7 @@ extern CsvDialect csv_dialect_from_options(SluiceNode *node, const char *default
 extern SampleRecord csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk *chunk,
 									  const CsvRecord *record);
 
-/* A field's value; one that has escapes is copied to the current memory context. */
+/* Return a field's value.  One that has escapes is copied to the current memory context. */
 static inline FieldText
 csv_field_text(const CsvDialect *dialect, const char *data, CsvField field)
 {
@@ -67,7 +63,7 @@ csv_fields_are_empty(const CsvField *fields, int nfields)
 	return true;
 }
 
-/* Is the line empty, or nothing but spaces? */
+/* Is the line empty, or does it hold only spaces and tabs? */
 static inline bool
 csv_record_is_blank(const CsvChunk *chunk, const CsvRecord *record)
 {

@@ -1,21 +1,22 @@
 /*
  * csv_layout.c
- *	  Settle, from its first records, how a delimited file is laid out.
+ *	  Find the delimiter and header of a delimited file from its first records.
  *
- * The front of the file is split once with each possible delimiter, and a
- * header is sought in each trial.  compare_trials() drops those that the sample
- * contradicts.  If two are left that give different fields, the run fails.
+ * The front of the file is split once with each possible delimiter, and a header is sought in each
+ * trial.  compare_trials() drops those that the sample contradicts.  If two are left that give
+ * different fields, the run fails.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/text.h"
 #include "formats/csv/csv_format.h"
 #include "values/ascii.h"
 
-/* Keeps the sample of a very wide file small. */
+/* This keeps the sample of a very wide file small. */
 #define SAMPLE_FIELDS (4 * CSV_MAX_FIELDS)
 
 static const char usual_delimiters[] = ",;\t|";
@@ -23,27 +24,28 @@ static const char usual_delimiters[] = ",;\t|";
 #define delimiter_bit(c) (1 << (strchr(usual_delimiters, c) - usual_delimiters))
 #define SPACED_COMMA (1 << lengthof(usual_delimiters))
 
-typedef struct Trial
+typedef struct DelimiterTrial
 {
 	CsvDialect dialect;
-	Sample sample;
+	RecordSample sample;
 	RawRecord misquoted; /* the first record, if text follows a closing quote in it */
 	int64 crowded_line;	 /* that of the first record, if it has too many fields */
 	int nseen;			 /* the records sampled, malformed ones too */
 
-	/* For each record, a bit for each usual delimiter that it holds with no evident reason. */
+	/* For each record, this has a bit for each usual delimiter that a field holds with no evident reason. */
 	uint8 strays[SAMPLE_RECORDS];
 	bool has_number;
 
-	Header header;
+	FoundHeader header;
 	int width;	   /* the number of fields that a record should have */
 	int nfitting;  /* the records below the header that do */
 	int nsplit;	   /* the records in which the delimiter occurs */
 	bool is_table; /* it gives several fields, and at least half of the records fit */
-} Trial;
+} DelimiterTrial;
 
 /* ---------------------------------------------------------------- sampling */
 
+/* Make a SampleRecord of a scanned record.  Its fields may point into the chunk's text. */
 SampleRecord
 csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk *chunk, const CsvRecord *record)
 {
@@ -70,9 +72,9 @@ csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk 
 	return result;
 }
 
-/* Note which delimiters the last record holds, other than inside quotes or as the comma of a number. */
+/* Note which delimiters the newest record holds, other than inside quotes or as the comma of a number. */
 static void
-find_strays(Trial *trial, const CsvField *fields)
+find_strays(DelimiterTrial *trial, const CsvField *fields)
 {
 	const SampleRecord *record = &trial->sample.records[trial->sample.nrecords];
 	uint8 strays = 0;
@@ -94,17 +96,18 @@ find_strays(Trial *trial, const CsvField *fields)
 	trial->strays[trial->sample.nrecords] = strays;
 }
 
+/* Split the front of the window with the trial's delimiter, without consuming it. */
 static void
-take_sample(const Body *body, int64 line, CsvChunk *chunk, Trial *trial)
+take_sample(const DataLines *lines, int64 line, CsvChunk *chunk, DelimiterTrial *trial)
 {
-	const Input *input = body->input;
-	Sample *sample = &trial->sample;
+	const Input *input = lines->input;
+	RecordSample *sample = &trial->sample;
 	CsvScanner scanner;
 	Size offset = 0;
 	int nfields = 0;
 	bool after_blank = false;
 
-	*sample = (Sample){.records = palloc(sizeof(SampleRecord) * SAMPLE_RECORDS)};
+	*sample = (RecordSample){.records = palloc(sizeof(SampleRecord) * SAMPLE_RECORDS)};
 	trial->nseen = 0;
 	csv_scanner_init(&scanner, &trial->dialect, line);
 	while (sample->nrecords < SAMPLE_RECORDS && nfields < SAMPLE_FIELDS)
@@ -112,7 +115,7 @@ take_sample(const Body *body, int64 line, CsvChunk *chunk, Trial *trial)
 		const CsvRecord *record = &chunk->records[0];
 
 		CHECK_FOR_INTERRUPTS();
-		csv_scan(&scanner, input->data + offset, body_length(body) - offset, input->at_end, 1, chunk);
+		csv_scan(&scanner, input->data + offset, lines_length(lines) - offset, input->at_end, 1, chunk);
 		if (chunk->nrecords == 0)
 			break;
 		offset += chunk->consumed;
@@ -139,48 +142,47 @@ take_sample(const Body *body, int64 line, CsvChunk *chunk, Trial *trial)
 	}
 }
 
-/* Excel takes a first line such as "sep=;" for the name of the delimiter.  Skip that, and return the name or NULL. */
+/* Excel lets a first line such as "sep=;" name the delimiter.  Skip it and return the delimiter, or return NULL. */
 static char *
-take_sep_line(Body *body, int64 *line)
+take_sep_line(DataLines *lines, int64 *line)
 {
-	const char *text = body->input->data;
+	const char *text = lines->input->data;
 	uint32 length;
 	uint32 full_length;
 	char *sep;
 
-	if (!body_measure_line(body, 0, body_length(body), &length, &full_length) || length < strlen("sep=;"))
+	if (!lines_measure(lines, 0, lines_length(lines), &length, &full_length) || length < strlen("sep=;"))
 		return NULL;
 	sep = pnstrdup(text, length);
 	if (sep[0] == '"' && strlen(sep) >= strlen("\"sep=;\"") && sep[6] == '"')
 		memmove(sep + 6, sep + 7, strlen(sep + 6));
 	sep += sep[0] == '"';
 	if (pg_strncasecmp(sep, "sep=", 4) != 0 || sep[4] == '\0' || IS_HIGHBIT_SET(sep[4]) ||
-		isalnum((unsigned char) sep[4]) || sep[4] == body->request->options->dialect.quote ||
+		isalnum((unsigned char) sep[4]) || sep[4] == lines->request->options->dialect.quote ||
 		sep[5 + strspn(sep + 5, usual_delimiters)] != '\0')
 		return NULL;
-	*line = body_skip_lines(body, *line, 1);
+	*line = lines_skip(lines, *line, 1);
 	return pnstrdup(sep + 4, 1);
 }
 
-/* Sample the file with each possible delimiter, looking further while records are too long to show. */
+/* Sample the file with each possible delimiter.  If records are so long that few are in view, read further. */
 static List *
-sample_trials(Body *body, int64 *line, CsvChunk *chunk)
+sample_trials(DataLines *lines, int64 *line, CsvChunk *chunk)
 {
-	Input *input = body->input;
-	const CsvDialect *given = &body->request->options->dialect;
+	Input *input = lines->input;
+	const CsvDialect *given = &lines->request->options->dialect;
 	const char *named;
 	List *trials = NIL;
-	ListCell *cell;
 
-	body_require(body, SAMPLE_BYTES);
-	named = take_sep_line(body, line);
+	lines_require(lines, SAMPLE_BYTES);
+	named = take_sep_line(lines, line);
 	if (given->delimiter != NULL)
 		named = given->delimiter;
 	else if (named != NULL)
-		reasons_add(body->request->reasons, "The delimiter is \"%s\", because a line above the table says so.", named);
+		reasons_add(lines->request->reasons, "The delimiter is \"%s\", because a line above the table says so.", named);
 	for (const char *next = usual_delimiters; *next != '\0' && (named == NULL || trials == NIL); next++)
 	{
-		Trial *trial = palloc0(sizeof(Trial));
+		DelimiterTrial *trial = palloc0(sizeof(DelimiterTrial));
 
 		trial->dialect = *given;
 		trial->dialect.delimiter = named != NULL ? named : pnstrdup(next, 1);
@@ -193,27 +195,25 @@ sample_trials(Body *body, int64 *line, CsvChunk *chunk)
 		int fewest = PG_INT32_MAX;
 		int most = 0;
 
-		foreach(cell, trials)
+		foreach_ptr(DelimiterTrial, trial, trials)
 		{
-			Trial *trial = lfirst(cell);
-
-			take_sample(body, *line, chunk, trial);
+			take_sample(lines, *line, chunk, trial);
 			fewest = Min(fewest, trial->nseen);
 			most = Max(most, trial->nseen);
 		}
-		if (fewest >= 2 || input->at_end || (most > 0 && body_length(body) > input->max_record_size))
+		if (fewest >= 2 || input->at_end || (most > 0 && lines_length(lines) > input->max_record_size))
 			return trials;
-		body_refill(body, *line);
+		lines_refill(lines, *line);
 	}
 }
 
 /* ---------------------------------------------------------------- choosing */
 
-/* Find the trial's header and width, and count the records that bear them out. */
+/* Find the trial's header and width, and count the records that agree with them. */
 static void
-measure_trial(const TextRequest *request, const NameMatcher *matcher, Trial *trial, int min_names)
+measure_trial(const TextRequest *request, const NameMatcher *matcher, DelimiterTrial *trial, int min_names)
 {
-	const Sample *sample = &trial->sample;
+	const RecordSample *sample = &trial->sample;
 	int first;
 	int needed;
 
@@ -242,7 +242,7 @@ measure_trial(const TextRequest *request, const NameMatcher *matcher, Trial *tri
 
 /* Without a header, do most records have values of the columns' types? */
 static bool
-is_well_typed(const TextRequest *request, const Trial *trial)
+is_well_typed(const TextRequest *request, const DelimiterTrial *trial)
 {
 	int count = 0;
 	bool typed;
@@ -252,9 +252,9 @@ is_well_typed(const TextRequest *request, const Trial *trial)
 	return 2 * count > trial->sample.nrecords;
 }
 
-/* Read as in "a", do the data account for every delimiter of "b"?  A few titles may hold anything. */
+/* If the file is read as in "a", is there a reason for each delimiter of "b" in it?  Titles may hold anything. */
 static bool
-accounts_for(const Trial *a, const Trial *b)
+accounts_for(const DelimiterTrial *a, const DelimiterTrial *b)
 {
 	int ntitles = 0;
 	int mask = delimiter_bit(b->dialect.delimiter[0]);
@@ -274,9 +274,9 @@ accounts_for(const Trial *a, const Trial *b)
 	return b->nsplit > 0 && a->nfitting > 0 && a->nseen <= a->sample.nrecords + a->nfitting / 2;
 }
 
-/* Positive if the sample contradicts "b", negative if it contradicts "a", and zero if neither. */
+/* Return more than zero if the sample contradicts "b", less if it contradicts "a", and zero if neither. */
 static int
-compare_trials(const TextRequest *request, const Trial *a, const Trial *b)
+compare_trials(const TextRequest *request, const DelimiterTrial *a, const DelimiterTrial *b)
 {
 	int order = a->header.match.nmatched - b->header.match.nmatched;
 
@@ -301,24 +301,24 @@ compare_trials(const TextRequest *request, const Trial *a, const Trial *b)
 }
 
 static const char *
-show_delimiter(const Trial *trial)
+show_delimiter(const DelimiterTrial *trial)
 {
 	return trial->dialect.delimiter[0] == '\t' ? "\\t" : trial->dialect.delimiter;
 }
 
 static const char *
-show_first_field(const Trial *trial)
+show_first_field(const DelimiterTrial *trial)
 {
 	FieldText text = trial->sample.records[trial->sample.nrecords - 1].fields[0];
 
 	return text_excerpt(text.data, text.length);
 }
 
-/* Raise an error if the sample leaves room for the other trial too. */
+/* Raise an error if the sample allows the other trial as well as the best. */
 static void
-check_rival(const TextRequest *request, const Trial *best, const Trial *rival)
+check_rival(const TextRequest *request, const DelimiterTrial *best, const DelimiterTrial *rival)
 {
-	const Header *header = &best->header;
+	const FoundHeader *header = &best->header;
 
 	/* A file that is too wide must not pass for one of a single field, under a delimiter that it does not have. */
 	if (rival->crowded_line != 0 && rival->sample.nrecords == 0 && !best->is_table && header->match.nmatched == 0)
@@ -343,9 +343,10 @@ check_rival(const TextRequest *request, const Trial *best, const Trial *rival)
 				errhint("Set the option \"delimiter\"."));
 }
 
-/* To reject a damaged header and go on by position could put fields in the wrong columns. */
+/* Raise an error if the first record is a header with a stray quote.  Going on by position could mix up columns. */
 static void
-check_misquoted_header(const TextRequest *request, const NameMatcher *matcher, const Trial *trial, CsvChunk *chunk)
+check_misquoted_header(const TextRequest *request, const NameMatcher *matcher, const DelimiterTrial *trial,
+					   CsvChunk *chunk)
 {
 	const RawRecord *raw = &trial->misquoted;
 	CsvDialect unquoted = {.delimiter = trial->dialect.delimiter};
@@ -356,7 +357,7 @@ check_misquoted_header(const TextRequest *request, const NameMatcher *matcher, c
 	csv_scan(&scanner, raw->text, raw->length, true, 1, chunk);
 	record = csv_sample_record(request->input, &unquoted, chunk, &chunk->records[0]);
 	if ((request->columns != NULL || record.nfields >= trial->width) &&
-		header_find(request, matcher, &(Sample){&record, 1}, 0).record >= 0)
+		header_find(request, matcher, &(RecordSample){&record, 1}, 0).record >= 0)
 		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("text follows a closing quote in the header on line " INT64_FORMAT " of file \"%s\"", raw->line,
 					   request->input->name),
@@ -365,11 +366,11 @@ check_misquoted_header(const TextRequest *request, const NameMatcher *matcher, c
 
 /*
  * Does a space follow the delimiters, as people type?  Some leave it out before
- * a quote.  Text may really begin with one, so it must also stand before the
+ * a quote.  Text may really begin with one, so it must also come before the
  * header's names or, without a header, before a number.
  */
 static bool
-is_spaced(const Trial *trial)
+is_spaced(const DelimiterTrial *trial)
 {
 	int header = trial->header.record;
 	bool proved = header >= 0 && sample_record_is_spaced(&trial->sample.records[header]);
@@ -393,31 +394,28 @@ is_spaced(const Trial *trial)
 	return proved && balance > 0 && trial->width > 1;
 }
 
-/* The one trial that the sample leaves, whether or not the request has columns. */
-static const Trial *
-choose_trial(Body *body, int64 *line, CsvChunk *chunk)
+/* Return the one trial that the sample allows, or raise an error.  The request need not have columns. */
+static const DelimiterTrial *
+choose_trial(DataLines *lines, int64 *line, CsvChunk *chunk)
 {
-	const TextRequest *request = body->request;
+	const TextRequest *request = lines->request;
 	NameMatcher *matcher = names_create_matcher(request->columns, request->scan->renames);
-	List *trials = sample_trials(body, line, chunk);
-	Trial *best = linitial(trials);
-	ListCell *cell;
+	List *trials = sample_trials(lines, line, chunk);
+	DelimiterTrial *best = linitial(trials);
 
-	foreach(cell, trials)
+	foreach_ptr(DelimiterTrial, trial, trials)
 	{
-		Trial *trial = lfirst(cell);
-
 		measure_trial(request, matcher, trial, best->header.match.nmatched);
 		if (trial != best && compare_trials(request, trial, best) > 0)
 			best = trial;
 	}
-	foreach(cell, trials)
-		check_rival(request, best, lfirst(cell));
+	foreach_ptr(DelimiterTrial, trial, trials)
+		check_rival(request, best, trial);
 	if (!sluice_option(request->scan->node, "trim")->given && is_spaced(best))
 	{
-		*best = (Trial){.dialect = best->dialect};
+		*best = (DelimiterTrial){.dialect = best->dialect};
 		best->dialect.trim = true;
-		take_sample(body, *line, chunk, best);
+		take_sample(lines, *line, chunk, best);
 		measure_trial(request, matcher, best, 0);
 		reasons_add(request->reasons, "Spaces around the fields are removed, because one follows the delimiters.");
 	}
@@ -433,7 +431,7 @@ choose_trial(Body *body, int64 *line, CsvChunk *chunk)
 
 /* How many delimiters do the records have beyond those that their fields need?  A few may be damaged. */
 static int
-count_trailing_delimiters(const Trial *trial, int nfields)
+count_trailing_delimiters(const DelimiterTrial *trial, int nfields)
 {
 	int first = trial->header.record + 1;
 	int nrecords = trial->sample.nrecords - first;
@@ -452,14 +450,18 @@ count_trailing_delimiters(const Trial *trial, int nfields)
 	return Max(sample_usual_width(&trial->sample, first) - nfields, 1);
 }
 
+/*
+ * Find the layout from the front of the lines, where *line is.  This consumes nothing but a line
+ * that names the delimiter.  The chunk is scratch space.
+ */
 CsvLayout
-csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
+csv_find_layout(DataLines *lines, int64 *line, CsvChunk *chunk)
 {
-	const TextRequest *request = body->request;
+	const TextRequest *request = lines->request;
 	CsvLayout layout = {.field_of_column = palloc(sizeof(int) * request->columns->natts)};
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice sample", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	const Trial *trial = choose_trial(body, line, chunk);
+	const DelimiterTrial *trial = choose_trial(lines, line, chunk);
 	int ntrailing;
 
 	layout.dialect = trial->dialect;
@@ -488,10 +490,11 @@ csv_settle_layout(Body *body, int64 *line, CsvChunk *chunk)
 	return layout;
 }
 
+/* Do the same for a request without columns, and return names for the fields. */
 List *
-csv_field_names(Body *body, int64 line, CsvChunk *chunk, bool *has_header)
+csv_field_names(DataLines *lines, int64 line, CsvChunk *chunk, bool *has_header)
 {
-	const Trial *trial = choose_trial(body, &line, chunk);
+	const DelimiterTrial *trial = choose_trial(lines, &line, chunk);
 	int width = 1;
 
 	if (trial->sample.nrecords == 0)
@@ -504,5 +507,5 @@ csv_field_names(Body *body, int64 line, CsvChunk *chunk, bool *has_header)
 			width++;
 	}
 	*has_header = trial->header.record >= 0;
-	return header_derive_names(body->request, &trial->sample, &trial->header, width);
+	return header_derive_names(lines->request, &trial->sample, &trial->header, width);
 }

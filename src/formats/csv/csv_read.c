@@ -18,7 +18,7 @@ typedef struct CsvReader
 {
 	TextParser base;
 	const TextRequest *request;
-	Body body;
+	DataLines lines;
 	CsvLayout layout;
 	bool *is_text; /* for each field: does it go to a text column? */
 	HeaderNames header;
@@ -34,6 +34,7 @@ typedef struct CsvReader
 
 /* -------------------------------------------------------------- one record */
 
+/* Return the name of the column that a field goes to, or NULL. */
 static const char *
 column_of_field(const CsvReader *reader, int field)
 {
@@ -70,19 +71,12 @@ check_encoding(const CsvReader *reader, const CsvRecord *record)
 static SluiceError *
 malformed_record_error(const CsvRecord *record)
 {
-	SluiceError *error;
-
 	if (record->status == CSV_TOO_MANY_FIELDS)
-	{
-		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record has more than %d fields", CSV_MAX_FIELDS);
-		error->hint = "Check the option \"delimiter\".";
-	}
-	else
-	{
-		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "text follows a closing quote");
-		error->hint = "Double each quote inside a quoted field, or set the option \"escape\", \"quote\" or \"trim\".";
-	}
-	return error;
+		return bad_record_error(psprintf("record has more than %d fields", CSV_MAX_FIELDS),
+								"Check the option \"delimiter\".");
+	return bad_record_error(
+		"text follows a closing quote",
+		"Double each quote inside a quoted field, or set the option \"escape\", \"quote\" or \"trim\".");
 }
 
 static SluiceError *
@@ -104,7 +98,7 @@ field_count_error(const CsvReader *reader, const CsvRecord *record, int nfields)
 	return error;
 }
 
-/* The number of a record's fields, less those that trailing delimiters make. */
+/* Return the number of a record's fields, less those that trailing delimiters make. */
 static int
 count_fields(const CsvReader *reader, const CsvField *fields, int nfields)
 {
@@ -119,7 +113,7 @@ count_fields(const CsvReader *reader, const CsvField *fields, int nfields)
 	return nfields;
 }
 
-/* Quotes keep an empty field or a marker from being NULL, but only as text. */
+/* An empty field or a marker is NULL, unless it is quoted and goes to a text column. */
 static pg_attribute_always_inline void
 store_fields(const CsvReader *reader, const CsvField *fields, int nfields, FieldText *out)
 {
@@ -145,9 +139,8 @@ store_fields(const CsvReader *reader, const CsvField *fields, int nfields, Field
 }
 
 /*
- * Store a record's fields, or say why not.  They are counted before any is
- * converted: a stray delimiter shifts the rest, and a type error would then
- * blame the wrong column.
+ * Store a record's fields, or return its error.  They are counted before any is converted: a stray
+ * delimiter shifts the rest, and a type error would then name the wrong column.
  */
 static pg_attribute_always_inline SluiceError *
 split_record(const CsvReader *reader, const CsvRecord *record, FieldText *out)
@@ -183,7 +176,7 @@ split_record(const CsvReader *reader, const CsvRecord *record, FieldText *out)
 
 /* ----------------------------------------------------------------- batches */
 
-/* Is it a comment or a blank line, and so not a record, or not yet? */
+/* Is it a comment or a blank line?  In a file of one column, blank lines are counted, as they may be NULLs. */
 static bool
 pass_over(CsvReader *reader, const CsvRecord *record)
 {
@@ -201,6 +194,7 @@ pass_over(CsvReader *reader, const CsvRecord *record)
 	return true;
 }
 
+/* Raise the error for a record that has no end or is too long.  The next record cannot be found after either. */
 static void
 check_record_ends(const Input *input, const CsvRecord *record)
 {
@@ -212,12 +206,12 @@ check_record_ends(const Input *input, const CsvRecord *record)
 	input_check_length(input, record->length, record->line);
 }
 
-/* Move records from the chunk to the batch; false if the batch has to end first. */
+/* Move records from the chunk to the batch.  Returns false if the batch has to end before the chunk does. */
 static bool
 take_records(CsvReader *reader, RecordBatch *batch)
 {
 	const CsvChunk *chunk = reader->chunk;
-	const Input *input = reader->body.input;
+	const Input *input = reader->lines.input;
 	int nfields = reader->layout.nfields;
 
 	while (reader->next < chunk->nrecords)
@@ -263,14 +257,14 @@ take_records(CsvReader *reader, RecordBatch *batch)
 	return batch->nrows < batch->capacity;
 }
 
-/* Scan more of the window; false if it holds no whole record. */
+/* Scan more of the window.  Returns false if it holds no whole record. */
 static bool
 scan_chunk(CsvReader *reader, int max_records)
 {
-	Input *input = reader->body.input;
+	Input *input = reader->lines.input;
 
 	CHECK_FOR_INTERRUPTS();
-	csv_scan(&reader->scanner, input->data, body_length(&reader->body), input->at_end, max_records, reader->chunk);
+	csv_scan(&reader->scanner, input->data, lines_length(&reader->lines), input->at_end, max_records, reader->chunk);
 	input_consume(input, reader->chunk->consumed);
 	reader->next = 0;
 	return reader->chunk->nrecords > 0;
@@ -287,9 +281,9 @@ csv_read(TextParser *base, RecordBatch *batch)
 			continue;
 		if (batch->nrows > 0)
 			return;
-		if (!body_refill(&reader->body, reader->scanner.line))
+		if (!lines_refill(&reader->lines, reader->scanner.line))
 		{
-			body_finish(&reader->body, reader->scanner.line);
+			lines_finish(&reader->lines, reader->scanner.line);
 			return;
 		}
 	}
@@ -328,7 +322,7 @@ adopt_layout(CsvReader *reader, const CsvLayout *layout)
 	}
 }
 
-/* The fields of the header, which is the next record. */
+/* Consume the header, which is the next record, and return its fields. */
 static FieldText *
 scan_header(CsvReader *reader)
 {
@@ -344,22 +338,22 @@ scan_header(CsvReader *reader)
 }
 
 static int64
-open_body(Body *body, const TextRequest *request)
+open_lines(DataLines *lines, const TextRequest *request)
 {
 	request->input->has_quotes = request->options->dialect.quote != '\0';
-	return body_open(body, request);
+	return lines_open(lines, request);
 }
 
 static TextParser *
 csv_open(const TextRequest *request)
 {
 	CsvReader *reader = create_reader(request);
-	int64 line = open_body(&reader->body, request);
-	CsvLayout layout = csv_settle_layout(&reader->body, &line, reader->chunk);
+	int64 line = open_lines(&reader->lines, request);
+	CsvLayout layout = csv_find_layout(&reader->lines, &line, reader->chunk);
 
 	adopt_layout(reader, &layout);
 	if (layout.header_line > 0)
-		line = body_skip_lines(&reader->body, line, layout.header_line - line);
+		line = lines_skip(&reader->lines, line, layout.header_line - line);
 	csv_scanner_init(&reader->scanner, &layout.dialect, line);
 	reader->after_record = layout.header_line > 0;
 	header_names_init(&reader->header, request, layout.header_line > 0 ? scan_header(reader) : NULL, layout.nfields);
@@ -372,13 +366,13 @@ csv_open(const TextRequest *request)
 static List *
 csv_names(const TextRequest *request, bool *has_header)
 {
-	Body body;
-	int64 line = open_body(&body, request);
+	DataLines lines;
+	int64 line = open_lines(&lines, request);
 
-	return csv_field_names(&body, line, palloc(sizeof(CsvChunk)), has_header);
+	return csv_field_names(&lines, line, palloc(sizeof(CsvChunk)), has_header);
 }
 
-/* ---------------------------------------------------- one record once more */
+/* --------------------------------------------------------------- replaying */
 
 static Jsonb *
 csv_save(const TextParser *base)
@@ -418,28 +412,18 @@ csv_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
 	CsvReader *reader = (CsvReader *) base;
 	const CsvRecord *record = &reader->chunk->records[0];
-	char *text = palloc0(raw->length + INPUT_PADDING);
 	SluiceError *error;
 
-	memcpy(text, raw->text, raw->length);
 	csv_scanner_init(&reader->scanner, &reader->layout.dialect, raw->line);
-	csv_scan(&reader->scanner, text, raw->length, true, 1, reader->chunk);
+	csv_scan(&reader->scanner, raw->text, raw->length, true, 1, reader->chunk);
 
 	if (reader->chunk->consumed == raw->length &&
 		(raw->length == 0 || record->status == CSV_COMMENT || csv_record_is_blank(reader->chunk, record)))
-	{
-		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "\"raw\" holds no record");
-		error->hint = "To give a record up, use sluice.discard().";
-		return error;
-	}
+		return bad_record_error("\"raw\" holds no record", "To give a record up, use sluice.discard().");
 	if (record->status == CSV_OPEN_QUOTE)
-		return error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "a quote is never closed");
+		return bad_record_error("a quote is never closed", NULL);
 	if (reader->chunk->consumed < raw->length && record->status != CSV_TEXT_AFTER_QUOTE)
-	{
-		error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "\"raw\" holds more than one record");
-		error->hint = "Quote each value that contains a line break.";
-		return error;
-	}
+		return bad_record_error("\"raw\" holds more than one record", "Quote each value that contains a line break.");
 	error = split_record(reader, record, fields);
 	if (error == NULL)
 		error = check_not_header(&reader->header, fields, NULL, 0);

@@ -8,21 +8,21 @@
  */
 #include "postgres.h"
 
-#include "formats/csv/csv_scan_simd.h"
+#include "formats/csv/csv_scan.h"
 #include "values/ascii.h"
 
 /* How the scan of a field, and so perhaps of its record, came to an end. */
-typedef enum Stop
+typedef enum CsvStop
 {
 	STOP_DELIMITER,
 	STOP_LINE_END, /* or the end of the input */
 	STOP_NEED_DATA,
 	STOP_TEXT_AFTER_QUOTE,
 	STOP_OPEN_QUOTE,
-} Stop;
+} CsvStop;
 
-/* A place in the record being scanned. */
-typedef struct Cursor
+/* A position in the record that is being scanned. */
+typedef struct CsvCursor
 {
 	const CsvScanner *scanner;
 	const char *data;
@@ -30,7 +30,7 @@ typedef struct Cursor
 	const char *end;
 	bool at_end;
 	int64 line;
-} Cursor;
+} CsvCursor;
 
 static inline bool
 starts_with(const char *text, const char *end, const char *prefix, uint32 length)
@@ -39,7 +39,7 @@ starts_with(const char *text, const char *end, const char *prefix, uint32 length
 }
 
 static inline bool
-at_delimiter(const Cursor *cursor)
+at_delimiter(const CsvCursor *cursor)
 {
 	return starts_with(cursor->next, cursor->end, cursor->scanner->dialect.delimiter,
 					   cursor->scanner->delimiter_length);
@@ -53,7 +53,7 @@ at_escape(const CsvDialect *dialect, const char *text, const char *end)
 }
 
 static inline void
-skip_blanks(Cursor *cursor)
+skip_blanks(CsvCursor *cursor)
 {
 	if (!cursor->scanner->dialect.trim)
 		return;
@@ -82,8 +82,8 @@ ends_line(const CsvDialect *dialect, const char **text, const char *end)
 }
 
 /* See what follows a field, and step over it if it is a delimiter. */
-static inline Stop
-end_field(Cursor *cursor)
+static inline CsvStop
+end_field(CsvCursor *cursor)
 {
 	uint32 delimiter_length = cursor->scanner->delimiter_length;
 
@@ -99,8 +99,8 @@ end_field(Cursor *cursor)
 	return cursor->next == cursor->end ? STOP_LINE_END : STOP_TEXT_AFTER_QUOTE;
 }
 
-static inline Stop
-scan_unquoted(Cursor *cursor, CsvField *field)
+static inline CsvStop
+scan_unquoted(CsvCursor *cursor, CsvField *field)
 {
 	const bool *may_end_field = cursor->scanner->may_end_field;
 	const char *start = cursor->next;
@@ -125,9 +125,9 @@ scan_unquoted(Cursor *cursor, CsvField *field)
 	return end_field(cursor);
 }
 
-/* On STOP_OPEN_QUOTE, the cursor's line is still that of the quote. */
-static inline Stop
-scan_quoted(Cursor *cursor, CsvField *field)
+/* Scan a field from its opening quote.  After STOP_OPEN_QUOTE, the cursor's line is still that of the quote. */
+static inline CsvStop
+scan_quoted(CsvCursor *cursor, CsvField *field)
 {
 	const CsvDialect *dialect = &cursor->scanner->dialect;
 	const char *start = cursor->next + 1;
@@ -182,15 +182,15 @@ measure_formula(const CsvDialect *dialect, const char *text, const char *end)
 }
 
 /* A field that is such a formula and no more counts as quoted. */
-static inline Stop
-scan_formula_or_unquoted(Cursor *cursor, CsvField *field)
+static inline CsvStop
+scan_formula_or_unquoted(CsvCursor *cursor, CsvField *field)
 {
 	const char *start = cursor->next;
 	Size length = measure_formula(&cursor->scanner->dialect, start, cursor->end);
 
 	if (unlikely(length > 0) && !at_delimiter(cursor))
 	{
-		Stop stop;
+		CsvStop stop;
 
 		*field = (CsvField){.start = start + 2 - cursor->data, .length = length - 3, .quoted = true};
 		cursor->next += length;
@@ -204,11 +204,11 @@ scan_formula_or_unquoted(Cursor *cursor, CsvField *field)
 }
 
 /* Fields beyond CSV_MAX_FIELDS are counted, but not stored. */
-static inline Stop
-scan_fields(Cursor *cursor, CsvField *fields, int *nfields)
+static inline CsvStop
+scan_fields(CsvCursor *cursor, CsvField *fields, int *nfields)
 {
 	char quote = cursor->scanner->dialect.quote;
-	Stop stop;
+	CsvStop stop;
 
 	do
 	{
@@ -226,12 +226,12 @@ scan_fields(Cursor *cursor, CsvField *fields, int *nfields)
 	return stop;
 }
 
-/* Add the next record to the chunk; false if the data does not hold all of it. */
+/* Add the next record to the chunk.  Returns false if the data does not hold all of it. */
 static bool
 scan_record(CsvScanner *scanner, uint32 length, bool at_end, CsvChunk *chunk)
 {
 	const char *start = chunk->data + chunk->consumed;
-	Cursor cursor = {scanner, chunk->data, start, chunk->data + length, at_end, scanner->line};
+	CsvCursor cursor = {scanner, chunk->data, start, chunk->data + length, at_end, scanner->line};
 	CsvRecord record = {.line = scanner->line, .start = chunk->consumed, .first_field = chunk->nfields};
 	CsvField *fields = chunk->fields + chunk->nfields;
 	int nfields = 0;
@@ -306,6 +306,12 @@ csv_scanner_init(CsvScanner *scanner, const CsvDialect *dialect, int64 first_lin
 	scanner->may_end_field[(uint8) dialect->delimiter[0]] = true;
 }
 
+/*
+ * Find up to max_records whole records at the front of the data, which must
+ * be under 1 GB; "at_end" says that nothing follows it.  The next call starts
+ * after the bytes consumed.  Finding none means that more data is needed or,
+ * at the end, that none is left.
+ */
 void
 csv_scan(CsvScanner *scanner, const char *data, Size length, bool at_end, int max_records, CsvChunk *chunk)
 {
@@ -322,6 +328,13 @@ csv_scan(CsvScanner *scanner, const char *data, Size length, bool at_end, int ma
 	} while (wants_more(chunk, length, max_records) && scan_record(scanner, length, at_end, chunk));
 }
 
+/*
+ * Measure the physical line at the front of the data, without and with its
+ * line end.  Returns false if more data is needed or none is left.
+ *
+ * An LF always ends a line, as does the end of the input.  The CRs directly
+ * before either belong to the line end.
+ */
 bool
 csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool at_end, uint32 *text_length,
 				 uint32 *full_length)
@@ -353,6 +366,7 @@ csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool 
 	return true;
 }
 
+/* Copy an escaped field's value to "out", and return its length, which is at most "length". */
 Size
 csv_unescape(const CsvDialect *dialect, const char *text, Size length, char *out)
 {

@@ -2,23 +2,14 @@
  * csv_scan.h
  *	  Split delimited text into records and fields.
  *
- * This is pure C: it allocates nothing, raises nothing and never changes the
- * text.  With an Input (io/input.h) it is used like this:
- *
- *	csv_scanner_init(&scanner, &dialect, 1);
- *	for (;;)
- *	{
- *		csv_scan(&scanner, input->data, input->length, input->at_end, CSV_CHUNK_RECORDS, chunk);
- *		... use chunk->records, whose offsets count from chunk->data ...
- *		input_consume(input, chunk->consumed);
- *		if (chunk->nrecords == 0 && !input_refill(input, scanner.line))
- *			break;
- *	}
+ * This is pure C: it allocates nothing, raises nothing and never changes the text.  A caller scans
+ * a window of text, uses the chunk's records, whose offsets count from chunk->data, and then scans
+ * on after the bytes that the chunk consumed.
  */
 #ifndef SLUICE_CSV_SCAN_H
 #define SLUICE_CSV_SCAN_H
 
-/* The widest that a spreadsheet gets, and ten times the widest table. */
+/* This is the widest that a spreadsheet gets, and ten times the widest table. */
 #define CSV_MAX_FIELDS 16384
 
 #define CSV_CHUNK_RECORDS 1000
@@ -80,7 +71,7 @@ typedef struct CsvChunk
 	CsvField fields[CSV_CHUNK_FIELDS];
 } CsvChunk;
 
-/* In order: a processor that has one has those before it. */
+/* A processor that has one of these also has those before it. */
 typedef enum CsvMethod
 {
 	CSV_SCALAR,
@@ -88,7 +79,7 @@ typedef enum CsvMethod
 	CSV_AVX2,
 } CsvMethod;
 
-/* It may be copied, to look ahead and come back. */
+/* The state between two calls.  It may be copied, to look ahead and come back. */
 typedef struct CsvScanner
 {
 	int64 line;		  /* of the next record; add to it for lines that you skip */
@@ -103,26 +94,30 @@ typedef struct CsvScanner
 } CsvScanner;
 
 extern void csv_scanner_init(CsvScanner *scanner, const CsvDialect *dialect, int64 first_line);
-
-/*
- * Find up to max_records whole records at the front of the data, which must
- * be under 1 GB; "at_end" says that nothing follows it.  The next call starts
- * after the bytes consumed.  Finding none means that more data is needed or,
- * at the end, that none is left.
- */
 extern void csv_scan(CsvScanner *scanner, const char *data, Size length, bool at_end, int max_records, CsvChunk *chunk);
-
-/*
- * Measure the physical line at the front of the data, without and with its
- * line end.  Returns false if more data is needed or none is left.
- *
- * An LF always ends a line, as does the end of the input.  The CRs directly
- * before either belong to the line end.
- */
 extern bool csv_measure_line(const CsvDialect *dialect, const char *data, Size length, bool at_end, uint32 *text_length,
 							 uint32 *full_length);
-
-/* Copy an escaped field's value to "out", and return its length: at most "length". */
 extern Size csv_unescape(const CsvDialect *dialect, const char *text, Size length, char *out);
+
+/* ------------------------------------- for csv_scan.c and its fast path only */
+
+/* A record may begin only while there is room for the widest. */
+#define CSV_LAST_FIRST_FIELD (CSV_CHUNK_FIELDS - CSV_MAX_FIELDS)
+
+extern CsvMethod csv_best_method(void);
+extern void csv_scan_simd(CsvScanner *scanner, uint32 length, int max_records, CsvChunk *chunk);
+
+static inline bool
+csv_is_blank(char c)
+{
+	return c == ' ' || c == '\t';
+}
+
+/* Return the status of a record that was split without trouble. */
+static inline CsvStatus
+csv_split_status(const CsvField *fields, int nfields)
+{
+	return nfields == 1 && fields->length == 0 && !fields->quoted ? CSV_BLANK : CSV_OK;
+}
 
 #endif /* SLUICE_CSV_SCAN_H */

@@ -15,7 +15,7 @@
  */
 #include "postgres.h"
 
-#include "formats/csv/csv_scan_simd.h"
+#include "formats/csv/csv_scan.h"
 
 #ifdef __x86_64__
 
@@ -32,15 +32,15 @@
 
 #define TARGET_AVX2 __attribute__((target("avx2,bmi,popcnt")))
 
-typedef struct Block
+typedef struct CsvBlock
 {
 	uint64 delimiters;
 	uint64 quotes;
 	uint64 line_breaks;
 	uint64 not_ascii; /* NUL too */
-} Block;
+} CsvBlock;
 
-typedef Block (*Classifier)(const char *bytes, char delimiter, char quote);
+typedef CsvBlock (*Classifier)(const char *bytes, char delimiter, char quote);
 
 /* What the blocks so far say about a record's quotes. */
 typedef struct Quoting
@@ -51,10 +51,10 @@ typedef struct Quoting
 	bool doubled;
 } Quoting;
 
-static inline Block
+static inline CsvBlock
 classify_sse2(const char *bytes, char delimiter, char quote)
 {
-	Block block = {0};
+	CsvBlock block = {0};
 
 #pragma GCC unroll 4
 	for (int i = 0; i < BLOCK_SIZE; i += sizeof(__m128i))
@@ -70,10 +70,10 @@ classify_sse2(const char *bytes, char delimiter, char quote)
 	return block;
 }
 
-TARGET_AVX2 static inline Block
+TARGET_AVX2 static inline CsvBlock
 classify_avx2(const char *bytes, char delimiter, char quote)
 {
-	Block block = {0};
+	CsvBlock block = {0};
 
 #pragma GCC unroll 2
 	for (int i = 0; i < BLOCK_SIZE; i += sizeof(__m256i))
@@ -101,10 +101,7 @@ prefix_xor(uint64 bits)
 	return bits;
 }
 
-/*
- * Take the quoted delimiters out of *stops.  Returns false if a quote is out
- * of place or the line ends inside quotes.
- */
+/* Take the quoted delimiters out of *stops.  Returns false if a quote is misplaced or the line ends inside quotes. */
 static pg_attribute_always_inline bool
 apply_quotes(Quoting *quoting, uint64 quotes, uint64 line_end, bool starts_field, uint64 *stops)
 {
@@ -144,7 +141,7 @@ store_fields(CsvField *field, uint32 start, uint32 block_start, uint64 stops)
 	} while (stops != 0);
 }
 
-/* Returns false if an escape character may have misled the count of quotes. */
+/* Take the quotes off the fields.  Returns false if an escape character may have misled the count of quotes. */
 static pg_attribute_always_inline bool
 strip_quotes(const CsvDialect *dialect, const char *data, CsvField *fields, int nfields, bool doubled)
 {
@@ -198,7 +195,7 @@ split_record(Classifier classify, const CsvDialect *dialect, char delimiter, con
 
 	for (uint32 block_start = start; line_end == 0; block_start += BLOCK_SIZE)
 	{
-		Block block;
+		CsvBlock block;
 		uint64 in_record;
 		uint64 quotes;
 		uint64 stops;
@@ -292,6 +289,10 @@ csv_best_method(void)
 	return CSV_SSE2;
 }
 
+/*
+ * Add records to the chunk until it is full or the next one needs the scalar
+ * scanner.  The delimiter must be one byte.
+ */
 void
 csv_scan_simd(CsvScanner *scanner, uint32 length, int max_records, CsvChunk *chunk)
 {

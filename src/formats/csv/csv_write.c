@@ -11,10 +11,7 @@
 #include "formats/csv/csv_format.h"
 #include "values/ascii.h"
 
-/* MERGED formula.c: Tell text that a spreadsheet would evaluate.
- *
- * Such text starts with a sign.  What is let through all the same has no letter
- * that could name a function, a cell or a program. */
+/* ---------------------------------------------------------------- formulas */
 
 /* A spreadsheet may split a line at any of these, whatever the file's delimiter is. */
 #define CELL_SEPARATORS ",;\t|"
@@ -22,6 +19,7 @@
 /* Every formula starts with one of these bytes.  The last begins the full-width signs. */
 #define FORMULA_FIRST_BYTES "=+-@ \t\n\v\f\r\xEF"
 
+/* A spreadsheet evaluates text that starts with one of these signs. */
 static bool
 starts_with_sign(FieldText text)
 {
@@ -54,7 +52,7 @@ is_in_phone_number(char c)
 	return is_digit(c) || c == '.' || c == ' ' || c == '-' || c == '/' || c == '(' || c == ')';
 }
 
-/* Take characters of a class; false unless the last, spaces aside, is a digit. */
+/* Take characters of a class.  Returns true if the last that is not a space is a digit. */
 static bool
 take_digits(FieldText *text, bool (*in_class)(char))
 {
@@ -65,7 +63,7 @@ take_digits(FieldText *text, bool (*in_class)(char))
 	return taken.length > 0 && is_digit(taken.data[taken.length - 1]);
 }
 
-/* Such as -1,234.50, -$5, +3% or -1e-7. */
+/* Is it like -1,234.50, -$5, +3% or -1e-7? */
 static bool
 is_signed_number(FieldText text)
 {
@@ -83,7 +81,7 @@ is_signed_number(FieldText text)
 	return text.length == 0;
 }
 
-/* Such as +1 (555) 010-0199, perhaps with an extension. */
+/* Is it like +1 (555) 010-0199, perhaps with an extension? */
 static bool
 is_phone_number(FieldText text)
 {
@@ -94,6 +92,7 @@ is_phone_number(FieldText text)
 	return text.length == 0;
 }
 
+/* Would a spreadsheet evaluate it?  Numbers, phone numbers and dashes cannot name a function, a cell or a program. */
 static bool
 is_formula(FieldText text)
 {
@@ -102,6 +101,7 @@ is_formula(FieldText text)
 		   !is_signed_number(text) && !is_phone_number(text);
 }
 
+/* Could a part of it be a formula, if a spreadsheet split it at a separator? */
 static bool
 has_inner_formula(FieldText text)
 {
@@ -116,24 +116,24 @@ has_inner_formula(FieldText text)
 	return false;
 }
 
-/* MERGED csv_write.c */
+/* ----------------------------------------------------------------- records */
 
 typedef struct CsvWriter
 {
-	TextTarget *request;
+	TextTarget *target;
 	CsvDialect dialect;
 	int delimiter_length;
 	bool forces_quotes[256];
 	bool may_force_quotes[256]; /* those, and the bytes after which a formula may hide */
 	bool may_start_formula[256];
 	PrintedKind *kinds;
-	bool *guarded;		/* for each column */
-	bool *never_quoted; /* likewise */
+	bool *guarded;		/* for each column: can it hold a formula? */
+	bool *never_quoted; /* for each column: are its values sure to need no quotes? */
 	bool quotes_null;	/* there is one column, and in it "" reads as NULL */
 	bool told_of_empty_record;
 } CsvWriter;
 
-/* The first would be dropped as a byte-order mark; the second ends COPY's input. */
+/* Would it be dropped as a byte-order mark, or end the input of COPY? */
 static inline bool
 looks_like_mark(FieldText field)
 {
@@ -176,20 +176,20 @@ needs_quotes(const CsvWriter *writer, FieldText field)
 	if (has_special_byte(writer->may_force_quotes, field) &&
 		(has_special_byte(writer->forces_quotes, field) || has_inner_formula(field)))
 		return true;
-	return field.length == 0 || fields_are_same(field, writer->request->null_marker) || looks_like_mark(field);
+	return field.length == 0 || fields_are_same(field, writer->target->null_marker) || looks_like_mark(field);
 }
 
-/* Why quotes cannot help a field that needs them, or NULL. */
+/* Return an error if quotes cannot help a field that needs them. */
 static SluiceError *
 check_quotable(const CsvWriter *writer, FieldText field, int column, PrintedKind kind)
 {
-	const TextTarget *request = writer->request;
+	const TextTarget *target = writer->target;
 
-	if (kind != PRINTED_TEXT && field.length > 0 && fields_are_same(field, request->null_marker))
-		return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, column,
+	if (kind != PRINTED_TEXT && field.length > 0 && fields_are_same(field, target->null_marker))
+		return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), target, column,
 							"Choose another marker for the option \"null\".");
 	if (writer->dialect.quote == '\0')
-		return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value cannot be written without quotes"), request,
+		return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value cannot be written without quotes"), target,
 							column, "Set the option \"quote\".");
 	return NULL;
 }
@@ -197,14 +197,14 @@ check_quotable(const CsvWriter *writer, FieldText field, int column, PrintedKind
 static SluiceError *
 append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, StringInfo buffer)
 {
-	const TextTarget *request = writer->request;
-	int ncolumns = request->columns->natts;
+	const TextTarget *target = writer->target;
+	int ncolumns = target->columns->natts;
 	Size room = 1;
 	char *out;
 
 	/* At worst a field gains quotes and an apostrophe, and each byte an escape. */
 	for (int i = 0; i < ncolumns; i++)
-		room += (Size) 2 * fields[i].length + 4 + request->null_marker.length + writer->delimiter_length;
+		room += (Size) 2 * fields[i].length + 4 + target->null_marker.length + writer->delimiter_length;
 	enlargeStringInfo(buffer, (int) Min(room, PG_INT32_MAX));
 	out = buffer->data + buffer->len;
 
@@ -221,14 +221,14 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 
 		if (field.data == NULL)
 		{
-			out = stpcpy(out, request->null_marker.data);
+			out = stpcpy(out, target->null_marker.data);
 			continue;
 		}
 		if (field.length > 0 && unlikely(writer->may_start_formula[(unsigned char) field.data[0]]) &&
 			(is_header || writer->guarded[i]) && is_formula(field))
 		{
 			field = with_apostrophe(field);
-			writer->request->nchanged++;
+			writer->target->nchanged++;
 		}
 		if ((writer->never_quoted[i] && !is_header && field.length > 0) || !needs_quotes(writer, field))
 		{
@@ -246,15 +246,15 @@ append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, 
 	return NULL;
 }
 
-/* Would a reader pass over it?  Quotes make a line, but not a record of several fields. */
+/* Would a reader pass over the record?  A quoted empty string prevents that only if it is the only field. */
 static bool
-looks_empty(const TextTarget *request, const FieldText *fields)
+looks_empty(const TextTarget *target, const FieldText *fields)
 {
-	int ncolumns = request->columns->natts;
+	int ncolumns = target->columns->natts;
 
 	for (int i = 0; i < ncolumns; i++)
 	{
-		if (fields[i].data == NULL ? request->null_marker.length > 0 : fields[i].length > 0 || ncolumns == 1)
+		if (fields[i].data == NULL ? target->null_marker.length > 0 : fields[i].length > 0 || ncolumns == 1)
 			return false;
 	}
 	return true;
@@ -263,10 +263,10 @@ looks_empty(const TextTarget *request, const FieldText *fields)
 static void
 tell_of_empty_record(CsvWriter *writer)
 {
-	const TextTarget *request = writer->request;
+	const TextTarget *target = writer->target;
 
 	if (!writer->told_of_empty_record)
-		ereport(NOTICE, errmsg("file \"%s\" has an empty record, which a reader may pass over", request->file->path),
+		ereport(NOTICE, errmsg("file \"%s\" has an empty record, which a reader may pass over", target->file->path),
 				errhint("Read it with \"empty_records\" set to \"keep\"."));
 	writer->told_of_empty_record = true;
 }
@@ -276,7 +276,7 @@ csv_write(void *state, const FieldText *fields, bool first, StringInfo out)
 {
 	CsvWriter *writer = state;
 
-	if (unlikely(looks_empty(writer->request, fields)))
+	if (unlikely(looks_empty(writer->target, fields)))
 	{
 		if (writer->quotes_null)
 			return append_record(writer, &(FieldText){"", 0}, false, out);
@@ -292,16 +292,16 @@ mark_bytes(bool *table, const char *bytes)
 		table[(unsigned char) *bytes] = true;
 }
 
-/* Most columns of numbers and dates need no look at their values. */
+/* Can the column's values be written unexamined?  That holds for most numbers and dates. */
 static bool
 is_never_quoted(const CsvWriter *writer, int column)
 {
-	const TextTarget *request = writer->request;
-	bool may_be_marker = request->null_marker.length > 0;
+	const TextTarget *target = writer->target;
+	bool may_be_marker = target->null_marker.length > 0;
 
 	for (int byte = 0; byte <= PG_UINT8_MAX; byte++)
 	{
-		if (writer->forces_quotes[byte] && printer_may_use(request->printer, column, byte))
+		if (writer->forces_quotes[byte] && printer_may_use(target->printer, column, byte))
 			return false;
 	}
 	return !may_be_marker;
@@ -310,7 +310,7 @@ is_never_quoted(const CsvWriter *writer, int column)
 static void
 check_null_marker(const CsvWriter *writer)
 {
-	const char *marker = writer->request->null_marker.data;
+	const char *marker = writer->target->null_marker.data;
 
 	if (strpbrk(marker, psprintf("\r\n%s%c", writer->dialect.delimiter, writer->dialect.quote)) != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -330,15 +330,15 @@ csv_check_options(const FileTarget *file)
 }
 
 static void *
-csv_open(TextTarget *request, StringInfo out)
+csv_open(TextTarget *target, StringInfo out)
 {
 	CsvWriter *writer = palloc0(sizeof(CsvWriter));
-	int ncolumns = request->columns->natts;
-	CsvDialect dialect = dialect_of_file(request->file);
-	bool spreadsheet = sluice_option(request->file->node, "spreadsheet")->boolean;
+	int ncolumns = target->columns->natts;
+	CsvDialect dialect = dialect_of_file(target->file);
+	bool spreadsheet = sluice_option(target->file->node, "spreadsheet")->boolean;
 	char quote = dialect.quote;
 
-	writer->request = request;
+	writer->target = target;
 	writer->dialect = dialect;
 	check_null_marker(writer);
 	writer->delimiter_length = (int) strlen(writer->dialect.delimiter);
@@ -347,7 +347,7 @@ csv_open(TextTarget *request, StringInfo out)
 	mark_bytes(writer->forces_quotes, writer->dialect.delimiter);
 
 	/* Here a reader may have to guess the delimiter, and must not find another. */
-	if (quote != '\0' && (ncolumns == 1 || !request->header))
+	if (quote != '\0' && (ncolumns == 1 || !target->header))
 		mark_bytes(writer->forces_quotes, CELL_SEPARATORS);
 	memcpy(writer->may_force_quotes, writer->forces_quotes, sizeof(writer->forces_quotes));
 	if (spreadsheet)
@@ -360,15 +360,15 @@ csv_open(TextTarget *request, StringInfo out)
 	writer->never_quoted = palloc(sizeof(bool) * ncolumns);
 	for (int i = 0; i < ncolumns; i++)
 	{
-		writer->kinds[i] = printer_kind(request->printer, i);
-		writer->guarded[i] = !printer_is_quantity(request->printer, i);
+		writer->kinds[i] = printer_kind(target->printer, i);
+		writer->guarded[i] = !printer_is_quantity(target->printer, i);
 		writer->never_quoted[i] = is_never_quoted(writer, i);
 	}
 	writer->quotes_null = ncolumns == 1 && quote != '\0' && writer->kinds[0] != PRINTED_TEXT;
-	request->null_is_blank = ncolumns == 1 && request->null_marker.length == 0 && !writer->quotes_null;
+	target->null_is_blank = ncolumns == 1 && target->null_marker.length == 0 && !writer->quotes_null;
 
-	if (request->header)
-		check_header_written(append_record(writer, header_fields(request), true, out));
+	if (target->header)
+		check_header_written(append_record(writer, header_fields(target), true, out));
 	return writer;
 }
 
@@ -376,13 +376,13 @@ csv_open(TextTarget *request, StringInfo out)
 static void
 csv_close(void *state, StringInfo out)
 {
-	const TextTarget *request = ((const CsvWriter *) state)->request;
+	const TextTarget *target = ((const CsvWriter *) state)->target;
 
-	if (request->nchanged > 0)
+	if (target->nchanged > 0)
 		ereport(MyBackendType == B_BG_WORKER ? LOG : NOTICE,
 				errmsg_plural("%lld value in file \"%s\" got an apostrophe, so that no spreadsheet evaluates it",
 							  "%lld values in file \"%s\" got an apostrophe, so that no spreadsheet evaluates them",
-							  request->nchanged, (long long) request->nchanged, request->file->path),
+							  target->nchanged, (long long) target->nchanged, target->file->path),
 				errhint("Set \"spreadsheet\" to false for the exact text."));
 }
 

@@ -1,25 +1,28 @@
 /*
  * fixed.c
- *	  Write fields of fixed width: numbers to the right, the rest to the left.
+ *	  The fixed format, whose fields lie at the positions that the option "widths" gives.
+ *
+ * A record is a line or, with "record_length", so many bytes; data_lines.c finds either.  Fields
+ * point into the input's window, so a batch ends where the window does.  In writing, numbers are
+ * aligned to the right and all else to the left.
  */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
+#include "compat.h"
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/guard.h"
-#include "formats/text/body.h"
+#include "formats/text/data_lines.h"
 #include "formats/text/header.h"
 #include "values/ascii.h"
 
-/* MERGED fixed_widths.c: Parse the option "widths", for reading and for writing. */
-
-/* Far beyond any real layout, and keeps a slip from filling the disk. */
+/* This is far beyond any real layout, and keeps a typing error from filling the disk. */
 #define MAX_LINE_WIDTH 1000000
 
-/* In characters, counted from 0. */
+/* The position of a field, in characters counted from 0. */
 typedef struct FixedSlot
 {
 	int start;
@@ -49,20 +52,20 @@ parse_position(Jsonb *json)
 	return (int) number;
 }
 
+/* Parse the option "widths", for reading or for writing.  NULL gives no slots. */
 static FixedWidths
 fixed_parse_widths(Jsonb *json)
 {
 	List *items = json != NULL ? doc_elements(json) : NIL;
 	FixedWidths widths = {.slots = palloc(sizeof(FixedSlot) * list_length(items))};
 	int next = 0;
-	ListCell *cell;
 
 	if (list_length(items) > CSV_MAX_FIELDS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("option \"widths\" has more than %d items", CSV_MAX_FIELDS));
-	foreach(cell, items)
+	foreach_ptr(Jsonb, item, items)
 	{
-		List *pair = doc_elements(lfirst(cell));
+		List *pair = doc_elements(item);
 		FixedSlot slot;
 
 		if (list_length(pair) == 2)
@@ -71,7 +74,7 @@ fixed_parse_widths(Jsonb *json)
 			widths.has_starts = true;
 		}
 		else
-			slot = (FixedSlot){next, parse_position(lfirst(cell))};
+			slot = (FixedSlot){next, parse_position(item)};
 
 		next = slot.start + slot.width;
 		if (next > MAX_LINE_WIDTH)
@@ -92,11 +95,7 @@ fixed_check_count(const FixedWidths *widths, int ncolumns)
 				errmsg("option \"widths\" must have an item for each column: %d, not %d", ncolumns, widths->count));
 }
 
-/* MERGED fixed_read.c: The fixed format: cut each record at the positions that "widths" gives.
- *
- * A record is a line or, with "record_length", so many bytes; body.c tells
- * them apart.  Fields point into the input's window, so a batch ends where the
- * window does. */
+/* ----------------------------------------------------------------- reading */
 
 typedef struct FixedReader
 {
@@ -107,7 +106,7 @@ typedef struct FixedReader
 	int text_encoding;
 	Size common_length; /* the bytes in each of the first records, if they agree; or 0 */
 
-	Body body;
+	DataLines lines;
 	int64 line; /* of the next record */
 
 	/* In a file of one column, empty lines become NULLs once a record follows them. */
@@ -141,12 +140,12 @@ is_blank(const RawRecord *raw)
 }
 
 static bool
-has_line_break(const char *text, Size length)
+has_line_break(FieldText text)
 {
-	return memchr(text, '\n', length) != NULL || memchr(text, '\r', length) != NULL;
+	return field_contains(text, '\n') || field_contains(text, '\r');
 }
 
-/* The offset of the character that is "count" after the one at "offset", or of the end. */
+/* Return the offset of the character that is "count" after the one at "offset", or that of the record's end. */
 static inline Size
 advance(const FixedReader *reader, const RawRecord *raw, bool ascii, Size offset, int count)
 {
@@ -197,7 +196,7 @@ short_record_error(const FixedReader *reader, const RawRecord *raw, bool ascii)
 	return error;
 }
 
-/* Is the record as long as its fields?  It may end inside the last, since editors strip trailing blanks. */
+/* Return an error unless the record is as long as its fields.  It may end in the last, as editors strip blanks. */
 static SluiceError *
 check_extent(const FixedReader *reader, const RawRecord *raw, bool ascii)
 {
@@ -226,13 +225,13 @@ check_extent(const FixedReader *reader, const RawRecord *raw, bool ascii)
 	return NULL;
 }
 
-/* Under "record_length", a line break before the end shows that the records are out of step. */
+/* Under "record_length", a line break before a record's end shows that the length is wrong. */
 static SluiceError *
 check_one_line(const RawRecord *raw)
 {
 	FieldText content = trim(raw->text, raw->text + raw->length);
 
-	if (content.length > 0 && has_line_break(raw->text, content.data + content.length - raw->text))
+	if (content.length > 0 && has_line_break((FieldText){raw->text, (int) (content.data + content.length - raw->text)}))
 		return bad_record_error("record holds a line break",
 								"If the file has line ends, leave out the option \"record_length\".");
 	return NULL;
@@ -261,7 +260,7 @@ split_record(const FixedReader *reader, const RawRecord *raw, FieldText *fields,
 		if (fields[i].length == 0 || is_null_marker(options, fields[i]))
 			fields[i].data = NULL;
 	}
-	return check_not_header(&reader->header, fields, replay ? NULL : reader->body.input, raw->line);
+	return check_not_header(&reader->header, fields, replay ? NULL : reader->lines.input, raw->line);
 }
 
 static bool
@@ -272,7 +271,7 @@ is_comment(const FixedReader *reader, const RawRecord *raw)
 	return mark != NULL && raw->length >= strlen(mark) && memcmp(raw->text, mark, strlen(mark)) == 0;
 }
 
-/* Blanks that reach the last field are a record of empty fields instead. */
+/* Is it a blank line?  Blanks that reach the last field are a record of empty fields instead. */
 static bool
 is_blank_line(const FixedReader *reader, const RawRecord *raw)
 {
@@ -281,18 +280,18 @@ is_blank_line(const FixedReader *reader, const RawRecord *raw)
 
 /* ----------------------------------------------------------------- batches */
 
-/* Find the record at this offset of the window; returns the bytes that it takes, or 0. */
+/* Find the record at this offset of the window.  Returns the bytes that it takes, or 0 if it is not all there. */
 static Size
 peek_record(const FixedReader *reader, Size offset, int64 line, RawRecord *raw)
 {
-	const Body *body = &reader->body;
+	const DataLines *lines = &reader->lines;
 	uint32 text_length;
 	uint32 full_length;
 
 	CHECK_FOR_INTERRUPTS();
-	if (!body_measure_line(body, offset, body_length(body) - offset, &text_length, &full_length))
+	if (!lines_measure(lines, offset, lines_length(lines) - offset, &text_length, &full_length))
 		return 0;
-	*raw = (RawRecord){line, body->input->data + offset, text_length};
+	*raw = (RawRecord){line, lines->input->data + offset, text_length};
 	return full_length;
 }
 
@@ -301,16 +300,17 @@ static bool
 is_cut_off(const FixedReader *reader, const RawRecord *raw, Size taken)
 {
 	const TextOptions *options = reader->request->options;
-	const Input *input = reader->body.input;
+	const Input *input = reader->lines.input;
 
 	return taken == input->length && options->record_length > 0 && !options->pad_short_records &&
 		   input_span(input, raw->text, raw->length, options->record_length) < 0;
 }
 
+/* Raise the error for a record that is too long or is cut off. */
 static void
 report_endless_record(const FixedReader *reader, const RawRecord *raw)
 {
-	const Input *input = reader->body.input;
+	const Input *input = reader->lines.input;
 
 	input_check_length(input, raw->length, raw->line);
 	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
@@ -323,7 +323,7 @@ static void
 fixed_read(TextParser *base, RecordBatch *batch)
 {
 	FixedReader *reader = (FixedReader *) base;
-	Input *input = reader->body.input;
+	Input *input = reader->lines.input;
 
 	while (batch->nrows < batch->capacity)
 	{
@@ -336,9 +336,9 @@ fixed_read(TextParser *base, RecordBatch *batch)
 		{
 			if (row > 0)
 				return;
-			if (body_refill(&reader->body, reader->line))
+			if (lines_refill(&reader->lines, reader->line))
 				continue;
-			body_finish(&reader->body, reader->line);
+			lines_finish(&reader->lines, reader->line);
 			return;
 		}
 		if (row > 0 && raw->text - batch->raw[0].text >= SLUICE_BATCH_BYTES)
@@ -407,10 +407,11 @@ sample_record(const FixedReader *reader, const RawRecord *raw)
 	return record;
 }
 
-static Sample
+/* Sample the records that are in the window, without consuming them, and set common_length. */
+static RecordSample
 sample_window(FixedReader *reader)
 {
-	Sample sample = {.records = palloc(sizeof(SampleRecord) * SAMPLE_RECORDS)};
+	RecordSample sample = {.records = palloc(sizeof(SampleRecord) * SAMPLE_RECORDS)};
 	bool after_blank = false;
 	Size offset = 0;
 
@@ -440,44 +441,44 @@ sample_window(FixedReader *reader)
 		sample.nrecords++;
 	}
 
-	/* One record agrees with nothing. */
+	/* A single record proves nothing about the others. */
 	if (sample.nrecords < 2)
 		reader->common_length = 0;
 	return sample;
 }
 
 /* Skip what "skip" counts, and look at the records that follow. */
-static Sample
-open_body(FixedReader *reader)
+static RecordSample
+open_lines(FixedReader *reader)
 {
 	const TextRequest *request = reader->request;
-	Body *body = &reader->body;
+	DataLines *lines = &reader->lines;
 
 	if (request->options->record_length > 0)
 		input_count_bytes(request->input);
-	reader->line = body_open(body, request);
-	body_require(body, SAMPLE_BYTES);
+	reader->line = lines_open(lines, request);
+	lines_require(lines, SAMPLE_BYTES);
 	for (;;)
 	{
-		Sample sample = sample_window(reader);
+		RecordSample sample = sample_window(reader);
 
-		if (sample.nrecords >= 2 || body->input->at_end || body_length(body) > body->input->max_record_size)
+		if (sample.nrecords >= 2 || lines->input->at_end || lines_length(lines) > lines->input->max_record_size)
 			return sample;
-		body_refill(body, reader->line);
+		lines_refill(lines, reader->line);
 	}
 }
 
-/* Titles go to the preamble. */
+/* Consume the header, and report the lines above it as preamble. */
 static void
-skip_header(FixedReader *reader, const Sample *sample, int position)
+skip_header(FixedReader *reader, const RecordSample *sample, int position)
 {
 	int64 line = sample->records[position].line;
 	RawRecord raw;
 
 	if (position > 0)
 		header_report_title(reader->request, &sample->records[position]);
-	body_skip_lines(&reader->body, reader->line, line - reader->line);
-	input_consume(reader->body.input, peek_record(reader, 0, line, &raw));
+	lines_skip(&reader->lines, reader->line, line - reader->line);
+	input_consume(reader->lines.input, peek_record(reader, 0, line, &raw));
 	reader->line = line + 1;
 	reader->after_record = true;
 }
@@ -486,8 +487,9 @@ static TextParser *
 fixed_open(const TextRequest *request)
 {
 	FixedReader *reader = create_reader(request);
-	Sample sample = open_body(reader);
-	Header header = header_find(request, names_create_matcher(request->columns, request->scan->renames), &sample, 0);
+	RecordSample sample = open_lines(reader);
+	FoundHeader header =
+		header_find(request, names_create_matcher(request->columns, request->scan->renames), &sample, 0);
 
 	reader->base = (TextParser){.has_header = header.record >= 0,
 								.nfields = reader->widths.count,
@@ -512,14 +514,14 @@ static List *
 fixed_names(const TextRequest *request, bool *has_header)
 {
 	FixedReader *reader = create_reader(request);
-	Sample sample = open_body(reader);
-	Header header = header_find(request, NULL, &sample, 0);
+	RecordSample sample = open_lines(reader);
+	FoundHeader header = header_find(request, NULL, &sample, 0);
 
 	*has_header = header.record >= 0;
 	return sample.nrecords > 0 ? header_derive_names(request, &sample, &header, reader->widths.count) : NIL;
 }
 
-/* ---------------------------------------------------- one record once more */
+/* --------------------------------------------------------------- replaying */
 
 static Jsonb *
 fixed_save(const TextParser *base)
@@ -552,70 +554,51 @@ fixed_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 	return split_record(reader, raw, fields, true);
 }
 
-/* MERGED fixed_write.c */
-
-typedef struct Slot
-{
-	int gap; /* blanks before it */
-	int width;
-} Slot;
+/* ----------------------------------------------------------------- writing */
 
 typedef struct FixedWriter
 {
-	const TextTarget *request;
-	Slot *slots;
+	const TextTarget *target;
+	FixedSlot *slots;
 } FixedWriter;
 
-static Slot *
-parse_widths(Jsonb *json, int ncolumns)
+/* Return the number of blanks between a field and the one before it. */
+static int
+gap_before(const FixedSlot *slots, int field)
 {
-	FixedWidths widths = fixed_parse_widths(json);
-	Slot *slots = palloc(sizeof(Slot) * ncolumns);
-	int used = 0;
-
-	fixed_check_count(&widths, ncolumns);
-	for (int i = 0; i < ncolumns; i++)
-	{
-		slots[i] = (Slot){widths.slots[i].start - used, widths.slots[i].width};
-		if (slots[i].gap < 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("in option \"widths\", %s starts before the previous field ends",
-						   doc_excerpt(list_nth(doc_elements(json), i))));
-		used += slots[i].gap + slots[i].width;
-	}
-	return slots;
+	return slots[field].start - (field > 0 ? slots[field - 1].start + slots[field - 1].width : 0);
 }
 
 static SluiceError *
 fixed_write(void *state, const FieldText *fields, bool first, StringInfo out)
 {
 	const FixedWriter *writer = state;
-	const TextTarget *request = writer->request;
+	const TextTarget *target = writer->target;
 
-	for (int i = 0; i < request->columns->natts; i++)
+	for (int i = 0; i < target->columns->natts; i++)
 	{
-		Slot slot = writer->slots[i];
-		FieldText field = fields[i].data != NULL ? fields[i] : request->null_marker;
-		bool to_right = printer_kind(request->printer, i) == PRINTED_NUMBER;
+		FixedSlot slot = writer->slots[i];
+		FieldText field = fields[i].data != NULL ? fields[i] : target->null_marker;
+		bool to_right = printer_kind(target->printer, i) == PRINTED_NUMBER;
 		int padding;
 
 		while (field.length > 0 && field.data[field.length - 1] == ' ')
 			field.length--;
-		if (fields[i].data != NULL && request->null_marker.length > 0 &&
-			fields_are_same(field_trim(field), request->null_marker))
-			return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), request, i,
+		if (fields[i].data != NULL && target->null_marker.length > 0 &&
+			fields_are_same(field_trim(field), target->null_marker))
+			return column_error(error_make(ERRCODE_DATA_EXCEPTION, "value would be read back as NULL"), target, i,
 								"Choose another marker for the option \"null\".");
 		padding = slot.width - pg_mbstrlen_with_len(field.data, field.length);
 		if (padding < 0)
 			return column_error(error_make(ERRCODE_STRING_DATA_RIGHT_TRUNCATION,
 										   "value of %d characters does not fit a width of %d", slot.width - padding,
 										   slot.width),
-								request, i, "Check the option \"widths\".");
-		if (memchr(field.data, '\n', field.length) != NULL || memchr(field.data, '\r', field.length) != NULL)
+								target, i, "Check the option \"widths\".");
+		if (has_line_break(field))
 			return column_error(error_make(ERRCODE_DATA_EXCEPTION, "a field of fixed width cannot hold a line break"),
-								request, i, NULL);
+								target, i, NULL);
 
-		appendStringInfoSpaces(out, slot.gap + (to_right ? padding : 0));
+		appendStringInfoSpaces(out, gap_before(writer->slots, i) + (to_right ? padding : 0));
 		appendBinaryStringInfo(out, field.data, field.length);
 		appendStringInfoSpaces(out, to_right ? 0 : padding);
 	}
@@ -624,14 +607,23 @@ fixed_write(void *state, const FieldText *fields, bool first, StringInfo out)
 }
 
 static void *
-fixed_begin_file(TextTarget *request, StringInfo out)
+fixed_begin_file(TextTarget *target, StringInfo out)
 {
 	FixedWriter *writer = palloc(sizeof(FixedWriter));
+	Jsonb *json = sluice_option(target->file->node, "widths")->json;
+	FixedWidths widths = fixed_parse_widths(json);
 
-	*writer = (FixedWriter){request,
-							parse_widths(sluice_option(request->file->node, "widths")->json, request->columns->natts)};
-	if (request->header)
-		check_header_written(fixed_write(writer, header_fields(request), true, out));
+	fixed_check_count(&widths, target->columns->natts);
+	for (int i = 0; i < widths.count; i++)
+	{
+		if (gap_before(widths.slots, i) < 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("in option \"widths\", %s starts before the previous field ends",
+						   doc_excerpt(list_nth(doc_elements(json), i))));
+	}
+	*writer = (FixedWriter){target, widths.slots};
+	if (target->header)
+		check_header_written(fixed_write(writer, header_fields(target), true, out));
 	return writer;
 }
 

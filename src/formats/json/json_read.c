@@ -16,7 +16,7 @@ typedef struct JsonReader
 	TextParser base;
 	const Input *input;
 	JsonSplitter *splitter;
-	JsonFramer framer;
+	JsonLocator locator;
 	bool finished;
 } JsonReader;
 
@@ -30,7 +30,7 @@ create_reader(const TextRequest *request)
 	return reader;
 }
 
-/* Line by line, a document would give nothing but rejects, and perhaps its last record. */
+/* Read line by line, a whole document would give nothing but rejects, so raise an error for one. */
 static void
 check_not_document(const JsonReader *reader, const RawRecord *first)
 {
@@ -38,7 +38,7 @@ check_not_document(const JsonReader *reader, const RawRecord *first)
 	const char *opener = json_skip_space(&scan, first->text);
 	const char *next = json_skip_space(&scan, opener + 1);
 	bool spans_lines = (*opener == '[' || *opener == '{') && next == scan.end;
-	bool holds_records = *opener == '[' && *next == '{' && reader->framer.body.request->options->fields == NIL;
+	bool holds_records = *opener == '[' && *next == '{' && reader->locator.lines.request->options->fields == NIL;
 
 	if (spans_lines || holds_records)
 		ereport(
@@ -48,6 +48,7 @@ check_not_document(const JsonReader *reader, const RawRecord *first)
 				"Set \"format\" to \"json\" or, if each line is an array, give each column its position in \"fields\"."));
 }
 
+/* This error context callback explains the errors that come of taking a file's one object for a record. */
 static void
 suggest_record_option(void *arg)
 {
@@ -56,46 +57,46 @@ suggest_record_option(void *arg)
 			"The file is an object, which is one record unless the option \"record\" gives the path to an array in it.");
 }
 
-/* Show the keys the first records, and return to the start. */
+/* Show the first records to the name map, and return to the start. */
 static void
 observe_records(JsonReader *reader)
 {
-	JsonFramer *framer = &reader->framer;
-	JsonCursor start = framer->cursor;
-	FrameStatus status = FRAME_RECORD;
+	JsonLocator *locator = &reader->locator;
+	JsonCursor start = locator->cursor;
+	LocatorStatus status = LOCATOR_RECORD;
 	int count = 0;
 
-	while (count < keys_sample_records(framer->body.request) && status != FRAME_STOP)
+	while (count < name_sample_records(locator->lines.request) && status != LOCATOR_STOP)
 	{
 		RawRecord raw;
 		bool ascii;
 
 		CHECK_FOR_INTERRUPTS();
-		status = json_frame_next(framer, &raw, &ascii);
-		if (status == FRAME_RECORD)
+		status = json_locator_next(locator, &raw, &ascii);
+		if (status == LOCATOR_RECORD)
 		{
-			if (count++ == 0 && framer->framing == FRAMING_LINES)
+			if (count++ == 0 && locator->layout == LAYOUT_LINES)
 				check_not_document(reader, &raw);
 			if (input_check_text(reader->input, raw.text, raw.length) == NULL)
 				json_observe(reader->splitter, &raw);
 		}
-		else if (status == FRAME_NEEDS_MORE && count == 0)
+		else if (status == LOCATOR_NEEDS_MORE && count == 0)
 		{
-			start = framer->cursor;
+			start = locator->cursor;
 			start.position = 0;
-			json_frame_refill(framer);
+			json_locator_refill(locator);
 		}
-		else if (status == FRAME_NEEDS_MORE)
+		else if (status == LOCATOR_NEEDS_MORE)
 		{
-			if (reader->input->length >= KEYS_SAMPLE_BYTES)
+			if (reader->input->length >= NAME_SAMPLE_BYTES)
 				break;
-			body_require(&framer->body, reader->input->length + 1);
+			lines_require(&locator->lines, reader->input->length + 1);
 		}
 	}
-	if (count == 0 && (framer->scan.fault != NULL || framer->too_long > 0))
-		json_frame_finish(framer);
-	framer->cursor = start;
-	framer->too_long = 0;
+	if (count == 0 && (locator->scan.fault != NULL || locator->too_long > 0))
+		json_locator_finish(locator);
+	locator->cursor = start;
+	locator->too_long = 0;
 }
 
 static JsonReader *
@@ -104,13 +105,13 @@ open_reader(const TextRequest *request)
 	JsonReader *reader = create_reader(request);
 	ErrorContextCallback suggestion = {.previous = error_context_stack, .callback = suggest_record_option};
 
-	json_frame_open(&reader->framer, request, request->format == &jsonl_format);
-	if (reader->framer.framing == FRAMING_SEQUENCE)
+	json_locator_open(&reader->locator, request);
+	if (reader->locator.layout == LAYOUT_SEQUENCE)
 		error_context_stack = &suggestion;
 	observe_records(reader);
 	json_check_observed(reader->splitter);
 	if (request->columns != NULL)
-		reader->base = keys_settle(json_splitter_keys(reader->splitter));
+		reader->base = name_map_bind(json_splitter_name_map(reader->splitter));
 	error_context_stack = suggestion.previous;
 	return reader;
 }
@@ -125,7 +126,7 @@ static List *
 json_names(const TextRequest *request, bool *has_header)
 {
 	*has_header = true;
-	return keys_describe(json_splitter_keys(open_reader(request)->splitter));
+	return name_map_describe(json_splitter_name_map(open_reader(request)->splitter));
 }
 
 static inline SluiceError *
@@ -147,9 +148,9 @@ json_read(TextParser *base, RecordBatch *batch)
 	{
 		int row = batch->nrows;
 		bool ascii;
-		FrameStatus status = json_frame_next(&reader->framer, &batch->raw[row], &ascii);
+		LocatorStatus status = json_locator_next(&reader->locator, &batch->raw[row], &ascii);
 
-		if (likely(status == FRAME_RECORD))
+		if (likely(status == LOCATOR_RECORD))
 		{
 			batch->errors[row] =
 				split_record(reader, &batch->raw[row], ascii, batch->fields + (Size) row * base->nfields);
@@ -158,11 +159,11 @@ json_read(TextParser *base, RecordBatch *batch)
 		}
 		else if (row > 0)
 			break;
-		else if (status == FRAME_NEEDS_MORE)
-			json_frame_refill(&reader->framer);
+		else if (status == LOCATOR_NEEDS_MORE)
+			json_locator_refill(&reader->locator);
 		else
 		{
-			json_frame_finish(&reader->framer);
+			json_locator_finish(&reader->locator);
 			json_check_paths(reader->splitter);
 			reader->finished = true;
 		}
@@ -175,12 +176,12 @@ json_native_type(const TextParser *base, int column)
 	return json_sampled_type(((const JsonReader *) base)->splitter, column);
 }
 
-/* ---------------------------------------------------- one record once more */
+/* --------------------------------------------------------------- replaying */
 
 static Jsonb *
 json_save(const TextParser *base)
 {
-	return keys_save(json_splitter_keys(((const JsonReader *) base)->splitter));
+	return name_map_save(json_splitter_name_map(((const JsonReader *) base)->splitter));
 }
 
 static TextParser *
@@ -188,7 +189,7 @@ json_restore(const TextRequest *request, const TextParser *base, Jsonb *saved)
 {
 	JsonReader *reader = create_reader(request);
 
-	reader->base = keys_restore(json_splitter_keys(reader->splitter), saved);
+	reader->base = name_map_restore(json_splitter_name_map(reader->splitter), saved);
 	return &reader->base;
 }
 
@@ -196,8 +197,7 @@ static SluiceError *
 json_split_again(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
 	const JsonReader *reader = (const JsonReader *) base;
-	RawRecord padded = {raw->line, memcpy(palloc0(raw->length + INPUT_PADDING), raw->text, raw->length), raw->length};
-	SluiceError *error = split_record(reader, &padded, false, fields);
+	SluiceError *error = split_record(reader, raw, false, fields);
 
 	for (int i = 0; error == NULL && i < base->nfields; i++)
 	{

@@ -159,7 +159,7 @@ is_json_value(const Input *input, const char *start)
 	return opens_object(start, scan.end) && (scan.fault >= line_end || json_skip_space(&scan, line_end) == scan.end);
 }
 
-/* Does a document follow a first line such as a comment?  That is better refused as JSON than read as lines of text. */
+/* Does a document follow a first line such as a comment?  A JSON error is better than loading it as text. */
 static bool
 is_json_after_line(const Input *input, const char *start)
 {
@@ -173,6 +173,7 @@ is_json_after_line(const Input *input, const char *start)
 	return after != NULL ? end_of_line(second, after) < after : is_cut_short(input, &scan);
 }
 
+/* This is TextFormat.recognize, for both json and jsonl. */
 const FormatRoutine *
 json_recognize(const TextRequest *request, const char *start)
 {

@@ -2,9 +2,11 @@
  * json_record.c
  *	  Split one JSON record into a field for each column.
  *
- * A program that writes records spells each the same way.  So the text between
- * two values, such as ,"name": is remembered for each position, and while it
- * recurs one comparison replaces checking, decoding and looking up the name.
+ * Records must be valid text, padded as json_scan.h requires.
+ *
+ * A program that writes records spells each the same way.  So the text between two values, such as
+ * ,"name": is remembered for each position, and while it recurs one comparison replaces checking,
+ * decoding and looking up the name.
  */
 #include "postgres.h"
 
@@ -14,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/columns.h"
 #include "core/guard.h"
 #include "core/text.h"
@@ -22,16 +25,16 @@
 #define PREDICTED_MEMBERS 256
 #define ROOM_BLOCK_SIZE ((Size) 4096)
 
-/* How a column wants its values. */
-typedef enum Shape
+/* The form in which a column wants its values. */
+typedef enum ValueForm
 {
-	SHAPE_TEXT,
-	SHAPE_SCALAR,		 /* an empty string is NULL */
-	SHAPE_DECIMAL_COMMA, /* the same, and the converter expects a comma */
-	SHAPE_JSON,
-	SHAPE_ARRAY,
-	SHAPE_JSON_ARRAY,
-} Shape;
+	FORM_TEXT,
+	FORM_SCALAR,		/* an empty string is NULL */
+	FORM_DECIMAL_COMMA, /* the same, and the converter expects a comma */
+	FORM_JSON,
+	FORM_ARRAY,
+	FORM_JSON_ARRAY,
+} ValueForm;
 
 /* JSON's own types, as bits. */
 typedef enum ValueKind
@@ -42,12 +45,13 @@ typedef enum ValueKind
 	KIND_CONTAINER = 8,
 } ValueKind;
 
-typedef struct Prediction
+/* The text that led up to the value of the member at one position in the previous record, and its column. */
+typedef struct MemberPrediction
 {
 	int length; /* or 0 */
 	int column; /* or -1 */
-	char lead[INPUT_PADDING - 8];
-} Prediction;
+	char prefix[INPUT_PADDING - 8];
+} MemberPrediction;
 
 typedef struct ColumnPath
 {
@@ -60,30 +64,30 @@ struct JsonSplitter
 {
 	TextRequest request;
 	TextOptions options;
-	Keys *keys;
+	NameMap *name_map;
 	List *paths;		 /* of ColumnPath */
 	bool takes_any_type; /* some path can start from a record that is no object */
 	int ncolumns;
-	Shape *shapes;
+	ValueForm *forms;
 	bool *is_integer;
 	bool has_markers;
 
-	/* For each column, the ValueKinds that a sample had and those that "strict" refuses. */
+	/* For each column, the ValueKinds that a sample had and those that "strict" rejects. */
 	bool watches_kinds;
 	uint8 *seen_kinds;
-	uint8 *refused_kinds;
+	uint8 *rejected_kinds;
 
-	/* Among the first records. */
+	/* These are about the first records. */
 	bool saw_object;
 	int64 array_line; /* of the first that is an array; or 0 */
 
-	/* For fields that differ from their text in the record. */
+	/* This memory holds the fields that differ from their text in the record. */
 	MemoryContext room_context;
 	char *room;
 	Size room_left;
 
-	/* The last serves all later members. */
-	Prediction predictions[PREDICTED_MEMBERS];
+	/* There is one for each position, and the last also serves all later members. */
+	MemberPrediction predictions[PREDICTED_MEMBERS];
 };
 
 static bool
@@ -93,22 +97,22 @@ is_json_type(Oid type)
 	return type == JSONOID || type == JSONBOID;
 }
 
-static Shape
-shape_of_column(const TextRequest *request, int column)
+static ValueForm
+form_of_column(const TextRequest *request, int column)
 {
 	Oid type = TupleDescAttr(request->columns, column)->atttypid;
 	Oid element = get_base_element_type(type);
 
 	if (is_json_type(type))
-		return SHAPE_JSON;
+		return FORM_JSON;
 	if (OidIsValid(element))
-		return is_json_type(element) ? SHAPE_JSON_ARRAY : SHAPE_ARRAY;
+		return is_json_type(element) ? FORM_JSON_ARRAY : FORM_ARRAY;
 	if (converter_is_text(request->converter, column))
-		return SHAPE_TEXT;
-	return converter_wants_comma(request->converter, column) ? SHAPE_DECIMAL_COMMA : SHAPE_SCALAR;
+		return FORM_TEXT;
+	return converter_wants_comma(request->converter, column) ? FORM_DECIMAL_COMMA : FORM_SCALAR;
 }
 
-/* The kinds of value for which this column's type would never be guessed, though it might take their text. */
+/* Return the kinds of value for which this column's type would never be guessed, though it might take their text. */
 static uint8
 kinds_unlike(const TextRequest *request, int column)
 {
@@ -141,7 +145,7 @@ add_path(JsonSplitter *splitter, const FieldPath *field)
 	if (first == NULL)
 		splitter->options.ignore_extra_columns = true;
 	else if (first->name != NULL)
-		keys_excuse(splitter->keys, first->name, list_length(path->steps) == 1);
+		name_map_exempt(splitter->name_map, first->name, list_length(path->steps) == 1);
 	splitter->takes_any_type |= first == NULL || first->index >= 0;
 }
 
@@ -149,28 +153,27 @@ JsonSplitter *
 json_splitter_create(const TextRequest *request)
 {
 	JsonSplitter *splitter = palloc0(sizeof(JsonSplitter));
-	ListCell *cell;
 
 	splitter->options = *request->options;
 	splitter->request = *request;
 	splitter->request.options = &splitter->options;
-	splitter->keys = keys_create(&splitter->request);
+	splitter->name_map = name_map_create(&splitter->request);
 	splitter->room_context = AllocSetContextCreate(CurrentMemoryContext, "sluice json", ALLOCSET_DEFAULT_SIZES);
-	foreach(cell, request->options->fields)
-		add_path(splitter, lfirst(cell));
+	foreach_ptr(const FieldPath, field, request->options->fields)
+		add_path(splitter, field);
 
 	splitter->ncolumns = request->columns != NULL ? request->columns->natts : 0;
 	splitter->watches_kinds = request->sampling || request->options->strict;
 	splitter->seen_kinds = palloc0(splitter->ncolumns);
-	splitter->refused_kinds = palloc(splitter->ncolumns);
-	splitter->shapes = palloc(sizeof(Shape) * splitter->ncolumns);
+	splitter->rejected_kinds = palloc(splitter->ncolumns);
+	splitter->forms = palloc(sizeof(ValueForm) * splitter->ncolumns);
 	splitter->is_integer = palloc(sizeof(bool) * splitter->ncolumns);
 	for (int column = 0; column < splitter->ncolumns; column++)
 	{
 		Oid type = getBaseType(TupleDescAttr(request->columns, column)->atttypid);
 
-		splitter->shapes[column] = shape_of_column(request, column);
-		splitter->refused_kinds[column] = request->options->strict ? kinds_unlike(request, column) : 0;
+		splitter->forms[column] = form_of_column(request, column);
+		splitter->rejected_kinds[column] = request->options->strict ? kinds_unlike(request, column) : 0;
 		splitter->has_markers |=
 			request->options->nnull_markers > 0 || converter_has_null_markers(request->converter, column);
 		splitter->is_integer[column] = type == INT2OID || type == INT4OID || type == INT8OID;
@@ -178,10 +181,10 @@ json_splitter_create(const TextRequest *request)
 	return splitter;
 }
 
-Keys *
-json_splitter_keys(const JsonSplitter *splitter)
+NameMap *
+json_splitter_name_map(const JsonSplitter *splitter)
 {
-	return splitter->keys;
+	return splitter->name_map;
 }
 
 /* ------------------------------------------------------------------ values */
@@ -199,6 +202,7 @@ take_room(JsonSplitter *splitter, Size size)
 	return splitter->room - size;
 }
 
+/* Free the memory of all the fields that were split so far. */
 void
 json_release(JsonSplitter *splitter)
 {
@@ -206,6 +210,7 @@ json_release(JsonSplitter *splitter)
 	splitter->room_left = 0;
 }
 
+/* Set *text to the content of a checked string, which is copied only if it has escapes. */
 static SluiceError *
 unquote(JsonSplitter *splitter, FieldText string, FieldText *text)
 {
@@ -215,7 +220,7 @@ unquote(JsonSplitter *splitter, FieldText string, FieldText *text)
 	return json_decode_string(string, take_room(splitter, JSON_DECODED_ROOM(string.length)), text);
 }
 
-/* Respell a checked array for array_in().  An array of JSON has one dimension. */
+/* Rewrite a checked array for array_in().  An array of JSON values has one dimension. */
 static SluiceError *
 spell_array(JsonSplitter *splitter, FieldText array, bool of_json, FieldText *field)
 {
@@ -281,7 +286,7 @@ drop_zero_fraction(FieldText number)
 	return number;
 }
 
-/* Note the kind of a value that is not NULL, by its first byte.  Returns an error if "strict" refuses it. */
+/* Note the kind of a value that is not NULL, by its first byte.  Returns an error if "strict" rejects it. */
 static SluiceError *
 watch_kind(JsonSplitter *splitter, int column, char first, FieldText field)
 {
@@ -298,7 +303,7 @@ watch_kind(JsonSplitter *splitter, int column, char first, FieldText field)
 	/* An empty string is NULL in any type but text, and so rules out none. */
 	if (field.length > 0)
 		splitter->seen_kinds[column] |= kind;
-	if ((splitter->refused_kinds[column] & kind) == 0)
+	if ((splitter->rejected_kinds[column] & kind) == 0)
 		return NULL;
 
 	error = error_make(ERRCODE_DATATYPE_MISMATCH, "value \"%s\" is a JSON %s, but the column is of type %s",
@@ -309,6 +314,7 @@ watch_kind(JsonSplitter *splitter, int column, char first, FieldText field)
 	return error;
 }
 
+/* This is TextFormat.native_type, for the records that were split as a sample. */
 Oid
 json_sampled_type(const JsonSplitter *splitter, int column)
 {
@@ -327,11 +333,11 @@ is_marker(const JsonSplitter *splitter, int column, FieldText text)
 		   converter_is_null_marker(splitter->request.converter, column, text);
 }
 
-/* Make a column's field of a checked value; "escaped" if that may hold a backslash. */
+/* Make a column's field of a checked value.  "escaped" says that the value may hold a backslash. */
 static pg_attribute_always_inline SluiceError *
 store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, FieldText *field)
 {
-	Shape shape = splitter->shapes[column];
+	ValueForm form = splitter->forms[column];
 	char first = value.data[0];
 	SluiceError *error = NULL;
 
@@ -342,28 +348,28 @@ store_value(JsonSplitter *splitter, int column, FieldText value, bool escaped, F
 	}
 	if (splitter->is_integer[column])
 		value = drop_zero_fraction(value);
-	if (first == '"' && shape != SHAPE_JSON)
+	if (first == '"' && form != FORM_JSON)
 	{
 		if (unlikely(escaped))
 			error = unquote(splitter, value, field);
 		else
 			*field = (FieldText){value.data + 1, value.length - 2};
-		if (unlikely(field->length == 0) && shape != SHAPE_TEXT)
+		if (unlikely(field->length == 0) && form != FORM_TEXT)
 			field->data = NULL;
-		else if (shape == SHAPE_SCALAR && error == NULL)
+		else if (form == FORM_SCALAR && error == NULL)
 			converter_watch_string(splitter->request.converter, column, *field);
 	}
-	else if (likely(shape <= SHAPE_SCALAR))
+	else if (likely(form <= FORM_SCALAR))
 		*field = value;
-	else if (first == '[' && (shape == SHAPE_ARRAY || shape == SHAPE_JSON_ARRAY))
-		error = spell_array(splitter, value, shape == SHAPE_JSON_ARRAY, field);
+	else if (first == '[' && (form == FORM_ARRAY || form == FORM_JSON_ARRAY))
+		error = spell_array(splitter, value, form == FORM_JSON_ARRAY, field);
 	else
-		*field = shape == SHAPE_DECIMAL_COMMA ? spell_with_comma(splitter, value) : value;
+		*field = form == FORM_DECIMAL_COMMA ? spell_with_comma(splitter, value) : value;
 
 	if (unlikely(error != NULL))
 		error->column_name = column_name(splitter->request.columns, column);
 	else if (unlikely(splitter->has_markers) && field->data != NULL &&
-			 is_marker(splitter, column, shape == SHAPE_DECIMAL_COMMA && first != '"' ? value : *field))
+			 is_marker(splitter, column, form == FORM_DECIMAL_COMMA && first != '"' ? value : *field))
 		field->data = NULL;
 	else if (unlikely(splitter->watches_kinds) && field->data != NULL)
 		error = watch_kind(splitter, column, first, *field);
@@ -398,12 +404,13 @@ check_record(const RawRecord *raw, FieldText *value)
 	return syntax_error(&scan, raw);
 }
 
-/* From the brace or comma before a member to its value; NULL on any error. */
+/* Go from the brace or comma before a member to its value, and remember that text.  Returns NULL on any error. */
 static const char *
-learn_member(JsonSplitter *splitter, JsonScan *scan, const char *lead, Prediction *prediction, SluiceError **error)
+learn_member(JsonSplitter *splitter, JsonScan *scan, const char *prefix, MemberPrediction *prediction,
+			 SluiceError **error)
 {
 	FieldText name;
-	const char *p = json_skip_name(scan, json_skip_space(scan, lead + 1), &name);
+	const char *p = json_skip_name(scan, json_skip_space(scan, prefix + 1), &name);
 
 	CHECK_FOR_INTERRUPTS();
 	prediction->length = 0;
@@ -411,13 +418,13 @@ learn_member(JsonSplitter *splitter, JsonScan *scan, const char *lead, Predictio
 		return NULL;
 	*error = unquote(splitter, name, &name);
 	if (*error == NULL)
-		prediction->column = keys_column(splitter->keys, name, error);
+		prediction->column = name_map_column(splitter->name_map, name, error);
 	if (*error != NULL)
 		return NULL;
-	if ((Size) (p - lead) <= sizeof(prediction->lead))
+	if ((Size) (p - prefix) <= sizeof(prediction->prefix))
 	{
-		prediction->length = (int) (p - lead);
-		memcpy(prediction->lead, lead, p - lead);
+		prediction->length = (int) (p - prefix);
+		memcpy(prediction->prefix, prefix, p - prefix);
 	}
 	return p;
 }
@@ -431,11 +438,11 @@ repeated_name_error(const JsonSplitter *splitter, int column)
 	return error;
 }
 
-/* Returns what follows the object; or NULL, with *error set unless the syntax is at fault. */
+/* Store an object's members and return what follows it.  After NULL, *error is set unless the syntax is bad. */
 static const char *
 split_object(JsonSplitter *splitter, JsonScan *scan, const char *p, FieldText *fields, SluiceError **error)
 {
-	Prediction *prediction = splitter->predictions;
+	MemberPrediction *prediction = splitter->predictions;
 	const char *inside = json_skip_space(scan, p + 1);
 
 	if (*inside == '}')
@@ -445,7 +452,7 @@ split_object(JsonSplitter *splitter, JsonScan *scan, const char *p, FieldText *f
 		const char *value;
 		int column;
 
-		if (likely(prediction->length > 0 && memcmp(p, prediction->lead, prediction->length) == 0))
+		if (likely(prediction->length > 0 && memcmp(p, prediction->prefix, prediction->length) == 0))
 			value = json_skip_space(scan, p + prediction->length);
 		else
 			value = learn_member(splitter, scan, p, prediction, error);
@@ -477,16 +484,14 @@ static bool
 is_read(JsonSplitter *splitter, FieldText name, int step)
 {
 	SluiceError *error = NULL;
-	ListCell *cell;
 
-	foreach(cell, splitter->paths)
+	foreach_ptr(const ColumnPath, path, splitter->paths)
 	{
-		const ColumnPath *path = lfirst(cell);
-
 		if (step < list_length(path->steps) && json_step_names(list_nth(path->steps, step), name))
 			return true;
 	}
-	return step == 0 && unquote(splitter, name, &name) == NULL && keys_column(splitter->keys, name, &error) >= 0;
+	return step == 0 && unquote(splitter, name, &name) == NULL &&
+		   name_map_column(splitter->name_map, name, &error) >= 0;
 }
 
 /* A path broke off at this step, in this value.  Look there for something that nothing reads. */
@@ -501,7 +506,7 @@ seek_unread(JsonSplitter *splitter, ColumnPath *path, int step, FieldText value,
 		/* An array may be too short, and any value may be empty. */
 		if (value.data[0] == '[' ? *p != ']' && ((const JsonStep *) list_nth(path->steps, step))->index < 0
 								 : !fields_are_same(value, field_of_string("\"\"")))
-			keys_note_unread(splitter->keys, &path->evidence, value, line);
+			name_map_note_unread(splitter->name_map, &path->evidence, value, line);
 		return;
 	}
 	while (*p == '"' && path->evidence.unread == NULL)
@@ -513,14 +518,13 @@ seek_unread(JsonSplitter *splitter, ColumnPath *path, int step, FieldText value,
 		if (p == NULL)
 			elog(ERROR, "JSON value was not checked");
 		if (!is_read(splitter, name, step))
-			keys_note_unread(splitter->keys, &path->evidence, (FieldText){name.data + 1, name.length - 2}, line);
-		p = json_skip_space(&scan, p);
-		if (*p == ',')
-			p = json_skip_space(&scan, p + 1);
+			name_map_note_unread(splitter->name_map, &path->evidence, (FieldText){name.data + 1, name.length - 2},
+								 line);
+		p = json_skip_comma(&scan, p);
 	}
 }
 
-/* The value at a path, or FIELD_ABSENT.  All that lies within a null is null. */
+/* Return the value at a path, or FIELD_ABSENT.  All that lies within a null is null. */
 static FieldText
 follow_path(JsonSplitter *splitter, ColumnPath *path, FieldText record, int64 line)
 {
@@ -531,7 +535,7 @@ follow_path(JsonSplitter *splitter, ColumnPath *path, FieldText record, int64 li
 		path->evidence.found = true;
 	else if (value.data[0] != 'n')
 	{
-		if (keys_path_is_undecided(&path->evidence))
+		if (path_is_undecided(&path->evidence))
 			seek_unread(splitter, path, nsteps, value, line);
 		return FIELD_ABSENT;
 	}
@@ -542,11 +546,8 @@ follow_path(JsonSplitter *splitter, ColumnPath *path, FieldText record, int64 li
 static SluiceError *
 store_paths(JsonSplitter *splitter, FieldText record, int64 line, FieldText *fields, SluiceError *error)
 {
-	ListCell *cell;
-
-	foreach(cell, splitter->paths)
+	foreach_ptr(ColumnPath, path, splitter->paths)
 	{
-		ColumnPath *path = lfirst(cell);
 		FieldText value = follow_path(splitter, path, record, line);
 
 		CHECK_FOR_INTERRUPTS();
@@ -556,15 +557,15 @@ store_paths(JsonSplitter *splitter, FieldText record, int64 line, FieldText *fie
 	return error;
 }
 
+/* At the end of the file, raise an error for a path in "fields" that is likely to be misspelled. */
 void
 json_check_paths(const JsonSplitter *splitter)
 {
-	ListCell *cell;
-
-	foreach(cell, splitter->paths)
-		keys_check_path(splitter->keys, &((const ColumnPath *) lfirst(cell))->evidence);
+	foreach_ptr(const ColumnPath, path, splitter->paths)
+		name_map_check_path(splitter->name_map, &path->evidence);
 }
 
+/* Return the record's error, or set its fields.  They point into it, or last until json_release(). */
 SluiceError *
 json_split(JsonSplitter *splitter, const RawRecord *raw, FieldText *fields)
 {
@@ -590,9 +591,8 @@ json_split(JsonSplitter *splitter, const RawRecord *raw, FieldText *fields)
 		return malformed;
 	if (error != NULL || splitter->takes_any_type)
 		return store_paths(splitter, record, raw->line, fields, error);
-	error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "record is not a JSON object");
-	error->hint = "In \"fields\", the path [0] takes the first element of an array, and $ the whole record.";
-	return error;
+	return bad_record_error("record is not a JSON object",
+							"In \"fields\", the path [0] takes the first element of an array, and $ the whole record.");
 }
 
 /* ------------------------------------------------------- the first records */
@@ -613,14 +613,13 @@ observe_names(JsonSplitter *splitter, FieldText object, int64 line)
 		if (p == NULL)
 			elog(ERROR, "JSON value was not checked");
 		count += unquote(splitter, name, &names[count]) == NULL;
-		p = json_skip_space(&scan, p);
-		if (*p == ',')
-			p = json_skip_space(&scan, p + 1);
+		p = json_skip_comma(&scan, p);
 	}
-	keys_observe(splitter->keys, names, count, line);
+	name_map_observe(splitter->name_map, names, count, line);
 	pfree(names);
 }
 
+/* Show one of the first records to the name map. */
 void
 json_observe(JsonSplitter *splitter, const RawRecord *raw)
 {
@@ -638,6 +637,7 @@ json_observe(JsonSplitter *splitter, const RawRecord *raw)
 	json_release(splitter);
 }
 
+/* Raise an error if the first records are all arrays, and no path says which elements to take. */
 void
 json_check_observed(const JsonSplitter *splitter)
 {

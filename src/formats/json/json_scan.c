@@ -1,6 +1,6 @@
 /*
  * json_scan.c
- *	  The parts of the JSON scanner that flat records of plain strings do not need.
+ *	  The parts of the JSON scanner that are not inline: errors, escapes, nested values and paths to them.
  */
 #include "postgres.h"
 
@@ -10,8 +10,6 @@
 #include "core/text.h"
 #include "formats/json/json_scan.h"
 
-/* MERGED json_scan.c */
-
 #define HEX_DIGITS 4
 #define UNICODE_ESCAPE_LENGTH (2 + HEX_DIGITS)
 #define FAULT_EXCERPT 20
@@ -19,13 +17,14 @@
 static const char escape_letters[] = "\"\\/bfnrt";
 static const char escape_meanings[] = "\"\\/\b\f\n\r\t";
 
-typedef struct Decoding
+typedef struct JsonDecoding
 {
 	FieldText string;
 	char *out;
 	SluiceError *error;
-} Decoding;
+} JsonDecoding;
 
+/* Note a syntax error, and return NULL for the caller to pass on. */
 const char *
 json_fault(JsonScan *scan, const char *at, const char *expected)
 {
@@ -52,7 +51,7 @@ json_fault_message(const JsonScan *scan)
 	return psprintf("expected %s, but found \"%s\"", scan->expected, text_excerpt(at, length));
 }
 
-/* The number that four hexadecimal digits spell, or -1. */
+/* Return the number that four hexadecimal digits spell, or -1. */
 static int
 read_hex(const char *p)
 {
@@ -72,7 +71,7 @@ read_hex(const char *p)
 	return code;
 }
 
-/* The rest of a string, from its first special character. */
+/* Skip the rest of a string, from its first special character. */
 const char *
 json_skip_escapes(JsonScan *scan, const char *p)
 {
@@ -90,6 +89,7 @@ json_skip_escapes(JsonScan *scan, const char *p)
 	return *p == '"' ? p + 1 : json_fault(scan, p, "a closing quote");
 }
 
+/* Go from a member's name to its value.  *name gets the name with its quotes. */
 const char *
 json_skip_name(JsonScan *scan, const char *p, FieldText *name)
 {
@@ -102,6 +102,7 @@ json_skip_name(JsonScan *scan, const char *p, FieldText *name)
 	return *p == ':' ? json_skip_space(scan, p + 1) : json_fault(scan, p, "\":\"");
 }
 
+/* Skip an object or an array.  "depth" counts those around it. */
 const char *
 json_skip_container(JsonScan *scan, const char *p, int depth)
 {
@@ -131,9 +132,9 @@ json_skip_container(JsonScan *scan, const char *p, int depth)
 	}
 }
 
-/* Decode one \u escape, or a pair of them; returns what follows. */
+/* Decode one \u escape, or a pair of them, and return what follows. */
 static const char *
-decode_unicode(Decoding *decoding, const char *escape)
+decode_unicode(JsonDecoding *decoding, const char *escape)
 {
 	const char *p = escape + UNICODE_ESCAPE_LENGTH;
 	pg_wchar code = read_hex(escape + 2);
@@ -160,7 +161,7 @@ decode_unicode(Decoding *decoding, const char *escape)
 static void
 decode(void *arg)
 {
-	Decoding *decoding = arg;
+	JsonDecoding *decoding = arg;
 	const char *p = decoding->string.data + 1;
 
 	while (decoding->error == NULL)
@@ -181,10 +182,11 @@ decode(void *arg)
 	}
 }
 
+/* Decode a checked string, given with its quotes, into JSON_DECODED_ROOM bytes at "out". */
 SluiceError *
 json_decode_string(FieldText string, char *out, FieldText *decoded)
 {
-	Decoding decoding = {.string = string, .out = out};
+	JsonDecoding decoding = {.string = string, .out = out};
 	SluiceError *raised = NULL;
 
 	/* Only a conversion to another encoding can raise an error. */
@@ -196,7 +198,7 @@ json_decode_string(FieldText string, char *out, FieldText *decoded)
 	return raised != NULL ? raised : decoding.error;
 }
 
-/* MERGED json_path.c: Parse a path to a nested JSON value, and follow it. */
+/* ------------------------------------------------------------------- paths */
 
 /* Returns what follows the step, or NULL if there is no valid one. */
 static const char *
@@ -226,6 +228,7 @@ parse_step(const char *p, bool first, JsonStep *step)
 	return length > 0 ? p + length : NULL;
 }
 
+/* Return a list of JsonSteps, which is empty for "$".  An error names the option. */
 List *
 json_path_parse(const char *path, const char *option)
 {
@@ -246,6 +249,7 @@ json_path_parse(const char *path, const char *option)
 	return steps;
 }
 
+/* Does the step lead to the member of that checked name, given with its quotes? */
 bool
 json_step_names(const JsonStep *step, FieldText name)
 {
@@ -264,7 +268,7 @@ json_step_names(const JsonStep *step, FieldText name)
 	return same;
 }
 
-/* Of members with the same name the last counts, as in jsonb. */
+/* Return what a step leads to, or a NULL.  Of members with the same name the last counts, as in jsonb. */
 static FieldText
 follow_step(const JsonStep *step, FieldText value)
 {
@@ -286,13 +290,12 @@ follow_step(const JsonStep *step, FieldText value)
 			elog(ERROR, "JSON value was not checked");
 		if (is_object ? json_step_names(step, name) : index == step->index)
 			found = (FieldText){start, (int) (p - start)};
-		p = json_skip_space(&scan, p);
-		if (*p == ',')
-			p = json_skip_space(&scan, p + 1);
+		p = json_skip_comma(&scan, p);
 	}
 	return found;
 }
 
+/* In a checked value, follow the path as far as it leads; *nsteps tells how far that was. */
 FieldText
 json_path_follow(List *steps, FieldText value, int *nsteps)
 {

@@ -35,34 +35,31 @@ typedef struct JsonScan
 
 extern const char *json_fault(JsonScan *scan, const char *at, const char *expected);
 extern char *json_fault_message(const JsonScan *scan);
-
 extern const char *json_skip_escapes(JsonScan *scan, const char *p);
-
-/* From a member's name to its value; "name" gets the name with its quotes. */
 extern const char *json_skip_name(JsonScan *scan, const char *p, FieldText *name);
-
-/* "depth" counts the objects and arrays around this one. */
 extern const char *json_skip_container(JsonScan *scan, const char *p, int depth);
 
-/* Decode a checked string, given with its quotes, into JSON_DECODED_ROOM bytes at "out". */
+/* json_decode_string() needs this many bytes for a string of that length. */
 #define JSON_DECODED_ROOM(length) ((Size) (length) + 32)
 extern SluiceError *json_decode_string(FieldText string, char *out, FieldText *decoded);
-
-static inline bool
-json_is_space(char c)
-{
-	return c == ' ' || c == '\n' || c == '\t' || c == '\r';
-}
 
 static inline const char *
 json_skip_space(const JsonScan *scan, const char *p)
 {
-	while (unlikely((unsigned char) *p <= ' ') && p < scan->end && json_is_space(*p))
+	while (unlikely((unsigned char) *p <= ' ') && p < scan->end && (*p == ' ' || *p == '\t' || is_line_break(*p)))
 		p++;
 	return p;
 }
 
-/* The next quote, backslash or control character. */
+/* Go from the end of a value to the next member or element, if there is one. */
+static inline const char *
+json_skip_comma(const JsonScan *scan, const char *p)
+{
+	p = json_skip_space(scan, p);
+	return *p == ',' ? json_skip_space(scan, p + 1) : p;
+}
+
+/* Return the next quote, backslash or control character. */
 static inline const char *
 json_find_special(const char *p)
 {
@@ -85,7 +82,7 @@ json_find_special(const char *p)
 #endif
 }
 
-/* The next byte that is a control character or not ASCII. */
+/* Return the next byte that is a control character or is not ASCII. */
 static inline const char *
 json_find_unprintable(const char *p)
 {
@@ -149,21 +146,15 @@ json_skip_value(JsonScan *scan, const char *p, int depth)
 	return json_fault(scan, p, "a value");
 }
 
-/* MERGED json_path.h: Paths to nested JSON values, such as geometry.coordinates[0]. */
-
+/* One step of a path to a nested value, such as geometry.coordinates[0]. */
 typedef struct JsonStep
 {
 	const char *name; /* NULL for a step in brackets */
 	int64 index;	  /* -1 unless the step is a number */
 } JsonStep;
 
-/* A list of JsonSteps, empty for "$".  Raises an error that names the option. */
 extern List *json_path_parse(const char *path, const char *option);
-
-/* Does the step lead to the member of that checked name, given with its quotes? */
 extern bool json_step_names(const JsonStep *step, FieldText name);
-
-/* In a checked value, follow the path as far as it leads; *nsteps tells how far that was. */
 extern FieldText json_path_follow(List *steps, FieldText value, int *nsteps);
 
 #endif /* SLUICE_JSON_SCAN_H */

@@ -13,8 +13,8 @@
 
 typedef struct JsonWriter
 {
-	const TextTarget *request;
-	StringInfoData *keys; /* each with the punctuation around it */
+	const TextTarget *target;
+	StringInfoData *name_map; /* each with the punctuation around it */
 	StringInfoData string;
 } JsonWriter;
 
@@ -72,31 +72,31 @@ append_object(JsonWriter *writer, const FieldText *fields, StringInfo out)
 	int skipped = 1; /* of a key's bytes: the first has no comma */
 
 	appendStringInfoChar(out, '{');
-	for (int i = 0; i < writer->request->columns->natts; i++)
+	for (int i = 0; i < writer->target->columns->natts; i++)
 	{
 		if (field_is_absent(fields[i]))
 			continue;
-		appendBinaryStringInfo(out, writer->keys[i].data + skipped, writer->keys[i].len - skipped);
-		append_value(writer, printer_kind(writer->request->printer, i), fields[i], out);
+		appendBinaryStringInfo(out, writer->name_map[i].data + skipped, writer->name_map[i].len - skipped);
+		append_value(writer, printer_kind(writer->target->printer, i), fields[i], out);
 		skipped = 0;
 	}
 	appendStringInfoChar(out, '}');
 }
 
 static void *
-jsonl_open(TextTarget *request, StringInfo out)
+jsonl_open(TextTarget *target, StringInfo out)
 {
 	JsonWriter *writer = palloc(sizeof(JsonWriter));
 
-	writer->request = request;
-	writer->keys = palloc(sizeof(StringInfoData) * request->columns->natts);
+	writer->target = target;
+	writer->name_map = palloc(sizeof(StringInfoData) * target->columns->natts);
 	initStringInfo(&writer->string);
-	for (int i = 0; i < request->columns->natts; i++)
+	for (int i = 0; i < target->columns->natts; i++)
 	{
-		initStringInfo(&writer->keys[i]);
-		appendStringInfoChar(&writer->keys[i], ',');
-		escape_json(&writer->keys[i], column_name(request->columns, i));
-		appendStringInfoChar(&writer->keys[i], ':');
+		initStringInfo(&writer->name_map[i]);
+		appendStringInfoChar(&writer->name_map[i], ',');
+		escape_json(&writer->name_map[i], column_name(target->columns, i));
+		appendStringInfoChar(&writer->name_map[i], ':');
 	}
 	return writer;
 }
@@ -110,10 +110,10 @@ jsonl_write(void *state, const FieldText *fields, bool first, StringInfo out)
 }
 
 static void *
-json_open(TextTarget *request, StringInfo out)
+json_open(TextTarget *target, StringInfo out)
 {
 	appendStringInfoChar(out, '[');
-	return jsonl_open(request, out);
+	return jsonl_open(target, out);
 }
 
 static SluiceError *

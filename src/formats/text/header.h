@@ -8,10 +8,10 @@
 #include "formats/column_names.h"
 #include "formats/text/text_options.h"
 
-/* How far down a header can be. */
+/* A header is looked for among this many records. */
 #define SAMPLE_RECORDS 100
 
-/* Enough text for the first batch, which settles the style of numbers and dates, to be a full one. */
+/* This is enough text to fill the first batch, from which the style of numbers and dates is decided. */
 #define SAMPLE_BYTES ((Size) 256 * 1024)
 
 typedef struct SampleRecord
@@ -21,17 +21,17 @@ typedef struct SampleRecord
 	int nfields;
 	int nfilled;		/* how many are not empty; at least one */
 	bool after_blank;	/* an empty line or a comment is directly above it */
-	SluiceError *error; /* about its encoding; or NULL */
+	SluiceError *error; /* what is wrong with its encoding, or NULL */
 } SampleRecord;
 
 /* The first records of a file that are well formed and not empty. */
-typedef struct Sample
+typedef struct RecordSample
 {
 	SampleRecord *records;
 	int nrecords;
-} Sample;
+} RecordSample;
 
-/* What a record seems to be, beside those below it. */
+/* What a record seems to be, compared with those below it. */
 typedef enum HeaderVerdict
 {
 	VERDICT_DATA,
@@ -40,46 +40,69 @@ typedef enum HeaderVerdict
 	VERDICT_NAMES,
 } HeaderVerdict;
 
-typedef struct Header
+typedef struct FoundHeader
 {
 	int record; /* its position in the sample; -1 if there is none */
 	NameMatch match;
 
-	/* Where no record names a column: the first record of the table, and what it seems to be. */
+	/* If no record names a column, these are the first record of the table and what it seems to be. */
 	int top;
 	HeaderVerdict verdict;
-} Header;
+} FoundHeader;
 
-/*
- * The record that names the request's columns or, if it has none, the one that
- * seems to be a header.  To save time, it passes over those that are too
- * narrow to hold min_names.  Doubts are left to the next two functions.
- */
-extern Header header_find(const TextRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names);
-
-/* For a request without columns: a name for each of that many fields.  The sample must have a record. */
-extern List *header_derive_names(const TextRequest *request, const Sample *sample, const Header *header, int width);
-
-/*
- * Fill in each column's field, by name or without a header by position, and
- * return the number of fields in a record.  Raises an error where the file
- * and the columns disagree, or where either reading might be wrong.
- */
-extern int header_bind(const TextRequest *request, const Sample *sample, const Header *header, int *field_of_column);
-
-/* Tell the user that the lines above it are skipped. */
+extern FoundHeader header_find(const TextRequest *request, const NameMatcher *matcher, const RecordSample *sample,
+							   int min_names);
+extern List *header_derive_names(const TextRequest *request, const RecordSample *sample, const FoundHeader *header,
+								 int width);
+extern int header_bind(const TextRequest *request, const RecordSample *sample, const FoundHeader *header,
+					   int *field_of_column);
 extern void header_report_title(const TextRequest *request, const SampleRecord *header);
-
-/* Taken by position, is each field a value of its column?  Sets *typed if a type vouches for one. */
 extern bool sample_record_fits(const TextRequest *request, const SampleRecord *record, bool *typed);
-
-/* The commonest number of fields from that record on, and the larger of two as common. */
-extern int sample_usual_width(const Sample *sample, int first);
-
-/* Does a space follow each delimiter, as it does in a sentence? */
+extern int sample_usual_width(const RecordSample *sample, int first);
 extern bool sample_record_is_spaced(const SampleRecord *record);
-
-/* Are this field and all after it empty? */
 extern bool sample_record_ends_at(const SampleRecord *record, int field);
+extern void header_check(const TextRequest *request, const RecordSample *sample, const FoundHeader *header);
+extern char *header_list_fields(const SampleRecord *record, int nfields, const NameMatch *match);
+extern char *header_list_columns(TupleDesc columns, const int *field_of_column);
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+typedef struct HeaderNames
+{
+	int count; /* one for each field; 0 if no record can be a header */
+	FieldText *names;
+	bool may_start[256]; /* can a header start with this byte? */
+} HeaderNames;
+
+extern void header_names_init(HeaderNames *names, const TextRequest *request, const FieldText *header, int count);
+extern Jsonb *header_names_save(const HeaderNames *names);
+extern void header_names_restore(HeaderNames *names, Jsonb *saved);
+extern SluiceError *header_names_compare(const HeaderNames *names, const FieldText *fields, const Input *input,
+										 int64 line);
+
+/*
+ * Return the reason to reject a record that repeats the header, or NULL.  Names in another order
+ * raise an error, since the records below would go to the wrong columns.  In a replay no record
+ * follows, so pass NULL as "input".
+ */
+static inline SluiceError *
+check_not_header(const HeaderNames *names, const FieldText *fields, const Input *input, int64 line)
+{
+	if (likely(!names->may_start[fields[0].data != NULL && fields[0].length > 0 ? (uint8) fields[0].data[0] : 0]))
+		return NULL;
+	return header_names_compare(names, fields, input, line);
+}
+
+/* Return the reason to reject a record that begins with a byte-order mark, which would hide in its first value. */
+static inline SluiceError *
+check_not_marked(const RawRecord *raw)
+{
+	const Size mark = sizeof(BYTE_ORDER_MARK) - 1;
+
+	if (likely(raw->length < mark || memcmp(raw->text, BYTE_ORDER_MARK, mark) != 0))
+		return NULL;
+	return bad_record_error("record begins with a byte-order mark",
+							"If files were joined end to end, read them with a glob instead.");
+}
 
 #endif /* SLUICE_HEADER_H */

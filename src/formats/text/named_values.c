@@ -1,11 +1,11 @@
 /*
  * named_values.c
- *	  Bind columns in formats where each record names its own values.
+ *	  Match names to columns, in formats where each record names its own values.
  *
- * Any record may name any column.  The first records are looked at beforehand
- * only so that a file which does not fit fails at once, to settle which of two
- * like names a column takes, and to find columns where none are declared.  A
- * name that first appears after them rejects its record if it has no place.
+ * Any record may name any column.  The first records are looked at beforehand only so that a file
+ * which does not fit fails at once, to decide which of two similar names a column takes, and to
+ * find columns where none are declared.  A name that first appears after them, and has no column,
+ * rejects its record.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/guard.h"
@@ -24,25 +25,25 @@
 
 #define EXTRA_HINT "Map it to a column with \"rename\" or \"fields\", or set \"extra_columns\" to \"ignore\"."
 
-/* In place of an inner name that claims a column: a name matches it in full, or several short names do. */
-#define CLAIM_TAKEN ""
-#define CLAIM_CONTESTED "?"
+/* In NameMap.reserved_for, these say that no inner name may take the column by its short name. */
+#define TAKEN_BY_FULL_NAME ""
+#define WANTED_BY_SEVERAL "?"
 
-typedef struct Key
+typedef struct MappedName
 {
 	FieldText name; /* terminated */
 	int column;		/* or -1 */
-	bool excused;
-	bool taken_whole; /* by a path */
+	bool exempt;
+	bool taken_whole; /* a path in "fields" reads all of its value */
 	bool observed;
 
-	/* For an inner name: as it was when it first needed a column, and where. */
+	/* For an inner name, this is how it was when it first needed a column, and where. */
 	InnerName inner;
 	int64 line;
-	bool reported; /* as left out */
-} Key;
+	bool reported; /* the user has been told that it is left out */
+} MappedName;
 
-struct Keys
+struct NameMap
 {
 	const TextRequest *request;
 	MemoryContext context;
@@ -50,13 +51,13 @@ struct Keys
 	NameMatcher *matcher;
 	HTAB *known;
 	Size remembered;
-	List *observed; /* of Key, in the file's order */
-	bool *has_path; /* for each column */
-	Key **owners;	/* for each column, the first name that has it; or NULL */
+	List *observed;		 /* of MappedName, in the file's order */
+	bool *has_path;		 /* for each column */
+	MappedName **owners; /* for each column, the first name that has it; or NULL */
 	int *field_of_column;
 
 	/* For each column, the one inner name that may take it by its short name; NULL for any. */
-	const char **claims;
+	const char **reserved_for;
 	bool fills_every_column;
 };
 
@@ -74,123 +75,126 @@ compare_names(const void *left, const void *right, Size size)
 	return !fields_are_same(*(const FieldText *) left, *(const FieldText *) right);
 }
 
-Keys *
-keys_create(const TextRequest *request)
+NameMap *
+name_map_create(const TextRequest *request)
 {
-	Keys *keys = palloc0(sizeof(Keys));
+	NameMap *map = palloc0(sizeof(NameMap));
 	HASHCTL control = {.keysize = sizeof(FieldText),
-					   .entrysize = sizeof(Key),
+					   .entrysize = sizeof(MappedName),
 					   .hash = hash_name,
 					   .match = compare_names,
 					   .hcxt = CurrentMemoryContext};
 	TupleDesc columns = request->columns;
-	ListCell *cell;
 
-	keys->request = request;
-	keys->context = CurrentMemoryContext;
-	keys->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice keys", ALLOCSET_DEFAULT_SIZES);
-	keys->matcher = names_create_matcher(columns, request->scan->renames);
-	keys->known = hash_create("sluice keys", 64, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
+	map->request = request;
+	map->context = CurrentMemoryContext;
+	map->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice name map", ALLOCSET_DEFAULT_SIZES);
+	map->matcher = names_create_matcher(columns, request->scan->renames);
+	map->known = hash_create("sluice name map", 64, &control, HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
 	if (columns == NULL)
-		return keys;
+		return map;
 
-	keys->has_path = palloc0(sizeof(bool) * columns->natts);
-	keys->owners = palloc0(sizeof(Key *) * columns->natts);
-	keys->claims = palloc0(sizeof(char *) * columns->natts);
-	keys->field_of_column = palloc(sizeof(int) * columns->natts);
+	map->has_path = palloc0(sizeof(bool) * columns->natts);
+	map->owners = palloc0(sizeof(MappedName *) * columns->natts);
+	map->reserved_for = palloc0(sizeof(char *) * columns->natts);
+	map->field_of_column = palloc(sizeof(int) * columns->natts);
 	for (int column = 0; column < columns->natts; column++)
-		keys->field_of_column[column] = column;
-	foreach(cell, request->options->fields)
-		keys->has_path[columns_find(columns, ((const FieldPath *) lfirst(cell))->column)] = true;
-	return keys;
+		map->field_of_column[column] = column;
+	foreach_ptr(const FieldPath, field, request->options->fields)
+		map->has_path[columns_find(columns, field->column)] = true;
+	return map;
 }
 
-static Key *
-find_key(const Keys *keys, FieldText name)
+static MappedName *
+find_key(const NameMap *map, FieldText name)
 {
-	return hash_search(keys->known, &name, HASH_FIND, NULL);
+	return hash_search(map->known, &name, HASH_FIND, NULL);
 }
 
-static Key *
-remember(Keys *keys, FieldText name, int column)
+/* Add a name to the map, with its own copy of the text. */
+static MappedName *
+remember(NameMap *map, FieldText name, int column)
 {
-	char *copy = MemoryContextAllocZero(keys->context, name.length + 1);
-	Key *key;
+	char *copy = MemoryContextAllocZero(map->context, name.length + 1);
+	MappedName *key;
 
 	name.data = memcpy(copy, name.data, name.length);
-	key = hash_search(keys->known, &name, HASH_ENTER, NULL);
-	*key = (Key){.name = name, .column = column};
-	keys->remembered += sizeof(Key) + name.length;
+	key = hash_search(map->known, &name, HASH_ENTER, NULL);
+	*key = (MappedName){.name = name, .column = column};
+	map->remembered += sizeof(MappedName) + name.length;
 	return key;
 }
 
-/* Each name's column, until the next call.  A path in "fields" outranks any name. */
+/* Return each name's column, in an array that lasts until the next call.  A path in "fields" outranks any name. */
 static int *
-match_names(Keys *keys, const FieldText *names, int count)
+match_names(NameMap *map, const FieldText *names, int count)
 {
 	MemoryContext caller;
 	int *columns;
 
-	MemoryContextReset(keys->scratch);
-	caller = MemoryContextSwitchTo(keys->scratch);
-	columns = names_match(keys->matcher, names, count).column_of_field;
+	MemoryContextReset(map->scratch);
+	caller = MemoryContextSwitchTo(map->scratch);
+	columns = names_match(map->matcher, names, count).column_of_field;
 	MemoryContextSwitchTo(caller);
 	for (int i = 0; i < count; i++)
 	{
-		if (columns[i] >= 0 && keys->has_path[columns[i]])
+		if (columns[i] >= 0 && map->has_path[columns[i]])
 			columns[i] = -1;
 	}
 	return columns;
 }
 
-/* The column for the rest of a value, where a path's column has taken its name. */
+/* Name the column for the rest of a value, when the column of a path has taken the value's own name. */
 static char *
 name_of_rest(const char *name)
 {
 	return psprintf("%s_rest", name);
 }
 
+/*
+ * A path begins with this name, so it need not match a column.  Unless the path takes the "whole"
+ * value, name_map_describe() still gives the name a column, for the rest.
+ */
 void
-keys_excuse(Keys *keys, const char *name, bool whole)
+name_map_exempt(NameMap *map, const char *name, bool whole)
 {
 	FieldText text = field_of_string(name);
 	FieldText rest = field_of_string(name_of_rest(name));
-	Key *key = find_key(keys, text);
+	MappedName *key = find_key(map, text);
 
 	if (key == NULL)
-		key = remember(keys, text, *match_names(keys, &text, 1));
+		key = remember(map, text, *match_names(map, &text, 1));
 	if (key->column < 0 && !whole)
-		key->column = *match_names(keys, &rest, 1);
-	key->excused = true;
+		key->column = *match_names(map, &rest, 1);
+	key->exempt = true;
 	key->taken_whole |= whole;
 }
 
+/* Do the paths that begin with this name take only parts of its value? */
 bool
-keys_is_entered(const Keys *keys, FieldText name)
+name_map_is_partly_read(const NameMap *map, FieldText name)
 {
-	const Key *key = find_key(keys, name);
+	const MappedName *key = find_key(map, name);
 
-	return key != NULL && key->excused && !key->taken_whole;
+	return key != NULL && key->exempt && !key->taken_whole;
 }
 
+/* Is it an error that this name has no column? */
 static bool
-is_extra(const Keys *keys, const Key *key)
+is_extra(const NameMap *map, const MappedName *key)
 {
-	return key->column < 0 && !key->excused && keys->request->columns != NULL &&
-		   !keys->request->options->ignore_extra_columns;
+	return key->column < 0 && !key->exempt && map->request->columns != NULL &&
+		   !map->request->options->ignore_extra_columns;
 }
 
 static void
-refuse_extra(const Keys *keys, const Key *key, int64 line)
+report_extra_name(const NameMap *map, const MappedName *key, int64 line)
 {
-	const TextRequest *request = keys->request;
+	const TextRequest *request = map->request;
 	const char *name = text_excerpt(key->name.data, key->name.length);
-	ListCell *cell;
 
-	foreach(cell, request->scan->withheld)
+	foreach_ptr(const SluiceError, why, request->scan->withheld)
 	{
-		const SluiceError *why = lfirst(cell);
-
 		if (pg_strcasecmp(why->column_name, name) == 0)
 			ereport(
 				ERROR, errcode(why->sqlerrcode), errmsg("%s", why->message),
@@ -203,39 +207,37 @@ refuse_extra(const Keys *keys, const Key *key, int64 line)
 			errhint(EXTRA_HINT));
 }
 
-/* The user may map any number of names to one column. */
+/* Does the option "rename" lead to this column?  Then any number of names may share it. */
 static bool
-is_renamed_to(const Keys *keys, int column)
+is_renamed_to(const NameMap *map, int column)
 {
-	ListCell *cell;
-
-	foreach(cell, keys->request->scan->renames)
+	foreach_ptr(const HeaderRename, rename, map->request->scan->renames)
 	{
-		if (strcmp(((const HeaderRename *) lfirst(cell))->column, column_name(keys->request->columns, column)) == 0)
+		if (strcmp(rename->column, column_name(map->request->columns, column)) == 0)
 			return true;
 	}
 	return false;
 }
 
 /*
- * Records may spell a name in several ways, but "Change" in one and "Change %"
- * in another cannot share a column.  Leave it to the closer of the two, and
- * return the other; or NULL.
+ * Records may spell a name in several ways, but "Change" in one and "Change %" in another cannot
+ * share a column. If this name and the column's owner are such a pair, leave it to the closer one
+ * and return the other.
  */
-static Key *
-contest_column(Keys *keys, Key *key)
+static MappedName *
+contest_column(NameMap *map, MappedName *key)
 {
 	int column = key->column;
-	Key *owner = column >= 0 ? keys->owners[column] : NULL;
+	MappedName *owner = column >= 0 ? map->owners[column] : NULL;
 	MemoryContext caller;
 	const int *columns;
 	bool alike;
 
 	if (owner == NULL || owner->column != column)
 		return NULL;
-	columns = match_names(keys, (FieldText[]){owner->name, key->name}, 2);
-	caller = MemoryContextSwitchTo(keys->scratch);
-	alike = names_are_alike(owner->name, key->name) || is_renamed_to(keys, column);
+	columns = match_names(map, (FieldText[]){owner->name, key->name}, 2);
+	caller = MemoryContextSwitchTo(map->scratch);
+	alike = names_are_alike(owner->name, key->name) || is_renamed_to(map, column);
 	MemoryContextSwitchTo(caller);
 	if (alike)
 		return NULL;
@@ -245,19 +247,19 @@ contest_column(Keys *keys, Key *key)
 }
 
 static void
-note_owner(Keys *keys, Key *key)
+note_owner(NameMap *map, MappedName *key)
 {
-	if (key->column >= 0 && (keys->owners[key->column] == NULL || keys->owners[key->column]->column != key->column))
-		keys->owners[key->column] = key;
+	if (key->column >= 0 && (map->owners[key->column] == NULL || map->owners[key->column]->column != key->column))
+		map->owners[key->column] = key;
 }
 
 static void
-check_observed(const Keys *keys, const Key *key, int64 line)
+check_observed(const NameMap *map, const MappedName *key, int64 line)
 {
 	if (key->column == NAME_AMBIGUOUS)
-		report_ambiguous_name(keys->request, key->name, line);
-	if (is_extra(keys, key))
-		refuse_extra(keys, key, line);
+		report_ambiguous_name(map->request, key->name, line);
+	if (is_extra(map, key))
+		report_extra_name(map, key, line);
 }
 
 /* Has a name of the record, other than a repeat of this one, got the column? */
@@ -274,97 +276,98 @@ is_given_to_other(const FieldText *names, const int *columns, int count, int pos
 
 /* Match a record's names together, so that of "_id" and "id" the closer wins. */
 static void
-observe_new_names(Keys *keys, const FieldText *names, int count, int64 line)
+observe_new_names(NameMap *map, const FieldText *names, int count, int64 line)
 {
-	const int *columns = match_names(keys, names, count);
+	const int *columns = match_names(map, names, count);
 	List *fresh = NIL;
-	ListCell *cell;
 
-	for (int i = 0; i < count && keys->remembered < MAX_REMEMBERED; i++)
+	for (int i = 0; i < count && map->remembered < MAX_REMEMBERED; i++)
 	{
-		Key *key = find_key(keys, names[i]);
+		MappedName *key = find_key(map, names[i]);
 
 		if (key == NULL)
-			key = remember(keys, names[i], columns[i]);
+			key = remember(map, names[i], columns[i]);
 		else if (columns[i] != key->column && is_given_to_other(names, columns, count, i, key->column))
 			key->column = columns[i];
-		check_observed(keys, key, line);
+		check_observed(map, key, line);
 		if (!key->observed)
 			fresh = lappend(fresh, key);
 		key->observed = true;
 	}
-	foreach(cell, fresh)
+	foreach_ptr(MappedName, key, fresh)
 	{
-		Key *loser = contest_column(keys, lfirst(cell));
-		MemoryContext caller = MemoryContextSwitchTo(keys->context);
+		MappedName *loser = contest_column(map, key);
+		MemoryContext caller = MemoryContextSwitchTo(map->context);
 
-		keys->observed = lappend(keys->observed, lfirst(cell));
+		map->observed = lappend(map->observed, key);
 		MemoryContextSwitchTo(caller);
 		if (loser != NULL)
-			check_observed(keys, loser, line);
-		note_owner(keys, lfirst(cell));
+			check_observed(map, loser, line);
+		note_owner(map, key);
 	}
 	list_free(fresh);
 }
 
+/* Note the names of one of the first records, which must be valid text.  One without a column is an error. */
 void
-keys_observe(Keys *keys, const FieldText *names, int count, int64 line)
+name_map_observe(NameMap *map, const FieldText *names, int count, int64 line)
 {
 	count = Min(count, CSV_MAX_FIELDS);
-	for (int i = 0; i < count && keys->remembered < MAX_REMEMBERED; i++)
+	for (int i = 0; i < count && map->remembered < MAX_REMEMBERED; i++)
 	{
-		const Key *key = find_key(keys, names[i]);
+		const MappedName *key = find_key(map, names[i]);
 
 		if (key == NULL || !key->observed)
 		{
-			observe_new_names(keys, names, count, line);
+			observe_new_names(map, names, count, line);
 			return;
 		}
 	}
 }
 
-/* The key of a name that comes alone.  It is *spare if no more can be remembered. */
-static Key *
-require_key(Keys *keys, FieldText name, Key *spare)
+/* Look up a name, and match it by itself if it is new.  The result is *spare if no more can be remembered. */
+static MappedName *
+require_key(NameMap *map, FieldText name, MappedName *spare)
 {
-	Key *key = find_key(keys, name);
-	const Key *loser;
+	MappedName *key = find_key(map, name);
+	const MappedName *loser;
 
 	if (key != NULL)
 		return key;
-	*spare = (Key){.name = name, .column = *match_names(keys, &name, 1)};
+	*spare = (MappedName){.name = name, .column = *match_names(map, &name, 1)};
 
-	/* Earlier records have been stored under the other name. */
-	loser = contest_column(keys, spare);
+	/* It is too late for the new name to win, since earlier records have been stored under the other. */
+	loser = contest_column(map, spare);
 	if (loser != NULL && loser != spare)
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 				errmsg("names \"%s\" and \"%s\" in file \"%s\" match the same column",
 					   text_excerpt(loser->name.data, loser->name.length), text_excerpt(name.data, name.length),
-					   keys->request->input->name),
+					   map->request->input->name),
 				errhint("Map the names to columns with \"rename\"."));
-	if (keys->remembered >= MAX_REMEMBERED)
+	if (map->remembered >= MAX_REMEMBERED)
 		return spare;
-	key = remember(keys, name, spare->column);
-	note_owner(keys, key);
+	key = remember(map, name, spare->column);
+	note_owner(map, key);
 	return key;
 }
 
+/* Note an inner name of one of the first records.  Any error waits for name_map_bind(). */
 void
-keys_observe_inner(Keys *keys, const InnerName *inner, int64 line)
+name_map_observe_inner(NameMap *map, const InnerName *inner, int64 line)
 {
-	Key spare;
-	Key *key = require_key(keys, inner->name, &spare);
+	MappedName spare;
+	MappedName *key = require_key(map, inner->name, &spare);
 	MemoryContext caller;
 
 	if (key == &spare)
 		return;
-	caller = MemoryContextSwitchTo(keys->context);
+	caller = MemoryContextSwitchTo(map->context);
 	if (!key->observed)
-		keys->observed = lappend(keys->observed, key);
+		map->observed = lappend(map->observed, key);
 	key->observed = true;
 	if (inner->required && !key->inner.required)
 	{
-		key->inner = (InnerName){.name = key->name, .required = true, .is_remark = inner->is_remark};
+		key->inner = (InnerName){.name = key->name, .required = true, .is_annotation = inner->is_annotation};
 		if (inner->short_name.data != NULL)
 			key->inner.short_name = field_of_string(pnstrdup(inner->short_name.data, inner->short_name.length));
 		key->line = line;
@@ -373,138 +376,131 @@ keys_observe_inner(Keys *keys, const InnerName *inner, int64 line)
 }
 
 static int
-column_of_short_name(Keys *keys, const InnerName *inner)
+column_of_short_name(NameMap *map, const InnerName *inner)
 {
-	return inner->short_name.data != NULL ? keys_find_column(keys, inner->short_name) : -1;
+	return inner->short_name.data != NULL ? name_map_find_column(map, inner->short_name) : -1;
 }
 
 static bool
-is_every_column_claimed(const Keys *keys)
+is_every_column_reserved(const NameMap *map)
 {
-	for (int column = 0; column < keys->request->columns->natts; column++)
+	for (int column = 0; column < map->request->columns->natts; column++)
 	{
-		if (!keys->has_path[column] &&
-			(keys->claims[column] == NULL || strcmp(keys->claims[column], CLAIM_CONTESTED) == 0))
+		if (!map->has_path[column] &&
+			(map->reserved_for[column] == NULL || strcmp(map->reserved_for[column], WANTED_BY_SEVERAL) == 0))
 			return false;
 	}
 	return true;
 }
 
-/* Note who wants each column, and raise an error for an inner name that is left without one. */
+/* Note which inner names want each column, and raise an error for one that is left without any. */
 static void
-settle_inner_names(Keys *keys)
+reserve_columns(NameMap *map)
 {
-	ListCell *cell;
-
-	foreach(cell, keys->observed)
+	foreach_ptr(const MappedName, key, map->observed)
 	{
-		const Key *key = lfirst(cell);
-		int column = key->column >= 0 ? key->column : column_of_short_name(keys, &key->inner);
+		int column = key->column >= 0 ? key->column : column_of_short_name(map, &key->inner);
 
 		if (key->column >= 0)
-			keys->claims[column] = CLAIM_TAKEN;
-		else if (column >= 0 && keys->claims[column] == NULL)
-			keys->claims[column] = key->name.data;
-		else if (column >= 0 && strcmp(keys->claims[column], CLAIM_TAKEN) != 0)
-			keys->claims[column] = CLAIM_CONTESTED;
+			map->reserved_for[column] = TAKEN_BY_FULL_NAME;
+		else if (column >= 0 && map->reserved_for[column] == NULL)
+			map->reserved_for[column] = key->name.data;
+		else if (column >= 0 && strcmp(map->reserved_for[column], TAKEN_BY_FULL_NAME) != 0)
+			map->reserved_for[column] = WANTED_BY_SEVERAL;
 	}
-	keys->fills_every_column = is_every_column_claimed(keys);
-	foreach(cell, keys->observed)
+	map->fills_every_column = is_every_column_reserved(map);
+	foreach_ptr(MappedName, key, map->observed)
 	{
-		Key *key = lfirst(cell);
 		SluiceError *error = NULL;
 
 		if (key->inner.required)
-			key->column = keys_inner_column(keys, &key->inner, &error);
+			key->column = name_map_inner_column(map, &key->inner, &error);
 		if (error != NULL)
-			refuse_extra(keys, key, key->line);
+			report_extra_name(map, key, key->line);
 	}
 }
 
 static bool
-is_column_of_path(const Keys *keys, const char *name)
+is_column_of_path(const NameMap *map, const char *name)
 {
-	ListCell *cell;
-
-	foreach(cell, keys->request->options->fields)
+	foreach_ptr(const FieldPath, field, map->request->options->fields)
 	{
-		if (strcmp(((const FieldPath *) lfirst(cell))->column, name) == 0)
+		if (strcmp(field->column, name) == 0)
 			return true;
 	}
 	return false;
 }
 
+/* Return a column name for each name that was observed, and for each entry of "fields". */
 List *
-keys_describe(const Keys *keys)
+name_map_describe(const NameMap *map)
 {
-	FieldText *names = palloc(sizeof(FieldText) * list_length(keys->observed));
+	FieldText *names = palloc(sizeof(FieldText) * list_length(map->observed));
 	int count = 0;
 	List *columns;
 	ListCell *cell;
 
-	foreach(cell, keys->observed)
+	foreach_ptr(const MappedName, key, map->observed)
 	{
-		const Key *key = lfirst(cell);
-
 		if (!key->taken_whole)
 			names[count++] = key->name;
 	}
-	columns = names_derive(keys->matcher, names, count);
+	columns = names_derive(map->matcher, names, count);
 	foreach(cell, columns)
 	{
-		if (keys_is_entered(keys, names[foreach_current_index(cell)]) && is_column_of_path(keys, lfirst(cell)))
+		if (name_map_is_partly_read(map, names[foreach_current_index(cell)]) && is_column_of_path(map, lfirst(cell)))
 			lfirst(cell) = name_of_rest(lfirst(cell));
 	}
-	foreach(cell, keys->request->options->fields)
+	foreach_ptr(const FieldPath, field, map->request->options->fields)
 	{
-		const FieldPath *field = lfirst(cell);
-
 		if (text_position_in(field->column, columns) < 0)
 			columns = lappend(columns, pstrdup(field->column));
 	}
 	return columns;
 }
 
+/* End the observing, and return the layout of the records.  This raises an error if they named no column. */
 TextParser
-keys_settle(Keys *keys)
+name_map_bind(NameMap *map)
 {
-	bool any = keys->request->options->fields != NIL;
+	bool any = map->request->options->fields != NIL;
 	Bitmapset *unnamed = NULL;
-	ListCell *cell;
 
-	settle_inner_names(keys);
-	foreach(cell, keys->observed)
-		any |= ((const Key *) lfirst(cell))->column >= 0;
-	if (!any && keys->observed != NIL)
+	reserve_columns(map);
+	foreach_ptr(const MappedName, key, map->observed)
+		any |= key->column >= 0;
+	if (!any && map->observed != NIL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("first records of file \"%s\" name none of the columns", keys->request->input->name),
+				errmsg("first records of file \"%s\" name none of the columns", map->request->input->name),
 				errhint("Map their names to columns with \"rename\" or \"fields\", or check the option \"record\"."));
 
-	for (int column = 0; column < keys->request->columns->natts; column++)
+	for (int column = 0; column < map->request->columns->natts; column++)
 	{
-		if (keys->claims[column] == NULL)
+		if (map->reserved_for[column] == NULL)
 			unnamed = bms_add_member(unnamed, column);
 	}
 	return (TextParser){.has_header = true,
-						.nfields = keys->request->columns->natts,
-						.field_of_column = keys->field_of_column,
+						.nfields = map->request->columns->natts,
+						.field_of_column = map->field_of_column,
 						.unnamed = unnamed};
 }
 
+/* Return the column that a name fills, or -1. */
 int
-keys_find_column(Keys *keys, FieldText name)
+name_map_find_column(NameMap *map, FieldText name)
 {
-	Key spare;
-	int column = require_key(keys, name, &spare)->column;
+	MappedName spare;
+	int column = require_key(map, name, &spare)->column;
 
 	return Max(column, -1);
 }
 
+/* Like name_map_find_column(), but this sets *error if the record must be rejected for the name. */
 int
-keys_column(Keys *keys, FieldText name, SluiceError **error)
+name_map_column(NameMap *map, FieldText name, SluiceError **error)
 {
-	Key spare;
-	const Key *key = require_key(keys, name, &spare);
+	MappedName spare;
+	const MappedName *key = require_key(map, name, &spare);
 
 	if (key->column == NAME_AMBIGUOUS)
 	{
@@ -513,58 +509,61 @@ keys_column(Keys *keys, FieldText name, SluiceError **error)
 		(*error)->hint = "Map it to a column with \"rename\".";
 		return -1;
 	}
-	if (is_extra(keys, key))
+	if (is_extra(map, key))
 	{
 		*error =
 			error_make(ERRCODE_UNDEFINED_COLUMN, "name \"%s\" matches no column", text_excerpt(name.data, name.length));
 		(*error)->hint = EXTRA_HINT;
 	}
-	else if (key->column < 0 && !key->excused)
-		note_ignored_name(keys->request, name);
+	else if (key->column < 0 && !key->exempt)
+		note_ignored_name(map->request, name);
 	return key->column;
 }
 
+/* Like name_map_column(), but this may also use the short name, or leave an annotation out with a notice. */
 int
-keys_inner_column(Keys *keys, const InnerName *inner, SluiceError **error)
+name_map_inner_column(NameMap *map, const InnerName *inner, SluiceError **error)
 {
-	int column = keys_find_column(keys, inner->name);
-	Key *key;
+	int column = name_map_find_column(map, inner->name);
+	MappedName *key;
 
 	if (column >= 0 || !inner->required)
 		return column;
-	column = column_of_short_name(keys, inner);
+	column = column_of_short_name(map, inner);
 	if (column >= 0 &&
-		(keys->claims[column] == NULL || fields_are_same(field_of_string(keys->claims[column]), inner->name)))
+		(map->reserved_for[column] == NULL || fields_are_same(field_of_string(map->reserved_for[column]), inner->name)))
 		return column;
-	if (!inner->is_remark || !keys->fills_every_column || keys->request->options->strict)
-		return keys_column(keys, inner->name, error);
+	if (!inner->is_annotation || !map->fills_every_column || map->request->options->strict)
+		return name_map_column(map, inner->name, error);
 
-	key = find_key(keys, inner->name);
-	if (key != NULL && !key->reported && is_extra(keys, key))
+	key = find_key(map, inner->name);
+	if (key != NULL && !key->reported && is_extra(map, key))
 	{
 		key->reported = true;
 		ereport(NOTICE,
 				errmsg("\"%s\" in file \"%s\" is not loaded, because it has no column",
-					   text_excerpt(key->name.data, key->name.length), keys->request->input->name),
+					   text_excerpt(key->name.data, key->name.length), map->request->input->name),
 				errhint("Add a column for it, or set \"extra_columns\" to \"ignore\"."));
 	}
 	return -1;
 }
 
+/* Note that a record has something that nothing reads, at the point where a path breaks off. */
 void
-keys_note_unread(Keys *keys, PathEvidence *path, FieldText unread, int64 line)
+name_map_note_unread(NameMap *map, PathEvidence *path, FieldText unread, int64 line)
 {
-	path->unread = MemoryContextStrdup(keys->context, text_excerpt(unread.data, unread.length));
+	path->unread = MemoryContextStrdup(map->context, text_excerpt(unread.data, unread.length));
 	path->line = line;
 }
 
+/* At the end of the file, raise an error if the path is likely to be misspelled. */
 void
-keys_check_path(const Keys *keys, const PathEvidence *path)
+name_map_check_path(const NameMap *map, const PathEvidence *path)
 {
 	if (!path->found && path->unread != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-			errmsg("no record of file \"%s\" has anything at path \"%s\"", keys->request->input->name,
+			errmsg("no record of file \"%s\" has anything at path \"%s\"", map->request->input->name,
 				   path->field->path),
 			errdetail("In its place, the record on line " INT64_FORMAT " has \"%s\", which nothing reads.", path->line,
 					  path->unread),
@@ -573,66 +572,61 @@ keys_check_path(const Keys *keys, const PathEvidence *path)
 				path->field->column));
 }
 
-/* Only the names that lost their column to a closer one cannot be matched again alone. */
+/* Save the names without a column.  They may have lost it to a closer name, which a replay may not see. */
 Jsonb *
-keys_save(const Keys *keys)
+name_map_save(const NameMap *map)
 {
 	List *unbound = NIL;
-	ListCell *cell;
 
-	foreach(cell, keys->observed)
+	foreach_ptr(const MappedName, key, map->observed)
 	{
-		const Key *key = lfirst(cell);
-
 		if (key->column < 0)
 			unbound = lappend(unbound, doc_string(key->name.data));
 	}
 	return doc_array(unbound);
 }
 
+/* In a replay, this replaces name_map_observe() and name_map_bind(). */
 TextParser
-keys_restore(Keys *keys, Jsonb *saved)
+name_map_restore(NameMap *map, Jsonb *saved)
 {
-	ListCell *cell;
-
-	foreach(cell, doc_elements(saved))
+	foreach_ptr(Jsonb, element, doc_elements(saved))
 	{
-		const char *text = doc_text(lfirst(cell));
+		const char *text = doc_text(element);
 		FieldText name = field_of_string(text);
 
-		if (find_key(keys, name) == NULL)
-			remember(keys, name, -1);
+		if (find_key(map, name) == NULL)
+			remember(map, name, -1);
 	}
-	return (TextParser){.nfields = keys->request->columns->natts, .field_of_column = keys->field_of_column};
+	return (TextParser){.nfields = map->request->columns->natts, .field_of_column = map->field_of_column};
 }
 
+/* A format with inner names must also save which columns their short names may take. */
 Jsonb *
-keys_save_claims(const Keys *keys)
+name_map_save_short_names(const NameMap *map)
 {
-	TupleDesc columns = keys->request->columns;
-	List *claims = NIL;
+	TupleDesc columns = map->request->columns;
+	List *pairs = NIL;
 
 	for (int column = 0; column < columns->natts; column++)
 	{
-		if (keys->claims[column] != NULL)
-			claims = lappend(claims, doc_array(list_make2(doc_string(column_name(columns, column)),
-														  doc_string(keys->claims[column]))));
+		if (map->reserved_for[column] != NULL)
+			pairs = lappend(pairs, doc_array(list_make2(doc_string(column_name(columns, column)),
+														doc_string(map->reserved_for[column]))));
 	}
-	return doc_array(claims);
+	return doc_array(pairs);
 }
 
 void
-keys_restore_claims(Keys *keys, Jsonb *saved)
+name_map_restore_short_names(NameMap *map, Jsonb *saved)
 {
-	ListCell *cell;
-
-	foreach(cell, doc_elements(saved))
+	foreach_ptr(Jsonb, element, doc_elements(saved))
 	{
-		List *claim = doc_elements(lfirst(cell));
-		int column = columns_find(keys->request->columns, doc_text(linitial(claim)));
+		List *pair = doc_elements(element);
+		int column = columns_find(map->request->columns, doc_text(linitial(pair)));
 
 		if (column >= 0)
-			keys->claims[column] = doc_text(lsecond(claim));
+			map->reserved_for[column] = doc_text(lsecond(pair));
 	}
-	keys->fills_every_column = is_every_column_claimed(keys);
+	map->fills_every_column = is_every_column_reserved(map);
 }

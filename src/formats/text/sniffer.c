@@ -13,6 +13,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/columns.h"
 #include "core/document.h"
 #include "formats/text/text_reader.h"
@@ -44,7 +45,6 @@ find_names(TextRequest request, MemoryContext context)
 	MemoryContext caller;
 	TupleDesc columns;
 	List *names;
-	ListCell *cell;
 
 	begin_pass(&request, NULL);
 	request.reasons = request.scan->reasons;
@@ -64,8 +64,8 @@ find_names(TextRequest request, MemoryContext context)
 	caller = MemoryContextSwitchTo(context);
 	columns = CreateTemplateTupleDesc(list_length(names));
 	MemoryContextSwitchTo(caller);
-	foreach(cell, names)
-		TupleDescInitEntry(columns, (AttrNumber) (foreach_current_index(cell) + 1), lfirst(cell), TEXTOID, -1, 0);
+	foreach_ptr(char, name, names)
+		TupleDescInitEntry(columns, (AttrNumber) (foreach_current_index(name) + 1), name, TEXTOID, -1, 0);
 	return columns;
 }
 

@@ -128,8 +128,8 @@ typedef struct TextFormat
 
 	/*
 	 * With a restored parser, do for one record what read() does, and return
-	 * its error.  Text that is not exactly one record is such an error.  The
-	 * fields must be in the current memory context.
+	 * its error.  The text is padded like an Input's, but need not be exactly one
+	 * record.  The fields may point into it or into the current memory context.
 	 */
 	SluiceError *(*split)(TextParser *parser, const RawRecord *raw, FieldText *fields);
 } TextFormat;

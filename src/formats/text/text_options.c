@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "core/document.h"
 #include "formats/text/text_options.h"
 
@@ -39,14 +40,13 @@ static List *
 parse_fields(Jsonb *json)
 {
 	List *fields = NIL;
-	ListCell *cell;
 
-	foreach(cell, option_object_keys(json, "column names to paths"))
+	foreach_ptr(char, key, option_object_keys(json, "column names to paths"))
 	{
 		FieldPath *field = palloc(sizeof(FieldPath));
-		Jsonb *path = doc_field(json, lfirst(cell));
+		Jsonb *path = doc_field(json, key);
 
-		*field = (FieldPath){.column = lfirst(cell), .path = doc_text(path)};
+		*field = (FieldPath){.column = key, .path = doc_text(path)};
 		if (doc_type(path) != jbvString || field->path[0] == '\0')
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("column \"%s\" needs a path, not %s", field->column, doc_excerpt(path)));
@@ -64,15 +64,14 @@ parse_null_markers(Jsonb *json, TextScan *scan)
 {
 	TextOptions *options = &scan->options;
 	List *markers = NIL;
-	ListCell *cell;
 
 	if (json != NULL && doc_type(json) == jbvObject)
 		scan->styles.column_nulls = json;
 	else if (json != NULL)
 		markers = null_markers_from_option(json);
 	options->null_markers = palloc(sizeof(FieldText) * list_length(markers));
-	foreach(cell, markers)
-		options->null_markers[options->nnull_markers++] = field_of_string(lfirst(cell));
+	foreach_ptr(char, marker, markers)
+		options->null_markers[options->nnull_markers++] = field_of_string(marker);
 }
 
 TextScan *

@@ -11,6 +11,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/document.h"
@@ -40,15 +41,13 @@ bad_record_error(const char *message, const char *hint)
 void
 note_ignored_name(const TextRequest *request, FieldText name)
 {
-	ListCell *cell;
-
 	if (request->ignored == NULL || request->ignored->len > 0)
 		return;
 
 	/* The name of a generated column, say, is not another column's new name. */
-	foreach(cell, request->scan->withheld)
+	foreach_ptr(const SluiceError, why, request->scan->withheld)
 	{
-		if (names_are_alike(name, field_of_string(((const SluiceError *) lfirst(cell))->column_name)))
+		if (names_are_alike(name, field_of_string(why->column_name)))
 			return;
 	}
 	appendStringInfoString(request->ignored, text_excerpt(name.data, name.length));
@@ -152,6 +151,7 @@ create_reader(const TextRequest *request, const TextParser *base, Jsonb *saved)
 
 	reader->request = *request;
 	parser = base != NULL ? text->restore(&reader->request, base, saved) : text->open(&reader->request);
+	Assert(parser->nfields > 0);
 	reader->parser = parser;
 	reader->numbers = parser->comma_delimited ? NUMBERS_USUALLY_POINT : text->numbers;
 	reader->records =
@@ -287,20 +287,15 @@ text_open_reader(const FormatRoutine *format, const FileScan *scan, Stream *file
 static bool
 is_total_label(FieldText text)
 {
-	static const char *const labels[] = {"total",  "totals", "grand total", "total general",  "sum",
-										 "summe",  "gesamt", "gesamtsumme", "gesamtergebnis", "insgesamt",
-										 "totaal", "totale", "totalt",		"totaux",		  "summa",
-										 "suma",   "razem",	 "celkem"};
+	static const char *const labels[] = {"total",  "totals",	  "grand total",	"total general", "sum",	   "summe",
+										 "gesamt", "gesamtsumme", "gesamtergebnis", "insgesamt",	 "totaal", "totale",
+										 "totalt", "totaux",	  "summa",			"suma",			 "razem",  "celkem",
+										 NULL};
 
 	text = field_trim(text);
 	if (text.length > 0 && text.data[text.length - 1] == ':')
 		text.length--;
-	for (size_t i = 0; i < lengthof(labels); i++)
-	{
-		if (field_equals(text, labels[i]))
-			return true;
-	}
-	return false;
+	return field_is_among(text, labels);
 }
 
 static bool
@@ -425,6 +420,7 @@ text_reader_split(TextReader *reader)
 			bad_record_error("last record looks like a row of totals",
 							 "Set \"skip_footer\" to 1 to leave it out, or to 0 if it is data.");
 
+	Assert(records->nrows <= records->capacity);
 	converter_apply_null_markers(reader->request.converter, records->fields, records->nrows, records->errors);
 	base->rows->nrows = records->nrows;
 	for (int row = 0; row < records->nrows; row++)
@@ -502,17 +498,16 @@ text_restore_reader(const FormatRoutine *format, const FileScan *scan, const cha
 	TextParser base = {.nfields = doc_integer_field(saved, "nfields"),
 					   .field_of_column = memset(palloc(size), -1, size)};
 	TextReader *reader;
-	ListCell *cell;
 
-	foreach(cell, doc_elements(doc_field(saved, "fields")))
+	foreach_ptr(Jsonb, element, doc_elements(doc_field(saved, "fields")))
 	{
-		const char *name = doc_text(doc_field(lfirst(cell), "column"));
+		const char *name = doc_text(doc_field(element, "column"));
 		int column = columns_find(scan->columns, name);
 
 		if (column < 0)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("column \"%s\", which file \"%s\" supplied, no longer exists", name, path));
-		base.field_of_column[column] = doc_integer_field(lfirst(cell), "field");
+		base.field_of_column[column] = doc_integer_field(element, "field");
 	}
 	reader = create_reader(&request, &base, doc_field(saved, "layout"));
 	reader->saved_styles = doc_field(saved, "styles");
@@ -531,8 +526,9 @@ text_reparse(FileReader *base, const SluiceRawRecord *records, int count)
 	{
 		const SluiceRawRecord *record = &records[row];
 		FieldText *fields = batch->fields + (Size) row * reader->parser->nfields;
+		char *padded = palloc0(record->length + INPUT_PADDING);
 
-		batch->raw[row] = (RawRecord){record->line, record->text, record->length};
+		batch->raw[row] = (RawRecord){record->line, memcpy(padded, record->text, record->length), record->length};
 		batch->errors[row] = base->format->text->split(reader->parser, &batch->raw[row], fields);
 		base->rows->origins[row] =
 			(SluiceOrigin){.line = record->line, .record_no = record->record_no, .source = base->source};

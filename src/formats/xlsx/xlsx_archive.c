@@ -1,9 +1,8 @@
 /*
  * xlsx_archive.c
- *	  The zip archive of a workbook, and its parts as streams.
+ *	  Read the parts of a workbook's zip archive, as bytes or as XML.
  *
- * An archive's directory is at its end, so libzip reads it through a stream that
- * can seek.
+ * An archive's directory is at its end, so libzip reads it through a stream that can seek.
  */
 #include "postgres.h"
 
@@ -12,11 +11,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "formats/xlsx/xlsx_archive.h"
+#include "formats/xlsx/xlsx_format.h"
 
-/* MERGED xlsx_archive.c */
-
-/* Sheets shrink some tenfold.  A part that is past both limits is a bomb. */
+/* Sheets shrink about tenfold.  A part that is past both of these limits is taken for a zip bomb. */
 #define MAX_RATIO 200
 #define HARMLESS_MB 32
 
@@ -43,26 +40,12 @@ typedef struct PartStream
 	MemoryContextCallback cleanup;
 } PartStream;
 
+/* Fail the run, with that detail. */
 void
 xlsx_corrupt(const char *name, const char *detail)
 {
 	ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT), errmsg("workbook \"%s\" is corrupt or truncated", name),
 			errdetail("%s", detail));
-}
-
-static bool
-begins_with(const Input *input, const char *magic)
-{
-	return input->length >= strlen(magic) && memcmp(input->data, magic, strlen(magic)) == 0;
-}
-
-static void
-check_magic(const Input *input)
-{
-	if (!begins_with(input, ZIP_MAGIC))
-		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("file \"%s\" is not an xlsx workbook", input->name),
-				errhint("If it holds text, set the option \"format\"."));
 }
 
 /* An error must not jump over libzip's cleanup, so it is held until the library has returned. */
@@ -127,13 +110,17 @@ archive_close(void *zip)
 	zip_discard(zip);
 }
 
+/* Consumes the input.  The archive closes with the current memory context. */
 XlsxArchive *
 xlsx_archive_open(Input *input)
 {
 	XlsxArchive *archive = palloc0(sizeof(XlsxArchive));
 	zip_source_t *source;
 
-	check_magic(input);
+	if (strncmp(input->data, ZIP_MAGIC, strlen(ZIP_MAGIC)) != 0)
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("file \"%s\" is not an xlsx workbook", input->name),
+				errhint("If it holds text, set the option \"format\"."));
 	archive->name = input->name;
 	archive->file = input_seekable(input);
 	archive->size = archive->file->size;
@@ -153,7 +140,7 @@ xlsx_archive_open(Input *input)
 }
 
 static void
-refuse_part(const XlsxArchive *archive, const char *part, const char *reason)
+report_bad_part(const XlsxArchive *archive, const char *part, const char *reason)
 {
 	if (archive->raised)
 		PG_RE_THROW();
@@ -167,9 +154,9 @@ part_read(Stream *stream, char *buffer, Size size)
 	zip_int64_t length = zip_fread(part->file, buffer, size);
 
 	if (length < 0 || part->archive->raised)
-		refuse_part(part->archive, part->part, zip_file_strerror(part->file));
+		report_bad_part(part->archive, part->part, zip_file_strerror(part->file));
 	if ((uint64) length > part->remaining)
-		refuse_part(part->archive, part->part, "it is longer than the archive declares");
+		report_bad_part(part->archive, part->part, "it is longer than the archive declares");
 	part->remaining -= length;
 	return length;
 }
@@ -193,6 +180,7 @@ check_part(const XlsxArchive *archive, const zip_stat_t *entry)
 				errdetail("A part over %d MB may expand at most %d times.", HARMLESS_MB, MAX_RATIO));
 }
 
+/* The stream closes with the current memory context, which must not outlive the archive's. */
 Stream *
 xlsx_archive_part(XlsxArchive *archive, const char *part)
 {
@@ -213,18 +201,19 @@ xlsx_archive_part(XlsxArchive *archive, const char *part)
 	};
 	stream->file = zip_fopen_index(archive->zip, entry.index, 0);
 	if (stream->file == NULL)
-		refuse_part(archive, part, zip_strerror(archive->zip));
+		report_bad_part(archive, part, zip_strerror(archive->zip));
 	stream->cleanup = (MemoryContextCallback){.func = part_close, .arg = stream->file};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &stream->cleanup);
 	return &stream->stream;
 }
 
-/* MERGED xlsx_part.c: Read the XML of a workbook's part, with each mc:AlternateContent resolved.
- *
- * Any element may come in several versions (ECMA-376 part 3): each mc:Choice is
- * for programs that know some extension, and mc:Fallback is for the rest, such
- * as this one.  Where there is no fallback, the first choice is better than
- * nothing, so it is kept until that is known. */
+/* ------------------------------------------------------------ parts as XML */
+
+/*
+ * Any element may come in several versions (ECMA-376 part 3).  Each mc:Choice is for programs that
+ * know some extension, and mc:Fallback is for the rest, such as this one.  Where there is no
+ * fallback, the first choice is better than nothing, so it is kept until that is known.
+ */
 
 #define MAX_TAG_SIZE ((Size) 1024 * 1024)
 #define MAX_CHOICE_MB 64
@@ -242,6 +231,7 @@ struct XlsxPart
 	List *unread;		   /* events to take before the stream's, the next one last */
 };
 
+/* The part closes with the current memory context. */
 XlsxPart *
 xlsx_part_open(XlsxArchive *archive, const char *name, const Input *input)
 {
@@ -336,6 +326,7 @@ take_wrapper(XlsxPart *part, const XmlEvent *tag)
 	return true;
 }
 
+/* Like xml_stream_next(), as if one alternative replaced each mc:AlternateContent. */
 const XmlEvent *
 xlsx_part_next(XlsxPart *part)
 {

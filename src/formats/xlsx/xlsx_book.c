@@ -11,18 +11,17 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
-#include "utils/memutils.h"
 
+#include "compat.h"
 #include "core/document.h"
 #include "core/text.h"
 #include "formats/csv/csv_scan.h"
-#include "formats/xlsx/xlsx_book.h"
+#include "formats/xlsx/xlsx_format.h"
 #include "storage/storage.h"
-#include "streams/encoding.h"
 
 #define MAX_SHARED_MB 900
 
-/* The length of _x000D_, which stands for a UTF-16 code unit. */
+/* This is the length of an escape such as _x000D_, which stands for a UTF-16 code unit. */
 #define ESCAPE_LENGTH 7
 
 typedef struct Relationship
@@ -32,12 +31,12 @@ typedef struct Relationship
 	const char *part;
 } Relationship;
 
-typedef struct Sheet
+typedef struct SheetEntry
 {
 	char *name;
 	const char *id;
 	bool hidden;
-} Sheet;
+} SheetEntry;
 
 typedef struct CustomFormat
 {
@@ -45,6 +44,7 @@ typedef struct CustomFormat
 	const XlsxFormat *parsed;
 } CustomFormat;
 
+/* Return the whole number that is all of the text, or -1. */
 int64
 xlsx_parse_index(const char *text)
 {
@@ -53,6 +53,7 @@ xlsx_parse_index(const char *text)
 	return length > 0 && length <= 10 && text[length] == '\0' ? strtol(text, NULL, 10) : -1;
 }
 
+/* Return the column of a reference such as "C5", counted from 0.  The caller must check its range. */
 int
 xlsx_parse_column(const char *reference)
 {
@@ -65,7 +66,7 @@ xlsx_parse_column(const char *reference)
 
 /* -------------------------------------------------------------------- text */
 
-/* The code unit that is escaped here, or 0.  Text cannot hold a NUL, so that stays escaped. */
+/* Return the code unit that is escaped here, or 0.  Text cannot hold a NUL, so that stays escaped. */
 static pg_wchar
 escaped_unit(const char *text)
 {
@@ -75,6 +76,7 @@ escaped_unit(const char *text)
 	return (pg_wchar) strtol(text + 2, NULL, 16);
 }
 
+/* Decode escapes such as _x000D_, from that offset on. */
 void
 xlsx_unescape(StringInfo text, int start)
 {
@@ -104,6 +106,7 @@ xlsx_unescape(StringInfo text, int start)
 	text->len = (int) ((char *) out - text->data);
 }
 
+/* After the start of an element that holds plain or rich text, append that text in UTF-8. */
 void
 xlsx_read_text(const XlsxBook *book, XlsxPart *xml, StringInfo out)
 {
@@ -155,6 +158,7 @@ read_strings(XlsxBook *book, XlsxPart *xml)
 	}
 }
 
+/* Return a shared string, in UTF-8.  It is an error if there is no such string. */
 FieldText
 xlsx_shared_string(const XlsxBook *book, int64 index)
 {
@@ -169,6 +173,7 @@ xlsx_shared_string(const XlsxBook *book, int64 index)
 
 /* ------------------------------------------------------------------ styles */
 
+/* Find the number format of each cell style.  The custom formats come before the styles that use them. */
 static void
 read_styles(XlsxBook *book, XlsxPart *xml)
 {
@@ -213,7 +218,7 @@ xlsx_cell_format(const XlsxBook *book, int64 index)
 
 /* ----------------------------------------------------------- relationships */
 
-/* Those of a part or, given "", of the whole archive. */
+/* Return the relationships of a part or, given "", of the whole archive. */
 static List *
 read_relationships(const XlsxBook *book, XlsxArchive *archive, const char *owner)
 {
@@ -245,17 +250,13 @@ read_relationships(const XlsxBook *book, XlsxArchive *archive, const char *owner
 	return relationships;
 }
 
-/* The part of that type, and of that id unless it is NULL; or NULL. */
+/* Return the part of that type, and of that id unless it is NULL.  Returns NULL if there is none. */
 static const char *
 find_part(List *relationships, const char *type, const char *id)
 {
-	ListCell *cell;
-
 	CHECK_FOR_INTERRUPTS();
-	foreach(cell, relationships)
+	foreach_ptr(const Relationship, relationship, relationships)
 	{
-		const Relationship *relationship = lfirst(cell);
-
 		if (strcmp(relationship->type, type) == 0 && (id == NULL || strcmp(relationship->id, id) == 0))
 			return relationship->part;
 	}
@@ -268,15 +269,15 @@ static List *
 read_sheets(XlsxBook *book, XlsxPart *xml)
 {
 	List *sheets = NIL;
-	Sheet *sheet = NULL;
+	SheetEntry *sheet = NULL;
 	const XmlEvent *event;
 
 	while ((event = xlsx_part_next(xml)) != NULL)
 	{
 		if (xlsx_event_is(event, XML_EVENT_START, "sheet"))
 		{
-			sheet = palloc(sizeof(Sheet));
-			*sheet = (Sheet){.name = pstrdup(""), .id = ""};
+			sheet = palloc(sizeof(SheetEntry));
+			*sheet = (SheetEntry){.name = pstrdup(""), .id = ""};
 			sheets = lappend(sheets, sheet);
 		}
 		else if (event->kind == XML_EVENT_END)
@@ -299,29 +300,27 @@ read_sheets(XlsxBook *book, XlsxPart *xml)
 	return sheets;
 }
 
-static const Sheet *
+/* Return the sheet that the option names or, without it, the first visible one that has cells. */
+static const SheetEntry *
 choose_sheet(const XlsxBook *book, List *sheets, List *relationships, Jsonb *option)
 {
 	const char *wanted = option != NULL ? doc_text(option) : NULL;
 	List *names = NIL;
-	ListCell *cell;
 
 	if (option != NULL && doc_type(option) != jbvString &&
 		(doc_type(option) != jbvNumeric || xlsx_parse_index(wanted) < 1))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("option \"sheet\" must be a name or a number from 1, not %s", doc_excerpt(option)));
 
-	foreach(cell, sheets)
+	foreach_ptr(const SheetEntry, sheet, sheets)
 	{
-		const Sheet *sheet = lfirst(cell);
-
 		if (option == NULL)
 		{
 			if (!sheet->hidden && find_part(relationships, "worksheet", sheet->id) != NULL)
 				return sheet;
 		}
 		else if (doc_type(option) == jbvString ? pg_strcasecmp(sheet->name, wanted) == 0
-											   : xlsx_parse_index(wanted) == foreach_current_index(cell) + 1)
+											   : xlsx_parse_index(wanted) == foreach_current_index(sheet) + 1)
 			return sheet;
 		names = lappend(names, sheet->name);
 	}
@@ -342,6 +341,7 @@ find_workbook(const XlsxBook *book, XlsxArchive *archive)
 	return part;
 }
 
+/* "option" is the value of "sheet", or NULL.  The book closes with the current memory context. */
 XlsxBook *
 xlsx_book_open(Input *input, Jsonb *option)
 {
@@ -350,7 +350,7 @@ xlsx_book_open(Input *input, Jsonb *option)
 	const char *part;
 	List *relationships;
 	List *sheets;
-	const Sheet *sheet;
+	const SheetEntry *sheet;
 
 	book->input = input;
 	book->archive = archive;
@@ -365,7 +365,7 @@ xlsx_book_open(Input *input, Jsonb *option)
 	book->nsheets = list_length(sheets);
 	book->sheet_name = sheet->name;
 	for (int i = 0; i < book->nsheets; i++)
-		book->nvisible += !((const Sheet *) list_nth(sheets, i))->hidden;
+		book->nvisible += !((const SheetEntry *) list_nth(sheets, i))->hidden;
 
 	part = find_part(relationships, "worksheet", sheet->id);
 	if (part == NULL)

@@ -1,6 +1,10 @@
 /*
  * xlsx_cell.c
- *	  Spell a workbook's values as text.
+ *	  Spell a cell's number as text, according to its number format.
+ *
+ * Numbers, codes, dates and times are all stored as floating-point numbers, and only the format
+ * tells them apart.  It has up to three sections for numbers, and the first whose condition holds
+ * applies (ECMA-376 part 1, 18.8.31).
  */
 #include "postgres.h"
 
@@ -10,22 +14,16 @@
 #include "lib/stringinfo.h"
 #include "utils/datetime.h"
 
-#include "formats/xlsx/xlsx_cell.h"
+#include "formats/xlsx/xlsx_format.h"
 #include "values/ascii.h"
 #include "values/date_format.h"
 
-/* MERGED xlsx_style.c: What a cell's number format says about its number.
- *
- * Numbers, codes, dates and times are all stored as floating-point numbers;
- * only the format tells them apart.  It has up to three sections for numbers,
- * and the first whose condition holds applies (ECMA-376 part 1, 18.8.31). */
-
 #define MAX_SECTIONS 3
 
-/* Excel's own limit.  It bounds what a format can add to each cell. */
+/* This is Excel's own limit.  It bounds what a format can add to each cell. */
 #define MAX_PATTERN_LENGTH 255
 
-/* In a pattern, the places of digits: "0" and "#".  XML can hold neither character. */
+/* In a pattern, these mark where "0" and "#" put digits.  XML can hold neither character. */
 #define PADDED_DIGIT '\1'
 #define OPTIONAL_DIGIT '\2'
 #define DIGIT_PLACES "\1\2"
@@ -36,27 +34,30 @@
 #define ABOVE 4
 #define ALWAYS (BELOW | EQUAL | ABOVE)
 
-typedef struct Section
+typedef struct FormatSection
 {
 	XlsxStyle style;
 	int outcomes; /* those for which it applies */
 	double limit;
 	bool hides_number; /* it shows only fixed text */
-} Section;
+} FormatSection;
 
 struct XlsxFormat
 {
-	Section sections[MAX_SECTIONS];
+	FormatSection sections[MAX_SECTIONS];
 	int count;
 };
 
-/* ECMA-376 part 1, 18.8.30.  Those from 27 to 36 and from 50 on are East Asian and Thai. */
+/*
+ * NULL is a format that makes every number plain.  The ids are from ECMA-376 part 1, 18.8.30.
+ * Those from 27 to 36 and from 50 on are East Asian and Thai.
+ */
 const XlsxFormat *
 xlsx_builtin_format(int64 id)
 {
-	static const XlsxFormat duration = {{{.style.shape = XLSX_DURATION, .outcomes = ALWAYS}}, 1};
-	static const XlsxFormat clock = {{{.style.shape = XLSX_CLOCK, .outcomes = ALWAYS}}, 1};
-	static const XlsxFormat date = {{{.style.shape = XLSX_DATE, .outcomes = ALWAYS}}, 1};
+	static const XlsxFormat duration = {{{.style.kind = XLSX_DURATION, .outcomes = ALWAYS}}, 1};
+	static const XlsxFormat clock = {{{.style.kind = XLSX_CLOCK, .outcomes = ALWAYS}}, 1};
+	static const XlsxFormat date = {{{.style.kind = XLSX_DATE, .outcomes = ALWAYS}}, 1};
 
 	if (id == 46 || id == 79)
 		return &duration;
@@ -67,7 +68,7 @@ xlsx_builtin_format(int64 id)
 	return NULL;
 }
 
-/* The last byte of the token that begins here: a literal, [Red], or a single character. */
+/* Return the last byte of the token that begins here: a literal, [Red], or a single character. */
 static const char *
 end_of_token(const char *code)
 {
@@ -87,7 +88,7 @@ end_of_token(const char *code)
 
 /* Read what follows the bracket of a token such as [<=100], if it is one. */
 static void
-parse_condition(const char *text, Section *section)
+parse_condition(const char *text, FormatSection *section)
 {
 	int outcomes = 0;
 
@@ -100,9 +101,9 @@ parse_condition(const char *text, Section *section)
 }
 
 /*
- * The style of a whole number.  It is a code if other characters stand among
- * its digits, or beside padded ones.  But "# ##0" only groups thousands, and
- * a unit or a currency sign beside an amount is no part of the value.
+ * Return the style of a whole number.  It is a code if other characters are among its digits, or
+ * beside padded ones.  But "# ##0" only groups thousands, and a unit or a currency sign beside an
+ * amount is not part of the value.
  */
 static XlsxStyle
 style_of_pattern(const char *pattern)
@@ -133,7 +134,7 @@ style_of_pattern(const char *pattern)
 
 /* Parse the section that begins here, and return its end. */
 static const char *
-parse_section(const char *code, Section *section)
+parse_section(const char *code, FormatSection *section)
 {
 	bool day = false;
 	bool month_or_minute = false;
@@ -181,22 +182,23 @@ parse_section(const char *code, Section *section)
 			section->style = style_of_pattern(pnstrdup(shown.data, shown.length));
 	}
 	else if (duration)
-		section->style.shape = XLSX_DURATION;
+		section->style.kind = XLSX_DURATION;
 	else if (clock && !day)
-		section->style.shape = XLSX_CLOCK;
+		section->style.kind = XLSX_CLOCK;
 	else if (day || month_or_minute)
-		section->style.shape = XLSX_DATE;
+		section->style.kind = XLSX_DATE;
 	else
 		section->hides_number = true;
 	pfree(pattern.data);
 	return code;
 }
 
+/* Parse a format code.  Returns NULL if it makes every number plain. */
 const XlsxFormat *
 xlsx_custom_format(const char *code)
 {
 	XlsxFormat *format = palloc0(sizeof(XlsxFormat));
-	Section *sections = format->sections;
+	FormatSection *sections = format->sections;
 	bool plain = true;
 
 	/* A last section of "@" is for text. */
@@ -211,20 +213,21 @@ xlsx_custom_format(const char *code)
 			sections[i].outcomes = ALWAYS;
 		else if (sections[i].outcomes == 0)
 			sections[i].outcomes = i == 1 ? BELOW : (format->count == 2 ? ABOVE | EQUAL : ABOVE);
-		plain &= sections[i].style.shape == XLSX_PLAIN && sections[i].style.min_digits <= 1;
+		plain &= sections[i].style.kind == XLSX_PLAIN && sections[i].style.min_digits <= 1;
 	}
 	return plain ? NULL : format;
 }
 
+/* Return the style that a format, which may be NULL, gives to this number. */
 XlsxStyle
 xlsx_style_of(const XlsxFormat *format, const char *number)
 {
-	const Section *section;
-	const Section *end;
+	const FormatSection *section;
+	const FormatSection *end;
 	double value;
 
 	if (format == NULL)
-		return (XlsxStyle){.shape = XLSX_PLAIN};
+		return (XlsxStyle){.kind = XLSX_PLAIN};
 	if (format->sections[0].outcomes == ALWAYS)
 		return format->sections[0].style;
 
@@ -242,11 +245,12 @@ xlsx_style_of(const XlsxFormat *format, const char *number)
 	section = format->sections;
 	while (section < end - 1 && section->hides_number)
 		section++;
-	if (value == 0 && section->style.shape == XLSX_DATE)
-		return (XlsxStyle){.shape = XLSX_NO_DATE};
-	return value == 0 && section->style.shape <= XLSX_CODE ? (XlsxStyle){.shape = XLSX_PLAIN} : section->style;
+	if (value == 0 && section->style.kind == XLSX_DATE)
+		return (XlsxStyle){.kind = XLSX_NO_DATE};
+	return value == 0 && section->style.kind <= XLSX_CODE ? (XlsxStyle){.kind = XLSX_PLAIN} : section->style;
 }
 
+/* Return a code as a spreadsheet shows it, or NULL if the number has more than digits, or none to show. */
 const char *
 xlsx_spell_code(const char *number, const char *pattern)
 {
@@ -277,8 +281,6 @@ xlsx_spell_code(const char *number, const char *pattern)
 	}
 	return out.data;
 }
-
-/* MERGED xlsx_value.c */
 
 #define DIGITS "0123456789"
 
@@ -317,6 +319,7 @@ spell_rounded(double value, int min_digits)
 	return out.data;
 }
 
+/* Return a number rounded to 15 digits and without an exponent, or NULL if the text is not a number. */
 const char *
 xlsx_spell_number(const char *text, int min_digits)
 {
@@ -357,19 +360,20 @@ day_of_serial(int serial, bool epoch_1904)
 	return day;
 }
 
+/* Return a count of days in ISO spelling, or NULL if it is outside a workbook's calendar. */
 const char *
-xlsx_spell_serial(double serial, XlsxShape shape, bool epoch_1904)
+xlsx_spell_serial(double serial, XlsxNumberKind kind, bool epoch_1904)
 {
 	StringInfoData out;
 	int64 ms;
 
-	if (fabs(serial) >= SERIAL_OF_YEAR_10000 || (serial < 0 && shape != XLSX_DURATION))
+	if (fabs(serial) >= SERIAL_OF_YEAR_10000 || (serial < 0 && kind != XLSX_DURATION))
 		return NULL;
 
 	/* A spreadsheet shows no less than a millisecond; what is finer is rounding error. */
 	ms = llround(fabs(serial) * (double) MS_PER_DAY);
 	initStringInfo(&out);
-	if (shape == XLSX_DURATION || (ms < MS_PER_DAY && (shape == XLSX_CLOCK || !epoch_1904)))
+	if (kind == XLSX_DURATION || (ms < MS_PER_DAY && (kind == XLSX_CLOCK || !epoch_1904)))
 	{
 		if (serial < 0)
 			appendStringInfoChar(&out, '-');
@@ -378,7 +382,7 @@ xlsx_spell_serial(double serial, XlsxShape shape, bool epoch_1904)
 	}
 
 	append_iso_day(&out, day_of_serial((int) (ms / MS_PER_DAY), epoch_1904));
-	if (ms % MS_PER_DAY != 0 || shape == XLSX_CLOCK)
+	if (ms % MS_PER_DAY != 0 || kind == XLSX_CLOCK)
 	{
 		appendStringInfoChar(&out, ' ');
 		append_clock(&out, ms % MS_PER_DAY);

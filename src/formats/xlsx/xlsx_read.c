@@ -1,38 +1,36 @@
 /*
  * xlsx_read.c
- *	  The xlsx format: apply the rules for records to a sheet's rows.
+ *	  The xlsx format: find the table in a sheet, and apply the rules for records to its rows.
  *
- * Rows arrive as lines of CSV, and wait in a queue while they may be the
- * header or the footer.  A mended reject is such a line too, so both are split
- * by the same code.
+ * Rows arrive as lines of CSV, and wait in a queue while they may be the header or the footer.  A
+ * mended reject is such a line too, so both are split by the same code.
+ *
+ * People leave empty columns beside a table and within it.  Under a header those are not fields;
+ * without one, positions count from column A.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
 #include "parser/parse_coerce.h"
-#include "utils/memutils.h"
 
 #include "core/columns.h"
 #include "core/document.h"
 #include "core/guard.h"
 #include "core/text.h"
 #include "formats/csv/csv_format.h"
-#include "formats/xlsx/xlsx_sheet.h"
+#include "formats/xlsx/xlsx_format.h"
 
-/* MERGED xlsx_layout.c: Settle, from its first rows, where a sheet has its table.
- *
- * People leave empty columns beside a table and within it.  Under a header
- * those are no fields; without one, positions count from column A. */
+/* -------------------------------------------------------------- the layout */
 
 /* Some of a sheet's columns, in order. */
-typedef struct Selection
+typedef struct ColumnSelection
 {
 	int *columns;
 	int count;
-} Selection;
+} ColumnSelection;
 
 static int
-sample_width(const Sample *sample, int first)
+sample_width(const RecordSample *sample, int first)
 {
 	int width = 0;
 
@@ -41,10 +39,10 @@ sample_width(const Sample *sample, int first)
 	return width;
 }
 
-static Selection
+static ColumnSelection
 leading_columns(int count)
 {
-	Selection selection = {palloc(sizeof(int) * count), count};
+	ColumnSelection selection = {palloc(sizeof(int) * count), count};
 
 	for (int column = 0; column < count; column++)
 		selection.columns[column] = column;
@@ -57,12 +55,12 @@ has_cell(const SampleRecord *record, int column)
 	return column < record->nfields && record->fields[column].length > 0;
 }
 
-/* Those that have a value in that record or below it. */
-static Selection
-used_columns(const Sample *sample, int first)
+/* Select the columns that have a value in that record or below it. */
+static ColumnSelection
+used_columns(const RecordSample *sample, int first)
 {
 	int width = sample_width(sample, first);
-	Selection selection = {palloc(sizeof(int) * width), 0};
+	ColumnSelection selection = {palloc(sizeof(int) * width), 0};
 
 	for (int column = 0; column < width; column++)
 	{
@@ -76,11 +74,11 @@ used_columns(const Sample *sample, int first)
 	return selection;
 }
 
-/* The same records, each with a field for each selected column. */
-static Sample
-select_columns(const Sample *sample, Selection selection)
+/* Return the same records, each with one field for each selected column. */
+static RecordSample
+select_columns(const RecordSample *sample, ColumnSelection selection)
 {
-	Sample result = {palloc(sizeof(SampleRecord) * sample->nrecords), sample->nrecords};
+	RecordSample result = {palloc(sizeof(SampleRecord) * sample->nrecords), sample->nrecords};
 
 	for (int i = 0; i < sample->nrecords; i++)
 	{
@@ -97,14 +95,15 @@ select_columns(const Sample *sample, Selection selection)
 	return result;
 }
 
+/* Give each of the request's columns one of the sheet's as its field.  Returns the header's row, or 0. */
 static int64
-xlsx_bind_columns(const TextRequest *request, const Sample *sample, TextParser *reader)
+xlsx_bind_columns(const TextRequest *request, const RecordSample *sample, TextParser *reader)
 {
 	int ncolumns = request->columns->natts;
 	NameMatcher *matcher = names_create_matcher(request->columns, request->scan->renames);
-	Selection selection = leading_columns(Max(sample_width(sample, 0), ncolumns));
-	Sample table = select_columns(sample, selection);
-	Header header = header_find(request, matcher, &table, 0);
+	ColumnSelection selection = leading_columns(Max(sample_width(sample, 0), ncolumns));
+	RecordSample table = select_columns(sample, selection);
+	FoundHeader header = header_find(request, matcher, &table, 0);
 
 	reader->has_header = header.record >= 0;
 	if (reader->has_header)
@@ -127,10 +126,10 @@ xlsx_bind_columns(const TextRequest *request, const Sample *sample, TextParser *
 }
 
 static List *
-xlsx_field_names(const TextRequest *request, const Sample *sample, bool *has_header)
+xlsx_field_names(const TextRequest *request, const RecordSample *sample, bool *has_header)
 {
-	Sample table;
-	Header header;
+	RecordSample table;
+	FoundHeader header;
 
 	if (sample->nrecords == 0)
 		return NIL;
@@ -145,8 +144,6 @@ xlsx_field_names(const TextRequest *request, const Sample *sample, bool *has_hea
 	return header_derive_names(request, &table, &header, table.records[0].nfields);
 }
 
-/* MERGED xlsx_read.c */
-
 static const CsvDialect line_dialect = {.delimiter = ",", .quote = '"', .escape = '"', .keep_formulas = true};
 
 typedef struct QueuedRow
@@ -157,19 +154,19 @@ typedef struct QueuedRow
 } QueuedRow;
 
 /* Where one of the sheet's columns goes. */
-typedef struct Target
+typedef struct SheetColumn
 {
 	const char *column; /* or NULL */
 	int position;
 	bool wants_comma;
 	bool has_text; /* a text cell has gone there */
-} Target;
+} SheetColumn;
 
 typedef struct XlsxReader
 {
 	TextParser base;
 	const TextRequest *request;
-	Target *targets; /* for each field */
+	SheetColumn *sheet_columns; /* for each field */
 	HeaderNames header;
 	CsvScanner scanner;
 	CsvChunk *chunk;
@@ -230,15 +227,12 @@ error_cell_error(FieldText text, const char *cell)
 static SluiceError *
 stray_cell_error(const XlsxReader *reader, const char *cell)
 {
-	SluiceError *error =
-		error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "cell %s has a value, but belongs to no column", cell);
-
-	error->hint = reader->base.has_header ? "Set \"extra_columns\" to \"ignore\" to skip such cells."
-										  : "Without a header, columns are counted from A.";
-	return error;
+	return bad_record_error(psprintf("cell %s has a value, but belongs to no column", cell),
+							reader->base.has_header ? "Set \"extra_columns\" to \"ignore\" to skip such cells."
+													: "Without a header, columns are counted from A.");
 }
 
-/* Store the cells of the line that was scanned last, or say why not. */
+/* Store the cells of the line that was scanned last, or return the row's error. */
 static SluiceError *
 split_row(XlsxReader *reader, int64 row, FieldText *out, bool replay)
 {
@@ -254,7 +248,7 @@ split_row(XlsxReader *reader, int64 row, FieldText *out, bool replay)
 
 		if (text.length == 0 || is_null_marker(options, text))
 			continue;
-		if (i >= reader->base.nfields || reader->targets[i].column == NULL)
+		if (i >= reader->base.nfields || reader->sheet_columns[i].column == NULL)
 		{
 			if (options->ignore_extra_columns)
 				continue;
@@ -262,7 +256,7 @@ split_row(XlsxReader *reader, int64 row, FieldText *out, bool replay)
 		}
 
 		/* A marker may be an error such as #N/A, and says nothing about the column's type. */
-		if (converter_is_null_marker(reader->request->converter, reader->targets[i].position, text))
+		if (converter_is_null_marker(reader->request->converter, reader->sheet_columns[i].position, text))
 			continue;
 
 		if (!chunk->records[0].ascii)
@@ -271,13 +265,13 @@ split_row(XlsxReader *reader, int64 row, FieldText *out, bool replay)
 			error = error_cell_error(text, xlsx_cell_name(i, row));
 		if (error != NULL)
 		{
-			error->column_name = reader->targets[i].column;
+			error->column_name = reader->sheet_columns[i].column;
 			return error;
 		}
-		reader->targets[i].has_text |= field.quoted;
+		reader->sheet_columns[i].has_text |= field.quoted;
 		if (field.quoted)
-			converter_watch_string(reader->request->converter, reader->targets[i].position, text);
-		out[i] = reader->targets[i].wants_comma && !field.quoted ? spell_with_comma(text) : text;
+			converter_watch_string(reader->request->converter, reader->sheet_columns[i].position, text);
+		out[i] = reader->sheet_columns[i].wants_comma && !field.quoted ? spell_with_comma(text) : text;
 	}
 	return check_not_header(&reader->header, out, replay ? NULL : reader->request->input, row);
 }
@@ -296,7 +290,7 @@ row_size(int length)
 	return (int) MAXALIGN(offsetof(QueuedRow, text) + length);
 }
 
-/* Take the rows up to that number off the queue, as no records. */
+/* Take the rows up to that number off the queue, and report them as skipped. */
 static void
 skip_rows(XlsxReader *reader, SkippedLineKind kind, int64 last)
 {
@@ -331,7 +325,7 @@ enqueue(XlsxReader *reader, int64 number, FieldText line)
 	reader->last_read = number;
 }
 
-/* Read until that many rows, or a batch's bytes, are known not to be the footer.  The queue moves. */
+/* Read until that many rows, or a batch's bytes, are known not to be the footer.  This moves the queued rows. */
 static void
 fill_queue(XlsxReader *reader, int nrows)
 {
@@ -400,13 +394,13 @@ xlsx_read(TextParser *base, RecordBatch *batch)
 		skip_rows(reader, SKIPPED_FOOTER, PG_INT64_MAX);
 }
 
-/* Whoever stored digits as text did not mean a number. */
+/* Whoever stored digits in a text cell did not mean a number. */
 static Oid
 xlsx_native_type(const TextParser *base, int column)
 {
 	int field = base->field_of_column[column];
 
-	return field >= 0 && ((const XlsxReader *) base)->targets[field].has_text ? TEXTOID : InvalidOid;
+	return field >= 0 && ((const XlsxReader *) base)->sheet_columns[field].has_text ? TEXTOID : InvalidOid;
 }
 
 /* ----------------------------------------------------------------- opening */
@@ -434,10 +428,10 @@ open_sheet(const TextRequest *request)
 	return reader;
 }
 
-static Sample
+static RecordSample
 take_sample(XlsxReader *reader)
 {
-	Sample sample = {palloc(sizeof(SampleRecord) * SAMPLE_RECORDS), Min(reader->nready, SAMPLE_RECORDS)};
+	RecordSample sample = {palloc(sizeof(SampleRecord) * SAMPLE_RECORDS), Min(reader->nready, SAMPLE_RECORDS)};
 	int offset = reader->front;
 
 	for (int i = 0; i < sample.nrecords; i++)
@@ -455,23 +449,24 @@ take_sample(XlsxReader *reader)
 }
 
 static void
-find_targets(XlsxReader *reader)
+map_sheet_columns(XlsxReader *reader)
 {
 	TupleDesc columns = reader->request->columns;
 
-	reader->targets = palloc0(sizeof(Target) * reader->base.nfields);
+	reader->sheet_columns = palloc0(sizeof(SheetColumn) * reader->base.nfields);
 	for (int column = 0; column < columns->natts; column++)
 	{
 		int field = reader->base.field_of_column[column];
 
 		if (field >= 0)
-			reader->targets[field] = (Target){.column = column_name(columns, column),
-											  .position = column,
-											  .wants_comma = converter_wants_comma(reader->request->converter, column)};
+			reader->sheet_columns[field] =
+				(SheetColumn){.column = column_name(columns, column),
+							  .position = column,
+							  .wants_comma = converter_wants_comma(reader->request->converter, column)};
 	}
 }
 
-/* A cell that is shown as 555-0100 is that text, except to a column of numbers. */
+/* A cell that is shown as 555-0100 is that text, except in a numeric column.  Tell the sheet which those are. */
 static void
 ask_for_numbers(XlsxReader *reader)
 {
@@ -496,9 +491,9 @@ ask_for_numbers(XlsxReader *reader)
 	fill_queue(reader, SAMPLE_RECORDS);
 }
 
-/* The header's cells, less those that split_row() leaves out; or NULL. */
+/* Return the header's cells, less those that split_row() leaves out, or NULL if there is no header. */
 static FieldText *
-header_cells(const XlsxReader *reader, const Sample *sample)
+header_cells(const XlsxReader *reader, const RecordSample *sample)
 {
 	const SampleRecord *header = sample->records;
 	FieldText *cells;
@@ -509,13 +504,14 @@ header_cells(const XlsxReader *reader, const Sample *sample)
 		header++;
 	cells = palloc(sizeof(FieldText) * reader->base.nfields);
 	for (int i = 0; i < reader->base.nfields; i++)
-		cells[i] = i < header->nfields && reader->targets[i].column != NULL ? header->fields[i] : (FieldText){"", 0};
+		cells[i] =
+			i < header->nfields && reader->sheet_columns[i].column != NULL ? header->fields[i] : (FieldText){"", 0};
 	return cells;
 }
 
 /* A workbook often begins with a cover sheet, whose notes must not pass for the records. */
 static void
-check_sheet_has_table(const XlsxReader *reader, const Sample *sample)
+check_sheet_has_table(const XlsxReader *reader, const RecordSample *sample)
 {
 	const TextRequest *request = reader->request;
 
@@ -538,7 +534,7 @@ static TextParser *
 xlsx_open(const TextRequest *request)
 {
 	XlsxReader *reader = open_sheet(request);
-	Sample sample = take_sample(reader);
+	RecordSample sample = take_sample(reader);
 
 	check_sheet_has_table(reader, &sample);
 	if (sluice_option(request->scan->node, "sheet")->json == NULL && reader->book->nsheets > 1)
@@ -549,7 +545,7 @@ xlsx_open(const TextRequest *request)
 
 	reader->base.field_of_column = palloc(sizeof(int) * request->columns->natts);
 	reader->last_done = xlsx_bind_columns(request, &sample, &reader->base);
-	find_targets(reader);
+	map_sheet_columns(reader);
 	ask_for_numbers(reader);
 	header_names_init(&reader->header, request, header_cells(reader, &sample), reader->base.nfields);
 	if (reader->base.has_header)
@@ -570,13 +566,13 @@ static List *
 xlsx_names(const TextRequest *request, bool *has_header)
 {
 	XlsxReader *reader = open_sheet(request);
-	Sample sample = take_sample(reader);
+	RecordSample sample = take_sample(reader);
 
 	check_sheet_has_table(reader, &sample);
 	return xlsx_field_names(request, &sample, has_header);
 }
 
-/* ------------------------------------------------------- one row once more */
+/* --------------------------------------------------------------- replaying */
 
 static Jsonb *
 xlsx_save(const TextParser *base)
@@ -594,7 +590,7 @@ xlsx_restore(const TextRequest *request, const TextParser *base, Jsonb *saved)
 	reader->base = *base;
 	reader->base.has_header = doc_integer_field(saved, "header") > 0;
 	header_names_restore(&reader->header, doc_field(saved, "names"));
-	find_targets(reader);
+	map_sheet_columns(reader);
 	return &reader->base;
 }
 
@@ -602,17 +598,14 @@ static SluiceError *
 xlsx_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
 	XlsxReader *reader = (XlsxReader *) base;
-	char *text = memcpy(palloc0(raw->length + INPUT_PADDING), raw->text, raw->length);
-	SluiceError *error;
 
 	csv_scanner_init(&reader->scanner, &line_dialect, raw->line);
-	if (raw->length > 0 && scan_line(reader, text, raw->length)->status == CSV_OK &&
+	if (raw->length > 0 && scan_line(reader, raw->text, raw->length)->status == CSV_OK &&
 		reader->chunk->consumed == raw->length)
 		return split_row(reader, raw->line, fields, true);
 
-	error = error_make(ERRCODE_BAD_COPY_FILE_FORMAT, "\"raw\" does not hold exactly one row");
-	error->hint = "Put commas between cells and quotes around text, and double each quote inside it.";
-	return error;
+	return bad_record_error("\"raw\" does not hold exactly one row",
+							"Put commas between cells and quotes around text, and double each quote inside it.");
 }
 
 /* A zip archive has the name of its first member at this offset.  A workbook's members may come in any order. */

@@ -1,6 +1,14 @@
 /*
  * xlsx_sheet.c
- *	  Stream a sheet's rows, each spelled as a line of CSV.
+ *	  Read a sheet's rows one after another, each spelled as a line of CSV.
+ *
+ * A line begins at column A and ends at the last value.  Text is always quoted and nothing else is,
+ * so the line keeps the kind of each cell.  It is the "raw" of a reject, and a replay needs no
+ * more.
+ *
+ * A merged cell's value is repeated in each row that it covers, but only in the first column of its
+ * range, so that a title across the table is still one cell.  A sheet lists its ranges after its
+ * rows, so they take a pass of their own.
  */
 #include "postgres.h"
 
@@ -8,47 +16,42 @@
 #include "utils/memutils.h"
 
 #include "formats/csv/csv_scan.h"
-#include "formats/xlsx/xlsx_sheet.h"
-#include "streams/encoding.h"
+#include "formats/xlsx/xlsx_format.h"
 
-/* MERGED xlsx_merge.c: Repeat a merged cell's value in each row that it covers.
- *
- * The value stays in the first column of its range, so that a title across the
- * table is still one cell.  A sheet lists its ranges after its rows, so they
- * take a pass of their own. */
+/* ------------------------------------------------------------ merged cells */
 
 #define RANGE_ELEMENT "mergeCell"
 #define SEARCH_SIZE ((Size) 64 * 1024)
 
-typedef struct Range
+typedef struct MergedRange
 {
 	int32 first_row;
 	int32 last_row;
 	int32 column;
 	bool wide; /* it spans columns too */
-} Range;
+} MergedRange;
 
 /* The latest range that began in a column with a value. */
-typedef struct Cover
+typedef struct MergedValue
 {
-	const Range *range;
+	const MergedRange *range;
 	FieldText cell; /* as a line spells it */
-} Cover;
+} MergedValue;
 
-struct XlsxMerges
+typedef struct XlsxMerges
 {
 	const Input *input;
-	Range *ranges; /* by their first cells */
+	MergedRange *ranges; /* by their first cells */
 	int nranges;
-	int next;	   /* the first that has not begun */
-	Cover *covers; /* for each column */
-	int ncovers;   /* no later one is in use */
+	int next;			 /* the first that has not begun */
+	MergedValue *merged; /* for each column */
+	int nmerged;		 /* no later one is in use */
 
 	/* Which of the next rows have a value, even if they have none of their own. */
 	int64 fill_from;
 	int64 fill_to;
 	StringInfoData line;
-};
+} XlsxMerges;
 
 /* Most sheets have no ranges, and searching their bytes costs a fraction of parsing them. */
 static bool
@@ -83,8 +86,8 @@ parse_row(const char *reference)
 static int
 compare_ranges(const void *a, const void *b)
 {
-	const Range *left = a;
-	const Range *right = b;
+	const MergedRange *left = a;
+	const MergedRange *right = b;
 
 	CHECK_FOR_INTERRUPTS();
 	return left->first_row != right->first_row ? left->first_row - right->first_row : left->column - right->column;
@@ -105,7 +108,7 @@ read_ranges(XlsxPart *part, StringInfo ranges)
 		{
 			const char *last = strchr(event->text, ':') + 1;
 			int column = xlsx_parse_column(event->text);
-			Range range = {parse_row(event->text), parse_row(last), column, xlsx_parse_column(last) > column};
+			MergedRange range = {parse_row(event->text), parse_row(last), column, xlsx_parse_column(last) > column};
 
 			if (range.last_row > range.first_row && column >= 0 && column < CSV_MAX_FIELDS)
 				appendBinaryStringInfo(ranges, (const char *) &range, sizeof(range));
@@ -113,7 +116,8 @@ read_ranges(XlsxPart *part, StringInfo ranges)
 	}
 }
 
-XlsxMerges *
+/* Read the sheet's ranges.  Returns NULL if no cell spans several rows. */
+static XlsxMerges *
 xlsx_merges_open(const XlsxBook *book)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice merged cells", ALLOCSET_DEFAULT_SIZES);
@@ -133,28 +137,28 @@ xlsx_merges_open(const XlsxBook *book)
 	merges = palloc(sizeof(XlsxMerges));
 	*merges = (XlsxMerges){
 		.input = book->input,
-		.ranges = (Range *) ranges.data,
-		.nranges = ranges.len / (int) sizeof(Range),
-		.covers = palloc0(sizeof(Cover) * CSV_MAX_FIELDS),
+		.ranges = (MergedRange *) ranges.data,
+		.nranges = ranges.len / (int) sizeof(MergedRange),
+		.merged = palloc0(sizeof(MergedValue) * CSV_MAX_FIELDS),
 	};
-	qsort(merges->ranges, merges->nranges, sizeof(Range), compare_ranges);
+	qsort(merges->ranges, merges->nranges, sizeof(MergedRange), compare_ranges);
 	initStringInfo(&merges->line);
 	return merges;
 }
 
 static void
-clear_cover(Cover *cover)
+clear_merged(MergedValue *merged)
 {
-	if (cover->range != NULL)
-		pfree(unconstify(char *, cover->cell.data));
-	cover->range = NULL;
+	if (merged->range != NULL)
+		pfree(unconstify(char *, merged->cell.data));
+	merged->range = NULL;
 }
 
-void
+static void
 xlsx_merges_rewind(XlsxMerges *merges)
 {
-	while (merges->ncovers > 0)
-		clear_cover(&merges->covers[--merges->ncovers]);
+	while (merges->nmerged > 0)
+		clear_merged(&merges->merged[--merges->nmerged]);
 	merges->next = 0;
 	merges->fill_to = 0;
 }
@@ -178,24 +182,24 @@ take_cell(FieldText *line)
 static void
 begin_range(XlsxMerges *merges, int64 row, int column, FieldText cell)
 {
-	Range here = {.first_row = (int32) row, .column = column};
-	Cover *cover = &merges->covers[column];
+	MergedRange here = {.first_row = (int32) row, .column = column};
+	MergedValue *merged = &merges->merged[column];
 
 	while (merges->next < merges->nranges && compare_ranges(&merges->ranges[merges->next], &here) < 0)
 		merges->next++;
 	if (merges->next == merges->nranges || compare_ranges(&merges->ranges[merges->next], &here) > 0)
 		return;
-	clear_cover(cover);
-	cover->range = &merges->ranges[merges->next];
-	cover->cell = (FieldText){
+	clear_merged(merged);
+	merged->range = &merges->ranges[merges->next];
+	merged->cell = (FieldText){
 		memcpy(MemoryContextAlloc(GetMemoryChunkContext(merges), cell.length), cell.data, cell.length), cell.length};
-	merges->ncovers = Max(merges->ncovers, column + 1);
+	merges->nmerged = Max(merges->nmerged, column + 1);
 }
 
 /*
- * Spell a row from its own cells and the merged ones.  While all of its values
- * go on, the empty rows below only make it taller, and would double its record.
- * A lone value in one column is the exception, as in a list.
+ * Spell a row from its own cells and the merged ones.  While all of a row's values reach into the
+ * rows below, those only make it taller and would double its record, so they are not filled.  A
+ * lone value in one column is the exception, because that is a list.
  */
 static void
 spell_row(XlsxMerges *merges, int64 row, FieldText own)
@@ -209,19 +213,19 @@ spell_row(XlsxMerges *merges, int64 row, FieldText own)
 
 	resetStringInfo(line);
 	merges->fill_to = row;
-	for (int column = 0; own.length > 0 || column < merges->ncovers; column++)
+	for (int column = 0; own.length > 0 || column < merges->nmerged; column++)
 	{
-		const Cover *cover = &merges->covers[column];
+		const MergedValue *merged = &merges->merged[column];
 		FieldText cell = take_cell(&own);
 		int64 last_row = row;
 
 		if (cell.length > 0)
 			begin_range(merges, row, column, cell);
-		if (cover->range != NULL && cover->range->last_row >= row)
+		if (merged->range != NULL && merged->range->last_row >= row)
 		{
-			cell = cover->cell;
-			last_row = cover->range->last_row;
-			wide |= cover->range->wide;
+			cell = merged->cell;
+			last_row = merged->range->last_row;
+			wide |= merged->range->wide;
 		}
 		if (cell.length == 0)
 			continue;
@@ -237,7 +241,12 @@ spell_row(XlsxMerges *merges, int64 row, FieldText own)
 	merges->fill_from = (has_own && (nvalues > 1 || wide) ? first_end : row) + 1;
 }
 
-int64
+/*
+ * Given the next row that has a value of its own (0 at the end) and its line, return the next row
+ * that has any value, and replace the line with that row's.  If that is an earlier row, the caller
+ * must give the same again.
+ */
+static int64
 xlsx_merges_next(XlsxMerges *merges, int64 row, FieldText *line)
 {
 	CHECK_FOR_INTERRUPTS();
@@ -253,7 +262,7 @@ xlsx_merges_next(XlsxMerges *merges, int64 row, FieldText *line)
 	return row;
 }
 
-/* MERGED xlsx_sheet.c */
+/* --------------------------------------------------------------- the sheet */
 
 struct XlsxSheet
 {
@@ -281,14 +290,15 @@ typedef enum CellType
 	CELL_TEXT, /* inline, a formula's, or a date in ISO spelling */
 } CellType;
 
-typedef struct Cell
+typedef struct SheetCell
 {
 	CellType type;
 	int64 style;
 	bool has_formula;
 	bool has_value;
-} Cell;
+} SheetCell;
 
+/* Return a name such as "C5".  Columns count from 0. */
 char *
 xlsx_cell_name(int column, int64 row)
 {
@@ -334,7 +344,7 @@ append_text(XlsxSheet *sheet, FieldText text)
 
 /* A value that is no number is taken as text. */
 static void
-append_number(XlsxSheet *sheet, const Cell *cell)
+append_number(XlsxSheet *sheet, const SheetCell *cell)
 {
 	const char *value = sheet->value.data;
 	XlsxStyle style = xlsx_style_of(xlsx_cell_format(sheet->book, cell->style), value);
@@ -344,16 +354,16 @@ append_number(XlsxSheet *sheet, const Cell *cell)
 
 	if (number == NULL)
 		text = value;
-	else if (style.shape == XLSX_NO_DATE)
+	else if (style.kind == XLSX_NO_DATE)
 		return;
-	else if (style.shape == XLSX_CODE)
+	else if (style.kind == XLSX_CODE)
 	{
 		sheet->met_code = true;
 		if (!bms_is_member(sheet->column, sheet->numeric))
 			text = xlsx_spell_code(number, style.pattern);
 	}
-	else if (style.shape != XLSX_PLAIN)
-		date = xlsx_spell_serial(strtod(value, NULL), style.shape, sheet->book->epoch_1904);
+	else if (style.kind != XLSX_PLAIN)
+		date = xlsx_spell_serial(strtod(value, NULL), style.kind, sheet->book->epoch_1904);
 
 	if (text != NULL)
 		append_text(sheet, (FieldText){text, (int) strlen(text)});
@@ -362,7 +372,7 @@ append_number(XlsxSheet *sheet, const Cell *cell)
 }
 
 static void
-append_cell(XlsxSheet *sheet, const Cell *cell)
+append_cell(XlsxSheet *sheet, const SheetCell *cell)
 {
 	const char *value = sheet->value.data;
 	FieldText text = {value, sheet->value.len};
@@ -400,12 +410,13 @@ parse_type(const char *type)
 	return result;
 }
 
+/* Read a cell whose start tag was the last event, and add it to the line. */
 static void
 read_cell(XlsxSheet *sheet, int depth)
 {
 	const XlsxBook *book = sheet->book;
 	int column = sheet->column + 1;
-	Cell cell = {0};
+	SheetCell cell = {0};
 	bool in_value = false;
 	const XmlEvent *event;
 
@@ -486,6 +497,11 @@ xlsx_sheet_open(const XlsxBook *book, bool trim)
 	return sheet;
 }
 
+/*
+ * Name the columns that are wanted as numbers, in which a format such as
+ * 000-0000 does not make text.  Returns true if that may change a line already
+ * given, in which case the sheet starts again from its first row.
+ */
 bool
 xlsx_sheet_set_numeric(XlsxSheet *sheet, const Bitmapset *columns)
 {
@@ -501,6 +517,10 @@ xlsx_sheet_set_numeric(XlsxSheet *sheet, const Bitmapset *columns)
 	return true;
 }
 
+/*
+ * Return the number of the next row that has a value, or 0 at the end.  Its line lasts until the
+ * next call, and has yet to be checked for characters that the database's encoding lacks.
+ */
 int64
 xlsx_sheet_next(XlsxSheet *sheet, FieldText *line)
 {

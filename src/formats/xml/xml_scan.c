@@ -1,56 +1,62 @@
 /*
  * xml_scan.c
  *	  Find the records of an XML file, one after another.
+ *
+ * libxml2 gives up on a document at its first invalid byte or control character.  So that it spoils
+ * only its own record, each such byte reaches the parser as U+EFFFE and two hexadecimal digits.
+ * Unicode reserves that code point for a program's internal use, and XML allows it even in names.
  */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "core/guard.h"
 #include "core/text.h"
 #include "formats/xml/xml_format.h"
-#include "formats/xml/xml_stream.h"
 #include "streams/encoding.h"
+#include "values/ascii.h"
 
-/* How far to look ahead, once a record has been seen. */
+/* Once a record has been seen, a scanner looks no further ahead than this. */
 #define LOOK_AHEAD ((Size) 4 * 1024 * 1024)
 
-/* How much of a file shows whether it is XML. */
+/* This much of a file shows whether it is XML. */
 #define DOCUMENT_SAMPLE ((Size) 64 * 1024)
 
-/* How deep records may lie and still be found without the option. */
+/* Records may lie this deep and still be found without the option. */
 #define MAX_DEFAULT_DEPTH 8
 
 #define MAX_NAMES_IN_HINT 20
 
 #define EBCDIC_DECLARATION "\x4C\x6F\xA7\x94"
 
-/* An input's text as a stream. */
-typedef struct Source
+/* A stream of an input's text.  If it has a limit, it only looks ahead and consumes nothing. */
+typedef struct XmlSource
 {
 	Stream stream;
 	Input *input;
 	Size limit; /* for looking ahead; or 0 */
 	Size position;
 	bool cut_short;
-} Source;
+} XmlSource;
 
-typedef enum Fault
+typedef enum XmlFault
 {
 	FAULT_NONE,
 	FAULT_TOO_LARGE,
 	FAULT_STRAY_ELEMENT,
-} Fault;
+} XmlFault;
 
 struct XmlScanner
 {
-	Source source;
+	XmlSource source;
 	XmlStream *stream;
 	const XmlRecordRule *rule;
 	MemoryContext context;
 	XmlTree tree;
-	Fault fault;
+	XmlFault fault;
 	XmlEvent stray;
 	bool found_record;
 	bool passed_data; /* below the root, before any record */
@@ -59,29 +65,171 @@ struct XmlScanner
 };
 
 /* What the start of a file has at one depth. */
-typedef struct Level
+typedef struct XmlLevel
 {
 	const char *name; /* of the first element */
 	int64 nelements;
 	bool mixed;
 	bool has_attributes;
-} Level;
-
-FieldText
-xml_trim(FieldText text)
-{
-	/* XML has no other characters below the space. */
-	while (text.length > 0 && (unsigned char) text.data[text.length - 1] <= ' ')
-		text.length--;
-	while (text.length > 0 && (unsigned char) text.data[0] <= ' ')
-		text = (FieldText){text.data + 1, text.length - 1};
-	return text;
-}
+} XmlLevel;
 
 static char *
 name_for_message(const char *name)
 {
 	return text_excerpt(name, strlen(name));
+}
+
+/* ----------------------------------------------------------- invalid bytes */
+
+#define ESCAPE "\xF3\xAF\xBF\xBE"
+#define ESCAPE_LENGTH 4
+#define ESCAPED_BYTE_LENGTH (ESCAPE_LENGTH + 2)
+
+/* Judging a short piece at a time keeps the work small for each of many invalid bytes. */
+#define PIECE_SIZE 512
+
+typedef struct Escaper
+{
+	StreamFilter filter;
+	Size allowed; /* bytes at the filter's front that are known to be so */
+
+	/* The escapes for one invalid character, and how much of them has been read. */
+	char escapes[MAX_ERROR_MARK_LENGTH * ESCAPED_BYTE_LENGTH];
+	Size length;
+	Size position;
+} Escaper;
+
+/* Return the length of the front of the text that consists of whole characters which XML allows. */
+static Size
+allowed_length(const char *text, Size length)
+{
+	length = pg_encoding_verifymbstr(PG_UTF8, text, (int) length);
+	for (Size i = 0; i < length; i++)
+	{
+		unsigned char c = text[i];
+
+		if (unlikely(c < ' ') && c != '\n' && c != '\t' && c != '\r')
+			return i;
+		if (unlikely(c == 0xEF) && utf8_to_unicode((const unsigned char *) text + i) >= 0xFFFE)
+			return i;
+	}
+	return length;
+}
+
+/* Escape the first byte, or all of an error mark (see encoding.c), whose "<" would open a tag. */
+static void
+escape_front(Escaper *escaper)
+{
+	StreamFilter *filter = &escaper->filter;
+	int count = *filter->next == '\0' ? encoding_mark_length(filter->next, filter->available) : 1;
+
+	escaper->position = escaper->length = 0;
+	for (int i = 0; i < count; i++)
+	{
+		memcpy(escaper->escapes + escaper->length, ESCAPE, ESCAPE_LENGTH);
+		hex_encode(filter->next + i, 1, escaper->escapes + escaper->length + ESCAPE_LENGTH);
+		escaper->length += ESCAPED_BYTE_LENGTH;
+	}
+	filter_consume(filter, count);
+}
+
+static Size
+escaper_read(Stream *stream, char *buffer, Size size)
+{
+	Escaper *escaper = (Escaper *) stream;
+	StreamFilter *filter = &escaper->filter;
+
+	if (escaper->allowed == 0 && escaper->position == escaper->length)
+	{
+		filter_require(filter, MAX_ERROR_MARK_LENGTH);
+		escaper->allowed = allowed_length(filter->next, Min(filter->available, PIECE_SIZE));
+		if (escaper->allowed == 0 && filter->available > 0)
+			escape_front(escaper);
+	}
+	if (escaper->position < escaper->length)
+	{
+		size = Min(size, escaper->length - escaper->position);
+		memcpy(buffer, escaper->escapes + escaper->position, size);
+		escaper->position += size;
+		return size;
+	}
+	size = Min(size, escaper->allowed);
+	memcpy(buffer, filter->next, size);
+	filter_consume(filter, size);
+	escaper->allowed -= size;
+	return size;
+}
+
+/* Return the first escape in the text, or NULL. */
+static const char *
+find_escape(FieldText text)
+{
+	const char *end = text.data + text.length;
+
+	for (const char *p = text.data; (p = memchr(p, ESCAPE[0], end - p)) != NULL && end - p >= ESCAPED_BYTE_LENGTH; p++)
+	{
+		if (memcmp(p, ESCAPE, ESCAPE_LENGTH) == 0 && isxdigit((unsigned char) p[ESCAPE_LENGTH]) &&
+			isxdigit((unsigned char) p[ESCAPE_LENGTH + 1]))
+			return p;
+	}
+	return NULL;
+}
+
+/* Does text from the parser hold an escaped byte? */
+bool
+xml_has_invalid_bytes(FieldText text)
+{
+	return find_escape(text) != NULL;
+}
+
+static void
+append_converted(StringInfo out, FieldText text)
+{
+	FieldText converted = utf8_to_database(text, UNCONVERTED_REFERENCE, NULL);
+
+	appendBinaryStringInfo(out, converted.data, converted.length);
+	if (converted.data != text.data)
+		pfree(unconstify(char *, converted.data));
+}
+
+/*
+ * Set *raw to a record's markup in the database's encoding, with the invalid bytes put back.
+ * Returns the reason to reject the record if it has any such bytes, and otherwise NULL.
+ */
+SluiceError *
+xml_restore_bytes(const Input *input, FieldText markup, FieldText *raw)
+{
+	const char *escape = find_escape(markup);
+	StringInfoData out;
+	SluiceError *error;
+	char first;
+
+	if (likely(escape == NULL))
+	{
+		*raw = utf8_to_database(markup, UNCONVERTED_REFERENCE, NULL);
+		return NULL;
+	}
+
+	initStringInfo(&out);
+	hex_decode(escape + ESCAPE_LENGTH, 2, &first);
+	for (; escape != NULL; escape = find_escape(markup))
+	{
+		int before = (int) (escape - markup.data);
+		char byte;
+
+		CHECK_FOR_INTERRUPTS();
+		append_converted(&out, (FieldText){markup.data, before});
+		hex_decode(escape + ESCAPE_LENGTH, 2, &byte);
+		appendStringInfoChar(&out, byte);
+		markup = (FieldText){escape + ESCAPED_BYTE_LENGTH, markup.length - before - ESCAPED_BYTE_LENGTH};
+	}
+	append_converted(&out, markup);
+
+	*raw = (FieldText){out.data, out.len};
+	error = input_check_text(input, out.data, out.len);
+	return error != NULL ? error
+						 : error_make(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, "byte 0x%02x is not allowed in XML",
+									  (unsigned char) first);
 }
 
 /* -------------------------------------------------------------- the source */
@@ -108,7 +256,7 @@ copy_with_line_feeds(char *buffer, const char *text, Size length)
 static Size
 source_read(Stream *stream, char *buffer, Size size)
 {
-	Source *source = (Source *) stream;
+	XmlSource *source = (XmlSource *) stream;
 	Input *input = source->input;
 	const char *text;
 
@@ -131,32 +279,32 @@ source_read(Stream *stream, char *buffer, Size size)
 }
 
 static XmlStream *
-open_source(Source *source, Input *input, Size limit)
+open_source(XmlSource *source, Input *input, Size limit)
 {
 	Stream *stream = &source->stream;
 	int encoding = GetDatabaseEncoding();
 
-	*source = (Source){.stream = {.read = source_read, .name = input->name}, .input = input, .limit = limit};
+	*source = (XmlSource){.stream = {.read = source_read, .name = input->name}, .input = input, .limit = limit};
 
 	/* For such a database, the input has converted nothing that PostgreSQL knows. */
 	if (encoding == PG_SQL_ASCII)
 		encoding = pg_char_to_encoding(input_encoding(input));
 	if (encoding > PG_SQL_ASCII && encoding != PG_UTF8)
 		stream = transcode_builtin(stream, encoding, PG_UTF8);
-	return xml_stream_open(xml_escape_invalid_bytes(stream), input->max_record_size);
+	return xml_stream_open(filter_create(sizeof(Escaper), stream, escaper_read), input->max_record_size);
 }
 
 /*
- * The parser must get as far as an attribute or an element's end, with no text
- * directly inside the root and nothing after it.  Other faults are for the
- * reader to report.
+ * Is the start of the file XML, and not text that merely begins with "<"?  The parser must get as
+ * far as an attribute or an element's end, with no text directly inside the root and nothing after
+ * it.
  */
 static bool
 begins_document(Input *input)
 {
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice xml start", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	XmlStream *stream = open_source(palloc(sizeof(Source)), input, DOCUMENT_SAMPLE);
+	XmlStream *stream = open_source(palloc(sizeof(XmlSource)), input, DOCUMENT_SAMPLE);
 	const XmlEvent *event;
 	bool has_content = false;
 	bool has_text = false;
@@ -167,7 +315,7 @@ begins_document(Input *input)
 	{
 		has_content |= event->kind == XML_EVENT_ATTRIBUTE || event->kind == XML_EVENT_END;
 		has_text |= event->kind == XML_EVENT_TEXT && event->depth == 1 &&
-					xml_trim((FieldText){event->text, event->length}).length > 0;
+					field_trim((FieldText){event->text, event->length}).length > 0;
 		has_ended |= event->kind == XML_EVENT_END && event->depth == 1;
 	}
 	result = has_content && !has_text && !(has_ended && xml_stream_error(stream) != NULL);
@@ -206,13 +354,13 @@ xml_recognize(const TextRequest *request, const char *start)
 /* ------------------------------------------------------ the default record */
 
 static void
-survey_levels(XmlStream *stream, Level *levels)
+count_levels(XmlStream *stream, XmlLevel *levels)
 {
 	const XmlEvent *event;
 
 	while ((event = xml_stream_try_next(stream)) != NULL && levels[2].nelements < 2)
 	{
-		Level *level = &levels[Min(event->depth, MAX_DEFAULT_DEPTH + 1)];
+		XmlLevel *level = &levels[Min(event->depth, MAX_DEFAULT_DEPTH + 1)];
 
 		if (event->kind == XML_EVENT_ATTRIBUTE)
 			level->has_attributes = true;
@@ -223,9 +371,9 @@ survey_levels(XmlStream *stream, Level *levels)
 	}
 }
 
-/* The root's children, unless there is one that merely wraps a list of records. */
+/* Return the depth of the records.  They are the root's children, unless its only child merely wraps them. */
 static int
-choose_depth(const Level *levels)
+choose_depth(const XmlLevel *levels)
 {
 	int depth = 2;
 
@@ -247,17 +395,18 @@ check_decoded(const Input *input)
 				errhint("Set the option \"encoding\" to the file's encoding, such as \"UTF-16LE\" or \"IBM037\"."));
 }
 
+/* Take the rule from the option "record" or, if that is NULL, from the start of the file. */
 XmlRecordRule
-xml_settle_records(Input *input, const char *record)
+xml_choose_records(Input *input, const char *record)
 {
-	Level levels[MAX_DEFAULT_DEPTH + 2] = {0};
+	XmlLevel levels[MAX_DEFAULT_DEPTH + 2] = {0};
 	XmlPath path = {.absolute = true};
 
 	check_decoded(input);
 	if (record != NULL)
 		return (XmlRecordRule){xml_path_of_record(record), record};
 
-	survey_levels(open_source(palloc(sizeof(Source)), input, LOOK_AHEAD), levels);
+	count_levels(open_source(palloc(sizeof(XmlSource)), input, LOOK_AHEAD), levels);
 	path.nsteps = choose_depth(levels);
 	path.steps = palloc0(sizeof(XmlStep) * path.nsteps);
 	for (int i = 0; i < path.nsteps; i++)
@@ -267,6 +416,7 @@ xml_settle_records(Input *input, const char *record)
 
 /* ---------------------------------------------------------------- scanning */
 
+/* A scanner that looks ahead consumes nothing, and ends after the first megabytes. */
 XmlScanner *
 xml_scan_begin(Input *input, const XmlRecordRule *rule, bool look_ahead)
 {
@@ -296,11 +446,11 @@ is_record(const XmlScanner *scanner, int depth)
 	return true;
 }
 
-/* Keep what explains a file in which no record is found. */
+/* Remember what was passed over, for the error about a file in which no record is found. */
 static void
 note_passed(XmlScanner *scanner, const XmlEvent *event)
 {
-	if (event->depth > 1 && xml_trim((FieldText){event->text, event->length}).length > 0)
+	if (event->depth > 1 && field_trim((FieldText){event->text, event->length}).length > 0)
 		scanner->passed_data = true;
 	if (event->kind == XML_EVENT_START && list_length(scanner->passed_names) < MAX_NAMES_IN_HINT)
 	{
@@ -314,7 +464,7 @@ note_passed(XmlScanner *scanner, const XmlEvent *event)
 	}
 }
 
-/* For an event outside any record: does it begin one? */
+/* Does this event, which is outside any record, begin one? */
 static bool
 begins_record(XmlScanner *scanner, const XmlEvent *event)
 {
@@ -337,6 +487,7 @@ begins_record(XmlScanner *scanner, const XmlEvent *event)
 	return false;
 }
 
+/* Return the next record, which lasts until the next call, or NULL at the end or at an error. */
 const XmlTree *
 xml_scan_next(XmlScanner *scanner)
 {
@@ -359,7 +510,8 @@ xml_scan_next(XmlScanner *scanner)
 	return NULL;
 }
 
-bool
+/* After the last record, raise an error if that is what ended the scan. */
+void
 xml_scan_finish(const XmlScanner *scanner)
 {
 	const Input *input = scanner->source.input;
@@ -378,16 +530,16 @@ xml_scan_finish(const XmlScanner *scanner)
 						  name_for_message(scanner->stray.name), scanner->stray.line),
 				errhint("Set the option \"record\" to the element that is one record."));
 	if (scanner->source.cut_short)
-		return false;
+		return;
 	xml_stream_check(scanner->stream);
 	if (!scanner->found_record && scanner->passed_data && rule->given != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 			errmsg("file \"%s\" has no element \"%s\", which the option \"record\" names", input->name, rule->given),
 			errhint_nearest(rule->given, scanner->passed_names));
-	return true;
 }
 
+/* Parse padded text in the database's encoding as one record, or return what is wrong with it. */
 SluiceError *
 xml_scan_text(const RawRecord *raw, XmlTree *tree)
 {
@@ -395,10 +547,10 @@ xml_scan_text(const RawRecord *raw, XmlTree *tree)
 	XmlStream *stream;
 	const XmlEvent *event;
 
-	input->data = memcpy(palloc0(raw->length + INPUT_PADDING), raw->text, raw->length);
+	input->data = unconstify(char *, raw->text);
 	input->length = raw->length;
 	input->max_record_size = raw->length + LOOK_AHEAD; /* room for entities */
-	stream = open_source(palloc(sizeof(Source)), input, 0);
+	stream = open_source(palloc(sizeof(XmlSource)), input, 0);
 	xml_tree_init(tree, input->max_record_size);
 	while ((event = xml_stream_try_next(stream)) != NULL)
 	{

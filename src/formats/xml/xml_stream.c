@@ -11,181 +11,16 @@
 #include <libxml/entities.h>
 #include <libxml/parser.h>
 
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "core/guard.h"
 #include "core/text.h"
 #include "formats/xml/xml_stream.h"
-#include "streams/encoding.h"
-#include "streams/stream.h"
-
-/* MERGED xml_bytes.c: Carry bytes that XML does not allow through the parser, to their record.
- *
- * libxml2 gives up on a document at its first invalid byte or control
- * character.  So that it spoils only its own record, each such byte reaches the
- * parser as U+EFFFE and two hexadecimal digits.  Unicode reserves that code
- * point for a program's internal use, and XML allows it even in names. */
-
-#define ESCAPE "\xF3\xAF\xBF\xBE"
-#define ESCAPE_LENGTH 4
-#define ESCAPED_BYTE_LENGTH (ESCAPE_LENGTH + 2)
-
-/* Judging a short piece at a time keeps the work small for each of many invalid bytes. */
-#define PIECE_SIZE 512
-
-typedef struct Escaper
-{
-	StreamFilter filter;
-	Size allowed; /* bytes at the filter's front that are known to be so */
-
-	/* The escapes for one invalid character, and how much of them has been read. */
-	char escapes[MAX_ERROR_MARK_LENGTH * ESCAPED_BYTE_LENGTH];
-	Size length;
-	Size position;
-} Escaper;
-
-/* The length of the front of the text that consists of whole characters which XML allows. */
-static Size
-allowed_length(const char *text, Size length)
-{
-	length = pg_encoding_verifymbstr(PG_UTF8, text, (int) length);
-	for (Size i = 0; i < length; i++)
-	{
-		unsigned char c = text[i];
-
-		if (unlikely(c < ' ') && c != '\n' && c != '\t' && c != '\r')
-			return i;
-		if (unlikely(c == 0xEF) && utf8_to_unicode((const unsigned char *) text + i) >= 0xFFFE)
-			return i;
-	}
-	return length;
-}
-
-/* Escape the first byte, or all of an error mark (see encoding.c), whose "<" would open a tag. */
-static void
-escape_front(Escaper *escaper)
-{
-	StreamFilter *filter = &escaper->filter;
-	int count = *filter->next == '\0' ? encoding_mark_length(filter->next, filter->available) : 1;
-
-	escaper->position = escaper->length = 0;
-	for (int i = 0; i < count; i++)
-	{
-		memcpy(escaper->escapes + escaper->length, ESCAPE, ESCAPE_LENGTH);
-		hex_encode(filter->next + i, 1, escaper->escapes + escaper->length + ESCAPE_LENGTH);
-		escaper->length += ESCAPED_BYTE_LENGTH;
-	}
-	filter_consume(filter, count);
-}
-
-static Size
-escaper_read(Stream *stream, char *buffer, Size size)
-{
-	Escaper *escaper = (Escaper *) stream;
-	StreamFilter *filter = &escaper->filter;
-
-	if (escaper->allowed == 0 && escaper->position == escaper->length)
-	{
-		filter_require(filter, MAX_ERROR_MARK_LENGTH);
-		escaper->allowed = allowed_length(filter->next, Min(filter->available, PIECE_SIZE));
-		if (escaper->allowed == 0 && filter->available > 0)
-			escape_front(escaper);
-	}
-	if (escaper->position < escaper->length)
-	{
-		size = Min(size, escaper->length - escaper->position);
-		memcpy(buffer, escaper->escapes + escaper->position, size);
-		escaper->position += size;
-		return size;
-	}
-	size = Min(size, escaper->allowed);
-	memcpy(buffer, filter->next, size);
-	filter_consume(filter, size);
-	escaper->allowed -= size;
-	return size;
-}
-
-Stream *
-xml_escape_invalid_bytes(Stream *source)
-{
-	return filter_create(sizeof(Escaper), source, escaper_read);
-}
-
-/* The first escape in the text, or NULL. */
-static const char *
-find_escape(FieldText text)
-{
-	const char *end = text.data + text.length;
-
-	for (const char *p = text.data; (p = memchr(p, ESCAPE[0], end - p)) != NULL && end - p >= ESCAPED_BYTE_LENGTH; p++)
-	{
-		if (memcmp(p, ESCAPE, ESCAPE_LENGTH) == 0 && isxdigit((unsigned char) p[ESCAPE_LENGTH]) &&
-			isxdigit((unsigned char) p[ESCAPE_LENGTH + 1]))
-			return p;
-	}
-	return NULL;
-}
-
-bool
-xml_has_invalid_bytes(FieldText text)
-{
-	return find_escape(text) != NULL;
-}
-
-static void
-append_converted(StringInfo out, FieldText text)
-{
-	FieldText converted = utf8_to_database(text, UNCONVERTED_REFERENCE, NULL);
-
-	appendBinaryStringInfo(out, converted.data, converted.length);
-	if (converted.data != text.data)
-		pfree(unconstify(char *, converted.data));
-}
-
-SluiceError *
-xml_restore_bytes(const Input *input, FieldText markup, FieldText *raw)
-{
-	const char *escape = find_escape(markup);
-	StringInfoData out;
-	SluiceError *error;
-	char first;
-
-	if (likely(escape == NULL))
-	{
-		*raw = utf8_to_database(markup, UNCONVERTED_REFERENCE, NULL);
-		return NULL;
-	}
-
-	initStringInfo(&out);
-	hex_decode(escape + ESCAPE_LENGTH, 2, &first);
-	for (; escape != NULL; escape = find_escape(markup))
-	{
-		int before = (int) (escape - markup.data);
-		char byte;
-
-		CHECK_FOR_INTERRUPTS();
-		append_converted(&out, (FieldText){markup.data, before});
-		hex_decode(escape + ESCAPE_LENGTH, 2, &byte);
-		appendStringInfoChar(&out, byte);
-		markup = (FieldText){escape + ESCAPED_BYTE_LENGTH, markup.length - before - ESCAPED_BYTE_LENGTH};
-	}
-	append_converted(&out, markup);
-
-	*raw = (FieldText){out.data, out.len};
-	error = input_check_text(input, out.data, out.len);
-	return error != NULL ? error
-						 : error_make(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, "byte 0x%02x is not allowed in XML",
-									  (unsigned char) first);
-}
-
-/* MERGED xml_stream.c */
 
 #define CHUNK_SIZE (16 * 1024)
 
-/* What a document's DTD may add to one chunk, and what each addition costs at least. */
+/* A document's DTD may add this much to one chunk, and each addition counts as at least EXPANSION_COST. */
 #define MAX_EXPANSION ((Size) 2 * 1024 * 1024)
 #define EXPANSION_COST 32
 #define EXPANSION_PROBLEM "its entities expand to far more than the document holds"
@@ -230,6 +65,7 @@ struct XmlStream
 
 static void fail(XmlStream *stream, int code, const char *format, ...) pg_attribute_printf(3, 4);
 
+/* Note a problem, unless there already is one.  It is raised once the events before it have been taken. */
 static void
 fail(XmlStream *stream, int code, const char *format, ...)
 {
@@ -294,16 +130,16 @@ static void
 enqueue(XmlStream *stream, XmlEvent event, const xmlChar *text)
 {
 	Size needed = stream->used + event_size(event.length);
-	char *place;
+	char *dest;
 
 	if (stream->code != 0 || (needed > stream->capacity && !grow_queue(stream, needed)))
 		return;
 	event.depth = stream->depth;
-	place = stream->queue + stream->used;
-	memcpy(place, &event, sizeof(XmlEvent));
+	dest = stream->queue + stream->used;
+	memcpy(dest, &event, sizeof(XmlEvent));
 	if (text != NULL)
-		memcpy(place + sizeof(XmlEvent), text, event.length);
-	place[sizeof(XmlEvent) + event.length] = '\0';
+		memcpy(dest + sizeof(XmlEvent), text, event.length);
+	dest[sizeof(XmlEvent) + event.length] = '\0';
 	stream->used = needed;
 	stream->pending = 0;
 }
@@ -323,7 +159,7 @@ charge_expansion(XmlStream *stream, Size length)
 		fail(stream, ERRCODE_PROGRAM_LIMIT_EXCEEDED, EXPANSION_PROBLEM);
 }
 
-/* The parser stands at the end of the tag, unless that came from an entity. */
+/* The parser is at the end of the tag, so count back to its start, unless the tag came from an entity. */
 static int64
 line_of_start_tag(const xmlParserCtxt *parser)
 {
@@ -375,6 +211,7 @@ on_text(void *arg, const xmlChar *text, int length)
 	enqueue(arg, (XmlEvent){.kind = XML_EVENT_TEXT, .length = length}, text);
 }
 
+/* A comment gives no event, but it ends a token. */
 static void
 on_comment(void *arg, const xmlChar *text)
 {
@@ -406,7 +243,7 @@ on_entity(void *arg, const xmlChar *name)
 	return stream->code == 0 ? entity : NULL;
 }
 
-/* The same for the entities that only the DTD itself can use. */
+/* Do the same for the entities that only the DTD itself can use. */
 static xmlEntityPtr
 on_parameter_entity(void *arg, const xmlChar *name)
 {
@@ -432,6 +269,11 @@ free_parser(void *arg)
 	xmlFreeDoc(stream->entities);
 }
 
+/*
+ * The source is UTF-8, or UTF-16 with a byte-order mark, whatever it declares.
+ * No tag, comment or CDATA section may be much longer than max_token.  The
+ * parser goes with the current memory context.
+ */
 XmlStream *
 xml_stream_open(Stream *source, Size max_token)
 {
@@ -468,7 +310,7 @@ xml_stream_open(Stream *source, Size max_token)
 	return stream;
 }
 
-/* How many attributes the tag has so far, whose end the parser waits for. */
+/* If the parser is waiting for the end of a start tag, count the attributes that it has so far. */
 static int
 count_pending_attributes(const xmlParserCtxt *parser)
 {
@@ -519,6 +361,7 @@ parse_chunk(XmlStream *stream)
 			 "a tag, comment or CDATA section is longer than \"max_record_size\"");
 }
 
+/* Return the next event, which lasts until the next call, or NULL at the end or where the XML is broken. */
 const XmlEvent *
 xml_stream_try_next(XmlStream *stream)
 {
@@ -536,6 +379,7 @@ xml_stream_try_next(XmlStream *stream)
 	return event;
 }
 
+/* Like xml_stream_try_next(), but broken XML raises an error once the events before it have been returned. */
 const XmlEvent *
 xml_stream_next(XmlStream *stream)
 {
@@ -546,6 +390,7 @@ xml_stream_next(XmlStream *stream)
 	return event;
 }
 
+/* After the last event, return what is wrong with the document, or NULL. */
 SluiceError *
 xml_stream_error(const XmlStream *stream)
 {
@@ -556,12 +401,13 @@ xml_stream_error(const XmlStream *stream)
 
 /* libxml2's wording depends on its version.  A NUL marks bytes that could not be converted. */
 static bool
-blames_encoding(const char *problem)
+is_about_encoding(const char *problem)
 {
 	return strstr(problem, "UTF-8") != NULL || strstr(problem, "character encoding") != NULL ||
 		   strstr(problem, "Char 0x0 ") != NULL;
 }
 
+/* After the last event, raise an error if the document is broken. */
 void
 xml_stream_check(const XmlStream *stream)
 {
@@ -569,5 +415,6 @@ xml_stream_check(const XmlStream *stream)
 		ereport(ERROR, errcode(stream->code),
 				errmsg("cannot read the XML of file \"%s\" at line %u, column %d: %s", stream->source->name,
 					   (uint32) stream->line, stream->column, xml_stream_error(stream)->message),
-				blames_encoding(stream->problem) ? errhint("Set the option \"encoding\" to the file's encoding.") : 0);
+				is_about_encoding(stream->problem) ? errhint("Set the option \"encoding\" to the file's encoding.")
+												   : 0);
 }

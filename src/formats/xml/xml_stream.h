@@ -9,22 +9,6 @@
 
 #include "sluice/operator.h"
 #include "streams/stream.h"
-#include "streams/text_input.h"
-#include "values/field.h"
-
-/* MERGED xml_bytes.h: Carry bytes that XML does not allow through the parser, to their record. */
-
-/* A stream of UTF-8 in which each such byte is replaced by an escape. */
-extern Stream *xml_escape_invalid_bytes(Stream *source);
-
-/* Does text from the parser hold such an escape? */
-extern bool xml_has_invalid_bytes(FieldText text);
-
-/*
- * Make *raw a record's markup in the database's encoding, with those bytes put
- * back.  Returns the reason to reject the record if it has any, or else NULL.
- */
-extern SluiceError *xml_restore_bytes(const Input *input, FieldText markup, FieldText *raw);
 
 #define XML_MAX_NESTING 1000
 
@@ -52,24 +36,9 @@ typedef struct XmlEvent
 
 typedef struct XmlStream XmlStream;
 
-/*
- * The source is UTF-8, or UTF-16 with a byte-order mark, whatever it declares.
- * No tag, comment or CDATA section may be much longer than max_token.  The
- * parser goes with the current memory context.
- */
 extern XmlStream *xml_stream_open(Stream *source, Size max_token);
-
-/*
- * The next event, which lasts until the next call; NULL at the end.  Broken XML
- * raises an error that names the source and the place, once the events before
- * it have been returned.
- */
 extern const XmlEvent *xml_stream_next(XmlStream *stream);
-
-/* The same, but broken XML only ends the events. */
 extern const XmlEvent *xml_stream_try_next(XmlStream *stream);
-
-/* After the last event: what is wrong with the document, or NULL; and to raise that. */
 extern SluiceError *xml_stream_error(const XmlStream *stream);
 extern void xml_stream_check(const XmlStream *stream);
 

@@ -1,9 +1,9 @@
 /*
  * xml_tree.c
- *	  One XML element with all that it holds, built from a stream's events.
+ *	  One XML element with all that it holds: build it from events, write it out, and follow paths in it.
  *
- * A record's own bytes may depend on entities and namespaces that are declared
- * elsewhere in its file, so the text for its reject is written from the tree.
+ * A record's own bytes may depend on entities and namespaces that are declared elsewhere in its
+ * file, so the text for its reject is written from the tree.
  */
 #include "postgres.h"
 
@@ -11,21 +11,18 @@
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 
-#include "formats/xml/xml_tree.h"
-
-/* MERGED xml_tree.c */
+#include "formats/xml/xml_format.h"
 
 /* A node takes far more room than "<a/>", so their number has a limit of its own. */
 #define MIN_NODE_LIMIT ((Size) 1024 * 1024)
 
 /* The namespaces that the text written so far has in force, innermost first. */
-typedef struct Scope
+typedef struct NamespaceScope
 {
 	const XmlNode *node; /* whose prefix and uri are bound */
-	const struct Scope *outer;
-} Scope;
+	const struct NamespaceScope *outer;
+} NamespaceScope;
 
 /* ---------------------------------------------------------------- building */
 
@@ -46,7 +43,7 @@ add_node(XmlTree *tree, const XmlEvent *event, int start)
 	return &tree->nodes[tree->nnodes++];
 }
 
-/* Pieces of one text join.  While a text may go on, its span is 0. */
+/* Join the pieces of one text in one node.  While a text may still go on, its span is 0. */
 static void
 add_text(XmlTree *tree, const XmlEvent *event)
 {
@@ -69,6 +66,7 @@ end_element(XmlTree *tree)
 		tree->size += strlen(element->name) + 2;
 }
 
+/* Add an event, or return false if the tree is too large.  If no element is open, this begins a new tree. */
 bool
 xml_tree_add(XmlTree *tree, const XmlEvent *event)
 {
@@ -176,12 +174,12 @@ write_name(StringInfo out, char before, const XmlNode *node)
 }
 
 /* Declare the node's namespace unless it is in force.  The parser keeps one copy of each name. */
-static const Scope *
-declare_namespace(StringInfo out, const XmlNode *node, const Scope *scope)
+static const NamespaceScope *
+declare_namespace(StringInfo out, const XmlNode *node, const NamespaceScope *scope)
 {
-	const Scope *binding = scope;
+	const NamespaceScope *binding = scope;
 	const char *uri = node->uri != NULL ? node->uri : "";
-	Scope *inner;
+	NamespaceScope *inner;
 
 	while (binding != NULL && binding->node->prefix != node->prefix)
 		binding = binding->outer;
@@ -193,13 +191,13 @@ declare_namespace(StringInfo out, const XmlNode *node, const Scope *scope)
 	if (node->prefix != NULL)
 		appendStringInfo(out, ":%s", node->prefix);
 	write_value(out, field_of_string(uri));
-	inner = palloc(sizeof(Scope));
-	*inner = (Scope){node, scope};
+	inner = palloc(sizeof(NamespaceScope));
+	*inner = (NamespaceScope){node, scope};
 	return inner;
 }
 
 static void
-write_element(const XmlTree *tree, const XmlNode *element, const Scope *scope, StringInfo out)
+write_element(const XmlTree *tree, const XmlNode *element, const NamespaceScope *scope, StringInfo out)
 {
 	const XmlNode *end = element + element->span;
 	const XmlNode *child = element + 1;
@@ -234,15 +232,14 @@ write_element(const XmlTree *tree, const XmlNode *element, const Scope *scope, S
 	appendStringInfoCharMacro(out, '>');
 }
 
+/* Append an element as XML that can be parsed by itself, in UTF-8. */
 void
 xml_tree_write(const XmlTree *tree, const XmlNode *element, StringInfo out)
 {
 	write_element(tree, element, NULL, out);
 }
 
-/* MERGED xml_path.c: The paths of the options "record" and "fields": a small part of XPath. */
-
-/* ----------------------------------------------------------------- parsing */
+/* ----------------------------------------------------------- parsing paths */
 
 static bool
 skip(const char **next, const char *expected)
@@ -274,6 +271,7 @@ parse_name(const char **next, XmlName *name)
 	return xmlValidateNCName((const xmlChar *) name->local, 0) == 0;
 }
 
+/* Parse what is between the brackets of phone[2] or phone[@type='home']. */
 static bool
 parse_predicate(const char **next, XmlStep *step)
 {
@@ -316,6 +314,7 @@ parse_steps(const char *text, XmlPath *path)
 	return *next == '\0';
 }
 
+/* Parse the option "record", or raise an error. */
 XmlPath
 xml_path_of_record(const char *text)
 {
@@ -329,6 +328,7 @@ xml_path_of_record(const char *text)
 	return path;
 }
 
+/* Parse an entry of the option "fields", or raise an error. */
 XmlPath
 xml_path_of_field(const FieldPath *field)
 {
@@ -345,7 +345,7 @@ xml_path_of_field(const FieldPath *field)
 	return path;
 }
 
-/* ---------------------------------------------------------------- matching */
+/* --------------------------------------------------------- following paths */
 
 static bool
 passes_test(const XmlStep *step, const XmlTree *tree, const XmlNode *element)
@@ -364,8 +364,9 @@ passes_test(const XmlStep *step, const XmlTree *tree, const XmlNode *element)
 	return false;
 }
 
+/* Call the walker for each node that the path leads to from an element. */
 void
-xml_path_visit(const XmlPath *path, const XmlTree *tree, const XmlNode *element, XmlVisitor visit, void *arg)
+xml_path_walk(const XmlPath *path, const XmlTree *tree, const XmlNode *element, XmlWalker walker, void *arg)
 {
 	const XmlStep *step = path->steps;
 	XmlPath rest;
@@ -373,7 +374,7 @@ xml_path_visit(const XmlPath *path, const XmlTree *tree, const XmlNode *element,
 
 	if (path->nsteps == 0)
 	{
-		visit(arg, element);
+		walker(arg, element);
 		return;
 	}
 	rest = (XmlPath){.nsteps = path->nsteps - 1, .steps = path->steps + 1};
@@ -382,6 +383,6 @@ xml_path_visit(const XmlPath *path, const XmlTree *tree, const XmlNode *element,
 		if (child->kind != step->kind || !xml_name_matches(step->name, child->prefix, child->name))
 			continue;
 		if (step->position > 0 ? ++position == step->position : step->wanted == NULL || passes_test(step, tree, child))
-			xml_path_visit(&rest, tree, child, visit, arg);
+			xml_path_walk(&rest, tree, child, walker, arg);
 	}
 }

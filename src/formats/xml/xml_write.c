@@ -20,11 +20,10 @@
 #include "core/columns.h"
 #include "core/guard.h"
 #include "formats/xml/xml_format.h"
-#include "streams/encoding.h"
 
 typedef struct XmlWriter
 {
-	const TextTarget *request;
+	const TextTarget *target;
 	Encoder *to_utf8; /* or NULL */
 	const xmlChar *record;
 	const xmlChar **names;
@@ -34,7 +33,7 @@ typedef struct XmlWriter
 	MemoryContextCallback cleanup;
 } XmlWriter;
 
-/* It writes to memory, so it can lack nothing else. */
+/* libxml2 writes to memory here, so a failure can only mean a lack of that. */
 static void
 check(int result)
 {
@@ -42,6 +41,7 @@ check(int result)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
 }
 
+/* Move what libxml2 has written to "out". */
 static void
 drain(XmlWriter *writer, StringInfo out)
 {
@@ -50,7 +50,7 @@ drain(XmlWriter *writer, StringInfo out)
 	xmlBufferEmpty(writer->buffer);
 }
 
-/* The first character that XML 1.0 does not allow, or 0. */
+/* Return the first character that XML 1.0 does not allow, or 0. */
 static pg_wchar
 find_forbidden(const xmlChar *text)
 {
@@ -116,14 +116,14 @@ static SluiceError *
 xml_write(void *state, const FieldText *fields, bool first, StringInfo out)
 {
 	XmlWriter *writer = state;
-	int ncolumns = writer->request->columns->natts;
+	int ncolumns = writer->target->columns->natts;
 
 	for (int i = 0; i < ncolumns; i++)
 	{
 		SluiceError *error = fields[i].data != NULL ? prepare_value(writer, fields[i], &writer->values[i]) : NULL;
 
 		if (error != NULL)
-			return column_error(error, writer->request, i, NULL);
+			return column_error(error, writer->target, i, NULL);
 	}
 
 	check(xmlTextWriterStartElement(writer->xml, writer->record));
@@ -166,15 +166,15 @@ free_writer(void *arg)
 }
 
 static void *
-xml_open(TextTarget *request, StringInfo out)
+xml_open(TextTarget *target, StringInfo out)
 {
 	XmlWriter *writer = palloc0(sizeof(XmlWriter));
-	TupleDesc columns = request->columns;
-	const xmlChar *root = name_from_option(request->file->node, "root");
+	TupleDesc columns = target->columns;
+	const xmlChar *root = name_from_option(target->file->node, "root");
 
-	writer->request = request;
+	writer->target = target;
 	writer->to_utf8 = encoder_create("UTF8");
-	writer->record = name_from_option(request->file->node, "record");
+	writer->record = name_from_option(target->file->node, "record");
 	writer->values = palloc(sizeof(xmlChar *) * columns->natts);
 	writer->names = palloc(sizeof(xmlChar *) * columns->natts);
 	for (int i = 0; i < columns->natts; i++)

@@ -410,6 +410,7 @@ close_file(ReadFile *state)
 static void
 deliver_rows(SluiceNode *node, const FileReader *reader, int first, int nrows)
 {
+	Assert(nrows <= reader->rows->nrows);
 	for (int row = first; reader->nerrors > 0 && row < nrows; row++)
 	{
 		const SluiceError *error = reader->errors[row];

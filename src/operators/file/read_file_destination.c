@@ -14,6 +14,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "core/batch.h"
 #include "core/columns.h"
 #include "core/text.h"
@@ -30,11 +31,11 @@ ignores_extra(SluiceNode *node)
 
 /* ------------------------------------------------------------------ types */
 
+/* Add to the user's renames, so that a file's fields get the exact names of the table's columns that they match. */
 List *
 destination_renames(const Destination *destination, List *renames)
 {
 	List *result = list_copy(renames);
-	ListCell *cell;
 
 	for (int column = 0; column < destination->columns->natts; column++)
 	{
@@ -42,9 +43,8 @@ destination_renames(const Destination *destination, List *renames)
 		HeaderRename *own = palloc(sizeof(HeaderRename));
 		bool spoken_for = false;
 
-		foreach(cell, renames)
-			spoken_for |=
-				names_are_alike(field_of_string(((const HeaderRename *) lfirst(cell))->header), field_of_string(name));
+		foreach_ptr(const HeaderRename, rename, renames)
+			spoken_for |= names_are_alike(field_of_string(rename->header), field_of_string(name));
 		*own = (HeaderRename){.header = name, .column = name};
 		if (!spoken_for)
 			result = lappend(result, own);
@@ -52,6 +52,7 @@ destination_renames(const Destination *destination, List *renames)
 	return result;
 }
 
+/* Must the reader give the column the table's type, because text could not be assigned to it? */
 static bool
 needs_type(const Destination *destination, int column)
 {
@@ -62,6 +63,10 @@ needs_type(const Destination *destination, int column)
 		   !can_coerce_type(1, &text, &attribute->atttypid, COERCION_ASSIGNMENT);
 }
 
+/*
+ * Return the reader's columns, given those of the first file under destination_renames().  Returns
+ * NULL if the file names none of the table's.
+ */
 TupleDesc
 destination_columns(SluiceNode *node, const Destination *destination, TupleDesc of_file)
 {
@@ -119,6 +124,7 @@ struct ColumnWatch
 	bool any_record;
 };
 
+/* Can the column do without a value, because it has a default or keeps its old value? */
 static bool
 is_expendable(const ColumnWatch *watch, const char *name)
 {
@@ -141,7 +147,7 @@ is_expendable(const ColumnWatch *watch, const char *name)
 	return result;
 }
 
-/* A field of the file that the reader or its writer ignores; or NULL. */
+/* Return a field of the file that the reader or its writer ignores, or NULL. */
 static const char *
 find_ignored(const ColumnWatch *watch)
 {
@@ -161,6 +167,7 @@ find_ignored(const ColumnWatch *watch)
 	return NULL;
 }
 
+/* Raise an error for a column that the file lacks, if "missing_columns" does not allow that. */
 static void
 check_unseen(const ColumnWatch *watch)
 {
@@ -178,6 +185,11 @@ check_unseen(const ColumnWatch *watch)
 	}
 }
 
+/*
+ * Apply "missing_columns" to a file that has just been opened.  If each record names its own
+ * values, only the end of the file can tell, so call column_watch_batch() after each batch and
+ * column_watch_end() after the last.
+ */
 ColumnWatch *
 column_watch_begin(const FileScan *scan, const FileReader *reader, const char *path)
 {

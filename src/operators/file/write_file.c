@@ -40,7 +40,7 @@ write_file_init(void)
 	format_gather_options(write_file_options, common_options, NULL, true);
 }
 
-/* A number that is the same in all of a run's workers, and differs for any other run of any server. */
+/* Return a number that is the same in all of a run's workers, and differs for any other run of any server. */
 static uint64
 author_of(SluiceNode *node)
 {
@@ -103,7 +103,7 @@ replay_path(const char *path, int64 run_id)
 	return psprintf("%.*s.replay-%lld%s", (int) (end - path), path, (long long) run_id, end);
 }
 
-/* A replay, or a run that finds nothing new, makes no file.  A new item has its file, even an empty one. */
+/* Is there to be no file without a record?  That holds for a replay and for an increment, unless its item is new. */
 static bool
 needs_records(const SluiceNode *node)
 {
@@ -141,6 +141,7 @@ write_file_input_closed(SluiceNode *node, int input)
 	state->writer->format->close_writer(state->writer, file_wanted);
 	if (!file_wanted)
 		return;
+	Assert(state->output != NULL);
 	state->output->finish(state->output);
 
 	/* A read-only transaction commits nothing that would depend on the file. */

@@ -1,46 +1,38 @@
 /*
- * header.c
- *	  Find a file's header among its first records, and bind columns to fields.
+ * header_find.c
+ *	  Find a file's header among its first records.
  *
- * The header is the record that names the columns.  If none does, or there are
- * no columns yet, the first record of the table is compared with those below it.
+ * The header is the record that names the columns.  If none does, or there are no columns yet, the
+ * first record of the table is compared with those below it.
  *
- * Two mistakes would go unnoticed: to take data for a header, which loses it
- * and the records above it, and to take a header for data, which may put
- * fields in the wrong columns.  Where either is likely, the run fails and the
- * message says which option decides.
+ * Two mistakes would go unnoticed: to take data for a header, which loses it and the records above
+ * it, and to take a header for data, which may put fields in the wrong columns.  Where either is
+ * likely, the run fails and the message says which option decides.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type_d.h"
-#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "core/columns.h"
-#include "core/text.h"
 #include "formats/text/header.h"
 #include "values/ascii.h"
-
-/* Enough of a header to recognize it in a message. */
-#define MAX_LISTED_NAMES 10
 
 /* More lines than this above a blank one are a table of their own, unless numbers show otherwise. */
 #define MAX_TITLES 20
 
-/* What numbers and dates are written with.  The last four are the euro, pound and yen signs and the no-break space. */
+/* Numbers and dates consist of these.  The last four are the euro, pound and yen signs and the no-break space. */
 #define NUMBER_BYTES "0123456789+-.,:/()%'$ \xE2\x82\xAC\xC2\xA3\xC2\xA5\xC2\xA0"
 
 /* What a field holds, as far as its characters show. */
-typedef enum FieldKind
+typedef enum FieldContent
 {
 	KIND_EMPTY,
 	KIND_WORD,
 	KIND_NUMBER,
 	KIND_YEAR,
 	KIND_DATE,
-} FieldKind;
+} FieldContent;
 
 /* What the records below one hold in one of its fields. */
 typedef struct FieldsBelow
@@ -50,6 +42,7 @@ typedef struct FieldsBelow
 	bool resembles; /* one of them is much like the field above */
 } FieldsBelow;
 
+/* Are this field and all after it empty? */
 bool
 sample_record_ends_at(const SampleRecord *record, int field)
 {
@@ -61,6 +54,7 @@ sample_record_ends_at(const SampleRecord *record, int field)
 	return true;
 }
 
+/* Does a space follow each delimiter, as it does in a sentence? */
 bool
 sample_record_is_spaced(const SampleRecord *record)
 {
@@ -79,7 +73,7 @@ is_phrase(const SampleRecord *record, const SampleRecord *header)
 	return sample_record_is_spaced(record) && !sample_record_is_spaced(header);
 }
 
-static FieldKind
+static FieldContent
 kind_of(const TextRequest *request, const SampleRecord *record, int field)
 {
 	FieldText text = field < record->nfields ? record->fields[field] : (FieldText){"", 0};
@@ -99,24 +93,18 @@ kind_of(const TextRequest *request, const SampleRecord *record, int field)
 	return KIND_NUMBER;
 }
 
-/* Is it a word that commonly stands in place of a number? */
+/* Is it a word that is commonly written where a number is missing? */
 static bool
 is_placeholder(FieldText text)
 {
-	static const char *const words[] = {"-",   "--",   ".",		   "..",		"...",	":",	"?",
-										"*",   "\\N",  "NA",	   "N/A",		"#N/A", "n.a.", "NaN",
-										"inf", "-inf", "Infinity", "-Infinity", "null", "none", "unknown"};
+	static const char *const words[] = {"-",		"--",		 ".",	 "..",	 "...",		":",   "?",	  "*",
+										"\\N",		"NA",		 "N/A",	 "#N/A", "n.a.",	"NaN", "inf", "-inf",
+										"Infinity", "-Infinity", "null", "none", "unknown", NULL};
 
-	text = field_trim(text);
-	for (size_t i = 0; i < lengthof(words); i++)
-	{
-		if (text.length == (int) strlen(words[i]) && pg_strncasecmp(text.data, words[i], text.length) == 0)
-			return true;
-	}
-	return false;
+	return field_is_among(field_trim(text), words);
 }
 
-/* Is there a column whose type could refuse a value? */
+/* Is there such a column, and could its type reject a value? */
 static bool
 is_typed(const TextRequest *request, int column)
 {
@@ -124,7 +112,7 @@ is_typed(const TextRequest *request, int column)
 		   !converter_is_text(request->converter, column);
 }
 
-/* Does each value suit its column, by position or under a match?  Sets *typed if a type vouches for one. */
+/* Does each value suit its column, by position or by "match"?  Sets *typed if a type other than text took one. */
 static bool
 suits_columns(const TextRequest *request, const SampleRecord *record, const NameMatch *match, bool *typed)
 {
@@ -141,6 +129,7 @@ suits_columns(const TextRequest *request, const SampleRecord *record, const Name
 	return true;
 }
 
+/* Could the record be loaded by position?  Sets *typed as suits_columns() does. */
 bool
 sample_record_fits(const TextRequest *request, const SampleRecord *record, bool *typed)
 {
@@ -157,8 +146,9 @@ proves_to_be_data(const TextRequest *request, const SampleRecord *record)
 	return sample_record_fits(request, record, &typed) && typed;
 }
 
+/* Return the commonest number of fields from that record on.  Of two that are as common, the larger wins. */
 int
-sample_usual_width(const Sample *sample, int first)
+sample_usual_width(const RecordSample *sample, int first)
 {
 	int width = 0;
 	int most = 0;
@@ -181,11 +171,11 @@ sample_usual_width(const Sample *sample, int first)
 /* ---------------------------------------------------------------- by names */
 
 /*
- * A value may happen to equal a column's name.  So a record with few names is
- * the header only if nothing above it has the shape of data.
+ * A value may happen to equal a column's name.  So a record with few names is the header only if
+ * nothing above it has as many fields as data would.
  */
 static bool
-is_convincing(const TextRequest *request, const Sample *sample, int position, int nmatched)
+is_convincing(const TextRequest *request, const RecordSample *sample, int position, int nmatched)
 {
 	const SampleRecord *record = &sample->records[position];
 	int ncolumns = request->columns->natts;
@@ -204,11 +194,11 @@ is_convincing(const TextRequest *request, const Sample *sample, int position, in
 	return true;
 }
 
-/* A title may name a column too ("Date,2026-01-31"), so the most names win. */
-static Header
-find_by_names(const TextRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
+/* Find the record that names the most columns.  The first will not do, as a title may name one: "Date,2026-01-31". */
+static FoundHeader
+find_by_names(const TextRequest *request, const NameMatcher *matcher, const RecordSample *sample, int min_names)
 {
-	Header best = {.record = -1};
+	FoundHeader best = {.record = -1};
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice header", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 
@@ -237,7 +227,7 @@ find_by_names(const TextRequest *request, const NameMatcher *matcher, const Samp
 	return best;
 }
 
-/* ---------------------------------------------------------------- by shape */
+/* ------------------------------------------------------------- by contents */
 
 /* Are both mail addresses or long codes, or the same but for their numbers, as A1 and A27 are? */
 static bool
@@ -263,7 +253,7 @@ are_alike(FieldText a, FieldText b)
 	return i == a.length && j == b.length;
 }
 
-/* Files that were joined end to end have their header more than once. */
+/* Is one record likely to repeat the other?  Files that were joined end to end have their header more than once. */
 static bool
 begin_alike(const SampleRecord *a, const SampleRecord *b)
 {
@@ -271,15 +261,16 @@ begin_alike(const SampleRecord *a, const SampleRecord *b)
 		   (Min(a->nfields, b->nfields) == 1 ? a->nfields == b->nfields : fields_are_same(a->fields[1], b->fields[1]));
 }
 
+/* Count what the records below "top" hold in one field.  Repeats of "top" are left out. */
 static FieldsBelow
-look_below(const TextRequest *request, const Sample *sample, const SampleRecord *top, int field)
+look_below(const TextRequest *request, const RecordSample *sample, const SampleRecord *top, int field)
 {
 	FieldsBelow below = {0};
 
 	CHECK_FOR_INTERRUPTS();
 	for (const SampleRecord *record = top + 1; record < sample->records + sample->nrecords; record++)
 	{
-		FieldKind kind = kind_of(request, record, field);
+		FieldContent kind = kind_of(request, record, field);
 
 		if (begin_alike(top, record) &&
 			fields_are_same(top->fields[top->nfields - 1], record->fields[record->nfields - 1]))
@@ -299,7 +290,7 @@ look_below(const TextRequest *request, const Sample *sample, const SampleRecord 
  * Any other number speaks for data.
  */
 static HeaderVerdict
-judge(const TextRequest *request, const Sample *sample, const SampleRecord *record)
+judge(const TextRequest *request, const RecordSample *sample, const SampleRecord *record)
 {
 	bool names = false;
 	bool values = false;
@@ -309,7 +300,7 @@ judge(const TextRequest *request, const Sample *sample, const SampleRecord *reco
 
 	for (int field = 0; field < record->nfields; field++)
 	{
-		FieldKind kind = kind_of(request, record, field);
+		FieldContent kind = kind_of(request, record, field);
 		FieldText text = record->fields[field];
 		FieldsBelow below = look_below(request, sample, record, field);
 
@@ -344,10 +335,10 @@ judge(const TextRequest *request, const Sample *sample, const SampleRecord *reco
 
 /* Is the line above this record a phrase, or a label with a date or page number such as no record below has? */
 static bool
-follows_label(const TextRequest *request, const Sample *sample, const SampleRecord *record)
+follows_label(const TextRequest *request, const RecordSample *sample, const SampleRecord *record)
 {
 	const SampleRecord *above = record - 1;
-	FieldKind kind = kind_of(request, above, 1);
+	FieldContent kind = kind_of(request, above, 1);
 
 	if (above == sample->records && is_phrase(above, record))
 		return true;
@@ -358,25 +349,26 @@ follows_label(const TextRequest *request, const Sample *sample, const SampleReco
 }
 
 /*
- * A table begins with the first record, unless a later one heads records of
- * its own width and those above it are of another shape.  Words that stand
- * above nothing but words must be clearly set apart for that.
+ * Find where the table begins, without the help of names.  That is at the first record, unless a
+ * later one heads records of its own width and those above it have fewer values or more fields.  A
+ * record of words above nothing but words counts only if it is clearly set apart from the lines
+ * above.
  */
-static Header
-find_by_shape(const TextRequest *request, const Sample *sample)
+static FoundHeader
+find_by_contents(const TextRequest *request, const RecordSample *sample)
 {
 	const SampleRecord *first = sample->records;
 	const SampleRecord *end = first + sample->nrecords;
 	const SampleRecord *top = first;
-	Header header = {.verdict = judge(request, sample, top)};
+	FoundHeader header = {.verdict = judge(request, sample, top)};
 	bool required = request->options->header == HEADER_PRESENT;
-	bool settled = proves_to_be_data(request, first);
+	bool first_is_data = proves_to_be_data(request, first);
 
-	for (const SampleRecord *record = first + 1; !settled && record < end && !begin_alike(top, record); record++)
+	for (const SampleRecord *record = first + 1; !first_is_data && record < end && !begin_alike(top, record); record++)
 	{
 		bool narrow = record - first <= end - record;
 		int nfull = 0; /* how many above it have as many values */
-		int nsame = 0; /* and no more fields */
+		int nsame = 0; /* how many of those have no more fields */
 		int width;
 		bool label;
 		bool apart;
@@ -428,74 +420,29 @@ find_by_shape(const TextRequest *request, const Sample *sample)
 	return header;
 }
 
-Header
-header_find(const TextRequest *request, const NameMatcher *matcher, const Sample *sample, int min_names)
+/*
+ * Find the record that names the request's columns or, failing that, the one that seems to be a
+ * header.  To save time, records too narrow to hold min_names are passed over.  This raises no
+ * error for a doubtful result; header_bind() and header_derive_names() do.
+ */
+FoundHeader
+header_find(const TextRequest *request, const NameMatcher *matcher, const RecordSample *sample, int min_names)
 {
-	Header header = {.record = -1};
+	FoundHeader header = {.record = -1};
 
 	if (request->options->header == HEADER_ABSENT || sample->nrecords == 0)
 		return header;
 	if (request->columns != NULL)
 		header = find_by_names(request, matcher, sample, min_names);
-	return header.record >= 0 || min_names > 0 ? header : find_by_shape(request, sample);
+	return header.record >= 0 || min_names > 0 ? header : find_by_contents(request, sample);
 }
 
 /* ------------------------------------------------------------------ checks */
 
-/* The names of a record's fields for a message; with a match, only those left over. */
-static char *
-list_fields(const SampleRecord *record, int nfields, const NameMatch *match)
-{
-	StringInfoData list;
-	int count = 0;
-
-	initStringInfo(&list);
-	for (int field = 0; field < nfields; field++)
-	{
-		FieldText text = record->fields[field];
-
-		if (match != NULL && match->column_of_field[field] >= 0)
-			continue;
-		if (++count > MAX_LISTED_NAMES)
-			continue;
-		if (count > 1)
-			appendStringInfoString(&list, ", ");
-		if (text.length > 0)
-			appendStringInfo(&list, "\"%s\"", text_excerpt(text.data, text.length));
-		else
-			appendStringInfo(&list, "\"column_%d\" (unnamed)", field + 1);
-	}
-	if (count > MAX_LISTED_NAMES)
-		appendStringInfo(&list, " and %d more", count - MAX_LISTED_NAMES);
-	return list.data;
-}
-
-/* The columns that have no field yet, for a message. */
-static char *
-list_unbound_columns(TupleDesc columns, const int *field_of_column)
-{
-	SampleRecord names = {.fields = palloc(sizeof(FieldText) * columns->natts)};
-
-	for (int column = 0; column < columns->natts; column++)
-	{
-		const char *name = column_name(columns, column);
-
-		if (field_of_column[column] < 0)
-			names.fields[names.nfields++] = field_of_string(name);
-	}
-	return list_fields(&names, names.nfields, NULL);
-}
-
-void
-header_report_title(const TextRequest *request, const SampleRecord *header)
-{
-	ereport(NOTICE, errmsg("skipping the title above the header on line " INT64_FORMAT " of file \"%s\"", header->line,
-						   request->input->name));
-}
-
 /* Could a record above the header be one of the table, rather than a title? */
 static bool
-could_be_data(const TextRequest *request, const Sample *sample, const Header *found, const SampleRecord *record)
+could_be_data(const TextRequest *request, const RecordSample *sample, const FoundHeader *found,
+			  const SampleRecord *record)
 {
 	const SampleRecord *header = &sample->records[found->record];
 	bool typed = false;
@@ -516,7 +463,7 @@ could_be_data(const TextRequest *request, const Sample *sample, const Header *fo
 
 	for (int field = 0; field < Min(record->nfields, header->nfields); field++)
 	{
-		FieldKind kind = kind_of(request, record, field);
+		FieldContent kind = kind_of(request, record, field);
 		FieldsBelow below = look_below(request, sample, header, field);
 		bool numbers = below.nfilled > 0 && below.count[KIND_WORD] == 0;
 
@@ -536,7 +483,7 @@ could_be_data(const TextRequest *request, const Sample *sample, const Header *fo
 
 /* Raise an error if the header is not valid text, or if data would be skipped as a title. */
 static void
-check_header(const TextRequest *request, const Sample *sample, const Header *found, int position)
+check_header(const TextRequest *request, const RecordSample *sample, const FoundHeader *found, int position)
 {
 	const SampleRecord *header = &sample->records[position];
 	bool checks_above =
@@ -560,10 +507,10 @@ check_header(const TextRequest *request, const Sample *sample, const Header *fou
 	}
 }
 
-/* Could this field name the numbers below it, where the table has had none since its top? */
+/* Is this field a word with numbers below it, and none between it and the top of the table? */
 static bool
-heads_numbers(const TextRequest *request, const Sample *sample, const SampleRecord *top, const SampleRecord *record,
-			  int field)
+heads_numbers(const TextRequest *request, const RecordSample *sample, const SampleRecord *top,
+			  const SampleRecord *record, int field)
 {
 	FieldText text = field_trim(record->fields[field]);
 	FieldsBelow below;
@@ -573,7 +520,7 @@ heads_numbers(const TextRequest *request, const Sample *sample, const SampleReco
 		return false;
 	for (const SampleRecord *above = top + 1; above < record; above++)
 	{
-		FieldKind kind = kind_of(request, above, field);
+		FieldContent kind = kind_of(request, above, field);
 
 		if (kind != KIND_EMPTY && (kind != KIND_WORD || fields_are_same(above->fields[field], record->fields[field])))
 			return false;
@@ -588,7 +535,7 @@ heads_numbers(const TextRequest *request, const Sample *sample, const SampleReco
  * names.  As data it would turn the columns below it into text.
  */
 static void
-check_second_header(const TextRequest *request, const Sample *sample, const SampleRecord *top)
+check_second_header(const TextRequest *request, const RecordSample *sample, const SampleRecord *top)
 {
 	const SampleRecord *end = top + Min(MAX_TITLES, sample->records + sample->nrecords - top);
 
@@ -602,7 +549,7 @@ check_second_header(const TextRequest *request, const Sample *sample, const Samp
 			ereport(
 				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s", record->line,
-					   request->input->name, list_fields(record, record->nfields, NULL)),
+					   request->input->name, header_list_fields(record, record->nfields, NULL)),
 				errdetail("It has words above numbers or dates, but the table seems to begin on line " INT64_FORMAT ".",
 						  top->line),
 				errhint(
@@ -635,10 +582,10 @@ counts_up(const SampleRecord *record)
 
 /* Is it like "Name,1,2,3", above records that mostly do not count up? */
 static bool
-numbers_its_fields(const TextRequest *request, const Sample *sample, const SampleRecord *top)
+numbers_its_fields(const TextRequest *request, const RecordSample *sample, const SampleRecord *top)
 {
 	const SampleRecord *end = sample->records + sample->nrecords;
-	FieldKind first = kind_of(request, top, 0);
+	FieldContent first = kind_of(request, top, 0);
 	int nalike = 0;
 
 	if ((first != KIND_WORD && first != KIND_EMPTY) || !counts_up(top))
@@ -648,9 +595,9 @@ numbers_its_fields(const TextRequest *request, const Sample *sample, const Sampl
 	return 2 * nalike < end - top - 1;
 }
 
-/* No record names a column: raise an error if there may be a header nonetheless. */
+/* When no record names a column, raise an error if there may be a header all the same. */
 static void
-check_no_header(const TextRequest *request, const Sample *sample, const Header *found, const int *field_of_column)
+check_no_header(const TextRequest *request, const RecordSample *sample, const FoundHeader *found)
 {
 	const SampleRecord *record = &sample->records[found->top];
 	bool has_header = request->options->header == HEADER_PRESENT || found->verdict == VERDICT_NAMES ||
@@ -667,110 +614,29 @@ check_no_header(const TextRequest *request, const Sample *sample, const Header *
 	ereport(
 		ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 		has_header ? errmsg("header on line " INT64_FORMAT " of file \"%s\" names none of the columns: %s",
-							record->line, request->input->name, list_fields(record, record->nfields, NULL))
+							record->line, request->input->name, header_list_fields(record, record->nfields, NULL))
 				   : errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s",
-							record->line, request->input->name, list_fields(record, record->nfields, NULL)),
-		errdetail("The columns are %s.", list_unbound_columns(request->columns, field_of_column)),
+							record->line, request->input->name, header_list_fields(record, record->nfields, NULL)),
+		errdetail("The columns are %s.", header_list_columns(request->columns, NULL)),
 		errhint(
 			"Map the names to columns with \"rename\". To read by position, set \"header\" to false, and \"skip\" to " INT64_FORMAT
 			" if that line is not data.",
 			record->line));
 }
 
-/* ----------------------------------------------------------------- columns */
-
-/* Fail if the header names a column that the target has, but takes no value for. */
-static void
-refuse_withheld(const TextRequest *request, const SampleRecord *record, int width, const NameMatch *match)
+/* Raise an error if it is not safe to go by what header_find() returned for a request with columns. */
+void
+header_check(const TextRequest *request, const RecordSample *sample, const FoundHeader *header)
 {
-	TupleDesc column = CreateTemplateTupleDesc(1);
-	ListCell *cell;
-
-	foreach(cell, request->scan->withheld)
-	{
-		const SluiceError *why = lfirst(cell);
-		NameMatch named;
-
-		TupleDescInitBuiltinEntry(column, 1, why->column_name, TEXTOID, -1, 0);
-		named = names_match(names_create_matcher(column, NIL), record->fields, width);
-		for (int field = 0; field < width; field++)
-		{
-			if (named.column_of_field[field] >= 0 && match->column_of_field[field] < 0)
-				ereport(ERROR, errcode(why->sqlerrcode), errmsg("%s", why->message),
-						errdetail("The header on line " INT64_FORMAT " of file \"%s\" names it.", record->line,
-								  request->input->name),
-						errhint("Leave it out, or set \"extra_columns\" to \"ignore\"."));
-		}
-	}
-}
-
-static int
-bind_by_name(const TextRequest *request, const SampleRecord *record, const NameMatch *match, int *field_of_column)
-{
-	int width = record->nfields;
-	int nbound = 0;
-	char *unbound;
-
-	/* Trailing delimiters make no fields. */
-	while (record->fields[width - 1].length == 0 && match->column_of_field[width - 1] < 0)
-		width--;
-
-	for (int field = 0; field < width; field++)
-	{
-		if (match->column_of_field[field] >= 0)
-		{
-			field_of_column[match->column_of_field[field]] = field;
-			nbound++;
-		}
-		else if (match->column_of_field[field] == NAME_AMBIGUOUS)
-			report_ambiguous_name(request, record->fields[field], record->line);
-		else
-			note_ignored_name(request, record->fields[field].length > 0
-										   ? record->fields[field]
-										   : field_of_string(psprintf("column_%d", field + 1)));
-	}
-	if (nbound == width || request->options->ignore_extra_columns)
-		return width;
-
-	refuse_withheld(request, record, width, match);
-	unbound = list_unbound_columns(request->columns, field_of_column);
-	ereport(
-		ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-		errmsg("header on line " INT64_FORMAT " of file \"%s\" has names that match no column: %s", record->line,
-			   request->input->name, list_fields(record, width, match)),
-		unbound[0] != '\0' ? errdetail("The columns that it does not name are %s.", unbound) : 0,
-		errhint(
-			"Map a name to a column with \"rename\", or set \"extra_columns\" to \"ignore\". If the line is data, set \"header\" to false."));
-}
-
-int
-header_bind(const TextRequest *request, const Sample *sample, const Header *header, int *field_of_column)
-{
-	int ncolumns = request->columns->natts;
-
-	for (int column = 0; column < ncolumns; column++)
-		field_of_column[column] = -1;
-
 	if (header->record >= 0)
-	{
 		check_header(request, sample, header, header->record);
-		if (!request->options->header_was_found)
-			reasons_add(request->reasons, "Line " INT64_FORMAT " is the header, and names %d of the columns.",
-						sample->records[header->record].line, header->match.nmatched);
-		return bind_by_name(request, &sample->records[header->record], &header->match, field_of_column);
-	}
-
-	if (request->options->header != HEADER_ABSENT && sample->nrecords > 0)
-		check_no_header(request, sample, header, field_of_column);
-	if (!request->options->header_was_found)
-		reasons_add(request->reasons, "No line names the columns, so fields go to them by position.");
-	for (int column = 0; column < ncolumns; column++)
-		field_of_column[column] = column;
-	return ncolumns;
+	else if (request->options->header != HEADER_ABSENT && sample->nrecords > 0)
+		check_no_header(request, sample, header);
 }
 
+/* Return a name for each of "width" fields, for a request without columns.  The sample must have a record. */
 List *
-header_derive_names(const TextRequest *request, const Sample *sample, const Header *header, int width)
+header_derive_names(const TextRequest *request, const RecordSample *sample, const FoundHeader *header, int width)
 {
 	static const char *const reasons[] = {
 		[VERDICT_DATA] = "is data, because it holds numbers or dates as the lines below it do",
@@ -788,7 +654,7 @@ header_derive_names(const TextRequest *request, const Sample *sample, const Head
 			ereport(
 				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s", top->line,
-					   request->input->name, list_fields(top, top->nfields, NULL)),
+					   request->input->name, header_list_fields(top, top->nfields, NULL)),
 				errhint(
 					"Set \"header\" to true or false. If the line is a title, set \"skip\" to the number of lines above the table."));
 		check_second_header(request, sample, top);
