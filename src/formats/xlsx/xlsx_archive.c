@@ -52,6 +52,7 @@ xlsx_corrupt(const char *name, const char *detail)
 static zip_int64_t
 read_for_libzip(XlsxArchive *archive, char *buffer, Size size)
 {
+	MemoryContext caller = CurrentMemoryContext;
 	int64 start = archive->offset;
 	int64 end = Min(start + (int64) size, archive->size);
 
@@ -67,6 +68,7 @@ read_for_libzip(XlsxArchive *archive, char *buffer, Size size)
 	}
 	PG_CATCH();
 	{
+		MemoryContextSwitchTo(caller);
 		archive->raised = true;
 	}
 	PG_END_TRY();
