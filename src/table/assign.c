@@ -20,18 +20,18 @@
 #include "table/assign.h"
 #include "table/match_key.h"
 
-typedef struct ColumnCast
+typedef struct AssignmentCast
 {
 	int column;
 	ExprState *expression; /* of the row's own value in that column */
 	bool nulls_only;	   /* any other value is known to fit */
-} ColumnCast;
+} AssignmentCast;
 
 struct Assignment
 {
 	const Target *target;
 	bool same_order; /* field n is column n, and there are no others */
-	ColumnCast *casts;
+	AssignmentCast *casts;
 	int ncasts;
 	bool has_effects;
 	ExprContext *context;
@@ -130,7 +130,7 @@ add_cast(Assignment *assignment, int column)
 	Form_pg_attribute to = target_attribute(target, column);
 	Form_pg_attribute from = TupleDescAttr(target->fields, target->field_of[column]);
 	CaseTestExpr *value = makeNode(CaseTestExpr);
-	ColumnCast *cast = &assignment->casts[assignment->ncasts];
+	AssignmentCast *cast = &assignment->casts[assignment->ncasts];
 	Node *expression;
 
 	value->typeId = from->atttypid;
@@ -172,7 +172,7 @@ assignment_create(const Target *target)
 
 	assignment->target = target;
 	assignment->same_order = target->fields->natts == ncolumns;
-	assignment->casts = palloc(ncolumns * sizeof(ColumnCast));
+	assignment->casts = palloc(ncolumns * sizeof(AssignmentCast));
 	assignment->context = CreateStandaloneExprContext();
 
 	for (int column = 0; column < ncolumns; column++)
@@ -212,7 +212,7 @@ cast_row(void *arg, TableRows *rows, int row)
 
 	for (int i = 0; i < assignment->ncasts; i++)
 	{
-		const ColumnCast *cast = &assignment->casts[i];
+		const AssignmentCast *cast = &assignment->casts[i];
 		int column = cast->column;
 
 		/* Only its key matters to a delete. */

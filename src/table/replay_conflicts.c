@@ -53,14 +53,14 @@ struct SavedKeys
 	Datum highest;
 };
 
-typedef struct DescribeCall
+typedef struct DescribeKeysCall
 {
 	const Target *target;
 	int64 max_rows;
 	const RejectedKeys *rejected;
 	MemoryContext context;
 	Jsonb *result;
-} DescribeCall;
+} DescribeKeysCall;
 
 #define ST_SORT sort_hashes
 #define ST_ELEMENT_TYPE int64
@@ -224,7 +224,7 @@ query_text(const char *sql)
 static void
 describe(void *arg)
 {
-	DescribeCall *call = arg;
+	DescribeKeysCall *call = arg;
 	const Target *target = call->target;
 	const char *table = target_sql_name(target);
 	const char *first = part_sql(target, 0, false);
@@ -263,7 +263,8 @@ describe(void *arg)
 Jsonb *
 saved_keys_describe(const Target *target, int64 max_rows, RejectedKeys *rejected)
 {
-	DescribeCall call = {.target = target, .max_rows = max_rows, .rejected = rejected, .context = CurrentMemoryContext};
+	DescribeKeysCall call = {
+		.target = target, .max_rows = max_rows, .rejected = rejected, .context = CurrentMemoryContext};
 	ErrorData *error = guard_all(describe, &call);
 
 	if (rejected->context != NULL)

@@ -6,7 +6,7 @@
 #define SLUICE_READ_FILE_DESTINATION_H
 
 #include "formats/format.h"
-#include "operators/table/write_table.h"
+#include "sluice/operator.h"
 
 extern List *destination_renames(const Destination *destination, List *renames);
 extern TupleDesc destination_columns(SluiceNode *node, const Destination *destination, TupleDesc of_file);
