@@ -77,6 +77,9 @@ static const FileSignature unreadable[] = {
 
 /* ----------------------------------------------------------------- options */
 
+/* For reading and for writing, these are the options of all the formats, without repeats. */
+static SluiceOption all_options[2][MAX_FILE_OPTIONS];
+
 static const SluiceOption *
 options_of(const FormatRoutine *format, bool writing)
 {
@@ -92,14 +95,17 @@ has_option(const SluiceOption *option, const char *name)
 }
 
 static void
-add_options(SluiceOption *table, int *count, const SluiceOption *option)
+add_options(SluiceOption *table, const SluiceOption *option)
 {
 	for (; option != NULL && option->name != NULL; option++)
 	{
-		if (*count == MAX_FILE_OPTIONS - 1)
+		int i = 0;
+
+		while (table[i].name != NULL && strcmp(table[i].name, option->name) != 0)
+			i++;
+		if (i == MAX_FILE_OPTIONS - 1)
 			elog(ERROR, "file formats have too many options");
-		if (!has_option(table, option->name))
-			table[(*count)++] = *option;
+		table[i] = *option;
 	}
 }
 
@@ -113,16 +119,16 @@ format_gather_options(SluiceOption *table, const SluiceOption *before, const Slu
 {
 	static const char *choices[2][lengthof(file_formats)];
 	int nchoices = 0;
-	int count = 0;
 
-	add_options(table, &count, before);
 	for (const FormatRoutine *const *format = file_formats; *format != NULL; format++)
 	{
 		if (!writing || (*format)->open_writer != NULL)
 			choices[writing][nchoices++] = (*format)->name;
-		add_options(table, &count, options_of(*format, writing));
+		add_options(all_options[writing], options_of(*format, writing));
 	}
-	add_options(table, &count, after);
+	add_options(table, before);
+	add_options(table, all_options[writing]);
+	add_options(table, after);
 	while (strcmp(table->name, "format") != 0)
 		table++;
 	table->choices = choices[writing];
@@ -139,13 +145,10 @@ format_takes_option(const FormatRoutine *format, const char *name)
 static const char *
 find_foreign_option(SluiceNode *node, const FormatRoutine *format, bool writing)
 {
-	for (const FormatRoutine *const *other = file_formats; *other != NULL; other++)
+	for (const SluiceOption *option = all_options[writing]; option->name != NULL; option++)
 	{
-		for (const SluiceOption *option = options_of(*other, writing); option != NULL && option->name != NULL; option++)
-		{
-			if (!has_option(options_of(format, writing), option->name) && sluice_option(node, option->name)->given)
-				return option->name;
-		}
+		if (!has_option(options_of(format, writing), option->name) && sluice_option(node, option->name)->given)
+			return option->name;
 	}
 	return NULL;
 }

@@ -52,7 +52,7 @@ typedef struct ArraySearch
 	int narrays;
 	int64 nmembers; /* of the object and those within it, outside arrays */
 
-	/* The first two Candidates that fill columns, and the first two that fill none. */
+	/* The first two ArrayCandidates that fill columns, and the first two that fill none. */
 	List *fitting;
 	List *unfitting;
 	ArrayCandidate *empty_array; /* the first array, if it is empty */

@@ -304,7 +304,7 @@ is_filled(FieldText field)
 	return field.data != NULL && field_trim(field).length > 0;
 }
 
-/* A number in any style, perhaps with a sign or a unit. */
+/* Is it a number in any style, perhaps with a sign or a unit? */
 static bool
 is_figure(FieldText field)
 {

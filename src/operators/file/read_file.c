@@ -31,7 +31,7 @@ typedef struct ReadFile
 	FileHistory *history;
 	List *chosen; /* the NewFiles not yet read to their end, if the history chose them */
 
-	/* The file that gave the columns is kept, since a pipe or a client cannot be opened a second time. */
+	/* The file that gave the columns is kept open and rewound, since a client sends its data only once. */
 	MemoryContext kept_context;
 	Stream *kept_file;
 	Tape *kept;
