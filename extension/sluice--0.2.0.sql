@@ -141,7 +141,7 @@ CREATE TABLE sluice.baseline_data (
 	outline jsonb NOT NULL,
 	unfinished bool NOT NULL,
 	delivered bool NOT NULL,
-	state_id bigint NOT NULL DEFAULT 0, -- Baseline in src/catalog/graphs.h explains the columns from here on
+	state_id bigint NOT NULL DEFAULT 0, -- LastFullRun in src/catalog/graphs.h explains the columns from here on
 	params jsonb,
 	inherits bool NOT NULL DEFAULT false,
 	outdated bool NOT NULL DEFAULT false,

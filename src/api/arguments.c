@@ -29,7 +29,7 @@ typedef struct RequestOptions
 {
 	Jsonb *given;
 	Options *read;
-	Blame blame;
+	ErrorLocation blame;
 } RequestOptions;
 
 typedef struct ChoiceArgument
@@ -94,7 +94,7 @@ argument_choice(FunctionCallInfo fcinfo, int position, const char *name, const c
 {
 	ChoiceArgument choice = {.word = argument_text(fcinfo, position, name), .choices = choices};
 
-	with_blame(&(Blame){.option = name}, choose, &choice);
+	with_error_location(&(ErrorLocation){.option = name}, choose, &choice);
 	return choice.position;
 }
 
@@ -216,7 +216,7 @@ request_for_file(const char *target, const char *path, Jsonb *options)
 		nodes = lappend(nodes, make_node(writer, "table", target, options));
 	}
 	options_check_keys(options, valid);
-	with_blame(&own.blame, read_request_options, &own);
+	with_error_location(&own.blame, read_request_options, &own);
 
 	request =
 		request_for_definition(with_options(doc_with(NULL, "nodes", doc_array(nodes)), graph_run_options, options));

@@ -141,7 +141,7 @@ find_moving_nodes(const StoredGraph *stored, Jsonb *given)
 		const Options *options;
 		MovingNode *moving;
 
-		if (node->registered || graph_option_with(node, TRAIT_REMOVES) == NULL)
+		if (node->registered || graph_option_with(node, OPTION_REMOVES) == NULL)
 			continue;
 		options = options_fill_in(node->options, params, false, &current);
 		moving = palloc(sizeof(MovingNode));

@@ -46,11 +46,11 @@ keep_states(const char *graph, Jsonb *fingerprint)
 {
 	ListCell *cell;
 
-	foreach(cell, state_fetch_baselines(graph, doc_parse("{}")))
+	foreach(cell, state_fetch_last_full_runs(graph, doc_parse("{}")))
 	{
-		const Baseline *baseline = lfirst(cell);
+		const LastFullRun *baseline = lfirst(cell);
 		List *unsure;
-		Jsonb *names = outline_renames(baseline->fingerprint, fingerprint, &unsure);
+		Jsonb *names = graph_find_renames(baseline->fingerprint, fingerprint, &unsure);
 		ListCell *node;
 
 		foreach(node, unsure)
@@ -99,7 +99,7 @@ sluice_create_graph(PG_FUNCTION_ARGS)
 	if (!graphs_store(&graph, replace))
 		report_duplicate(graph.name);
 	if (keep_state)
-		keep_states(graph.name, graph_outline(parsed));
+		keep_states(graph.name, graph_fingerprint(parsed));
 	PG_RETURN_VOID();
 }
 
@@ -349,7 +349,7 @@ sluice_view_data(PG_FUNCTION_ARGS)
 	else
 	{
 		filter.owner = &runs_fetch(filter.edge->run_id)->graph->identity;
-		with_blame(&(Blame){.edge = filter.edge->name, .option = "filter"}, compile_filter, &filter);
+		with_error_location(&(ErrorLocation){.edge = filter.edge->name, .option = "filter"}, compile_filter, &filter);
 		put_records(result, filter.edge, max_rows, &filter);
 		program_close(filter.program);
 	}

@@ -78,7 +78,7 @@ return_port(FunctionCallInfo fcinfo, RunRequest *request, const char *port)
 
 	/* This makes a copy: the executor frees the descriptor, and may call again. */
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	graph_tap(request->graph, port, columns_copy(result->setDesc), &caller_operator, result);
+	graph_add_stream(request->graph, port, columns_copy(result->setDesc), &caller_operator, result);
 	run_execute(request);
 	return 0;
 }
@@ -115,7 +115,7 @@ sluice_read_as(PG_FUNCTION_ARGS)
 
 typedef struct DescribeCall
 {
-	Blame blame;
+	ErrorLocation blame;
 	Jsonb *given;
 	TupleDesc columns;
 	Jsonb *found;
@@ -130,7 +130,7 @@ describe(void *arg)
 	Options *options = options_fill_in(options_read(read_file_operator.options, description->given, current),
 									   doc_parse("{}"), false, current);
 
-	description->columns = read_file_describe(stand_in_create(options), &description->found, &description->reasons);
+	description->columns = read_file_describe(options_make_node(options), &description->found, &description->reasons);
 }
 
 /* Combine the options that were found with those that were given, which win.  The columns are returned apart. */
@@ -166,7 +166,7 @@ sluice_describe(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &result) != TYPEFUNC_COMPOSITE || result->natts != lengthof(values))
 		elog(ERROR, "function \"sluice.describe\" does not match the library");
 	options_check_keys(options, list_delete_nth_cell(valid, text_position_in("path", valid)));
-	with_blame(&description.blame, describe, &description);
+	with_error_location(&description.blame, describe, &description);
 
 	if (description.reasons.sentences != NIL)
 		ereport(NOTICE, errmsg("how \"%s\" is read", path),

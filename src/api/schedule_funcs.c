@@ -90,7 +90,7 @@ sluice_schedule(PG_FUNCTION_ARGS)
 	request = request_for_graph(schedule.graph);
 	params_bind(request.graph->params, schedule.params);
 	schedule.owner = request.stored->identity.role;
-	schedule.next_run_at = timetable_next(&schedule, schedule.origin);
+	schedule.next_run_at = schedule_next_start(&schedule, schedule.origin);
 
 	existing = schedules_fetch(schedule.name, true);
 	schedules_store(&schedule, existing ? existing->owner : schedule.owner);
@@ -132,7 +132,7 @@ sluice_resume(PG_FUNCTION_ARGS)
 	{
 		schedule->reason = NULL;
 		schedule->attempt = 1;
-		schedule->next_run_at = timetable_next(schedule, clock_now());
+		schedule->next_run_at = schedule_next_start(schedule, clock_now());
 		schedules_store_state(schedule);
 	}
 	wake_launcher(schedule);

@@ -113,7 +113,7 @@ state_touch_graph(const StoredGraph *graph)
 
 /* Return the LastFullRun of each state whose parameters agree with these values, the latest first. */
 List *
-state_fetch_baselines(const char *graph, Jsonb *values)
+state_fetch_last_full_runs(const char *graph, Jsonb *values)
 {
 	SluiceBatch *rows =
 		catalog_query("SELECT state_id, params, outline, unfinished, delivered, inherits, outdated, spares"
@@ -126,9 +126,9 @@ state_fetch_baselines(const char *graph, Jsonb *values)
 	for (int row = 0; row < rows->nrows; row++)
 	{
 		const Datum *columns = sluice_row_values(rows, row);
-		Baseline *last = palloc(sizeof(Baseline));
+		LastFullRun *last = palloc(sizeof(LastFullRun));
 
-		*last = (Baseline){
+		*last = (LastFullRun){
 			.state_id = DatumGetInt64(columns[0]),
 			.params = sluice_row_nulls(rows, row)[1] ? NULL : DatumGetJsonbPCopy(columns[1]),
 			.fingerprint = DatumGetJsonbPCopy(columns[2]),
@@ -145,7 +145,7 @@ state_fetch_baselines(const char *graph, Jsonb *values)
 
 /* Replace a state's LastFullRun.  Runs of a graph without state may overlap, so this waits for no lock. */
 void
-state_store_baseline(const char *graph, int64 run_id, const Baseline *last)
+state_store_last_full_run(const char *graph, int64 run_id, const LastFullRun *last)
 {
 	catalog_query(
 		"DELETE FROM sluice.baseline_data WHERE graph = $1"
@@ -270,7 +270,7 @@ state_drop(const char *graph, int64 state_id)
 
 /* Note that a run is reloading a table.  Returns false if another run has done so since the full run began. */
 bool
-state_claim(const char *graph, int64 state_id, Oid table, int64 run_id)
+state_note_reload(const char *graph, int64 state_id, Oid table, int64 run_id)
 {
 	SluiceBatch *rows =
 		catalog_query("SELECT run_id FROM sluice.claim_data WHERE graph = $1 AND state_id = $2 AND target = $3",

@@ -23,7 +23,7 @@ extern void graphs_delete(const StoredGraph *graph);
  * its data.  This is what the latest full run of one state began with, and what
  * has come of it.
  */
-typedef struct Baseline
+typedef struct LastFullRun
 {
 	int64 state_id;
 	Jsonb *params;		/* the values, as text; NULL for a state that 0.1.0 kept for all values */
@@ -33,7 +33,7 @@ typedef struct Baseline
 	bool inherits;		/* it shares the file history of the state that 0.1.0 kept */
 	bool outdated;		/* a full run with other values has emptied a table that held its rows */
 	bool spares;		/* its full run replaces no table that holds the rows of other states */
-} Baseline;
+} LastFullRun;
 
 /* The id of a graph's first state, and one that no state has. */
 #define FIRST_STATE 0
@@ -43,8 +43,8 @@ extern void state_lock_graph(const char *graph, bool until_unlocked);
 extern void state_unlock_graph(const char *graph);
 extern void state_touch_graph(const StoredGraph *graph);
 
-extern List *state_fetch_baselines(const char *graph, Jsonb *values);
-extern void state_store_baseline(const char *graph, int64 run_id, const Baseline *baseline);
+extern List *state_fetch_last_full_runs(const char *graph, Jsonb *values);
+extern void state_store_last_full_run(const char *graph, int64 run_id, const LastFullRun *baseline);
 extern List *state_param_names(const char *graph, bool *has_states);
 extern void state_add_params(const char *graph, int64 state_id, Jsonb *values);
 extern bool state_may_have_served(const char *graph, Jsonb *values);
@@ -56,7 +56,7 @@ extern void state_note_outdated(const char *graph, int64 state_id);
 extern void state_finish_full(const char *graph, int64 state_id);
 extern void state_forget(const char *graph, int64 state_id);
 extern void state_drop(const char *graph, int64 state_id);
-extern bool state_claim(const char *graph, int64 state_id, Oid table, int64 run_id);
+extern bool state_note_reload(const char *graph, int64 state_id, Oid table, int64 run_id);
 
 extern Jsonb *state_fetch_node(const char *graph, int64 state_id, const char *node);
 extern void state_store_node(const char *graph, int64 state_id, const char *node, Jsonb *state);

@@ -86,8 +86,8 @@ runs_fetch(int64 run_id)
 		.status = TextDatumGetCString(values[9]),
 		.started_at = DatumGetTimestampTz(values[10]),
 		.finished_at = DatumGetTimestampTz(values[11]),
-		.lineage = {.first_run = DatumGetInt64(values[12]),
-					.first_xid = FullTransactionIdFromU64(DatumGetInt64(values[13]))},
+		.replay_info = {.first_run = DatumGetInt64(values[12]),
+						.first_xid = FullTransactionIdFromU64(DatumGetInt64(values[13]))},
 		.committed_iteration = DatumGetInt64(values[14]),
 		.committed_reject = DatumGetInt64(values[15]),
 	};
@@ -116,9 +116,9 @@ runs_store(const RunRecord *run)
 		arg_text(run->graph->name), arg_jsonb(run->graph->definition), arg_jsonb(run->params),
 		arg_text(run_mode_names[run->mode]), arg_bool(run->dry_run), arg_role(identity->role),
 		arg_text(identity->search_path), arg_text(identity->time_zone), arg_table(run->reject_table),
-		arg_int(run->replay_of), arg_int(run->lineage.first_run),
-		arg_int(U64FromFullTransactionId(run->lineage.first_xid)), arg_text(run->mode_reason), arg_text(run->schedule),
-		arg_int(run->attempt), arg_jsonb(identity->settings));
+		arg_int(run->replay_of), arg_int(run->replay_info.first_run),
+		arg_int(U64FromFullTransactionId(run->replay_info.first_xid)), arg_text(run->mode_reason),
+		arg_text(run->schedule), arg_int(run->attempt), arg_jsonb(identity->settings));
 }
 
 /* Store only what changes while a run is under way. */

@@ -23,7 +23,7 @@ typedef struct RunRecord
 	bool dry_run;
 	Oid reject_table; /* the user's, or InvalidOid */
 	int64 replay_of;  /* or 0 */
-	SluiceReplay lineage;
+	SluiceReplay replay_info;
 	const char *schedule; /* or NULL */
 	int attempt;
 

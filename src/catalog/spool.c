@@ -46,9 +46,10 @@ spool_create(Oid relid, TupleDesc columns)
 {
 	Spool *spool = palloc(sizeof(Spool));
 
-	*spool = (Spool){.relid = relid,
-					 .columns = columns,
-					 .rows = tuplestore_begin_heap(false, is_lasting(CurrentResourceOwner), SPOOL_MEMORY_KB)};
+	*spool =
+		(Spool){.relid = relid,
+				.columns = columns,
+				.rows = tuplestore_begin_heap(false, is_session_resource_owner(CurrentResourceOwner), SPOOL_MEMORY_KB)};
 	return spool;
 }
 
@@ -90,18 +91,18 @@ spool_columns(const Spool *spool)
 void
 spool_add(Spool *spool, Datum *values, bool *nulls)
 {
-	LastingWrite write;
+	TempFileWrite write;
 
 	spool->write_failed = true;
-	lasting_write_begin(&write);
+	temp_file_write_begin(&write);
 	tuplestore_putvalues(spool->rows, spool->columns, values, nulls);
-	lasting_write_end(&write);
+	temp_file_write_end(&write);
 	spool->write_failed = false;
 }
 
 /* Has an error, such as a full disk, left half a row in the spool?  Then it can only be cleared. */
 bool
-spool_is_torn(const Spool *spool)
+spool_write_failed(const Spool *spool)
 {
 	return spool->write_failed;
 }

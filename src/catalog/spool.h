@@ -18,7 +18,7 @@ extern Spool *spool_create(Oid relid, TupleDesc columns);
 extern Spool *spool_create_for(const char *table);
 extern TupleDesc spool_columns(const Spool *spool);
 extern void spool_add(Spool *spool, Datum *values, bool *nulls);
-extern bool spool_is_torn(const Spool *spool);
+extern bool spool_write_failed(const Spool *spool);
 extern EphemeralNamedRelation spool_as_relation(Spool *spool, const char *name);
 extern void spool_rewrite(Spool *spool, SpoolEdit edit, void *arg);
 extern bool spool_has_batch(const Spool *spool);

@@ -113,16 +113,16 @@ keep_in_memory(Queue *queue, QueueEntry *entry)
 static void
 spill(Queue *queue, QueueEntry *entry)
 {
-	LastingWrite write;
+	TempFileWrite write;
 
 	queue->write_failed = true;
-	lasting_write_begin(&write);
+	temp_file_write_begin(&write);
 	if (queue->file == NULL)
 	{
 		ResourceOwner owner = CurrentResourceOwner;
 
 		CurrentResourceOwner = queue->owner;
-		queue->file = BufFileCreateTemp(is_lasting(queue->owner));
+		queue->file = BufFileCreateTemp(is_session_resource_owner(queue->owner));
 		CurrentResourceOwner = owner;
 	}
 	if (queue->entries_in_file == 0)
@@ -130,7 +130,7 @@ spill(Queue *queue, QueueEntry *entry)
 
 	seek(queue, queue->write_position);
 	BufFileWrite(queue->file, entry, entry->size);
-	lasting_write_end(&write);
+	temp_file_write_end(&write);
 	queue->write_failed = false;
 	BufFileTell(queue->file, &queue->write_position.segment, &queue->write_position.offset);
 	queue->entries_in_file++;

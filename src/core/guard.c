@@ -203,7 +203,7 @@ is_error_of_run(const ErrorData *data)
 
 /* Is the error no fault of the input, so that the same work may succeed later? */
 bool
-error_may_pass(const ErrorData *data)
+error_is_transient(const ErrorData *data)
 {
 	return is_error_of_run(data) && data->sqlerrcode != ERRCODE_SLUICE_STOP;
 }

@@ -18,7 +18,7 @@ typedef void (*GuardedRowWork)(void *arg, int row);
 extern SluiceError *error_make(int sqlerrcode, const char *format, ...) pg_attribute_printf(2, 3);
 extern SluiceError *error_from_data(const ErrorData *data);
 extern SluiceError *error_copy(const SluiceError *error);
-extern bool error_may_pass(const ErrorData *data);
+extern bool error_is_transient(const ErrorData *data);
 
 extern SluiceError *guard(GuardedWork work, void *arg);
 extern int guard_rows(GuardedRowWork work, void *arg, int nrows, bool writes, SluiceError **errors);

@@ -286,7 +286,7 @@ install_hooks(void)
 
 /* From now on, keep a graph's code from releasing the advisory locks that this worker holds for its run. */
 void
-fence_worker_locks(void)
+protect_advisory_locks(void)
 {
 	install_hooks();
 	protects_locks = true;

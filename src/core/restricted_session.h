@@ -8,6 +8,6 @@
 #include "core/guard.h"
 
 extern void in_restricted_session(GuardedWork work, void *arg);
-extern void fence_worker_locks(void);
+extern void protect_advisory_locks(void);
 
 #endif /* SLUICE_RESTRICTED_SESSION_H */

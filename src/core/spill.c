@@ -22,7 +22,7 @@
  * An array of bytes that has no end.  Its front is in memory and the rest in a temporary file.  It
  * is meant for small accesses at random, for each of which a BufFile would move a whole block.
  */
-struct Scratch
+struct SpillArray
 {
 	char *front;
 	Size allocated;
@@ -32,17 +32,17 @@ struct Scratch
 };
 
 /* The array belongs to the current memory context and resource owner, and keeps "budget" bytes in memory. */
-Scratch *
-scratch_create(Size budget)
+SpillArray *
+spill_array_create(Size budget)
 {
-	Scratch *array = palloc(sizeof(Scratch));
+	SpillArray *array = palloc(sizeof(SpillArray));
 
-	*array = (Scratch){.front = palloc(0), .budget = budget, .file = -1, .owner = CurrentResourceOwner};
+	*array = (SpillArray){.front = palloc(0), .budget = budget, .file = -1, .owner = CurrentResourceOwner};
 	return array;
 }
 
 void
-scratch_destroy(Scratch *array)
+spill_array_destroy(SpillArray *array)
 {
 	if (array->file >= 0)
 		FileClose(array->file);
@@ -52,7 +52,7 @@ scratch_destroy(Scratch *array)
 
 /* Return how many bytes of a range belong in memory, and make room for them. */
 static Size
-reach_front(Scratch *array, int64 offset, Size size)
+reach_front(SpillArray *array, int64 offset, Size size)
 {
 	Size end = Min(offset + size, array->budget);
 
@@ -71,7 +71,7 @@ reach_front(Scratch *array, int64 offset, Size size)
 
 /* Bytes that were never written read as zero. */
 void
-scratch_read(Scratch *array, int64 offset, void *data, Size size)
+spill_array_read(SpillArray *array, int64 offset, void *data, Size size)
 {
 	Size done = reach_front(array, offset, size);
 
@@ -92,7 +92,7 @@ scratch_read(Scratch *array, int64 offset, void *data, Size size)
 }
 
 void
-scratch_write(Scratch *array, int64 offset, void *data, Size size)
+spill_array_write(SpillArray *array, int64 offset, void *data, Size size)
 {
 	Size done = reach_front(array, offset, size);
 

@@ -7,12 +7,12 @@
 
 #include "core/batch.h"
 
-typedef struct Scratch Scratch;
+typedef struct SpillArray SpillArray;
 
-extern Scratch *scratch_create(Size budget);
-extern void scratch_destroy(Scratch *array);
-extern void scratch_read(Scratch *array, int64 offset, void *data, Size size);
-extern void scratch_write(Scratch *array, int64 offset, void *data, Size size);
+extern SpillArray *spill_array_create(Size budget);
+extern void spill_array_destroy(SpillArray *array);
+extern void spill_array_read(SpillArray *array, int64 offset, void *data, Size size);
+extern void spill_array_write(SpillArray *array, int64 offset, void *data, Size size);
 
 typedef struct RowSorter RowSorter;
 

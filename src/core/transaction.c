@@ -223,7 +223,7 @@ static ResourceOwner session_owner = NULL;
  * the process ends.
  */
 ResourceOwner
-lasting_owner(void)
+session_resource_owner(void)
 {
 	if (session_owner == NULL)
 		session_owner = ResourceOwnerCreate(NULL, "sluice");
@@ -231,7 +231,7 @@ lasting_owner(void)
 }
 
 bool
-is_lasting(ResourceOwner owner)
+is_session_resource_owner(ResourceOwner owner)
 {
 	return owner == session_owner;
 }
@@ -239,7 +239,7 @@ is_lasting(ResourceOwner owner)
 static void
 restore_tablespace(void *arg)
 {
-	MyDatabaseTableSpace = ((LastingWrite *) arg)->database_tablespace;
+	MyDatabaseTableSpace = ((TempFileWrite *) arg)->database_tablespace;
 }
 
 /*
@@ -252,7 +252,7 @@ restore_tablespace(void *arg)
  * database's.  An error ends that before any other context callback can read a catalog.
  */
 void
-lasting_write_begin(LastingWrite *write)
+temp_file_write_begin(TempFileWrite *write)
 {
 	Oid tablespace = InvalidOid;
 
@@ -262,7 +262,7 @@ lasting_write_begin(LastingWrite *write)
 		PrepareTempTablespaces();
 		tablespace = GetNextTempTableSpace();
 	}
-	*write = (LastingWrite){
+	*write = (TempFileWrite){
 		.on_error = {.previous = error_context_stack, .callback = restore_tablespace, .arg = write},
 		.database_tablespace = MyDatabaseTableSpace,
 	};
@@ -272,7 +272,7 @@ lasting_write_begin(LastingWrite *write)
 }
 
 void
-lasting_write_end(LastingWrite *write)
+temp_file_write_end(TempFileWrite *write)
 {
 	restore_tablespace(write);
 	error_context_stack = write->on_error.previous;

@@ -195,9 +195,9 @@ workers_create(const WorkerOptions *options, int wanted, Size shared_size, const
 
 	initStringInfo(&whole_task);
 	pq_sendint32(&whole_task, identity.role);
-	wire_put_string(&whole_task, identity.search_path);
-	wire_put_string(&whole_task, identity.time_zone);
-	wire_put_doc(&whole_task, identity.settings);
+	message_put_string(&whole_task, identity.search_path);
+	message_put_string(&whole_task, identity.time_zone);
+	message_put_doc(&whole_task, identity.settings);
 	pq_sendbytes(&whole_task, task->data, task->len);
 
 	group->options = *options;
@@ -321,9 +321,9 @@ worker_main(Datum argument, void (*work)(void *shared, StringInfo task))
 
 	task = (StringInfoData){.data = shm_toc_lookup(toc, KEY_TASK, false), .len = my_control->task_length};
 	leader_identity.role = pq_getmsgint(&task, sizeof(Oid));
-	leader_identity.search_path = wire_get_string(&task);
-	leader_identity.time_zone = wire_get_string(&task);
-	leader_identity.settings = wire_get_copy(&task);
+	leader_identity.search_path = message_get_string(&task);
+	leader_identity.time_zone = message_get_string(&task);
+	leader_identity.settings = message_get_copy(&task);
 
 	pqsignal(SIGTERM, handle_sigterm);
 	BackgroundWorkerUnblockSignals();
@@ -408,7 +408,7 @@ worker_wake_leader(void)
 /* ---------------------------------------------------- values in a message */
 
 void
-wire_put_bytes(StringInfo message, const void *bytes, Size length)
+message_put_bytes(StringInfo message, const void *bytes, Size length)
 {
 	pq_sendint32(message, bytes != NULL ? length : NULL_LENGTH);
 	if (bytes != NULL)
@@ -417,7 +417,7 @@ wire_put_bytes(StringInfo message, const void *bytes, Size length)
 
 /* The result points into the message, as do strings and the fields of an error. */
 const char *
-wire_get_bytes(StringInfo message, Size *length)
+message_get_bytes(StringInfo message, Size *length)
 {
 	uint32 given = pq_getmsgint(message, sizeof(uint32));
 
@@ -427,52 +427,52 @@ wire_get_bytes(StringInfo message, Size *length)
 
 /* Unlike pq_sendstring(), this does not convert to the client's encoding. */
 void
-wire_put_string(StringInfo message, const char *string)
+message_put_string(StringInfo message, const char *string)
 {
-	wire_put_bytes(message, string, string != NULL ? strlen(string) + 1 : 0);
+	message_put_bytes(message, string, string != NULL ? strlen(string) + 1 : 0);
 }
 
 const char *
-wire_get_string(StringInfo message)
+message_get_string(StringInfo message)
 {
 	Size length;
 
-	return wire_get_bytes(message, &length);
+	return message_get_bytes(message, &length);
 }
 
 void
-wire_put_doc(StringInfo message, const Jsonb *doc)
+message_put_doc(StringInfo message, const Jsonb *doc)
 {
-	wire_put_bytes(message, doc, doc != NULL ? VARSIZE(doc) : 0);
+	message_put_bytes(message, doc, doc != NULL ? VARSIZE(doc) : 0);
 }
 
 /* Read bytes into a copy that is aligned, as a Jsonb or any other struct must be. */
 void *
-wire_get_copy(StringInfo message)
+message_get_copy(StringInfo message)
 {
 	Size length;
-	const char *bytes = wire_get_bytes(message, &length);
+	const char *bytes = message_get_bytes(message, &length);
 
 	return bytes != NULL ? memcpy(palloc(length), bytes, length) : NULL;
 }
 
 void
-wire_put_error(StringInfo message, const SluiceError *error)
+message_put_error(StringInfo message, const SluiceError *error)
 {
-	wire_put_string(message, error != NULL ? error->message : NULL);
+	message_put_string(message, error != NULL ? error->message : NULL);
 	if (error == NULL)
 		return;
 	pq_sendint32(message, error->sqlerrcode);
-	wire_put_string(message, error->detail);
-	wire_put_string(message, error->hint);
-	wire_put_string(message, error->column_name);
-	wire_put_string(message, error->constraint_name);
+	message_put_string(message, error->detail);
+	message_put_string(message, error->hint);
+	message_put_string(message, error->column_name);
+	message_put_string(message, error->constraint_name);
 }
 
 SluiceError *
-wire_get_error(StringInfo message)
+message_get_error(StringInfo message)
 {
-	const char *text = wire_get_string(message);
+	const char *text = message_get_string(message);
 	SluiceError *error;
 
 	if (text == NULL)
@@ -480,9 +480,9 @@ wire_get_error(StringInfo message)
 	error = palloc(sizeof(SluiceError));
 	error->message = text;
 	error->sqlerrcode = (int) pq_getmsgint(message, sizeof(int32));
-	error->detail = wire_get_string(message);
-	error->hint = wire_get_string(message);
-	error->column_name = wire_get_string(message);
-	error->constraint_name = wire_get_string(message);
+	error->detail = message_get_string(message);
+	error->hint = message_get_string(message);
+	error->column_name = message_get_string(message);
+	error->constraint_name = message_get_string(message);
 	return error;
 }

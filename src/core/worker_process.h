@@ -71,13 +71,13 @@ extern void worker_send(shm_mq_iovec *parts, int nparts);
 extern void worker_wake_leader(void);
 
 /* The values in a task or a message.  Any of them may be NULL. */
-extern void wire_put_bytes(StringInfo message, const void *bytes, Size length);
-extern void wire_put_string(StringInfo message, const char *string);
-extern void wire_put_doc(StringInfo message, const Jsonb *doc);
-extern void wire_put_error(StringInfo message, const SluiceError *error);
-extern const char *wire_get_bytes(StringInfo message, Size *length);
-extern const char *wire_get_string(StringInfo message);
-extern void *wire_get_copy(StringInfo message);
-extern SluiceError *wire_get_error(StringInfo message);
+extern void message_put_bytes(StringInfo message, const void *bytes, Size length);
+extern void message_put_string(StringInfo message, const char *string);
+extern void message_put_doc(StringInfo message, const Jsonb *doc);
+extern void message_put_error(StringInfo message, const SluiceError *error);
+extern const char *message_get_bytes(StringInfo message, Size *length);
+extern const char *message_get_string(StringInfo message);
+extern void *message_get_copy(StringInfo message);
+extern SluiceError *message_get_error(StringInfo message);
 
 #endif /* SLUICE_WORKER_PROCESS_H */

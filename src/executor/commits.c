@@ -194,7 +194,7 @@ may_append(Run *run, const GraphNode *plan)
 static void
 note_repeated_nodes(Run *run)
 {
-	const GraphNode **removing_sources = graph_sources_with(run->graph, TRAIT_REMOVES);
+	const GraphNode **removing_sources = graph_sources_with(run->graph, OPTION_REMOVES);
 
 	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
@@ -261,7 +261,7 @@ bool
 commits_write_failed(const Run *run)
 {
 	foreach_ptr(Spool, spool, run->spools)
-		if (spool_is_torn(spool))
+		if (spool_write_failed(spool))
 			return true;
 	return capture_write_failed(run);
 }

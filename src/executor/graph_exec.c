@@ -65,7 +65,7 @@ create_estate(Run *run, Jsonb *params)
 	MemoryContextSwitchTo(context);
 	estate = palloc0(sizeof(GraphExecState));
 	estate->run = run;
-	estate->params = params_with_run_id(params, run->record.lineage.first_run);
+	estate->params = params_with_run_id(params, run->record.replay_info.first_run);
 	estate->context = context;
 	estate->error_context = error_context_stack;
 	estate->by_id = palloc0(list_length(run->graph->nodes) * sizeof(NodeState *));
@@ -91,7 +91,7 @@ static void
 mark_increments(const GraphExecState *estate)
 {
 	const GraphNode **skipping = estate->run->state->incremental_sources;
-	const GraphNode **removing = graph_sources_with(estate->run->graph, TRAIT_REMOVES);
+	const GraphNode **removing = graph_sources_with(estate->run->graph, OPTION_REMOVES);
 
 	foreach_ptr(NodeState, nstate, estate->members)
 	{
@@ -438,7 +438,7 @@ graph_exec_resolve(GraphExecState *estate)
 
 	foreach_ptr(NodeState, nstate, estate->members)
 	{
-		if (nstate->plan->phase != estate->phase || (nstate->plan->skipped && !nstate->plan->lends_columns))
+		if (nstate->plan->phase != estate->phase || (nstate->plan->skipped && !nstate->plan->columns_needed))
 			continue;
 		resolve_if_possible(nstate, may_be_missing);
 		run->may_create |= nstate->node.target.creates;
@@ -481,7 +481,7 @@ create_held_queue(const NodeState *nstate, int port)
 
 	/* An outer iterator's items must outlast the commits of its iterations. */
 	if (nstate->items && nstate->estate->outer == NULL && nstate->estate->run->commits)
-		CurrentResourceOwner = lasting_owner();
+		CurrentResourceOwner = session_resource_owner();
 	queue = queue_create(nstate->ports[port].columns, (Size) edge_buffer_kb * 1024);
 	CurrentResourceOwner = owner;
 	return queue;
@@ -619,7 +619,7 @@ graph_exec_abort(GraphExecState *estate, SluiceOutcome outcome)
 void
 graph_exec_locate_error(const GraphExecState *estate, ErrorData *error)
 {
-	Blame location = {.edge = estate->current_edge ? estate->current_edge->name : NULL};
+	ErrorLocation location = {.edge = estate->current_edge ? estate->current_edge->name : NULL};
 
 	if (estate->current)
 	{
@@ -631,5 +631,5 @@ graph_exec_locate_error(const GraphExecState *estate, ErrorData *error)
 		if (origin)
 			error->context = error->context ? psprintf("%s\n%s", origin, error->context) : origin;
 	}
-	blame_error(&location, error);
+	error_add_location(&location, error);
 }

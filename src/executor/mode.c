@@ -58,7 +58,7 @@ static void
 check_node(Run *run, const GraphNode *node, const GraphNode *repeater)
 {
 	const SluiceTargetRoutine *target = &node->op->target;
-	const char *option = graph_option_with(node, TRAIT_INCREMENTAL);
+	const char *option = graph_option_with(node, OPTION_INCREMENTAL);
 	const GraphNode *source = run->state->incremental_sources[node->id];
 	SluiceWriting writing = run->state->nodes[node->id].writing;
 
@@ -74,10 +74,10 @@ check_node(Run *run, const GraphNode *node, const GraphNode *repeater)
 					   source->name),
 				errdetail("Each run would leave only the new records in the table."),
 				target->replace_on_full_hint ? errhint("%s instead.", target->replace_on_full_hint) : 0);
-	if (repeater && graph_option_with(repeater, TRAIT_INCREMENTAL) && appends(writing))
+	if (repeater && graph_option_with(repeater, OPTION_INCREMENTAL) && appends(writing))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot append the records of node \"%s\", which has option \"%s\"", repeater->name,
-					   graph_option_with(repeater, TRAIT_REPEATS)),
+					   graph_option_with(repeater, OPTION_REPEATS)),
 				errdetail("Each run would append some of them again."),
 				target->merge_hint ? errhint("%s.", target->merge_hint) : 0);
 }
@@ -86,7 +86,7 @@ check_node(Run *run, const GraphNode *node, const GraphNode *repeater)
 static const GraphNode *
 check_nodes(Run *run)
 {
-	const GraphNode **repeaters = graph_sources_with(run->graph, TRAIT_REPEATS);
+	const GraphNode **repeaters = graph_sources_with(run->graph, OPTION_REPEATS);
 	const GraphNode *appender = NULL;
 	ListCell *cell;
 
@@ -170,7 +170,7 @@ examine_nodes(Run *run)
 
 		run->error_location.node = node->name;
 		info->writing = node->op->target.writing ? ask_writing(run, node) : SLUICE_MERGES;
-		info->has_state = graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES) ||
+		info->has_state = graph_option_with(node, OPTION_INCREMENTAL) || graph_option_with(node, OPTION_REMOVES) ||
 						  node->op->keeps_state || replaces_on_full(info->writing);
 		state->has_state |= info->has_state;
 	}
@@ -187,14 +187,14 @@ examine_nodes(Run *run)
 		/* If no target merges the records, assume that they add up, as they do in exported files. */
 		info->feeds_append |= !info->feeds_merge;
 	}
-	state_params_survey(run);
+	state_find_params(run);
 }
 
 /* Return why the run must be full, or NULL.  The text outlives the run, as its record does. */
 static const char *
-reason_for_full(Run *run, const Baseline *last_full)
+reason_for_full(Run *run, const LastFullRun *last_full)
 {
-	const Graph *as_stored = run->graph->tapped ? graph_parse(run->graph->definition) : run->graph;
+	const Graph *as_stored = run->graph->streamed ? graph_parse(run->graph->definition) : run->graph;
 	ListCell *cell;
 
 	if (last_full == NULL)
@@ -202,9 +202,9 @@ reason_for_full(Run *run, const Baseline *last_full)
 									: "the graph has never succeeded with these parameters";
 	if (last_full->outdated)
 		return "a full run with other parameters replaced its rows";
-	if (run->state->rivals != NIL)
+	if (run->state->other_matches != NIL)
 		return "the graph has lost a parameter that its state was kept by";
-	if (compareJsonbContainers(&last_full->fingerprint->root, &graph_outline(as_stored)->root) != 0)
+	if (compareJsonbContainers(&last_full->fingerprint->root, &graph_fingerprint(as_stored)->root) != 0)
 		return "the graph's definition changed";
 	foreach(cell, run->graph->nodes)
 	{
@@ -237,8 +237,8 @@ has_delivered(const RunState *state)
 {
 	ListCell *cell;
 
-	foreach(cell, state->rivals)
-		if (((const Baseline *) lfirst(cell))->delivered)
+	foreach(cell, state->other_matches)
+		if (((const LastFullRun *) lfirst(cell))->delivered)
 			return true;
 	return state->last_full && state->last_full->delivered;
 }
@@ -248,7 +248,7 @@ has_delivered(const RunState *state)
  * longer removes any, a user who asks for a full run is trusted to have it all.
  */
 static bool
-has_removed_input(const Run *run, const Baseline *last_full, bool removes)
+has_removed_input(const Run *run, const LastFullRun *last_full, bool removes)
 {
 	const char *graph = run->record.graph->name;
 	int64 id = last_full->state_id == NO_STATE ? FIRST_STATE : last_full->state_id;
@@ -261,7 +261,7 @@ has_removed_input(const Run *run, const Baseline *last_full, bool removes)
 static void
 refuse_to_lose_rows(Run *run, const GraphNode *replacer, const GraphNode *source)
 {
-	const char *option = source ? graph_option_with(source, TRAIT_REMOVES) : NULL;
+	const char *option = source ? graph_option_with(source, OPTION_REMOVES) : NULL;
 	const char *reason = run->record.mode_reason;
 
 	run->error_location.node = replacer->name;
@@ -286,7 +286,7 @@ static void
 check_replacements(Run *run)
 {
 	const RunState *state = run->state;
-	const GraphNode **removing_sources = graph_sources_with(run->graph, TRAIT_REMOVES);
+	const GraphNode **removing_sources = graph_sources_with(run->graph, OPTION_REMOVES);
 	ListCell *cell;
 
 	foreach(cell, run->graph->nodes)
@@ -297,7 +297,7 @@ check_replacements(Run *run)
 
 		if (node->skipped || !replaces_on_full(state->nodes[node->id].writing))
 			continue;
-		states = list_concat_copy(state->rivals, state->spares ? NIL : state_others_in_table(run, node));
+		states = list_concat_copy(state->other_matches, state->spares ? NIL : state_others_in_table(run, node));
 		if (state->last_full)
 			states = lappend(states, state->last_full);
 		foreach(other, states)
@@ -338,7 +338,7 @@ mode_decide(Run *run)
 	if (run->checking || record->graph->name == NULL)
 		return;
 
-	if (state->has_state && !run->graph->tapped)
+	if (state->has_state && !run->graph->streamed)
 	{
 		PreventCommandIfReadOnly("a graph that keeps state");
 		state_lock(run);

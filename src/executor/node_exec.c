@@ -69,7 +69,7 @@ node_create(GraphExecState *estate, const GraphNode *plan)
 	node->engine = plan->registered ? checked_engine() : &node_engine;
 	node->name = plan->name;
 	node->state = plan->argument;
-	node->replay = plan->replays ? &estate->run->record.lineage : NULL;
+	node->replay = plan->replays ? &estate->run->record.replay_info : NULL;
 	node->dry_run = estate->run->record.dry_run;
 	node->run_id = estate->run->record.run_id;
 	node->graph = estate->run->record.graph->name;
@@ -534,7 +534,7 @@ const SluiceEngine node_engine = {
 	.finish_later = finish_later,
 	.get_state = state_get,
 	.set_state = state_set,
-	.claim_table = state_claim_table,
+	.claim_table = state_reload_table,
 	.after_commit = call_after_commit,
 	.get_attribute = get_attribute,
 	.put_attribute = put_attribute,

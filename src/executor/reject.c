@@ -692,7 +692,7 @@ open_table(void *arg)
 	Run *run = arg;
 	const char *option;
 	Options *options =
-		options_fill_in(run->graph->options, params_with_run_id(run->record.params, run->record.lineage.first_run),
+		options_fill_in(run->graph->options, params_with_run_id(run->record.params, run->record.replay_info.first_run),
 						run->checking, &option);
 
 	if (options)

@@ -43,7 +43,7 @@ run_current_params(void)
 		return NULL;
 	if (innermost_run->estate)
 		return innermost_run->estate->params;
-	return params_with_run_id(innermost_run->record.params, innermost_run->record.lineage.first_run);
+	return params_with_run_id(innermost_run->record.params, innermost_run->record.replay_info.first_run);
 }
 
 /* Returns a value for sluice.param().  Call this only if run_current_params() is not NULL. */
@@ -94,16 +94,16 @@ run_open(const RunRequest *request, bool in_background)
 	if (in_background || !XactReadOnly)
 	{
 		record.run_id = request->run_id ? request->run_id : runs_next_id();
-		record.lineage = (SluiceReplay){.first_run = record.run_id, .first_xid = ReadNextFullTransactionId()};
+		record.replay_info = (SluiceReplay){.first_run = record.run_id, .first_xid = ReadNextFullTransactionId()};
 	}
 	if (request->original)
 	{
 		record.replay_of = request->original->run_id;
-		record.lineage = request->original->lineage;
+		record.replay_info = request->original->replay_info;
 	}
 
 	if (in_background)
-		CurrentResourceOwner = lasting_owner();
+		CurrentResourceOwner = session_resource_owner();
 	run = run_create(request->graph, &record, request->original);
 	CurrentResourceOwner = owner;
 
@@ -163,7 +163,7 @@ execute_statements(const char *sql)
 static void
 run_statements(Run *run, const char *option, List *statements)
 {
-	run->error_location = (Blame){.option = option};
+	run->error_location = (ErrorLocation){.option = option};
 	foreach_ptr(char, sql, statements)
 	{
 		ErrorContextCallback context;
@@ -176,7 +176,7 @@ run_statements(Run *run, const char *option, List *statements)
 			execute_statements(sql);
 		error_context_stack = context.previous;
 	}
-	run->error_location = (Blame){0};
+	run->error_location = (ErrorLocation){0};
 }
 
 /* This is all that a failure rolls back.  It runs as the graph's owner. */
@@ -401,7 +401,7 @@ count_new_records(const Run *run)
 
 	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
-		if (graph_option_with(node, TRAIT_INCREMENTAL) == NULL)
+		if (graph_option_with(node, OPTION_INCREMENTAL) == NULL)
 			continue;
 		is_incremental = true;
 		if (node->op->kind == SLUICE_PRODUCER)
@@ -463,7 +463,7 @@ run_in_background(const RunRequest *request)
 	ErrorData *error;
 
 	transaction_become(request->stored->identity.role);
-	fence_worker_locks();
+	protect_advisory_locks();
 	transaction_begin();
 	run = run_open(request, true);
 	error = attempt_run(run);

@@ -38,7 +38,7 @@ typedef struct Run
 	/* What is executing: the innermost of each, or NULL. */
 	struct GraphExecState *estate;
 	struct Iteration *iteration;
-	Blame error_location; /* applies only while there is no estate */
+	ErrorLocation error_location; /* applies only while there is no estate */
 
 	struct RunCounts *counts;	 /* counts.h */
 	struct RejectLog *rejects;	 /* catalog/rejects.h */

@@ -415,7 +415,7 @@ scope_unwind(Run *run, GraphExecState *outer, ErrorData *error)
 	if (run->estate)
 		graph_exec_locate_error(run->estate, error);
 	else
-		blame_error(&run->error_location, error);
+		error_add_location(&run->error_location, error);
 	add_iteration_context(run, error);
 
 	/* This must come first, since an iteration is in the memory of its iterator's GraphExecState. */

@@ -32,7 +32,7 @@ void
 state_create(Run *run)
 {
 	run->state = palloc0(sizeof(RunState));
-	run->state->incremental_sources = graph_sources_with(run->graph, TRAIT_INCREMENTAL);
+	run->state->incremental_sources = graph_sources_with(run->graph, OPTION_INCREMENTAL);
 	run->state->nodes = palloc0(list_length(run->graph->nodes) * sizeof(NodeTraits));
 	run->state->id = NO_STATE;
 }
@@ -41,7 +41,7 @@ state_create(Run *run)
 bool
 state_is_saved(const Run *run)
 {
-	return run->record.graph->name != NULL && run->record.run_id != 0 && !run_is_replay(run) && !run->graph->tapped;
+	return run->record.graph->name != NULL && run->record.run_id != 0 && !run_is_replay(run) && !run->graph->streamed;
 }
 
 /*
@@ -132,7 +132,7 @@ spread_marks(const Graph *graph, NodeTraits *traits, bool downstream)
  * those with state, those that get their records, and all that feed either.
  */
 void
-state_params_survey(Run *run)
+state_find_params(Run *run)
 {
 	RunState *state = run->state;
 	List *names = NIL;
@@ -323,7 +323,8 @@ other_value_has_delivered(const Run *run, const NodeTraits *traits)
 			others = foreach_delete_current(others, cell);
 	if (list_length(others) == (int) JB_ROOT_COUNT(run->state->params))
 		return false;
-	foreach_ptr(const Baseline, last_full, state_fetch_baselines(run->record.graph->name, param_values(run, others)))
+	foreach_ptr(const LastFullRun, last_full,
+				state_fetch_last_full_runs(run->record.graph->name, param_values(run, others)))
 		if (last_full->state_id != run->state->id && last_full->delivered)
 			return true;
 	return false;
@@ -404,7 +405,7 @@ state_note_param(Run *run, const char *name)
 
 /* Use the state that is shared by all values of the parameters, or start from a copy of it, if it fits this run. */
 static void
-go_on_from_shared_state(Run *run, Baseline *shared)
+go_on_from_shared_state(Run *run, LastFullRun *shared)
 {
 	RunState *state = run->state;
 
@@ -424,7 +425,7 @@ state_find(Run *run)
 {
 	RunState *state = run->state;
 	const char *graph = run->record.graph->name;
-	Baseline *shared = NULL;
+	LastFullRun *shared = NULL;
 	bool has_states;
 	List *names = state_param_names(graph, &has_states);
 
@@ -432,14 +433,14 @@ state_find(Run *run)
 	if (state->has_state)
 		state->params = param_values(run, list_concat(names, doc_keys(state->params)));
 	state->is_first = !has_states;
-	foreach_ptr(Baseline, last_full, state_fetch_baselines(graph, state->params))
+	foreach_ptr(LastFullRun, last_full, state_fetch_last_full_runs(graph, state->params))
 	{
 		if (last_full->params == NULL)
 			shared = last_full;
 		else if (state->last_full == NULL)
 			state->last_full = last_full;
 		else if (state->has_state)
-			state->rivals = lappend(state->rivals, last_full);
+			state->other_matches = lappend(state->other_matches, last_full);
 	}
 	if (state->last_full == NULL && shared != NULL)
 		go_on_from_shared_state(run, shared);
@@ -455,7 +456,7 @@ void
 state_resume(Run *run)
 {
 	RunState *state = run->state;
-	Baseline *last_full = state->last_full;
+	LastFullRun *last_full = state->last_full;
 	const char *graph = run->record.graph->name;
 
 	if (last_full->state_id == NO_STATE)
@@ -463,7 +464,7 @@ state_resume(Run *run)
 		last_full->state_id = state->id;
 		last_full->params = state->params;
 		last_full->inherits = true;
-		state_store_baseline(graph, run->record.run_id, last_full);
+		state_store_last_full_run(graph, run->record.run_id, last_full);
 		state_inherit(graph, state->id);
 	}
 	else if (last_full->params == NULL || JB_ROOT_COUNT(state->params) > 0)
@@ -480,10 +481,10 @@ state_others_in_table(const Run *run, const GraphNode *writer)
 
 	if (JB_ROOT_COUNT(run->graph->params) == 0)
 		return NIL;
-	full_runs = state_fetch_baselines(run->record.graph->name, values);
+	full_runs = state_fetch_last_full_runs(run->record.graph->name, values);
 	foreach(cell, full_runs)
 	{
-		const Baseline *last_full = lfirst(cell);
+		const LastFullRun *last_full = lfirst(cell);
 
 		if (last_full->state_id == run->state->id || (last_full->params == NULL && JB_ROOT_COUNT(values) > 0))
 			full_runs = foreach_delete_current(full_runs, cell);
@@ -550,7 +551,7 @@ may_empty_table(const Run *run, const GraphNode *writer)
 
 	if (run->state->spares)
 		return others == NIL;
-	foreach_ptr(const Baseline, other, others)
+	foreach_ptr(const LastFullRun, other, others)
 		state_note_outdated(run->record.graph->name, other->state_id);
 	return true;
 }
@@ -560,7 +561,7 @@ may_empty_table(const Run *run, const GraphNode *writer)
  * first to write there since the last full run began.
  */
 bool
-state_claim_table(SluiceNode *node, Oid table)
+state_reload_table(SluiceNode *node, Oid table)
 {
 	Run *run = node_state(node)->estate->run;
 	const GraphNode *plan = node_state(node)->plan;
@@ -579,7 +580,7 @@ state_claim_table(SluiceNode *node, Oid table)
 	}
 	if (!run->state->locked)
 		return true;
-	return state_claim(node->graph, node->increments.state_id, table, run->record.run_id) &&
+	return state_note_reload(node->graph, node->increments.state_id, table, run->record.run_id) &&
 		   (!replaces_on_full(run->state->nodes[plan->id].writing) || may_empty_table(run, plan));
 }
 
@@ -634,23 +635,23 @@ state_begin_full(Run *run)
 {
 	RunState *state = run->state;
 	const char *graph = run->record.graph->name;
-	Baseline last_full = {
+	LastFullRun last_full = {
 		.state_id = state->id,
 		.params = state->params,
-		.fingerprint = graph_outline(run->graph),
+		.fingerprint = graph_fingerprint(run->graph),
 		.unfinished = run->state->locked,
 		.delivered = state->last_full && state->last_full->delivered,
 		.spares = state->spares,
 	};
 
-	foreach_ptr(const Baseline, other, state->rivals)
+	foreach_ptr(const LastFullRun, other, state->other_matches)
 	{
 		last_full.delivered |= other->delivered;
 		state_drop(graph, other->state_id);
 	}
 	if (run->state->locked && state->last_full)
 		state_forget(graph, state->id);
-	state_store_baseline(graph, run->record.run_id, &last_full);
+	state_store_last_full_run(graph, run->record.run_id, &last_full);
 }
 
 /* After the records of a phase have moved, note whether those of an incremental node have reached a consumer. */
@@ -711,7 +712,7 @@ state_write_deferred(Run *run)
 	if (run->state->deferred_delivery)
 		state_note_delivery(run->record.graph->name, run->state->id);
 	foreach(cell, run->state->deferred_tables)
-		state_claim(run->record.graph->name, run->state->id, lfirst_oid(cell), run->record.run_id);
+		state_note_reload(run->record.graph->name, run->state->id, lfirst_oid(cell), run->record.run_id);
 }
 
 void

@@ -37,11 +37,11 @@ typedef struct RunState
 	Jsonb *params;
 	bool params_grew; /* since the run began */
 
-	int64 id;			 /* of the state that the run uses, or NO_STATE */
-	Baseline *last_full; /* the last full run with these values, or NULL */
-	bool is_first;		 /* there is none for any other values either */
-	List *rivals;		 /* other states that fit the run's values, since the graph has lost a parameter */
-	bool spares;		 /* see Baseline */
+	int64 id;				/* of the state that the run uses, or NO_STATE */
+	LastFullRun *last_full; /* the last full run with these values, or NULL */
+	bool is_first;			/* there is none for any other values either */
+	List *other_matches;	/* other states that fit the run's values, since the graph has lost a parameter */
+	bool spares;			/* see LastFullRun */
 
 	bool rebuilding;		 /* see SluiceNode */
 	bool locked;			 /* no other run of the graph can start */
@@ -70,13 +70,13 @@ extern void state_find(Run *run);
 extern void state_resume(Run *run);
 extern void state_begin_full(Run *run);
 extern List *state_others_in_table(const Run *run, const GraphNode *writer);
-extern void state_params_survey(Run *run);
+extern void state_find_params(Run *run);
 
 /* state.c, for the nodes */
 extern void state_describe(NodeState *nstate);
 extern Jsonb *state_get(SluiceNode *node);
 extern void state_set(SluiceNode *node, Jsonb *state);
-extern bool state_claim_table(SluiceNode *node, Oid table);
+extern bool state_reload_table(SluiceNode *node, Oid table);
 extern void state_note_param(Run *run, const char *name);
 
 /* state.c, as the run proceeds */

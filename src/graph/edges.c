@@ -193,12 +193,12 @@ typedef struct DebugRequest
 {
 	Graph *graph;
 	Jsonb *settings;
-	Blame location;
+	ErrorLocation location;
 } DebugRequest;
 
 /* Read the value of an edge's "debug". */
 static DebugSettings *
-debug_settings_parse(Jsonb *json, Blame *location)
+debug_settings_parse(Jsonb *json, ErrorLocation *location)
 {
 	DebugSettings *settings = palloc0(sizeof(DebugSettings));
 	Options *options;
@@ -234,7 +234,7 @@ request_for_edge(DebugRequest *request, GraphEdge *edge, Jsonb *json)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("it is named twice"));
 	edge->debug = debug_settings_parse(json, &request->location);
 	edge->debug->requested = true;
-	request->location = (Blame){.option = "debug"};
+	request->location = (ErrorLocation){.option = "debug"};
 }
 
 static void
@@ -271,7 +271,7 @@ debug_settings_request(Graph *graph, Jsonb *settings)
 {
 	DebugRequest request = {.graph = graph, .settings = settings, .location.option = "debug"};
 
-	with_blame(&request.location, read_request, &request);
+	with_error_location(&request.location, read_request, &request);
 }
 
 /* Return the settings that hold for an edge, given the graph's switch and default. */
@@ -339,7 +339,7 @@ graph_add_edge(Graph *graph, GraphNode *from, int port, GraphNode *to)
 }
 
 static void
-parse_edge(Graph *graph, GraphEdge *edge, Jsonb *definition, Blame *location)
+parse_edge(Graph *graph, GraphEdge *edge, Jsonb *definition, ErrorLocation *location)
 {
 	Options *options;
 	const char *reference;
@@ -426,7 +426,7 @@ input_definitions(const Graph *graph, const GraphNode *node)
 }
 
 void
-graph_connect(Graph *graph, Blame *location)
+graph_connect(Graph *graph, ErrorLocation *location)
 {
 	List *definitions = NIL;
 	ListCell *cell;
@@ -457,5 +457,5 @@ graph_connect(Graph *graph, Blame *location)
 		location->option = graph_is_side_input(edge->to, edge->input) ? edge->to->op->side_input : "from";
 		parse_edge(graph, edge, lfirst(definition), location);
 	}
-	*location = (Blame){0};
+	*location = (ErrorLocation){0};
 }

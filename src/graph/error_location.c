@@ -17,7 +17,7 @@ append_part(StringInfo prefix, const char *kind, const char *name)
 
 /* Put the location in front of the error's message. */
 void
-blame_error(const Blame *location, ErrorData *error)
+error_add_location(const ErrorLocation *location, ErrorData *error)
 {
 	StringInfoData prefix;
 
@@ -37,7 +37,7 @@ blame_error(const Blame *location, ErrorData *error)
 
 /* Do the work, which keeps *location up to date, and add that to any error that it raises. */
 void
-with_blame(const Blame *location, GuardedWork work, void *arg)
+with_error_location(const ErrorLocation *location, GuardedWork work, void *arg)
 {
 	MemoryContext context = CurrentMemoryContext;
 
@@ -52,7 +52,7 @@ with_blame(const Blame *location, GuardedWork work, void *arg)
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
 		FlushErrorState();
-		blame_error(location, error);
+		error_add_location(location, error);
 		ReThrowError(error);
 	}
 	PG_END_TRY();

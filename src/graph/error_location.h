@@ -11,14 +11,14 @@
 #include "core/guard.h"
 
 /* Any field may be NULL. */
-typedef struct Blame
+typedef struct ErrorLocation
 {
 	const char *node;
 	const char *edge;
 	const char *option;
-} Blame;
+} ErrorLocation;
 
-extern void blame_error(const Blame *location, ErrorData *error);
-extern void with_blame(const Blame *location, GuardedWork work, void *arg);
+extern void error_add_location(const ErrorLocation *location, ErrorData *error);
+extern void with_error_location(const ErrorLocation *location, GuardedWork work, void *arg);
 
 #endif /* SLUICE_ERROR_LOCATION_H */

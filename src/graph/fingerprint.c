@@ -66,7 +66,7 @@ statements_fingerprint(List *statements)
 }
 
 Jsonb *
-graph_outline(const Graph *graph)
+graph_fingerprint(const Graph *graph)
 {
 	Jsonb *fingerprint = doc_with(NULL, "params", graph->params);
 	List *nodes = NIL;
@@ -121,7 +121,7 @@ nodes_like(Jsonb *node, List *others, Likeness likeness)
  * with one new node.
  */
 Jsonb *
-outline_renames(Jsonb *before, Jsonb *after, List **unsure)
+graph_find_renames(Jsonb *before, Jsonb *after, List **unsure)
 {
 	List *old_nodes = doc_elements(doc_field(before, "nodes"));
 	List *new_nodes = doc_elements(doc_field(after, "nodes"));

@@ -94,7 +94,7 @@ struct GraphNode
 
 	/* In a replay. */
 	const GraphNode *replays; /* a node whose rejects come this way, or NULL */
-	bool lends_columns;		  /* a node that runs needs its columns, so it is resolved even if it is skipped */
+	bool columns_needed;	  /* a node that runs needs its columns, so it is resolved even if it is skipped */
 };
 
 typedef struct Graph
@@ -109,19 +109,19 @@ typedef struct Graph
 	Options *options; /* graph_run_options */
 	int64 max_rejects;
 	double max_reject_ratio;
-	bool tapped; /* graph_tap() has added a consumer */
+	bool streamed; /* graph_add_stream() has added a consumer */
 } Graph;
 
 /* The keys of a graph that say how it runs; sluice.load() takes them too. */
 extern const SluiceOption graph_run_options[];
 
 /* The flags of SluiceOption that bear on what a node delivers from run to run. */
-typedef enum OptionTrait
+typedef enum OptionFlag
 {
-	TRAIT_INCREMENTAL,
-	TRAIT_REPEATS,
-	TRAIT_REMOVES,
-} OptionTrait;
+	OPTION_INCREMENTAL,
+	OPTION_REPEATS,
+	OPTION_REMOVES,
+} OptionFlag;
 
 /* parse.c */
 extern bool graph_text_is_definition(const char *text);
@@ -132,7 +132,7 @@ extern bool graph_choose_statements(const Graph *graph, const char *key, List **
 extern GraphNode *graph_find_node(const Graph *graph, const char *name);
 
 /* edges.c */
-extern void graph_connect(Graph *graph, Blame *location);
+extern void graph_connect(Graph *graph, ErrorLocation *location);
 extern GraphEdge *graph_add_edge(Graph *graph, GraphNode *from, int port, GraphNode *to);
 extern GraphNode *graph_find_port(const Graph *graph, const char *reference, int *port);
 extern const char *graph_port_name(const GraphNode *node, int port);
@@ -143,21 +143,22 @@ extern void debug_settings_request(Graph *graph, Jsonb *settings);
 extern DebugSettings debug_settings_of(const Graph *graph, const GraphEdge *edge);
 
 /* topology.c */
-extern void graph_analyze(Graph *graph, Blame *location);
+extern void graph_analyze(Graph *graph, ErrorLocation *location);
 extern List *graph_members(const Graph *graph, const GraphNode *iterator);
-extern const char *graph_option_with(const GraphNode *node, OptionTrait flag);
-extern const GraphNode **graph_sources_with(const Graph *graph, OptionTrait flag);
+extern const char *graph_option_with(const GraphNode *node, OptionFlag flag);
+extern const GraphNode **graph_sources_with(const Graph *graph, OptionFlag flag);
 
 /* fingerprint.c */
-extern Jsonb *graph_outline(const Graph *graph);
-extern Jsonb *outline_renames(Jsonb *before, Jsonb *after, List **unsure);
+extern Jsonb *graph_fingerprint(const Graph *graph);
+extern Jsonb *graph_find_renames(Jsonb *before, Jsonb *after, List **unsure);
 
 /* slice.c */
 extern void graph_clear_rejects(List *members);
 extern void graph_add_rejects(GraphNode *node, int input);
 extern void graph_slice(List *members);
 extern void graph_refuse_replay(const GraphNode *entry, const char *reason);
-extern void graph_tap(Graph *graph, const char *reference, TupleDesc columns, const SluiceOperator *op, void *argument);
+extern void graph_add_stream(Graph *graph, const char *reference, TupleDesc columns, const SluiceOperator *op,
+							 void *argument);
 
 static inline bool
 graph_needs_input(const SluiceOperator *op)

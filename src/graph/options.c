@@ -348,7 +348,7 @@ get_option(SluiceNode *node, const char *name)
  * output and the current memory context.  Of the engine's calls, it answers sluice_option() alone.
  */
 SluiceNode *
-stand_in_create(const Options *options)
+options_make_node(const Options *options)
 {
 	static const SluiceEngine engine = {.option = get_option};
 	OptionsNode *whole = palloc(sizeof(OptionsNode));

@@ -24,6 +24,6 @@ extern bool options_can_fill_in(const Options *options, Jsonb *params);
 extern const SluiceValue *options_get(const Options *options, const char *name);
 extern int options_choose(const char *word, const char *const *choices);
 extern const char *options_type_name(SluiceOptionType type);
-extern SluiceNode *stand_in_create(const Options *options);
+extern SluiceNode *options_make_node(const Options *options);
 
 #endif /* SLUICE_OPTIONS_H */

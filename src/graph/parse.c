@@ -15,7 +15,7 @@
 typedef struct Parser
 {
 	Graph *graph;
-	Blame location;
+	ErrorLocation location;
 } Parser;
 
 static const SluiceOption top_options[] = {
@@ -324,6 +324,6 @@ graph_parse(Jsonb *definition)
 	Parser parser = {.graph = palloc0(sizeof(Graph))};
 
 	parser.graph->definition = definition;
-	with_blame(&parser.location, parse_graph, &parser);
+	with_error_location(&parser.location, parse_graph, &parser);
 	return parser.graph;
 }

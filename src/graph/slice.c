@@ -70,7 +70,7 @@ graph_clear_rejects(List *members)
 		GraphNode *node = lfirst(cell);
 
 		node->replays = NULL;
-		node->lends_columns = false;
+		node->columns_needed = false;
 	}
 }
 
@@ -101,7 +101,7 @@ graph_slice(List *members)
 					psprintf("Node \"%s\" would have to read its source again for a lookup.", node->name));
 			edge->cut = !for_lookup && node->replays == NULL;
 			node->skipped &= !for_lookup;
-			node->lends_columns |= !to->skipped || to->lends_columns;
+			node->columns_needed |= !to->skipped || to->columns_needed;
 		}
 	}
 }
@@ -131,7 +131,7 @@ keep(GraphNode *node)
  * its records as these columns.  Skip all the nodes that do not feed it.
  */
 void
-graph_tap(Graph *graph, const char *reference, TupleDesc columns, const SluiceOperator *op, void *argument)
+graph_add_stream(Graph *graph, const char *reference, TupleDesc columns, const SluiceOperator *op, void *argument)
 {
 	GraphNode *consumer = palloc0(sizeof(GraphNode));
 	ListCell *cell;
@@ -160,5 +160,5 @@ graph_tap(Graph *graph, const char *reference, TupleDesc columns, const SluiceOp
 				"Its records may depend on those statements, but the statements may also depend on its writers, which a stream skips."),
 			errhint("Set the graph's \"stream_runs\" to \"neither\", \"before\", \"after\" or \"both\"."));
 	graph->nodes = lappend(graph->nodes, consumer);
-	graph->tapped = true;
+	graph->streamed = true;
 }

@@ -19,7 +19,7 @@ typedef enum SortMark
 
 /* Add a node to the order, after all that feed it. */
 static List *
-sort_node(GraphNode *node, List *order, SortMark *marks, Blame *location)
+sort_node(GraphNode *node, List *order, SortMark *marks, ErrorLocation *location)
 {
 	ListCell *cell;
 
@@ -45,7 +45,7 @@ sort_node(GraphNode *node, List *order, SortMark *marks, Blame *location)
 }
 
 static void
-sort_nodes(Graph *graph, Blame *location)
+sort_nodes(Graph *graph, ErrorLocation *location)
 {
 	SortMark *marks = palloc0(list_length(graph->nodes) * sizeof(SortMark));
 	List *order = NIL;
@@ -196,7 +196,7 @@ check_depth(const GraphNode *node)
 }
 
 static void
-assign_iterators(const Graph *graph, Blame *location)
+assign_iterators(const Graph *graph, ErrorLocation *location)
 {
 	ListCell *cell;
 
@@ -204,20 +204,20 @@ assign_iterators(const Graph *graph, Blame *location)
 	{
 		GraphNode *node = lfirst(cell);
 
-		*location = (Blame){.node = node->name, .option = "iterate"};
+		*location = (ErrorLocation){.node = node->name, .option = "iterate"};
 		if (node->iterate)
 			spread_iterator(node, find_iterator(graph, node->iterate));
 	}
 	foreach(cell, graph->nodes)
 	{
-		*location = (Blame){.node = ((GraphNode *) lfirst(cell))->name};
+		*location = (ErrorLocation){.node = ((GraphNode *) lfirst(cell))->name};
 		check_depth(lfirst(cell));
 	}
 }
 
 /* Decide the phases of one iterator's nodes, or of those that have none, and return the lowest. */
 static int
-assign_phases(const Graph *graph, const GraphNode *iterator, Blame *location)
+assign_phases(const Graph *graph, const GraphNode *iterator, ErrorLocation *location)
 {
 	List *members = graph_members(graph, iterator);
 	int lowest = members == NIL ? 0 : PG_INT32_MAX;
@@ -239,7 +239,7 @@ assign_phases(const Graph *graph, const GraphNode *iterator, Blame *location)
 		{
 			GraphEdge *edge = lfirst(input);
 
-			*location = (Blame){.edge = edge->name};
+			*location = (ErrorLocation){.edge = edge->name};
 			if (edge->from->phase > node->phase)
 				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("it leads from phase %d into the earlier phase %d", edge->from->phase, node->phase));
@@ -273,7 +273,7 @@ check_interleaving(const Graph *graph, const GraphNode *node)
 }
 
 static void
-nest_nodes(const Graph *graph, Blame *location)
+nest_nodes(const Graph *graph, ErrorLocation *location)
 {
 	ListCell *cell;
 
@@ -281,15 +281,15 @@ nest_nodes(const Graph *graph, Blame *location)
 	assign_phases(graph, NULL, location);
 	foreach(cell, graph->nodes)
 	{
-		*location = (Blame){.node = ((GraphNode *) lfirst(cell))->name};
+		*location = (ErrorLocation){.node = ((GraphNode *) lfirst(cell))->name};
 		check_interleaving(graph, lfirst(cell));
 	}
-	*location = (Blame){0};
+	*location = (ErrorLocation){0};
 }
 
 /* Complete a graph whose edges are connected.  This puts the nodes in order, and so changes their ids. */
 void
-graph_analyze(Graph *graph, Blame *location)
+graph_analyze(Graph *graph, ErrorLocation *location)
 {
 	sort_nodes(graph, location);
 	nest_nodes(graph, location);
@@ -300,15 +300,15 @@ graph_analyze(Graph *graph, Blame *location)
 /* ----------------------------------------------------- incremental options */
 
 static bool
-has_flag(const SluiceOption *option, OptionTrait flag)
+has_flag(const SluiceOption *option, OptionFlag flag)
 {
 	switch (flag)
 	{
-		case TRAIT_INCREMENTAL:
+		case OPTION_INCREMENTAL:
 			return option->incremental;
-		case TRAIT_REPEATS:
+		case OPTION_REPEATS:
 			return option->repeats;
-		case TRAIT_REMOVES:
+		case OPTION_REMOVES:
 			return option->removes;
 	}
 	pg_unreachable();
@@ -316,7 +316,7 @@ has_flag(const SluiceOption *option, OptionTrait flag)
 
 /* Return the name of an option with this flag that is set on the node, or NULL. */
 const char *
-graph_option_with(const GraphNode *node, OptionTrait flag)
+graph_option_with(const GraphNode *node, OptionFlag flag)
 {
 	for (int i = 0; node->options && node->options->table && node->options->table[i].name; i++)
 	{
@@ -330,7 +330,7 @@ graph_option_with(const GraphNode *node, OptionTrait flag)
 }
 
 static const GraphNode *
-find_source(const GraphNode *node, OptionTrait flag, const GraphNode **sources)
+find_source(const GraphNode *node, OptionFlag flag, const GraphNode **sources)
 {
 	ListCell *cell;
 
@@ -348,7 +348,7 @@ find_source(const GraphNode *node, OptionTrait flag, const GraphNode **sources)
 
 /* Return, by node id, a node with such an option whose records or items reach that node, or NULL. */
 const GraphNode **
-graph_sources_with(const Graph *graph, OptionTrait flag)
+graph_sources_with(const Graph *graph, OptionFlag flag)
 {
 	const GraphNode **sources = palloc0(list_length(graph->nodes) * sizeof(GraphNode *));
 	bool found;

@@ -100,7 +100,7 @@ static void
 begin_list(void)
 {
 	uint64 writer = pg_prng_uint64_range(&pg_global_prng_state, 1, PG_UINT64_MAX);
-	LOCKTAG tag = lock_tag(LOCK_HIDDEN_FILES, writer);
+	LOCKTAG tag = lock_tag(LOCK_PENDING_FILES, writer);
 	ResourceOwner owner = CurrentResourceOwner;
 
 	if (MakePGDirectory(LISTS_FOLDER) < 0 && errno != EEXIST)
@@ -147,7 +147,7 @@ remove_list(const char *path)
 bool
 file_writer_is_active(uint64 writer)
 {
-	LOCKTAG tag = lock_tag(LOCK_HIDDEN_FILES, writer);
+	LOCKTAG tag = lock_tag(LOCK_PENDING_FILES, writer);
 
 	if (writer == own_writer || LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
 		return true;

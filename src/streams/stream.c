@@ -16,7 +16,7 @@
 /* Each read of this size from the source of a RewindableStream becomes one bytea in a tuplestore. */
 #define CHUNK_SIZE ((Size) 64 * 1024)
 
-struct Tape
+struct RewindableStream
 {
 	Stream *source;
 	MemoryContext context;
@@ -33,8 +33,8 @@ typedef struct BufferedStream
 	bytea *chunk;
 	Size length;
 	Size position;
-	Tape *rewindable; /* where further chunks come from, or NULL */
-	int pointer;	  /* the read pointer in its tuplestore */
+	RewindableStream *rewindable; /* where further chunks come from, or NULL */
+	int pointer;				  /* the read pointer in its tuplestore */
 } BufferedStream;
 
 /* Read "size" bytes, or fewer at the end of the stream. */
@@ -96,7 +96,7 @@ filter_require(StreamFilter *filter, Size wanted)
 static bool
 fetch_saved_chunk(BufferedStream *reader)
 {
-	Tape *rewindable = reader->rewindable;
+	RewindableStream *rewindable = reader->rewindable;
 	MemoryContext caller = MemoryContextSwitchTo(rewindable->context);
 	bool found;
 
@@ -125,7 +125,7 @@ fetch_saved_chunk(BufferedStream *reader)
 static void
 read_and_save_chunk(BufferedStream *reader)
 {
-	Tape *rewindable = reader->rewindable;
+	RewindableStream *rewindable = reader->rewindable;
 	Datum value = PointerGetDatum(reader->chunk);
 	bool isnull = false;
 
@@ -191,10 +191,10 @@ stream_peek(Stream **stream, char *buffer, Size size)
  * Begin to save what is read from the source.  Past work_mem that takes a
  * temporary file, so call rewindable_close() unless the transaction aborts.
  */
-Tape *
-tape_create(Stream *source)
+RewindableStream *
+rewindable_create(Stream *source)
 {
-	Tape *rewindable = palloc0(sizeof(Tape));
+	RewindableStream *rewindable = palloc0(sizeof(RewindableStream));
 	TupleDesc columns = CreateTemplateTupleDesc(1);
 
 	TupleDescInitEntry(columns, 1, "chunk", BYTEAOID, -1, 0);
@@ -207,7 +207,7 @@ tape_create(Stream *source)
 
 /* Make a stream, in the current memory context, that reads the source from its first byte. */
 Stream *
-tape_rewind(Tape *rewindable)
+rewindable_open(RewindableStream *rewindable)
 {
 	BufferedStream *reader = buffered_create(rewindable->source, CHUNK_SIZE);
 
@@ -221,19 +221,19 @@ tape_rewind(Tape *rewindable)
 
 /* Save nothing more.  From now on only one of the streams may be read, and no other may be made. */
 void
-tape_stop(Tape *rewindable)
+rewindable_stop_saving(RewindableStream *rewindable)
 {
 	rewindable->stopped = true;
 }
 
 bool
-tape_is_stopped(const Tape *rewindable)
+rewindable_is_stopped(const RewindableStream *rewindable)
 {
 	return rewindable->stopped;
 }
 
 void
-tape_close(Tape *rewindable)
+rewindable_close(RewindableStream *rewindable)
 {
 	tuplestore_end(rewindable->chunks);
 }

@@ -53,18 +53,18 @@ typedef struct StreamFilter
 } StreamFilter;
 
 /* Lets the start of a stream be read several times, without opening it again. */
-typedef struct Tape Tape;
+typedef struct RewindableStream RewindableStream;
 
 /* stream.c */
 extern Size stream_read(Stream *stream, char *buffer, Size size);
 extern Size stream_peek(Stream **stream, char *buffer, Size size);
 extern void *filter_create(Size size, Stream *source, Size (*read)(Stream *stream, char *buffer, Size size));
 extern bool filter_require(StreamFilter *filter, Size wanted);
-extern Tape *tape_create(Stream *source);
-extern Stream *tape_rewind(Tape *rewindable);
-extern void tape_stop(Tape *rewindable);
-extern bool tape_is_stopped(const Tape *rewindable);
-extern void tape_close(Tape *rewindable);
+extern RewindableStream *rewindable_create(Stream *source);
+extern Stream *rewindable_open(RewindableStream *rewindable);
+extern void rewindable_stop_saving(RewindableStream *rewindable);
+extern bool rewindable_is_stopped(const RewindableStream *rewindable);
+extern void rewindable_close(RewindableStream *rewindable);
 
 /* compression.c */
 extern Stream *stream_decompress(Stream *source, bool binary);

@@ -108,7 +108,7 @@ converter_begin(Converter *converter, const char *source, const int *field_of_co
 
 /* Return what keeps the evidence and chooses the styles of the current file. */
 StyleChooser *
-converter_settler(Converter *converter)
+converter_style_chooser(Converter *converter)
 {
 	return &converter->chooser;
 }
@@ -317,7 +317,7 @@ clear_bad_rows(const SluiceBatch *rows, SluiceError **errors)
 
 /* Take a column's rows off the front of the declined values, as if its direct converter had just declined them. */
 static int
-take_declined(LeftValues *declined, int position, DirectColumn *view)
+take_declined(DeclinedValues *declined, int position, DirectColumn *view)
 {
 	int ndeclined = 0;
 
@@ -348,9 +348,9 @@ make_absent_values_null(const SluiceBatch *rows)
  */
 int
 converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
-				   const LeftValues *declined)
+				   const DeclinedValues *declined)
 {
-	LeftValues rest = declined != NULL ? *declined : (LeftValues){0};
+	DeclinedValues rest = declined != NULL ? *declined : (DeclinedValues){0};
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
 	char *arena;
 
@@ -417,7 +417,7 @@ converter_convert(Converter *converter, const FieldText *fields, int nrows, Datu
  */
 void
 converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
-						   LeftValues *declined)
+						   DeclinedValues *declined)
 {
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
 	char *arena;
@@ -442,7 +442,7 @@ converter_convert_directly(Converter *converter, const FieldText *fields, Sluice
 		for (const int *row = view.declined; row < view.declined + ndeclined; row++)
 		{
 			sluice_row_nulls(rows, *row)[i] = true;
-			declined->places[declined->count++] = (ValuePlace){*row, i};
+			declined->places[declined->count++] = (ValuePosition){*row, i};
 		}
 	}
 	clear_bad_rows(rows, errors);

@@ -46,7 +46,7 @@ extern Converter *converter_create(TupleDesc columns, const ConverterOptions *op
 extern void converter_begin(Converter *converter, const char *source, const int *field_of_column, int nfields,
 							NumberOrigin numbers);
 extern Converter *converter_copy(const Converter *converter);
-extern StyleChooser *converter_settler(Converter *converter);
+extern StyleChooser *converter_style_chooser(Converter *converter);
 extern void converter_examine(Converter *converter, const FieldText *fields, const SluiceBatch *rows,
 							  SluiceError *const *errors);
 extern void converter_watch_string(Converter *converter, int column, FieldText text);
@@ -54,23 +54,23 @@ extern bool converter_wants_comma(const Converter *converter, int column);
 extern int converter_convert(Converter *converter, const FieldText *fields, int nrows, Datum *values, bool *nulls,
 							 SluiceError **errors);
 
-typedef struct ValuePlace
+typedef struct ValuePosition
 {
 	uint16 row;
 	uint16 column;
-} ValuePlace;
+} ValuePosition;
 
 /* The values that the direct converters have declined, ordered by column. */
-typedef struct LeftValues
+typedef struct DeclinedValues
 {
 	int count;
-	ValuePlace *places;
-} LeftValues;
+	ValuePosition *places;
+} DeclinedValues;
 
 extern void converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows,
-									   SluiceError **errors, LeftValues *declined);
+									   SluiceError **errors, DeclinedValues *declined);
 extern int converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
-							  const LeftValues *declined);
+							  const DeclinedValues *declined);
 extern bool converter_checks_domains(const Converter *converter);
 extern bool converter_accepts(Converter *converter, int column, FieldText field);
 extern bool converter_has_null_markers(const Converter *converter, int column);

@@ -413,19 +413,19 @@ announce(StyleChooser *chooser, int column, int reading)
 static ReadingDecision
 decide(StyleChooser *chooser, int column, int current)
 {
-	const Examiner *examiner = &chooser->examiner;
+	const EvidenceSource *evidence_source = &chooser->evidence_source;
 	Evidence *evidence = chooser->evidence;
 	ReadingDecision decision;
 
 	/* Going twice as far each time keeps the work linear.  Only the whole file can overturn a reading. */
-	if (examiner->reread != NULL && evidence_in_doubt(evidence, column))
-		examiner->reread(examiner->arg, 2 * chooser->nrecords, evidence);
-	if (examiner->reread != NULL && current != 0 && !evidence->complete &&
+	if (evidence_source->reread != NULL && evidence_in_doubt(evidence, column))
+		evidence_source->reread(evidence_source->arg, 2 * chooser->nrecords, evidence);
+	if (evidence_source->reread != NULL && current != 0 && !evidence->complete &&
 		evidence_decide(evidence, column, NULL).reading != current)
-		examiner->reread(examiner->arg, PG_INT64_MAX, evidence);
+		evidence_source->reread(evidence_source->arg, PG_INT64_MAX, evidence);
 	decision = evidence_decide(evidence, column, NULL);
-	if (decision.basis == BASIS_LACKING && examiner->other_files != NULL)
-		decision = evidence_decide(evidence, column, examiner->other_files(examiner->arg));
+	if (decision.basis == BASIS_LACKING && evidence_source->other_files != NULL)
+		decision = evidence_decide(evidence, column, evidence_source->other_files(evidence_source->arg));
 	return decision;
 }
 
@@ -466,7 +466,7 @@ style_chooser_update(StyleChooser *chooser, int column)
 
 /* Return the readings as JSON, for a replay.  Columns are saved by name, since a table may gain or move some. */
 Jsonb *
-settler_save(const StyleChooser *chooser)
+style_chooser_save(const StyleChooser *chooser)
 {
 	Evidence *evidence = chooser->evidence;
 	int decimal = evidence_of_file(evidence, false);
@@ -495,7 +495,7 @@ settler_save(const StyleChooser *chooser)
  * that of the whole file.
  */
 void
-settler_restore(StyleChooser *chooser, Jsonb *saved, bool inherit)
+style_chooser_restore(StyleChooser *chooser, Jsonb *saved, bool inherit)
 {
 	Jsonb *columns = doc_field(saved, "columns");
 	List *styles = columns != NULL ? doc_elements(columns) : NIL;

@@ -91,7 +91,7 @@ extern void evidence_explain(const ColumnEvidence *counts, ReadingDecision decis
 							 Reasons *reasons);
 
 /* A reader supplies these to show more than the records that have been converted so far. */
-typedef struct Examiner
+typedef struct EvidenceSource
 {
 	/*
 	 * Read the file again, through that many records and then until no column is
@@ -102,7 +102,7 @@ typedef struct Examiner
 	/* Return what evidence_collect() finds in all the files of the glob, or NULL. */
 	const uint8 *(*other_files)(void *arg);
 	void *arg;
-} Examiner;
+} EvidenceSource;
 
 /* Keeps the styles of a file's columns in step with the evidence, as the file is read. */
 typedef struct StyleChooser
@@ -110,14 +110,14 @@ typedef struct StyleChooser
 	const char *source;
 	ColumnInput *inputs; /* whose styles it sets */
 	Evidence *evidence;
-	Examiner examiner; /* all zeros if the file cannot be read twice */
-	int64 nrecords;	   /* seen so far, with those of the current batch */
-	int announced[2];  /* the readings of numbers, and of dates, that a notice has named */
+	EvidenceSource evidence_source; /* all zeros if the file cannot be read twice */
+	int64 nrecords;					/* seen so far, with those of the current batch */
+	int announced[2];				/* the readings of numbers, and of dates, that a notice has named */
 } StyleChooser;
 
 extern void style_chooser_begin(StyleChooser *chooser, const char *source, bool numbers_are_native);
 extern void style_chooser_update(StyleChooser *chooser, int column);
-extern Jsonb *settler_save(const StyleChooser *chooser);
-extern void settler_restore(StyleChooser *chooser, Jsonb *saved, bool inherit);
+extern Jsonb *style_chooser_save(const StyleChooser *chooser);
+extern void style_chooser_restore(StyleChooser *chooser, Jsonb *saved, bool inherit);
 
 #endif /* SLUICE_EVIDENCE_H */

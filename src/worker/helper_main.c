@@ -19,7 +19,8 @@ read_for_leader(void *shared, StringInfo task)
 	const char *current;
 
 	worker_adopt_session();
-	read_ahead_serve(stand_in_create(options_read(read_file_options, wire_get_copy(task), &current)), shared, task);
+	read_ahead_serve(options_make_node(options_read(read_file_options, message_get_copy(task), &current)), shared,
+					 task);
 }
 
 void

@@ -427,7 +427,7 @@ next_tick(TimestampTz origin, const Interval *interval, TimestampTz after)
 
 /* Return the first start later than "after".  Raises an error for a bad spec. */
 TimestampTz
-timetable_next(const StoredSchedule *schedule, TimestampTz after)
+schedule_next_start(const StoredSchedule *schedule, TimestampTz after)
 {
 	int settings = NewGUCNestLevel();
 	TimestampTz next;

@@ -7,7 +7,7 @@
 
 #include "catalog/schedules.h"
 
-extern TimestampTz timetable_next(const StoredSchedule *schedule, TimestampTz after);
+extern TimestampTz schedule_next_start(const StoredSchedule *schedule, TimestampTz after);
 extern double interval_seconds(const Interval *interval);
 
 #endif /* SLUICE_SCHEDULE_SPEC_H */

@@ -146,7 +146,7 @@ add_failed_run(const Schedule *schedule, const char *error)
 	};
 
 	run.finished_at = run.started_at;
-	run.lineage.first_run = run.run_id;
+	run.replay_info.first_run = run.run_id;
 	runs_store(&run);
 	return run.run_id;
 }
@@ -199,7 +199,7 @@ check_schedule(void *arg)
 {
 	Schedule *schedule = arg;
 
-	timetable_next(schedule->stored, clock_now());
+	schedule_next_start(schedule->stored, clock_now());
 	schedule->graph = scheduler_graph(schedule->stored);
 }
 
@@ -227,7 +227,7 @@ begin_attempt(Schedule *schedule, const char *name)
 		return false;
 	}
 
-	stored->next_run_at = timetable_next(stored, clock_now());
+	stored->next_run_at = schedule_next_start(stored, clock_now());
 	stored->run_floor = schedules_run_floor();
 	schedules_store_state(stored);
 	return true;
@@ -316,7 +316,7 @@ scheduler_run(Schedule *schedule)
 	if (current && current->run_floor != 0)
 	{
 		if (current->reason == NULL)
-			current->next_run_at = timetable_next(current, clock_now());
+			current->next_run_at = schedule_next_start(current, clock_now());
 		end_attempt(current, run_id);
 	}
 	transaction_commit();

@@ -22,5 +22,5 @@ next_start(PG_FUNCTION_ARGS)
 		.origin = PG_GETARG_TIMESTAMPTZ(2),
 	};
 
-	PG_RETURN_TIMESTAMPTZ(timetable_next(&schedule, PG_GETARG_TIMESTAMPTZ(3)));
+	PG_RETURN_TIMESTAMPTZ(schedule_next_start(&schedule, PG_GETARG_TIMESTAMPTZ(3)));
 }

@@ -78,7 +78,7 @@ static bool
 links_iterations(Run *run, const GraphNode *node)
 {
 	if ((node->registered && !node->op->parallel_safe) || node->op->keeps_state ||
-		graph_option_with(node, TRAIT_INCREMENTAL) || graph_option_with(node, TRAIT_REMOVES))
+		graph_option_with(node, OPTION_INCREMENTAL) || graph_option_with(node, OPTION_REMOVES))
 		return true;
 	if (node->op->target.writing)
 		return mode_may_replace(run, node);
@@ -149,7 +149,7 @@ take_round(NodeState *iterator, Queue *round, WorkItem *items, StringInfo task)
 	TupleDesc columns = CreateTupleDescCopy(iterator->ports[0].columns);
 	int count = 0;
 
-	wire_put_bytes(task, columns, TupleDescSize(columns));
+	message_put_bytes(task, columns, TupleDescSize(columns));
 	for (; !queue_is_empty(waiting) && count < ROUND_ITEMS && task->len < ROUND_BYTES; queue_advance(waiting, 1))
 	{
 		SluiceBatch item = batch_slice(queue_peek(waiting), 0, 1);
@@ -346,7 +346,7 @@ parallel_do_round(NodeState *iterator)
 	ParallelRound round;
 	int nitems;
 
-	CurrentResourceOwner = lasting_owner();
+	CurrentResourceOwner = session_resource_owner();
 	round.items = queue_create(iterator->ports[0].columns, (Size) edge_buffer_kb * 1024);
 	CurrentResourceOwner = owner;
 	initStringInfo(&task);

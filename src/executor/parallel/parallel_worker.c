@@ -345,7 +345,7 @@ work_for_leader(void *shared, StringInfo task)
 	RunRequest request;
 
 	worker_start_reporting();
-	worker.item_columns = wire_get_copy(task);
+	worker.item_columns = message_get_copy(task);
 	worker.at_start = palloc(worker.shared->totals_size);
 	worker.at_commit = palloc(worker.shared->totals_size);
 

@@ -187,7 +187,7 @@ replay_recall_columns(GraphExecState *estate, const ReplaySlice *slice)
 		const GraphNode *plan = nstate->plan;
 
 		if (plan->phase == estate->phase && plan->op->kind == SLUICE_PRODUCER &&
-			(plan->skipped ? plan->lends_columns : plan->replays != NULL))
+			(plan->skipped ? plan->columns_needed : plan->replays != NULL))
 			nstate->saved_columns =
 				replays_fetch_columns(estate->run->replay->original->run_id, slice->iteration.number, plan->name);
 	}
@@ -523,7 +523,7 @@ replay_describe_targets(Run *run)
 		node = node_enter_alone(run, plan, &call);
 		describe_target(run, node, run->record.rows_read);
 		if (OidIsValid(node->target.table) && counts_passed(&run->counts->inputs[plan->id][0]) > 0)
-			replays_forget_descriptions(run->record.lineage.first_run, node->target.table);
+			replays_forget_descriptions(run->record.replay_info.first_run, node->target.table);
 		node_leave_alone(node, &call);
 	}
 }

@@ -227,7 +227,7 @@ examine_file(const TextReader *first, int file, int64 nrecords, Evidence *result
 		request.converter = converter_copy(request.converter);
 		request.header_expected = first->request.header_expected;
 		reader = text_reader_open_quietly(&request);
-		evidence = converter_settler(request.converter)->evidence;
+		evidence = converter_style_chooser(request.converter)->evidence;
 		MemoryContextSwitchTo(batch_context);
 		while (!evidence->complete && (evidence->nrecords < nrecords || any_in_doubt(evidence)))
 		{
@@ -243,7 +243,7 @@ examine_file(const TextReader *first, int file, int64 nrecords, Evidence *result
 	return format != NULL;
 }
 
-/* This and the next function are the converter's Examiner. */
+/* This and the next function are the converter's EvidenceSource. */
 static bool
 examine_current_file(void *arg, int64 nrecords, Evidence *evidence)
 {
@@ -278,7 +278,8 @@ text_open_reader(const FormatRoutine *format, const FileScan *scan, Stream *file
 	request.ignored = makeStringInfo();
 	reader = create_reader(&request, NULL, NULL);
 	if (scan->reopen != NULL)
-		converter_settler(request.converter)->examiner = (Examiner){examine_current_file, examine_glob, reader};
+		converter_style_chooser(request.converter)->evidence_source =
+			(EvidenceSource){examine_current_file, examine_glob, reader};
 	return &reader->base;
 }
 
@@ -463,7 +464,7 @@ text_save_reader(const FileReader *base)
 	saved = doc_with(saved, "layout", base->format->text->save(parser));
 	saved = doc_with(saved, "styles",
 					 reader->saved_styles != NULL ? reader->saved_styles
-												  : settler_save(converter_settler(request->converter)));
+												  : style_chooser_save(converter_style_chooser(request->converter)));
 	saved = doc_with(saved, "nfields", doc_integer(parser->nfields));
 	return doc_with(saved, "fields", doc_array(fields));
 }
@@ -478,7 +479,7 @@ text_reader_agree(TextReader *reader, Jsonb *saved)
 {
 	Jsonb *styles = doc_field(saved, "styles");
 
-	settler_restore(converter_settler(reader->request.converter), styles, false);
+	style_chooser_restore(converter_style_chooser(reader->request.converter), styles, false);
 	return compareJsonbContainers(&doc_with(file_reader_save(&reader->base), "styles", styles)->root, &saved->root) ==
 		   0;
 }
@@ -511,7 +512,7 @@ text_restore_reader(const FormatRoutine *format, const FileScan *scan, const cha
 	}
 	reader = create_reader(&request, &base, doc_field(saved, "layout"));
 	reader->saved_styles = doc_field(saved, "styles");
-	settler_restore(converter_settler(request.converter), reader->saved_styles, true);
+	style_chooser_restore(converter_style_chooser(request.converter), reader->saved_styles, true);
 	return &reader->base;
 }
 

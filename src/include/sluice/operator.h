@@ -271,14 +271,14 @@ typedef enum SluiceWriting
 } SluiceWriting;
 
 /* What a target tells the producer whose records it will get; see sluice_destination(). */
-typedef struct Destination
+typedef struct SluiceDestination
 {
 	SluiceNode *writer;
 	TupleDesc columns;	/* the columns that it takes */
 	List *expendable;	/* the names of those that lose nothing if no value comes */
 	List *unwanted;		/* the names of its table's columns that it never writes */
 	bool ignores_extra; /* it accepts other columns, and discards them */
-} Destination;
+} SluiceDestination;
 
 /*
  * The part of an operator that a target has: a consumer whose writes outlast the
@@ -295,7 +295,7 @@ typedef struct SluiceTargetRoutine
 	SluiceWriting (*writing)(SluiceNode *node);
 
 	/* Describe the table to a producer, or return NULL if it does not exist yet. */
-	Destination *(*destination)(SluiceNode *node);
+	SluiceDestination *(*destination)(SluiceNode *node);
 
 	/*
 	 * The run is ending, and the node never ran because its iterator found no
@@ -764,8 +764,8 @@ sluice_convert(SluiceNode *node, SluiceConverter *converter, const SluiceField *
 }
 
 /* What the target that a producer's records are bound for says of its table, or NULL. */
-static inline Destination *
-write_table_destination(SluiceNode *producer)
+static inline SluiceDestination *
+sluice_destination(SluiceNode *producer)
 {
 	SluiceNode *node = producer->destination;
 

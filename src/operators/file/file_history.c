@@ -164,7 +164,7 @@ file_history_failed(FileHistory *history, const NewFile *file, const ErrorData *
 	/* A lack of permission can be recorded too, because making the file readable changes its version. */
 	bool unreadable = !file->has_content && error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
 
-	if (history->incremental && history->node->saves_state && (unreadable || !error_may_pass(error)))
+	if (history->incremental && history->node->saves_state && (unreadable || !error_is_transient(error)))
 		files_record(history->node, &file->listed, NULL, NULL, FILE_FAILED,
 					 text_from_bytes(error->message, strlen(error->message)));
 }

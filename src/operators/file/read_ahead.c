@@ -68,7 +68,7 @@ typedef struct BatchSender
 	bool all_need_raw; /* the leader checks domains, and so may reject any record */
 	TupleFormer *former;
 	PackedTuples tuples;
-	LeftValues declined;
+	DeclinedValues declined;
 	StringInfoData texts;
 	bool needs_raw[SLUICE_BATCH_ROWS];
 } BatchSender;
@@ -89,7 +89,7 @@ static int own_helpers;
 static bool has_taken_over;
 
 static FieldText *
-field_at(const TextReader *reader, ValuePlace cell)
+field_at(const TextReader *reader, ValuePosition cell)
 {
 	const TextParser *file = reader->parser;
 
@@ -167,7 +167,7 @@ put_columns(StringInfo task, TupleDesc columns)
 
 		TupleDescInitEntry(base, column + 1, column_name(columns, column), type, typmod, 0);
 	}
-	wire_put_bytes(task, base, TupleDescSize(base));
+	message_put_bytes(task, base, TupleDescSize(base));
 }
 
 /* Describe how the leader reads the file.  read_ahead_serve() and its caller take this apart in the same order. */
@@ -180,17 +180,17 @@ put_task(StringInfo task, SluiceNode *node, const TextReader *reader, const Stre
 	for (const SluiceOption *option = read_file_options; option->name != NULL; option++)
 		if (sluice_option(node, option->name)->given)
 			given = doc_with(given, option->name, sluice_option(node, option->name)->json);
-	wire_put_doc(task, given);
-	wire_put_string(task, file->name);
-	wire_put_string(task, file->identity);
+	message_put_doc(task, given);
+	message_put_string(task, file->name);
+	message_put_string(task, file->identity);
 	pq_sendbyte(task, node->outputs[0].paired);
 	pq_sendbyte(task, request->options->header);
 	pq_sendbyte(task, request->header_expected);
 	put_columns(task, request->columns);
 	foreach_ptr(SluiceError, error, request->scan->withheld)
-		wire_put_error(task, error);
-	wire_put_error(task, NULL);
-	wire_put_doc(task, file_reader_save(&reader->base));
+		message_put_error(task, error);
+	message_put_error(task, NULL);
+	message_put_doc(task, file_reader_save(&reader->base));
 	pq_sendint32(task, reader->base.source);
 	pq_sendbyte(task, converter_checks_domains(request->converter));
 }
@@ -284,12 +284,12 @@ point_into_tuples(SluiceBatch *rows, TupleDesc columns, char *bytes, const uint3
 	}
 }
 
-static LeftValues
+static DeclinedValues
 get_declined_values(TextReader *reader, StringInfo message, int count)
 {
-	LeftValues declined = {count, palloc(count * sizeof(ValuePlace))};
+	DeclinedValues declined = {count, palloc(count * sizeof(ValuePosition))};
 
-	for (ValuePlace *cell = declined.places; cell < declined.places + count; cell++)
+	for (ValuePosition *cell = declined.places; cell < declined.places + count; cell++)
 	{
 		FieldText *field;
 		Size length;
@@ -297,7 +297,7 @@ get_declined_values(TextReader *reader, StringInfo message, int count)
 		cell->row = pq_getmsgint(message, sizeof(uint16));
 		cell->column = pq_getmsgint(message, sizeof(uint16));
 		field = field_at(reader, *cell);
-		field->data = wire_get_bytes(message, &length);
+		field->data = message_get_bytes(message, &length);
 		field->length = (int) length;
 
 		/* The tuple has a NULL in this value's place, so it cannot be stored as it is. */
@@ -314,8 +314,8 @@ get_raw_records(RecordBatch *records, StringInfo message, int count)
 	{
 		uint32 row = pq_getmsgint(message, sizeof(uint16));
 
-		records->raw[row].text = wire_get_bytes(message, &records->raw[row].length);
-		records->errors[row] = pq_getmsgbyte(message) ? RECORD_DROPPED : wire_get_error(message);
+		records->raw[row].text = message_get_bytes(message, &records->raw[row].length);
+		records->errors[row] = pq_getmsgbyte(message) ? RECORD_DROPPED : message_get_error(message);
 	}
 }
 
@@ -328,7 +328,7 @@ receive_batch(TextReader *reader, StringInfo message)
 	Size cells = (Size) header->nrows * rows->ncolumns;
 	char *tuple_bytes;
 	const uint32 *lengths;
-	LeftValues declined;
+	DeclinedValues declined;
 
 	message->cursor = sizeof(BatchMessageHeader);
 	rows->nrows = reader->records.nrows = header->nrows;
@@ -356,7 +356,7 @@ receive_skipped_line(const FileScan *scan, StringInfo message)
 	SkippedLineKind kind = pq_getmsgbyte(message);
 	int64 line = pq_getmsgint64(message);
 	Size length;
-	const char *text = wire_get_bytes(message, &length);
+	const char *text = message_get_bytes(message, &length);
 
 	scan->skipped_line(scan, kind, line, text, length);
 }
@@ -413,7 +413,7 @@ sender_create(TextReader *reader, bool all_need_raw)
 	sender->all_need_raw = all_need_raw;
 	sender->former = tuple_former_create(reader->request.columns);
 	sender->tuples.values = palloc(cells * sizeof(Datum));
-	sender->declined.places = palloc(cells * sizeof(ValuePlace));
+	sender->declined.places = palloc(cells * sizeof(ValuePosition));
 	initStringInfo(&sender->tuples.bytes);
 	initStringInfo(&sender->texts);
 	return sender;
@@ -424,12 +424,12 @@ put_declined_values(BatchSender *sender)
 {
 	for (int i = 0; i < sender->declined.count; i++)
 	{
-		ValuePlace cell = sender->declined.places[i];
+		ValuePosition cell = sender->declined.places[i];
 		const FieldText *field = field_at(sender->reader, cell);
 
 		pq_sendint16(&sender->texts, cell.row);
 		pq_sendint16(&sender->texts, cell.column);
-		wire_put_bytes(&sender->texts, field->data, field->length);
+		message_put_bytes(&sender->texts, field->data, field->length);
 		sender->needs_raw[cell.row] = true;
 	}
 }
@@ -448,10 +448,10 @@ put_raw_records(BatchSender *sender)
 		if (likely(error == NULL && !sender->needs_raw[row]))
 			continue;
 		pq_sendint16(&sender->texts, row);
-		wire_put_bytes(&sender->texts, records->raw[row].text, records->raw[row].length);
+		message_put_bytes(&sender->texts, records->raw[row].text, records->raw[row].length);
 		pq_sendbyte(&sender->texts, error == RECORD_DROPPED);
 		if (error != RECORD_DROPPED)
-			wire_put_error(&sender->texts, error);
+			message_put_error(&sender->texts, error);
 		count++;
 	}
 	return count;
@@ -507,7 +507,7 @@ send_skipped_line(const FileScan *scan, SkippedLineKind kind, int64 line, const 
 	pq_sendbyte(&message, SKIPPED_LINE_MESSAGE);
 	pq_sendbyte(&message, kind);
 	pq_sendint64(&message, line);
-	wire_put_bytes(&message, text, length);
+	message_put_bytes(&message, text, length);
 	worker_send(&(shm_mq_iovec){message.data, message.len}, 1);
 	pfree(message.data);
 }
@@ -516,22 +516,22 @@ send_skipped_line(const FileScan *scan, SkippedLineKind kind, int64 line, const 
 static TextReader *
 open_as_leader_did(SluiceNode *node, StringInfo task, Stream **file)
 {
-	const char *path = wire_get_string(task);
+	const char *path = message_get_string(task);
 	const FormatRoutine *format;
 	SluiceError *withheld;
 	FileScan *scan;
 	Stream *stream;
 
 	*file = storage_open(path);
-	if (strcmp((*file)->identity, wire_get_string(task)) != 0)
+	if (strcmp((*file)->identity, message_get_string(task)) != 0)
 		return NULL;
 
 	node->outputs[0].paired = pq_getmsgbyte(task);
 	scan = file_scan_create(node);
 	scan->text->options.header = pq_getmsgbyte(task);
 	scan->header_expected = pq_getmsgbyte(task);
-	file_scan_set_columns(scan, wire_get_copy(task));
-	while ((withheld = wire_get_error(task)) != NULL)
+	file_scan_set_columns(scan, message_get_copy(task));
+	while ((withheld = message_get_error(task)) != NULL)
 		scan->withheld = lappend(scan->withheld, withheld);
 	scan->skipped_line = send_skipped_line;
 	stream = *file;
@@ -560,7 +560,7 @@ read_ahead_serve(SluiceNode *node, void *shared, StringInfo task)
 
 	if (reader == NULL)
 		return;
-	layout = wire_get_copy(task);
+	layout = message_get_copy(task);
 	reader->base.source = (int32) pq_getmsgint(task, sizeof(int32));
 	sender = sender_create(reader, pq_getmsgbyte(task));
 	if (!read_records(reader, batch_context) || !text_reader_agree(reader, layout))

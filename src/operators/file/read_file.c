@@ -34,7 +34,7 @@ typedef struct ReadFile
 	/* The file that gave the columns is kept open and rewound, since a client sends its data only once. */
 	MemoryContext kept_context;
 	Stream *kept_file;
-	Tape *kept;
+	RewindableStream *kept;
 
 	/* The open file, if there is a reader. */
 	MemoryContext file_context;
@@ -106,7 +106,7 @@ static void
 close_kept_file(ReadFile *state)
 {
 	if (state->kept != NULL)
-		tape_close(state->kept);
+		rewindable_close(state->kept);
 	state->kept = NULL;
 	MemoryContextReset(state->kept_context);
 }
@@ -118,7 +118,7 @@ open_kept_file(ReadFile *state, const char *path)
 
 	close_kept_file(state);
 	state->kept_file = state->client ? state->client : storage_open(path);
-	state->kept = tape_create(state->kept_file);
+	state->kept = rewindable_create(state->kept_file);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -134,7 +134,7 @@ reopen_file(const FileScan *scan, int file)
 				   ? storage_open(list_nth(state->paths, file))
 				   : NULL;
 	if (state->client || state->file == NULL)
-		return tape_is_stopped(state->kept) ? NULL : tape_rewind(state->kept);
+		return rewindable_is_stopped(state->kept) ? NULL : rewindable_open(state->kept);
 	stream = storage_open(state->file->name);
 	return strcmp(stream->identity, state->file->identity) == 0 ? stream : NULL;
 }
@@ -258,7 +258,7 @@ static TupleDesc
 columns_of_files(SluiceNode *node, ReadFile *state)
 {
 	bool guess = sluice_option(node, "guess_types")->boolean;
-	const Destination *destination = guess ? NULL : write_table_destination(node);
+	const SluiceDestination *destination = guess ? NULL : sluice_destination(node);
 	List *renames = state->scan->renames;
 	TupleDesc columns;
 
@@ -369,12 +369,12 @@ open_reader(ReadFile *state, const char *path)
 		open_kept_file(state, path);
 	is_kept = state->kept != NULL && strcmp(path, state->kept_file->name) == 0;
 	state->file = is_kept ? state->kept_file : storage_open(path);
-	stream = is_kept ? tape_rewind(state->kept) : state->file;
+	stream = is_kept ? rewindable_open(state->kept) : state->file;
 	format = format_for_reading(state->scan, &stream);
 
 	/* A client sends its data once, so keep that through the first batch, for which the format may look ahead. */
 	if (is_kept && (!state->client || format->seeks))
-		tape_stop(state->kept);
+		rewindable_stop_saving(state->kept);
 	return format->open_reader(format, state->scan, stream);
 }
 
@@ -448,7 +448,7 @@ read_batch(SluiceNode *node, ReadFile *state)
 	if (state->nbatches++ > 0)
 		return true;
 	if (state->client)
-		tape_stop(state->kept);
+		rewindable_stop_saving(state->kept);
 	else if (state->grown == NULL && state->remaining > reader->rows->nrows)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->file_context);

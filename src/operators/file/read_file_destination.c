@@ -33,7 +33,7 @@ ignores_extra(SluiceNode *node)
 
 /* Add to the user's renames, so that a file's fields get the exact names of the table's columns that they match. */
 List *
-destination_renames(const Destination *destination, List *renames)
+destination_renames(const SluiceDestination *destination, List *renames)
 {
 	List *result = list_copy(renames);
 
@@ -54,7 +54,7 @@ destination_renames(const Destination *destination, List *renames)
 
 /* Must the reader give the column the table's type, because text could not be assigned to it? */
 static bool
-needs_type(const Destination *destination, int column)
+needs_type(const SluiceDestination *destination, int column)
 {
 	Form_pg_attribute attribute = TupleDescAttr(destination->columns, column);
 	Oid text = TEXTOID;
@@ -68,7 +68,7 @@ needs_type(const Destination *destination, int column)
  * NULL if the file names none of the table's.
  */
 TupleDesc
-destination_columns(SluiceNode *node, const Destination *destination, TupleDesc of_file)
+destination_columns(SluiceNode *node, const SluiceDestination *destination, TupleDesc of_file)
 {
 	bool drops_extra = !destination->ignores_extra && ignores_extra(node);
 	TupleDesc table = destination->columns;
@@ -115,7 +115,7 @@ destination_columns(SluiceNode *node, const Destination *destination, TupleDesc 
 struct ColumnWatch
 {
 	SluiceNode *node;
-	const Destination *destination;
+	const SluiceDestination *destination;
 	TupleDesc columns;
 	const FileReader *reader;
 	const char *path;
@@ -128,7 +128,7 @@ struct ColumnWatch
 static bool
 is_expendable(const ColumnWatch *watch, const char *name)
 {
-	const Destination *destination = watch->destination;
+	const SluiceDestination *destination = watch->destination;
 	const RangeVar *like = sluice_option(watch->node, "like")->table;
 	Relation relation;
 	int column;
@@ -152,7 +152,7 @@ static const char *
 find_ignored(const ColumnWatch *watch)
 {
 	StringInfo unmatched = watch->reader->ignored;
-	const Destination *destination = watch->destination;
+	const SluiceDestination *destination = watch->destination;
 
 	if (unmatched != NULL && unmatched->len > 0 && ignores_extra(watch->node))
 		return unmatched->data;
@@ -205,7 +205,7 @@ column_watch_begin(const FileScan *scan, const FileReader *reader, const char *p
 	if (bms_is_empty(watch->unseen))
 		return watch;
 
-	watch->destination = write_table_destination(node);
+	watch->destination = sluice_destination(node);
 	if (watch->option == MISSING_COLUMNS_UNSET && watch->destination != NULL)
 		watch->option = missing_columns_option(watch->destination->writer);
 	if (bms_is_empty(reader->unnamed))

@@ -8,8 +8,8 @@
 #include "formats/format.h"
 #include "sluice/operator.h"
 
-extern List *destination_renames(const Destination *destination, List *renames);
-extern TupleDesc destination_columns(SluiceNode *node, const Destination *destination, TupleDesc of_file);
+extern List *destination_renames(const SluiceDestination *destination, List *renames);
+extern TupleDesc destination_columns(SluiceNode *node, const SluiceDestination *destination, TupleDesc of_file);
 
 /* This follows which columns a file has not yet been seen to have.  It lives in the current memory context. */
 typedef struct ColumnWatch ColumnWatch;

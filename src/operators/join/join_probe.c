@@ -40,7 +40,7 @@ typedef enum ResultKind
 {
 	RESULT_OUT,
 	RESULT_UNMATCHED,
-	RESULT_ERROR, /* one bytea, as wire_put_error() fills it */
+	RESULT_ERROR, /* one bytea, as message_put_error() fills it */
 	RESULT_LOOKUP_REJECT,
 	RESULT_MAIN_REJECT,
 	RESULT_KINDS,
@@ -123,7 +123,7 @@ delay_error(JoinOutput *output, int64 number, const SluiceError *error)
 		.nrows = 1, .ncolumns = 1, .values = &value, .nulls = &(bool){false}, .origins = &(SluiceOrigin){0}};
 
 	pq_begintypsend(&bytes);
-	wire_put_error(&bytes, error);
+	message_put_error(&bytes, error);
 	value = PointerGetDatum(pq_endtypsend(&bytes));
 	delay_row(output, number, RESULT_ERROR, &row, 0);
 	pfree(bytes.data);
@@ -134,7 +134,7 @@ error_from_row(const SluiceBatch *row)
 {
 	bytea *bytes = DatumGetByteaPP(row->values[0]);
 
-	return wire_get_error(&(StringInfoData){.data = VARDATA_ANY(bytes), .len = (int) VARSIZE_ANY_EXHDR(bytes)});
+	return message_get_error(&(StringInfoData){.data = VARDATA_ANY(bytes), .len = (int) VARSIZE_ANY_EXHDR(bytes)});
 }
 
 /* Hand the collected run of rows to the engine. */

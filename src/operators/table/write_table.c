@@ -448,16 +448,16 @@ write_table_suggest_columns(SluiceNode *node, List **withheld)
 	return delete_when != NULL ? delete_when_suggest(delete_when, columns, target->columns) : columns;
 }
 
-static Destination *
+static SluiceDestination *
 write_table_as_destination(SluiceNode *node)
 {
-	Destination *destination;
+	SluiceDestination *destination;
 	Target *target;
 	List *withheld;
 
 	if (!table_exists(node))
 		return NULL;
-	destination = palloc0(sizeof(Destination));
+	destination = palloc0(sizeof(SluiceDestination));
 	destination->writer = node;
 	destination->columns = write_table_suggest_columns(node, &withheld);
 	target = open_target(node);

@@ -68,9 +68,9 @@ typedef struct TopoSort
 {
 	int nlinks;
 	Size vertex_size;
-	Scratch *vertices;
+	SpillArray *vertices;
 	int64 nvertices;
-	Scratch *buckets;
+	SpillArray *buckets;
 	int64 nbuckets;
 
 	int64 last_start; /* all vertices up to this one have been visited */
@@ -88,8 +88,8 @@ toposort_create(int nlinks, Size budget)
 
 	sort->nlinks = nlinks;
 	sort->vertex_size = offsetof(Vertex, links) + nlinks * sizeof(RecordLink);
-	sort->vertices = scratch_create(budget / 3 * 2);
-	sort->buckets = scratch_create(budget / 3);
+	sort->vertices = spill_array_create(budget / 3 * 2);
+	sort->buckets = spill_array_create(budget / 3);
 	sort->vertex = palloc(sort->vertex_size);
 	sort->other = palloc(sort->vertex_size);
 	return sort;
@@ -98,8 +98,8 @@ toposort_create(int nlinks, Size budget)
 static void
 toposort_destroy(TopoSort *sort)
 {
-	scratch_destroy(sort->vertices);
-	scratch_destroy(sort->buckets);
+	spill_array_destroy(sort->vertices);
+	spill_array_destroy(sort->buckets);
 	pfree(sort->vertex);
 	pfree(sort->other);
 	pfree(sort);
@@ -109,14 +109,14 @@ static Vertex *
 load_vertex(TopoSort *sort, int64 number, Vertex *buffer)
 {
 	CHECK_FOR_INTERRUPTS();
-	scratch_read(sort->vertices, (number - 1) * (int64) sort->vertex_size, buffer, sort->vertex_size);
+	spill_array_read(sort->vertices, (number - 1) * (int64) sort->vertex_size, buffer, sort->vertex_size);
 	return buffer;
 }
 
 static void
 save_vertex(TopoSort *sort, int64 number, Vertex *vertex)
 {
-	scratch_write(sort->vertices, (number - 1) * (int64) sort->vertex_size, vertex, sort->vertex_size);
+	spill_array_write(sort->vertices, (number - 1) * (int64) sort->vertex_size, vertex, sort->vertex_size);
 }
 
 static void
@@ -139,7 +139,7 @@ find_key(TopoSort *sort, uint64 key, int64 *offset)
 		KeyBucket bucket;
 
 		*offset = (int64) (position * sizeof(KeyBucket));
-		scratch_read(sort->buckets, *offset, &bucket, sizeof(KeyBucket));
+		spill_array_read(sort->buckets, *offset, &bucket, sizeof(KeyBucket));
 		if (bucket.vertex == 0 || bucket.key == key)
 			return bucket.vertex;
 	}
@@ -164,7 +164,7 @@ toposort_index(TopoSort *sort)
 			if (bucket.key == 0)
 				continue;
 			if (find_key(sort, bucket.key, &offset) == 0)
-				scratch_write(sort->buckets, offset, &bucket, sizeof(KeyBucket));
+				spill_array_write(sort->buckets, offset, &bucket, sizeof(KeyBucket));
 			else
 				distinct = false;
 		}
@@ -441,7 +441,7 @@ self_references_link(SelfReferences *self, const SluiceBatch *batch)
 
 typedef struct SelfRefRound
 {
-	Scratch *records; /* a PackedBatch for each record, whose offset is its number in the sort */
+	SpillArray *records; /* a PackedBatch for each record, whose offset is its number in the sort */
 	int64 bytes;
 	int64 count;
 	TopoSort *sort;
@@ -467,7 +467,7 @@ round_create(const SelfRefBuffer *buffer)
 {
 	MemoryContext caller = MemoryContextSwitchTo(buffer->memory);
 	SelfRefRound round = {
-		.records = scratch_create(buffer->budget / 4),
+		.records = spill_array_create(buffer->budget / 4),
 		.sort = toposort_create(buffer->references->count, buffer->budget / 4),
 	};
 
@@ -478,7 +478,7 @@ round_create(const SelfRefBuffer *buffer)
 static void
 round_destroy(SelfRefRound *round)
 {
-	scratch_destroy(round->records);
+	spill_array_destroy(round->records);
 	toposort_destroy(round->sort);
 }
 
@@ -520,7 +520,7 @@ self_ref_buffer_put(SelfRefBuffer *buffer, const SluiceBatch *batch)
 		PackedBatch *packed = batch_pack(&record, buffer->target->fields);
 
 		toposort_add(round->sort, round->bytes, links + (Size) row * buffer->references->count);
-		scratch_write(round->records, round->bytes, packed, packed->size);
+		spill_array_write(round->records, round->bytes, packed, packed->size);
 		round->bytes += (int64) packed->size;
 		round->count++;
 		pfree(packed);
@@ -549,9 +549,9 @@ take_record(SelfRefBuffer *buffer, SluiceBatch *batch)
 	PackedBatch header;
 	PackedBatch *packed;
 
-	scratch_read(round->records, offset, &header, sizeof(header));
+	spill_array_read(round->records, offset, &header, sizeof(header));
 	packed = palloc_extended(header.size, MCXT_ALLOC_HUGE);
-	scratch_read(round->records, offset, packed, header.size);
+	spill_array_read(round->records, offset, packed, header.size);
 	batch_rebase(packed, buffer->target->fields);
 	batch_append_rows(batch, &packed->batch, 0, 1);
 	return header.size;
