@@ -29,7 +29,7 @@ typedef struct RequestOptions
 {
 	Jsonb *given;
 	Options *read;
-	ErrorLocation blame;
+	ErrorLocation location;
 } RequestOptions;
 
 typedef struct ChoiceArgument
@@ -176,7 +176,7 @@ read_request_options(void *arg)
 {
 	RequestOptions *options = arg;
 
-	options->read = options_read(request_options, options->given, &options->blame.option);
+	options->read = options_read(request_options, options->given, &options->location.option);
 }
 
 /* A table that is made from a file gets guessed types, so a later value must not be cut or rounded to fit. */
@@ -216,7 +216,7 @@ request_for_file(const char *target, const char *path, Jsonb *options)
 		nodes = lappend(nodes, make_node(writer, "table", target, options));
 	}
 	options_check_keys(options, valid);
-	with_error_location(&own.blame, read_request_options, &own);
+	with_error_location(&own.location, read_request_options, &own);
 
 	request =
 		request_for_definition(with_options(doc_with(NULL, "nodes", doc_array(nodes)), graph_run_options, options));

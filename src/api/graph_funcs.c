@@ -48,19 +48,19 @@ keep_states(const char *graph, Jsonb *fingerprint)
 
 	foreach(cell, state_fetch_last_full_runs(graph, doc_parse("{}")))
 	{
-		const LastFullRun *baseline = lfirst(cell);
+		const LastFullRun *last_full = lfirst(cell);
 		List *unsure;
-		Jsonb *names = graph_find_renames(baseline->fingerprint, fingerprint, &unsure);
+		Jsonb *names = graph_find_renames(last_full->fingerprint, fingerprint, &unsure);
 		ListCell *node;
 
 		foreach(node, unsure)
-			if (state_has_node(graph, baseline->state_id, lfirst(node)))
+			if (state_has_node(graph, last_full->state_id, lfirst(node)))
 				ereport(
 					ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot tell which node is to keep the state of node \"%s\"", (const char *) lfirst(node)),
 					errhint("Rename nodes in one step, and add, remove or change nodes in another."));
 		if (names != NULL)
-			state_rename_nodes(graph, baseline->state_id, names);
+			state_rename_nodes(graph, last_full->state_id, names);
 	}
 	state_keep(graph, fingerprint);
 }

@@ -115,7 +115,7 @@ sluice_read_as(PG_FUNCTION_ARGS)
 
 typedef struct DescribeCall
 {
-	ErrorLocation blame;
+	ErrorLocation location;
 	Jsonb *given;
 	TupleDesc columns;
 	Jsonb *found;
@@ -126,7 +126,7 @@ static void
 describe(void *arg)
 {
 	DescribeCall *description = arg;
-	const char **current = &description->blame.option;
+	const char **current = &description->location.option;
 	Options *options = options_fill_in(options_read(read_file_operator.options, description->given, current),
 									   doc_parse("{}"), false, current);
 
@@ -166,7 +166,7 @@ sluice_describe(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &result) != TYPEFUNC_COMPOSITE || result->natts != lengthof(values))
 		elog(ERROR, "function \"sluice.describe\" does not match the library");
 	options_check_keys(options, list_delete_nth_cell(valid, text_position_in("path", valid)));
-	with_error_location(&description.blame, describe, &description);
+	with_error_location(&description.location, describe, &description);
 
 	if (description.reasons.sentences != NIL)
 		ereport(NOTICE, errmsg("how \"%s\" is read", path),

@@ -69,7 +69,7 @@ sluice_param(PG_FUNCTION_ARGS)
 #define LONGEST_POLL_MS 100
 
 /* How often sluice.wait() asks for a worker while its run has none. */
-#define REMINDER_MS 1000
+#define WAKEUP_INTERVAL_MS 1000
 
 Datum
 sluice_submit(PG_FUNCTION_ARGS)
@@ -103,7 +103,7 @@ argument_deadline(FunctionCallInfo fcinfo, int position)
 static RunRecord
 await_run(int64 run_id, TimestampTz deadline)
 {
-	TimestampTz reminded_at = GetCurrentTimestamp();
+	TimestampTz last_wakeup = GetCurrentTimestamp();
 
 	for (long poll = FIRST_POLL_MS;; poll = Min(poll + poll / 2, LONGEST_POLL_MS))
 	{
@@ -126,11 +126,11 @@ await_run(int64 run_id, TimestampTz deadline)
 			return run.summary;
 
 		/* Without a launcher, nobody else may be left to start the run or to declare it lost. */
-		if (TimestampDifferenceExceeds(reminded_at, now, REMINDER_MS) && !RecoveryInProgress())
+		if (TimestampDifferenceExceeds(last_wakeup, now, WAKEUP_INTERVAL_MS) && !RecoveryInProgress())
 		{
 			if (queued || !worker_is_alive(run.pid))
 				launcher_wake();
-			reminded_at = now;
+			last_wakeup = now;
 		}
 
 		MemoryContextReset(CurrentMemoryContext);

@@ -5,6 +5,8 @@
  * The table baseline_data has a LastFullRun for each state of a graph.  While a full run is
  * unfinished, claim_data lists the tables that it has begun to reload, so that a run that continues
  * it does not empty them again.  node_state_data holds what the nodes save.
+ *
+ * In baseline_data, the column "outline" holds the fingerprint, and "spares" holds keeps_other_rows.
  */
 #include "postgres.h"
 
@@ -136,7 +138,7 @@ state_fetch_last_full_runs(const char *graph, Jsonb *values)
 			.delivered = DatumGetBool(columns[4]),
 			.inherits = DatumGetBool(columns[5]),
 			.outdated = DatumGetBool(columns[6]),
-			.spares = DatumGetBool(columns[7]),
+			.keeps_other_rows = DatumGetBool(columns[7]),
 		};
 		result = lappend(result, last);
 	}
@@ -156,7 +158,7 @@ state_store_last_full_run(const char *graph, int64 run_id, const LastFullRun *la
 		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
 		arg_text(graph), arg_int(run_id), arg_int(last->state_id), arg_jsonb(last->params),
 		arg_jsonb(last->fingerprint), arg_bool(last->unfinished), arg_bool(last->delivered), arg_bool(last->inherits),
-		arg_bool(last->outdated), arg_bool(last->spares));
+		arg_bool(last->outdated), arg_bool(last->keeps_other_rows));
 }
 
 /* Return the names of the parameters by which the graph's states are told apart. */
@@ -203,7 +205,7 @@ state_may_have_served(const char *graph, Jsonb *values)
 void
 state_inherit(const char *graph, int64 state_id)
 {
-	catalog_query("WITH claims AS (INSERT INTO sluice.claim_data (graph, state_id, target, run_id)"
+	catalog_query("WITH reloaded AS (INSERT INTO sluice.claim_data (graph, state_id, target, run_id)"
 				  " SELECT graph, $2, target, run_id FROM sluice.claim_data WHERE graph = $1 AND state_id = $3)"
 				  " INSERT INTO sluice.node_state_data (graph, state_id, node, state)"
 				  " SELECT graph, $2, node, state FROM sluice.node_state_data WHERE graph = $1 AND state_id = $3",

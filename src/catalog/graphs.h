@@ -26,13 +26,13 @@ extern void graphs_delete(const StoredGraph *graph);
 typedef struct LastFullRun
 {
 	int64 state_id;
-	Jsonb *params;		/* the values, as text; NULL for a state that 0.1.0 kept for all values */
-	Jsonb *fingerprint; /* of the definition; see graph_fingerprint() */
-	bool unfinished;	/* no run has succeeded since it began */
-	bool delivered;		/* an incremental node's records have reached a consumer, ever */
-	bool inherits;		/* it shares the file history of the state that 0.1.0 kept */
-	bool outdated;		/* a full run with other values has emptied a table that held its rows */
-	bool spares;		/* its full run replaces no table that holds the rows of other states */
+	Jsonb *params;		   /* the values, as text; NULL for a state that 0.1.0 kept for all values */
+	Jsonb *fingerprint;	   /* of the definition; see graph_fingerprint() */
+	bool unfinished;	   /* no run has succeeded since it began */
+	bool delivered;		   /* an incremental node's records have reached a consumer, ever */
+	bool inherits;		   /* it shares the file history of the state that 0.1.0 kept */
+	bool outdated;		   /* a full run with other values has emptied a table that held its rows */
+	bool keeps_other_rows; /* its full run must not empty a table that holds rows of other states */
 } LastFullRun;
 
 /* The id of a graph's first state, and one that no state has. */
@@ -44,7 +44,7 @@ extern void state_unlock_graph(const char *graph);
 extern void state_touch_graph(const StoredGraph *graph);
 
 extern List *state_fetch_last_full_runs(const char *graph, Jsonb *values);
-extern void state_store_last_full_run(const char *graph, int64 run_id, const LastFullRun *baseline);
+extern void state_store_last_full_run(const char *graph, int64 run_id, const LastFullRun *last_full);
 extern List *state_param_names(const char *graph, bool *has_states);
 extern void state_add_params(const char *graph, int64 state_id, Jsonb *values);
 extern bool state_may_have_served(const char *graph, Jsonb *values);

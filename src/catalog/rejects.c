@@ -86,7 +86,7 @@ set_value(RejectRow *row, RejectColumn column, Datum value)
 	row->nulls[column] = false;
 }
 
-/* Set a column unless the text is NULL.  Even a message or a file's name can hold bytes that would spoil a dump. */
+/* Set a column unless the text is NULL.  Even a message or a file's name can hold bytes that break a dump. */
 static void
 set_text(RejectRow *row, RejectColumn column, const char *text)
 {

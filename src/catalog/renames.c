@@ -1,13 +1,13 @@
 /*
  * renames.c
- *	  The renames that committed transactions owe to their output files.
+ *	  The output files that must be renamed, because their transactions have committed.
  *
  * A transaction renames its files after its commit, when it can no longer delete
  * their rows.  So the next run tries each rename again, nearly always finds the
  * hidden file gone, and deletes the row.
  *
  * That run may be in any transaction.  Its snapshot could miss a row, and the file
- * would then be swept; and it must neither wait nor fail because another run is
+ * would then be removed; and it must neither wait nor fail because another run is
  * deleting the same rows.  Hence the table is read and pruned without SQL.
  */
 #include "postgres.h"

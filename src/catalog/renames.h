@@ -1,6 +1,6 @@
 /*
  * renames.h
- *	  The renames that committed transactions owe to their output files.
+ *	  The output files that must be renamed, because their transactions have committed.
  */
 #ifndef SLUICE_RENAMES_H
 #define SLUICE_RENAMES_H

@@ -11,7 +11,7 @@
 #include "catalog/run_queue.h"
 #include "catalog/runs.h"
 
-#define MAY_START "status = 'queued' AND home = " THIS_HOME
+#define MAY_START "status = 'queued' AND home = " THIS_DATABASE
 
 int64
 run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode)
@@ -20,7 +20,7 @@ run_queue_add(const StoredGraph *graph, Jsonb *params, SluiceMode mode)
 
 	catalog_query("INSERT INTO sluice.run_data (run_id, status, graph, definition, params, mode, dry_run,"
 				  " owner, search_path, time_zone, first_run, first_xid, settings, home)"
-				  " VALUES ($1, 'queued', $2, $3, $4, $5, false, $6, $7, $8, $1, 0, $9, " THIS_HOME ")",
+				  " VALUES ($1, 'queued', $2, $3, $4, $5, false, $6, $7, $8, $1, 0, $9, " THIS_DATABASE ")",
 				  arg_int(run_id), arg_text(graph->name), arg_jsonb(graph->definition), arg_jsonb(params),
 				  arg_text(run_mode_names[mode]), arg_role(graph->identity.role), arg_text(graph->identity.search_path),
 				  arg_text(graph->identity.time_zone), arg_jsonb(graph->identity.settings));
@@ -78,7 +78,7 @@ run_queue_look_up(int64 run_id)
 {
 	SluiceBatch *rows = catalog_query("SELECT status, error, rows_read, rows_written, rows_dropped, rows_rejected,"
 									  " coalesce(started_at, finished_at, $3), coalesce(finished_at, $3), pid, xmin,"
-									  " status = 'queued' AND home IS DISTINCT FROM " THIS_HOME
+									  " status = 'queued' AND home IS DISTINCT FROM " THIS_DATABASE
 									  " FROM sluice.run_data WHERE run_id = $1 AND pg_has_role($2, owner, 'USAGE')",
 									  arg_int(run_id), arg_role(GetUserId()), arg_time(GetCurrentTimestamp()));
 	const Datum *values = rows->values;
@@ -134,8 +134,8 @@ cancel_queued(int64 run_id)
 /* -------------------------------------------------- releasing what is held */
 
 #define RELEASE(table, condition)                                                                                      \
-	"UPDATE sluice." table " SET home = " THIS_HOME " WHERE home IS DISTINCT FROM " THIS_HOME " AND " condition        \
-	" RETURNING true"
+	"UPDATE sluice." table " SET home = " THIS_DATABASE " WHERE home IS DISTINCT FROM " THIS_DATABASE                  \
+	" AND " condition " RETURNING true"
 
 /* Let all the current user's held schedules and runs start, and return how many there were. */
 int64

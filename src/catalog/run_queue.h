@@ -13,7 +13,7 @@
  * database in which it was made.  In any other it is held: it does not start until a user releases
  * it.  This is the SQL for that column's value in this database.
  */
-#define THIS_HOME "(SELECT sluice.home(installation) FROM sluice.installation_data)"
+#define THIS_DATABASE "(SELECT sluice.home(installation) FROM sluice.installation_data)"
 
 extern int64 held_release_all(void);
 extern bool held_release_run(int64 run_id);

@@ -33,7 +33,7 @@ run_describe_failure(const ErrorData *error)
 	if (error->context)
 		appendStringInfo(&text, "\nCONTEXT: %s", error->context);
 
-	/* The name of a file can hold bytes that would spoil a dump. */
+	/* The name of a file can hold bytes that would make a dump invalid. */
 	return text_from_bytes(text.data, text.len);
 }
 

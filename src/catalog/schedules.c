@@ -72,10 +72,11 @@ schedules_fetch_unless_locked(const char *name)
 List *
 schedules_starts(void)
 {
-	SluiceBatch *rows = catalog_query(
-		"SELECT name, CASE run_floor WHEN 0 THEN next_run_at ELSE '-infinity' END"
-		" FROM sluice.schedule_data WHERE (next_run_at < $1 OR run_floor <> 0) AND home = " THIS_HOME " ORDER BY 2, 1",
-		arg_time(DT_NOEND));
+	SluiceBatch *rows =
+		catalog_query("SELECT name, CASE run_floor WHEN 0 THEN next_run_at ELSE '-infinity' END"
+					  " FROM sluice.schedule_data WHERE (next_run_at < $1 OR run_floor <> 0) AND home = " THIS_DATABASE
+					  " ORDER BY 2, 1",
+					  arg_time(DT_NOEND));
 	List *starts = NIL;
 
 	for (int row = 0; row < rows->nrows; row++)
@@ -96,7 +97,7 @@ schedules_store(const StoredSchedule *schedule, Oid replaces)
 	SluiceBatch *stored = catalog_query(
 		"INSERT INTO sluice.schedule_data AS s"
 		" (name, owner, graph, spec, params, time_zone, retries, timeout, origin, next_run_at, home)"
-		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, " THIS_HOME ")"
+		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, " THIS_DATABASE ")"
 		" ON CONFLICT (name) DO UPDATE SET owner = $2, graph = $3, spec = $4, params = $5, time_zone = $6,"
 		" retries = $7, timeout = $8, origin = $9, next_run_at = $10, reason = NULL, attempt = 1, home = excluded.home"
 		" WHERE s.owner = $11 RETURNING true",

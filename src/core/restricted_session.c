@@ -294,6 +294,7 @@ protect_advisory_locks(void)
 
 /* ----------------------------------------------------------- all together */
 
+/* Do the work with the restrictions on.  Then close the cursors that it left, and fail if it made temporary objects. */
 static void
 restrict_and_work(void *arg)
 {

@@ -1,6 +1,6 @@
 /*
  * checked_calls.c
- *	  Check the records that a registered operator passes to the engine.
+ *	  Check the records that a registered operator passes to the executor.
  *
  * A mistake in another library should fail the run with a message, not crash the server.  The calls
  * that are made once for a node or file check their arguments for every operator, in node_exec.c.

@@ -3,9 +3,8 @@
  *	  The transactions of a background run.
  *
  * A background run commits after each outer iteration, with all that has
- * happened so far.  Where a commit would break a promise about the run as a
- * whole, it is put off, if need be until the end.  So the run never commits
- * what a later failure should have undone.
+ * happened so far.  It puts a commit off, if need be until its end, while there
+ * is something that a later failure would have to undo; see commits_allowed().
  */
 #include "postgres.h"
 
@@ -92,7 +91,7 @@ fire_deferred_triggers(void)
 void
 commits_apply_settings(void)
 {
-	/* A scan that joins another starts mid-table, which would spoil a fuse. */
+	/* A synchronized scan starts mid-table, so a fuse would pair the wrong records. */
 	identity_set("synchronize_seqscans", "off");
 }
 

@@ -119,7 +119,7 @@ count_by_source(PortState *port, const SluiceOrigin *origins, int count)
 
 /*
  * Count the records that a node emits, and return whether an edge takes them.  A producer's ports after
- * the first carry remarks about its input, which do not count as records read.
+ * the first carry other things, such as a file's skipped lines, which do not count as records read.
  */
 static inline bool
 count_emitted(NodeState *nstate, int port, int count)
@@ -138,6 +138,7 @@ count_emitted(NodeState *nstate, int port, int count)
 	return connected;
 }
 
+/* This is sluice_emit().  The values are not copied, so node_leave() flushes the port before they are freed. */
 void
 port_emit(SluiceNode *node, int number, const Datum *values, const bool *nulls, const SluiceOrigin *origin)
 {
@@ -151,6 +152,7 @@ port_emit(SluiceNode *node, int number, const Datum *values, const bool *nulls, 
 	flush_if_full(port);
 }
 
+/* This is sluice_emit_rows().  It delivers a whole batch or a long range as it is, and gathers short ones. */
 void
 port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batch, int first, int count)
 {
@@ -236,6 +238,7 @@ leading_rows(const SluiceBatch *batch, bool gaps)
 	return count;
 }
 
+/* Call the consumer's process(), and count the rows that it takes.  This cuts the batch down to those. */
 static int
 process(EdgeState *edge, SluiceBatch *batch)
 {
@@ -320,7 +323,7 @@ wanted_edge(NodeState *nstate)
 
 /* Give the consumer as much of a batch as it wants, unless older records are waiting, and queue the rest. */
 static void
-pass_on(EdgeState *edge, const SluiceBatch *batch)
+feed_or_enqueue(EdgeState *edge, const SluiceBatch *batch)
 {
 	int done = 0;
 
@@ -352,7 +355,7 @@ cast(EdgeState *edge, const SluiceBatch *batch)
 	return result;
 }
 
-/* Carry a batch that has the columns of the port at which the edge starts. */
+/* Cast a batch from the port's columns to the edge's, and give it to the edge's consumer or to its queue. */
 void
 edge_deliver(EdgeState *edge, const SluiceBatch *batch)
 {
@@ -366,20 +369,20 @@ edge_deliver(EdgeState *edge, const SluiceBatch *batch)
 		batch = batch_without_gaps(batch);
 	if (edge->capture)
 		capture_batch(edge, batch);
-	pass_on(edge, batch);
+	feed_or_enqueue(edge, batch);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(edge->scratch);
 }
 
-/* Carry a batch that already has the edge's own columns, and has no gaps. */
+/* Do the same for replayed records, which already have the edge's columns and have no gaps. */
 void
 edge_inject(EdgeState *edge, const SluiceBatch *batch)
 {
 	edge->counts->rows += batch->nrows;
 	if (edge->capture)
 		capture_batch(edge, batch);
-	pass_on(edge, batch);
+	feed_or_enqueue(edge, batch);
 }
 
 /* Returns the columns after the edge's cast, or before it. */

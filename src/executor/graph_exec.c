@@ -231,7 +231,7 @@ declared_columns(GraphExecState *estate, const GraphEdge *plan)
 }
 
 static TupleDesc
-suggestion_of(NodeState *consumer, List **withheld)
+ask_suggested_columns(NodeState *consumer, List **withheld)
 {
 	TupleDesc columns;
 	NodeCall call;
@@ -258,7 +258,7 @@ gather_suggestions(NodeState *producer)
 		output->suggested = declared_columns(estate, declaring);
 	foreach_ptr(GraphEdge, edge, producer->plan->outputs)
 		if (edge->port == 0 && output->suggested == NULL)
-			output->suggested = suggestion_of(estate->by_id[edge->to->id], &output->withheld);
+			output->suggested = ask_suggested_columns(estate->by_id[edge->to->id], &output->withheld);
 }
 
 /* Find the nearest consumer that suggests columns, and that the producer's records reach with theirs unchanged. */
@@ -335,6 +335,7 @@ resolve_edge(GraphExecState *estate, EdgeState *edge)
 	capture_attach(edge);
 }
 
+/* Find the columns of a node's inputs, call its resolve(), and set the columns of all its ports. */
 static void
 resolve_node(void *arg)
 {

@@ -211,7 +211,7 @@ extern NodeCall node_enter(NodeState *nstate, MemoryContext context);
 extern void node_leave(NodeState *nstate, const NodeCall *call);
 extern void node_begin(NodeState *nstate);
 extern void node_end(NodeState *nstate);
-extern void node_call_finishers(Run *run);
+extern void node_run_finish_callbacks(Run *run);
 
 /* checked_calls.c */
 extern const SluiceEngine *checked_engine(void);

@@ -55,7 +55,7 @@ mode_may_replace(Run *run, const GraphNode *node)
 
 /* Raise an error if a node's options cannot work with incremental records. */
 static void
-check_node(Run *run, const GraphNode *node, const GraphNode *repeater)
+check_node(Run *run, const GraphNode *node, const GraphNode *repeating_source)
 {
 	const SluiceTargetRoutine *target = &node->op->target;
 	const char *option = graph_option_with(node, OPTION_INCREMENTAL);
@@ -74,10 +74,10 @@ check_node(Run *run, const GraphNode *node, const GraphNode *repeater)
 					   source->name),
 				errdetail("Each run would leave only the new records in the table."),
 				target->replace_on_full_hint ? errhint("%s instead.", target->replace_on_full_hint) : 0);
-	if (repeater && graph_option_with(repeater, OPTION_INCREMENTAL) && appends(writing))
+	if (repeating_source && graph_option_with(repeating_source, OPTION_INCREMENTAL) && appends(writing))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot append the records of node \"%s\", which has option \"%s\"", repeater->name,
-					   graph_option_with(repeater, OPTION_REPEATS)),
+				errmsg("cannot append the records of node \"%s\", which has option \"%s\"", repeating_source->name,
+					   graph_option_with(repeating_source, OPTION_REPEATS)),
 				errdetail("Each run would append some of them again."),
 				target->merge_hint ? errhint("%s.", target->merge_hint) : 0);
 }
@@ -86,7 +86,7 @@ check_node(Run *run, const GraphNode *node, const GraphNode *repeater)
 static const GraphNode *
 check_nodes(Run *run)
 {
-	const GraphNode **repeaters = graph_sources_with(run->graph, OPTION_REPEATS);
+	const GraphNode **repeating_sources = graph_sources_with(run->graph, OPTION_REPEATS);
 	const GraphNode *appender = NULL;
 	ListCell *cell;
 
@@ -97,7 +97,7 @@ check_nodes(Run *run)
 		if (node->skipped)
 			continue;
 		run->error_location.node = node->name;
-		check_node(run, node, repeaters[node->id]);
+		check_node(run, node, repeating_sources[node->id]);
 		if (appender == NULL && run->state->incremental_sources[node->id] &&
 			run->state->nodes[node->id].writing == SLUICE_APPENDS)
 			appender = node;
@@ -108,9 +108,9 @@ check_nodes(Run *run)
 
 /* Note in "source" what a node does with the records or items that reach it from there. */
 static void
-note_use(const Run *run, NodeTraits *source, const GraphNode *node)
+note_use(const Run *run, StateUsage *source, const GraphNode *node)
 {
-	const NodeTraits *writer = &run->state->nodes[node->id];
+	const StateUsage *writer = &run->state->nodes[node->id];
 
 	if (node->op->target.writing)
 	{
@@ -131,7 +131,7 @@ note_use(const Run *run, NodeTraits *source, const GraphNode *node)
  * nothing of the data.
  */
 static void
-follow_records(const Run *run, NodeTraits *source, const GraphNode *node, bool *reached)
+follow_records(const Run *run, StateUsage *source, const GraphNode *node, bool *reached)
 {
 	ListCell *cell;
 
@@ -166,7 +166,7 @@ examine_nodes(Run *run)
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
-		NodeTraits *info = &state->nodes[node->id];
+		StateUsage *info = &state->nodes[node->id];
 
 		run->error_location.node = node->name;
 		info->writing = node->op->target.writing ? ask_writing(run, node) : SLUICE_MERGES;
@@ -178,7 +178,7 @@ examine_nodes(Run *run)
 	foreach(cell, run->graph->nodes)
 	{
 		const GraphNode *node = lfirst(cell);
-		NodeTraits *info = &state->nodes[node->id];
+		StateUsage *info = &state->nodes[node->id];
 
 		if (!run->state->incremental_sources[node->id])
 			continue;
@@ -297,7 +297,8 @@ check_replacements(Run *run)
 
 		if (node->skipped || !replaces_on_full(state->nodes[node->id].writing))
 			continue;
-		states = list_concat_copy(state->other_matches, state->spares ? NIL : state_others_in_table(run, node));
+		states =
+			list_concat_copy(state->other_matches, state->keeps_other_rows ? NIL : state_others_in_table(run, node));
 		if (state->last_full)
 			states = lappend(states, state->last_full);
 		foreach(other, states)
@@ -354,7 +355,8 @@ mode_decide(Run *run)
 	}
 	if (record->mode == SLUICE_FULL)
 	{
-		state->spares = record->mode_reason != NULL && (state->last_full == NULL || state->last_full->outdated);
+		state->keeps_other_rows =
+			record->mode_reason != NULL && (state->last_full == NULL || state->last_full->outdated);
 		check_replacements(run);
 	}
 

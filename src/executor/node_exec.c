@@ -36,12 +36,12 @@ typedef struct NamedMemory
 } NamedMemory;
 
 /* A request of sluice_finish_later(). */
-typedef struct Finisher
+typedef struct FinishCallback
 {
 	const char *node;
 	SluiceFinish callback;
 	void *arg;
-} Finisher;
+} FinishCallback;
 
 struct SluiceFile
 {
@@ -198,16 +198,16 @@ node_end(NodeState *nstate)
 
 /* Make the calls that nodes have asked for with sluice_finish_later(). */
 void
-node_call_finishers(Run *run)
+node_run_finish_callbacks(Run *run)
 {
 	ListCell *cell;
 
-	foreach(cell, run->finishers)
+	foreach(cell, run->finish_callbacks)
 	{
-		const Finisher *finisher = lfirst(cell);
+		const FinishCallback *item = lfirst(cell);
 
-		run->error_location.node = finisher->node;
-		finisher->callback(finisher->arg);
+		run->error_location.node = item->node;
+		item->callback(item->arg);
 	}
 	run->error_location.node = NULL;
 }
@@ -330,11 +330,11 @@ finish_later(SluiceNode *node, SluiceFinish callback, void *arg)
 {
 	Run *run = node_state(node)->estate->run;
 	MemoryContext caller = MemoryContextSwitchTo(run->context);
-	Finisher *finisher = palloc(sizeof(Finisher));
+	FinishCallback *item = palloc(sizeof(FinishCallback));
 
 	operator_require(node, callback, "gave no function to call later");
-	*finisher = (Finisher){node->name, callback, arg};
-	run->finishers = lappend(run->finishers, finisher);
+	*item = (FinishCallback){node->name, callback, arg};
+	run->finish_callbacks = lappend(run->finish_callbacks, item);
 	MemoryContextSwitchTo(caller);
 }
 

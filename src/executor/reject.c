@@ -26,10 +26,10 @@
 #include "graph/params.h"
 
 /* By default a run fails if an input rejects this many records before it has passed one ... */
-#define HOPELESS_START 1000
+#define MAX_LEADING_REJECTS 1000
 
 /* ... or if it has had at least this many by the end, and has rejected more than half. */
-#define FAIR_SAMPLE 100
+#define MIN_RECORDS_FOR_RATIO 100
 
 /* The error of a failed run shows this many rejects. */
 #define REJECTS_SHOWN 5
@@ -74,6 +74,7 @@ limits_forbid_rejects(SluiceNode *node, const char *reason)
 	run->limits->forbidden = reason;
 }
 
+/* Raise an error if limits_forbid_rejects() has been called, and no limit of the user's allows this reject. */
 static void
 check_forbidden(NodeState *nstate, const SluiceOrigin *origin)
 {
@@ -136,7 +137,8 @@ limits_next_batch(const NodeState *nstate, int input)
 {
 	InputCounts counts = without_undone(&nstate->counts[input]);
 
-	return counts.in < HOPELESS_START && counts.rejected == counts.in ? HOPELESS_START - counts.in : SLUICE_BATCH_ROWS;
+	return counts.in < MAX_LEADING_REJECTS && counts.rejected == counts.in ? MAX_LEADING_REJECTS - counts.in
+																		   : SLUICE_BATCH_ROWS;
 }
 
 /* Raise an error if an input has rejected all of its first records, and the default limits apply. */
@@ -145,11 +147,11 @@ limits_check_start(NodeState *nstate, int input)
 {
 	InputCounts counts = without_undone(&nstate->counts[input]);
 
-	if (counts.in >= HOPELESS_START && counts.rejected == counts.in &&
+	if (counts.in >= MAX_LEADING_REJECTS && counts.rejected == counts.in &&
 		has_default_limits(nstate->estate->run, nstate->plan))
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
 				errmsg("all of the first %d records were rejected, which passes the default for \"max_rejects\"",
-					   HOPELESS_START),
+					   MAX_LEADING_REJECTS),
 				errhint_default_limit());
 }
 
@@ -167,7 +169,7 @@ typedef struct SourceTrace
 	bool uncovered;		 /* some were rejected by a node where no limit of the user's allows it */
 } SourceTrace;
 
-/* Returns how many of a node's ports carry records of a source.  The rest carry remarks, rejects and errors. */
+/* Returns how many of a node's ports carry records of a source.  The rest carry skipped lines, rejects or errors. */
 static int
 record_ports(const NodeState *nstate)
 {
@@ -335,6 +337,7 @@ report_rejected_source(NodeState *nstate, const SourceTrace *trace)
 			: errhint_default_limit());
 }
 
+/* Do the work of limits_check_sources() for one source at one input. */
 static void
 check_source(NodeState *nstate, int input, int32 source)
 {
@@ -379,14 +382,15 @@ limits_check_sources(GraphExecState *estate)
 
 /* Returns a node that has rejected more than the default allows, and sets the counts of that input; or NULL. */
 static const GraphNode *
-find_majority(const Run *run, InputCounts *counts)
+find_mostly_rejected(const Run *run, InputCounts *counts)
 {
 	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
 		for (int input = 0; input < graph_counted_inputs(node); input++)
 		{
 			*counts = without_undone(&run->counts->inputs[node->id][input]);
-			if (counts->in >= FAIR_SAMPLE && counts->rejected > counts->in / 2 && has_default_limits(run, node))
+			if (counts->in >= MIN_RECORDS_FOR_RATIO && counts->rejected > counts->in / 2 &&
+				has_default_limits(run, node))
 				return node;
 		}
 	}
@@ -410,10 +414,10 @@ limits_ratios_hold(Run *run)
 {
 	InputCounts counts;
 
-	return find_majority(run, &counts) == NULL && !exceeds_ratio(run, &counts);
+	return find_mostly_rejected(run, &counts) == NULL && !exceeds_ratio(run, &counts);
 }
 
-/* Does every "max_rejects" hold?  Iterations that ran at once may pass one between them. */
+/* Does every "max_rejects" hold?  Parallel iterations may exceed one together, though none did alone. */
 bool
 limits_counts_hold(const Run *run)
 {
@@ -428,7 +432,7 @@ void
 limits_check_end(Run *run)
 {
 	InputCounts counts;
-	const GraphNode *node = find_majority(run, &counts);
+	const GraphNode *node = find_mostly_rejected(run, &counts);
 
 	if (node)
 	{
@@ -492,7 +496,6 @@ reject_last_id(const Run *run)
 {
 	return run->in_parallel_worker ? run->counts->nrejects - run->counts->others.rows_rejected : run->rejects->last_id;
 }
-
 
 /* Returns the columns of a producer's reject port, which has no record to carry. */
 TupleDesc
@@ -593,7 +596,7 @@ record_reject(NodeState *nstate, Reject *reject, const Datum *values, const bool
 }
 
 static Jsonb *
-encode(EdgeState *edge, bool uncast, const SluiceBatch *batch, int row)
+encode_record(EdgeState *edge, bool uncast, const SluiceBatch *batch, int row)
 {
 	return record_to_jsonb(edge_codec(edge, uncast), sluice_row_values(batch, row), sluice_row_nulls(batch, row));
 }
@@ -609,6 +612,7 @@ begin_reject(NodeState *nstate)
 	return MemoryContextSwitchTo(nstate->reject_context);
 }
 
+/* Keep the rejected record's position for a fuse further down, unless the operator does that itself. */
 static void
 leave_gap(NodeState *nstate, const Reject *reject)
 {
@@ -625,7 +629,7 @@ reject_record(SluiceNode *node, int input, const SluiceBatch *batch, int row, co
 	MemoryContext caller = begin_reject(nstate);
 	Reject reject = {.input = input, .origin = &batch->origins[row], .error = error};
 
-	reject.record = encode(edge, false, batch, row);
+	reject.record = encode_record(edge, false, batch, row);
 	record_reject(nstate, &reject, sluice_row_values(batch, row), sluice_row_nulls(batch, row));
 	MemoryContextSwitchTo(caller);
 	leave_gap(nstate, &reject);
@@ -658,7 +662,7 @@ reject_uncast(EdgeState *edge, const SluiceBatch *before, const SluiceBatch *aft
 	Reject reject = {.input = edge->plan->input, .origin = &before->origins[row], .error = error};
 
 	nstate->counts[reject.input].in++;
-	reject.record = encode(edge, true, before, row);
+	reject.record = encode_record(edge, true, before, row);
 	record_reject(nstate, &reject, sluice_row_values(after, row), sluice_row_nulls(after, row));
 	MemoryContextSwitchTo(caller);
 }

@@ -49,9 +49,9 @@ typedef struct Run
 	struct Capture **captures;	 /* capture/capture.h; by edge */
 	List *spools;				 /* of all the subsystems; see run_add_spool() */
 
-	/* What operators have left with node_exec.c. */
+	/* What operators have asked for with sluice_run_storage() and sluice_finish_later(); see node_exec.c. */
 	List *storage;
-	List *finishers;
+	List *finish_callbacks;
 
 	/* In a check: what is missing now may exist by the time that it is needed. */
 	bool may_create; /* tables */

@@ -400,7 +400,7 @@ scope_run(Run *run)
 	/* After a failure or in a replay, a lack of items need not be why a node has not run. */
 	if (run->counts->nfailed == 0 && !run_is_replay(run))
 		call_no_items(run);
-	node_call_finishers(run);
+	node_run_finish_callbacks(run);
 	PopActiveSnapshot();
 	replay_describe_targets(run);
 }

@@ -33,7 +33,7 @@ state_create(Run *run)
 {
 	run->state = palloc0(sizeof(RunState));
 	run->state->incremental_sources = graph_sources_with(run->graph, OPTION_INCREMENTAL);
-	run->state->nodes = palloc0(list_length(run->graph->nodes) * sizeof(NodeTraits));
+	run->state->nodes = palloc0(list_length(run->graph->nodes) * sizeof(StateUsage));
 	run->state->id = NO_STATE;
 }
 
@@ -97,16 +97,16 @@ params_in_templates(const GraphNode *node)
 
 /* If "from" affects the state, mark "to" as doing so too.  Returns whether that is a change. */
 static bool
-spread_mark(NodeTraits *traits, const GraphNode *from, const GraphNode *to)
+spread_mark(StateUsage *usage, const GraphNode *from, const GraphNode *to)
 {
-	if (!traits[from->id].affects_state || traits[to->id].affects_state)
+	if (!usage[from->id].affects_state || usage[to->id].affects_state)
 		return false;
-	traits[to->id].affects_state = true;
+	usage[to->id].affects_state = true;
 	return true;
 }
 
 static void
-spread_marks(const Graph *graph, NodeTraits *traits, bool downstream)
+spread_marks(const Graph *graph, StateUsage *usage, bool downstream)
 {
 	bool found;
 
@@ -119,10 +119,10 @@ spread_marks(const Graph *graph, NodeTraits *traits, bool downstream)
 			const GraphNode *node = list_nth(graph->nodes, downstream ? i : list_length(graph->nodes) - 1 - i);
 
 			foreach_ptr(const GraphEdge, edge, node->inputs)
-				found |= downstream ? spread_mark(traits, edge->from, node) : spread_mark(traits, node, edge->from);
+				found |= downstream ? spread_mark(usage, edge->from, node) : spread_mark(usage, node, edge->from);
 			if (node->iterator)
 				found |=
-					downstream ? spread_mark(traits, node->iterator, node) : spread_mark(traits, node, node->iterator);
+					downstream ? spread_mark(usage, node->iterator, node) : spread_mark(usage, node, node->iterator);
 		}
 	} while (found);
 }
@@ -147,7 +147,7 @@ state_find_params(Run *run)
 	state->params = param_values(run, names);
 }
 
-/* ------------------------------------------------------------------ labels */
+/* ------------------ labels: parameters that are only copied into the records */
 
 /* Returns the SQL that a node has for an option, or "". */
 static const char *
@@ -302,7 +302,7 @@ is_label(const Graph *graph, const GraphNode *node, const char *name)
 
 /* Have records been delivered under another state, whose parameters differ only in those that this node alone uses? */
 static bool
-other_value_has_delivered(const Run *run, const NodeTraits *traits)
+other_value_has_delivered(const Run *run, const StateUsage *usage)
 {
 	List *others = doc_keys(run->state->params);
 	List *used_elsewhere = NIL;
@@ -310,15 +310,15 @@ other_value_has_delivered(const Run *run, const NodeTraits *traits)
 
 	foreach_ptr(const GraphNode, node, run->graph->nodes)
 	{
-		const NodeTraits *other = &run->state->nodes[node->id];
+		const StateUsage *other = &run->state->nodes[node->id];
 
 		if (other->affects_state)
 			used_elsewhere = list_concat(used_elsewhere, params_in_templates(node));
-		if (other != traits)
+		if (other != usage)
 			used_elsewhere = list_concat(used_elsewhere, other->params_seen);
 	}
 	foreach(cell, others)
-		if (text_position_in(lfirst(cell), traits->params_seen) >= 0 &&
+		if (text_position_in(lfirst(cell), usage->params_seen) >= 0 &&
 			text_position_in(lfirst(cell), used_elsewhere) < 0)
 			others = foreach_delete_current(others, cell);
 	if (list_length(others) == (int) JB_ROOT_COUNT(run->state->params))
@@ -350,10 +350,10 @@ check_new_value(const GraphExecState *estate)
 				return;
 	foreach_ptr(const NodeState, nstate, estate->active)
 	{
-		const NodeTraits *traits = &run->state->nodes[nstate->plan->id];
+		const StateUsage *usage = &run->state->nodes[nstate->plan->id];
 
-		if (!nstate->op->keeps_state || nstate->op->kind != SLUICE_TRANSFORM || !traits->feeds_append ||
-			traits->params_seen == NIL || nstate->counts->in == 0 || !other_value_has_delivered(run, traits))
+		if (!nstate->op->keeps_state || nstate->op->kind != SLUICE_TRANSFORM || !usage->feeds_append ||
+			usage->params_seen == NIL || nstate->counts->in == 0 || !other_value_has_delivered(run, usage))
 			continue;
 		run->error_location.node = nstate->plan->name;
 		ereport(
@@ -375,16 +375,16 @@ state_note_param(Run *run, const char *name)
 {
 	RunState *state = run->state;
 	const NodeState *nstate = run->estate ? run->estate->current : NULL;
-	NodeTraits *traits;
+	StateUsage *usage;
 	MemoryContext caller;
 
 	/* There is no phase while a node is called through node_enter_alone(). */
 	if (nstate == NULL || !run->state->locked || run->estate->phase < 0 || nstate->op->kind == SLUICE_CONSUMER)
 		return;
-	traits = &state->nodes[nstate->plan->id];
-	if (!traits->affects_state)
+	usage = &state->nodes[nstate->plan->id];
+	if (!usage->affects_state)
 		return;
-	foreach_ptr(const char, seen, traits->params_seen)
+	foreach_ptr(const char, seen, usage->params_seen)
 		if (strcmp(seen, name) == 0)
 			return;
 	if (doc_field(nstate->estate->params, name) == NULL)
@@ -397,7 +397,7 @@ state_note_param(Run *run, const char *name)
 		state->params = param_values(run, lappend(doc_keys(state->params), pstrdup(name)));
 		state->params_grew = true;
 	}
-	traits->params_seen = lappend(traits->params_seen, pstrdup(name));
+	usage->params_seen = lappend(usage->params_seen, pstrdup(name));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -446,7 +446,7 @@ state_find(Run *run)
 		go_on_from_shared_state(run, shared);
 
 	state->id = state->last_full ? state->last_full->state_id : NO_STATE;
-	state->spares = state->last_full && state->last_full->spares;
+	state->keeps_other_rows = state->last_full && state->last_full->keeps_other_rows;
 	if (state->id == NO_STATE && state_is_saved(run))
 		state->id = state->is_first ? FIRST_STATE : run->record.run_id;
 }
@@ -501,7 +501,7 @@ state_describe(NodeState *nstate)
 	SluiceNode *node = &nstate->node;
 	const Run *run = nstate->estate->run;
 	const RunState *state = run->state;
-	const NodeTraits *traits;
+	const StateUsage *usage;
 
 	node->op = nstate->op;
 	if (nstate->plan->iterator && run->iteration)
@@ -509,16 +509,15 @@ state_describe(NodeState *nstate)
 		node->iterator = &run->iteration->iterator->node;
 		node->item = run->iteration->item;
 	}
-	traits = &state->nodes[nstate->plan->id];
+	usage = &state->nodes[nstate->plan->id];
 	node->increments.state_id = state->id;
 	node->increments.inherits_state = run->record.mode != SLUICE_FULL && state->last_full && state->last_full->inherits;
-	node->increments.feeds_append = traits->feeds_append;
-	node->increments.feeds_merge = traits->feeds_merge;
-	node->increments.feeds_overwrite = traits->feeds_overwrite;
+	node->increments.feeds_append = usage->feeds_append;
+	node->increments.feeds_merge = usage->feeds_merge;
+	node->increments.feeds_overwrite = usage->feeds_overwrite;
 
 	/* A summary of an item's new records can be appended to that of its old ones, but must not overwrite it. */
-	node->increments.needs_whole_items =
-		traits->needs_whole_items || (traits->feeds_summary && traits->feeds_overwrite);
+	node->increments.needs_whole_items = usage->needs_whole_items || (usage->feeds_summary && usage->feeds_overwrite);
 }
 
 Jsonb *
@@ -549,7 +548,7 @@ may_empty_table(const Run *run, const GraphNode *writer)
 {
 	List *others = state_others_in_table(run, writer);
 
-	if (run->state->spares)
+	if (run->state->keeps_other_rows)
 		return others == NIL;
 	foreach_ptr(const LastFullRun, other, others)
 		state_note_outdated(run->record.graph->name, other->state_id);
@@ -641,7 +640,7 @@ state_begin_full(Run *run)
 		.fingerprint = graph_fingerprint(run->graph),
 		.unfinished = run->state->locked,
 		.delivered = state->last_full && state->last_full->delivered,
-		.spares = state->spares,
+		.keeps_other_rows = state->keeps_other_rows,
 	};
 
 	foreach_ptr(const LastFullRun, other, state->other_matches)

@@ -8,14 +8,14 @@
 #include "catalog/graphs.h"
 #include "executor/graph_exec.h"
 
-/* What a node means for the state; mode.c works this out. */
-typedef struct NodeTraits
+/* How a node uses or affects the graph's saved state.  mode.c works this out before the run. */
+typedef struct StateUsage
 {
 	SluiceWriting writing; /* SLUICE_MERGES unless its operator says otherwise */
 	bool overwrites;
 	bool has_state;
 
-	/* See SluiceNode. */
+	/* See SluiceNode.increments. */
 	bool feeds_append;
 	bool feeds_merge;
 	bool feeds_overwrite;
@@ -25,12 +25,12 @@ typedef struct NodeTraits
 	/* Its parameters can decide what becomes of the records of a node with state. */
 	bool affects_state;
 	List *params_seen; /* the names that it has asked for */
-} NodeTraits;
+} StateUsage;
 
 typedef struct RunState
 {
 	const GraphNode **incremental_sources; /* see graph_sources_with() */
-	NodeTraits *nodes;					   /* by GraphNode.id */
+	StateUsage *nodes;					   /* by GraphNode.id */
 	bool has_state;
 
 	/* The parameters that the state is kept by, with their values as text. */
@@ -41,7 +41,7 @@ typedef struct RunState
 	LastFullRun *last_full; /* the last full run with these values, or NULL */
 	bool is_first;			/* there is none for any other values either */
 	List *other_matches;	/* other states that fit the run's values, since the graph has lost a parameter */
-	bool spares;			/* see LastFullRun */
+	bool keeps_other_rows;	/* see LastFullRun */
 
 	bool rebuilding;		 /* see SluiceNode */
 	bool locked;			 /* no other run of the graph can start */

@@ -82,13 +82,13 @@ graph_fingerprint(const Graph *graph)
 /* ----------------------------------------------------------- renamed nodes */
 
 /* What two nodes of one operator have in common, from the surest sign to the weakest. */
-typedef enum Likeness
+typedef enum Similarity
 {
 	SAME_NAME_AND_OPTIONS,
 	SAME_OPTIONS,
 	SAME_NAME,
 	SAME_OPERATOR,
-} Likeness;
+} Similarity;
 
 static bool
 same_field(Jsonb *a, Jsonb *b, const char *key)
@@ -97,10 +97,10 @@ same_field(Jsonb *a, Jsonb *b, const char *key)
 }
 
 static List *
-nodes_like(Jsonb *node, List *others, Likeness likeness)
+nodes_like(Jsonb *node, List *others, Similarity similarity)
 {
-	bool needs_name = likeness == SAME_NAME_AND_OPTIONS || likeness == SAME_NAME;
-	bool needs_options = likeness == SAME_NAME_AND_OPTIONS || likeness == SAME_OPTIONS;
+	bool needs_name = similarity == SAME_NAME_AND_OPTIONS || similarity == SAME_NAME;
+	bool needs_options = similarity == SAME_NAME_AND_OPTIONS || similarity == SAME_OPTIONS;
 	List *found = NIL;
 	ListCell *cell;
 
@@ -128,14 +128,14 @@ graph_find_renames(Jsonb *before, Jsonb *after, List **unsure)
 	Jsonb *names = NULL;
 	ListCell *cell;
 
-	for (Likeness likeness = SAME_NAME_AND_OPTIONS; likeness <= SAME_OPERATOR; likeness++)
+	for (Similarity similarity = SAME_NAME_AND_OPTIONS; similarity <= SAME_OPERATOR; similarity++)
 	{
 		foreach(cell, old_nodes)
 		{
 			Jsonb *node = lfirst(cell);
-			List *matches = nodes_like(node, new_nodes, likeness);
+			List *matches = nodes_like(node, new_nodes, similarity);
 
-			if (list_length(matches) != 1 || list_length(nodes_like(node, old_nodes, likeness)) != 1)
+			if (list_length(matches) != 1 || list_length(nodes_like(node, old_nodes, similarity)) != 1)
 				continue;
 			if (!same_field(node, linitial(matches), "name"))
 				names = doc_with(names, doc_text(doc_field(node, "name")), doc_field(linitial(matches), "name"));

@@ -2,8 +2,8 @@
  * graph.h
  *	  A checked graph: nodes and edges, ready to run.
  *
- * A Graph holds all that the definition alone can tell, and once started a run
- * never changes it.  Columns depend on tables and files, so the engine finds them.
+ * A Graph holds all that the definition alone can tell.  A run only reads it, except that a replay
+ * marks the part that it needs (slice.c).  Columns depend on tables and files, so the executor finds them.
  */
 #ifndef SLUICE_GRAPH_H
 #define SLUICE_GRAPH_H
@@ -115,7 +115,7 @@ typedef struct Graph
 /* The keys of a graph that say how it runs; sluice.load() takes them too. */
 extern const SluiceOption graph_run_options[];
 
-/* The flags of SluiceOption that bear on what a node delivers from run to run. */
+/* The flags of SluiceOption that affect which records a node emits from run to run. */
 typedef enum OptionFlag
 {
 	OPTION_INCREMENTAL,

@@ -345,7 +345,7 @@ get_option(SluiceNode *node, const char *name)
 
 /*
  * Make a node outside any run, for code of an operator that needs only its options.  It has one
- * output and the current memory context.  Of the engine's calls, it answers sluice_option() alone.
+ * output and the current memory context.  Of the executor's calls, it answers sluice_option() alone.
  */
 SluiceNode *
 options_make_node(const Options *options)

@@ -11,7 +11,7 @@
 
 #include "graph/graph.h"
 
-/* A producer's further ports carry remarks on its source, which a replay has none of. */
+/* A producer's outputs after the first carry such things as skipped lines, which a replay does not emit. */
 static bool
 carries_records(const GraphEdge *edge)
 {

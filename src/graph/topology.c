@@ -74,14 +74,14 @@ may_be_unwanted(const GraphEdge *edge)
 }
 
 /*
- * Records wait where they may come unasked to a node that may not want them
- * yet.  They come unasked below a fork, because another branch may ask, and
- * below a node that holds records, because it lets them go all at once.
+ * An edge needs a buffer if records can arrive before its consumer asks for them.
+ * That happens below a node with several outgoing edges, because another branch
+ * may ask first, and below a node that holds records and emits them all at once.
  */
 static void
 choose_buffers(Graph *graph)
 {
-	bool *unasked = palloc0(list_length(graph->nodes) * sizeof(bool));
+	bool *emits_early = palloc0(list_length(graph->nodes) * sizeof(bool));
 	ListCell *cell;
 	ListCell *input;
 
@@ -89,14 +89,14 @@ choose_buffers(Graph *graph)
 	{
 		GraphNode *node = lfirst(cell);
 
-		unasked[node->id] = list_length(node->outputs) > 1 || node->op->holds_records;
+		emits_early[node->id] = list_length(node->outputs) > 1 || node->op->holds_records;
 		foreach(input, node->inputs)
 		{
 			GraphEdge *edge = lfirst(input);
 
-			if (!unasked[edge->from->id] || edge->type == EDGE_PHASE)
+			if (!emits_early[edge->from->id] || edge->type == EDGE_PHASE)
 				continue;
-			unasked[node->id] = true;
+			emits_early[node->id] = true;
 			if (may_be_unwanted(edge))
 				edge->type = EDGE_BUFFERED;
 		}

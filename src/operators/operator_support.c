@@ -167,15 +167,15 @@ missing_columns_is_read(SluiceNode *node, const char *column)
 
 /*
  * A source lacks a column: raise an error if that is not allowed.  "ignored" is a field of the
- * source that goes nowhere, or NULL.  The source's name may be NULL too.  A column is expendable if
+ * source that goes nowhere, or NULL.  The source's name may be NULL too.  A column can be omitted if
  * it has a default or keeps its value.
  *
  * When a sender renames a column, the file has one name that matches nothing and lacks another.  If
- * extra names are ignored, the column would silently be filled with NULL, so that takes the user's
- * consent.
+ * extra names are ignored, the column would silently be filled with NULL, so the user must
+ * ask for that.
  */
 void
-missing_columns_check(MissingColumns option, const char *source, const char *column, bool expendable,
+missing_columns_check(MissingColumns option, const char *source, const char *column, bool can_be_omitted,
 					  const char *ignored)
 {
 	if (option == MISSING_COLUMNS_ERROR)
@@ -183,7 +183,7 @@ missing_columns_check(MissingColumns option, const char *source, const char *col
 				source != NULL ? errmsg("file \"%s\" lacks column \"%s\"", source, column)
 							   : errmsg("the incoming records lack column \"%s\"", column),
 				errhint("Map a name to the column with \"rename\", or set \"missing_columns\" to \"default\"."));
-	if (option == MISSING_COLUMNS_UNSET && ignored != NULL && !expendable)
+	if (option == MISSING_COLUMNS_UNSET && ignored != NULL && !can_be_omitted)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("file \"%s\" lacks column \"%s\", while its field \"%s\" is ignored", source, column, ignored),
 				errdetail("The column has no default, so its values would be lost if it has been renamed."),

@@ -51,7 +51,7 @@ extern const char *const missing_columns_choices[];
 extern MissingColumns missing_columns_option(SluiceNode *node);
 extern void missing_columns_note_reads(SluiceNode *node, Node *expression);
 extern bool missing_columns_is_read(SluiceNode *node, const char *column);
-extern void missing_columns_check(MissingColumns option, const char *source, const char *column, bool expendable,
+extern void missing_columns_check(MissingColumns option, const char *source, const char *column, bool can_be_omitted,
 								  const char *ignored);
 
 #endif /* SLUICE_OPERATOR_SUPPORT_H */

@@ -2,7 +2,7 @@
  * registry.c
  *	  Find operators by name, among the built-in and the registered ones.
  *
- * A registered operator comes from another library, through a handler function.  Before the engine
+ * A registered operator comes from another library, through a handler function.  Before the executor
  * sees it, this file makes sure that the library was compiled with the current sluice/operator.h,
  * and that the operator declares what its kind needs.
  */
@@ -149,7 +149,7 @@ check_option(const SluiceOperator *op, const SluiceOption *option)
 		registry_report_invalid(op, psprintf("Option \"%s\" %s.", option->name, problem));
 }
 
-/* Raise an error unless the engine can drive the operator. */
+/* Raise an error unless the executor can drive the operator. */
 static void
 check_declaration(const SluiceOperator *op)
 {

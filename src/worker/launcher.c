@@ -69,9 +69,9 @@ typedef struct LauncherShared
 	Latch *latch; /* the launcher's, or NULL while there is none */
 	RequestQueue requests;
 
-	/* The launcher's workers and the slots that runs borrow for their iterations share sluice.max_workers. */
+	/* The launcher's workers and the slots that runs reserve for their iterations share sluice.max_workers. */
 	int workers;
-	int borrowed;
+	int reserved;
 } LauncherShared;
 
 static LauncherShared *shared = NULL;
@@ -163,23 +163,23 @@ take_slots(int *taken, int wanted)
 	int count;
 
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	count = Max(Min(wanted, max_run_workers - shared->workers - shared->borrowed), 0);
+	count = Max(Min(wanted, max_run_workers - shared->workers - shared->reserved), 0);
 	*taken += count;
 	LWLockRelease(shared->lock);
 	return count;
 }
 
 int
-launcher_borrow_slots(int wanted)
+launcher_reserve_slots(int wanted)
 {
-	return take_slots(&shared->borrowed, wanted);
+	return take_slots(&shared->reserved, wanted);
 }
 
 void
-launcher_return_slots(int count)
+launcher_release_slots(int count)
 {
 	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
-	shared->borrowed -= count;
+	shared->reserved -= count;
 	if (shared->latch)
 		SetLatch(shared->latch);
 	LWLockRelease(shared->lock);

@@ -13,8 +13,8 @@ extern void launcher_request_wakeup(Oid database, TimestampTz due);
 extern void launcher_wake(void);
 extern void launcher_wake_at_commit(void);
 extern void launcher_watch_databases(void);
-extern int launcher_borrow_slots(int wanted);
-extern void launcher_return_slots(int count);
+extern int launcher_reserve_slots(int wanted);
+extern void launcher_release_slots(int count);
 
 extern PGDLLEXPORT void sluice_launcher_main(Datum arg);
 

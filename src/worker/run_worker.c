@@ -76,12 +76,12 @@ lock_free_slot(void)
 }
 
 static int
-borrow_free_slots(int wanted)
+reserve_free_slots(int wanted)
 {
 	int count = 0;
 
 	if (launcher_is_preloaded())
-		return launcher_borrow_slots(wanted);
+		return launcher_reserve_slots(wanted);
 	while (count < wanted && lock_free_slot())
 		count++;
 	return count;
@@ -91,12 +91,12 @@ borrow_free_slots(int wanted)
 static int
 reserve_iteration_slots(int wanted)
 {
-	int count = 1 + borrow_free_slots(wanted - 1);
+	int count = 1 + reserve_free_slots(wanted - 1);
 
 	for (int waited = 0; count < Min(wanted, max_run_workers) && waited < SLOT_WAIT_MS; waited += SLOT_RETRY_MS)
 	{
 		pg_usleep(SLOT_RETRY_MS * 1000L);
-		count += borrow_free_slots(wanted - count);
+		count += reserve_free_slots(wanted - count);
 	}
 	return count > 1 ? count : 0;
 }
@@ -106,7 +106,7 @@ release_iteration_slots(int count)
 {
 	if (launcher_is_preloaded())
 	{
-		launcher_return_slots(count - 1);
+		launcher_release_slots(count - 1);
 		return;
 	}
 	for (; count > 1; count--)

@@ -3,7 +3,7 @@
  *	  Have several workers do the outer iterations of a background run.
  *
  * The leader commits, puts a round of items in shared memory, and waits.  A worker
- * commits a whole iteration or leaves no trace of it.  So whatever needs judgement (an
+ * commits a whole iteration or leaves no trace of it.  So whatever goes wrong (an
  * error, a deadlock, a limit on rejects) is left to the leader, which afterwards does the
  * remaining items as if it had no workers.
  */
@@ -73,7 +73,7 @@ passes_on_reject_ids(const GraphNode *node)
 	return false;
 }
 
-/* Can what the node does for one item bear on what it does for another? */
+/* Can what the node does for one item affect what it does for another? */
 static bool
 links_iterations(Run *run, const GraphNode *node)
 {

@@ -193,7 +193,10 @@ replay_recall_columns(GraphExecState *estate, const ReplaySlice *slice)
 	}
 }
 
-/* Raise an error if a node cannot take old records.  Call this after begin(), when the nodes hold their locks. */
+/*
+ * Raise an error if a node cannot take old records, and tell each node that overwrites rows what the
+ * earlier runs did to its table.  Call this after begin(), when the nodes hold their locks.
+ */
 static void
 check_nodes(GraphExecState *estate)
 {
@@ -332,6 +335,7 @@ take_rejects(List *feeds, RejectFeed *feed, OpenReject *rejects)
 
 /* -------------------------------------------------------------- from "raw" */
 
+/* Fetch what the original run saved about how it parsed a source.  The latest one is cached. */
 static const SavedSource *
 saved_source(RejectFeed *feed, const char *name)
 {
@@ -491,13 +495,13 @@ needs_description(const Run *run, const GraphNode *node)
 static void
 describe_target(Run *run, SluiceNode *node, int64 records)
 {
-	int64 affordable = (int64) memory_limit_kb * 1024 / BYTES_PER_DESCRIBED_ROW;
+	int64 rows_in_memory = (int64) memory_limit_kb * 1024 / BYTES_PER_DESCRIBED_ROW;
 	Jsonb *description;
 
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	description = node_state(node)->op->target.describe(
-		node, Max(DESCRIBED_ROWS_MIN, Min(records * DESCRIBED_ROWS_PER_RECORD, affordable)));
+		node, Max(DESCRIBED_ROWS_MIN, Min(records * DESCRIBED_ROWS_PER_RECORD, rows_in_memory)));
 	PopActiveSnapshot();
 	if (description)
 		replays_add_description(run->replay->nodes, run->record.run_id, node->name, node->target.table, description);
@@ -598,6 +602,7 @@ replay_store(const Run *run)
 	spool_copy(run->replay->nodes);
 }
 
+/* Forget the tables that note_target() has noted, once they have been stored. */
 void
 replay_forget_targets(const Run *run)
 {

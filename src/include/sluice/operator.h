@@ -1,6 +1,6 @@
 /*
  * operator.h
- *	  The interface between sluice's engine and its operators.
+ *	  The interface between sluice's executor and its operators.
  *
  * An operator is a constant SluiceOperator: a table of options and a set of
  * callbacks.  Every run or iteration gives each of its nodes a fresh SluiceNode,
@@ -15,7 +15,7 @@
  *	end				from producers to consumers, whatever the outcome
  *
  * An iterator emits its items as records on its one output, from produce(), or
- * from process() if it has an input.  The engine keeps them all, and then runs
+ * from process() if it has an input.  The executor keeps them all, and then runs
  * the nodes that iterate over it once for each, with fresh SluiceNodes and with
  * the text of each column as the parameter "node.column".  The iterator ends
  * after its last item.
@@ -31,8 +31,8 @@
  * They go through a table of pointers, so an operator in another library
  * needs none of sluice's symbols.
  *
- * An error that a callback raises fails the run; the engine adds the node's
- * name to its message.  What is wrong with one record is no error: pass it to
+ * An error that a callback raises fails the run; the executor adds the node's
+ * name to its message.  Do not raise one for a bad record, but pass that to
  * sluice_reject().  Never emit or reject inside a subtransaction of your own,
  * because either may run the nodes downstream.
  */
@@ -96,7 +96,7 @@ typedef struct SluiceOrigin
 
 /*
  * Records, row after row, so that a virtual slot can point at one.  A batch
- * is immutable and borrowed for one call: to keep a value is to copy it.
+ * is immutable and valid only for one call, so copy any value that you keep.
  * Values may be compressed or have short headers, but never point into a
  * TOAST table.  A gap's values are all NULL.
  */
@@ -110,7 +110,7 @@ typedef struct SluiceBatch
 
 	/*
 	 * If a producer has already formed the rows as heap tuples, a target may store
-	 * these.  The array, or any t_data in it, may be NULL.  The engine cannot check
+	 * these.  The array, or any t_data in it, may be NULL.  The executor cannot check
 	 * them, so it ignores those of a registered operator.
 	 */
 	struct HeapTupleData *tuples;
@@ -275,14 +275,14 @@ typedef struct SluiceDestination
 {
 	SluiceNode *writer;
 	TupleDesc columns;	/* the columns that it takes */
-	List *expendable;	/* the names of those that lose nothing if no value comes */
+	List *expendable;	/* the names of those that have a default or keep their old value */
 	List *unwanted;		/* the names of its table's columns that it never writes */
 	bool ignores_extra; /* it accepts other columns, and discards them */
 } SluiceDestination;
 
 /*
  * The part of an operator that a target has: a consumer whose writes outlast the
- * run, as in a table.  With it and SluiceNode.target, the engine keeps full runs
+ * run, as in a table.  With it and SluiceNode.target, the executor keeps full runs
  * and replays from duplicating or undoing rows.  Every field is optional.  The
  * callbacks get a node that has options, but may have no columns and no state.
  */
@@ -310,7 +310,7 @@ typedef struct SluiceTargetRoutine
 	 */
 	Jsonb *(*describe)(SluiceNode *node, int64 max_rows);
 
-	/* When the engine refuses a way of writing, its message names the operator's options with these. */
+	/* When the executor refuses a way of writing, its message names the operator's options with these. */
 	const char *replace_setting;	  /* what chose SLUICE_REPLACES, as in: mode "replace" */
 	const char *replace_on_full_hint; /* how to replace on a full run only: a sentence without its full stop */
 	const char *merge_hint;			  /* how to choose SLUICE_MERGES, likewise */
@@ -357,7 +357,7 @@ typedef struct SluiceOperator
 	bool holds_records;
 
 	/*
-	 * Normally the engine carries gaps past a node and leaves one for each
+	 * Normally the executor carries gaps past a node and leaves one for each
 	 * record that it rejects, so process() never sees one.  An operator that
 	 * pairs or delays records does both itself, with sluice_emit_gap().
 	 */
@@ -392,7 +392,7 @@ typedef struct SluiceOperator
 	/*
 	 * Optional: the columns that suit this node, for a producer directly
 	 * upstream that has none of its own.  Called before resolve().  It may
-	 * list, as SluiceErrors, why it leaves out columns that a user might expect.
+	 * set *withheld to SluiceErrors that say why it leaves out other columns.
 	 */
 	TupleDesc (*suggest_columns)(SluiceNode *node, List **withheld);
 
@@ -493,7 +493,7 @@ typedef struct SluiceReplay
 	bool may_insert; /* the graph allows a record to bring back a deleted row */
 } SluiceReplay;
 
-/* What a target tells the engine of the table that it writes. */
+/* What a target tells the executor of the table that it writes. */
 typedef struct SluiceTarget
 {
 	Oid table;		 /* set by begin() at the latest */
@@ -530,7 +530,7 @@ typedef struct SluiceConverter SluiceConverter;
 typedef void (*SluiceFinish)(void *arg);
 typedef void (*SluiceRowWork)(void *arg, int row);
 
-/* Operators use these through the functions below, which say what each does. */
+/* The executor's routines.  Operators use them through the functions below, which say what each does. */
 typedef struct SluiceEngine
 {
 	const SluiceValue *(*option)(SluiceNode *node, const char *name);
@@ -620,7 +620,7 @@ struct SluiceNode
 	const char *replay_obstacle; /* by begin() at the latest: a sentence on why a replay cannot pass */
 	const char *failure;		 /* why produce() returns SLUICE_FAILED */
 
-	/* An error's message names this option and this record.  The engine clears both after each callback. */
+	/* An error's message names this option and this record.  The executor clears both after each callback. */
 	const char *current_option;
 	SluiceOrigin current_origin;
 };
@@ -721,7 +721,7 @@ sluice_try_rows(SluiceNode *node, SluiceRowWork work, void *arg, int nrows, bool
 /*
  * Call this in resolve(), to check SQL over the columns of an input: a condition,
  * a select list, or both.  With a select list, *columns gets the columns that it
- * yields.  The engine plans the SQL before begin() and closes it with the node;
+ * yields.  The executor plans the SQL before begin() and closes it with the node;
  * errors in planning it name the current_option of this call.
  */
 static inline SluiceEvaluator *

@@ -138,7 +138,7 @@ wait_for_file_begin(SluiceNode *node, SluiceMode mode)
 	state->polling = polling_start(node);
 }
 
-/* Look once in each call, so that the engine frees the memory in between.  The folder need not exist yet either. */
+/* Look once in each call, so that the executor frees the memory in between.  The folder need not exist yet either. */
 static SluiceProgress
 wait_for_file_produce(SluiceNode *node)
 {

@@ -8,7 +8,7 @@
  * has found the same layout.
  *
  * The leader does not wait for it to start.  It counts each batch in shared
- * memory before it reads it, while the helper hurries through the same batches
+ * memory before it reads it, while the helper skips through the same batches
  * without converting them.  Once the helper has caught up, one compare-and-swap
  * gives it the rest of the file.  So a helper that is late, or that fails
  * before that point, changes nothing.

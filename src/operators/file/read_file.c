@@ -478,6 +478,7 @@ finish_file(SluiceNode *node, ReadFile *state)
 	}
 }
 
+/* Read one batch, opening the next file if need be, and emit or reject each of its records. */
 static SluiceProgress
 read_file_produce(SluiceNode *node)
 {
@@ -518,6 +519,7 @@ read_file_end(SluiceNode *node, SluiceOutcome outcome)
 		close_kept_file(node->state);
 }
 
+/* In a replay, parse rejected records with a reader that is rebuilt from what save_reader() saved. */
 static void
 read_file_reparse(SluiceNode *node, const char *path, Jsonb *description, const SluiceRawRecord *records, int count)
 {

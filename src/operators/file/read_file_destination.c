@@ -41,12 +41,12 @@ destination_renames(const SluiceDestination *destination, List *renames)
 	{
 		const char *name = column_name(destination->columns, column);
 		HeaderRename *own = palloc(sizeof(HeaderRename));
-		bool spoken_for = false;
+		bool is_renamed = false;
 
 		foreach_ptr(const HeaderRename, rename, renames)
-			spoken_for |= names_are_alike(field_of_string(rename->header), field_of_string(name));
+			is_renamed |= names_are_alike(field_of_string(rename->header), field_of_string(name));
 		*own = (HeaderRename){.header = name, .column = name};
-		if (!spoken_for)
+		if (!is_renamed)
 			result = lappend(result, own);
 	}
 	return result;
@@ -126,7 +126,7 @@ struct ColumnWatch
 
 /* Can the column do without a value, because it has a default or keeps its old value? */
 static bool
-is_expendable(const ColumnWatch *watch, const char *name)
+can_be_omitted(const ColumnWatch *watch, const char *name)
 {
 	const SluiceDestination *destination = watch->destination;
 	const RangeVar *like = sluice_option(watch->node, "like")->table;
@@ -181,7 +181,7 @@ check_unseen(const ColumnWatch *watch)
 		const char *name = column_name(watch->columns, column);
 
 		if (watch->destination == NULL || text_position_in(name, watch->destination->unwanted) < 0)
-			missing_columns_check(watch->option, watch->path, name, is_expendable(watch, name), ignored);
+			missing_columns_check(watch->option, watch->path, name, can_be_omitted(watch, name), ignored);
 	}
 }
 

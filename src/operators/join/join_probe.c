@@ -46,7 +46,7 @@ typedef enum ResultKind
 	RESULT_KINDS,
 } ResultKind;
 
-/* Neighbouring rows go to the engine together, which then need not copy them. */
+/* Neighbouring rows go to the executor together, which then need not copy them. */
 typedef struct RowRun
 {
 	const SluiceBatch *batch;
@@ -64,7 +64,7 @@ struct JoinOutput
 {
 	SluiceNode *node;
 	RowRun unsent;
-	RowSorter *delayed; /* NULL while results go straight to the engine */
+	RowSorter *delayed; /* NULL while results go straight to the executor */
 	int64 ndelayed;
 	int64 last_dropped; /* the number of the last record sent to a port with no edge */
 };
@@ -137,7 +137,7 @@ error_from_row(const SluiceBatch *row)
 	return message_get_error(&(StringInfoData){.data = VARDATA_ANY(bytes), .len = (int) VARSIZE_ANY_EXHDR(bytes)});
 }
 
-/* Hand the collected run of rows to the engine. */
+/* Hand the collected run of rows to the executor. */
 static void
 join_send(JoinOutput *output)
 {
@@ -164,7 +164,7 @@ join_emit(JoinOutput *output, int64 number, int port, const SluiceBatch *batch, 
 {
 	RowRun *run = &output->unsent;
 
-	/* The engine would count each row as a dropped main record. */
+	/* The executor would count each row as a dropped main record. */
 	if (!output->node->outputs[port].wired)
 	{
 		if (number != output->last_dropped && number < AFTER_MAIN_INPUT)

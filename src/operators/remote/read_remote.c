@@ -45,7 +45,7 @@ typedef struct ReadRemote
 {
 	RemoteServer *server;
 	RemoteSelect *select;
-	RemoteConnection *remote; /* while it is borrowed */
+	RemoteConnection *remote; /* while it is out of the run's pool */
 	RemoteWatermark *watermark;
 	bool streaming;
 	SluiceOrigin origin; /* of the last record */
@@ -77,7 +77,7 @@ typedef struct ParamExpansion
 	bool has_null;
 } ParamExpansion;
 
-/* Get a parameter through sluice.param(), so that the engine notes that it affects data. */
+/* Get a parameter through sluice.param(), so that the executor notes that it affects data. */
 static char *
 param_value(const char *name, bool omits_run_id)
 {

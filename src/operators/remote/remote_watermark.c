@@ -1,6 +1,6 @@
 /*
  * remote_watermark.c
- *	  A watermark whose condition the far side applies.
+ *	  A watermark whose condition the remote server applies.
  *
  * Rows are judged by their text, before they are converted.  So a rejected row counts as taken like any other, and the
  * next run does not reject it again.

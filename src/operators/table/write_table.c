@@ -312,7 +312,7 @@ uses_column(const Target *target, int column)
  * may have a default.
  */
 static bool
-is_expendable(const Target *target, int column)
+can_be_omitted(const Target *target, int column)
 {
 	return !target_inserts(target) || base_table_default(target->relation, column) != NULL;
 }
@@ -345,7 +345,7 @@ find_missing_columns(SluiceNode *node, WriteTable *state)
 	{
 		int column = target_find_column(target, column_name(writable, i));
 
-		if (!uses_column(target, column) || (option == MISSING_COLUMNS_UNSET && is_expendable(target, column)))
+		if (!uses_column(target, column) || (option == MISSING_COLUMNS_UNSET && can_be_omitted(target, column)))
 			continue;
 		state->expected = bms_add_member(state->expected, column);
 		if (target->field_of[column] == NO_FIELD)
@@ -353,6 +353,7 @@ find_missing_columns(SluiceNode *node, WriteTable *state)
 	}
 }
 
+/* Open the table, and match the incoming columns to the table's by name. */
 static void
 bind_input(SluiceNode *node, WriteTable *state)
 {
@@ -471,7 +472,7 @@ write_table_as_destination(SluiceNode *node)
 			continue;
 		if (!uses_column(target, column) || columns_find(destination->columns, name) < 0)
 			destination->unwanted = lappend(destination->unwanted, name);
-		else if (is_expendable(target, column))
+		else if (can_be_omitted(target, column))
 			destination->expendable = lappend(destination->expendable, name);
 	}
 	target_close(target);
@@ -698,6 +699,7 @@ write_rows(SluiceNode *node, TableRows *rows)
 	return dropped;
 }
 
+/* In a replay, give an error to each row that would undo a later change to the table. */
 static void
 check_replayed(SluiceNode *node, TableRows *rows)
 {

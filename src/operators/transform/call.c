@@ -356,7 +356,7 @@ call_process(SluiceNode *node, int input, const SluiceBatch *batch)
 			error = attempt.error;
 	}
 
-	/* The engine would count each row that has nowhere to go, rather than each record. */
+	/* The executor would count each row that has nowhere to go, rather than each record. */
 	if (node->outputs[0].wired)
 		call_rows_emit(caller->rows, batch->origins, attempt.done);
 	sluice_drop(node, input, node->outputs[0].wired ? attempt.empty : attempt.done);

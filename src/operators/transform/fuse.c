@@ -2,7 +2,7 @@
  * fuse.c
  *	  Join any number of inputs by position.
  *
- * A step is the row of every input at one position.  A batch is borrowed for one
+ * A step is the row of every input at one position.  A batch is valid only for one
  * call, so all inputs but one must be copied.  The one that is not, the driver,
  * is the open input with the most columns.  The others are asked first, until
  * each holds enough rows for a whole batch of the driver's, which is then fused

@@ -195,7 +195,7 @@ load_state(Watermark *watermark, Jsonb *state)
 		load_rows(watermark, state);
 }
 
-/* Fail if the column's sequence stands lower than it did. */
+/* Fail if the column's sequence has gone back. */
 static void
 check_sequence(const Watermark *watermark)
 {
@@ -203,7 +203,7 @@ check_sequence(const Watermark *watermark)
 	Mark reached = watermark->looks_back || !watermark->old_top.value.set ? watermark->bound : watermark->old_top.value;
 	Jsonb *saved = watermark->old_table;
 
-	/* With no facts about the table, the horizon still tells where its sequence once stood. */
+	/* With no facts about the table, the horizon still tells a value that its sequence once had. */
 	if (saved == NULL && watermark->source.horizon != NULL && horizon_suffices(watermark->source.horizon))
 		saved = mark_save(info, NULL, "position", watermark->floor);
 	if (saved != NULL && watermark->source.table != NULL)

@@ -2,7 +2,7 @@
  * watermark_restart.c
  *	  Notice that a watermark's column has started again from a lower value.
  *
- * A sequence that stands lower than it did shows that at once.  But new rows may
+ * A sequence that has gone back shows that at once.  But new rows may
  * already have passed the old watermark, and there may be no sequence.  The sign is
  * then a row at or below the watermark that was inserted since the last run.
  *
