@@ -118,7 +118,7 @@ columns_read(Expr *expression)
 	return pull_vars_of_level((Node *) expression, 0);
 }
 
-/* Note what the next branch of a CASE reads, and return its number to stand in for its result. */
+/* Note what the next branch of a CASE reads, and return its number, which replaces its result. */
 static Expr *
 add_branch(ComputedNull *computed, List *tested, Expr *result)
 {
@@ -183,8 +183,8 @@ null_kind_of_columns(List *columns, const EvalRow *step)
 }
 
 /*
- * Is the expression only a cast of a value that the step lacks? Then it must not be evaluated, because a domain
- * would judge a NULL that nobody gave.
+ * Is the expression only a cast of a value that the step lacks? Then it must not be evaluated, because
+ * a domain's constraint could reject a NULL that the record never had.
  */
 static bool
 casts_absent_value(const ComputedNull *computed, const EvalRow *step)
@@ -408,6 +408,7 @@ compute_steps(Evaluator *evaluator, int nsteps)
 	return evaluator->furthest + 1;
 }
 
+/* Do the work of evaluate(), but stop once the computed values have taken "bytes_left". */
 static const SluiceResult *
 evaluate_within(Evaluator *evaluator, const EvalRow *rows, int nsteps, Size bytes_left)
 {

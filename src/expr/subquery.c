@@ -256,11 +256,11 @@ static void
 stop_executor(Subquery *subquery)
 {
 	ResourceOwner caller = CurrentResourceOwner;
-	bool healthy = !subquery->running;
+	bool can_end = !subquery->running;
 
 	if (subquery->owner == NULL)
 		return;
-	if (healthy)
+	if (can_end)
 	{
 		CurrentResourceOwner = subquery->owner;
 		ExecutorFinish(subquery->query);
@@ -268,9 +268,9 @@ stop_executor(Subquery *subquery)
 		FreeQueryDesc(subquery->query);
 		CurrentResourceOwner = caller;
 	}
-	ResourceOwnerRelease(subquery->owner, RESOURCE_RELEASE_BEFORE_LOCKS, healthy, false);
-	ResourceOwnerRelease(subquery->owner, RESOURCE_RELEASE_LOCKS, healthy, false);
-	ResourceOwnerRelease(subquery->owner, RESOURCE_RELEASE_AFTER_LOCKS, healthy, false);
+	ResourceOwnerRelease(subquery->owner, RESOURCE_RELEASE_BEFORE_LOCKS, can_end, false);
+	ResourceOwnerRelease(subquery->owner, RESOURCE_RELEASE_LOCKS, can_end, false);
+	ResourceOwnerRelease(subquery->owner, RESOURCE_RELEASE_AFTER_LOCKS, can_end, false);
 	ResourceOwnerDelete(subquery->owner);
 	subquery->owner = NULL;
 	MemoryContextReset(subquery->context);

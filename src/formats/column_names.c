@@ -398,7 +398,7 @@ name_fields(const FieldText *texts, int nfields)
 /* ----------------------------------------------------------------- matching */
 
 /* The ways in which a name can match, in the order in which they are tried. */
-typedef enum Closeness
+typedef enum MatchLevel
 {
 	BY_RENAME,
 	AS_WRITTEN,
@@ -407,7 +407,7 @@ typedef enum Closeness
 	BY_WORDS,
 	WITH_SIGNS,
 	LOOSELY,
-} Closeness;
+} MatchLevel;
 
 /* Return the one unmatched name of this loose form, unless its signs contradict the field's. */
 static int
@@ -432,16 +432,16 @@ find_loosely(const NameSet *set, const int *owners, const char *loose, const cha
 
 /* Return the position in the set that a field matches in this way.  "owners" has the field that took each. */
 static int
-find_position(const NameSet *set, const int *owners, const FieldName *field, Closeness closeness)
+find_position(const NameSet *set, const int *owners, const FieldName *field, MatchLevel level)
 {
 	const NameForms *name = &field->name;
 	bool by_position = field->repeated || name->words[0] == '\0';
 	int position;
 
-	if ((field->renamed != NULL) != (closeness == BY_RENAME))
+	if ((field->renamed != NULL) != (level == BY_RENAME))
 		return NO_COLUMN;
 
-	switch (closeness)
+	switch (level)
 	{
 		case BY_RENAME:
 			return find_name(set->exact, field->renamed);
@@ -450,8 +450,7 @@ find_position(const NameSet *set, const int *owners, const FieldName *field, Clo
 			/* Where the columns are numbered too, repeats keep their order. */
 			if (field->repeated && field->keeps_order && find_name(set->exact, field->numbered) != NO_COLUMN)
 				return NO_COLUMN;
-			return closeness == AS_WRITTEN ? find_name(set->exact, name->spelling)
-										   : find_name(set->folded, name->folded);
+			return level == AS_WRITTEN ? find_name(set->exact, name->spelling) : find_name(set->folded, name->folded);
 		case BY_NUMBER:
 			if (!by_position)
 				return NO_COLUMN;
@@ -485,13 +484,13 @@ match_fields(const NameSet *set, const FieldName *fields, int nfields)
 	int *owners = memset(palloc(sizeof(int) * set->count), -1, sizeof(int) * set->count);
 	int *wanted = palloc(sizeof(int) * nfields);
 
-	for (Closeness closeness = BY_RENAME; closeness <= LOOSELY && set->count > 0; closeness++)
+	for (MatchLevel level = BY_RENAME; level <= LOOSELY && set->count > 0; level++)
 	{
 		/* All fields choose before any takes, so that their order does not count. */
 		for (int field = 0; field < nfields; field++)
 		{
 			int position =
-				positions[field] == NO_COLUMN ? find_position(set, owners, &fields[field], closeness) : NO_COLUMN;
+				positions[field] == NO_COLUMN ? find_position(set, owners, &fields[field], level) : NO_COLUMN;
 
 			wanted[field] = position >= 0 && owners[position] >= 0 ? NO_COLUMN : position;
 		}

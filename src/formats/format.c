@@ -255,7 +255,7 @@ recognize_file(Stream **file)
 	return NULL;
 }
 
-/* Note for sluice.describe() that a file's content has overruled its name. */
+/* Note for sluice.describe() that a file's content, and not its name, decided the format. */
 void
 format_explain_choice(const FileScan *scan, const FormatRoutine *format)
 {

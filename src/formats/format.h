@@ -42,7 +42,7 @@ typedef struct FileScan
 	SluiceNode *node;	  /* a format reads its options here */
 	List *renames;		  /* of HeaderRename */
 	TupleDesc columns;	  /* the only ones to read; NULL until file_scan_set_columns() */
-	List *withheld;		  /* SluiceErrors that say why the target's other columns are not among them */
+	List *withheld;		  /* a SluiceError for each column that the target has but takes no value for */
 	bool header_expected; /* an earlier file named its columns */
 	Reasons *reasons;	  /* NULL, unless the user wants to know what was decided and why */
 

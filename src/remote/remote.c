@@ -56,7 +56,7 @@ find_pool(SluiceNode *node, const RemoteServer *server)
 	return sluice_run_storage(node, psprintf("sluice.remote %s", server->name), sizeof(RemotePool));
 }
 
-/* The far side may have closed a connection for being idle.  Returns NULL if no live one is left. */
+/* The remote server may have closed a connection for being idle.  Returns NULL if no live one is left. */
 static RemoteConnection *
 take_idle(RemotePool *pool, SluiceNode *node, const RemoteServer *server)
 {

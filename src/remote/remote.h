@@ -32,7 +32,7 @@ typedef struct RemoteConnection
 	bool in_utf8; /* the rows of the current scan are in UTF-8, and this database is not */
 } RemoteConnection;
 
-/* A column of a result, by the far side's own identifiers. */
+/* A column of a result, by the remote server's own identifiers. */
 typedef struct RemoteColumn
 {
 	Oid type;
@@ -40,7 +40,7 @@ typedef struct RemoteColumn
 	int number; /* within that table */
 } RemoteColumn;
 
-/* A table or query on the far side, and what is to be read of it. */
+/* A table or query on the remote server, and what is to be read of it. */
 typedef struct RemoteSelect
 {
 	const char *name;  /* for messages and rejects */
@@ -51,7 +51,7 @@ typedef struct RemoteSelect
 
 	/* Set by describe(). */
 	TupleDesc offered;	   /* all its columns, with the types that suit them here; names may repeat */
-	RemoteColumn *columns; /* the same as the far side knows them */
+	RemoteColumn *columns; /* the same as the remote server knows them */
 
 	/* The positions of the columns to fetch.  The first ones are the node's columns. */
 	List *fields;
@@ -95,7 +95,10 @@ struct RemoteDriver
 	/* The names of the tables that match a LIKE pattern.  If *schema is NULL, it is set to the current one. */
 	List *(*list_tables)(RemoteConnection *connection, char **schema, char *pattern);
 
-	/* A column whose type has no counterpart here takes that of its namesake in "suggested", which may be NULL. */
+	/*
+	 * A column whose type has no counterpart here takes that of the column of the same name in
+	 * "suggested", which may be NULL.
+	 */
 	void (*describe)(RemoteConnection *connection, RemoteSelect *select, TupleDesc suggested);
 
 	/* Read the rows in bounded memory.  fetch() returns false with the last batch, and end_scan() must then follow. */

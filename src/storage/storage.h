@@ -48,7 +48,7 @@ typedef struct PendingFile
 	const char *temp_name;	/* in the folder; NULL until the file is created, and in a dry run */
 	const char *final_name; /* likewise in the folder */
 	bool replaces;			/* it may replace an existing file */
-	uint64 writer;			/* a random number that stands for its transaction */
+	uint64 writer;			/* a random number that identifies the transaction that writes it */
 
 	/* The rest is set only in the transaction that writes the file. */
 	OutputStream *output; /* takes the content; it belongs to the memory context of storage_create()'s caller */

@@ -350,7 +350,7 @@ take_bom(Stream **stream)
 	return NULL;
 }
 
-/* Does a byte-order mark agree with this encoding?  It overrules the default, and gives UTF-16 or UTF-32 its order. */
+/* Does a byte-order mark agree with this encoding?  It overrides the default, and gives UTF-16 or UTF-32 its order. */
 static bool
 bom_fits(const ByteOrderMark *mark, const char *encoding)
 {

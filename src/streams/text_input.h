@@ -1,6 +1,8 @@
 /*
  * text_input.h
  *	  A window on a file's text: decompressed, and in the database's encoding.
+ *
+ * The "window" is the text that is in memory and not yet consumed.
  */
 #ifndef SLUICE_TEXT_INPUT_H
 #define SLUICE_TEXT_INPUT_H

@@ -229,6 +229,7 @@ cast_row(void *arg, TableRows *rows, int row)
 	return NULL;
 }
 
+/* Cast the rows' values to their columns' types.  A row's error names the column whose cast failed. */
 static void
 cast_rows(Assignment *assignment, TableRows *rows)
 {

@@ -221,6 +221,7 @@ query_text(const char *sql)
 	return SPI_processed > 0 ? SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1) : NULL;
 }
 
+/* Do the work of saved_keys_describe(), which catches its errors. */
 static void
 describe(void *arg)
 {

@@ -286,7 +286,7 @@ target_writable_columns(const Target *target)
 	return columns_copy(hidden < writable->natts ? writable : target->columns);
 }
 
-/* Return a SluiceError for each of the other columns, which says why it takes no value. */
+/* Return a SluiceError for each column that target_writable_columns() leaves out, which says why. */
 List *
 target_withheld_columns(const Target *target)
 {

@@ -61,7 +61,7 @@ column_input_init(ColumnInput *input, Form_pg_attribute attribute)
 DirectState
 column_input_state(const ColumnInput *input)
 {
-	/* No field holds a NUL, so while the mark is open every fraction is declined. */
+	/* No field holds a NUL, so until the decimal mark is chosen every fraction is declined. */
 	static const char marks[] = {
 		[DECIMAL_UNSETTLED] = '.', [DECIMAL_POINT] = '.', [DECIMAL_COMMA] = ',', [DECIMAL_OPEN] = '\0'};
 
@@ -105,7 +105,7 @@ respell(const ColumnInput *input, FieldText *text, StringInfoData *buffers, Slui
 
 	resetStringInfo(&buffers[0]);
 	result = respell_in_family(input, *text, &buffers[0], error);
-	if (*error != NULL && input->style.fixed)
+	if (*error != NULL && input->style.no_options)
 		*error = without_options(input, *text, result, *error);
 	if (result == RESPELL_CHANGED)
 		*text = (FieldText){buffers[0].data, buffers[0].len};
@@ -166,7 +166,7 @@ convert_without_guard(GuardedRows *rows)
 	}
 }
 
-/* Soft errors spare a subtransaction for each bad value, but any function may still raise one. */
+/* Soft errors save a subtransaction for each bad value, but any function may still raise one. */
 static void
 run_guarded(GuardedRows *rows, GuardedRowWork work)
 {

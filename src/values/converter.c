@@ -100,7 +100,7 @@ converter_begin(Converter *converter, const char *source, const int *field_of_co
 
 		converter->field_of_column[i] = field < nfields ? field : -1;
 		converter->inputs[i].style = converter->given_styles[i];
-		converter->inputs[i].style.fixed = converter->options.unstyled;
+		converter->inputs[i].style.no_options = converter->options.unstyled;
 	}
 	style_chooser_begin(&converter->chooser, converter->source, numbers == NUMBERS_NATIVE);
 	converter->chooser.evidence->usually_point = numbers == NUMBERS_USUALLY_POINT;
@@ -202,6 +202,7 @@ converter_examine(Converter *converter, const FieldText *fields, const SluiceBat
 	evidence->nrecords += rows->nrows;
 }
 
+/* Choose each column's decimal mark or date order, before any of the file's values is converted. */
 static void
 examine_first_batch(Converter *converter, const FieldText *fields, const SluiceBatch *rows, SluiceError **errors)
 {
@@ -234,8 +235,8 @@ examine_declined(Converter *converter, int position, const DirectColumn *view, i
 }
 
 /*
- * Make the arena large enough for a batch.  Only direct conversion stores strings, whose size depends on their
- * fields.
+ * Make the arena, which holds the values that are passed by reference, large enough for a batch.  Only
+ * direct conversion stores strings, whose size depends on their fields.
  */
 static void
 reserve_arena(Converter *converter, const DirectColumn *batch, bool direct)
@@ -260,6 +261,7 @@ reserve_arena(Converter *converter, const DirectColumn *batch, bool direct)
 	}
 }
 
+/* Apply the option "strict" to one column. */
 static void
 reject_lossy_values(const ColumnInput *input, const DirectColumn *view, SluiceError **errors)
 {
@@ -343,8 +345,19 @@ make_absent_values_null(const SluiceBatch *rows)
 }
 
 /*
- * Do the second half of converter_convert(), which looks only at the fields of the declined values.  If their
- * list is NULL, do both halves.  Returns the number of rows that have an error.
+ * Convert up to SLUICE_BATCH_ROWS records.  fields[row * nfields + field] goes
+ * to that row of "rows", in the column that converter_begin() gave the field.
+ *
+ * errors[row] must be NULL on entry, or the caller's own error: the fields of
+ * that row are then not looked at.  A row with a bad value gets the error of
+ * its first bad column.  Rows with an error come out all NULL, and their
+ * number is returned.
+ *
+ * The values do not point into the fields.  They last until the next call, or
+ * until the current memory context, which holds the errors too, is reset.
+ *
+ * "declined" is NULL, unless converter_convert_directly() has been through the
+ * batch.  Then only the fields of the values that it lists are looked at.
  */
 int
 converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
@@ -388,18 +401,7 @@ converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *r
 	return clear_bad_rows(rows, errors);
 }
 
-/*
- * Convert up to SLUICE_BATCH_ROWS records.  fields[row * nfields + field] goes
- * to values and nulls [row * ncolumns + column], as in a SluiceBatch.
- *
- * errors[row] must be NULL on entry, or the caller's own error: the fields of
- * that row are then not looked at.  A row with a bad value gets the error of
- * its first bad column.  Rows with an error come out all NULL, and their
- * number is returned.
- *
- * The values do not point into the fields.  They last until the next call, or
- * until the current memory context, which holds the errors too, is reset.
- */
+/* Like converter_complete(), for plain arrays that are laid out as in a SluiceBatch. */
 int
 converter_convert(Converter *converter, const FieldText *fields, int nrows, Datum *values, bool *nulls,
 				  SluiceError **errors)
@@ -410,10 +412,10 @@ converter_convert(Converter *converter, const FieldText *fields, int nrows, Datu
 }
 
 /*
- * Do the first half of converter_convert(), which a helper can: convert what the direct converters take, and
- * make NULL and list what they decline.  This rejects nothing.
+ * Do the part of converter_complete() that a helper can: convert what the direct converters take,
+ * and make NULL and list what they decline.  This rejects nothing.
  *
- * The converter that does the second half must have chosen the same styles, and neither may be strict.
+ * The converter that does the rest must have chosen the same styles, and neither may be strict.
  */
 void
 converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,

@@ -4,9 +4,12 @@
  *
  *	converter = converter_create(columns, &options);
  *	for each file:
- *		converter_begin(converter, name, field_of_column, nfields);
+ *		converter_begin(converter, name, field_of_column, nfields, numbers);
  *		for each batch:
- *			converter_convert(converter, fields, nrows, values, nulls, errors);
+ *			converter_complete(converter, fields, rows, errors, NULL);
+ *
+ * A value goes first to its type's "direct converter" (direct.c), which takes
+ * only the common spellings.  column_input.c converts those that it "declines".
  *
  * Converting also settles how each column spells numbers and dates, and raises
  * an error for one whose values leave that open; see evidence.c.

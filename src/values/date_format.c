@@ -266,7 +266,7 @@ take_item(const DateFormatItem *item, FieldText *text, int *number)
 		case PART_MERIDIEM:
 			return field_take(text, "AM") || field_take(text, "PM");
 		default:
-			/* A zone, which the input function judges. */
+			/* A zone, which the input function checks. */
 			*number = is_digit(field_at(*text, 0)) ? 0 : field_span(*text, is_zone_character);
 			*text = field_skip(*text, *number);
 			return *number > 0;

@@ -356,7 +356,10 @@ parse_boolean(FieldText text, DirectState *state, Datum *value)
 	return true;
 }
 
-/* Each entry is one more than a hexadecimal digit's value, or zero.  A table spares a branch that cannot be predicted. */
+/*
+ * Each entry is one more than a hexadecimal digit's value, or zero.  A table avoids a branch that
+ * cannot be predicted.
+ */
 static const uint8 hex_digits[256] = {['0'] = 1, 2,	 3,	 4,	 5,	 6,			 7,	 8,	 9,	 10, ['A'] = 11,
 									  12,		 13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16};
 

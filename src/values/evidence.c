@@ -105,13 +105,13 @@ evidence_add(ColumnEvidence *counts, const ValueStyle *style, FieldText text, in
 
 /* Count the values that fit one reading and contradict another. */
 static int64
-support(const ColumnEvidence *counts, int reading, int rival)
+support(const ColumnEvidence *counts, int reading, int other)
 {
 	int64 count = 0;
 
 	for (int set = 0; set < READING_SETS; set++)
 	{
-		if ((set & READING_BIT(reading)) && !(set & READING_BIT(rival)))
+		if ((set & READING_BIT(reading)) && !(set & READING_BIT(other)))
 			count += counts->fitting[set];
 	}
 	return count;
@@ -127,16 +127,16 @@ are_outliers(int64 count, int64 others)
 	return count * (count == 1 ? 10 : 100) <= others;
 }
 
-/* Is the evidence for a reading strong enough to rule out a rival? */
+/* Is the evidence for a reading strong enough to rule out another? */
 static bool
-rules_out(const ColumnEvidence *counts, int reading, int rival)
+rules_out(const ColumnEvidence *counts, int reading, int other)
 {
-	int64 count = support(counts, reading, rival);
+	int64 count = support(counts, reading, other);
 
 	/* 1,5 shows what a comma is, but a single one must not multiply a column of 1.234 by a thousand. */
 	if (!counts->shows_groups[reading] && counts->ambiguous_groups[reading] > (count == 1 ? 1 : 10 * count))
 		return false;
-	return count > 0 && are_outliers(support(counts, rival, reading), count);
+	return count > 0 && are_outliers(support(counts, other, reading), count);
 }
 
 /* Return the readings that a column may still have.  Each column asks this of every other, so the answer is cached. */
@@ -154,16 +154,16 @@ find_candidates(ColumnEvidence *counts)
 		bool contradicted = false;
 		bool commonest = true;
 
-		for (int rival = 1; rival <= last; rival++)
+		for (int other = 1; other <= last; other++)
 		{
-			ruled_out |= rules_out(counts, rival, reading);
-			contradicted |= support(counts, rival, reading) > 0;
-			commonest &= rival == reading || support(counts, reading, rival) > support(counts, rival, reading);
+			ruled_out |= rules_out(counts, other, reading);
+			contradicted |= support(counts, other, reading) > 0;
+			commonest &= other == reading || support(counts, reading, other) > support(counts, other, reading);
 		}
 		if (!ruled_out)
 		{
 			candidates.left |= READING_BIT(reading);
-			candidates.in_dispute |= contradicted;
+			candidates.any_contradicted |= contradicted;
 		}
 		if (commonest)
 			candidates.commonest = reading;
@@ -248,8 +248,8 @@ evidence_decide(Evidence *evidence, int column, const uint8 *other_files)
 	if (only_reading(candidates.left) != 0)
 		return (ReadingDecision){only_reading(candidates.left), BASIS_OWN_VALUES};
 	if (counts->nambiguous == 0)
-		return (ReadingDecision){candidates.commonest, candidates.in_dispute ? BASIS_MAJORITY : BASIS_NEEDLESS};
-	if (candidates.in_dispute)
+		return (ReadingDecision){candidates.commonest, candidates.any_contradicted ? BASIS_MAJORITY : BASIS_NEEDLESS};
+	if (candidates.any_contradicted)
 		return (ReadingDecision){0, BASIS_CONTRADICTORY};
 
 	others = readings_in_file(evidence, is_date(counts));
@@ -294,14 +294,14 @@ evidence_has_outliers(ColumnEvidence *counts)
 
 	for (int set = 0; set < READING_SETS; set++)
 		plain -= counts->fitting[set];
-	if (find_candidates(counts).in_dispute)
+	if (find_candidates(counts).any_contradicted)
 		return false;
 	return is_date(counts) ? counts->nambiguous <= plain : are_outliers(counts->nambiguous, plain);
 }
 
 /* Is the reading worth telling the user?  A plain decimal point is not. */
 bool
-evidence_is_remarkable(const ColumnEvidence *counts, int reading)
+evidence_needs_notice(const ColumnEvidence *counts, int reading)
 {
 	return is_date(counts) || reading != DECIMAL_POINT || counts->shows_groups[reading] ||
 		   counts->ambiguous_groups[reading] > 0;
@@ -378,7 +378,7 @@ style_chooser_begin(StyleChooser *chooser, const char *source, bool numbers_are_
 	{
 		ColumnInput *input = &chooser->inputs[column];
 
-		if (!input->style.fixed && style_open(&input->style, input->type, numbers_are_native))
+		if (!input->style.no_options && style_open(&input->style, input->type, numbers_are_native))
 			evidence->columns[column].type = input->type;
 	}
 }
@@ -393,7 +393,7 @@ announce(StyleChooser *chooser, int column, int reading)
 	bool dates = counts->type->family == FAMILY_DATE;
 	const char *where = psprintf("\"%s\"", chooser->source);
 
-	if ((chooser->announced[dates] & READING_BIT(reading)) || !evidence_is_remarkable(counts, reading))
+	if ((chooser->announced[dates] & READING_BIT(reading)) || !evidence_needs_notice(counts, reading))
 		return;
 	if (chooser->announced[dates] != 0)
 		where = psprintf("column \"%s\" of %s", chooser->inputs[column].name, where);
@@ -417,7 +417,7 @@ decide(StyleChooser *chooser, int column, int current)
 	Evidence *evidence = chooser->evidence;
 	ReadingDecision decision;
 
-	/* Going twice as far each time keeps the work linear.  Only the whole file can overturn a reading. */
+	/* Going twice as far each time keeps the work linear.  Only the whole file can rule out the current reading. */
 	if (evidence_source->reread != NULL && evidence_in_doubt(evidence, column))
 		evidence_source->reread(evidence_source->arg, 2 * chooser->nrecords, evidence);
 	if (evidence_source->reread != NULL && current != 0 && !evidence->complete &&

@@ -1,6 +1,8 @@
 /*
  * evidence.h
  *	  Decide, from a file's values, each column's decimal mark or date order.
+ *
+ * Each possible mark or order is called a "reading"; see style.h.
  */
 #ifndef SLUICE_EVIDENCE_H
 #define SLUICE_EVIDENCE_H
@@ -26,9 +28,9 @@ typedef struct ExampleValue
 
 typedef struct ReadingCandidates
 {
-	int left;		 /* the readings that no other rules out */
-	bool in_dispute; /* some of those are contradicted all the same */
-	int commonest;	 /* the one that more values fit than any other; or 0 */
+	int left;			   /* the readings that no other rules out */
+	bool any_contradicted; /* some of those do not fit every value */
+	int commonest;		   /* the one that more values fit than any other; or 0 */
 } ReadingCandidates;
 
 /* What the values of one column have shown. */
@@ -85,7 +87,7 @@ extern void evidence_add(ColumnEvidence *counts, const ValueStyle *style, FieldT
 extern ReadingDecision evidence_decide(Evidence *evidence, int column, const uint8 *other_files);
 extern void evidence_collect(Evidence *evidence, uint8 *proved);
 extern bool evidence_in_doubt(Evidence *evidence, int column);
-extern bool evidence_is_remarkable(const ColumnEvidence *counts, int reading);
+extern bool evidence_needs_notice(const ColumnEvidence *counts, int reading);
 extern SluiceError *evidence_problem(const ColumnEvidence *counts);
 extern void evidence_explain(const ColumnEvidence *counts, ReadingDecision decision, const char *column,
 							 Reasons *reasons);

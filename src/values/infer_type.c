@@ -435,7 +435,7 @@ confirm_type(TypeGuess *guess, int position, ReadingDecision decision)
 	}
 
 	column->reading = decision.reading;
-	column->remarkable = decision.reading != 0 && evidence_is_remarkable(counts, decision.reading);
+	column->needs_notice = decision.reading != 0 && evidence_needs_notice(counts, decision.reading);
 	if (column->type == NUMERICOID)
 		column->type = narrowest_number(column, style);
 	reasons_add(guess->reasons, "Column \"%s\" is %s, the narrowest type that holds all its values in the sample.",

@@ -13,12 +13,12 @@ typedef struct GuessedColumn
 	FieldText *values; /* without the NULLs */
 	int64 *lines;
 	int count;
-	Oid native_type; /* see Format.native_type */
+	Oid native_type; /* see TextFormat.native_type */
 
 	/* The results. */
 	Oid type;
-	int reading;	 /* or 0 */
-	bool remarkable; /* see evidence_is_remarkable() */
+	int reading;	   /* or 0 */
+	bool needs_notice; /* see evidence_needs_notice() */
 } GuessedColumn;
 
 extern SluiceError *check_strict_value(const ValueStyle *style, const ValueType *type, FieldText text);

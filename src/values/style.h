@@ -57,7 +57,7 @@ typedef struct ValueStyle
 	const char *currency;		   /* the one that a number may have, or NULL */
 	PercentStyle percent;
 	List *null_markers; /* C strings; the format applies those for the whole file */
-	bool fixed;			/* the node has no options for styles, so no error may advise one */
+	bool no_options;	/* the node has no options for styles, so no error may advise one */
 } ValueStyle;
 
 static inline bool

@@ -219,7 +219,7 @@ put_abbreviation(ZoneScan *scan, FieldText word)
 						   text_excerpt(scan->text.data, scan->text.length));
 		error->detail = psprintf("It is used in %s.", shared->regions);
 		error->hint =
-			scan->style->fixed
+			scan->style->no_options
 				? "Set TimeZone to a zone that uses it."
 				: "Give its offset in the option \"zones\", as in {\"IST\": \"+05:30\"}, or set TimeZone to a zone that uses it.";
 		return error;

@@ -2,8 +2,8 @@
  * command_line.c
  *	  Take the command line apart.
  *
- * getopt_long() would not do: a flag may stand before the command that
- * defines it, and an abbreviation would break once a later flag shares it.
+ * getopt_long() would not do: a flag may come before the command that defines it, and an abbreviation
+ * would break once a later flag shares it.
  *
  * Most flags of "load" come from the server, which the same command line says
  * how to reach.  So a first pass skips the flags that it does not know, and

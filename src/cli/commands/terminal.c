@@ -2,7 +2,7 @@
  * terminal.c
  *	  Messages and the progress bar, on standard error.
  *
- * Messages quote data, which must not be able to command the terminal.
+ * Messages quote data, which must not be able to control the terminal.
  */
 #include "postgres_fe.h"
 
@@ -92,7 +92,7 @@ fail(const char *format, ...)
 	exit(EXIT_FAILURE);
 }
 
-/* Show the error of the last call, and name the flag that can cure it. */
+/* Show the error of the last call, and name the flag that can fix it. */
 void
 print_error(const Client *client)
 {

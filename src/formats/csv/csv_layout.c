@@ -2,9 +2,9 @@
  * csv_layout.c
  *	  Find the delimiter and header of a delimited file from its first records.
  *
- * The front of the file is split once with each possible delimiter, and a header is sought in each
- * trial.  compare_trials() drops those that the sample contradicts.  If two are left that give
- * different fields, the run fails.
+ * The front of the file is split once with each possible delimiter, and a header is sought in each of
+ * these candidates.  compare_candidates() drops those that the sample contradicts.  If two are left that
+ * give different fields, the run fails.
  */
 #include "postgres.h"
 
@@ -24,16 +24,16 @@ static const char usual_delimiters[] = ",;\t|";
 #define delimiter_bit(c) (1 << (strchr(usual_delimiters, c) - usual_delimiters))
 #define SPACED_COMMA (1 << lengthof(usual_delimiters))
 
-typedef struct DelimiterTrial
+typedef struct DelimiterCandidate
 {
 	CsvDialect dialect;
 	RecordSample sample;
 	RawRecord misquoted; /* the first record, if text follows a closing quote in it */
-	int64 crowded_line;	 /* that of the first record, if it has too many fields */
+	int64 too_wide_line; /* that of the first record, if it has too many fields */
 	int nseen;			 /* the records sampled, malformed ones too */
 
-	/* For each record, this has a bit for each usual delimiter that a field holds with no evident reason. */
-	uint8 strays[SAMPLE_RECORDS];
+	/* For each record, this has a bit for each usual delimiter that a field holds, outside quotes and numbers. */
+	uint8 other_delimiters[SAMPLE_RECORDS];
 	bool has_number;
 
 	FoundHeader header;
@@ -41,7 +41,7 @@ typedef struct DelimiterTrial
 	int nfitting;  /* the records below the header that do */
 	int nsplit;	   /* the records in which the delimiter occurs */
 	bool is_table; /* it gives several fields, and at least half of the records fit */
-} DelimiterTrial;
+} DelimiterCandidate;
 
 /* ---------------------------------------------------------------- sampling */
 
@@ -74,10 +74,10 @@ csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk 
 
 /* Note which delimiters the newest record holds, other than inside quotes or as the comma of a number. */
 static void
-find_strays(DelimiterTrial *trial, const CsvField *fields)
+find_other_delimiters(DelimiterCandidate *candidate, const CsvField *fields)
 {
-	const SampleRecord *record = &trial->sample.records[trial->sample.nrecords];
-	uint8 strays = 0;
+	const SampleRecord *record = &candidate->sample.records[candidate->sample.nrecords];
+	uint8 other_delimiters = 0;
 
 	for (int field = 0; field < record->nfields; field++)
 	{
@@ -87,29 +87,29 @@ find_strays(DelimiterTrial *trial, const CsvField *fields)
 						 (comma == NULL || (comma > text && is_digit(comma[-1]) && is_digit(comma[1]) &&
 											strchr(comma + 1, ',') == NULL));
 
-		trial->has_number |= is_number;
+		candidate->has_number |= is_number;
 		for (const char *next = text;
 			 !fields[field].quoted && !is_number && (next = strpbrk(next, usual_delimiters)) != NULL; next++)
-			strays |= next[0] == ',' && next[1] == ' ' ? SPACED_COMMA : delimiter_bit(*next);
+			other_delimiters |= next[0] == ',' && next[1] == ' ' ? SPACED_COMMA : delimiter_bit(*next);
 		pfree(text);
 	}
-	trial->strays[trial->sample.nrecords] = strays;
+	candidate->other_delimiters[candidate->sample.nrecords] = other_delimiters;
 }
 
-/* Split the front of the window with the trial's delimiter, without consuming it. */
+/* Split the start of the input with the candidate's delimiter, without consuming it. */
 static void
-take_sample(const DataLines *lines, int64 line, CsvChunk *chunk, DelimiterTrial *trial)
+take_sample(const DataLines *lines, int64 line, CsvChunk *chunk, DelimiterCandidate *candidate)
 {
 	const Input *input = lines->input;
-	RecordSample *sample = &trial->sample;
+	RecordSample *sample = &candidate->sample;
 	CsvScanner scanner;
 	Size offset = 0;
 	int nfields = 0;
 	bool after_blank = false;
 
 	*sample = (RecordSample){.records = palloc(sizeof(SampleRecord) * SAMPLE_RECORDS)};
-	trial->nseen = 0;
-	csv_scanner_init(&scanner, &trial->dialect, line);
+	candidate->nseen = 0;
+	csv_scanner_init(&scanner, &candidate->dialect, line);
 	while (sample->nrecords < SAMPLE_RECORDS && nfields < SAMPLE_FIELDS)
 	{
 		const CsvRecord *record = &chunk->records[0];
@@ -128,17 +128,17 @@ take_sample(const DataLines *lines, int64 line, CsvChunk *chunk, DelimiterTrial 
 		}
 		if (record->status == CSV_OK)
 		{
-			sample->records[sample->nrecords] = csv_sample_record(input, &trial->dialect, chunk, record);
-			find_strays(trial, chunk->fields + record->first_field);
+			sample->records[sample->nrecords] = csv_sample_record(input, &candidate->dialect, chunk, record);
+			find_other_delimiters(candidate, chunk->fields + record->first_field);
 			sample->records[sample->nrecords++].after_blank = after_blank;
 			nfields += record->nfields;
 		}
-		else if (record->status == CSV_TEXT_AFTER_QUOTE && trial->nseen == 0)
-			trial->misquoted = (RawRecord){record->line, chunk->data + record->start, record->length};
-		else if (record->status == CSV_TOO_MANY_FIELDS && trial->nseen == 0)
-			trial->crowded_line = record->line;
+		else if (record->status == CSV_TEXT_AFTER_QUOTE && candidate->nseen == 0)
+			candidate->misquoted = (RawRecord){record->line, chunk->data + record->start, record->length};
+		else if (record->status == CSV_TOO_MANY_FIELDS && candidate->nseen == 0)
+			candidate->too_wide_line = record->line;
 		after_blank = false;
-		trial->nseen++;
+		candidate->nseen++;
 	}
 }
 
@@ -167,12 +167,12 @@ take_sep_line(DataLines *lines, int64 *line)
 
 /* Sample the file with each possible delimiter.  If records are so long that few are in view, read further. */
 static List *
-sample_trials(DataLines *lines, int64 *line, CsvChunk *chunk)
+sample_candidates(DataLines *lines, int64 *line, CsvChunk *chunk)
 {
 	Input *input = lines->input;
 	const CsvDialect *given = &lines->request->options->dialect;
 	const char *named;
-	List *trials = NIL;
+	List *candidates = NIL;
 
 	lines_require(lines, SAMPLE_BYTES);
 	named = take_sep_line(lines, line);
@@ -180,14 +180,14 @@ sample_trials(DataLines *lines, int64 *line, CsvChunk *chunk)
 		named = given->delimiter;
 	else if (named != NULL)
 		reasons_add(lines->request->reasons, "The delimiter is \"%s\", because a line above the table says so.", named);
-	for (const char *next = usual_delimiters; *next != '\0' && (named == NULL || trials == NIL); next++)
+	for (const char *next = usual_delimiters; *next != '\0' && (named == NULL || candidates == NIL); next++)
 	{
-		DelimiterTrial *trial = palloc0(sizeof(DelimiterTrial));
+		DelimiterCandidate *candidate = palloc0(sizeof(DelimiterCandidate));
 
-		trial->dialect = *given;
-		trial->dialect.delimiter = named != NULL ? named : pnstrdup(next, 1);
+		candidate->dialect = *given;
+		candidate->dialect.delimiter = named != NULL ? named : pnstrdup(next, 1);
 		if (named != NULL || *next != given->quote)
-			trials = lappend(trials, trial);
+			candidates = lappend(candidates, candidate);
 	}
 
 	for (;;)
@@ -195,66 +195,66 @@ sample_trials(DataLines *lines, int64 *line, CsvChunk *chunk)
 		int fewest = PG_INT32_MAX;
 		int most = 0;
 
-		foreach_ptr(DelimiterTrial, trial, trials)
+		foreach_ptr(DelimiterCandidate, candidate, candidates)
 		{
-			take_sample(lines, *line, chunk, trial);
-			fewest = Min(fewest, trial->nseen);
-			most = Max(most, trial->nseen);
+			take_sample(lines, *line, chunk, candidate);
+			fewest = Min(fewest, candidate->nseen);
+			most = Max(most, candidate->nseen);
 		}
 		if (fewest >= 2 || input->at_end || (most > 0 && lines_length(lines) > input->max_record_size))
-			return trials;
+			return candidates;
 		lines_refill(lines, *line);
 	}
 }
 
 /* ---------------------------------------------------------------- choosing */
 
-/* Find the trial's header and width, and count the records that agree with them. */
+/* Find the candidate's header and width, and count the records that agree with them. */
 static void
-measure_trial(const TextRequest *request, const NameMatcher *matcher, DelimiterTrial *trial, int min_names)
+measure_candidate(const TextRequest *request, const NameMatcher *matcher, DelimiterCandidate *candidate, int min_names)
 {
-	const RecordSample *sample = &trial->sample;
+	const RecordSample *sample = &candidate->sample;
 	int first;
 	int needed;
 
-	trial->header = header_find(request, matcher, sample, min_names);
-	first = trial->header.record + 1;
+	candidate->header = header_find(request, matcher, sample, min_names);
+	first = candidate->header.record + 1;
 	if (first > 0)
-		trial->width = sample->records[first - 1].nfields;
+		candidate->width = sample->records[first - 1].nfields;
 	else
-		trial->width = request->columns != NULL ? request->columns->natts : sample_usual_width(sample, 0);
+		candidate->width = request->columns != NULL ? request->columns->natts : sample_usual_width(sample, 0);
 
 	/* The records need not have the header's trailing delimiters. */
-	for (needed = trial->width; first > 0 && sample->records[first - 1].fields[needed - 1].length == 0;)
+	for (needed = candidate->width; first > 0 && sample->records[first - 1].fields[needed - 1].length == 0;)
 		needed--;
 	for (int i = 0; i < sample->nrecords; i++)
 	{
 		const SampleRecord *record = &sample->records[i];
 
-		trial->nsplit += record->nfields > 1;
+		candidate->nsplit += record->nfields > 1;
 		if (i >= first && record->nfields >= needed)
-			trial->nfitting += sample_record_ends_at(record, trial->width);
+			candidate->nfitting += sample_record_ends_at(record, candidate->width);
 		else if (i >= first)
-			trial->nfitting += request->options->pad_short_records && record->nfields > 1;
+			candidate->nfitting += request->options->pad_short_records && record->nfields > 1;
 	}
-	trial->is_table = trial->width > 1 && 2 * trial->nfitting >= trial->nseen - first;
+	candidate->is_table = candidate->width > 1 && 2 * candidate->nfitting >= candidate->nseen - first;
 }
 
 /* Without a header, do most records have values of the columns' types? */
 static bool
-is_well_typed(const TextRequest *request, const DelimiterTrial *trial)
+is_well_typed(const TextRequest *request, const DelimiterCandidate *candidate)
 {
 	int count = 0;
 	bool typed;
 
-	for (int i = 0; i < trial->sample.nrecords && trial->header.record < 0; i++)
-		count += sample_record_fits(request, &trial->sample.records[i], &typed);
-	return 2 * count > trial->sample.nrecords;
+	for (int i = 0; i < candidate->sample.nrecords && candidate->header.record < 0; i++)
+		count += sample_record_fits(request, &candidate->sample.records[i], &typed);
+	return 2 * count > candidate->sample.nrecords;
 }
 
 /* If the file is read as in "a", is there a reason for each delimiter of "b" in it?  Titles may hold anything. */
 static bool
-accounts_for(const DelimiterTrial *a, const DelimiterTrial *b)
+explains_delimiters(const DelimiterCandidate *a, const DelimiterCandidate *b)
 {
 	int ntitles = 0;
 	int mask = delimiter_bit(b->dialect.delimiter[0]);
@@ -268,7 +268,8 @@ accounts_for(const DelimiterTrial *a, const DelimiterTrial *b)
 		return false;
 	for (int i = 0; i < a->sample.nrecords; i++)
 	{
-		if (i != a->header.record && (a->strays[i] & mask) != 0 && (i > a->header.record || ++ntitles > a->nfitting))
+		if (i != a->header.record && (a->other_delimiters[i] & mask) != 0 &&
+			(i > a->header.record || ++ntitles > a->nfitting))
 			return false;
 	}
 	return b->nsplit > 0 && a->nfitting > 0 && a->nseen <= a->sample.nrecords + a->nfitting / 2;
@@ -276,14 +277,14 @@ accounts_for(const DelimiterTrial *a, const DelimiterTrial *b)
 
 /* Return more than zero if the sample contradicts "b", less if it contradicts "a", and zero if neither. */
 static int
-compare_trials(const TextRequest *request, const DelimiterTrial *a, const DelimiterTrial *b)
+compare_candidates(const TextRequest *request, const DelimiterCandidate *a, const DelimiterCandidate *b)
 {
 	int order = a->header.match.nmatched - b->header.match.nmatched;
 
 	if (order == 0 && a->is_table && b->is_table)
 		order = is_well_typed(request, a) - is_well_typed(request, b);
 	if (order == 0)
-		order = accounts_for(a, b) - accounts_for(b, a);
+		order = explains_delimiters(a, b) - explains_delimiters(b, a);
 	if (order == 0)
 		order = a->is_table - b->is_table;
 	if (order != 0)
@@ -301,62 +302,62 @@ compare_trials(const TextRequest *request, const DelimiterTrial *a, const Delimi
 }
 
 static const char *
-show_delimiter(const DelimiterTrial *trial)
+show_delimiter(const DelimiterCandidate *candidate)
 {
-	return trial->dialect.delimiter[0] == '\t' ? "\\t" : trial->dialect.delimiter;
+	return candidate->dialect.delimiter[0] == '\t' ? "\\t" : candidate->dialect.delimiter;
 }
 
 static const char *
-show_first_field(const DelimiterTrial *trial)
+show_first_field(const DelimiterCandidate *candidate)
 {
-	FieldText text = trial->sample.records[trial->sample.nrecords - 1].fields[0];
+	FieldText text = candidate->sample.records[candidate->sample.nrecords - 1].fields[0];
 
 	return text_excerpt(text.data, text.length);
 }
 
-/* Raise an error if the sample allows the other trial as well as the best. */
+/* Raise an error if the sample allows the other candidate as well as the best. */
 static void
-check_rival(const TextRequest *request, const DelimiterTrial *best, const DelimiterTrial *rival)
+check_unambiguous(const TextRequest *request, const DelimiterCandidate *best, const DelimiterCandidate *other)
 {
 	const FoundHeader *header = &best->header;
 
 	/* A file that is too wide must not pass for one of a single field, under a delimiter that it does not have. */
-	if (rival->crowded_line != 0 && rival->sample.nrecords == 0 && !best->is_table && header->match.nmatched == 0)
+	if (other->too_wide_line != 0 && other->sample.nrecords == 0 && !best->is_table && header->match.nmatched == 0)
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("record at line " INT64_FORMAT " of file \"%s\" has more than %d fields", rival->crowded_line,
+				errmsg("record at line " INT64_FORMAT " of file \"%s\" has more than %d fields", other->too_wide_line,
 					   request->input->name, CSV_MAX_FIELDS),
-				errhint("If the delimiter is not \"%s\", give the option \"delimiter\".", rival->dialect.delimiter));
-	if (rival == best || !best->is_table || rival->sample.nrecords == 0)
+				errhint("If the delimiter is not \"%s\", give the option \"delimiter\".", other->dialect.delimiter));
+	if (other == best || !best->is_table || other->sample.nrecords == 0)
 		return;
 
 	/* What seems a title above "Smith, John" may be the header of a single column. */
-	if (compare_trials(request, best, rival) <= 0 ||
-		(rival->width == 1 && header->record > 0 && header->verdict != VERDICT_NAMES && header->match.nmatched == 0 &&
+	if (compare_candidates(request, best, other) <= 0 ||
+		(other->width == 1 && header->record > 0 && header->guess != GUESS_NAMES && header->match.nmatched == 0 &&
 		 !best->sample.records[header->record].after_blank &&
 		 sample_record_is_spaced(&best->sample.records[header->record])))
 		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell whether the delimiter of file \"%s\" is \"%s\" or \"%s\"", request->input->name,
-					   show_delimiter(best), show_delimiter(rival)),
+					   show_delimiter(best), show_delimiter(other)),
 				errdetail("Line " INT64_FORMAT " would begin with the value \"%s\" or \"%s\".",
 						  best->sample.records[best->sample.nrecords - 1].line, show_first_field(best),
-						  show_first_field(rival)),
+						  show_first_field(other)),
 				errhint("Set the option \"delimiter\"."));
 }
 
 /* Raise an error if the first record is a header with a stray quote.  Going on by position could mix up columns. */
 static void
-check_misquoted_header(const TextRequest *request, const NameMatcher *matcher, const DelimiterTrial *trial,
+check_misquoted_header(const TextRequest *request, const NameMatcher *matcher, const DelimiterCandidate *candidate,
 					   CsvChunk *chunk)
 {
-	const RawRecord *raw = &trial->misquoted;
-	CsvDialect unquoted = {.delimiter = trial->dialect.delimiter};
+	const RawRecord *raw = &candidate->misquoted;
+	CsvDialect unquoted = {.delimiter = candidate->dialect.delimiter};
 	CsvScanner scanner;
 	SampleRecord record;
 
 	csv_scanner_init(&scanner, &unquoted, raw->line);
 	csv_scan(&scanner, raw->text, raw->length, true, 1, chunk);
 	record = csv_sample_record(request->input, &unquoted, chunk, &chunk->records[0]);
-	if ((request->columns != NULL || record.nfields >= trial->width) &&
+	if ((request->columns != NULL || record.nfields >= candidate->width) &&
 		header_find(request, matcher, &(RecordSample){&record, 1}, 0).record >= 0)
 		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("text follows a closing quote in the header on line " INT64_FORMAT " of file \"%s\"", raw->line,
@@ -370,15 +371,15 @@ check_misquoted_header(const TextRequest *request, const NameMatcher *matcher, c
  * header's names or, without a header, before a number.
  */
 static bool
-is_spaced(const DelimiterTrial *trial)
+is_spaced(const DelimiterCandidate *candidate)
 {
-	int header = trial->header.record;
-	bool proved = header >= 0 && sample_record_is_spaced(&trial->sample.records[header]);
+	int header = candidate->header.record;
+	bool proved = header >= 0 && sample_record_is_spaced(&candidate->sample.records[header]);
 	int balance = 0;
 
-	for (int i = header + 1; i < trial->sample.nrecords; i++)
+	for (int i = header + 1; i < candidate->sample.nrecords; i++)
 	{
-		const SampleRecord *record = &trial->sample.records[i];
+		const SampleRecord *record = &candidate->sample.records[i];
 
 		for (int field = 1; field < record->nfields; field++)
 		{
@@ -391,37 +392,37 @@ is_spaced(const DelimiterTrial *trial)
 					  field_span(field_skip(text, 1), is_digit) == text.length - 1;
 		}
 	}
-	return proved && balance > 0 && trial->width > 1;
+	return proved && balance > 0 && candidate->width > 1;
 }
 
-/* Return the one trial that the sample allows, or raise an error.  The request need not have columns. */
-static const DelimiterTrial *
-choose_trial(DataLines *lines, int64 *line, CsvChunk *chunk)
+/* Return the one candidate that the sample allows, or raise an error.  The request need not have columns. */
+static const DelimiterCandidate *
+choose_candidate(DataLines *lines, int64 *line, CsvChunk *chunk)
 {
 	const TextRequest *request = lines->request;
 	NameMatcher *matcher = names_create_matcher(request->columns, request->scan->renames);
-	List *trials = sample_trials(lines, line, chunk);
-	DelimiterTrial *best = linitial(trials);
+	List *candidates = sample_candidates(lines, line, chunk);
+	DelimiterCandidate *best = linitial(candidates);
 
-	foreach_ptr(DelimiterTrial, trial, trials)
+	foreach_ptr(DelimiterCandidate, candidate, candidates)
 	{
-		measure_trial(request, matcher, trial, best->header.match.nmatched);
-		if (trial != best && compare_trials(request, trial, best) > 0)
-			best = trial;
+		measure_candidate(request, matcher, candidate, best->header.match.nmatched);
+		if (candidate != best && compare_candidates(request, candidate, best) > 0)
+			best = candidate;
 	}
-	foreach_ptr(DelimiterTrial, trial, trials)
-		check_rival(request, best, trial);
+	foreach_ptr(DelimiterCandidate, candidate, candidates)
+		check_unambiguous(request, best, candidate);
 	if (!sluice_option(request->scan->node, "trim")->given && is_spaced(best))
 	{
-		*best = (DelimiterTrial){.dialect = best->dialect};
+		*best = (DelimiterCandidate){.dialect = best->dialect};
 		best->dialect.trim = true;
 		take_sample(lines, *line, chunk, best);
-		measure_trial(request, matcher, best, 0);
+		measure_candidate(request, matcher, best, 0);
 		reasons_add(request->reasons, "Spaces around the fields are removed, because one follows the delimiters.");
 	}
 	if (best->header.record <= 0 && best->header.match.nmatched == 0 && best->misquoted.text != NULL)
 		check_misquoted_header(request, matcher, best, chunk);
-	if (list_length(trials) > 1 && best->is_table)
+	if (list_length(candidates) > 1 && best->is_table)
 		reasons_add(request->reasons, "The delimiter is \"%s\", because no other fits the first records.",
 					show_delimiter(best));
 	return best;
@@ -431,23 +432,23 @@ choose_trial(DataLines *lines, int64 *line, CsvChunk *chunk)
 
 /* How many delimiters do the records have beyond those that their fields need?  A few may be damaged. */
 static int
-count_trailing_delimiters(const DelimiterTrial *trial, int nfields)
+count_trailing_delimiters(const DelimiterCandidate *candidate, int nfields)
 {
-	int first = trial->header.record + 1;
-	int nrecords = trial->sample.nrecords - first;
+	int first = candidate->header.record + 1;
+	int nrecords = candidate->sample.nrecords - first;
 	int nlonger = 0;
 	int nclosed = 0;
 
-	for (int i = first; i < trial->sample.nrecords; i++)
+	for (int i = first; i < candidate->sample.nrecords; i++)
 	{
-		const SampleRecord *record = &trial->sample.records[i];
+		const SampleRecord *record = &candidate->sample.records[i];
 
 		nclosed += sample_record_ends_at(record, record->nfields - 1);
 		nlonger += record->nfields > nfields && sample_record_ends_at(record, nfields);
 	}
 	if (nlonger == 0 || 2 * nlonger < nrecords || 10 * nclosed < 9 * nrecords)
 		return 0;
-	return Max(sample_usual_width(&trial->sample, first) - nfields, 1);
+	return Max(sample_usual_width(&candidate->sample, first) - nfields, 1);
 }
 
 /*
@@ -461,23 +462,23 @@ csv_find_layout(DataLines *lines, int64 *line, CsvChunk *chunk)
 	CsvLayout layout = {.field_of_column = palloc(sizeof(int) * request->columns->natts)};
 	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice sample", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	const DelimiterTrial *trial = choose_trial(lines, line, chunk);
+	const DelimiterCandidate *candidate = choose_candidate(lines, line, chunk);
 	int ntrailing;
 
-	layout.dialect = trial->dialect;
-	layout.dialect.delimiter = MemoryContextStrdup(caller, trial->dialect.delimiter);
-	layout.nfields = header_bind(request, &trial->sample, &trial->header, layout.field_of_column);
-	ntrailing = count_trailing_delimiters(trial, layout.nfields);
+	layout.dialect = candidate->dialect;
+	layout.dialect.delimiter = MemoryContextStrdup(caller, candidate->dialect.delimiter);
+	layout.nfields = header_bind(request, &candidate->sample, &candidate->header, layout.field_of_column);
+	ntrailing = count_trailing_delimiters(candidate, layout.nfields);
 	layout.trailing_delimiter = ntrailing > 0;
-	layout.spare_fields = Max(trial->width - layout.nfields, ntrailing);
-	if (trial->header.record >= 0)
+	layout.spare_fields = Max(candidate->width - layout.nfields, ntrailing);
+	if (candidate->header.record >= 0)
 	{
-		const SampleRecord *header = &trial->sample.records[trial->header.record];
+		const SampleRecord *header = &candidate->sample.records[candidate->header.record];
 
 		layout.header_line = header->line;
-		if (trial->header.record > 0 || trial->misquoted.text != NULL)
+		if (candidate->header.record > 0 || candidate->misquoted.text != NULL)
 			header_report_title(request, header);
-		if (!sluice_option(request->scan->node, "trim")->given && !trial->dialect.trim &&
+		if (!sluice_option(request->scan->node, "trim")->given && !candidate->dialect.trim &&
 			sample_record_is_spaced(header))
 			ereport(NOTICE,
 					errmsg("header of file \"%s\" has a space after each delimiter, but most values have none",
@@ -494,18 +495,18 @@ csv_find_layout(DataLines *lines, int64 *line, CsvChunk *chunk)
 List *
 csv_field_names(DataLines *lines, int64 line, CsvChunk *chunk, bool *has_header)
 {
-	const DelimiterTrial *trial = choose_trial(lines, &line, chunk);
+	const DelimiterCandidate *candidate = choose_candidate(lines, &line, chunk);
 	int width = 1;
 
-	if (trial->sample.nrecords == 0)
+	if (candidate->sample.nrecords == 0)
 		return NIL;
 
 	/* Trailing delimiters make no fields. */
-	for (int i = Max(trial->header.record, 0); i < trial->sample.nrecords; i++)
+	for (int i = Max(candidate->header.record, 0); i < candidate->sample.nrecords; i++)
 	{
-		while (width < trial->width && !sample_record_ends_at(&trial->sample.records[i], width))
+		while (width < candidate->width && !sample_record_ends_at(&candidate->sample.records[i], width))
 			width++;
 	}
-	*has_header = trial->header.record >= 0;
-	return header_derive_names(lines->request, &trial->sample, &trial->header, width);
+	*has_header = candidate->header.record >= 0;
+	return header_derive_names(lines->request, &candidate->sample, &candidate->header, width);
 }

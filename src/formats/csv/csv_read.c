@@ -2,8 +2,8 @@
  * csv_read.c
  *	  The csv format: apply the rules for records to what the scanner finds.
  *
- * Fields point into the input's window, so a batch ends where the window does
- * and only the next one refills it.
+ * Fields point into the input's window, which is the text now in memory (streams/text_input.h).  So a
+ * batch ends where the window does, and only the next batch refills it.
  */
 #include "postgres.h"
 
@@ -48,6 +48,7 @@ column_of_field(const CsvReader *reader, int field)
 	return NULL;
 }
 
+/* Return the error for a record with invalid bytes, naming the first column that has any; or NULL. */
 static SluiceError *
 check_encoding(const CsvReader *reader, const CsvRecord *record)
 {
@@ -178,7 +179,7 @@ split_record(const CsvReader *reader, const CsvRecord *record, FieldText *out)
 
 /* Is it a comment or a blank line?  In a file of one column, blank lines are counted, as they may be NULLs. */
 static bool
-pass_over(CsvReader *reader, const CsvRecord *record)
+is_skipped_line(CsvReader *reader, const CsvRecord *record)
 {
 	if (record->status == CSV_COMMENT)
 	{
@@ -229,7 +230,7 @@ take_records(CsvReader *reader, RecordBatch *batch)
 				return false;
 			check_record_ends(input, record);
 		}
-		if (unlikely(record->nfields <= 1) && pass_over(reader, record))
+		if (unlikely(record->nfields <= 1) && is_skipped_line(reader, record))
 		{
 			reader->next++;
 			continue;
@@ -248,7 +249,7 @@ take_records(CsvReader *reader, RecordBatch *batch)
 			if (likely(batch->errors[row] == NULL))
 				batch->errors[row] = check_not_header(&reader->header, fields, input, record->line);
 			if (unlikely(!record->ascii) && batch->errors[row] == NULL)
-				batch->errors[row] = check_not_marked(&batch->raw[row]);
+				batch->errors[row] = check_no_byte_order_mark(&batch->raw[row]);
 			reader->after_record = true;
 			reader->next++;
 		}
@@ -270,6 +271,7 @@ scan_chunk(CsvReader *reader, int max_records)
 	return reader->chunk->nrecords > 0;
 }
 
+/* This is TextFormat.read.  The scanner finds a chunk of records, and take_records() moves them to the batch. */
 static void
 csv_read(TextParser *base, RecordBatch *batch)
 {
@@ -344,6 +346,7 @@ open_lines(DataLines *lines, const TextRequest *request)
 	return lines_open(lines, request);
 }
 
+/* Find the delimiter and the header, and move to the first record. */
 static TextParser *
 csv_open(const TextRequest *request)
 {
@@ -407,6 +410,7 @@ csv_restore(const TextRequest *request, const TextParser *base, Jsonb *saved)
 	return &reader->base;
 }
 
+/* This is TextFormat.split: split the text of one reject, which a user may have changed to anything. */
 static SluiceError *
 csv_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 {
@@ -427,7 +431,7 @@ csv_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 	error = split_record(reader, record, fields);
 	if (error == NULL)
 		error = check_not_header(&reader->header, fields, NULL, 0);
-	return error != NULL ? error : check_not_marked(raw);
+	return error != NULL ? error : check_no_byte_order_mark(raw);
 }
 
 /* ----------------------------------------------------------------- options */

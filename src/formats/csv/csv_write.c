@@ -194,6 +194,7 @@ check_quotable(const CsvWriter *writer, FieldText field, int column, PrintedKind
 	return NULL;
 }
 
+/* Append one line, or return the reason why a field cannot be written. */
 static SluiceError *
 append_record(const CsvWriter *writer, const FieldText *fields, bool is_header, StringInfo buffer)
 {

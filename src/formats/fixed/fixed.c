@@ -245,7 +245,7 @@ split_record(const FixedReader *reader, const RawRecord *raw, FieldText *fields,
 	SluiceError *error = ascii ? NULL : input_check_text(reader->request->input, raw->text, raw->length);
 
 	if (error == NULL && !ascii)
-		error = check_not_marked(raw);
+		error = check_no_byte_order_mark(raw);
 	if (error == NULL && options->record_length > 0)
 		error = check_one_line(raw);
 	if (error == NULL)
@@ -658,7 +658,7 @@ static const SluiceOption fixed_write_options[] = {
 	WIDTHS_OPTION, WRITE_HEADER_OPTION, WRITE_NULL_OPTION, ENCODING_OPTION, DECIMAL_OPTION, DATE_FORMAT_OPTION, {0}};
 
 static const TextFormat fixed_text = {
-	.never_overruled = true,
+	.trusts_extension = true,
 	.parse_options = fixed_parse_options,
 	.field_names = fixed_names,
 	.open = fixed_open,

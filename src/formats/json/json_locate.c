@@ -4,9 +4,9 @@
  *
  * What lies around the array is checked a token at a time, so that it may be of any size.
  *
- * A file that is one object can be read as one record, or as the elements of any array of objects
- * in it, as in {"count": 2, "data": [{...}, {...}]}.  Without the option "record", each of these
- * candidates is judged by the columns that its names would fill.
+ * A file that is one object can be read as one record, or as the elements of any array of objects in
+ * it, as in {"count": 2, "data": [{...}, {...}]}.  Without the option "record", each of these
+ * candidates is rated by the columns that its names would fill.
  */
 #include "postgres.h"
 
@@ -378,6 +378,7 @@ is_cut_short(const JsonLocator *locator, const char *after)
 
 /* ----------------------------------------------------------------- records */
 
+/* Find the next line that is not blank, in a file that has a record on each line. */
 static LocatorStatus
 next_line(JsonLocator *locator, RawRecord *raw, bool *ascii)
 {
@@ -410,6 +411,7 @@ next_line(JsonLocator *locator, RawRecord *raw, bool *ascii)
 	return input->at_end ? LOCATOR_STOP : LOCATOR_NEEDS_MORE;
 }
 
+/* Find the next element of the array of records or, without an array, the next object. */
 static LocatorStatus
 next_value(JsonLocator *locator, RawRecord *raw)
 {

@@ -14,7 +14,7 @@
 typedef struct JsonWriter
 {
 	const TextTarget *target;
-	StringInfoData *name_map; /* each with the punctuation around it */
+	StringInfoData *keys; /* each with the punctuation around it */
 	StringInfoData string;
 } JsonWriter;
 
@@ -76,7 +76,7 @@ append_object(JsonWriter *writer, const FieldText *fields, StringInfo out)
 	{
 		if (field_is_absent(fields[i]))
 			continue;
-		appendBinaryStringInfo(out, writer->name_map[i].data + skipped, writer->name_map[i].len - skipped);
+		appendBinaryStringInfo(out, writer->keys[i].data + skipped, writer->keys[i].len - skipped);
 		append_value(writer, printer_kind(writer->target->printer, i), fields[i], out);
 		skipped = 0;
 	}
@@ -89,14 +89,14 @@ jsonl_open(TextTarget *target, StringInfo out)
 	JsonWriter *writer = palloc(sizeof(JsonWriter));
 
 	writer->target = target;
-	writer->name_map = palloc(sizeof(StringInfoData) * target->columns->natts);
+	writer->keys = palloc(sizeof(StringInfoData) * target->columns->natts);
 	initStringInfo(&writer->string);
 	for (int i = 0; i < target->columns->natts; i++)
 	{
-		initStringInfo(&writer->name_map[i]);
-		appendStringInfoChar(&writer->name_map[i], ',');
-		escape_json(&writer->name_map[i], column_name(target->columns, i));
-		appendStringInfoChar(&writer->name_map[i], ':');
+		initStringInfo(&writer->keys[i]);
+		appendStringInfoChar(&writer->keys[i], ',');
+		escape_json(&writer->keys[i], column_name(target->columns, i));
+		appendStringInfoChar(&writer->keys[i], ':');
 	}
 	return writer;
 }

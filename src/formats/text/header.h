@@ -32,13 +32,13 @@ typedef struct RecordSample
 } RecordSample;
 
 /* What a record seems to be, compared with those below it. */
-typedef enum HeaderVerdict
+typedef enum HeaderGuess
 {
-	VERDICT_DATA,
-	VERDICT_EITHER,
-	VERDICT_WORDS, /* nothing speaks for or against a header */
-	VERDICT_NAMES,
-} HeaderVerdict;
+	GUESS_DATA,
+	GUESS_AMBIGUOUS, /* it has signs of both */
+	GUESS_WORDS,	 /* only words, with no sign of either */
+	GUESS_NAMES,	 /* a header */
+} HeaderGuess;
 
 typedef struct FoundHeader
 {
@@ -47,7 +47,7 @@ typedef struct FoundHeader
 
 	/* If no record names a column, these are the first record of the table and what it seems to be. */
 	int top;
-	HeaderVerdict verdict;
+	HeaderGuess guess;
 } FoundHeader;
 
 extern FoundHeader header_find(const TextRequest *request, const NameMatcher *matcher, const RecordSample *sample,
@@ -95,7 +95,7 @@ check_not_header(const HeaderNames *names, const FieldText *fields, const Input 
 
 /* Return the reason to reject a record that begins with a byte-order mark, which would hide in its first value. */
 static inline SluiceError *
-check_not_marked(const RawRecord *raw)
+check_no_byte_order_mark(const RawRecord *raw)
 {
 	const Size mark = sizeof(BYTE_ORDER_MARK) - 1;
 

@@ -71,7 +71,7 @@ header_list_columns(TupleDesc columns, const int *field_of_column)
 
 /* Raise an error if the header names a column that the target has, but takes no value for. */
 static void
-check_withheld(const TextRequest *request, const SampleRecord *record, int width, const NameMatch *match)
+check_columns_writable(const TextRequest *request, const SampleRecord *record, int width, const NameMatch *match)
 {
 	TupleDesc column = CreateTemplateTupleDesc(1);
 
@@ -121,7 +121,7 @@ bind_by_name(const TextRequest *request, const SampleRecord *record, const NameM
 	if (nbound == width || request->options->ignore_extra_columns)
 		return width;
 
-	check_withheld(request, record, width, match);
+	check_columns_writable(request, record, width, match);
 	unbound = header_list_columns(request->columns, field_of_column);
 	ereport(
 		ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),

@@ -285,12 +285,11 @@ look_below(const TextRequest *request, const RecordSample *sample, const SampleR
 }
 
 /*
- * Compare a record with those below it.  A word above numbers speaks for a
- * header, and so do several dates or neighboring years above other things.
- * Any other number speaks for data.
+ * Compare a record with those below it.  A word above numbers suggests a header, and so do several
+ * dates or neighboring years above other things.  Any other number suggests data.
  */
-static HeaderVerdict
-judge(const TextRequest *request, const RecordSample *sample, const SampleRecord *record)
+static HeaderGuess
+guess_header(const TextRequest *request, const RecordSample *sample, const SampleRecord *record)
 {
 	bool names = false;
 	bool values = false;
@@ -329,8 +328,8 @@ judge(const TextRequest *request, const RecordSample *sample, const SampleRecord
 		}
 	}
 	if (names || nperiods > 1)
-		return values ? VERDICT_EITHER : VERDICT_NAMES;
-	return values ? VERDICT_DATA : (resembles ? VERDICT_EITHER : VERDICT_WORDS);
+		return values ? GUESS_AMBIGUOUS : GUESS_NAMES;
+	return values ? GUESS_DATA : (resembles ? GUESS_AMBIGUOUS : GUESS_WORDS);
 }
 
 /* Is the line above this record a phrase, or a label with a date or page number such as no record below has? */
@@ -360,7 +359,7 @@ find_by_contents(const TextRequest *request, const RecordSample *sample)
 	const SampleRecord *first = sample->records;
 	const SampleRecord *end = first + sample->nrecords;
 	const SampleRecord *top = first;
-	FoundHeader header = {.verdict = judge(request, sample, top)};
+	FoundHeader header = {.guess = guess_header(request, sample, top)};
 	bool required = request->options->header == HEADER_PRESENT;
 	bool first_is_data = proves_to_be_data(request, first);
 
@@ -372,7 +371,7 @@ find_by_contents(const TextRequest *request, const RecordSample *sample)
 		int width;
 		bool label;
 		bool apart;
-		HeaderVerdict verdict;
+		HeaderGuess guess;
 
 		for (const SampleRecord *above = first; above < record; above++)
 		{
@@ -391,32 +390,32 @@ find_by_contents(const TextRequest *request, const RecordSample *sample)
 							 (width > record->nfields && !sample_record_ends_at(record + 1, record->nfields)))
 			continue;
 
-		verdict = judge(request, sample, record);
-		if (nsame > 0 && (verdict == VERDICT_NAMES || (verdict == VERDICT_WORDS && label && record->after_blank)))
+		guess = guess_header(request, sample, record);
+		if (nsame > 0 && (guess == GUESS_NAMES || (guess == GUESS_WORDS && label && record->after_blank)))
 		{
-			header.verdict = VERDICT_EITHER;
+			header.guess = GUESS_AMBIGUOUS;
 			break;
 		}
 		apart = record->nfilled > 1 && (narrow || (record->after_blank && record - first < MAX_TITLES));
-		if (nsame == 0 && (verdict == VERDICT_NAMES || (apart && verdict != VERDICT_DATA) ||
-						   (apart && narrow && top == first && required)))
+		if (nsame == 0 &&
+			(guess == GUESS_NAMES || (apart && guess != GUESS_DATA) || (apart && narrow && top == first && required)))
 		{
 			top = record;
-			header.verdict = verdict;
+			header.guess = guess;
 		}
 	}
 
 	/* What names only some of the fields below it may be a title, or a record with gaps. */
-	if (top + 1 < end && header.verdict != VERDICT_DATA && top->nfilled < top[1].nfilled)
+	if (top + 1 < end && header.guess != GUESS_DATA && top->nfilled < top[1].nfilled)
 	{
 		if (top->nfields == 1)
-			header.verdict = sample_usual_width(sample, 0) > 1 ? VERDICT_DATA : header.verdict;
+			header.guess = sample_usual_width(sample, 0) > 1 ? GUESS_DATA : header.guess;
 		else if (sample_record_ends_at(top, 1) ||
-				 (header.verdict == VERDICT_WORDS && top->fields[0].length > 0 && top->nfields >= top[1].nfilled))
-			header.verdict = VERDICT_EITHER;
+				 (header.guess == GUESS_WORDS && top->fields[0].length > 0 && top->nfields >= top[1].nfilled))
+			header.guess = GUESS_AMBIGUOUS;
 	}
 	header.top = top - first;
-	header.record = request->columns == NULL && (header.verdict != VERDICT_DATA || required) ? header.top : -1;
+	header.record = request->columns == NULL && (header.guess != GUESS_DATA || required) ? header.top : -1;
 	return header;
 }
 
@@ -545,7 +544,7 @@ check_second_header(const TextRequest *request, const RecordSample *sample, cons
 
 		for (int field = 0; field < record->nfields && !heads; field++)
 			heads = heads_numbers(request, sample, top, record, field);
-		if (heads && record->nfields >= top->nfilled && judge(request, sample, record) == VERDICT_NAMES)
+		if (heads && record->nfields >= top->nfilled && guess_header(request, sample, record) == GUESS_NAMES)
 			ereport(
 				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s", record->line,
@@ -600,7 +599,7 @@ static void
 check_no_header(const TextRequest *request, const RecordSample *sample, const FoundHeader *found)
 {
 	const SampleRecord *record = &sample->records[found->top];
-	bool has_header = request->options->header == HEADER_PRESENT || found->verdict == VERDICT_NAMES ||
+	bool has_header = request->options->header == HEADER_PRESENT || found->guess == GUESS_NAMES ||
 					  (request->header_expected && !proves_to_be_data(request, record));
 	bool typed = false;
 
@@ -639,9 +638,9 @@ List *
 header_derive_names(const TextRequest *request, const RecordSample *sample, const FoundHeader *header, int width)
 {
 	static const char *const reasons[] = {
-		[VERDICT_DATA] = "is data, because it holds numbers or dates as the lines below it do",
-		[VERDICT_WORDS] = "is taken for the header, because it holds only words that do not recur below it",
-		[VERDICT_NAMES] = "is the header, because the values below it are of another kind",
+		[GUESS_DATA] = "is data, because it holds numbers or dates as the lines below it do",
+		[GUESS_WORDS] = "is taken for the header, because it holds only words that do not recur below it",
+		[GUESS_NAMES] = "is the header, because the values below it are of another kind",
 	};
 	const SampleRecord *top = &sample->records[header->top];
 
@@ -649,8 +648,8 @@ header_derive_names(const TextRequest *request, const RecordSample *sample, cons
 		check_header(request, sample, header, header->record);
 	if (request->options->header == HEADER_AUTO)
 	{
-		if (header->verdict == VERDICT_EITHER ||
-			(header->verdict == VERDICT_DATA && numbers_its_fields(request, sample, top)))
+		if (header->guess == GUESS_AMBIGUOUS ||
+			(header->guess == GUESS_DATA && numbers_its_fields(request, sample, top)))
 			ereport(
 				ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell whether line " INT64_FORMAT " of file \"%s\" is a header or data: %s", top->line,
@@ -658,7 +657,7 @@ header_derive_names(const TextRequest *request, const RecordSample *sample, cons
 				errhint(
 					"Set \"header\" to true or false. If the line is a title, set \"skip\" to the number of lines above the table."));
 		check_second_header(request, sample, top);
-		reasons_add(request->reasons, "Line " INT64_FORMAT " %s.", top->line, reasons[header->verdict]);
+		reasons_add(request->reasons, "Line " INT64_FORMAT " %s.", top->line, reasons[header->guess]);
 	}
 	return names_derive(names_create_matcher(NULL, request->scan->renames),
 						header->record >= 0 ? top->fields : palloc0(sizeof(FieldText) * width), width);

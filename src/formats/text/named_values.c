@@ -220,12 +220,12 @@ is_renamed_to(const NameMap *map, int column)
 }
 
 /*
- * Records may spell a name in several ways, but "Change" in one and "Change %" in another cannot
- * share a column. If this name and the column's owner are such a pair, leave it to the closer one
- * and return the other.
+ * Records may spell a name in several ways, but "Change" in one and "Change %" in another cannot share
+ * a column. If this name and the one that has the column are such a pair, give the column to the
+ * better match and return the other name.  Otherwise return NULL.
  */
 static MappedName *
-contest_column(NameMap *map, MappedName *key)
+resolve_column_conflict(NameMap *map, MappedName *key)
 {
 	int column = key->column;
 	MappedName *owner = column >= 0 ? map->owners[column] : NULL;
@@ -274,7 +274,7 @@ is_given_to_other(const FieldText *names, const int *columns, int count, int pos
 	return false;
 }
 
-/* Match a record's names together, so that of "_id" and "id" the closer wins. */
+/* Match a record's names together, so that of "_id" and "id" the better match gets the column. */
 static void
 observe_new_names(NameMap *map, const FieldText *names, int count, int64 line)
 {
@@ -296,13 +296,13 @@ observe_new_names(NameMap *map, const FieldText *names, int count, int64 line)
 	}
 	foreach_ptr(MappedName, key, fresh)
 	{
-		MappedName *loser = contest_column(map, key);
+		MappedName *displaced = resolve_column_conflict(map, key);
 		MemoryContext caller = MemoryContextSwitchTo(map->context);
 
 		map->observed = lappend(map->observed, key);
 		MemoryContextSwitchTo(caller);
-		if (loser != NULL)
-			check_observed(map, loser, line);
+		if (displaced != NULL)
+			check_observed(map, displaced, line);
 		note_owner(map, key);
 	}
 	list_free(fresh);
@@ -330,18 +330,18 @@ static MappedName *
 require_key(NameMap *map, FieldText name, MappedName *spare)
 {
 	MappedName *key = find_key(map, name);
-	const MappedName *loser;
+	const MappedName *displaced;
 
 	if (key != NULL)
 		return key;
 	*spare = (MappedName){.name = name, .column = *match_names(map, &name, 1)};
 
-	/* It is too late for the new name to win, since earlier records have been stored under the other. */
-	loser = contest_column(map, spare);
-	if (loser != NULL && loser != spare)
+	/* It is too late for the new name to take the column, since earlier records have been stored under the other. */
+	displaced = resolve_column_conflict(map, spare);
+	if (displaced != NULL && displaced != spare)
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 				errmsg("names \"%s\" and \"%s\" in file \"%s\" match the same column",
-					   text_excerpt(loser->name.data, loser->name.length), text_excerpt(name.data, name.length),
+					   text_excerpt(displaced->name.data, displaced->name.length), text_excerpt(name.data, name.length),
 					   map->request->input->name),
 				errhint("Map the names to columns with \"rename\"."));
 	if (map->remembered >= MAX_REMEMBERED)

@@ -159,7 +159,7 @@ with_readings(Jsonb *options, TupleDesc columns, const GuessedColumn *guessed, b
 		if (reading == 0 || (value_type_find(guessed[i].type)->family == FAMILY_DATE) != dates)
 			continue;
 		readings |= READING_BIT(reading);
-		if (!dates && !guessed[i].remarkable)
+		if (!dates && !guessed[i].needs_notice)
 			continue;
 		if (dates)
 			common = doc_string(date_order_names[reading]);

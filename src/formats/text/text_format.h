@@ -62,7 +62,7 @@ typedef struct TextRequest
 	const TextOptions *options;
 	TupleDesc columns; /* this and the converter are NULL for field_names() */
 	Converter *converter;
-	bool sampling;		  /* the columns are text for now, and native_type() will be asked */
+	bool sampling;		  /* the columns are text for now, and native_type() will be called */
 	bool header_expected; /* an earlier file of the same glob had one */
 	bool reports_lines;	  /* skipped lines go to the scan's callback */
 	StringInfo ignored;	  /* NULL, or gets the first name that "extra_columns" passes over */
@@ -92,7 +92,7 @@ typedef struct TextParser
 typedef struct TextFormat
 {
 	NumberOrigin numbers;			  /* what the format says about the decimal mark */
-	bool never_overruled;			  /* a file with its extension has this format, whatever the text looks like */
+	bool trusts_extension;			  /* a file with its extension has this format, whatever the text looks like */
 	bool needs_native_types;		  /* a text column would reject values of the types that native_type() gives */
 	const FormatRoutine *alternative; /* reads its files if only that takes the given options; or NULL */
 

@@ -101,8 +101,8 @@ recognize_text(const TextRequest *request)
 }
 
 /*
- * Open a file for the scan's columns.  "format" is what format_for_reading()
- * chose; the request has another if the text shows that.
+ * Open a file for the scan's columns.  "format" is what format_for_reading() chose.  If the text
+ * itself shows another format, the request gets that one.
  */
 TextRequest
 text_request_create(const FormatRoutine *format, const FileScan *scan, Stream *file)
@@ -118,7 +118,7 @@ text_request_create(const FormatRoutine *format, const FileScan *scan, Stream *f
 	const FormatRoutine *shown = NULL;
 
 	request.input = text_open_input(&request, file);
-	if (!sluice_option(scan->node, "format")->given && !format->text->never_overruled)
+	if (!sluice_option(scan->node, "format")->given && !format->text->trusts_extension)
 		shown = recognize_text(&request);
 	if (shown != NULL && shown != format)
 	{
@@ -268,6 +268,7 @@ examine_glob(void *arg)
 	return scan->glob_readings;
 }
 
+/* This is FormatRoutine.open_reader.  It finds the layout of the file, and reads no record yet. */
 FileReader *
 text_open_reader(const FormatRoutine *format, const FileScan *scan, Stream *file)
 {
@@ -430,6 +431,7 @@ text_reader_split(TextReader *reader)
 	return records->nrows > 0;
 }
 
+/* This is FormatRoutine.read_batch: split the next records into fields, and convert those to Datums. */
 bool
 text_read_batch(FileReader *base)
 {
@@ -444,7 +446,10 @@ text_read_batch(FileReader *base)
 
 /* --------------------------------------------------------------- replaying */
 
-/* Fields are saved by their columns' names, since a table may gain or move columns. */
+/*
+ * Return what a replay needs to know of the file.  Fields are saved by their columns' names, since a
+ * table may gain or move columns.
+ */
 Jsonb *
 text_save_reader(const FileReader *base)
 {
@@ -484,6 +489,7 @@ text_reader_agree(TextReader *reader, Jsonb *saved)
 		   0;
 }
 
+/* Make a reader for text_reparse(), from what text_save_reader() returned.  The file is not opened. */
 FileReader *
 text_restore_reader(const FormatRoutine *format, const FileScan *scan, const char *path, Jsonb *saved)
 {
@@ -516,6 +522,7 @@ text_restore_reader(const FormatRoutine *format, const FileScan *scan, const cha
 	return &reader->base;
 }
 
+/* Split and convert the text of rejects, which may have been mended, as text_read_batch() did at first. */
 void
 text_reparse(FileReader *base, const SluiceRawRecord *records, int count)
 {

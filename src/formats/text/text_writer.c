@@ -35,8 +35,8 @@ typedef struct TextWriter
 	int64 nblanks;
 
 	const char *encoding;
-	Encoder *encoder;		/* NULL if there is nothing to convert */
-	Encoder *trial_encoder; /* tests single records, which would disturb the other's state */
+	Encoder *encoder;	   /* NULL if there is nothing to convert */
+	Encoder *test_encoder; /* tests single records, which would disturb the other's state */
 } TextWriter;
 
 /* Return the columns' names as a record, for a TextOutput's open(). */
@@ -74,7 +74,7 @@ static bool
 is_encodable(const TextWriter *writer, int start)
 {
 	return writer->encoder == NULL ||
-		   encoder_keeps(writer->trial_encoder, writer->text.data + start, writer->text.len - start);
+		   encoder_keeps(writer->test_encoder, writer->text.data + start, writer->text.len - start);
 }
 
 FileWriter *
@@ -101,7 +101,7 @@ text_open_writer(const FormatRoutine *format, const FileTarget *file)
 	if (!output->makes_utf8)
 	{
 		writer->encoder = encoder_create(writer->encoding);
-		writer->trial_encoder = encoder_create(writer->encoding);
+		writer->test_encoder = encoder_create(writer->encoding);
 	}
 	writer->target = (TextTarget){
 		.file = file,
@@ -139,7 +139,7 @@ encoding_error(const TextWriter *writer, const FieldText *fields)
 
 	for (int i = 0; i < writer->target.columns->natts; i++)
 	{
-		if (fields[i].data != NULL && !encoder_keeps(writer->trial_encoder, fields[i].data, fields[i].length))
+		if (fields[i].data != NULL && !encoder_keeps(writer->test_encoder, fields[i].data, fields[i].length))
 			return column_error(error, &writer->target, i, "Check the option \"encoding\".");
 	}
 	return error;

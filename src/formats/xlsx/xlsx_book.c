@@ -178,7 +178,7 @@ static void
 read_styles(XlsxBook *book, XlsxPart *xml)
 {
 	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(CustomFormat), .hcxt = CurrentMemoryContext};
-	HTAB *customs = hash_create("sluice number formats", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	HTAB *custom_formats = hash_create("sluice number formats", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	const char *section = "";
 	CustomFormat format = {0};
 	const XmlEvent *event;
@@ -197,10 +197,10 @@ read_styles(XlsxBook *book, XlsxPart *xml)
 		else if (xlsx_event_is(event, XML_EVENT_ATTRIBUTE, "formatCode"))
 			format.parsed = xlsx_custom_format(event->text);
 		else if (event->kind == XML_EVENT_END && strcmp(section, "numFmts") == 0)
-			*(CustomFormat *) hash_search(customs, &format.id, HASH_ENTER, NULL) = format;
+			*(CustomFormat *) hash_search(custom_formats, &format.id, HASH_ENTER, NULL) = format;
 		else if (event->kind == XML_EVENT_END && strcmp(section, "cellXfs") == 0)
 		{
-			const CustomFormat *custom = hash_search(customs, &format.id, HASH_FIND, NULL);
+			const CustomFormat *custom = hash_search(custom_formats, &format.id, HASH_FIND, NULL);
 			const XlsxFormat *parsed = custom != NULL ? custom->parsed : xlsx_builtin_format(format.id);
 
 			appendBinaryStringInfo(&book->styles, (const char *) &parsed, sizeof(const XlsxFormat *));

@@ -635,7 +635,7 @@ static const SluiceOption xlsx_read_options[] = {
 
 static const TextFormat xlsx_text = {
 	.numbers = NUMBERS_NATIVE,
-	.never_overruled = true,
+	.trusts_extension = true,
 	.field_names = xlsx_names,
 	.open = xlsx_open,
 	.read = xlsx_read,

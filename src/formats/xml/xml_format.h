@@ -146,7 +146,7 @@ typedef struct XmlReader
 
 	/* These are about the current record. */
 	const XmlTree *tree;
-	const char **plain_names; /* see has_plain_namesake(); NULL until it is needed */
+	const char **plain_names; /* see has_plain_child(); NULL until it is needed */
 	int nplain_names;
 	SluiceError *error;
 	bool attribute_has_column; /* of the child being read */

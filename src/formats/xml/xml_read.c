@@ -57,20 +57,20 @@ static void
 check_default_records(XmlReader *reader)
 {
 	const TextRequest *request = reader->request;
-	XmlScanner *trial = xml_scan_begin(request->input, &reader->rule, true);
-	const XmlTree *first = xml_scan_next(trial);
-	const char *rival = NULL;
+	XmlScanner *lookahead = xml_scan_begin(request->input, &reader->rule, true);
+	const XmlTree *first = xml_scan_next(lookahead);
+	const char *record_child = NULL;
 
 	if (first != NULL && request->columns != NULL && request->options->ignore_extra_columns)
-		rival = xml_find_record_child(reader, first->nodes);
-	if (xml_scan_next(trial) != NULL)
+		record_child = xml_find_record_child(reader, first->nodes);
+	if (xml_scan_next(lookahead) != NULL)
 		return;
-	xml_scan_finish(trial);
-	if (rival != NULL)
+	xml_scan_finish(lookahead);
+	if (record_child != NULL)
 		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("cannot tell which elements of file \"%s\" are records", request->input->name),
 				errdetail("They could be those named \"%s\", or the one element around them.",
-						  text_excerpt(rival, strlen(rival))),
+						  text_excerpt(record_child, strlen(record_child))),
 				errhint("Set the option \"record\" to the element that is one record."));
 }
 
@@ -90,7 +90,7 @@ observe_first_records(XmlReader *reader)
 	scanner = xml_scan_begin(input, &reader->rule, true);
 	names = palloc(sizeof(FieldText) * CSV_MAX_FIELDS);
 
-	/* If the wrong elements were taken for records, say that before their names are judged. */
+	/* If the wrong elements were taken for records, say that before their names are matched to columns. */
 	if (reader->rule.given == NULL)
 		check_default_records(reader);
 

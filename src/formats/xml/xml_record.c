@@ -147,7 +147,7 @@ is_foreign(const XmlNode *record, const XmlNode *child)
 
 /* Does the record have a child element of this name that is not foreign? */
 static bool
-has_plain_namesake(XmlReader *reader, const char *name)
+has_plain_child(XmlReader *reader, const char *name)
 {
 	const XmlNode *record = reader->tree->nodes;
 
@@ -186,7 +186,7 @@ name_of_child(XmlReader *reader, const XmlNode *child)
 		return child->name;
 	if ((in_path && reader->request->columns == NULL) || name_map_find_column(reader->name_map, key_of(prefixed)) >= 0)
 		return prefixed;
-	return foreign && has_plain_namesake(reader, child->name) && text_position_in(child->name, reader->path_names) < 0
+	return foreign && has_plain_child(reader, child->name) && text_position_in(child->name, reader->path_names) < 0
 			   ? prefixed
 			   : child->name;
 }

@@ -85,7 +85,7 @@ name_for_message(const char *name)
 #define ESCAPE_LENGTH 4
 #define ESCAPED_BYTE_LENGTH (ESCAPE_LENGTH + 2)
 
-/* Judging a short piece at a time keeps the work small for each of many invalid bytes. */
+/* Checking a short piece at a time keeps the work small for each of many invalid bytes. */
 #define PIECE_SIZE 512
 
 typedef struct Escaper
@@ -385,7 +385,7 @@ choose_depth(const XmlLevel *levels)
 	return 2;
 }
 
-/* libxml2 would recognize these encodings itself, but only after their line ends were spoilt. */
+/* libxml2 would recognize these encodings itself, but only after their line ends had been corrupted. */
 static void
 check_decoded(const Input *input)
 {

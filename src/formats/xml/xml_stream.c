@@ -2,9 +2,9 @@
  * xml_stream.c
  *	  Feed libxml2's push parser, and queue what its SAX callbacks report.
  *
- * The source is read between calls to libxml2 and the callbacks raise nothing,
- * so no error ever jumps through the library.  Its complaints come to this
- * parser's own handler; the global ones, which PostgreSQL uses, are untouched.
+ * The source is read between calls to libxml2 and the callbacks raise nothing, so no error ever jumps
+ * through the library.  Its errors come to this parser's own handler; the global ones, which
+ * PostgreSQL uses, are untouched.
  */
 #include "postgres.h"
 

@@ -64,7 +64,7 @@ report_error(const PgConnection *remote)
 		return;
 	}
 
-	/* A cancel over there is a failure here. */
+	/* A cancel on the remote server must not pass for a cancel of this session. */
 	code = MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
 	ereport(ERROR, errcode(code == ERRCODE_QUERY_CANCELED ? ERRCODE_FDW_ERROR : code),
 			errmsg("server \"%s\" reported: %s", remote->base.server.name, server_message(remote, message)),
@@ -363,7 +363,7 @@ pg_describe_query(PgConnection *remote, const char *sql)
 	return last_result(remote, PQsendDescribePrepared(remote->conn, ""));
 }
 
-/* If the far side converted, one character that this database lacks would end the query. */
+/* If the remote server converted, one character that this database lacks would end the query. */
 static bool
 may_lack_characters(const PgConnection *remote)
 {
@@ -376,7 +376,7 @@ may_lack_characters(const PgConnection *remote)
 
 /*
  * Start a query whose rows pg_fetch() will take. Call this in a transaction. Unlike a cursor, single-row mode
- * holds one row however wide the rows are, and lets the far side plan in parallel and work ahead until the
+ * holds one row however wide the rows are, and lets the remote server plan in parallel and work ahead until the
  * socket is full.
  */
 void

@@ -139,7 +139,7 @@ pg_describe(RemoteConnection *connection, RemoteSelect *select, TupleDesc sugges
 	"JOIN pg_catalog.pg_attribute base ON (base.attrelid, base.attnum, base.attname) = (refobjid, refobjsubid, own.attname) "          \
 	"WHERE own.attrelid = $1 AND base.attrelid <> own.attrelid GROUP BY own.attnum HAVING pg_catalog.count(*) = 1"
 
-/* The far side traces a column only as far as a view.  Follow those of this relation further, down to tables. */
+/* The remote server traces a column only as far as a view.  Follow those of this relation further, down to tables. */
 static void
 look_behind_view(RemoteSelect *select, PgConnection *remote, Oid view)
 {
@@ -267,9 +267,9 @@ is_volatile(Node *node, void *arg)
 }
 
 /*
- * The far side does not say how it computes a column, so the query and the views that it names are parsed here,
- * and the far side is asked only about the functions that they call. Columns are followed through subqueries by
- * their names.
+ * The remote server does not say how it computes a column, so the query and the views that it names are parsed
+ * here, and the remote server is asked only about the functions that they call. Columns are followed through
+ * subqueries by their names.
  */
 List *
 pg_volatile_columns(RemoteConnection *connection, const RemoteSelect *select)

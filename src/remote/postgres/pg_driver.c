@@ -13,7 +13,10 @@
 
 #define BEGIN_READING "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; "
 
-/* Rows come in a repeatable order, and waiting for this side is no fault.  Neither changes what a query means. */
+/*
+ * Rows come in a repeatable order, and the session does not time out while it waits for us.  Neither
+ * changes what a query means.
+ */
 #define SETTINGS                                                                                                       \
 	"SET LOCAL synchronize_seqscans = off; "                                                                           \
 	"SET LOCAL idle_in_transaction_session_timeout = 0; "

@@ -1,10 +1,10 @@
 /*
  * pg_scan.c
- *	  Write the query that reads a RemoteSelect, so that the far side prints its values exactly.
+ *	  Write the query that reads a RemoteSelect, so that the remote server prints its values exactly.
  *
- * Values travel as text, which must read back exactly and, for a watermark, be the same in every run.  That takes fixed
- * values of DateStyle, TimeZone and some other settings.  But the same settings decide what a cast or a literal in the
- * user's query means, so that has to run with the far side's own.
+ * Values travel as text, which must read back exactly and, for a watermark, be the same in every run.  That takes
+ * fixed values of DateStyle, TimeZone and some other settings.  But the same settings decide what a cast or a literal
+ * in the user's query means, so that has to run with the remote server's own.
  *
  * Reading a plain table evaluates nothing, so there they are simply set.  For anything else, each column whose text would
  * differ is printed by an expression that changes the settings, calls the output function and changes them back.
@@ -144,7 +144,7 @@ settings_of_fields(const RemoteSelect *select, PgConnection *remote)
 	return needs;
 }
 
-/* Fetch the far side's values of the settings, with NULL for those that need no change. */
+/* Fetch the remote server's values of the settings, with NULL for those that need no change. */
 static void
 fetch_own_values(PgConnection *remote, char **own)
 {
@@ -167,7 +167,7 @@ set_call(int setting, const char *value)
 
 /*
  * Write the expression that prints a column under our values of the settings that it "needs", or return NULL if
- * the far side's own will do. An array's elements are evaluated in order. Unlike a cast, format() gives just
+ * the remote server's own will do. An array's elements are evaluated in order. Unlike a cast, format() gives just
  * what the output function does.
  */
 static char *

@@ -164,6 +164,7 @@ errmsg_denied(const char *path, FileAccess access)
 							   : errmsg("permission denied to write file \"%s\"", path);
 }
 
+/* Return the path of the named directory, or raise an error unless the user may access it and it can be opened. */
 static char *
 find_root(const char *path, const char *name, FileAccess access)
 {

@@ -42,7 +42,7 @@ note_firing(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* Go through the motions of an empty INSERT whose only trigger is the probe's. */
+/* Run the trigger steps of an empty INSERT whose only trigger is the probe's. */
 static void
 run_probe(void *arg)
 {

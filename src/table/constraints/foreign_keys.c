@@ -2,9 +2,9 @@
  * foreign_keys.c
  *	  Check a table's foreign keys before its rows are written.
  *
- * The server's trigger refuses a row by raising an error, so it needs a subtransaction, and one
- * that locks a row takes a transaction ID.  To spare those, the trigger's query is first run from
- * here.  Only if that finds no parent is the trigger called, so every error is the server's own.
+ * The server's trigger refuses a row by raising an error, so it needs a subtransaction, and one that
+ * locks a row takes a transaction ID.  To avoid those, the trigger's query is first run from here.
+ * Only if that finds no parent is the trigger called, so every error is the server's own.
  *
  * Each distinct key is checked once.  That locks its parent, which no other transaction can then
  * take away.  This transaction can, so the keys are forgotten whenever it has written anything but

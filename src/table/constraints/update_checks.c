@@ -452,6 +452,7 @@ if_indexed(List *predicate, Node *value)
 	return (Node *) choice;
 }
 
+/* List the ways in which an index can refuse an update: an expression's error, a long entry or a conflict. */
 static void
 add_index(UpdateChecks *checks, Relation relation, Relation index)
 {

@@ -103,11 +103,11 @@ has_fast_path(const ResultRelInfo *result, int position)
 
 /*
  * Index the tuples from progress->next on.  If an index raises an error, progress->next is the
- * tuple that it refused.  "is_alone" says that the caller has locked out all other writers until
+ * tuple that it refused.  "has_share_lock" says that the caller has locked out all other writers until
  * these tuples are done.
  */
 void
-indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone,
+indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool has_share_lock,
 			   IndexProgress *progress)
 {
 	OpenIndexes indexes = indexes_open(target, false);
@@ -116,14 +116,14 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 	UuidInserter **uuids = palloc0(result->ri_NumIndices * sizeof(UuidInserter *));
 	MemoryContext caller;
 
-	Assert(!is_alone || CheckRelationLockedByMe(target->relation, ShareLock, false));
+	Assert(!has_share_lock || CheckRelationLockedByMe(target->relation, ShareLock, false));
 	for (int i = 0; i < result->ri_NumIndices; i++)
 	{
 		Relation index = result->ri_IndexRelationDescs[i];
 
 		if (!has_fast_path(result, i))
 			continue;
-		if (is_alone || !may_wait_with_run(result, i))
+		if (has_share_lock || !may_wait_with_run(result, i))
 			appends[i] = find_append(progress, RelationGetRelid(index));
 		uuids[i] = btree_uuid_begin(index);
 	}

@@ -37,7 +37,7 @@ typedef struct IndexProgress
 extern OpenIndexes indexes_open(const Target *target, bool for_probes);
 extern void indexes_close(OpenIndexes *indexes);
 extern IndexTraits indexes_inspect(const Target *target);
-extern void indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool is_alone,
+extern void indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples, bool has_share_lock,
 						   IndexProgress *progress);
 
 #endif /* SLUICE_INDEX_INSERT_H */

@@ -141,20 +141,20 @@ predict_failures(CoalesceAttempt *attempt, const int *previous)
 	const CoalescingWriter *writer = attempt->writer;
 	Bitmapset *sometimes;
 	Bitmapset *always = columns_always_brought(attempt, &sometimes);
-	TableRows trial = *attempt->rows;
+	TableRows copy = *attempt->rows;
 
-	trial.errors = palloc(trial.batch.nrows * sizeof(SluiceError *));
-	for (int row = 0; row < trial.batch.nrows; row++)
-		trial.errors[row] = attempt->records[row].is_single || rows_deletes(&trial, row) ? &skip_marker : NULL;
-	attempt->untested = bms_int_members(update_checks_predict(writer->checks, &trial, always), sometimes);
-	attempt->conflicting = palloc0(trial.batch.nrows);
+	copy.errors = palloc(copy.batch.nrows * sizeof(SluiceError *));
+	for (int row = 0; row < copy.batch.nrows; row++)
+		copy.errors[row] = attempt->records[row].is_single || rows_deletes(&copy, row) ? &skip_marker : NULL;
+	attempt->untested = bms_int_members(update_checks_predict(writer->checks, &copy, always), sometimes);
+	attempt->conflicting = palloc0(copy.batch.nrows);
 	attempt->unique = update_checks_find_conflicts(writer->checks, attempt->rows, previous, attempt->conflicting);
 	attempt->may_skip_deletes = update_checks_rows_are_independent(writer->checks) && bms_equal(always, sometimes);
-	for (int row = 0; row < trial.batch.nrows; row++)
-		attempt->records[row].should_fail = trial.errors[row] != NULL && trial.errors[row] != &skip_marker;
+	for (int row = 0; row < copy.batch.nrows; row++)
+		attempt->records[row].should_fail = copy.errors[row] != NULL && copy.errors[row] != &skip_marker;
 }
 
-/* Make a Record for each row.  Returns NULL if no key has enough records to omit any. */
+/* Make a KeyRecord for each row.  Returns NULL if no key has enough records to omit any. */
 static KeyRecord *
 link_records(const int *previous, int nrows, int nrepeats)
 {
@@ -426,7 +426,7 @@ checks_of(CoalescingWriter *writer)
 	return writer->checks;
 }
 
-/* Write the rows with some omitted, if that is possible and pays.  Otherwise write nothing and return false. */
+/* Write the rows with some omitted, if that is possible and worthwhile.  Otherwise write nothing and return false. */
 static bool
 try_coalescing(CoalesceAttempt *attempt)
 {

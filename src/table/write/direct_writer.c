@@ -5,11 +5,11 @@
  * A batch gets its defaults, is tested against the table's constraints and foreign keys, and then
  * goes into the heap and its indexes.
  *
- * An index can still refuse a row that is already in the heap, so there must be a way back.  A
- * subtransaction for each batch would be one, but past 64 that write, they slow down every other
- * session.  So the tuples go in under the run's own transaction ID, and only their index entries in
- * a subtransaction, which needs no ID.  A tuple that an index refuses is killed, as INSERT ...  ON
- * CONFLICT kills one that lost a race.
+ * An index can still refuse a row that is already in the heap, so it must be possible to undo that.  A
+ * subtransaction for each batch would do, but past 64 that write, they slow down every other session.
+ * So the tuples go in under the run's own transaction ID, and only their index entries in a
+ * subtransaction, which needs no ID.  A tuple that an index refuses is killed, as INSERT ... ON CONFLICT
+ * kills a speculative insertion.
  *
  * That will not do where logical decoding would send the killed row to a subscriber, or where the
  * heap itself may find a row too big.  Only those batches are written in a subtransaction.
@@ -33,9 +33,9 @@
 #include "table/write/writer.h"
 
 /*
- * Searching an index for a key costs as much as inserting it, while a duplicate that the index
- * finds costs an error and a dead row.  So a clean load makes no searches, and each duplicate earns
- * this many.  It follows that at most about one row in this many is left dead.
+ * Searching an index for a key costs as much as inserting it, while a duplicate that the index finds
+ * costs an error and a dead row.  So a clean load makes no searches, and each duplicate allows this
+ * many more.  It follows that at most about one row in this many is left dead.
  */
 #define PROBES_PER_DUPLICATE 16
 
@@ -48,7 +48,7 @@ typedef struct DirectWriter
 	Constraints *constraints;
 	ForeignKeys *foreign_keys; /* or NULL */
 	UniquePrecheck *precheck;  /* NULL until it is needed */
-	int64 probe_credit;
+	int64 probe_budget;		   /* keys are searched for before they are stored while this is positive */
 
 	TupleFormer *former;
 	BulkInsertState bulk;
@@ -62,7 +62,7 @@ typedef struct DirectWriter
 	/* The rows that are being stored. */
 	TableRows *rows;
 	const Tuples *tuples;
-	bool is_alone; /* we hold a ShareLock, so no other session can write to the table */
+	bool has_share_lock; /* we hold a ShareLock, so no other session can write to the table */
 	IndexProgress progress;
 } DirectWriter;
 
@@ -72,7 +72,7 @@ index_remaining(void *arg)
 	DirectWriter *direct = arg;
 	MemoryContext caller = MemoryContextSwitchTo(direct->scratch);
 
-	indexes_insert(direct->target, direct->rows, direct->tuples, direct->is_alone, &direct->progress);
+	indexes_insert(direct->target, direct->rows, direct->tuples, direct->has_share_lock, &direct->progress);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -188,13 +188,13 @@ store_rows(DirectWriter *direct, TableRows *rows, bool indexes_accept)
 	if (direct->tuples->count == 0)
 		return;
 
-	direct->is_alone = direct->indexes.want_lock && ConditionalLockRelation(relation, ShareLock);
+	direct->has_share_lock = direct->indexes.want_lock && ConditionalLockRelation(relation, ShareLock);
 	if ((indexes_accept || !direct->kills_are_decoded) &&
 		!(direct->may_overflow_page && direct->tuples->longest > MaxHeapTupleSize))
 		store_and_kill_failed(direct);
 	else if (direct->row_by_row || guard(store_all_or_fail, direct) != NULL)
 		direct->row_by_row = store_row_by_row(direct, rows);
-	if (direct->is_alone)
+	if (direct->has_share_lock)
 		UnlockRelation(relation, ShareLock);
 	*rows->error_origin = (SluiceOrigin){0};
 }
@@ -213,7 +213,7 @@ precheck_keys(DirectWriter *direct, TableRows *rows)
 }
 
 /*
- * Store rows, looking up their unique keys first where that pays.
+ * Store rows, looking up their unique keys first if duplicates have been frequent.
  *
  * Under logical decoding every row is looked up.  If no other session is writing to the table, a
  * lock keeps it so until the rows are in.  The lookups are then final, and no subtransaction is
@@ -223,7 +223,7 @@ static void
 precheck_and_store(DirectWriter *direct, TableRows *rows)
 {
 	Relation relation = direct->target->relation;
-	bool should_precheck = direct->probe_credit > 0 || direct->kills_are_decoded;
+	bool should_precheck = direct->probe_budget > 0 || direct->kills_are_decoded;
 	bool locked = direct->kills_are_decoded && ConditionalLockRelation(relation, ShareLock);
 
 	if (!should_precheck)
@@ -235,7 +235,7 @@ precheck_and_store(DirectWriter *direct, TableRows *rows)
 		TableRows front = rows_slice(rows, done, checked.count);
 
 		store_rows(direct, &front, locked && checked.is_conclusive);
-		direct->probe_credit -= checked.probes;
+		direct->probe_budget -= checked.probes;
 		done += checked.count;
 	}
 	if (locked)
@@ -244,7 +244,7 @@ precheck_and_store(DirectWriter *direct, TableRows *rows)
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		if (unlikely(rows->errors[row] != NULL) && rows->errors[row]->sqlerrcode == ERRCODE_UNIQUE_VIOLATION)
-			direct->probe_credit += PROBES_PER_DUPLICATE;
+			direct->probe_budget += PROBES_PER_DUPLICATE;
 	}
 }
 
@@ -308,6 +308,7 @@ direct_open(const Target *target, List *plans)
 	return &direct->writer;
 }
 
+/* This is TableWriterRoutine.write.  Each step gives errors to the rows that it refuses, and skips those with one. */
 static int
 direct_write(TableWriter *writer, TableRows *rows)
 {

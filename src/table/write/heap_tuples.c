@@ -111,7 +111,7 @@ store_by_value(char *data, Datum value, int length)
 	memcpy(data, &value, sizeof(Datum));
 }
 
-/* Most values are too short to repay a call of memcpy(). */
+/* Most values are too short to be worth a call of memcpy(). */
 static inline void
 copy_bytes(char *to, const char *from, Size length)
 {

@@ -2,10 +2,10 @@
  * insert_writer.c
  *	  Write to any target through SQL, and find the rows that make a statement fail.
  *
- * Rows go in by chunks, each in one subtransaction.  Long chunks keep the subtransactions few, but
- * one that fails leaves its rows dead in the table.  So chunks grow while all goes well, and from
- * the first failure on a credit limits them: written rows add to it, a failed chunk costs its
- * length, and no chunk is longer than half of what is left.
+ * Rows go in by chunks, each in one subtransaction.  Long chunks keep the subtransactions few, but one
+ * that fails leaves its rows dead in the table.  So chunks grow while all goes well, and after the
+ * first failure a budget limits the rows that may be wasted so.  Each written row adds a little to the
+ * budget, a failed chunk takes its length from it, and no chunk is longer than half of what is left.
  *
  * From then on an append also predicts which rows will fail, and tries each of those alone.  Every
  * error is still the server's own.
@@ -21,12 +21,12 @@
 #include "table/write/statement.h"
 #include "table/write/writer.h"
 
-/* The rows to write for each that may be wasted, and the credit to start from. */
-#define ROWS_PER_CREDIT 16
-#define INITIAL_CREDIT 32
+/* The rows to write for each that may be wasted, and the least budget after the first failure. */
+#define ROWS_PER_WASTED_ROW 16
+#define INITIAL_BUDGET 32
 
 /* A RowSender's chunk costs several round trips, so it is worth wasting more rows to have fewer chunks. */
-#define SENT_ROWS_PER_CREDIT 6
+#define SENT_ROWS_PER_WASTED_ROW 6
 
 typedef enum Prediction
 {
@@ -46,8 +46,8 @@ typedef struct InsertWriter
 	List *remote_tables;
 	DeferredConstraints deferred;
 	bool row_by_row; /* a rollback might not take back the rows of a failed chunk */
-	bool has_failed; /* a chunk has failed, so the credit now limits their length */
-	double credit;	 /* in rows */
+	bool has_failed; /* a chunk has failed, so the budget now limits their length */
+	double budget;	 /* in rows */
 	int64 written;
 
 	/* These predict failures. */
@@ -90,24 +90,24 @@ try_chunk(InsertWriter *insert, int first, int count)
 	{
 		insert->dropped += insert->chunk_dropped;
 		insert->written += count;
-		insert->credit += (double) count / (insert->send != NULL ? SENT_ROWS_PER_CREDIT : ROWS_PER_CREDIT);
+		insert->budget += (double) count / (insert->send != NULL ? SENT_ROWS_PER_WASTED_ROW : ROWS_PER_WASTED_ROW);
 	}
 	else if (count == 1)
 		rows->errors[first] = error;
 	else
-		insert->credit -= count;
+		insert->budget -= count;
 	return error == NULL || count == 1;
 }
 
-/* Write the rows from "first" up to "end" in chunks that the credit allows, halving any chunk that fails. */
+/* Write the rows from "first" up to "end" in chunks that the budget allows, halving any chunk that fails. */
 static void
-write_on_credit(InsertWriter *insert, int first, int end)
+write_within_budget(InsertWriter *insert, int first, int end)
 {
 	int limit = end - first;
 
 	while (first < end)
 	{
-		int count = (int) Max(1, Min(Min(limit, end - first), insert->credit / 2));
+		int count = (int) Max(1, Min(Min(limit, end - first), insert->budget / 2));
 
 		if (try_chunk(insert, first, count))
 		{
@@ -152,20 +152,20 @@ stop_predicting(InsertWriter *insert)
 static int
 predict(InsertWriter *insert, int first, Prediction *predictions)
 {
-	TableRows trial = rows_slice(insert->rows, first, Min(insert->rows->batch.nrows - first, SLUICE_BATCH_ROWS));
-	SluiceError **earlier = trial.errors;
+	TableRows copy = rows_slice(insert->rows, first, Min(insert->rows->batch.nrows - first, SLUICE_BATCH_ROWS));
+	SluiceError **earlier = copy.errors;
 	SluiceError *errors[SLUICE_BATCH_ROWS];
 	int count;
 
-	trial.errors = memcpy(errors, earlier, trial.batch.nrows * sizeof(SluiceError *));
+	copy.errors = memcpy(errors, earlier, copy.batch.nrows * sizeof(SluiceError *));
 
 	/* An absent value's NULL is not the value that the constraints will see. */
-	if (insert->constraints != NULL && bms_is_empty(trial.absent_columns))
-		constraints_validate(insert->constraints, &trial);
-	for (int row = 0; row < trial.batch.nrows; row++)
+	if (insert->constraints != NULL && bms_is_empty(copy.absent_columns))
+		constraints_validate(insert->constraints, &copy);
+	for (int row = 0; row < copy.batch.nrows; row++)
 		predictions[row] = errors[row] != earlier[row] ? PREDICT_VIOLATION : PREDICT_SUCCESS;
 
-	count = unique_precheck_rows(insert->precheck, &trial).count;
+	count = unique_precheck_rows(insert->precheck, &copy).count;
 	for (int row = 0; row < count; row++)
 	{
 		if (errors[row] != earlier[row] && predictions[row] == PREDICT_SUCCESS)
@@ -174,7 +174,7 @@ predict(InsertWriter *insert, int first, Prediction *predictions)
 	return count;
 }
 
-/* If the row succeeds after all, something is at work that the predictions know nothing of. */
+/* If the row succeeds after all, the predictions are missing something, so stop making them. */
 static void
 try_predicted_failure(InsertWriter *insert, int row)
 {
@@ -202,15 +202,16 @@ write_with_predictions(InsertWriter *insert, int start)
 	{
 		if (predictions[row - start] == PREDICT_SUCCESS || insert->rows->errors[row] != NULL)
 			continue;
-		write_on_credit(insert, first, row);
+		write_within_budget(insert, first, row);
 		if (predictions[row - start] == PREDICT_DUPLICATE)
 			try_predicted_failure(insert, row);
 		first = row + 1;
 	}
-	write_on_credit(insert, first, end);
+	write_within_budget(insert, first, end);
 	return end;
 }
 
+/* Write all the current rows: at once while nothing has failed, and otherwise in the chunks described above. */
 static void
 write_in_chunks(void *arg)
 {
@@ -232,13 +233,13 @@ write_in_chunks(void *arg)
 		else if (!insert->has_failed)
 		{
 			insert->has_failed = true;
-			insert->credit = Max(insert->credit, INITIAL_CREDIT);
+			insert->budget = Max(insert->budget, INITIAL_BUDGET);
 			start_predicting(insert);
 		}
 	}
 	while (done < nrows && insert->precheck != NULL)
 		done = write_with_predictions(insert, done);
-	write_on_credit(insert, done, nrows);
+	write_within_budget(insert, done, nrows);
 	deferred_constraints_set(&insert->deferred, true);
 }
 
@@ -279,7 +280,7 @@ insert_write(TableWriter *writer, TableRows *rows)
 		foreign_servers_call(insert->remote_tables, write_in_chunks, insert);
 	else
 		write_in_chunks(insert);
-	writer->rows_wanted = insert->has_failed ? (int64) (insert->credit / 2) : insert->written;
+	writer->rows_wanted = insert->has_failed ? (int64) (insert->budget / 2) : insert->written;
 	return insert->dropped;
 }
 

@@ -36,7 +36,7 @@
 /* Each open writer holds memory and pins a buffer, of which a temporary table may have just 100. */
 #define MAX_OPEN_WRITERS 16
 
-/* Each leaf should get enough rows of a batch to repay the cost of switching to it. */
+/* Each leaf should get enough rows of a batch to be worth the cost of switching to it. */
 #define ROWS_WANTED_PER_LEAF 250
 #define ROWS_WANTED_PER_FOREIGN_LEAF 750
 
@@ -84,7 +84,7 @@ typedef struct PartitionWriter
 	Partition *root;
 	List *opened;  /* the Relations below the root */
 	List *open;	   /* the local leaves that have a writer, the oldest first */
-	List *foreign; /* the foreign ones, whose writers stay open to keep their credit */
+	List *foreign; /* the foreign ones, whose writers stay open to keep their budgets; see insert_writer.c */
 
 	/* These write to the other leaves, and are NULL until one has a row. */
 	TableWriter *insert;
@@ -415,6 +415,7 @@ insert_others(PartitionWriter *partitions, TableRows *rows, const int *picks, in
 	return write_picked(partitions, rows, picks, count, partitions->insert, partitions->insert_target);
 }
 
+/* Route every row to its leaf, link the rows of each leaf into a list, and write one leaf after another. */
 static int
 partition_write(TableWriter *writer, TableRows *rows)
 {

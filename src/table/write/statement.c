@@ -123,7 +123,7 @@ append_part_matches(StringInfo sql, const Target *target, const KeyPart *part)
 
 	match_key_append_equality(sql, target, part, stored, psprintf("r.%s", name));
 
-	/* The join is done locally, but an array can be sent to the remote server, and spares it a full scan. */
+	/* The join is done locally, but an array can be sent to the remote server, and saves it a full scan. */
 	if ((target->base->relkind == RELKIND_FOREIGN_TABLE || target->base->remote_tables != NIL) &&
 		OidIsValid(get_array_type(attribute->atttypid)) && !type_is_array_domain(attribute->atttypid))
 		appendStringInfo(sql, " AND %s = ANY (ARRAY(SELECT %s FROM " ROWS_NAME "))", stored, name);
@@ -268,7 +268,7 @@ make_named_rows(const Target *target, TupleDesc descriptor)
 	named->md.tupdesc = descriptor;
 	named->md.enrtype = ENR_NAMED_TUPLESTORE;
 
-	/* Told of a whole batch, the planner would scan a middling table once for each. */
+	/* If it expected a whole batch, the planner would scan a medium-sized table for every batch. */
 	named->md.enrtuples = target->key != NULL && target->key->indexed ? 1 : SLUICE_BATCH_ROWS;
 	named->reldata = tuplestore_begin_heap(false, false, work_mem);
 	return named;
@@ -453,7 +453,7 @@ lack_same_columns(const TableRows *rows, int row, int other, const Bitmapset *co
 	return true;
 }
 
-/* A trigger on UPDATE OF a column fires whenever that is set, and a foreign table may have one out of sight. */
+/* A trigger on UPDATE OF a column fires whenever that is set, and a foreign table may have one on its server. */
 static bool
 sees_which_columns_are_set(Oid table)
 {
@@ -644,8 +644,8 @@ change_existing(StatementGroup *group, RowAction action)
 }
 
 /*
- * ON CONFLICT judges the row that it would insert, even when it goes on to
- * update, so it cannot take a record that brings only some of the columns.
+ * ON CONFLICT checks the constraints on the row that it would insert, even when it goes on to update,
+ * so it cannot take a record that brings only some of the columns.
  */
 static bool
 must_update_first(const Target *target, const Bitmapset *columns)

@@ -36,7 +36,7 @@ extern const TableWriterRoutine direct_writer;	   /* appends to a heap without t
 extern const TableWriterRoutine foreign_writer;	   /* appends through postgres_fdw's batch interface */
 extern const TableWriterRoutine partition_writer;  /* routes rows to a writer for each leaf partition */
 extern const TableWriterRoutine insert_writer;	   /* serves any target and any mode, through SQL */
-extern const TableWriterRoutine coalescing_writer; /* spares that one the updates that are overwritten */
+extern const TableWriterRoutine coalescing_writer; /* omits overwritten updates, then uses that one */
 
 /* writer.c */
 extern TableWriter *table_writer_open(const Target *target);
