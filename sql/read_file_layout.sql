@@ -29,6 +29,18 @@ SELECT try(NULL, E'1,5\n2,25\n');
 SELECT try(NULL, E'1,"a;b"\n2,"c;d"\n');
 SELECT try(NULL, E'id,tags\n1,a;b;c\n2,d;e;f\n');
 
+-- Records with bad quotes do not make a file of one column.
+SELECT try(NULL, E'id,name\n1,"a\n2,b\n3,c\n');
+SET client_min_messages = error;
+SELECT try(NULL, E'id;name\n1;"a" x\n2;"b" y\n3;"c" z\n4;"d"\n', '{"max_rejects": 3}');
+SET client_min_messages = warning;
+SELECT try(NULL, E'remark\nyes,"a\nno\n');
+
+-- Records that are all shorter or longer than the header do not make a delimiter of the decimal comma.
+SELECT try(NULL, E'id;name;price;note\n1;a;1,5\n2;b;2,5\n', '{"ragged": "pad"}');
+SELECT try(NULL, E'id;name;price;note\n1;a;1,5\n2;b;2,5\n');
+SELECT try(NULL, E'name;price;day\n1;a;1,5;09.02.2024\n2;b;2,5;10.02.2024\n');
+
 -- Two delimiters that both fit
 SELECT try(NULL, E'a,b;c\nd,e;f\n');
 SELECT try(NULL, E'1,a|b|c\n2,d|e|f\n');

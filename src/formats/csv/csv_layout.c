@@ -259,12 +259,16 @@ explains_delimiters(const DelimiterCandidate *a, const DelimiterCandidate *b)
 	int ntitles = 0;
 	int mask = delimiter_bit(b->dialect.delimiter[0]);
 
+	/* The records need not have the header's width if every line has the delimiter of "a", and some lack that of "b". */
+	bool splits_more = a->nsplit == a->nseen && b->nsplit < b->nseen;
+
 	/* A comma and a space are punctuation between tabs, or where other fields are numbers. */
 	if (b->dialect.delimiter[0] == ',' && a->dialect.delimiter[0] != '\t' && !a->has_number)
 		mask |= SPACED_COMMA;
 
 	/* A single column must have a header, or "1,5" could never be two fields. */
-	if (!a->is_table && !(a->width == 1 && a->header.record == 0 && b->header.record < 0 && b->nsplit < b->nseen))
+	if (!a->is_table && !splits_more &&
+		!(a->width == 1 && a->header.record == 0 && b->header.record < 0 && b->nsplit < b->nseen))
 		return false;
 	for (int i = 0; i < a->sample.nrecords; i++)
 	{
@@ -272,7 +276,17 @@ explains_delimiters(const DelimiterCandidate *a, const DelimiterCandidate *b)
 			(i > a->header.record || ++ntitles > a->nfitting))
 			return false;
 	}
-	return b->nsplit > 0 && a->nfitting > 0 && a->nseen <= a->sample.nrecords + a->nfitting / 2;
+	return b->nsplit > 0 && (a->nfitting > 0 || splits_more) && a->nseen <= a->sample.nrecords + a->nfitting / 2;
+}
+
+/*
+ * Does the delimiter occur in most records?  Those with bad quotes do not count against it: a delimiter
+ * that the file lacks only seems to do better, because no quote begins a field under it.
+ */
+static bool
+splits_most(const DelimiterCandidate *candidate)
+{
+	return candidate->width > 1 && 2 * candidate->nsplit > candidate->sample.nrecords;
 }
 
 /* Return more than zero if the sample contradicts "b", less if it contradicts "a", and zero if neither. */
@@ -295,7 +309,7 @@ compare_candidates(const TextRequest *request, const DelimiterCandidate *a, cons
 		return (b->nseen - b->nsplit) - (a->nseen - a->nsplit);
 
 	/* Neither makes a table: the records are ragged, or they have one field each. */
-	order = (a->width > 1 && 2 * a->nsplit > a->nseen) - (b->width > 1 && 2 * b->nsplit > b->nseen);
+	order = splits_most(a) - splits_most(b);
 	if (order == 0)
 		order = a->nfitting - b->nfitting;
 	return order != 0 ? order : a->nsplit - b->nsplit;
