@@ -494,7 +494,7 @@ update_alike(RowQuery *query, const Bitmapset *columns, const TableRows *rows, i
 	TableRows range = rows_slice(rows, first, Min(rows->batch.nrows - first, SLUICE_BATCH_ROWS));
 	Bitmapset *given = bms_copy(columns);
 	bool alike[SLUICE_BATCH_ROWS];
-	bool unreached[SLUICE_BATCH_ROWS];
+	bool unreached[SLUICE_BATCH_ROWS] = {0};
 	int column = -1;
 	int missed;
 
