@@ -8,6 +8,7 @@
 
 #include "common/pg_prng.h"
 #include "fmgr.h"
+#include "compat.h"
 #include "formats/csv/csv_scan.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
