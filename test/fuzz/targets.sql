@@ -42,6 +42,11 @@ BEGIN
 	IF options ? 'guess_types' THEN
 		SELECT * INTO columns, options FROM sluice.describe(path, options);
 	END IF;
+
+	-- One merged cell may rightly fill millions of rows, which would look like a hang.
+	IF format = 'xlsx' THEN
+		options := options || '{"limit": 3000}';
+	END IF;
 	options := options || jsonb_build_object('op', 'read_file', 'path', path, 'columns', columns);
 	graph := jsonb_build_object('max_rejects', 1000000, 'nodes', jsonb_build_array(options));
 	EXECUTE format('SELECT count(is_valid(ROW(t.*)::text)) FROM sluice.stream($1) AS t(%s)', columns) INTO returned USING graph::text;

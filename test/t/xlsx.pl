@@ -202,6 +202,8 @@ subtest 'merged cells' => sub {
 	is(load('a int', workbook(rows([1], [9], [], [2]), merged => [qw(A1:A3 A4:A5)])), '(1) (1) (1) (2) (2)', 'one column');
 	load('a int, b int', workbook(rows([ 7, 1 ], map { [ undef, $_ ] } 2 .. 5000), merged => ['A1:A5000']));
 	is(query('SELECT count(a), sum(b) FROM t'), '5000|12502500', 'many batches');
+	like(load('a int', workbook(rows([1]), merged => [ 'A1:A' . '2' x 30 ]), '{"limit": 5}'), qr/corrupt.*merged range is out of range/s,
+		'a range that ends beyond any sheet');
 };
 
 subtest 'layout' => sub {

@@ -75,12 +75,15 @@ may_have_ranges(const XlsxBook *book)
 	return false;
 }
 
+/* Return the row of a reference such as "C5".  One beyond any sheet must not fill millions of rows with a value. */
 static int32
-parse_row(const char *reference)
+parse_row(const XlsxBook *book, const char *reference)
 {
 	int64 row = strtol(reference + strspn(reference, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"), NULL, 10);
 
-	return (int32) Max(Min(row, XLSX_MAX_ROWS), 0);
+	if (row > XLSX_MAX_ROWS)
+		xlsx_corrupt(book->input->name, "A row of a merged range is out of range.");
+	return (int32) Max(row, 0);
 }
 
 static int
@@ -95,8 +98,9 @@ compare_ranges(const void *a, const void *b)
 
 /* Append the ranges that span several rows. */
 static void
-read_ranges(XlsxPart *part, StringInfo ranges)
+read_ranges(const XlsxBook *book, StringInfo ranges)
 {
+	XlsxPart *part = xlsx_part_open(book->archive, book->sheet_part, book->input);
 	bool in_range = false;
 	const XmlEvent *event;
 
@@ -108,7 +112,8 @@ read_ranges(XlsxPart *part, StringInfo ranges)
 		{
 			const char *last = strchr(event->text, ':') + 1;
 			int column = xlsx_parse_column(event->text);
-			MergedRange range = {parse_row(event->text), parse_row(last), column, xlsx_parse_column(last) > column};
+			MergedRange range = {parse_row(book, event->text), parse_row(book, last), column,
+								 xlsx_parse_column(last) > column};
 
 			if (range.last_row > range.first_row && column >= 0 && column < CSV_MAX_FIELDS)
 				appendBinaryStringInfo(ranges, (const char *) &range, sizeof(range));
@@ -128,7 +133,7 @@ xlsx_merges_open(const XlsxBook *book)
 	initStringInfo(&ranges);
 	caller = MemoryContextSwitchTo(scratch);
 	if (may_have_ranges(book))
-		read_ranges(xlsx_part_open(book->archive, book->sheet_part, book->input), &ranges);
+		read_ranges(book, &ranges);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	if (ranges.len == 0)
