@@ -24,92 +24,92 @@ CALL make_file('/data/orders.csv', :'orders');
 -- README.md
 CALL make_file('/data/orders-1.csv.gz', :'orders', 'gzip');
 
--- background.md
+-- docs/background.md
 SELECT sluice.create_graph('daily', :'daily') \gset
 
--- call.md
+-- docs/call.md
 CREATE TABLE tags (id int, tag text);
 CALL make_file('/data/posts.csv', E'id,tags\n1,a;b');
 
--- debugging.md
+-- docs/debugging.md
 SELECT sluice.create_graph('daily', :'daily') \gset
 
--- describe.md
+-- docs/describe.md
 CALL make_file('/data/bank.csv', E'Nr;Day;Amount;PLZ\n1;25.12.2026;1,5;01067\n2;26.12.2026;20,25;89073');
 
--- development.md
+-- docs/development.md
 CREATE TABLE t (id int, name text);
 DROP EXTENSION sluice;
 \o /tmp/setup.out
 \i sql/000_setup.sql
 
--- directories.md
+-- docs/directories.md
 CREATE ROLE loader;
 GRANT INSERT ON orders TO loader;
 CALL make_file('/data/in/orders-1.csv', :'orders');
 
--- expressions.md
+-- docs/expressions.md
 CREATE TABLE totals (order_id int, total numeric, line bigint);
 
--- files.md
+-- docs/files.md
 CREATE TABLE payments (id int, amount numeric);
 CREATE TABLE control_totals (line bigint, text text);
 CALL make_file('/data/orders-1.csv.gz', E'order_id,customer_id,status,quantity,unit_price,remark\n1,1,open,NA,9.50,none', 'gzip');
 CALL make_file('/data/rates.csv', E'day,rate\n2026-03-01,1.08');
 
--- fixed.md
+-- docs/fixed.md
 CREATE TABLE stations (id text, latitude real, longitude real, name text);
 CREATE TABLE accounts (id bigint, holder text);
 CALL make_file('/data/stations.txt', 'GMM00010838   48.3833    9.9500 ULM');
 CALL make_file('/data/accounts.dat', rpad('0000000017..........ANN', 80), $$tr -d '\n' | iconv -t IBM037$$);
 
--- fuse.md
+-- docs/fuse.md
 CREATE TABLE scored_orders (LIKE orders, score int);
 CALL make_file('/data/scores.csv', E'10\n50\n90');
 
--- graphs.md
+-- docs/graphs.md
 CREATE TABLE daily_orders (LIKE orders, day date);
 CALL make_file('/data/2025-03-01/a.csv', :'orders');
 
--- incremental.md
+-- docs/incremental.md
 CALL make_file('/data/orders/1.csv', :'orders');
 
--- iteration.md
+-- docs/iteration.md
 CREATE TABLE history (LIKE orders, file text);
 CALL make_file('/data/in/a.csv', :'orders');
 
--- join.md
+-- docs/join.md
 CREATE TABLE orphans (LIKE orders);
 
--- json.md
+-- docs/json.md
 CREATE TABLE quakes (magnitude real, depth real);
 CALL make_file('/data/orders.jsonl', '{"order_id": 1, "status": "open"}');
 CALL make_file('/data/quakes.json', '{"features": [{"id": "a", "properties": {"mag": 2.5}, "geometry": {"coordinates": [9, 48, 10]}}]}');
 
--- merging.md
+-- docs/merging.md
 CREATE TABLE customers (email text, age int);
 CREATE TABLE mailing_list (LIKE customers);
 CREATE TABLE superseded (LIKE customers);
 INSERT INTO customers VALUES ('ann@example.com', 30);
 CALL make_file('/data/customers.csv', E'email,age\nAnn@example.com,31');
 
--- modes.md
+-- docs/modes.md
 CALL make_file('/data/changes.csv', E'op,order_id,status\nU,1,open\nD,1,');
 
--- paths.md
+-- docs/paths.md
 CALL make_file('/data/2026-03/orders_01.csv.gz', :'orders', 'gzip');
 CALL make_file('/data/excel.csv', :'more_orders', 'iconv -f UTF-8 -t windows-1252');
 CALL make_file('/data/mainframe.csv', E'order_id,status\n5,open', 'iconv -t IBM037');
 
--- phases.md
+-- docs/phases.md
 CREATE TABLE customers (id int PRIMARY KEY);
 ALTER TABLE orders ADD day date;
 
--- queries.md
+-- docs/queries.md
 CREATE SCHEMA crm CREATE TABLE customers (customer_id int, country text, region text);
 ALTER TABLE orders ADD amount numeric;
 
--- replay.md
+-- docs/replay.md
 CREATE TABLE customers (id int PRIMARY KEY);
 CREATE TABLE orders (id int PRIMARY KEY, quantity int CHECK (quantity > 0), customer int REFERENCES customers);
 INSERT INTO customers VALUES (4);
@@ -118,13 +118,13 @@ SELECT setval('sluice.run_ids', 6),
 FROM generate_series(1, 1000) id \gset
 CALL make_file('/data/orders.csv', E'id,quantity,customer\n' || :'lines');
 
--- schedules.md
+-- docs/schedules.md
 SELECT sluice.create_graph('daily', :'daily'), sluice.create_graph('load_inbox', :'daily') \gset
 
--- security.md
+-- docs/security.md
 CREATE ROLE loader;
 
--- shards.md
+-- docs/shards.md
 CREATE DATABASE shard1;
 CREATE DATABASE shard2;
 \set host1 :HOST
@@ -140,26 +140,26 @@ ALTER SERVER shard2 OPTIONS (SET dbname 'shard2');
 \c shard2
 \i examples/shards/shard.sql
 
--- sql.md
+-- docs/sql.md
 CREATE TABLE orders (day date, currency text, amount numeric);
 CREATE TABLE rates (currency text, rate numeric);
 CREATE TABLE daily_totals (day date, total numeric, first_line bigint);
 
--- values.md
+-- docs/values.md
 CREATE TABLE payments (amount numeric, booked date, shipped date);
 CALL make_file('/data/payments.csv', E'amount;booked;shipped\n1,234;01/02/2026;02/03/2026');
 
--- watched_folders.md
+-- docs/watched_folders.md
 CALL make_file('/data/done/README', '');
 CALL make_file('/data/in/a.csv', :'orders');
 
--- watermarks.md
+-- docs/watermarks.md
 CREATE TABLE events (event_id bigserial PRIMARY KEY);
 CREATE TABLE archive (LIKE events);
 ALTER TABLE orders ADD updated_at timestamptz;
 CREATE TABLE orders_copy (LIKE orders INCLUDING ALL);
 
--- xlsx.md
+-- docs/xlsx.md
 CALL make_file('/tmp/_rels/.rels', '<Relationships><Relationship Id="a" Type="x/officeDocument" Target="xl/book.xml"/></Relationships>');
 CALL make_file('/tmp/xl/book.xml', '<workbook xmlns:r="urn:r"><sheets><sheet name="March" r:id="a"/></sheets></workbook>');
 CALL make_file('/tmp/xl/_rels/book.xml.rels', '<Relationships><Relationship Id="a" Type="x/worksheet" Target="a.xml"/></Relationships>');

@@ -5,14 +5,14 @@
 use strict;
 use warnings;
 
-use File::Basename qw(basename dirname);
+use File::Basename qw(dirname);
 use IPC::Run;
 use PostgreSQL::Test::Utils qw(slurp_file run_log);
 use SluiceTest qw(start_node put_file);
 use Test::More;
 
 my $node = start_node('main', q{shared_preload_libraries = 'sluice'}, q{search_path = 'public, shop'});
-my ($common_setup, %page_setup) = split /^-- (\w+[.]md)\n/m, slurp_file('test/manual.sql');
+my ($common_setup, %page_setup) = split /^-- (\S+[.]md)\n/m, slurp_file('test/manual.sql');
 my $mark = '<shown>';
 my $start_afresh = <<'SQL';
 SELECT format('DROP DATABASE %I WITH (FORCE)', datname) FROM pg_database WHERE oid >= 16384 \gexec
@@ -102,9 +102,9 @@ sub check_page
 	my ($script, $shown, $files) = read_page($page);
 	return unless $script;
 
-	my $name = basename($page);
+	my $name = $page =~ tr{/}{_}r;
 	my $root = dirname(dirname(put_file($node, "$name/tmp/.keep", q{})));
-	my $setup = $common_setup . ($page_setup{$name} // q{});
+	my $setup = $common_setup . ($page_setup{$page} // q{});
 
 	$setup .= 'DROP EXTENSION sluice;' if $script =~ /^CREATE EXTENSION sluice\b/m;
 	if ($version)
@@ -121,7 +121,7 @@ sub check_page
 	return;
 }
 
-check_page($_) for 'README.md', glob 'docs/*.md';
-check_page('README.md', '0.1.0');
+check_page($_) for glob($ENV{PAGES} // 'README.md docs/*.md docs/*/*.md docs/*/*/*.md');
+check_page('README.md', '0.1.0') unless $ENV{PAGES};
 
 done_testing();
