@@ -51,12 +51,12 @@ all install:
 endif
 
 # These work before PGXS is there: the scripts install it, then call make.
-.PHONY: packages test regress isolation tap soak sanitize fuzz coverage cluster-start cluster-stop demo psql bench lint format dist deb
+.PHONY: packages test regress isolation tap soak sanitize fuzz coverage cluster-start cluster-stop demo psql bench docs lint format dist deb
 
 packages:
 	@test/packages build
 
-test regress isolation tap soak sanitize fuzz coverage demo psql bench cluster-start lint deb: packages
+test regress isolation tap soak sanitize fuzz coverage demo psql bench docs cluster-start lint deb: packages
 
 test:
 	+@test/run all $(TESTS)
@@ -87,6 +87,9 @@ demo psql:
 
 bench:
 	+@bench/run $(WORKLOADS)
+
+docs:
+	+@test/docs
 
 dist deb:
 	@packaging/build $@

@@ -1,14 +1,24 @@
-# docs/reference.md lists what the extension has, every object has a comment, and the manual's links lead somewhere.
+# docs/reference/ lists what the extension has, every object has a comment, and the manual's links lead somewhere.
 use strict;
 use warnings;
 
-use File::Basename qw(dirname);
+use File::Basename qw(basename dirname);
+use File::Find qw(find);
+use List::Util qw(uniq);
 use PostgreSQL::Test::Utils qw(slurp_file);
 use SluiceTest qw(start_node);
 use Test::More;
 
 my $node = start_node('main', q{session_preload_libraries = 'sluice'});
-my (undef, %sections) = split /^## (.*)\n/m, slurp_file('docs/reference.md');
+
+# The text of a page's section, or nothing if there is no such page.
+sub section
+{
+	my ($page, $title) = @_;
+	my (undef, %sections) = split /^## (.*)\n/m, -e $page ? slurp_file($page) : q{};
+
+	return $sections{$title} // q{};
+}
 
 sub query
 {
@@ -20,7 +30,7 @@ sub query
 sub rows
 {
 	my ($text, $width) = @_;
-	my @rows = $text =~ /^[|] (\[`.*)/mg;
+	my @rows = $text =~ /^[|] (\[?`.*)/mg;
 
 	return map { join '|', (split / ?[|] ?/, s/\[(.*?)\][(].*?[)]/$1/gr =~ tr/`//dr)[ 0 .. $width - 1 ] } @rows;
 }
@@ -40,7 +50,7 @@ sub same_items
 my $public = q{coalesce(obj_description(oid), '') NOT LIKE 'private;%'};
 
 same_items(
-	[ rows($sections{Functions}, 2) ],
+	[ rows(section('docs/reference/sql.md', 'Functions'), 2) ],
 	[   query(
 			qq{SELECT proname || '(' || regexp_replace(replace(pg_get_function_arguments(oid), 'DEFAULT', '='), '::\\w+|(, )?OUT .*', '', 'g') || ')',
 				CASE WHEN proretset THEN 'SETOF ' ELSE '' END || replace(prorettype::regtype::text, 'sluice.', '')
@@ -49,7 +59,7 @@ same_items(
 	'functions');
 
 same_items(
-	[ rows($sections{'Views and types'}, 2) ],
+	[ rows(section('docs/reference/sql.md', 'Views and types'), 2) ],
 	[   query(
 			qq{SELECT relname, (SELECT string_agg(attname, ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = oid AND attnum > 0)
 			FROM pg_class WHERE relnamespace = 'sluice'::regnamespace AND relkind <> 'i' AND $public})
@@ -57,31 +67,28 @@ same_items(
 	'views and types');
 
 same_items(
-	[ rows($sections{Settings}, 3) ],
+	[ rows(section('docs/reference/sql.md', 'Settings'), 3) ],
 	[ query(q{SELECT name, current_setting(name), context FROM pg_settings WHERE name LIKE 'sluice.%'}) ],
 	'settings');
 
-my ($overview, %options) = split /^### (.*)\n/m, $sections{Operators};
-my @options;
-
-for my $op (keys %options)
+sub page_names
 {
-	push @options, map { "$op|$_" } rows($options{$op}, 4);
+	my ($folder) = @_;
+	return [ map { basename($_, '.md') } glob "docs/reference/$folder/*.md" ];
 }
-same_items([ rows($overview, 1) ], [ query('SELECT DISTINCT op FROM sluice.operators') ], 'operators');
-same_items(
-	\@options,
-	[   query(
-			q{SELECT op, option, coalesce(array_to_string(choices, ', '), type), CASE WHEN required THEN 'required' ELSE "default" END,
-				replace(description, '"', '')
-			FROM sluice.operators WHERE option <> 'from'})
-	],
-	'options');
+
+same_items(page_names('operators'), [ query('SELECT DISTINCT op FROM sluice.operators') ], 'operators');
+
+# JSON Lines shares the page of JSON.
+same_items(page_names('formats'),
+	[ grep { $_ ne 'jsonl' } query(q{SELECT DISTINCT unnest(choices) FROM sluice.operators WHERE option = 'format'}) ], 'formats');
+
+$node->command_checks_all([ $^X, 'test/fill-options', '--dry-run' ], 0, [qr/\A\z/], [qr/\A\z/], '"make docs" would change no page');
 
 # No view has the keys that belong to no operator.
 same_items(
-	[ grep { $_ ne 'from' } rows($sections{'The graph document'}, 1) ],
-	[ map { slurp_file($_) =~ /^\t[{][.]name = "(\w+)", [.]type/mg } glob 'src/graph/*.c' ],
+	[ uniq map { split /, / } rows(section('docs/reference/graphs.md', 'Keys'), 1) ],
+	[ uniq 'from', map { slurp_file($_) =~ /^\t[{][.]name = "(\w+)", [.]type/mg } glob 'src/graph/*.c' ],
 	'keys of a graph');
 
 is( join(
@@ -114,14 +121,21 @@ sub resolves
 	return grep { $anchor eq lc s/[^\w -]//gr =~ tr/ /-/r } prose($target) =~ /^#+ (.*)/mg;
 }
 
-for my $page (glob '*.md docs/*.md examples/*.md examples/*/*.md')
+sub links
 {
-	my @links = grep { !/^https?:/ } prose($page) =~ /\][(]([^)\s]+)[)]/g;
-
-	is(join(q{ }, grep { !resolves($page, $_) } @links), q{}, "the links of $page resolve");
+	my ($page) = @_;
+	return grep { !/^https?:/ } prose($page) =~ /\][(]([^)\s]+)[)]/g;
 }
 
-my $readme = prose('README.md');
-is(join(q{ }, grep { $readme !~ /[(]\Q$_\E[)]/ } glob 'docs/*.md'), q{}, 'the README leads to every page');
+my @pages;
+find(sub { push @pages, $File::Find::name =~ s{^[.]/}{}r if /[.]md$/ }, q{.});
+
+for my $page (sort @pages)
+{
+	is(join(q{ }, grep { !resolves($page, $_) } links($page)), q{}, "the links of $page resolve");
+}
+
+my %in_contents = map { ('docs/' . s/#.*//r => 1) } 'README.md', -e 'docs/README.md' ? links('docs/README.md') : ();
+is(join(q{ }, grep { m{^docs/} && !$in_contents{$_} } sort @pages), q{}, 'docs/README.md leads to every page');
 
 done_testing();
