@@ -1,4 +1,4 @@
-# The README's picture is what sluice.explain() draws, also on a standby.
+# The picture in docs/concepts.md is what sluice.explain() draws, also on a standby.
 use strict;
 use warnings;
 
@@ -7,9 +7,9 @@ use PostgreSQL::Test::Utils qw(slurp_file);
 use SluiceTest qw(start_node);
 use Test::More;
 
-my $readme = slurp_file('README.md');
-my ($create) = $readme =~ /^(SELECT[ ]sluice[.]create_graph.*?\$\$\);)$/msx;
-my ($picture) = $readme =~ /^```mermaid\n(.*?)\n```$/ms;
+my $page = slurp_file('docs/concepts.md');
+my ($create) = $page =~ /^(SELECT[ ]sluice[.]create_graph.*?\$\$\);)$/msx;
+my ($picture) = $page =~ /^```mermaid\n(.*?)\n```$/ms;
 
 my $primary = start_node('primary', 'wal_level = replica', 'max_wal_senders = 4');
 $primary->safe_psql(
@@ -18,7 +18,7 @@ $primary->safe_psql(
 	CREATE TABLE orders (order_id int, customer_id int, status text, quantity int, unit_price numeric);
 	CREATE TABLE facts (order_id int PRIMARY KEY, country text, total numeric);
 } . $create);
-is($primary->safe_psql('postgres', q{SELECT sluice.explain('daily', 'mermaid')}), $picture, 'the README shows the picture of its graph');
+is($primary->safe_psql('postgres', q{SELECT sluice.explain('order_facts', 'mermaid')}), $picture, 'the manual shows the picture of its graph');
 
 my $copy = '{"nodes": [{"op": "read_table", "table": "customers"}, {"op": "write_table", "table": "%s", "create": true}]}';
 my $run_id = $primary->safe_psql('postgres', sprintf("SELECT run_id FROM sluice.run('$copy')", 'made'));
@@ -29,7 +29,7 @@ $standby->init_from_backup($primary, 'base', has_streaming => 1);
 $standby->start;
 
 my %calls = (
-	'a stored graph' => q{'daily'},
+	'a stored graph' => q{'order_facts'},
 	'a definition that creates a table' => sprintf("'$copy'", 'missing'),
 	'a run' => "NULL, run_id => $run_id");
 for my $what (sort keys %calls)
