@@ -21,9 +21,6 @@ END $$;
 \set daily '{"params": {"day": "2026-01-01"}, "nodes": [{"op": "read_file", "path": "/data/orders.csv", "like": "orders"}, {"name": "live", "op": "filter", "where": "status <> ''cancelled''"}, {"op": "write_table", "table": "orders"}]}'
 CALL make_file('/data/orders.csv', :'orders');
 
--- README.md
-CALL make_file('/data/orders-1.csv.gz', :'orders', 'gzip');
-
 -- docs/background.md
 SELECT sluice.create_graph('daily', :'daily') \gset
 

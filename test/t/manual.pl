@@ -106,10 +106,10 @@ sub check_page
 	my $root = dirname(dirname(put_file($node, "$name/tmp/.keep", q{})));
 	my $setup = $common_setup . ($page_setup{$page} // q{});
 
-	$setup .= 'DROP EXTENSION sluice;' if $script =~ /^CREATE EXTENSION sluice\b/m;
+	$setup .= 'DROP EXTENSION sluice;' if $script =~ /^CREATE EXTENSION (?:IF NOT EXISTS )?sluice\b/m;
 	if ($version)
 	{
-		$script =~ s/^CREATE EXTENSION sluice;/CREATE EXTENSION sluice VERSION '$version'; ALTER EXTENSION sluice UPDATE;/m
+		$script =~ s/^CREATE EXTENSION IF NOT EXISTS sluice;/CREATE EXTENSION sluice VERSION '$version'; ALTER EXTENSION sluice UPDATE;/m
 		  or die "$page does not create the extension\n";
 		$page .= ", updated from $version,";
 	}
