@@ -31,9 +31,6 @@ CALL make_file('/data/posts.csv', E'id,tags\n1,a;b');
 -- docs/debugging.md
 SELECT sluice.create_graph('daily', :'daily') \gset
 
--- docs/describe.md
-CALL make_file('/data/bank.csv', E'Nr;Day;Amount;PLZ\n1;25.12.2026;1,5;01067\n2;26.12.2026;20,25;89073');
-
 -- docs/development.md
 CREATE TABLE t (id int, name text);
 DROP EXTENSION sluice;
@@ -48,13 +45,13 @@ CALL make_file('/data/in/orders-1.csv', :'orders');
 -- docs/expressions.md
 CREATE TABLE totals (order_id int, total numeric, line bigint);
 
--- docs/files.md
+-- docs/reference/operators/read_file.md
 CREATE TABLE payments (id int, amount numeric);
 CREATE TABLE control_totals (line bigint, text text);
 CALL make_file('/data/orders-1.csv.gz', E'order_id,customer_id,status,quantity,unit_price,remark\n1,1,open,NA,9.50,none', 'gzip');
 CALL make_file('/data/rates.csv', E'day,rate\n2026-03-01,1.08');
 
--- docs/fixed.md
+-- docs/reference/formats/fixed.md
 CREATE TABLE stations (id text, latitude real, longitude real, name text);
 CREATE TABLE accounts (id bigint, holder text);
 CALL make_file('/data/stations.txt', 'GMM00010838   48.3833    9.9500 ULM');
@@ -78,7 +75,7 @@ CALL make_file('/data/in/a.csv', :'orders');
 -- docs/join.md
 CREATE TABLE orphans (LIKE orders);
 
--- docs/json.md
+-- docs/reference/formats/json.md
 CREATE TABLE quakes (magnitude real, depth real);
 CALL make_file('/data/orders.jsonl', '{"order_id": 1, "status": "open"}');
 CALL make_file('/data/quakes.json', '{"features": [{"id": "a", "properties": {"mag": 2.5}, "geometry": {"coordinates": [9, 48, 10]}}]}');
@@ -93,10 +90,9 @@ CALL make_file('/data/customers.csv', E'email,age\nAnn@example.com,31');
 -- docs/modes.md
 CALL make_file('/data/changes.csv', E'op,order_id,status\nU,1,open\nD,1,');
 
--- docs/paths.md
+-- docs/reference/paths.md
 CALL make_file('/data/2026-03/orders_01.csv.gz', :'orders', 'gzip');
 CALL make_file('/data/excel.csv', :'more_orders', 'iconv -f UTF-8 -t windows-1252');
-CALL make_file('/data/mainframe.csv', E'order_id,status\n5,open', 'iconv -t IBM037');
 
 -- docs/phases.md
 CREATE TABLE customers (id int PRIMARY KEY);
@@ -142,7 +138,7 @@ CREATE TABLE orders (day date, currency text, amount numeric);
 CREATE TABLE rates (currency text, rate numeric);
 CREATE TABLE daily_totals (day date, total numeric, first_line bigint);
 
--- docs/values.md
+-- docs/reference/values.md
 CREATE TABLE payments (amount numeric, booked date, shipped date);
 CALL make_file('/data/payments.csv', E'amount;booked;shipped\n1,234;01/02/2026;02/03/2026');
 
@@ -156,7 +152,7 @@ CREATE TABLE archive (LIKE events);
 ALTER TABLE orders ADD updated_at timestamptz;
 CREATE TABLE orders_copy (LIKE orders INCLUDING ALL);
 
--- docs/xlsx.md
+-- docs/reference/formats/xlsx.md
 CALL make_file('/tmp/_rels/.rels', '<Relationships><Relationship Id="a" Type="x/officeDocument" Target="xl/book.xml"/></Relationships>');
 CALL make_file('/tmp/xl/book.xml', '<workbook xmlns:r="urn:r"><sheets><sheet name="March" r:id="a"/></sheets></workbook>');
 CALL make_file('/tmp/xl/_rels/book.xml.rels', '<Relationships><Relationship Id="a" Type="x/worksheet" Target="a.xml"/></Relationships>');
