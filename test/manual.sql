@@ -24,12 +24,9 @@ CALL make_file('/data/orders.csv', :'orders');
 -- docs/background.md
 SELECT sluice.create_graph('daily', :'daily') \gset
 
--- docs/call.md
+-- docs/reference/operators/call.md
 CREATE TABLE tags (id int, tag text);
 CALL make_file('/data/posts.csv', E'id,tags\n1,a;b');
-
--- docs/debugging.md
-SELECT sluice.create_graph('daily', :'daily') \gset
 
 -- docs/development.md
 CREATE TABLE t (id int, name text);
@@ -41,9 +38,6 @@ DROP EXTENSION sluice;
 CREATE ROLE loader;
 GRANT INSERT ON orders TO loader;
 CALL make_file('/data/in/orders-1.csv', :'orders');
-
--- docs/expressions.md
-CREATE TABLE totals (order_id int, total numeric, line bigint);
 
 -- docs/reference/operators/read_file.md
 CREATE TABLE payments (id int, amount numeric);
@@ -57,35 +51,21 @@ CREATE TABLE accounts (id bigint, holder text);
 CALL make_file('/data/stations.txt', 'GMM00010838   48.3833    9.9500 ULM');
 CALL make_file('/data/accounts.dat', rpad('0000000017..........ANN', 80), $$tr -d '\n' | iconv -t IBM037$$);
 
--- docs/fuse.md
-CREATE TABLE scored_orders (LIKE orders, score int);
-CALL make_file('/data/scores.csv', E'10\n50\n90');
-
--- docs/graphs.md
+-- docs/reference/graphs.md
 CREATE TABLE daily_orders (LIKE orders, day date);
 CALL make_file('/data/2025-03-01/a.csv', :'orders');
 
 -- docs/incremental.md
 CALL make_file('/data/orders/1.csv', :'orders');
 
--- docs/iteration.md
+-- docs/reference/iteration.md
 CREATE TABLE history (LIKE orders, file text);
 CALL make_file('/data/in/a.csv', :'orders');
-
--- docs/join.md
-CREATE TABLE orphans (LIKE orders);
 
 -- docs/reference/formats/json.md
 CREATE TABLE quakes (magnitude real, depth real);
 CALL make_file('/data/orders.jsonl', '{"order_id": 1, "status": "open"}');
 CALL make_file('/data/quakes.json', '{"features": [{"id": "a", "properties": {"mag": 2.5}, "geometry": {"coordinates": [9, 48, 10]}}]}');
-
--- docs/merging.md
-CREATE TABLE customers (email text, age int);
-CREATE TABLE mailing_list (LIKE customers);
-CREATE TABLE superseded (LIKE customers);
-INSERT INTO customers VALUES ('ann@example.com', 30);
-CALL make_file('/data/customers.csv', E'email,age\nAnn@example.com,31');
 
 -- docs/modes.md
 CALL make_file('/data/changes.csv', E'op,order_id,status\nU,1,open\nD,1,');
@@ -93,10 +73,6 @@ CALL make_file('/data/changes.csv', E'op,order_id,status\nU,1,open\nD,1,');
 -- docs/reference/paths.md
 CALL make_file('/data/2026-03/orders_01.csv.gz', :'orders', 'gzip');
 CALL make_file('/data/excel.csv', :'more_orders', 'iconv -f UTF-8 -t windows-1252');
-
--- docs/phases.md
-CREATE TABLE customers (id int PRIMARY KEY);
-ALTER TABLE orders ADD day date;
 
 -- docs/queries.md
 CREATE SCHEMA crm CREATE TABLE customers (customer_id int, country text, region text);
@@ -132,11 +108,6 @@ ALTER SERVER shard2 OPTIONS (SET dbname 'shard2');
 \i examples/shards/shard.sql
 \c shard2
 \i examples/shards/shard.sql
-
--- docs/sql.md
-CREATE TABLE orders (day date, currency text, amount numeric);
-CREATE TABLE rates (currency text, rate numeric);
-CREATE TABLE daily_totals (day date, total numeric, first_line bigint);
 
 -- docs/reference/values.md
 CREATE TABLE payments (amount numeric, booked date, shipped date);

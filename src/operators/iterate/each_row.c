@@ -21,8 +21,8 @@
 #include "operators/registry.h"
 
 static const SluiceOption each_row_options[] = {
-	{.name = "query", .type = SLUICE_OPTION_SQL, .description = "one SELECT"},
-	{.name = "values", .type = SLUICE_OPTION_JSON, .description = "an array of values"},
+	{.name = "query", .type = SLUICE_OPTION_SQL, .description = "a SELECT whose rows are the items"},
+	{.name = "values", .type = SLUICE_OPTION_JSON, .description = "an array whose elements are the items"},
 	{.name = "range", .type = SLUICE_OPTION_JSON, .description = "integers, as [first, last] or [first, last, step]"},
 	{NULL},
 };
@@ -155,7 +155,7 @@ typedef struct WaitForQuery
 } WaitForQuery;
 
 static const SluiceOption wait_for_query_options[] = {
-	{.name = "query", .type = SLUICE_OPTION_SQL, .description = "one SELECT", .required = true},
+	{.name = "query", .type = SLUICE_OPTION_SQL, .description = "the SELECT that is repeated", .required = true},
 	POLLING_OPTIONS,
 	{NULL},
 };
