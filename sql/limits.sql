@@ -1,4 +1,4 @@
--- Each limit of docs/limits.md on a graph's size, columns, nesting and records: the largest that passes, and the next
+-- Each limit in the manual on a graph's size, columns, nesting and records: the largest that passes, and the next
 \set VERBOSITY terse
 \pset tuples_only on
 \pset format unaligned

@@ -21,7 +21,7 @@ END $$;
 \set daily '{"params": {"day": "2026-01-01"}, "nodes": [{"op": "read_file", "path": "/data/orders.csv", "like": "orders"}, {"name": "live", "op": "filter", "where": "status <> ''cancelled''"}, {"op": "write_table", "table": "orders"}]}'
 CALL make_file('/data/orders.csv', :'orders');
 
--- docs/background.md
+-- docs/reference/background.md
 SELECT sluice.create_graph('daily', :'daily') \gset
 
 -- docs/reference/operators/call.md
@@ -33,11 +33,6 @@ CREATE TABLE t (id int, name text);
 DROP EXTENSION sluice;
 \o /tmp/setup.out
 \i sql/000_setup.sql
-
--- docs/directories.md
-CREATE ROLE loader;
-GRANT INSERT ON orders TO loader;
-CALL make_file('/data/in/orders-1.csv', :'orders');
 
 -- docs/reference/operators/read_file.md
 CREATE TABLE payments (id int, amount numeric);
@@ -55,7 +50,7 @@ CALL make_file('/data/accounts.dat', rpad('0000000017..........ANN', 80), $$tr -
 CREATE TABLE daily_orders (LIKE orders, day date);
 CALL make_file('/data/2025-03-01/a.csv', :'orders');
 
--- docs/incremental.md
+-- docs/reference/incremental.md
 CALL make_file('/data/orders/1.csv', :'orders');
 
 -- docs/reference/iteration.md
@@ -87,11 +82,8 @@ SELECT setval('sluice.run_ids', 6),
 FROM generate_series(1, 1000) id \gset
 CALL make_file('/data/orders.csv', E'id,quantity,customer\n' || :'lines');
 
--- docs/schedules.md
-SELECT sluice.create_graph('daily', :'daily'), sluice.create_graph('load_inbox', :'daily') \gset
-
--- docs/security.md
-CREATE ROLE loader;
+-- docs/reference/schedules.md
+SELECT sluice.create_graph('daily', :'daily') \gset
 
 -- docs/shards.md
 CREATE DATABASE shard1;
@@ -112,10 +104,6 @@ ALTER SERVER shard2 OPTIONS (SET dbname 'shard2');
 -- docs/reference/values.md
 CREATE TABLE payments (amount numeric, booked date, shipped date);
 CALL make_file('/data/payments.csv', E'amount;booked;shipped\n1,234;01/02/2026;02/03/2026');
-
--- docs/watched_folders.md
-CALL make_file('/data/done/README', '');
-CALL make_file('/data/in/a.csv', :'orders');
 
 -- docs/watermarks.md
 CREATE TABLE events (event_id bigserial PRIMARY KEY);

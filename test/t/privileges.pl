@@ -53,7 +53,7 @@ like($listener->query_safe("SELECT count(*) FROM sluice.runs WHERE run_id = $run
 	qr/^0\s+Asynchronous notification "sluice" with payload "$run" received/, 'a stranger hears an id that tells him nothing');
 $listener->quit;
 
-# What docs/security.md offers to take from PUBLIC.
+# What docs/how-to/give-a-role-access.md offers to take from PUBLIC.
 sql('CREATE TABLE open (n int); GRANT ALL ON open TO PUBLIC');
 for my $case (
 	[ 'USAGE ON SCHEMA sluice', qq{COPY open FROM STDIN (FORMAT sluice);\n1\n\\.\n} ],

@@ -228,7 +228,7 @@ SQL
 }
 
 # The manual's queries, as an ordinary role.
-my ($manual) = slurp_file('docs/operations.md') =~ /^## Monitoring$(.*)/ms;
+my $manual = slurp_file('docs/how-to/monitor.md');
 is($node->psql('postgres', "SET ROLE ann; $_"), 0, 'a query of the manual runs') for $manual =~ /```sql\n(.*?)```/gs;
 is(as('ann', q{SELECT status FROM sluice.run('purge')}), 'succeeded', 'and so does its graph');
 

@@ -7,7 +7,7 @@ use SluiceTest qw(put_file start_node);
 use Test::More;
 
 my $node = start_node('main', q{shared_preload_libraries = 'sluice'});
-my ($recipe) = slurp_file('docs/operations.md') =~ /^## Retention\n.*?^```sql\n(.*?)^```/ms;
+my ($recipe) = slurp_file('docs/how-to/monitor.md') =~ /^## Delete old runs\n.*?^```sql\n(.*?)^```/ms;
 my %path = map { $_ => put_file($node, "$_.csv", "n\n1\n$_ open\n$_ replayed\n$_ discarded\n") } qw(old young);
 
 $node->safe_psql('postgres', qq{
