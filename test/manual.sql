@@ -62,54 +62,16 @@ CREATE TABLE quakes (magnitude real, depth real);
 CALL make_file('/data/orders.jsonl', '{"order_id": 1, "status": "open"}');
 CALL make_file('/data/quakes.json', '{"features": [{"id": "a", "properties": {"mag": 2.5}, "geometry": {"coordinates": [9, 48, 10]}}]}');
 
--- docs/modes.md
-CALL make_file('/data/changes.csv', E'op,order_id,status\nU,1,open\nD,1,');
-
 -- docs/reference/paths.md
 CALL make_file('/data/2026-03/orders_01.csv.gz', :'orders', 'gzip');
 CALL make_file('/data/excel.csv', :'more_orders', 'iconv -f UTF-8 -t windows-1252');
 
--- docs/queries.md
-CREATE SCHEMA crm CREATE TABLE customers (customer_id int, country text, region text);
-ALTER TABLE orders ADD amount numeric;
-
--- docs/replay.md
-CREATE TABLE customers (id int PRIMARY KEY);
-CREATE TABLE orders (id int PRIMARY KEY, quantity int CHECK (quantity > 0), customer int REFERENCES customers);
-INSERT INTO customers VALUES (4);
-SELECT setval('sluice.run_ids', 6),
-	   string_agg(CASE id WHEN 11 THEN '11,twelve,4' WHEN 39 THEN '39,-2,4' WHEN 76 THEN '76,1,9' ELSE id || ',1,4' END, E'\n') AS lines
-FROM generate_series(1, 1000) id \gset
-CALL make_file('/data/orders.csv', E'id,quantity,customer\n' || :'lines');
-
 -- docs/reference/schedules.md
 SELECT sluice.create_graph('daily', :'daily') \gset
-
--- docs/shards.md
-CREATE DATABASE shard1;
-CREATE DATABASE shard2;
-\set host1 :HOST
-\set host2 :HOST
-\set port1 :PORT
-\set port2 :PORT
-\i examples/shards/coordinator.sql
-ALTER SERVER shard1 OPTIONS (SET dbname 'shard1');
-ALTER SERVER shard2 OPTIONS (SET dbname 'shard2');
-\! cp examples/shards/sales.csv /data
-\c shard1
-\i examples/shards/shard.sql
-\c shard2
-\i examples/shards/shard.sql
 
 -- docs/reference/values.md
 CREATE TABLE payments (amount numeric, booked date, shipped date);
 CALL make_file('/data/payments.csv', E'amount;booked;shipped\n1,234;01/02/2026;02/03/2026');
-
--- docs/watermarks.md
-CREATE TABLE events (event_id bigserial PRIMARY KEY);
-CREATE TABLE archive (LIKE events);
-ALTER TABLE orders ADD updated_at timestamptz;
-CREATE TABLE orders_copy (LIKE orders INCLUDING ALL);
 
 -- docs/reference/formats/xlsx.md
 CALL make_file('/tmp/_rels/.rels', '<Relationships><Relationship Id="a" Type="x/officeDocument" Target="xl/book.xml"/></Relationships>');
