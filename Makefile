@@ -1,5 +1,5 @@
 # "make && make install" builds sluice as any other extension.
-# docs/development.md describes the other targets.
+# docs/internals/development.md describes the other targets.
 
 PG_CONFIG ?= pg_config
 export PG_CONFIG

@@ -48,11 +48,26 @@ $(CLIENT_OBJS) $(VERSIONED:%.c=$(BUILD)/%.o): sluice.control
 $(BUILD)/sluice: $(CLIENT_OBJS) build/objects.stamp
 	$(CC) $(CFLAGS) -o $@ $(CLIENT_OBJS) -L$(pkglibdir) $(LDFLAGS) $(LDFLAGS_EX) -lpgcommon -lpgport -lpq -lm $(CLIENT_LIBS)
 
+# man, bash and zsh all search /usr/local/share, whereas the shells search no server's own prefix, and man
+# does not search Debian's.  Someone who may not write there gets the files under the server's prefix.
+HELPDIR = $(if $(or $(DESTDIR),$(shell test -w /usr/local/share && echo yes)),/usr/local/share,$(dir $(bindir))share)
+MAN_PAGE = $(DESTDIR)$(HELPDIR)/man/man1/sluice.1
+BASH_COMPLETION = $(DESTDIR)$(HELPDIR)/bash-completion/completions/sluice
+ZSH_COMPLETION = $(DESTDIR)$(HELPDIR)/zsh/site-functions/_sluice
+
+install: install-help
+
+install-help:
+	$(MKDIR_P) '$(dir $(MAN_PAGE))' '$(dir $(BASH_COMPLETION))' '$(dir $(ZSH_COMPLETION))'
+	$(INSTALL_DATA) src/cli/sluice.1 '$(MAN_PAGE)'
+	$(INSTALL_DATA) src/cli/completion.bash '$(BASH_COMPLETION)'
+	$(INSTALL_DATA) src/cli/completion.zsh '$(ZSH_COMPLETION)'
+
 # PGXS looks for the client under its path in the checkout.
 uninstall: uninstall-client
 
 uninstall-client:
-	rm -f '$(DESTDIR)$(bindir)/sluice'
+	rm -f '$(DESTDIR)$(bindir)/sluice' '$(MAN_PAGE)' '$(BASH_COMPLETION)' '$(ZSH_COMPLETION)'
 
 # From an archive, the test library takes only the objects that it calls.
 $(BUILD)/sluice.a: $(OBJS) build/objects.stamp
@@ -89,4 +104,4 @@ tidy: $(FILES:%=tidy/%)
 tidy/%: % FORCE
 	clang-tidy --quiet $< -- $(CPPFLAGS) -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=75000
 
-.PHONY: FORCE test-module install-test-module install-fuzz-driver uninstall-client tidy
+.PHONY: FORCE install-help test-module install-test-module install-fuzz-driver uninstall-client tidy

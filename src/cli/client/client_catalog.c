@@ -51,7 +51,7 @@ client_apply(Client *client, const char *graph, const char *definition, bool kee
 
 /*
  * Return the options that a load passes to its writer and its reader, with the
- * columns option, type, default, description and choices, the last as text.
+ * columns option, type, default, description and choices, the last as "a|b|c".
  *
  * The required ones are the table and the path, which a load has as arguments.
  * The others that are left out mean something only in a graph.
@@ -66,7 +66,7 @@ client_load_options(Client *client)
 	client->on_notice = NULL;
 	options = client_query(
 		client,
-		"SELECT option, type, \"default\", description, array_to_string(choices, ', ') AS choices "
+		"SELECT option, type, \"default\", description, array_to_string(choices, '|') AS choices "
 		"FROM (SELECT DISTINCT ON (option) * FROM (SELECT *, row_number() OVER () AS n FROM sluice.operators) every "
 		"      WHERE op IN ('read_file', 'write_table') AND NOT required "
 		"        AND option NOT IN ('from', 'incremental', 'min_age', 'on_full') ORDER BY option, op) once "

@@ -8,7 +8,7 @@
 
 #include "cli/client/client_internal.h"
 
-/* The server's notices that mean something to the client.  docs/copy.md lists them. */
+/* The server's notices that mean something to the client.  docs/reference/copy.md lists them. */
 #define SQLSTATE_RUN_ENDED "00SL1"
 #define SQLSTATE_STOP_SENDING "00SL2"
 #define SQLSTATE_RECORDS_REJECTED "01SL1"

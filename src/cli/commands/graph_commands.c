@@ -307,7 +307,7 @@ const Command explain_command = {
 				"  sluice explain daily --format dot | dot -Tsvg > daily.svg\n",
 	.flags =
 		(const Flag[]){
-			{"format", "FORMAT", "text (the default), mermaid or dot"},
+			{"format", "text|mermaid|dot", "how to show it; default: text"},
 			{"run", "RUN", "show that run, with its counts; NAME may be left out"},
 			FORMAT_FLAGS,
 			{0},

@@ -52,7 +52,6 @@ static const struct
 	int kind;
 } option_types[] = {
 	{"boolean", NULL},
-	{"choice", "WORD"},
 	{"integer", "N"},
 	{"number", "N"},
 	{"size", "SIZE"},
@@ -66,6 +65,16 @@ static const struct
 
 /* ------------------------------------------------------------------ flags */
 
+static char *
+printable(const char *text)
+{
+	StringInfoData result;
+
+	initStringInfo(&result);
+	append_printable(&result, text, false);
+	return result.data;
+}
+
 static Flag
 flag_for_option(const PGresult *options, int row)
 {
@@ -74,21 +83,17 @@ flag_for_option(const PGresult *options, int row)
 	const char *choices = PQgetvalue(options, row, PQfnumber(options, "choices"));
 	const char *initial = PQgetvalue(options, row, PQfnumber(options, "default"));
 	char *help = PQgetvalue(options, row, PQfnumber(options, "description"));
-	StringInfoData printable;
+	const char *value;
 	int i = 0;
 
 	for (char *c = name; (c = strchr(c, '_')) != NULL;)
 		*c = '-';
 	while (option_types[i].type && strcmp(option_types[i].type, type) != 0)
 		i++;
-	if (*choices)
-		help = psprintf("%s (%s)", help, choices);
-	if (*initial && option_types[i].value)
+	value = *choices ? printable(choices) : option_types[i].value;
+	if (*initial && value)
 		help = psprintf("%s; default: %s", help, initial);
-	initStringInfo(&printable);
-	append_printable(&printable, help, false);
-	return (Flag){name, option_types[i].value, printable.data, .negatable = option_types[i].value == NULL,
-				  .kind = option_types[i].kind};
+	return (Flag){name, value, printable(help), .negatable = value == NULL, .kind = option_types[i].kind};
 }
 
 /* Return the server's flags and then the client's own, which replace any of the same name. */
@@ -266,11 +271,7 @@ is_on_server(const char *path)
 static char *
 file_name(const char *path)
 {
-	StringInfoData name;
-
-	initStringInfo(&name);
-	append_printable(&name, is_stdin(path) ? "stdin" : path, false);
-	return name.data;
+	return printable(is_stdin(path) ? "stdin" : path);
 }
 
 /* Nothing is opened yet: a named pipe would wait for its writer, and then lose it. */

@@ -18,16 +18,27 @@ static const Command *const commands[] = {
 static Client client;
 static bool connected;
 
+/* The shells' completions, in src/cli, read this layout. */
+static void
+print_help_entry(const char *term, const char *meaning)
+{
+	const int width = 27;
+
+	if ((int) strlen(term) > width)
+		printf("  %s\n  %*s  %s\n", term, width, "", meaning);
+	else
+		printf("  %-*s  %s\n", width, term, meaning);
+}
+
 static void
 print_flags(const char *title, const Flag *flags)
 {
 	if (flags)
 		printf("\n%s:\n", title);
 	for (const Flag *flag = flags; flag && flag->name; flag++)
-		printf("  %-28s %s\n",
-			   psprintf("%s--%s%s%s", flag->letter ? psprintf("-%c, ", flag->letter) : "", flag->name,
-						flag->value ? "=" : "", flag->value ? flag->value : ""),
-			   flag->help);
+		print_help_entry(psprintf("%s--%s%s%s", flag->letter ? psprintf("-%c, ", flag->letter) : "", flag->name,
+								  flag->value ? "=" : "", flag->value ? flag->value : ""),
+						 flag->help);
 }
 
 static void
@@ -49,7 +60,7 @@ print_help(const Arguments *arguments)
 		printf(
 			"sluice loads files into PostgreSQL and runs load graphs.\n\nUsage:\n  sluice COMMAND [OPTION]...\n\nCommands:\n");
 		for (const Command *const *each = commands; *each; each++)
-			printf("  %-28s %s\n", psprintf("%s %s", (*each)->name, (*each)->operands), (*each)->summary);
+			print_help_entry(psprintf("%s %s", (*each)->name, (*each)->operands), (*each)->summary);
 	}
 	print_flags("General options", general_flags);
 
