@@ -1,4 +1,4 @@
-# The man page has the client's own commands and flags, and both shells complete them at a terminal.
+# The man page has the client's own commands and flags, both shells complete them at a terminal, and the how-to runs.
 use strict;
 use warnings;
 
@@ -23,7 +23,7 @@ my $server = '-h ' . $node->host;
 sub flags
 {
 	my ($text) = @_;
-	return [ sort map { split /, / } $text =~ /^ +(-[^\s,]\S*(?:, -\S+)?)/mg ];
+	return [ sort map { split /, / } $text =~ /^ +(-\S+(?:(?<=,) -\S+)?)/mg ];
 }
 
 sub help_section
@@ -42,6 +42,12 @@ is($warnings, q{}, 'the man page is formatted without a warning');
 is_deeply([ sort keys %commands ], [ sort(help_section('Commands') =~ /^  (\S.*?)  /mg) ], 'it has the commands');
 is_deeply(flags($commands{$_}), flags(help_section('Options', /^(\w+)/)), "it has the flags of $_") for sort keys %commands;
 is_deeply(flags($sections{'GENERAL OPTIONS'}), flags(help_section('General options')), 'it has the general flags');
+
+my $how_to = join q{}, slurp_file('docs/how-to/load-from-your-machine.md') =~ /^```sh\n(.*?)^```/msg;
+$node->command_like(
+	[ 'bash', '-c', "cd $home; $how_to" ],
+	qr/3 read, 2 written, 0 dropped, 1 rejected.*"heavy".*2 read, 2 written/s,
+	'the how-to runs');
 
 $node->safe_psql('postgres', q{CREATE ROLE clerk LOGIN PASSWORD 'secret'});
 my $hba = $node->data_dir . '/pg_hba.conf';
