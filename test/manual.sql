@@ -28,7 +28,7 @@ SELECT sluice.create_graph('daily', :'daily') \gset
 CREATE TABLE tags (id int, tag text);
 CALL make_file('/data/posts.csv', E'id,tags\n1,a;b');
 
--- docs/development.md
+-- docs/internals/development.md
 CREATE TABLE t (id int, name text);
 DROP EXTENSION sluice;
 \o /tmp/setup.out

@@ -89,7 +89,7 @@ my %setup = (
 	zsh => [
 		[qw(zsh -f -i)],
 		"fpath=($installed/zsh/site-functions \$fpath); autoload compinit; compinit -u -D; bindkey -e; "
-		  . q{show() { print -r "<<$BUFFER>>"; BUFFER=; }; zle -N show; bindkey '^T' show}
+		  . q{show() { zle -I; print -r "<<$BUFFER>>"; BUFFER=; }; zle -N show; bindkey '^T' show}
 	]);
 
 for my $shell (sort keys %setup)

@@ -1,7 +1,7 @@
 # The examples of the README and of every page in docs/ run, and give the results that they show.
 #
 # A page's sql blocks are one psql session, in a database and a folder that
-# test/manual.sql prepares.  docs/development.md has the rules for writing one.
+# test/manual.sql prepares.  docs/internals/development.md has the rules for writing one.
 use strict;
 use warnings;
 
