@@ -193,7 +193,7 @@ check_privileges(List *tables, Oid role)
 				ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to dump table \"sluice.%s\"", table->name),
 				table->rule.is_setup
-					? errdetail("Its rows are for the database's owner to dump.")
+					? errdetail("Dumping its rows takes the privileges of the database's owner.")
 					: errdetail(
 						  "Some of its rows belong to another role, and a dump without them would be incomplete."),
 				errhint(

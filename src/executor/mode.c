@@ -65,7 +65,7 @@ check_node(Run *run, const GraphNode *node, const GraphNode *repeating_source)
 	if (option && run->record.graph->name == NULL && !run->checking)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("option \"%s\" needs a stored graph", option),
-				errdetail("What earlier runs took is remembered under the graph's name."),
+				errdetail("The state, which says what earlier runs have read, is kept under the graph's name."),
 				errhint("Store the graph with sluice.create_graph(), and run it by that name."));
 	if (source && writing == SLUICE_REPLACES)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -150,7 +150,7 @@ limits_check_start(NodeState *nstate, int input)
 	if (counts.in >= MAX_LEADING_REJECTS && counts.rejected == counts.in &&
 		has_default_limits(nstate->estate->run, nstate->plan))
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
-				errmsg("all of the first %d records were rejected, which passes the default for \"max_rejects\"",
+				errmsg("all of the first %d records were rejected, which exceeds the default for \"max_rejects\"",
 					   MAX_LEADING_REJECTS),
 				errhint_default_limit());
 }
@@ -440,7 +440,7 @@ limits_check_end(Run *run)
 		ereport(
 			ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
 			errmsg(
-				"%lld of %lld records were rejected, more than half, which passes the default for \"max_reject_ratio\"",
+				"%lld of %lld records were rejected, more than half, which exceeds the default for \"max_reject_ratio\"",
 				(long long) counts.rejected, (long long) counts.in),
 			errhint_default_limit());
 	}

@@ -25,7 +25,7 @@ graph_refuse_replay(const GraphNode *entry, const char *reason)
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("cannot replay the rejects of node \"%s\"", entry->name), errdetail("%s", reason),
 		errhint(
-			"Mend the source and run the graph again, or give these rejects up with sluice.discard() to replay the others."));
+			"Mend the source and run the graph again, or discard these rejects with sluice.discard() and replay the others."));
 }
 
 /* Let the rejects of "entry" come to an input of a node, and go on from there. */
@@ -35,13 +35,15 @@ reach(GraphNode *node, int input, const GraphNode *entry)
 	ListCell *cell;
 
 	if (graph_is_side_input(node, input))
-		graph_refuse_replay(entry,
-							psprintf("They belong in the %s of node \"%s\", whose other records have already passed.",
-									 node->op->side_input, node->name));
+		graph_refuse_replay(
+			entry,
+			psprintf("The rejects belong in the %s of node \"%s\", which has already processed its other records.",
+					 node->op->side_input, node->name));
 	if (node->op->kind == SLUICE_ITERATOR ||
 		(node->op->kind == SLUICE_PRODUCER ? node->op->reparse == NULL : !node->op->replayable))
-		graph_refuse_replay(entry, psprintf("Node \"%s\" (%s) cannot take a record apart from the rest of its input.",
-											node->name, node->op->name));
+		graph_refuse_replay(entry,
+							psprintf("Node \"%s\" (%s) needs its whole input, and cannot process the rejects alone.",
+									 node->name, node->op->name));
 	if (node->replays)
 		return;
 
@@ -157,7 +159,7 @@ graph_add_stream(Graph *graph, const char *reference, TupleDesc columns, const S
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot stream a graph that does not say whether its \"before\" and \"after\" run"),
 			errdetail(
-				"Its records may depend on those statements, but the statements may also depend on its writers, which a stream skips."),
+				"The records may need those statements, but the statements may expect the targets to be written, which a stream does not do."),
 			errhint("Set the graph's \"stream_runs\" to \"neither\", \"before\", \"after\" or \"both\"."));
 	graph->nodes = lappend(graph->nodes, consumer);
 	graph->streamed = true;

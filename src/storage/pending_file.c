@@ -239,7 +239,7 @@ pending_file_recover(const PendingFile *file, int elevel)
 
 	if (storage->publish(file))
 	{
-		ereport(LOG_SERVER_ONLY, errmsg("renamed file \"%s\" to \"%s\", as a committed run had left undone",
+		ereport(LOG_SERVER_ONLY, errmsg("renamed file \"%s\" to \"%s\", which a committed run had not yet done",
 										file->temp_name, file->folder.path));
 		return storage->sync_folder(&file->folder);
 	}
@@ -462,7 +462,7 @@ pending_file_refuse_repeat(const PendingFile *file)
 {
 	ereport(ERROR, errcode(ERRCODE_DUPLICATE_FILE),
 			errmsg("file \"%s\" would be written twice in one run", file->folder.path),
-			errhint("Merge the flows with \"union\", or put one of the iterator's parameters in \"path\"."));
+			errhint("Merge the records with \"union\", or put one of the iterator's parameters in \"path\"."));
 }
 
 /* Add a copy of the file to the transaction, unless its author has written that target before. */

@@ -459,13 +459,13 @@ report_conflict(TableRows *rows, int row, const char *reason)
 	*rows->error_origin = *origin;
 	ereport(
 		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		origin->line > 0
-			? errmsg("cannot replay the record of line %lld, which a newer one may have overtaken",
-					 (long long) origin->line)
-			: errmsg("cannot replay record %lld, which a newer one may have overtaken", (long long) origin->record_no),
+		origin->line > 0 ? errmsg("cannot replay the record of line %lld, because that might undo a newer change",
+								  (long long) origin->line)
+						 : errmsg("cannot replay record %lld, because that might undo a newer change",
+								  (long long) origin->record_no),
 		errdetail("%s", reason),
 		errhint(
-			"Apply it by hand if it still holds, and give its reject up with sluice.discard() to replay the others."));
+			"If the record is still right, apply it by hand. Then discard its reject with sluice.discard(), and replay the others."));
 }
 
 /* Copy a row's key into SPI's form of parameters. */
@@ -479,7 +479,7 @@ read_key(const Target *target, TableRows *rows, int row, Datum *values, char *nu
 		if (!bms_is_member(column, target->supplied) || rows_value_is_absent(rows, row, column))
 			report_conflict(
 				rows, row,
-				"It does not bring its whole key, so there is no telling whether a newer record had the same.");
+				"The record lacks part of its key, so sluice cannot tell whether a newer record had the same key.");
 		values[i] = sluice_row_values(&rows->batch, row)[column];
 		nulls[i] = sluice_row_nulls(&rows->batch, row)[column] ? 'n' : ' ';
 	}

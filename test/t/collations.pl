@@ -61,7 +61,7 @@ SELECT run_id FROM sluice.load('people', '$people', '{"mode": "upsert", "key": "
 UPDATE sluice.rejects SET raw = 'ann,1' WHERE run_id = :run_id;
 SELECT sluice.replay(:run_id);
 SQL
-like($refusal, qr/cannot replay the record of line 2, which a newer one may have overtaken/, 'a replay is overtaken by an equal key');
+like($refusal, qr/cannot replay the record of line 2, because that might undo a newer change/, 'a newer row with an equal key stops a replay');
 is($node->safe_psql('postgres', 'TABLE people'), 'ANN|2', 'and the newer row stays');
 
 done_testing();

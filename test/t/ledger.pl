@@ -204,7 +204,7 @@ subtest 'balances carry on between runs' => sub {
 			{"op": "running_balance"}, {"op": "write_table", "table": "few", "create": true}]} $$); SELECT balance FROM few}),
 		"2|3\n2.5\n3.5",
 		'incomplete postings are rejected, and not counted');
-	like(error_of('SELECT sluice.replay(max(run_id)) FROM sluice.runs'), qr/cannot take a record apart/, 'a replay is refused');
+	like(error_of('SELECT sluice.replay(max(run_id)) FROM sluice.runs'), qr/needs its whole input/, 'a replay is refused');
 };
 
 done_testing();

@@ -258,7 +258,7 @@ try_read_only(Capture *capture, GuardedWork work, void *arg)
 	if (!capture->warned)
 		ereport(WARNING, errcode(error->sqlerrcode),
 				errmsg("edge \"%s\", option \"debug\": %s", capture->plan->name, error->message),
-				errdetail("Records that raise an error are not captured. The run is not affected."));
+				errdetail("Records that raise an error here are not kept for debugging. The run is not affected."));
 	capture->warned = true;
 	return false;
 }

@@ -210,8 +210,9 @@ check_nodes(GraphExecState *estate)
 		if (node->replay == NULL)
 			continue;
 		if (node->replay_obstacle)
-			graph_refuse_replay(nstate->plan->replays,
-								psprintf("They cannot pass node \"%s\". %s", node->name, node->replay_obstacle));
+			graph_refuse_replay(
+				nstate->plan->replays,
+				psprintf("The rejects cannot be replayed through node \"%s\". %s", node->name, node->replay_obstacle));
 		if (!node->target.overwrites)
 			continue;
 		later = replays_later_writer(node->replay->first_run, node->target.table);

@@ -423,7 +423,7 @@ csv_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 
 	if (reader->chunk->consumed == raw->length &&
 		(raw->length == 0 || record->status == CSV_COMMENT || csv_record_is_blank(reader->chunk, record)))
-		return bad_record_error("\"raw\" holds no record", "To give a record up, use sluice.discard().");
+		return bad_record_error("\"raw\" holds no record", "To discard the reject, use sluice.discard().");
 	if (record->status == CSV_OPEN_QUOTE)
 		return bad_record_error("a quote is never closed", NULL);
 	if (reader->chunk->consumed < raw->length && record->status != CSV_TEXT_AFTER_QUOTE)

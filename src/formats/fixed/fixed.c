@@ -548,7 +548,7 @@ fixed_split(TextParser *base, const RawRecord *raw, FieldText *fields)
 	const FixedReader *reader = (FixedReader *) base;
 
 	if (is_blank(raw) || is_comment(reader, raw))
-		return bad_record_error("\"raw\" holds no record", "To give a record up, use sluice.discard().");
+		return bad_record_error("\"raw\" holds no record", "To discard the reject, use sluice.discard().");
 	if (check_one_line(raw) != NULL && memchr(raw->text, '\n', raw->length) != NULL)
 		return bad_record_error("\"raw\" holds more than one record", NULL);
 	return split_record(reader, raw, fields, true);

@@ -127,8 +127,8 @@ new_file_check(const NewFile *file)
 			errmsg("file \"%s\" has the same content as an earlier file, and other files were loaded in between",
 				   file->listed.path),
 			errdetail(
-				"The graph both appends its records, which would double them, and updates rows with them, which may have changed since."),
-			errhint("Remove the file if it was sent twice. Otherwise give each writer a reader of its own."));
+				"The graph both appends the file's records and updates rows with them. Loading it would append them twice, and skipping it could lose updates."),
+			errhint("Remove the file if it was sent twice. Otherwise read it in a separate node for each target."));
 }
 
 /* Record a file as loaded, or raise an error if it is no longer the one that was chosen. */

@@ -306,7 +306,7 @@ read_file_resolve(SluiceNode *node)
 	if (sluice_option(node, "incremental")->boolean && sluice_option(node, "limit")->given)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("options \"incremental\" and \"limit\" cannot be used together"),
-				errdetail("A file is taken whole, or not at all."));
+				errdetail("An incremental run remembers a file as loaded, so it must read all of it."));
 	file_scan_check_path(state->scan, sluice_option(node, "path")->text);
 
 	columns = declared_columns(node, state->scan);

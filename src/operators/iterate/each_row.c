@@ -209,13 +209,15 @@ check_can_wait(SluiceNode *node)
 	if (IsolationUsesXactSnapshot())
 		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
 				errmsg("cannot wait for a query above isolation level READ COMMITTED"),
-				errdetail("It has no rows, and this transaction would never see what others commit."));
+				errdetail("The query returns no rows yet, and this transaction would never see what others commit."));
 	foreach(cell, foreign_tables_in(query_analyze(sluice_option(node, "query")->text)))
 		if (foreign_table_has_handler(lfirst_oid(cell), "postgres_fdw_handler"))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot wait for a query that reads foreign table \"%s\"", get_rel_name(lfirst_oid(cell))),
-					errdetail("It has no rows, and postgres_fdw keeps one remote snapshot for the whole transaction."),
-					errhint("Read the other server with dblink(), or run the graph on a schedule."));
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot wait for a query that reads foreign table \"%s\"", get_rel_name(lfirst_oid(cell))),
+				errdetail(
+					"The query returns no rows yet, and postgres_fdw keeps one remote snapshot for the whole transaction."),
+				errhint("Read the other server with dblink(), or run the graph on a schedule."));
 }
 
 static SluiceProgress

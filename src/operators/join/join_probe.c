@@ -583,7 +583,7 @@ no_match_error(Prober *prober, int row)
 	SluiceError *error =
 		error_make(ERRCODE_NO_DATA_FOUND, "no match in \"%s\"", prober->node->inputs[LOOKUP_INPUT].name);
 
-	error->hint = "Wire the port \"unmatched\", set \"on_miss\" to \"drop\", or use a left join.";
+	error->hint = "Add an edge from the port \"unmatched\", set \"on_miss\" to \"drop\", or use a left join.";
 	return join_keys_describe(prober->keys, prober->batch, row, error);
 }
 

@@ -108,9 +108,11 @@ reject_partners(SluiceNode *node, const EvalRow *step, int gap_input)
 		error_make(ERRCODE_DATA_EXCEPTION, "its partner in input \"%s\" was rejected", node->inputs[gap_input].name);
 
 	if (source != NULL && gap->line != 0)
-		error->detail = psprintf("The partner began on line " INT64_FORMAT " of \"%s\".", gap->line, source->name);
+		error->detail =
+			psprintf("The rejected record began on line " INT64_FORMAT " of \"%s\".", gap->line, source->name);
 	else if (source != NULL && gap->record_no != 0)
-		error->detail = psprintf("The partner was record " INT64_FORMAT " of \"%s\".", gap->record_no, source->name);
+		error->detail =
+			psprintf("The rejected record was number " INT64_FORMAT " of \"%s\".", gap->record_no, source->name);
 	reject_step(node, step, error, gap);
 }
 

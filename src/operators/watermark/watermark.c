@@ -161,7 +161,7 @@ load_rows(Watermark *watermark, Jsonb *state)
 	ListCell *cell;
 
 	if (seen == NULL)
-		refuse_state("It was saved with a lookback, and does not say which rows were read last.");
+		refuse_state("It was saved with a lookback, so it does not remember which rows were read last.");
 	source->serial = identity == NULL;
 	if (identity != NULL)
 		foreach(cell, doc_elements(identity))
@@ -336,7 +336,8 @@ was_delivered(Watermark *watermark, Mark mark, int64 key, const Datum *values, c
 			ereport(
 				ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("a row has arrived among more than the %d rows that a watermark can remember", ROW_SET_LIMIT),
-				errdetail("The last run could only count the lowest of its rows, and there are now more of them."),
+				errdetail(
+					"The last run could only count the rows with the lowest values. There are now more of them, and sluice cannot tell which are new."),
 				errhint(
 					"Run the graph with mode => 'full'. To prevent this, end long transactions, choose a column with fewer ties, or give \"lookback\"."));
 		return true;
@@ -418,8 +419,9 @@ check_updates(const Watermark *watermark, const RestartEvidence *evidence)
 		watermark->delivered == NULL || !row_set_has_untaken(watermark->delivered))
 		return;
 	if (source->is_key && watermark->unknown_top_rows > Max(0, watermark->old_top_rows - watermark->old_top.rows))
-		refuse_changed_row("The query gives other values for the highest row of the last run.",
-						   "join and compute in later nodes");
+		refuse_changed_row(
+			"The query now gives other values for the row that had the highest watermark in the last run.",
+			"join and compute in later nodes");
 	if (!source->keyed &&
 		(source->table == NULL || watermark->old_table == NULL ||
 		 !source_table_inserted(source->table, watermark->old_table, evidence, watermark->unknown_rows)))
@@ -480,7 +482,7 @@ save_rows(Watermark *watermark, Jsonb *state)
 		ereport(
 			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			errmsg("a watermark cannot remember more than %d rows", ROW_SET_LIMIT),
-			errdetail("It remembers the rows that have the highest value or none."),
+			errdetail("To deliver each row once, it must remember all rows that have the highest value or NULL."),
 			errhint("Choose a column with fewer ties, or give \"lookback\" and write with \"upsert\" or \"skip\"."));
 	state = doc_with(state, "seen", doc_string(seen));
 	counted = row_set_counted(watermark->unsettled);

@@ -127,8 +127,10 @@ store_and_kill_failed(DirectWriter *direct)
 			break;
 
 		if (direct->kills_are_decoded)
-			ereport(ERROR, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
-					errdetail("The row passed its checks, and cannot be withdrawn from logical replication."));
+			ereport(
+				ERROR, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
+				errdetail(
+					"The record cannot be rejected, because its row is already written and logical replication would still send it."));
 
 		/* Kill it before going on, so that its keys cannot conflict with those of later rows. */
 		kill_tuple(direct->target->relation, &tuples->slots[direct->progress.next]->tts_tid);
