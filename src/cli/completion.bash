@@ -31,7 +31,10 @@ _sluice() {
 		*) [[ -n $command || $'\n'$commands$'\n' != *$'\n'"${words[i]}"$'\n'* ]] || command=${words[i]} ;;
 		esac
 	done
-	help=$(_sluice_help "${words[0]}" ${command:+"$command"} "${connection[@]}")
+
+	# If the server is stuck, the invalid port gets the flags that the client knows by itself.
+	help=$(_sluice_help "${words[0]}" ${command:+"$command"} "${connection[@]}" ||
+		_sluice_help "${words[0]}" ${command:+"$command"} --port=0)
 
 	# If the previous word is a flag that takes a value, this is what the help calls that value.
 	value=$(sed -n 's/^  \(\(-.\), \)\?\(--[a-z-]*\)=\([^ ]*\).*/\2 \4\n\3 \4/p' <<<"$help" |

@@ -22,8 +22,11 @@ for ((i = 2; i < CURRENT; i++)); do
 	esac
 done
 
+# If the server is stuck, the invalid port gets the flags that the client knows by itself.
+help=$(_sluice_help $command "${connection[@]}" || _sluice_help $command --port=0)
+
 # The meaning of a long flag stands on the next line.
-help=${"$(_sluice_help $command "${connection[@]}")"//$'\n'    /  }
+help=${help//$'\n'    /  }
 
 for line in ${(f)help}; do
 	[[ $line == (#b)'  '(-?', '|)(--[a-z-]##)(=[^\ ]##|)' '##(*) ]] || continue

@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils qw(slurp_file run_command);
 use SluiceTest qw(start_node put_file);
 use Test::More;
 
-my $node = start_node();
+my $node = start_node('main', 'max_prepared_transactions = 1');
 my $home = dirname(put_file($node, 'orders.csv', q{}));
 my $installed = "$ENV{SLUICE_DESTDIR}/usr/local/share";
 my $patience = $PostgreSQL::Test::Utils::timeout_default;
@@ -59,6 +59,11 @@ my $silent_port = $node->port + 1;
 my $silent_folder = PostgreSQL::Test::Utils::tempdir_short();
 my $silent = IO::Socket::UNIX->new(Local => "$silent_folder/.s.PGSQL.$silent_port", Listen => 8) or die "could not listen: $!\n";
 
+# A database in which the query for the flags waits for ever.
+$node->safe_psql('template1', 'CREATE DATABASE stuck');
+$node->safe_psql('stuck', 'CREATE EXTENSION sluice');
+$node->safe_psql('stuck', q{BEGIN; LOCK sluice.operators; PREPARE TRANSACTION 'lock'});
+
 # What is typed before a tab, and what the tab adds.
 my @cases = (
 	[ 'sluice rej', 'ects ' ],
@@ -78,6 +83,7 @@ my @cases = (
 	[ 'sluice load t --dry', '-run ' ],
 	[ 'sluice load t --dry', '-run ', "$server -W -U clerk" ],
 	[ 'sluice load t ord', 'ers.csv ', "-h $silent_folder -p $silent_port" ],
+	[ 'sluice load t --dry', '-run ', "$server -d stuck" ],
 	[ 'sluice load t --dry', '-run ', '-d "$(touch ran)"' ]);
 
 # Each shell finds the installed file by itself.  Ctrl-T prints the line and clears it.
@@ -109,7 +115,7 @@ for my $shell (sort keys %setup)
 		$timer->start($patience);
 		$process->pump until $screen =~ />>.*ready2/s;
 		like($screen, qr/<<\Q$typed$added\E>>/, "$shell completes $typed");
-		unlike($screen, qr/Password|_sluice|_arguments|error/, 'and prints no prompt or error');
+		unlike($screen, qr/Password|_sluice|_arguments|error|Killed/, 'and prints no prompt or error');
 	}
 	$keys = "exit\n";
 	$process->finish;
