@@ -43,6 +43,9 @@
 /* Nothing tells us when another extension's worker frees its process. */
 #define NO_PROCESS_RETRY_MS 250
 
+/* A worker's exit sets the latch, but all databases would wait for ever if that signal were lost. */
+#define NO_SLOT_RETRY_MS 5000
+
 /* A sleep does not notice that the system's clock was set. */
 #define LONGEST_SLEEP_MS 60000
 
@@ -312,7 +315,7 @@ start_due_workers(void)
 		if (delay > 0)
 			return Min(delay, LONGEST_SLEEP_MS);
 		if (take_slots(&shared->workers, 1) == 0)
-			break;
+			return NO_SLOT_RETRY_MS;
 		if (!start_worker(wakeup))
 			return NO_PROCESS_RETRY_MS;
 		wakeups = list_delete_first(wakeups);
