@@ -199,7 +199,7 @@ main(int argc, char **argv)
 		print_help(&arguments);
 	else if (flag_value(&arguments, "version"))
 		printf("sluice %s\n", SLUICE_VERSION);
-	else
+	else if (arguments.command)
 		status = arguments.command->run(&arguments);
 
 	flush_output();
