@@ -149,10 +149,12 @@ limits_check_start(NodeState *nstate, int input)
 
 	if (counts.in >= MAX_LEADING_REJECTS && counts.rejected == counts.in &&
 		has_default_limits(nstate->estate->run, nstate->plan))
-		ereport(ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
-				errmsg("all of the first %d records were rejected, which exceeds the default for \"max_rejects\"",
-					   MAX_LEADING_REJECTS),
-				errhint_default_limit());
+		ereport(
+			ERROR, errcode(ERRCODE_TOO_MANY_REJECTS),
+			errmsg("all of the first %d records were rejected, which exceeds the default for \"max_rejects\"",
+				   MAX_LEADING_REJECTS),
+			errhint(
+				"Check that the format and the columns fit the input. If they do, give \"max_rejects\" or \"max_reject_ratio\" to allow more."));
 }
 
 /* ------------------------------------------- a source that is rejected whole */
