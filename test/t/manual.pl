@@ -65,6 +65,7 @@ sub read_page
 		}
 		elsif ($language eq 'sql')
 		{
+			fail("$page ends a block at each \\gset, which would take the rest of a paste as its arguments") if $block =~ /\\gset\s+\S/;
 			$script .= $block =~ s{^((?:--(?:\ \ |\ (?:ERROR|WARNING|NOTICE|DETAIL|HINT):).*\n)+)}{
 				push @shown, $1 =~ s/^--//mgr;
 				"\\echo $mark\n"}mgerx;
