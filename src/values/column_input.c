@@ -96,6 +96,17 @@ without_options(const ColumnInput *input, FieldText text, RespellResult result, 
 	return error;
 }
 
+/* A zone that needs respelling has a name, or stands in parentheses.  Long texts are for respell_zone() to refuse. */
+static bool
+may_need_zone_respelled(FieldText text)
+{
+	bool found = text.length > (int) strlen("2000-01-01 00:00:00.000000000 +00:00");
+
+	for (int i = 0; !found && i < text.length; i++)
+		found = text.data[i] > ':' || text.data[i] == '(';
+	return found;
+}
+
 /* Replace the text if it has a better spelling, which is then in one of the two buffers. */
 static bool
 respell(const ColumnInput *input, FieldText *text, StringInfoData *buffers, SluiceError **error)
@@ -110,10 +121,12 @@ respell(const ColumnInput *input, FieldText *text, StringInfoData *buffers, Slui
 	if (result == RESPELL_CHANGED)
 		*text = (FieldText){buffers[0].data, buffers[0].len};
 
-	resetStringInfo(&buffers[1]);
-	if (*error == NULL && input->zone_use != ZONE_NONE &&
-		respell_zone(&input->style, input->zone_use, *text, &buffers[1], error) == RESPELL_CHANGED)
-		*text = (FieldText){buffers[1].data, buffers[1].len};
+	if (*error == NULL && input->zone_use != ZONE_NONE && may_need_zone_respelled(*text))
+	{
+		resetStringInfo(&buffers[1]);
+		if (respell_zone(&input->style, input->zone_use, *text, &buffers[1], error) == RESPELL_CHANGED)
+			*text = (FieldText){buffers[1].data, buffers[1].len};
+	}
 	return *error == NULL && text->data != original;
 }
 
@@ -268,6 +281,40 @@ column_input_complete(ColumnInput *input, DirectColumn *column, int ndeclined, S
 		convert_by_input_function(&rows);
 	if (OidIsValid(input->domain))
 		check_domains(&rows);
+}
+
+/*
+ * Do for "count" declined rows as much of steps 2 to 4 as a helper can, and set converted[row] for
+ * each.  This gives no row an error: the leader does the failed ones again, and words their errors.
+ */
+void
+column_input_attempt(ColumnInput *input, DirectColumn *column, int count, InputReach reach, bool *converted)
+{
+	SluiceError **errors = palloc0(column->nrows * sizeof(SluiceError *));
+	int *given = column->declined;
+	GuardedRows rows = {.input = input, .column = column, .errors = errors, .count = count};
+	int ncalls = 0;
+
+	column->declined = memcpy(palloc(count * sizeof(int)), given, count * sizeof(int));
+	convert_without_guard(&rows);
+	for (int i = 0; i < count; i++)
+		converted[given[i]] = true;
+	for (int i = 0; i < rows.count; i++)
+	{
+		if (input_is_in_reach(reach, rows.texts[i]))
+		{
+			column->declined[ncalls] = column->declined[i];
+			rows.texts[ncalls++] = rows.texts[i];
+		}
+		else
+			converted[column->declined[i]] = false;
+	}
+	rows.count = ncalls;
+	if (rows.count > 0)
+		convert_by_input_function(&rows);
+	for (int i = 0; i < count; i++)
+		converted[given[i]] &= errors[given[i]] == NULL;
+	column->declined = given;
 }
 
 /* Convert some values only to find the first that is invalid.  Returns its position, or -1. */

@@ -7,6 +7,7 @@
 
 #include "fmgr.h"
 
+#include "values/input_reach.h"
 #include "values/style.h"
 
 typedef struct ColumnInput
@@ -29,6 +30,8 @@ extern void column_input_init(ColumnInput *input, Form_pg_attribute attribute);
 extern DirectState column_input_state(const ColumnInput *input);
 extern int column_input_direct(const ColumnInput *input, DirectColumn *column);
 extern void column_input_complete(ColumnInput *input, DirectColumn *column, int ndeclined, SluiceError **errors);
+extern void column_input_attempt(ColumnInput *input, DirectColumn *column, int count, InputReach reach,
+								 bool *converted);
 extern int column_input_first_invalid(ColumnInput *input, const FieldText *fields, int count);
 
 #endif /* SLUICE_COLUMN_INPUT_H */

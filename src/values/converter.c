@@ -10,12 +10,16 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "core/text.h"
 #include "values/converter.h"
 #include "values/infer_type.h"
+
+/* An input function can make much of a short text.  A helper leaves the results beyond this, to bound its message. */
+#define AHEAD_BYTES ((Size) 8 * SLUICE_BATCH_BYTES)
 
 struct Converter
 {
@@ -214,23 +218,37 @@ examine_first_batch(Converter *converter, const FieldText *fields, const SluiceB
 	}
 }
 
-/* Count the values that the direct converter has declined, unless reading ahead has counted them already. */
+/*
+ * Count the values that the direct converter has declined, unless reading ahead has counted them already.
+ * "notes" is NULL, or has by row those that a helper has converted since.
+ */
 static void
-examine_declined(Converter *converter, int position, const DirectColumn *view, int ndeclined, const SluiceBatch *rows)
+examine_declined(Converter *converter, int position, const DirectColumn *view, int ndeclined, const EvidenceNote *notes,
+				 const SluiceBatch *rows)
 {
 	StyleChooser *chooser = &converter->chooser;
 	ColumnEvidence *counts = &chooser->evidence->columns[position];
+	bool is_new = chooser->nrecords > chooser->evidence->nrecords;
+	int nnoted = 0;
 
 	if (counts->type == NULL)
 		return;
-	if (chooser->nrecords > chooser->evidence->nrecords)
+	for (int row = 0; notes != NULL && row < view->nrows; row++)
 	{
-		counts->nvalues += view->nrows - ndeclined;
+		if (notes[row] == 0 || view->errors[row] != NULL)
+			continue;
+		nnoted++;
+		if (is_new)
+			evidence_add_note(counts, notes[row]);
+	}
+	if (is_new)
+	{
+		counts->nvalues += view->nrows - ndeclined - nnoted;
 		for (int i = 0; i < ndeclined; i++)
 			evidence_add(counts, &converter->given_styles[position],
 						 view->fields[(Size) view->declined[i] * view->field_stride], line_of(rows, view->declined[i]));
 	}
-	if (ndeclined > 0)
+	if (ndeclined + nnoted > 0)
 		style_chooser_update(chooser, position);
 }
 
@@ -261,17 +279,20 @@ reserve_arena(Converter *converter, const DirectColumn *batch, bool direct)
 	}
 }
 
-/* Apply the option "strict" to one column. */
-static void
-reject_lossy_values(const ColumnInput *input, const DirectColumn *view, SluiceError **errors)
+static bool
+is_strict(const Converter *converter, int position)
 {
-	for (int row = 0; row < view->nrows; row++)
-	{
-		const FieldText *field = present_field(view, row);
+	return converter->options.strict && strict_applies_to(converter->inputs[position].type);
+}
 
-		if (field != NULL && (errors[row] = check_strict_value(&input->style, input->type, *field)) != NULL)
-			errors[row]->column_name = input->name;
-	}
+/* Apply the option "strict" to one value. */
+static void
+reject_if_lossy(const ColumnInput *input, const DirectColumn *view, int row, SluiceError **errors)
+{
+	const FieldText *field = present_field(view, row);
+
+	if (field != NULL && (errors[row] = check_strict_value(&input->style, input->type, *field)) != NULL)
+		errors[row]->column_name = input->name;
 }
 
 static void
@@ -328,7 +349,7 @@ take_declined(DeclinedValues *declined, int position, DirectColumn *view)
 		int row = declined->places->row;
 
 		view->nulls[(Size) row * view->value_stride] = false;
-		if (view->errors[row] == NULL)
+		if (view->errors[row] == NULL && !declined->places->has_value)
 			view->declined[ndeclined++] = row;
 	}
 	return ndeclined;
@@ -356,7 +377,7 @@ make_absent_values_null(const SluiceBatch *rows)
  * The values do not point into the fields.  They last until the next call, or
  * until the current memory context, which holds the errors too, is reset.
  *
- * "declined" is NULL, unless converter_convert_directly() has been through the
+ * "declined" is NULL, unless converter_convert_ahead() has been through the
  * batch.  Then only the fields of the values that it lists are looked at.
  */
 int
@@ -367,7 +388,7 @@ converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *r
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
 	char *arena;
 
-	Assert(declined == NULL || (converter->chooser.nrecords > 0 && !converter->options.strict));
+	Assert(declined == NULL || converter->chooser.nrecords > 0);
 	converter->chooser.nrecords += rows->nrows;
 	if (converter->chooser.nrecords == rows->nrows)
 		examine_first_batch(converter, fields, rows, errors);
@@ -377,6 +398,7 @@ converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *r
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
 		ColumnInput *input = &converter->inputs[i];
+		const ValuePosition *first = rest.places;
 		DirectColumn view;
 		int ndeclined;
 
@@ -389,10 +411,16 @@ converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *r
 		view = column_of_batch(converter, &batch, i);
 		view.state.arena = arena;
 		ndeclined = declined != NULL ? take_declined(&rest, i, &view) : column_input_direct(input, &view);
-		examine_declined(converter, i, &view, ndeclined, rows);
+		examine_declined(converter, i, &view, ndeclined, rest.has_notes ? rest.notes + (Size) i * rows->nrows : NULL,
+						 rows);
 		column_input_complete(input, &view, ndeclined, errors);
-		if (converter->options.strict && !converter->is_text[i])
-			reject_lossy_values(input, &view, errors);
+		if (is_strict(converter, i))
+		{
+			int count = declined != NULL ? (int) (rest.places - first) : rows->nrows;
+
+			for (int n = 0; n < count; n++)
+				reject_if_lossy(input, &view, declined != NULL ? first[n].row : n, errors);
+		}
 		arena = view.state.arena;
 	}
 	Assert(arena <= converter->arena + converter->arena_size);
@@ -411,44 +439,125 @@ converter_convert(Converter *converter, const FieldText *fields, int nrows, Datu
 	return converter_complete(converter, fields, &rows, errors, NULL);
 }
 
+/* ------------------------------------------------------------- in a helper */
+
+/* The state of converter_convert_ahead() within one batch. */
+typedef struct AheadBatch
+{
+	DeclinedValues *declined;
+	Size bytes;						   /* of the values that were converted after being declined */
+	bool converted[SLUICE_BATCH_ROWS]; /* for the declined rows of the current column */
+} AheadBatch;
+
+/* Try the declined values of a column, and set ahead->converted for each. */
+static void
+attempt_declined(Converter *converter, int position, DirectColumn *view, int ndeclined, ColumnAllowance allowance,
+				 AheadBatch *ahead)
+{
+	ColumnInput *input = &converter->inputs[position];
+	Form_pg_attribute attribute = TupleDescAttr(converter->columns, position);
+	DeclinedValues *declined = ahead->declined;
+	bool is_unsettled = allowance.evidence.is_kept && allowance.evidence.reading == 0;
+
+	/* Only the leader can choose a reading, and only an input function can help a type that has no spellings. */
+	if (is_unsettled || (input->type->direct == direct_none && allowance.reach == REACH_NONE))
+	{
+		memset(ahead->converted, false, view->nrows * sizeof(bool));
+		return;
+	}
+	column_input_attempt(input, view, ndeclined, allowance.reach, ahead->converted);
+	if (allowance.evidence.is_kept && !declined->has_notes)
+	{
+		memset(declined->notes, 0, (Size) view->nrows * converter->ncolumns * sizeof(EvidenceNote));
+		declined->has_notes = true;
+	}
+	for (const int *row = view->declined; row < view->declined + ndeclined; row++)
+	{
+		EvidenceNote note;
+
+		if (ahead->converted[*row] && !attribute->attbyval)
+		{
+			ahead->bytes += datumGetSize(view->values[(Size) *row * view->value_stride], false, attribute->attlen);
+			ahead->converted[*row] = ahead->bytes <= AHEAD_BYTES;
+		}
+		if (!ahead->converted[*row] || !allowance.evidence.is_kept)
+			continue;
+		note = evidence_note(&converter->given_styles[position], input->type,
+							 view->fields[(Size) *row * view->field_stride]);
+		if (evidence_note_suffices(allowance.evidence, note))
+			declined->notes[(Size) position * view->nrows + *row] = note;
+		else
+			ahead->converted[*row] = false;
+	}
+}
+
+/* List the converted values that "strict" refuses.  The leader rejects them, unless an earlier column is bad too. */
+static void
+list_lossy_values(const ColumnInput *input, int position, const DirectColumn *view, DeclinedValues *declined)
+{
+	for (int row = 0; row < view->nrows; row++)
+	{
+		const FieldText *field = present_field(view, row);
+
+		if (field != NULL && !view->nulls[(Size) row * view->value_stride] &&
+			check_strict_value(&input->style, input->type, *field) != NULL)
+			declined->places[declined->count++] = (ValuePosition){row, position, true};
+	}
+}
+
 /*
- * Do the part of converter_complete() that a helper can: convert what the direct converters take,
- * and make NULL and list what they decline.  This rejects nothing.
- *
- * The converter that does the rest must have chosen the same styles, and neither may be strict.
+ * Do the part of converter_complete() that a helper can, given an allowance for each column.  What it
+ * cannot convert, it makes NULL and lists in "declined", whose arrays need room for every value.  This
+ * rejects nothing.
  */
 void
-converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
-						   DeclinedValues *declined)
+converter_convert_ahead(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
+						const ColumnAllowance *allowances, DeclinedValues *declined)
 {
 	DirectColumn batch = view_batch(converter, fields, rows, errors);
+	AheadBatch ahead = {.declined = declined};
 	char *arena;
 
 	reserve_arena(converter, &batch, true);
 	arena = converter->arena;
 	declined->count = 0;
+	declined->has_notes = false;
 	for (int i = 0; i < converter->ncolumns; i++)
 	{
+		ColumnInput *input = &converter->inputs[i];
 		DirectColumn view;
 		int ndeclined;
 
+		CHECK_FOR_INTERRUPTS();
 		if (converter->field_of_column[i] < 0)
 		{
 			set_nulls(rows->values + i, rows->nulls + i, rows->nrows, rows->ncolumns, SLUICE_ABSENT);
 			continue;
 		}
+		if (allowances[i].evidence.reading != 0)
+			style_set_reading(&input->style, input->type, allowances[i].evidence.reading);
 		view = column_of_batch(converter, &batch, i);
 		view.state.arena = arena;
-		ndeclined = column_input_direct(&converter->inputs[i], &view);
+		ndeclined = column_input_direct(input, &view);
+		if (ndeclined > 0)
+			attempt_declined(converter, i, &view, ndeclined, allowances[i], &ahead);
 		arena = view.state.arena;
 		for (const int *row = view.declined; row < view.declined + ndeclined; row++)
 		{
+			if (ahead.converted[*row])
+				continue;
+			sluice_row_values(rows, *row)[i] = (Datum) 0;
 			sluice_row_nulls(rows, *row)[i] = true;
-			declined->places[declined->count++] = (ValuePosition){*row, i};
+			declined->places[declined->count++] = (ValuePosition){*row, i, false};
 		}
+		if (is_strict(converter, i))
+			list_lossy_values(input, i, &view, declined);
 	}
+	Assert(arena <= converter->arena + converter->arena_size);
 	clear_bad_rows(rows, errors);
 }
+
+/* --------------------------------------------------- questions about columns */
 
 /* Can it reject a record all of whose values were converted directly? */
 bool

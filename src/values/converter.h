@@ -61,17 +61,29 @@ typedef struct ValuePosition
 {
 	uint16 row;
 	uint16 column;
+	bool has_value; /* it is converted, and only "strict" objects to it */
 } ValuePosition;
 
-/* The values that the direct converters have declined, ordered by column. */
+/* What a helper leaves to its leader of a batch. */
 typedef struct DeclinedValues
 {
 	int count;
-	ValuePosition *places;
+	ValuePosition *places; /* the values whose text the leader needs, ordered by column */
+
+	/* notes[column * nrows + row] stands for a value that the helper has respelled, and is otherwise zero. */
+	bool has_notes;
+	EvidenceNote *notes;
 } DeclinedValues;
 
-extern void converter_convert_directly(Converter *converter, const FieldText *fields, SluiceBatch *rows,
-									   SluiceError **errors, DeclinedValues *declined);
+/* What the leader allows its helper to do with a column. */
+typedef struct ColumnAllowance
+{
+	EvidenceSummary evidence;
+	InputReach reach;
+} ColumnAllowance;
+
+extern void converter_convert_ahead(Converter *converter, const FieldText *fields, SluiceBatch *rows,
+									SluiceError **errors, const ColumnAllowance *allowances, DeclinedValues *declined);
 extern int converter_complete(Converter *converter, const FieldText *fields, SluiceBatch *rows, SluiceError **errors,
 							  const DeclinedValues *declined);
 extern bool converter_checks_domains(const Converter *converter);

@@ -116,12 +116,29 @@ append_padded(StringInfo out, int number, int width, char separator)
 		appendStringInfoCharMacro(out, separator);
 }
 
+static inline void
+put_two_digits(char *to, unsigned number)
+{
+	to[0] = (char) ('0' + number / 10);
+	to[1] = (char) ('0' + number % 10);
+}
+
+/* Append a day that exists, and whose year has at most four digits. */
 void
 append_iso_day(StringInfo out, CalendarDay day)
 {
-	append_padded(out, day.year, 4, '-');
-	append_padded(out, day.month, 2, '-');
-	append_padded(out, day.day, 2, '\0');
+	static const char pattern[] = "0000-00-00";
+	char *to;
+
+	Assert(day.year <= 9999 && date_exists(day.year, day.month, day.day));
+	if (out->maxlen - out->len < (int) sizeof(pattern))
+		enlargeStringInfo(out, sizeof(pattern));
+	to = memcpy(out->data + out->len, pattern, sizeof(pattern));
+	put_two_digits(to, day.year / 100);
+	put_two_digits(to + 2, day.year % 100);
+	put_two_digits(to + 5, day.month);
+	put_two_digits(to + 8, day.day);
+	out->len += sizeof(pattern) - 1;
 }
 
 /* Append what follows a date, if it could be a time: nothing, or something set apart from it. */

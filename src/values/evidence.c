@@ -75,30 +75,73 @@ keep_example(ExampleValue *example, FieldText text, int64 line)
 	strlcpy(example->text, pnstrdup(text.data, pg_mbcliplen(text.data, text.length, EXAMPLE_BYTES - 1)), EXAMPLE_BYTES);
 }
 
+/* The parts of an EvidenceNote.  No reading is numbered zero, which leaves the lowest bit free. */
+#define NOTE_PRESENT 0x01
+#define NOTE_READINGS 0x0E
+#define NOTE_AMBIGUOUS 0x10
+#define NOTE_DOTTED 0x20
+#define NOTE_GROUPING_SHIFT 6
+
+StaticAssertDecl(READING_SETS == 16, "a note and a summary have room for three readings");
+
+/* Return what a value that is not NULL shows. */
+EvidenceNote
+evidence_note(const ValueStyle *style, const ValueType *type, FieldText text)
+{
+	bool date = type->family == FAMILY_DATE;
+	ReadingFit fit = date ? date_fit(text) : number_fit(style, type, text);
+	bool dotted = date && field_at(text, field_span(text, is_digit)) == '.';
+
+	return NOTE_PRESENT | fit.readings | (fit.ambiguous ? NOTE_AMBIGUOUS : 0) | (dotted ? NOTE_DOTTED : 0) |
+		   fit.grouping << NOTE_GROUPING_SHIFT;
+}
+
+/* Count a value by its note alone, which keeps no example of it. */
+void
+evidence_add_note(ColumnEvidence *counts, EvidenceNote note)
+{
+	int grouping = note >> NOTE_GROUPING_SHIFT;
+	bool ambiguous = (note & NOTE_AMBIGUOUS) != 0;
+
+	counts->nvalues++;
+	if ((note & NOTE_READINGS) == 0)
+		return;
+	counts->candidates.left = 0;
+	counts->dotted |= (note & NOTE_DOTTED) != 0;
+	counts->nambiguous += ambiguous;
+	counts->fitting[note & NOTE_READINGS]++;
+	if (grouping != 0 && ambiguous)
+		counts->ambiguous_groups[grouping]++;
+	else if (grouping != 0)
+		counts->shows_groups[grouping] = true;
+}
+
+/* Can the value be counted without its text?  The first of each kind cannot, since messages quote it. */
+bool
+evidence_note_suffices(EvidenceSummary summary, EvidenceNote note)
+{
+	int readings = note & NOTE_READINGS;
+
+	return (readings == 0 || (summary.sets_seen & (1 << readings))) &&
+		   (summary.ambiguous_seen || !(note & NOTE_AMBIGUOUS));
+}
+
 /* Count a value that is not NULL. */
 void
 evidence_add(ColumnEvidence *counts, const ValueStyle *style, FieldText text, int64 line)
 {
-	ReadingFit fit = is_date(counts) ? date_fit(text) : number_fit(style, counts->type, text);
+	EvidenceNote note = evidence_note(style, counts->type, text);
+	int readings = note & NOTE_READINGS;
 
-	counts->nvalues++;
-	if (fit.readings == 0)
-		return;
-	counts->candidates.left = 0;
-	counts->dotted |= is_date(counts) && field_at(field_skip(text, field_span(text, is_digit)), 0) == '.';
-	if (fit.ambiguous && counts->nambiguous++ == 0)
+	evidence_add_note(counts, note);
+	if ((note & NOTE_AMBIGUOUS) && counts->nambiguous == 1)
 		keep_example(&counts->ambiguous, text, line);
-	if (fit.grouping != 0 && fit.ambiguous)
-		counts->ambiguous_groups[fit.grouping]++;
-	else if (fit.grouping != 0)
-		counts->shows_groups[fit.grouping] = true;
-
-	if (counts->fitting[fit.readings]++ > 0)
+	if (readings == 0 || counts->fitting[readings] > 1)
 		return;
 	for (int reading = 1; reading < READINGS; reading++)
 	{
-		if (fit.readings == READING_BIT(reading) ||
-			((fit.readings & READING_BIT(reading)) && counts->proof[reading].text[0] == '\0'))
+		if (readings == READING_BIT(reading) ||
+			((readings & READING_BIT(reading)) && counts->proof[reading].text[0] == '\0'))
 			keep_example(&counts->proof[reading], text, line);
 	}
 }
@@ -462,6 +505,23 @@ style_chooser_update(StyleChooser *chooser, int column)
 		style_set_reading(&input->style, input->type, decision.reading);
 		announce(chooser, column, decision.reading);
 	}
+}
+
+/* What a summary says stays true for the rest of the file, so a helper may act on one that is out of date. */
+EvidenceSummary
+style_chooser_summarize(const StyleChooser *chooser, int column)
+{
+	const ColumnEvidence *counts = &chooser->evidence->columns[column];
+	EvidenceSummary summary = {.word = 0};
+
+	if (counts->type == NULL)
+		return summary;
+	summary.is_kept = true;
+	summary.reading = style_reading(&chooser->inputs[column].style, counts->type);
+	summary.ambiguous_seen = counts->nambiguous > 0;
+	for (int set = 0; set < READING_SETS; set++)
+		summary.sets_seen |= (counts->fitting[set] > 0) << set;
+	return summary;
 }
 
 /* Return the readings as JSON, for a replay.  Columns are saved by name, since a table may gain or move some. */

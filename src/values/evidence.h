@@ -83,6 +83,11 @@ evidence_size(int ncolumns)
 	return offsetof(Evidence, columns) + ncolumns * sizeof(ColumnEvidence);
 }
 
+/* What one value adds to the evidence, in a byte that a helper can send in place of its text.  It is never zero. */
+typedef uint8 EvidenceNote;
+
+extern EvidenceNote evidence_note(const ValueStyle *style, const ValueType *type, FieldText text);
+extern void evidence_add_note(ColumnEvidence *counts, EvidenceNote note);
 extern void evidence_add(ColumnEvidence *counts, const ValueStyle *style, FieldText text, int64 line);
 extern ReadingDecision evidence_decide(Evidence *evidence, int column, const uint8 *other_files);
 extern void evidence_collect(Evidence *evidence, uint8 *proved);
@@ -121,5 +126,21 @@ extern void style_chooser_begin(StyleChooser *chooser, const char *source, bool 
 extern void style_chooser_update(StyleChooser *chooser, int column);
 extern Jsonb *style_chooser_save(const StyleChooser *chooser);
 extern void style_chooser_restore(StyleChooser *chooser, Jsonb *saved, bool inherit);
+
+/* What a helper must know of a column's evidence.  It fits in one word, so it can be shared without a lock. */
+typedef union EvidenceSummary
+{
+	struct
+	{
+		uint16 sets_seen;		 /* a bit for each set of readings that some value has fitted */
+		uint8 reading;			 /* or 0 */
+		bool is_kept : 1;		 /* the options leave the reading to the values */
+		bool ambiguous_seen : 1; /* some value has been ambiguous */
+	};
+	uint32 word;
+} EvidenceSummary;
+
+extern EvidenceSummary style_chooser_summarize(const StyleChooser *chooser, int column);
+extern bool evidence_note_suffices(EvidenceSummary summary, EvidenceNote note);
 
 #endif /* SLUICE_EVIDENCE_H */

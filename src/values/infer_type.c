@@ -229,11 +229,32 @@ find_loss(const ValueStyle *style, const ValueType *type, FieldText text)
 																				 : NULL;
 }
 
+/* Are there values that the option "strict" refuses for the type? */
+bool
+strict_applies_to(const ValueType *type)
+{
+	return value_type_is_number(type) || type->family == FAMILY_DATE || type->oid == TIMEOID;
+}
+
+/* Tell at a glance the commonest values in which find_loss() would find none. */
+static inline bool
+is_plainly_whole(const ValueStyle *style, const ValueType *type, FieldText text)
+{
+	if (text.length == 0 || !is_digit(text.data[0]))
+		return false;
+	if (type->family == FAMILY_INTEGER)
+		return text.data[0] != '0' && field_span(text, is_digit) == text.length;
+	if (type->family == FAMILY_DECIMAL)
+		return text.data[0] != '0' || field_at(text, 1) == '.';
+	return type->oid == TIMESTAMPTZOID ||
+		   (type->oid == DATEOID && style->date_format == NULL && !field_contains(text, ':'));
+}
+
 /* For the option "strict": return the error for a value that its type would take only in part, or NULL. */
 SluiceError *
 check_strict_value(const ValueStyle *style, const ValueType *type, FieldText text)
 {
-	const char *loss = find_loss(style, type, field_trim(text));
+	const char *loss = is_plainly_whole(style, type, text) ? NULL : find_loss(style, type, field_trim(text));
 	SluiceError *error;
 
 	if (likely(loss == NULL))

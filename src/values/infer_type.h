@@ -21,6 +21,7 @@ typedef struct GuessedColumn
 	bool needs_notice; /* see evidence_needs_notice() */
 } GuessedColumn;
 
+extern bool strict_applies_to(const ValueType *type);
 extern SluiceError *check_strict_value(const ValueStyle *style, const ValueType *type, FieldText text);
 extern void guess_types(TupleDesc names, const ConverterOptions *options, NumberOrigin numbers, GuessedColumn *columns,
 						Reasons *reasons);

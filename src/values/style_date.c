@@ -83,6 +83,32 @@ lacks_full_year(FieldText text)
 	return has_digits;
 }
 
+/* Take one or two digits and the sign after them. */
+static inline bool
+take_short_part(FieldText *text, int *number, int *digits)
+{
+	char sign;
+
+	*digits = field_take_number(text, 2, number);
+	sign = field_at(*text, 0);
+	if (*digits == 0 || (sign != '/' && sign != '.' && sign != '-'))
+		return false;
+	*text = field_skip(*text, 1);
+	return true;
+}
+
+/* Do quickly what take_parts() does for the commonest dates, such as 12/25/2026 and 5.1.26. */
+static inline bool
+take_common_parts(FieldText text, DateParts *parts)
+{
+	if (!take_short_part(&text, &parts->numbers[0], &parts->digits[0]) ||
+		!take_short_part(&text, &parts->numbers[1], &parts->digits[1]))
+		return false;
+	parts->digits[2] = field_take_number(&text, 4, &parts->numbers[2]);
+	parts->rest = text;
+	return parts->digits[2] > 0 && (text.length == 0 || text.data[0] == ' ');
+}
+
 /* Classify a date, and fill in its parts if it has three numbers or the name of a month. */
 static DateForm
 split_date(FieldText text, DateParts *parts)
@@ -90,6 +116,8 @@ split_date(FieldText text, DateParts *parts)
 	int leading_digits;
 
 	text = field_trim(text);
+	if (take_common_parts(text, parts))
+		return DATE_FORM_NUMBERS;
 	leading_digits = field_span(text, is_digit);
 
 	/* The input function would read 1700000101, a Unix time, as a day in the year 170000. */
@@ -105,7 +133,7 @@ split_date(FieldText text, DateParts *parts)
 }
 
 /* Read the parts in an order, and return whether that gives a day that exists. */
-static bool
+static pg_attribute_always_inline bool
 read_in_order(const DateParts *parts, DateOrderStyle order, CalendarDay *day)
 {
 	int year_at = order == ORDER_YMD ? 0 : 2;

@@ -308,7 +308,7 @@ watch_kind(JsonSplitter *splitter, int column, char first, FieldText field)
 
 	error = error_make(ERRCODE_DATATYPE_MISMATCH, "value \"%s\" is a JSON %s, but the column is of type %s",
 					   text_excerpt(field.data, field.length), kind == KIND_STRING ? "string" : "number",
-					   format_type_be(TupleDescAttr(splitter->request.columns, column)->atttypid));
+					   format_type_be(getBaseType(TupleDescAttr(splitter->request.columns, column)->atttypid)));
 	error->column_name = column_name(splitter->request.columns, column);
 	error->hint = "Change the column's type to text, or set \"strict\" to false.";
 	return error;

@@ -13,9 +13,14 @@
  * gives it the rest of the file.  So a helper that is late, or that fails
  * before that point, changes nothing.
  *
- * The helper converts only the values that need no input function, and leaves
- * the others to the leader.  It sends rows as heap tuples, which a table can
- * store as they are, and the leader uses them where they lie in the queue.
+ * The helper converts the values that it can, and leaves the others to the
+ * leader as text, among them all that are bad.  So the leader alone chooses
+ * each column's reading, checks domains and words the errors of values.  Input
+ * functions and compression can cost more than all that the leader does, so
+ * the helper leaves those too whenever the leader is about to run out of work.
+ *
+ * It sends rows as heap tuples, which a table can store as they are, and the
+ * leader uses them where they lie in the queue.
  */
 #include "postgres.h"
 
@@ -33,9 +38,11 @@
 #include "formats/text/text_reader.h"
 #include "operators/file/read_ahead.h"
 #include "operators/file/read_file.h"
+#include "operators/registry.h"
 #include "settings.h"
 #include "storage/storage.h"
 #include "table/write/heap_tuples.h"
+#include "table/write/precompress.h"
 
 /* With room for some twenty batches, the helper seldom sleeps, and few batches wrap around, which costs a copy. */
 #define QUEUE_SIZE ((Size) 4 * 1024 * 1024)
@@ -46,14 +53,25 @@
 /* The shared count of the leader's batches has this value once the helper has taken over. */
 #define TAKEN_OVER PG_UINT64_MAX
 
+/* With fewer batches than this in the queue, the leader might have to wait for one that takes long. */
+#define AMPLE_BACKLOG 2
+
 #define BATCH_MESSAGE 'B'
 #define SKIPPED_LINE_MESSAGE 'S'
 #define END_MESSAGE 'Z'
 
-/* A batch message goes on with the origins, values, tuples, tuples' lengths and null flags, and last the texts. */
+typedef struct ReadAheadShared
+{
+	pg_atomic_uint64 nread;							  /* batches that the leader has read itself, or TAKEN_OVER */
+	pg_atomic_uint64 nreceived;						  /* batches that it has taken from the queue */
+	pg_atomic_uint32 evidence[FLEXIBLE_ARRAY_MEMBER]; /* an EvidenceSummary for each column */
+} ReadAheadShared;
+
+/* A batch message goes on with the origins, values, tuples, tuples' lengths, null flags, any notes, and the texts. */
 typedef struct BatchMessageHeader
 {
 	char type;
+	bool has_notes;
 	int nrows;
 	int ndeclined; /* values that come as text, for the leader to convert */
 	int nraw;	   /* records that come with their text, since the leader may reject them */
@@ -66,6 +84,12 @@ typedef struct BatchSender
 {
 	TextReader *reader;
 	bool all_need_raw; /* the leader checks domains, and so may reject any record */
+	bool fixed_pace;   /* for tests: the share of the work does not depend on the leader's speed */
+	ReadAheadShared *shared;
+	uint64 nsent;
+	InputReach *reaches;
+	ColumnAllowance *allowances;
+	Precompression *compression; /* or NULL */
 	TupleFormer *former;
 	PackedTuples tuples;
 	DeclinedValues declined;
@@ -76,6 +100,7 @@ typedef struct BatchSender
 struct ReadAhead
 {
 	WorkerGroup *helpers;
+	ReadAheadShared *shared;
 	TextReader *reader;
 	const Stream *file;
 	uint64 nbatches; /* that the leader has read itself */
@@ -146,12 +171,12 @@ report_lost_helper(const ErrorData *cause)
 			errhint("Set \"parallel\" to 0 to read without one."));
 }
 
-/* A helper would make a second copy of a workbook, and "strict" has to look at the text of every value. */
+/* A helper would make a second copy of a workbook. */
 static bool
 is_worth_a_helper(SluiceNode *node, const FileReader *reader, const Stream *file)
 {
 	return file->size >= (int64) helper_threshold_kb * 1024 && format_is_plain_text(reader->format) &&
-		   !sluice_option(node, "strict")->boolean && sluice_option(node, "max_record_size")->integer <= LARGEST_RECORD;
+		   sluice_option(node, "max_record_size")->integer <= LARGEST_RECORD;
 }
 
 /* A domain is sent as its base type, because the leader checks it and may not have committed it. */
@@ -168,6 +193,36 @@ put_columns(StringInfo task, TupleDesc columns)
 		TupleDescInitEntry(base, column + 1, column_name(columns, column), type, typmod, 0);
 	}
 	message_put_bytes(task, base, TupleDescSize(base));
+}
+
+/* Return how to compress values for the table that they go to, or NULL unless they are only appended to one. */
+static Precompression *
+plan_compression(SluiceNode *node, TupleDesc columns)
+{
+	SluiceNode *writer = node->destination;
+	const char *mode;
+
+	if (!node->sole_destination || writer == NULL || writer->op != &write_table_operator ||
+		!OidIsValid(writer->target.table))
+		return NULL;
+	mode = sluice_option(writer, "mode")->text;
+	if (strcmp(mode, "append") != 0 && strcmp(mode, "replace") != 0)
+		return NULL;
+	return precompression_plan(writer->target.table, columns);
+}
+
+/* Say what the helper may do besides reading.  sender_create() takes this apart. */
+static void
+put_duties(StringInfo task, SluiceNode *node, const TextRequest *request)
+{
+	TupleDesc columns = request->columns;
+	Precompression *compression = plan_compression(node, columns);
+
+	pq_sendbyte(task, converter_checks_domains(request->converter));
+	pq_sendbyte(task, test_settings().await_helpers);
+	for (int column = 0; column < columns->natts; column++)
+		pq_sendbyte(task, input_reach_of(getBaseType(TupleDescAttr(columns, column)->atttypid)));
+	message_put_bytes(task, compression, precompression_size(columns->natts));
 }
 
 /* Describe how the leader reads the file.  read_ahead_serve() and its caller take this apart in the same order. */
@@ -192,16 +247,27 @@ put_task(StringInfo task, SluiceNode *node, const TextReader *reader, const Stre
 	message_put_error(task, NULL);
 	message_put_doc(task, file_reader_save(&reader->base));
 	pq_sendint32(task, reader->base.source);
-	pq_sendbyte(task, converter_checks_domains(request->converter));
+	put_duties(task, node, request);
+}
+
+/* Let the helper know which readings are settled, and which kinds of value the evidence has examples of. */
+static void
+publish_evidence(const ReadAhead *ahead)
+{
+	const StyleChooser *chooser = converter_style_chooser(ahead->reader->request.converter);
+
+	for (int column = 0; column < ahead->reader->base.rows->ncolumns; column++)
+		pg_atomic_write_u32(&ahead->shared->evidence[column], style_chooser_summarize(chooser, column).word);
 }
 
 /* Wait until the helper has taken over or is gone, so that a test knows which process reads the file. */
 static void
 wait_for_helper(const WorkerGroup *helpers)
 {
+	ReadAheadShared *shared = helpers->shared;
 	pid_t pid;
 
-	while (pg_atomic_read_u64(helpers->shared) != TAKEN_OVER && workers_status(helpers, 0, &pid) != BGWH_STOPPED)
+	while (pg_atomic_read_u64(&shared->nread) != TAKEN_OVER && workers_status(helpers, 0, &pid) != BGWH_STOPPED)
 	{
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, -1, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
@@ -226,6 +292,7 @@ read_ahead_start(SluiceNode *node, FileReader *reader, const Stream *file)
 		.slots = &helper_slots,
 		.report_loss = report_lost_helper,
 	};
+	int ncolumns = reader->rows->ncolumns;
 	StringInfoData task;
 	WorkerGroup *helpers;
 	ReadAhead *ahead;
@@ -235,14 +302,23 @@ read_ahead_start(SluiceNode *node, FileReader *reader, const Stream *file)
 	options.name = psprintf("sluice helper for PID %d", MyProcPid);
 	initStringInfo(&task);
 	put_task(&task, node, (TextReader *) reader, file);
-	helpers = workers_create(&options, 1, sizeof(pg_atomic_uint64), &task);
+	helpers =
+		workers_create(&options, 1, offsetof(ReadAheadShared, evidence) + ncolumns * sizeof(pg_atomic_uint32), &task);
 	if (helpers == NULL)
 		return NULL;
 
 	ahead = palloc(sizeof(ReadAhead));
-	*ahead =
-		(ReadAhead){.helpers = helpers, .reader = (TextReader *) reader, .file = file, .nbatches = 1, .position = -1};
-	pg_atomic_init_u64(helpers->shared, ahead->nbatches);
+	*ahead = (ReadAhead){.helpers = helpers,
+						 .shared = helpers->shared,
+						 .reader = (TextReader *) reader,
+						 .file = file,
+						 .nbatches = 1,
+						 .position = -1};
+	pg_atomic_init_u64(&ahead->shared->nread, ahead->nbatches);
+	pg_atomic_init_u64(&ahead->shared->nreceived, 0);
+	for (int column = 0; column < ncolumns; column++)
+		pg_atomic_init_u32(&ahead->shared->evidence[column], 0);
+	publish_evidence(ahead);
 	workers_launch(helpers);
 	if (helpers->nworkers == 0)
 	{
@@ -287,15 +363,14 @@ point_into_tuples(SluiceBatch *rows, TupleDesc columns, char *bytes, const uint3
 static DeclinedValues
 get_declined_values(TextReader *reader, StringInfo message, int count)
 {
-	DeclinedValues declined = {count, palloc(count * sizeof(ValuePosition))};
+	DeclinedValues declined = {.count = count, .places = palloc(count * sizeof(ValuePosition))};
 
 	for (ValuePosition *cell = declined.places; cell < declined.places + count; cell++)
 	{
 		FieldText *field;
 		Size length;
 
-		cell->row = pq_getmsgint(message, sizeof(uint16));
-		cell->column = pq_getmsgint(message, sizeof(uint16));
+		memcpy(cell, take_array(message, sizeof(ValuePosition)), sizeof(ValuePosition));
 		field = field_at(reader, *cell);
 		field->data = message_get_bytes(message, &length);
 		field->length = (int) length;
@@ -328,6 +403,7 @@ receive_batch(TextReader *reader, StringInfo message)
 	Size cells = (Size) header->nrows * rows->ncolumns;
 	char *tuple_bytes;
 	const uint32 *lengths;
+	EvidenceNote *notes;
 	DeclinedValues declined;
 
 	message->cursor = sizeof(BatchMessageHeader);
@@ -337,8 +413,11 @@ receive_batch(TextReader *reader, StringInfo message)
 	tuple_bytes = take_array(message, header->tuple_bytes);
 	lengths = take_array(message, rows->nrows * sizeof(uint32));
 	rows->nulls = take_array(message, cells * sizeof(bool));
+	notes = take_array(message, header->has_notes ? cells * sizeof(EvidenceNote) : 0);
 	point_into_tuples(rows, reader->request.columns, tuple_bytes, lengths);
 	declined = get_declined_values(reader, message, header->ndeclined);
+	declined.has_notes = header->has_notes;
+	declined.notes = notes;
 	get_raw_records(&reader->records, message, header->nraw);
 
 	if (rows->origins[0].record_no != reader->base.record_no + 1)
@@ -367,11 +446,12 @@ read_ahead_next(ReadAhead *ahead)
 {
 	StringInfoData message;
 
+	publish_evidence(ahead);
 	if (ahead->position < 0)
 	{
 		uint64 expected = ahead->nbatches++;
 
-		if (pg_atomic_compare_exchange_u64(ahead->helpers->shared, &expected, ahead->nbatches))
+		if (pg_atomic_compare_exchange_u64(&ahead->shared->nread, &expected, ahead->nbatches))
 			return text_read_batch(&ahead->reader->base);
 		ereport(DEBUG1, errmsg_internal("a helper reads the rest of file \"%s\"", ahead->file->name));
 	}
@@ -382,6 +462,7 @@ read_ahead_next(ReadAhead *ahead)
 		switch (pq_getmsgbyte(&message))
 		{
 			case BATCH_MESSAGE:
+				pg_atomic_fetch_add_u64(&ahead->shared->nreceived, 1);
 				ahead->position = receive_batch(ahead->reader, &message);
 				return true;
 			case SKIPPED_LINE_MESSAGE:
@@ -404,13 +485,22 @@ read_ahead_position(const ReadAhead *ahead)
 /* ------------------------------------------------------------- the helper */
 
 static BatchSender *
-sender_create(TextReader *reader, bool all_need_raw)
+sender_create(TextReader *reader, ReadAheadShared *shared, StringInfo task)
 {
 	BatchSender *sender = palloc0(sizeof(BatchSender));
-	Size cells = (Size) reader->records.capacity * reader->base.rows->ncolumns;
+	int ncolumns = reader->base.rows->ncolumns;
+	Size cells = (Size) reader->records.capacity * ncolumns;
 
 	sender->reader = reader;
-	sender->all_need_raw = all_need_raw;
+	sender->shared = shared;
+	sender->all_need_raw = pq_getmsgbyte(task);
+	sender->fixed_pace = pq_getmsgbyte(task);
+	sender->reaches = palloc(ncolumns * sizeof(InputReach));
+	for (int column = 0; column < ncolumns; column++)
+		sender->reaches[column] = pq_getmsgbyte(task);
+	sender->compression = message_get_copy(task);
+	sender->allowances = palloc(ncolumns * sizeof(ColumnAllowance));
+	sender->declined.notes = palloc(cells * sizeof(EvidenceNote));
 	sender->former = tuple_former_create(reader->request.columns);
 	sender->tuples.values = palloc(cells * sizeof(Datum));
 	sender->declined.places = palloc(cells * sizeof(ValuePosition));
@@ -427,8 +517,7 @@ put_declined_values(BatchSender *sender)
 		ValuePosition cell = sender->declined.places[i];
 		const FieldText *field = field_at(sender->reader, cell);
 
-		pq_sendint16(&sender->texts, cell.row);
-		pq_sendint16(&sender->texts, cell.column);
+		appendBinaryStringInfoNT(&sender->texts, (const char *) &cell, sizeof(ValuePosition));
 		message_put_bytes(&sender->texts, field->data, field->length);
 		sender->needs_raw[cell.row] = true;
 	}
@@ -445,7 +534,7 @@ put_raw_records(BatchSender *sender)
 	{
 		const SluiceError *error = records->errors[row];
 
-		if (likely(error == NULL && !sender->needs_raw[row]))
+		if (likely(error == NULL && !sender->needs_raw[row] && !sender->all_need_raw))
 			continue;
 		pq_sendint16(&sender->texts, row);
 		message_put_bytes(&sender->texts, records->raw[row].text, records->raw[row].length);
@@ -469,31 +558,60 @@ send_parts(const BatchSender *sender, const BatchMessageHeader *header)
 		{sender->tuples.bytes.data, sender->tuples.bytes.len},
 		{(const char *) sender->tuples.lengths, rows->nrows * sizeof(uint32)},
 		{(const char *) rows->nulls, cells * sizeof(bool)},
+		{(const char *) sender->declined.notes, header->has_notes ? cells * sizeof(EvidenceNote) : 0},
 		{sender->texts.data, sender->texts.len},
 	};
 
 	worker_send(parts, lengthof(parts));
 }
 
+/* Does the leader have enough to do while the helper takes its time over a batch? */
+static bool
+is_well_ahead(const BatchSender *sender)
+{
+	if (sender->fixed_pace)
+		return sender->nsent % 3 != 2;
+	return sender->nsent - pg_atomic_read_u64(&sender->shared->nreceived) >= AMPLE_BACKLOG;
+}
+
+static void
+convert_batch(BatchSender *sender, bool calls_functions)
+{
+	TextReader *reader = sender->reader;
+
+	for (int column = 0; column < reader->base.rows->ncolumns; column++)
+		sender->allowances[column] = (ColumnAllowance){
+			.evidence.word = pg_atomic_read_u32(&sender->shared->evidence[column]),
+			.reach = calls_functions ? sender->reaches[column] : REACH_NONE,
+		};
+	converter_convert_ahead(reader->request.converter, reader->records.fields, reader->base.rows,
+							reader->records.errors, sender->allowances, &sender->declined);
+}
+
 /* Convert what can be converted of the records that the reader has just read, and send them. */
 static void
 send_batch(BatchSender *sender, int64 file_position)
 {
-	TextReader *reader = sender->reader;
-	SluiceBatch *rows = reader->base.rows;
+	SluiceBatch *rows = sender->reader->base.rows;
 	BatchMessageHeader header = {.type = BATCH_MESSAGE, .nrows = rows->nrows, .file_position = file_position};
+	bool has_time = is_well_ahead(sender);
 
-	converter_convert_directly(reader->request.converter, reader->records.fields, rows, reader->records.errors,
-							   &sender->declined);
+	convert_batch(sender, has_time);
+	resetStringInfo(&sender->texts);
+	memset(sender->needs_raw, false, rows->nrows * sizeof(bool));
+	put_declined_values(sender);
+
+	/* What TOAST does to a value depends on the rest of its row, so that must be complete. */
+	if (has_time && sender->compression != NULL)
+		precompress_rows(sender->compression, rows, sender->needs_raw);
 	tuples_pack(sender->former, rows, &sender->tuples);
 
-	resetStringInfo(&sender->texts);
-	memset(sender->needs_raw, sender->all_need_raw, rows->nrows * sizeof(bool));
-	put_declined_values(sender);
+	header.has_notes = sender->declined.has_notes;
 	header.ndeclined = sender->declined.count;
 	header.nraw = put_raw_records(sender);
 	header.tuple_bytes = sender->tuples.bytes.len;
 	send_parts(sender, &header);
+	sender->nsent++;
 }
 
 static void
@@ -562,12 +680,13 @@ read_ahead_serve(SluiceNode *node, void *shared, StringInfo task)
 		return;
 	layout = message_get_copy(task);
 	reader->base.source = (int32) pq_getmsgint(task, sizeof(int32));
-	sender = sender_create(reader, pq_getmsgbyte(task));
+	sender = sender_create(reader, shared, task);
 	if (!read_records(reader, batch_context) || !text_reader_agree(reader, layout))
 		return;
 
 	/* The helper can take over once it has read as many batches as the leader. */
-	for (uint64 nbatches = 1; !pg_atomic_compare_exchange_u64(shared, &(uint64){nbatches}, TAKEN_OVER); nbatches++)
+	for (uint64 nbatches = 1; !pg_atomic_compare_exchange_u64(&sender->shared->nread, &(uint64){nbatches}, TAKEN_OVER);
+		 nbatches++)
 		if (!read_records(reader, batch_context))
 			return;
 	worker_start_reporting();
