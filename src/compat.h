@@ -128,6 +128,26 @@ BufFileReadExact(BufFile *file, void *ptr, size_t size)
 #define insert_index_tuples(result, slot, estate) ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL)
 #endif
 
+/* Which indexes need an entry after an update.  Since 16, a HOT update may need one in those that summarize. */
+#if PG_VERSION_NUM >= 160000
+#define UpdatedIndexes TU_UpdateIndexes
+#define update_needs_all_indexes(updated) ((updated) == TU_All)
+#define update_index_tuples(result, slot, estate, updated)                                                             \
+	((updated) == TU_None                                                                                              \
+		 ? NIL                                                                                                         \
+		 : ExecInsertIndexTuples(result, slot, estate, false, false, NULL, NIL, (updated) == TU_Summarizing))
+#else
+#define UpdatedIndexes bool
+#define update_needs_all_indexes(updated) (updated)
+#define update_index_tuples(result, slot, estate, updated) ((updated) ? insert_index_tuples(result, slot, estate) : NIL)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define index_scan_begin(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
+#else
+#define index_scan_begin(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, nkeys, 0)
+#endif
+
 #if PG_VERSION_NUM >= 170000
 #define btree_search(index, key, leaf) _bt_search(index, NULL, key, leaf, BT_READ)
 #elif PG_VERSION_NUM >= 160000

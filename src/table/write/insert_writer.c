@@ -264,7 +264,7 @@ insert_open(const Target *target, List *plans)
 	InsertWriter *insert = (InsertWriter *) insert_writer_open_sending(target, target->base->remote_tables, NULL, NULL);
 
 	insert->deferred = deferred_constraints_find(plans);
-	insert->statement = statement_create(target);
+	insert->statement = statement_create(target, plans);
 	insert->row_by_row = target->base->has_other_wrapper;
 	return &insert->writer;
 }

@@ -35,6 +35,7 @@
 #include "core/columns.h"
 #include "table/defaults.h"
 #include "table/match_key.h"
+#include "table/write/direct_upsert.h"
 #include "table/write/statement.h"
 
 /* ------------------------------------------------------------ the SQL text */
@@ -555,6 +556,7 @@ struct Statement
 {
 	const Target *target;
 	RowQuery *queries[ROW_FIND + 1]; /* one for each RowAction */
+	DirectUpsert *direct;			 /* or NULL */
 };
 
 /* A group of rows with distinct keys, which are all deletes or all not. */
@@ -585,12 +587,14 @@ statement_dry_run(const Target *target)
 	return plans;
 }
 
+/* "plans" is what statement_dry_run() returned. */
 Statement *
-statement_create(const Target *target)
+statement_create(const Target *target, List *plans)
 {
 	Statement *statement = palloc0(sizeof(Statement));
 
 	statement->target = target;
+	statement->direct = direct_upsert_create(target, plans);
 	for (int action = 0; action <= ROW_FIND; action++)
 		statement->queries[action] = row_query_create(target, (RowAction) action);
 	return statement;
@@ -676,6 +680,8 @@ apply_group(StatementGroup *group, bool deletes)
 		change_existing(group, ROW_UPDATE);
 	else if (target->mode == WRITE_SKIP && target->key != NULL && !target->key->arbitrates)
 		drop_existing(group);
+	else if (group->statement->direct != NULL && bms_equal(group->columns, target->supplied))
+		direct_upsert_apply(group->statement->direct, &group->rows, group->pending);
 	group->dropped += execute(group, ROW_INSERT, group->pending);
 }
 

@@ -24,7 +24,7 @@ extern RowQuery *row_query_create(const Target *target, RowAction action);
 extern int row_query_execute(RowQuery *query, const Bitmapset *columns, const TableRows *rows, bool *chosen);
 
 extern List *statement_dry_run(const Target *target);
-extern Statement *statement_create(const Target *target);
+extern Statement *statement_create(const Target *target, List *plans);
 extern int statement_execute(Statement *statement, const TableRows *rows);
 
 #endif /* SLUICE_STATEMENT_H */

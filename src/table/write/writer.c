@@ -20,13 +20,18 @@
 #include "table/write/statement.h"
 #include "table/write/writer.h"
 
-/* An extension that manages a table, as TimescaleDB does, puts a node of its own in the plan of an INSERT. */
-static bool
-is_plain_plan(List *plans)
+/*
+ * Is an INSERT with these plans free of rules and policies, and of extensions?  One that manages a
+ * table, as TimescaleDB does, puts a node of its own in the plan.
+ */
+bool
+table_insert_is_plain(const Target *target, List *plans)
 {
 	const Plan *top = list_length(plans) == 1 ? linitial_node(PlannedStmt, plans)->planTree : NULL;
 
-	return top != NULL && IsA(top, ModifyTable) && IsA(outerPlan(top), NamedTuplestoreScan);
+	return top != NULL && IsA(top, ModifyTable) && IsA(outerPlan(top), NamedTuplestoreScan) &&
+		   target->relation->rd_rules == NULL &&
+		   check_enable_rls(RelationGetRelid(target->relation), InvalidOid, false) != RLS_ENABLED;
 }
 
 /*
@@ -92,8 +97,7 @@ table_writer_open(const Target *target)
 
 	if (target->mode == WRITE_UPSERT || target->mode == WRITE_UPDATE)
 		routine = &coalescing_writer;
-	else if (target->mode == WRITE_APPEND && is_plain_plan(plans) && relation->rd_rules == NULL &&
-			 check_enable_rls(RelationGetRelid(relation), InvalidOid, false) != RLS_ENABLED)
+	else if (target->mode == WRITE_APPEND && table_insert_is_plain(target, plans))
 		routine = table_writer_for_append(relation);
 	if (routine == &foreign_writer && bms_is_empty(target->supplied))
 		routine = &insert_writer;

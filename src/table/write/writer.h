@@ -40,6 +40,7 @@ extern const TableWriterRoutine coalescing_writer; /* omits overwritten updates,
 
 /* writer.c */
 extern TableWriter *table_writer_open(const Target *target);
+extern bool table_insert_is_plain(const Target *target, List *plans);
 extern const TableWriterRoutine *table_writer_for_append(Relation relation);
 
 typedef struct WriteBuffer WriteBuffer;

@@ -1,0 +1,95 @@
+-- An upsert into a plain table needs no statement, yet its rows and rejects are
+-- those of a twin table, whose trigger makes it use INSERT ... ON CONFLICT.
+SET client_min_messages = error;
+SET jit = off;
+CREATE SCHEMA upserts;
+SET search_path = upserts, public;
+CREATE FUNCTION watch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE FUNCTION maybe(chance float8, clause text) RETURNS text LANGUAGE sql RETURN CASE WHEN random() < chance THEN clause ELSE '' END;
+CREATE FUNCTION upto(n int) RETURNS int LANGUAGE sql RETURN floor(random() * n);
+CREATE TABLE feed (n int, id numeric, part text, a int, b int, note text);
+
+-- Upsert the feed twice into a new table.  The outcome has the rows as each index finds them.
+CREATE FUNCTION outcome(ddl text) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+	run sluice.run_summary;
+	result text;
+BEGIN
+	EXECUTE ddl;
+	FOR pass IN 0..1 LOOP
+		run := sluice.run(jsonb_build_object('max_rejects', 100000, 'nodes', jsonb_build_array(
+			jsonb_build_object('op', 'read_query', 'query',
+				format('SELECT id, part, a, b + %s * (n %% 2) AS b, note FROM upserts.feed ORDER BY n', pass)),
+			'{"op": "write_table", "table": "upserts.t", "mode": "upsert", "key": ["id", "part"]}'::jsonb))::text);
+		result := concat_ws(' / ', result, run.rows_written, run.rows_rejected,
+			(SELECT string_agg(concat_ws(':', record_no, sqlstate, message, detail), ' ' ORDER BY record_no)
+			 FROM sluice.rejects WHERE run_id = run.run_id));
+	END LOOP;
+	result := concat_ws(' / ', result,
+		(SELECT string_agg(md5(t::text), ' ' ORDER BY t::text) FROM t),
+		(SELECT sum(a + b) FROM t WHERE id >= 0), (SELECT sum(id) FROM t WHERE a >= 0), (SELECT sum(id) FROM t WHERE b >= 20));
+	DROP TABLE t CASCADE;
+	RETURN result;
+END $$;
+
+CREATE FUNCTION agrees(seed int) RETURNS bool LANGUAGE plpgsql AS $$
+DECLARE
+	ddl text;
+	nrows int;
+	spread int;
+	dirt float8;
+BEGIN
+	PERFORM setseed(seed / 1000.0);
+	nrows := (ARRAY[20, 300, 1300])[1 + seed % 3];
+	spread := (ARRAY[0, nrows, 100 * nrows])[1 + seed / 3 % 3];
+	dirt := (ARRAY[0, 0.003])[1 + seed / 9 % 2];
+	ddl := concat(
+		'CREATE TABLE t (gone int, id numeric, part text, a int', maybe(0.5, ' NOT NULL'), ', b int', maybe(0.5, ' CHECK (b >= 0)'),
+		', note text)', maybe(0.5, ' WITH (fillfactor = 40)'), '; ALTER TABLE t DROP gone;',
+		'CREATE UNIQUE INDEX ON t (id', maybe(0.3, ' DESC'), ', part)', maybe(0.3, ' INCLUDE (b)'), maybe(0.3, ' NULLS NOT DISTINCT'), ';',
+		maybe(0.4, 'CREATE INDEX ON t (a);'), maybe(0.3, 'CREATE INDEX ON t USING brin (b);'),
+		maybe(0.3, 'CREATE INDEX ON t ((100 / (a - 777))) WHERE b > 10;'),
+		maybe(0.7, format('INSERT INTO t SELECT g, ''p'', 1, 1 FROM generate_series(1, %s, %s) g;', nrows / 2, 1 + upto(3))),
+		maybe(0.3, 'DELETE FROM t WHERE id % 5 = 0;'));
+	TRUNCATE feed;
+	INSERT INTO feed
+	SELECT n, round(CASE WHEN spread = 0 THEN n ELSE upto(spread) END, (random() < dirt)::int),
+		   CASE WHEN random() >= dirt THEN 'p' END,
+		   CASE WHEN random() < dirt THEN NULL WHEN random() < dirt THEN 777 ELSE upto(50) END,
+		   CASE WHEN random() < dirt THEN -5 ELSE upto(50) END,
+		   CASE WHEN random() < 0.01 THEN (SELECT string_agg(md5(n || '.' || g), '') FROM generate_series(1, 300) g) ELSE 'short' END
+	FROM generate_series(1, nrows) n;
+	RETURN outcome(ddl) = outcome(ddl || 'CREATE TRIGGER watch AFTER INSERT ON t EXECUTE FUNCTION watch()');
+END $$;
+
+SELECT seed AS differs FROM generate_series(0, 17) seed WHERE agrees(seed) IS NOT TRUE;
+
+-- The statement leaves its lock on each row that it updates, which tells who wrote them.
+CREATE FUNCTION by_statement(ddl text) RETURNS bool LANGUAGE plpgsql AS $$
+DECLARE
+	result bool;
+BEGIN
+	CREATE TABLE t (id int PRIMARY KEY, a int);
+	INSERT INTO t VALUES (1, 1), (2, 2);
+	EXECUTE ddl;
+	PERFORM sluice.load('t', put('upserts.csv', E'id,a\n1,10\n2,20\n3,30\n'), '{"mode": "upsert"}');
+	ASSERT (SELECT array_agg(a ORDER BY id) FROM t) IN ('{10,20,30}', '{1,2,30}');
+	result := (SELECT bool_or(xmax <> 0) FROM t);
+	DROP TABLE t CASCADE;
+	RETURN result;
+END $$;
+SELECT ddl, by_statement(ddl) FROM unnest(ARRAY[
+	'CREATE INDEX ON t (a)',
+	'CREATE TABLE child (id int REFERENCES t)',
+	'CREATE UNIQUE INDEX ON t (a)',
+	'ALTER TABLE t ADD EXCLUDE (a WITH =)',
+	'ALTER TABLE t ADD g int GENERATED ALWAYS AS (a + 1) STORED',
+	'CREATE TRIGGER watch AFTER UPDATE ON t EXECUTE FUNCTION watch()']) ddl;
+
+-- An identity that is GENERATED ALWAYS keeps its value.
+CREATE TABLE t (id int PRIMARY KEY, serial int GENERATED ALWAYS AS IDENTITY, a int);
+INSERT INTO t (id) VALUES (1), (2);
+SELECT rows_written FROM sluice.load('t', put('upserts.csv', E'id,serial,a\n1,1,10\n2,7,20\n3,8,30\n'), '{"mode": "upsert"}');
+SELECT * FROM t ORDER BY id;
+
+DROP SCHEMA upserts CASCADE;
