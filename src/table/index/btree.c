@@ -87,6 +87,23 @@ btree_key_is_short(Relation index, IndexKey key)
 	return size <= BTREE_SAFE_ENTRY_BYTES;
 }
 
+/* Make a scan key from _bt_mkscankey() stand for another entry of its index, with that entry's heap TID. */
+void
+btree_key_point(BTScanInsert key, Relation index, IndexTuple entry)
+{
+	key->anynullkeys = false;
+	key->scantid = &entry->t_tid;
+	for (int i = 0; i < key->keysz; i++)
+	{
+		ScanKey column = &key->scankeys[i];
+		bool is_null;
+
+		column->sk_argument = index_getattr(entry, i + 1, RelationGetDescr(index), &is_null);
+		column->sk_flags = (column->sk_flags & ~SK_ISNULL) | (is_null ? SK_ISNULL : 0);
+		key->anynullkeys |= is_null;
+	}
+}
+
 /* Copy the key of a locked page's last entry, if that is the last of the index. */
 static bool
 read_last_key(Relation index, Page page, IndexKey key)
@@ -162,18 +179,16 @@ btree_find_leaf(Relation index, IndexTuple entry)
 	return block;
 }
 
-/* Add an entry to a leaf, with nbtree's own WAL record.  Returns false if the page is full. */
-static bool
-btree_insert_at(Relation index, Buffer leaf, OffsetNumber offset, IndexTuple entry)
+/* Add an entry to a leaf, with nbtree's own WAL record.  The page must have room. */
+void
+btree_add_item(Relation index, Buffer leaf, OffsetNumber offset, IndexTuple entry)
 {
 	Page page = BufferGetPage(leaf);
 	Size size = IndexTupleSize(entry);
 
 	AssertLeafIsWriteLocked(leaf);
-	Assert(offset > P_FIRSTDATAKEY(BTPageGetOpaque(page)) && offset <= PageGetMaxOffsetNumber(page) + 1);
-	if (PageGetFreeSpace(page) < size)
-		return false;
-	CheckForSerializableConflictIn(index, NULL, BufferGetBlockNumber(leaf));
+	Assert(offset >= P_FIRSTDATAKEY(BTPageGetOpaque(page)) && offset <= PageGetMaxOffsetNumber(page) + 1);
+	Assert(PageGetFreeSpace(page) >= size);
 
 	START_CRIT_SECTION();
 	if (PageAddItem(page, (Item) entry, size, offset, false, false) == InvalidOffsetNumber)
@@ -192,7 +207,6 @@ btree_insert_at(Relation index, Buffer leaf, OffsetNumber offset, IndexTuple ent
 		PageSetLSN(page, position);
 	}
 	END_CRIT_SECTION();
-	return true;
 }
 
 /* Append entries while they fit.  The whole page is logged, because a standby's copy may be laid out differently. */
@@ -266,18 +280,19 @@ typedef struct RunReader
 	IndexTuple entry; /* the latest */
 } RunReader;
 
-/* Is it a B-tree on plain columns, whose keys compare without an error?  Both short cuts need that. */
+/* Is it a B-tree whose keys compare without an error?  Every short cut needs that. */
 bool
 btree_has_fast_path(Relation index, const IndexInfo *info)
 {
-	if (!index_fast_path || info->ii_Am != BTREE_AM_OID || !info->ii_ReadyForInserts || info->ii_ExclusionOps != NULL ||
-		info->ii_Expressions != NIL || info->ii_Predicate != NIL)
+	if (!index_fast_path || info->ii_Am != BTREE_AM_OID || !info->ii_ReadyForInserts || info->ii_ExclusionOps != NULL)
 		return false;
 
 	for (int i = 0; i < info->ii_NumIndexKeyAttrs; i++)
 	{
+		Oid type = index->rd_opcintype[i];
+
 		if (index_getprocid(index, i + 1, BTORDER_PROC) >= FirstGenbkiObjectId ||
-			IsPolymorphicType(index->rd_opcintype[i]) || index->rd_opcintype[i] == RECORDOID)
+			(IsPolymorphicType(type) && type != ANYENUMOID) || type == RECORDOID)
 			return false;
 	}
 	return true;
@@ -610,7 +625,12 @@ btree_uuid_insert(const UuidInserter *inserter, const SluiceBatch *batch, const 
 	if (!BufferIsValid(buffer))
 		return false;
 	offset = find_offset(BufferGetPage(buffer), &entry.key);
-	inserted = offset != InvalidOffsetNumber && btree_insert_at(index, buffer, offset, &entry.header);
+	inserted = offset != InvalidOffsetNumber && PageGetFreeSpace(BufferGetPage(buffer)) >= sizeof(entry);
+	if (inserted)
+	{
+		CheckForSerializableConflictIn(index, NULL, BufferGetBlockNumber(buffer));
+		btree_add_item(index, buffer, offset, &entry.header);
+	}
 	_bt_relbuf(index, buffer);
 	return inserted;
 }

@@ -5,6 +5,7 @@
 #ifndef SLUICE_BTREE_H
 #define SLUICE_BTREE_H
 
+#include "access/nbtree.h"
 #include "nodes/execnodes.h"
 #include "utils/rel.h"
 
@@ -40,6 +41,8 @@ typedef struct UuidInserter UuidInserter;
 
 extern int btree_compare(Relation index, IndexKey a, IndexKey b);
 extern bool btree_key_is_short(Relation index, IndexKey key);
+extern void btree_key_point(BTScanInsert key, Relation index, IndexTuple entry);
+extern void btree_add_item(Relation index, Buffer leaf, OffsetNumber offset, IndexTuple entry);
 extern LastKey btree_last_key(Relation index, IndexKey key);
 extern bool btree_may_hold(Relation index, IndexKey key);
 
@@ -48,5 +51,12 @@ extern bool btree_append_covers(BTreeAppend *append, Relation index, const Sluic
 								int tuple);
 extern UuidInserter *btree_uuid_begin(Relation index);
 extern bool btree_uuid_insert(const UuidInserter *inserter, const SluiceBatch *batch, const Tuples *tuples, int tuple);
+
+/* Does the index have neither an expression nor a predicate? */
+static inline bool
+btree_is_on_columns(const IndexInfo *info)
+{
+	return info->ii_Expressions == NIL && info->ii_Predicate == NIL;
+}
 
 #endif /* SLUICE_BTREE_H */

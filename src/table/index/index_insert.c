@@ -17,6 +17,7 @@
 #include "core/guard.h"
 #include "table/index/btree.h"
 #include "table/index/index_insert.h"
+#include "table/index/pending_entries.h"
 
 /* The executor would do this at first use, but without marking the casts. */
 static void
@@ -75,6 +76,22 @@ find_append(IndexProgress *progress, Oid index)
 	return append;
 }
 
+/* Return which tuples have staged entries for an index, or NULL if it has none. */
+static const bool *
+find_staged(const IndexProgress *progress, Oid index)
+{
+	ListCell *cell;
+
+	foreach(cell, progress->staged)
+	{
+		const StagedEntries *staged = lfirst(cell);
+
+		if (staged->index == index)
+			return staged->is_staged;
+	}
+	return NULL;
+}
+
 /*
  * Could appending to this index cause a deadlock?  A run of ascending keys goes in before its rows'
  * other keys.  If one of those made the load wait for another session, the load would hold keys
@@ -83,8 +100,6 @@ find_append(IndexProgress *progress, Oid index)
 static bool
 may_wait_with_run(const ResultRelInfo *result, int position)
 {
-	if (!result->ri_IndexRelationInfo[position]->ii_Unique)
-		return false;
 	for (int i = 0; i < result->ri_NumIndices; i++)
 	{
 		const IndexInfo *other = result->ri_IndexRelationInfo[i];
@@ -98,7 +113,9 @@ may_wait_with_run(const ResultRelInfo *result, int position)
 static bool
 has_fast_path(const ResultRelInfo *result, int position)
 {
-	return btree_has_fast_path(result->ri_IndexRelationDescs[position], result->ri_IndexRelationInfo[position]);
+	const IndexInfo *info = result->ri_IndexRelationInfo[position];
+
+	return info->ii_Unique && btree_is_on_columns(info) && btree_has_fast_path(result->ri_IndexRelationDescs[position], info);
 }
 
 /*
@@ -114,6 +131,7 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 	ResultRelInfo *result = indexes.result;
 	BTreeAppend **appends = palloc0(result->ri_NumIndices * sizeof(BTreeAppend *));
 	UuidInserter **uuids = palloc0(result->ri_NumIndices * sizeof(UuidInserter *));
+	const bool **staged = palloc0(result->ri_NumIndices * sizeof(bool *));
 	MemoryContext caller;
 
 	Assert(!has_share_lock || CheckRelationLockedByMe(target->relation, ShareLock, false));
@@ -121,6 +139,8 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 	{
 		Relation index = result->ri_IndexRelationDescs[i];
 
+		if (result->ri_IndexRelationInfo[i]->ii_ReadyForInserts)
+			staged[i] = find_staged(progress, RelationGetRelid(index));
 		if (!has_fast_path(result, i))
 			continue;
 		if (has_share_lock || !may_wait_with_run(result, i))
@@ -140,9 +160,12 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 		{
 			bool covered;
 
-			if (appends[i] == NULL && uuids[i] == NULL)
+			if (staged[i] == NULL && appends[i] == NULL && uuids[i] == NULL)
 				continue;
-			covered = appends[i] != NULL && btree_append_covers(appends[i], result->ri_IndexRelationDescs[i],
+			if (staged[i] != NULL)
+				covered = staged[i][progress->next];
+			else
+				covered = appends[i] != NULL && btree_append_covers(appends[i], result->ri_IndexRelationDescs[i],
 																&rows->batch, tuples, progress->next);
 
 			/* Do this only if the earlier indexes are done, so that keys are taken in the same order as by INSERT. */

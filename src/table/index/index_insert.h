@@ -31,6 +31,7 @@ typedef struct IndexProgress
 {
 	MemoryContext memory;
 	int next;	   /* the first tuple that is not yet in every index */
+	List *staged; /* of StagedEntries, which will go in later */
 	List *appends; /* of BTreeAppend */
 } IndexProgress;
 

@@ -29,6 +29,7 @@
 #include "table/constraints/unique_keys.h"
 #include "table/defaults.h"
 #include "table/index/index_insert.h"
+#include "table/index/pending_entries.h"
 #include "table/write/heap_tuples.h"
 #include "table/write/writer.h"
 
@@ -55,6 +56,7 @@ typedef struct DirectWriter
 	int bulk_options;
 	MemoryContext scratch; /* takes what an attempt leaves behind when it fails */
 	IndexTraits indexes;
+	PendingEntries *pending; /* or NULL */
 	bool kills_are_decoded; /* an index may refuse a row, and logical decoding would still send it */
 	bool may_overflow_page;
 	bool row_by_row; /* the latest batch that needed a subtransaction had a bad row */
@@ -62,6 +64,7 @@ typedef struct DirectWriter
 	/* The rows that are being stored. */
 	TableRows *rows;
 	const Tuples *tuples;
+	List *staged; /* of StagedEntries for those tuples */
 	bool has_share_lock; /* we hold a ShareLock, so no other session can write to the table */
 	IndexProgress progress;
 } DirectWriter;
@@ -117,7 +120,7 @@ store_and_kill_failed(DirectWriter *direct)
 	if (!direct->indexes.exist)
 		return;
 
-	direct->progress = (IndexProgress){.memory = CurrentMemoryContext};
+	direct->progress = (IndexProgress){.memory = CurrentMemoryContext, .staged = direct->staged};
 	for (; direct->progress.next < tuples->count; direct->progress.next++)
 	{
 		SluiceError *error = guard(index_remaining, direct);
@@ -147,7 +150,7 @@ store_all_or_fail(void *arg)
 	MemoryContextReset(direct->scratch);
 	table_multi_insert(direct->target->relation, direct->tuples->slots, direct->tuples->count,
 					   GetCurrentCommandId(true), 0, NULL);
-	direct->progress = (IndexProgress){.memory = direct->scratch};
+	direct->progress = (IndexProgress){.memory = direct->scratch, .staged = direct->staged};
 	index_remaining(direct);
 }
 
@@ -160,6 +163,7 @@ store_row_by_row(DirectWriter *direct, TableRows *rows)
 {
 	bool refused = false;
 
+	direct->staged = NIL;
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		TableRows single = rows_slice(rows, row, 1);
@@ -190,6 +194,7 @@ store_rows(DirectWriter *direct, TableRows *rows, bool indexes_accept)
 	if (direct->tuples->count == 0)
 		return;
 
+	direct->staged = direct->pending != NULL ? pending_entries_stage(direct->pending, rows, direct->tuples) : NIL;
 	direct->has_share_lock = direct->indexes.want_lock && ConditionalLockRelation(relation, ShareLock);
 	if ((indexes_accept || !direct->kills_are_decoded) &&
 		!(direct->may_overflow_page && direct->tuples->longest > MaxHeapTupleSize))
@@ -199,6 +204,8 @@ store_rows(DirectWriter *direct, TableRows *rows, bool indexes_accept)
 	if (direct->has_share_lock)
 		UnlockRelation(relation, ShareLock);
 	*rows->error_origin = (SluiceOrigin){0};
+	if (direct->staged != NIL)
+		pending_entries_add(direct->pending, direct->staged, rows, direct->tuples);
 }
 
 static PrecheckResult
@@ -299,6 +306,7 @@ direct_open(const Target *target, List *plans)
 	direct->bulk = GetBulkInsertState();
 	direct->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice heap store", ALLOCSET_DEFAULT_SIZES);
 	direct->indexes = indexes_inspect(target);
+	direct->pending = direct->indexes.exist ? pending_entries_open(target) : NULL;
 	direct->kills_are_decoded = RelationIsLogicallyLogged(relation) && direct->indexes.may_refuse;
 	direct->may_overflow_page =
 		!OidIsValid(relation->rd_rel->reltoastrelid) || tuples_may_overflow_page(target->columns);
@@ -330,6 +338,8 @@ direct_close(TableWriter *writer)
 {
 	DirectWriter *direct = (DirectWriter *) writer;
 
+	if (direct->pending != NULL)
+		pending_entries_close(direct->pending);
 	if (direct->precheck != NULL)
 		unique_precheck_close(direct->precheck);
 	FreeBulkInsertState(direct->bulk);
