@@ -2,11 +2,10 @@
  * btree.c
  *	  Short cuts into a B-tree, for a load's searches and insertions.
  *
- * There are two ways to insert without a descent for each key: appending ascending keys, and
- * guessing the leaf of a random UUID.  Both add an entry only to a write-locked leaf whose own
- * entries show that the key belongs there and is nowhere in the index.  Any session that inserts an
- * equal key must lock the same page, so that lock is all that uniqueness needs.  Every other case,
- * and every page split, is left to nbtree.
+ * This has what leaf_map.c and leaf_merge.c share, and appends runs of ascending keys.  A run is
+ * added only to a write-locked last leaf whose own entries show that its keys are nowhere in the
+ * index.  Any session that inserts an equal key must lock the same page, so that lock is all that
+ * uniqueness needs.  Every other case, and every page split, is left to nbtree.
  */
 #include "postgres.h"
 
@@ -17,14 +16,9 @@
 #include "access/xloginsert.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
-#include "port/pg_bswap.h"
 #include "storage/buf_internals.h"
 #include "storage/predicate.h"
-#include "utils/fmgroids.h"
-#include "utils/uuid.h"
 
 #include "compat.h"
 #include "settings.h"
@@ -160,23 +154,22 @@ btree_may_hold(Relation index, IndexKey key)
 	return may_hold;
 }
 
-/* Return the first leaf that could hold an entry's key a moment ago, or InvalidBlockNumber if there is none. */
-static BlockNumber
-btree_find_leaf(Relation index, IndexTuple entry)
+/*
+ * Write-lock the leaf of a key, or return InvalidBuffer if the index is empty.  The page is unlocked
+ * for a moment, so it may have been deleted, or the key's place may have moved to the right of it.
+ */
+Buffer
+btree_lock_leaf(Relation index, BTScanInsert key)
 {
-	BTScanInsert key = _bt_mkscankey(index, entry);
-	BlockNumber block = InvalidBlockNumber;
 	Buffer buffer;
 
-	key->scantid = NULL;
 	_bt_freestack(btree_search(index, key, &buffer));
 	if (BufferIsValid(buffer))
 	{
-		block = BufferGetBlockNumber(buffer);
-		_bt_relbuf(index, buffer);
+		_bt_unlockbuf(index, buffer);
+		_bt_lockbuf(index, buffer, BT_WRITE);
 	}
-	pfree(key);
-	return block;
+	return buffer;
 }
 
 /* Add an entry to a leaf, with nbtree's own WAL record.  The page must have room. */
@@ -301,15 +294,7 @@ btree_has_fast_path(Relation index, const IndexInfo *info)
 static inline void
 read_key(const RunReader *run, int tuple, IndexKey key)
 {
-	Form_pg_index form = run->index->rd_index;
-	const Datum *values = sluice_row_values(run->batch, run->tuples->rows[tuple]);
-	const bool *nulls = sluice_row_nulls(run->batch, run->tuples->rows[tuple]);
-
-	for (int i = 0; i < form->indnatts; i++)
-	{
-		key.values[i] = values[form->indkey.values[i] - 1];
-		key.nulls[i] = nulls[form->indkey.values[i] - 1];
-	}
+	btree_read_key(run->index, run->batch, run->tuples->rows[tuple], key);
 }
 
 static int
@@ -390,247 +375,4 @@ btree_append_covers(BTreeAppend *append, Relation index, const SluiceBatch *batc
 	append->indexed_end = tuple + count;
 	append->next_try = append->indexed_end + 1;
 	return count > 0;
-}
-
-/* ------------------------------------------------------------ random UUIDs */
-
-/*
- * Random keys are spread evenly, so their leading bits tell which leaf they are likely to belong
- * on, and about where on it.  A guess is always verified on the locked page.
- */
-
-#define HINT_BITS 17
-
-/* Eight hints or more for each leaf, so that few of them straddle two. */
-#define HINT_BITS_PER_LEAF 3
-
-/* How far to step from a guessed position before bisecting. */
-#define FIRST_STEP 4
-
-/* How many tuples ahead a leaf is fetched into the processor's cache. */
-#define LOOKAHEAD 2
-
-/* The header and the line pointers of a full leaf. */
-#define LEAF_HEAD_BYTES (BLCKSZ / 7)
-#define CACHE_LINE_BYTES 64
-
-struct UuidInserter
-{
-	Relation index;
-	BlockNumber nblocks;
-	int prefix_bits; /* how much of a key chooses its hint */
-};
-
-/* The leaf that last took a key with some prefix. */
-typedef struct LeafHint
-{
-	Oid index;
-	BlockNumber block;
-	Buffer buffer; /* where it was then; not pinned */
-} LeafHint;
-
-/* All indexes share these, which bounds their memory.  A stale one only costs time. */
-static LeafHint hints[1 << HINT_BITS];
-
-/* Return NULL unless the index, which must pass btree_has_fast_path(), is on one uuid in the default order. */
-UuidInserter *
-btree_uuid_begin(Relation index)
-{
-	UuidInserter *inserter;
-
-	if (IndexRelationGetNumberOfAttributes(index) != 1 || index->rd_indoption[0] != 0 ||
-		index_getprocid(index, 1, BTORDER_PROC) != F_UUID_CMP)
-		return NULL;
-
-	inserter = palloc(sizeof(UuidInserter));
-	inserter->index = index;
-	inserter->nblocks = RelationGetNumberOfBlocks(index);
-	inserter->prefix_bits = Min((int) pg_ceil_log2_32(inserter->nblocks) + HINT_BITS_PER_LEAF, HINT_BITS);
-	return inserter;
-}
-
-/* A null sorts last. */
-static inline uint64
-leading_bits(const pg_uuid_t *key)
-{
-	uint64 bits;
-
-	if (key == NULL)
-		return PG_UINT64_MAX;
-	memcpy(&bits, key->data, sizeof(bits));
-	return pg_ntoh64(bits);
-}
-
-/* Return the key of a page's entry, or NULL if that is null. */
-static inline const pg_uuid_t *
-key_at(Page page, OffsetNumber offset)
-{
-	IndexTuple entry = (IndexTuple) PageGetItem(page, PageGetItemId(page, offset));
-
-	return IndexTupleHasNulls(entry) ? NULL
-									 : (const pg_uuid_t *) ((char *) entry + IndexInfoFindDataOffset(entry->t_info));
-}
-
-static inline int
-compare_at(const pg_uuid_t *key, Page page, OffsetNumber offset)
-{
-	const pg_uuid_t *other = key_at(page, offset);
-
-	return other == NULL ? -1 : memcmp(key, other, UUID_LEN);
-}
-
-/* Is this a live leaf on which the key comes after the first entry and before the high key? */
-static bool
-leaf_encloses(Page page, const pg_uuid_t *key)
-{
-	BTPageOpaque opaque;
-
-	if (PageIsNew(page))
-		return false;
-	opaque = BTPageGetOpaque(page);
-	return P_ISLEAF(opaque) && !P_IGNORE(opaque) && !P_INCOMPLETE_SPLIT(opaque) &&
-		   PageGetMaxOffsetNumber(page) >= P_FIRSTDATAKEY(opaque) &&
-		   compare_at(key, page, P_FIRSTDATAKEY(opaque)) > 0 &&
-		   (P_RIGHTMOST(opaque) || compare_at(key, page, P_HIKEY) < 0);
-}
-
-/* Return how far through an enclosing leaf's range a key lies, from 0 to 1. */
-static double
-fraction_of_leaf(Page page, const pg_uuid_t *key)
-{
-	BTPageOpaque opaque = BTPageGetOpaque(page);
-	uint64 low = leading_bits(key_at(page, P_FIRSTDATAKEY(opaque)));
-	uint64 high = P_RIGHTMOST(opaque) ? PG_UINT64_MAX : leading_bits(key_at(page, P_HIKEY));
-
-	return (double) (leading_bits(key) - low) / ((double) (high - low) + 1);
-}
-
-/* Return the key's offset on an enclosing leaf, or InvalidOffsetNumber if an entry has that key. */
-static OffsetNumber
-find_offset(Page page, const pg_uuid_t *key)
-{
-	int below = P_FIRSTDATAKEY(BTPageGetOpaque(page));
-	int above = PageGetMaxOffsetNumber(page) + 1;
-	int probe = below + (int) (fraction_of_leaf(page, key) * (above - below));
-
-	for (int step = FIRST_STEP; above - below > 1; step *= 2)
-	{
-		int order;
-
-		if (probe <= below || probe >= above)
-			probe = (below + above) / 2;
-		order = compare_at(key, page, probe);
-		if (order == 0)
-			return InvalidOffsetNumber;
-		if (order > 0)
-			below = probe;
-		else
-			above = probe;
-		probe += order > 0 ? step : -step;
-	}
-	return above;
-}
-
-static inline LeafHint *
-hint_for(const UuidInserter *inserter, const pg_uuid_t *key)
-{
-	uint64 prefix = leading_bits(key) >> (64 - inserter->prefix_bits);
-
-	return &hints[(prefix + murmurhash32(RelationGetRelid(inserter->index))) % lengthof(hints)];
-}
-
-static Buffer
-lock_if_enclosing(Relation index, LeafHint *hint, const pg_uuid_t *key)
-{
-	hint->buffer = ReadBuffer(index, hint->block);
-	_bt_lockbuf(index, hint->buffer, BT_WRITE);
-	if (leaf_encloses(BufferGetPage(hint->buffer), key))
-		return hint->buffer;
-	_bt_relbuf(index, hint->buffer);
-	return InvalidBuffer;
-}
-
-/* Write-lock the leaf that encloses a key, trying its hint first.  Returns InvalidBuffer if none is found. */
-static Buffer
-lock_leaf(const UuidInserter *inserter, IndexTuple entry, const pg_uuid_t *key)
-{
-	Relation index = inserter->index;
-	LeafHint *hint = hint_for(inserter, key);
-
-	/* With more leaves than hints, most would lead to the wrong one. */
-	if (hint->index == RelationGetRelid(index) && hint->block < inserter->nblocks &&
-		inserter->nblocks < lengthof(hints))
-	{
-		Buffer buffer = lock_if_enclosing(index, hint, key);
-
-		if (BufferIsValid(buffer))
-			return buffer;
-	}
-
-	*hint = (LeafHint){.index = RelationGetRelid(index), .block = btree_find_leaf(index, entry)};
-	return BlockNumberIsValid(hint->block) ? lock_if_enclosing(index, hint, key) : InvalidBuffer;
-}
-
-/* Return the key of a tuple, or NULL if it is null or there is no such tuple. */
-static inline const pg_uuid_t *
-key_of_tuple(const UuidInserter *inserter, const SluiceBatch *batch, const Tuples *tuples, int tuple)
-{
-	int column = inserter->index->rd_index->indkey.values[0] - 1;
-
-	if (tuple >= tuples->count || sluice_row_nulls(batch, tuples->rows[tuple])[column])
-		return NULL;
-	return DatumGetUUIDP(sluice_row_values(batch, tuples->rows[tuple])[column]);
-}
-
-/* Most of an insertion is spent waiting for memory.  The buffer may hold another page by now, but is not read. */
-static pg_attribute_always_inline void
-prefetch_leaf(Buffer buffer)
-{
-	const char *page;
-
-	if (!BufferIsValid(buffer) || BufferIsLocal(buffer))
-		return;
-	page = BufferGetPage(buffer);
-	__builtin_prefetch(GetBufferDescriptor(buffer - 1));
-	__builtin_prefetch(page + BLCKSZ - 1);
-	for (int offset = 0; offset < LEAF_HEAD_BYTES; offset += CACHE_LINE_BYTES)
-		__builtin_prefetch(page + offset);
-}
-
-/* Add a tuple's entry, or return false if nbtree must insert or refuse it. */
-bool
-btree_uuid_insert(const UuidInserter *inserter, const SluiceBatch *batch, const Tuples *tuples, int tuple)
-{
-	Relation index = inserter->index;
-	const pg_uuid_t *key = key_of_tuple(inserter, batch, tuples, tuple);
-	struct
-	{
-		IndexTupleData header;
-		pg_uuid_t key;
-	} entry = {.header = {.t_tid = tuples->slots[tuple]->tts_tid, .t_info = sizeof(entry)}};
-	Buffer buffer;
-	OffsetNumber offset;
-	bool inserted;
-
-	StaticAssertStmt(sizeof(entry) == MAXALIGN(sizeof(IndexTupleData)) + UUID_LEN, "an entry has no padding");
-
-	if (key == NULL)
-		return false;
-	entry.key = *key;
-
-	__builtin_prefetch(hint_for(inserter, key_of_tuple(inserter, batch, tuples, tuple + 2 * LOOKAHEAD)));
-	prefetch_leaf(hint_for(inserter, key_of_tuple(inserter, batch, tuples, tuple + LOOKAHEAD))->buffer);
-
-	buffer = lock_leaf(inserter, &entry.header, &entry.key);
-	if (!BufferIsValid(buffer))
-		return false;
-	offset = find_offset(BufferGetPage(buffer), &entry.key);
-	inserted = offset != InvalidOffsetNumber && PageGetFreeSpace(BufferGetPage(buffer)) >= sizeof(entry);
-	if (inserted)
-	{
-		CheckForSerializableConflictIn(index, NULL, BufferGetBlockNumber(buffer));
-		btree_add_item(index, buffer, offset, &entry.header);
-	}
-	_bt_relbuf(index, buffer);
-	return inserted;
 }

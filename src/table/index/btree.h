@@ -37,11 +37,10 @@ typedef struct BTreeAppend
 	int next_try;	 /* no append is tried before this tuple */
 } BTreeAppend;
 
-typedef struct UuidInserter UuidInserter;
-
 extern int btree_compare(Relation index, IndexKey a, IndexKey b);
 extern bool btree_key_is_short(Relation index, IndexKey key);
 extern void btree_key_point(BTScanInsert key, Relation index, IndexTuple entry);
+extern Buffer btree_lock_leaf(Relation index, BTScanInsert key);
 extern void btree_add_item(Relation index, Buffer leaf, OffsetNumber offset, IndexTuple entry);
 extern LastKey btree_last_key(Relation index, IndexKey key);
 extern bool btree_may_hold(Relation index, IndexKey key);
@@ -49,14 +48,25 @@ extern bool btree_may_hold(Relation index, IndexKey key);
 extern bool btree_has_fast_path(Relation index, const IndexInfo *info);
 extern bool btree_append_covers(BTreeAppend *append, Relation index, const SluiceBatch *batch, const Tuples *tuples,
 								int tuple);
-extern UuidInserter *btree_uuid_begin(Relation index);
-extern bool btree_uuid_insert(const UuidInserter *inserter, const SluiceBatch *batch, const Tuples *tuples, int tuple);
 
 /* Does the index have neither an expression nor a predicate? */
 static inline bool
 btree_is_on_columns(const IndexInfo *info)
 {
 	return info->ii_Expressions == NIL && info->ii_Predicate == NIL;
+}
+
+/* Fill "key" with a row's values for such an index. */
+static inline void
+btree_read_key(Relation index, const SluiceBatch *batch, int row, IndexKey key)
+{
+	Form_pg_index form = index->rd_index;
+
+	for (int i = 0; i < form->indnatts; i++)
+	{
+		key.values[i] = sluice_row_values(batch, row)[form->indkey.values[i] - 1];
+		key.nulls[i] = sluice_row_nulls(batch, row)[form->indkey.values[i] - 1];
+	}
 }
 
 #endif /* SLUICE_BTREE_H */

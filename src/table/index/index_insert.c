@@ -115,7 +115,8 @@ has_fast_path(const ResultRelInfo *result, int position)
 {
 	const IndexInfo *info = result->ri_IndexRelationInfo[position];
 
-	return info->ii_Unique && btree_is_on_columns(info) && btree_has_fast_path(result->ri_IndexRelationDescs[position], info);
+	return info->ii_Unique && btree_is_on_columns(info) &&
+		   btree_has_fast_path(result->ri_IndexRelationDescs[position], info);
 }
 
 /*
@@ -130,7 +131,7 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 	OpenIndexes indexes = indexes_open(target, false);
 	ResultRelInfo *result = indexes.result;
 	BTreeAppend **appends = palloc0(result->ri_NumIndices * sizeof(BTreeAppend *));
-	UuidInserter **uuids = palloc0(result->ri_NumIndices * sizeof(UuidInserter *));
+	LeafInserter **inserters = palloc0(result->ri_NumIndices * sizeof(LeafInserter *));
 	const bool **staged = palloc0(result->ri_NumIndices * sizeof(bool *));
 	MemoryContext caller;
 
@@ -145,7 +146,7 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 			continue;
 		if (has_share_lock || !may_wait_with_run(result, i))
 			appends[i] = find_append(progress, RelationGetRelid(index));
-		uuids[i] = btree_uuid_begin(index);
+		inserters[i] = leaf_map_begin(progress->maps, index, &rows->batch, tuples);
 	}
 
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(indexes.estate));
@@ -160,17 +161,17 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 		{
 			bool covered;
 
-			if (staged[i] == NULL && appends[i] == NULL && uuids[i] == NULL)
+			if (staged[i] == NULL && appends[i] == NULL && inserters[i] == NULL)
 				continue;
 			if (staged[i] != NULL)
 				covered = staged[i][progress->next];
 			else
 				covered = appends[i] != NULL && btree_append_covers(appends[i], result->ri_IndexRelationDescs[i],
-																&rows->batch, tuples, progress->next);
+																	&rows->batch, tuples, progress->next);
 
 			/* Do this only if the earlier indexes are done, so that keys are taken in the same order as by INSERT. */
-			if (!covered && uuids[i] != NULL && remaining == result->ri_NumIndices - i)
-				covered = btree_uuid_insert(uuids[i], &rows->batch, tuples, progress->next);
+			if (!covered && inserters[i] != NULL && remaining == result->ri_NumIndices - i)
+				covered = leaf_map_insert(inserters[i], progress->next);
 
 			/* The executor skips an index that is not ready, so mark those that have their entry. */
 			result->ri_IndexRelationInfo[i]->ii_ReadyForInserts = !covered;

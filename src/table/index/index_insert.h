@@ -7,6 +7,7 @@
 
 #include "nodes/execnodes.h"
 
+#include "table/index/leaf_map.h"
 #include "table/target.h"
 #include "table/write/heap_tuples.h"
 
@@ -30,8 +31,9 @@ typedef struct IndexTraits
 typedef struct IndexProgress
 {
 	MemoryContext memory;
+	LeafMaps *maps;
 	int next;	   /* the first tuple that is not yet in every index */
-	List *staged; /* of StagedEntries, which will go in later */
+	List *staged;  /* of StagedEntries, which will go in later */
 	List *appends; /* of BTreeAppend */
 } IndexProgress;
 

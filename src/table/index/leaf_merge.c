@@ -18,7 +18,6 @@
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
 #include "table/index/btree.h"
 #include "table/index/leaf_merge.h"
 
@@ -191,13 +190,9 @@ fill_next_leaf(LeafMerge *merge)
 	BTPageOpaque opaque;
 
 	btree_key_point(merge->key, merge->index, merge->next->entry);
-	btree_search(merge->index, merge->key, &leaf);
+	leaf = btree_lock_leaf(merge->index, merge->key);
 	if (!BufferIsValid(leaf))
 		return false;
-
-	/* While the page is unlocked, its keys can only move to the right.  find_place() notices that. */
-	_bt_unlockbuf(merge->index, leaf);
-	_bt_lockbuf(merge->index, leaf, BT_WRITE);
 	opaque = BTPageGetOpaque(BufferGetPage(leaf));
 	Assert(P_ISLEAF(opaque));
 

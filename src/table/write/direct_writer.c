@@ -56,15 +56,16 @@ typedef struct DirectWriter
 	int bulk_options;
 	MemoryContext scratch; /* takes what an attempt leaves behind when it fails */
 	IndexTraits indexes;
+	LeafMaps maps;
 	PendingEntries *pending; /* or NULL */
-	bool kills_are_decoded; /* an index may refuse a row, and logical decoding would still send it */
+	bool kills_are_decoded;	 /* an index may refuse a row, and logical decoding would still send it */
 	bool may_overflow_page;
 	bool row_by_row; /* the latest batch that needed a subtransaction had a bad row */
 
 	/* The rows that are being stored. */
 	TableRows *rows;
 	const Tuples *tuples;
-	List *staged; /* of StagedEntries for those tuples */
+	List *staged;		 /* of StagedEntries for those tuples */
 	bool has_share_lock; /* we hold a ShareLock, so no other session can write to the table */
 	IndexProgress progress;
 } DirectWriter;
@@ -120,7 +121,7 @@ store_and_kill_failed(DirectWriter *direct)
 	if (!direct->indexes.exist)
 		return;
 
-	direct->progress = (IndexProgress){.memory = CurrentMemoryContext, .staged = direct->staged};
+	direct->progress = (IndexProgress){.memory = CurrentMemoryContext, .maps = &direct->maps, .staged = direct->staged};
 	for (; direct->progress.next < tuples->count; direct->progress.next++)
 	{
 		SluiceError *error = guard(index_remaining, direct);
@@ -150,7 +151,7 @@ store_all_or_fail(void *arg)
 	MemoryContextReset(direct->scratch);
 	table_multi_insert(direct->target->relation, direct->tuples->slots, direct->tuples->count,
 					   GetCurrentCommandId(true), 0, NULL);
-	direct->progress = (IndexProgress){.memory = direct->scratch, .staged = direct->staged};
+	direct->progress = (IndexProgress){.memory = direct->scratch, .maps = &direct->maps, .staged = direct->staged};
 	index_remaining(direct);
 }
 
@@ -306,6 +307,7 @@ direct_open(const Target *target, List *plans)
 	direct->bulk = GetBulkInsertState();
 	direct->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice heap store", ALLOCSET_DEFAULT_SIZES);
 	direct->indexes = indexes_inspect(target);
+	direct->maps = (LeafMaps){.memory = CurrentMemoryContext, .room = target->memory_limit / 8};
 	direct->pending = direct->indexes.exist ? pending_entries_open(target) : NULL;
 	direct->kills_are_decoded = RelationIsLogicallyLogged(relation) && direct->indexes.may_refuse;
 	direct->may_overflow_page =
