@@ -4,6 +4,7 @@ use strict;
 use warnings;
 
 use IPC::Run;
+use PostgreSQL::Test::Utils qw(slurp_file);
 use SluiceTest qw(start_node put_file);
 use Test::More;
 
@@ -98,14 +99,14 @@ sub load_both
 
 my $outcome = load_both('an empty table', '', 1, 5000);
 like($outcome, qr/:$_/, "some rejects have SQLSTATE $_") for qw(23505 54000 22P02);
-load_both('as many again', '', 5001, 10_000);
+load_both('as many again, through temporary files', q{SET sluice.memory_limit = '1600kB'}, 5001, 13_000);
 
 # New rows now get TIDs from the middle of posting lists, and some leaves are deleted.
 query("DELETE FROM $_ WHERE id % 3 = 0 OR few = 2 OR id > 1e18; VACUUM $_") for qw(t plain);
-load_both('reused space and little memory', q{SET sluice.memory_limit = '512kB'}, 10_001, 14_000);
+load_both('reused space and little memory', q{SET sluice.memory_limit = '512kB'}, 13_001, 16_000);
 
 # The standby stops if it replays a record into another page than the primary had.
-query(q{SET wal_consistency_checking = 'btree, generic'; SELECT load('SELECT * FROM records(14001, 14300)', 't')});
+query(q{SET wal_consistency_checking = 'btree, generic'; SELECT load('SELECT * FROM records(16001, 16300)', 't')});
 $node->wait_for_catchup($standby);
 is(query("SELECT is_sound('t')", $standby), 't', 'a standby has sound indexes');
 $standby->stop;
@@ -144,6 +145,21 @@ is( query(
 		SELECT is_sound('small')}),
 	"6000\nt",
 	'two nodes write to one table');
+
+# With so little memory there are several merges, and a query starts one of them.
+my $log_start = -s $node->logfile;
+is( query(
+		q{CREATE TABLE long (LIKE small); CREATE INDEX ON long (few); CREATE INDEX ON long ((id::text) DESC);
+		CREATE FUNCTION look() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT count(*) FROM long WHERE few = 0); END';
+		SET sluice.memory_limit = '1600kB';
+		SET log_temp_files = 0;
+		SELECT load('SELECT hashint4(n) AS id, nullif(n % 7, 6) AS few, CASE n WHEN 35001 THEN look() END AS seen
+					 FROM (SELECT generate_series(1, 110000) AS n) s', 'long') \gset
+		RESET log_temp_files;
+		SELECT count(*), max(seen), is_sound('long') FROM long}),
+	'110000|5000|t',
+	'entries that outgrow the memory');
+like(slurp_file($node->logfile, $log_start), qr/temporary file/, 'wait in temporary files');
 
 # The next rows take the TIDs of those that were rolled back.
 for my $stop ('1 / (n - 3500)', 'pg_cancel_backend(pg_backend_pid())::int')

@@ -337,7 +337,7 @@ foreign_keys_create(const Target *target)
 	keys->keys = list;
 	keys->slot = target_make_slot(target);
 	keys->known_memory = AllocSetContextCreate(CurrentMemoryContext, "sluice foreign keys", ALLOCSET_DEFAULT_SIZES);
-	keys->budget = target->memory_limit;
+	keys->budget = target->memory_limit / 2;
 	keys->command = InvalidCommandId;
 	return keys;
 }

@@ -3,9 +3,9 @@
  *	  Hold back the entries of B-trees that are not unique, to insert them in key order.
  *
  * Such an index cannot refuse a short key, and no other transaction cares about its entries until
- * ours commits.  So they are formed with their rows, but go in only when memory is full, when the
- * writer is closed, or when a query on the table starts.  A query that started earlier cannot see
- * the rows.  The indexes stay open meanwhile, so no command can rebuild or drop one.
+ * ours commits.  So they are formed with their rows, but go in only when there is no more room for
+ * them, when the writer is closed, or when a query on the table starts.  A query that started earlier
+ * cannot see the rows.  The indexes stay open meanwhile, so no command can rebuild or drop one.
  *
  * An entry must never go in once its tuple is dead, since the TID may be another row's by then.  So
  * entries are kept only for rows that were stored for good, and are forgotten if the subtransaction
@@ -18,16 +18,21 @@
 #include "executor/executor.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "core/guard.h"
 #include "table/index/btree.h"
+#include "table/index/entry_runs.h"
 #include "table/index/index_insert.h"
 #include "table/index/leaf_merge.h"
 #include "table/index/pending_entries.h"
 
 /* Memory is taken in blocks of at most this size, which is how far it can pass its budget. */
 #define MAX_BLOCK_BYTES ((Size) 1024 * 1024)
+
+/* A run has a whole memoryful, so this many are enough for any load. */
+#define MOST_RUNS 1000
 
 /* The entries that one batch gave an index, end to end, the latest first. */
 typedef struct EntryChunk
@@ -44,6 +49,8 @@ typedef struct PendingIndex
 	MemoryContext memory; /* holds the chunks */
 	EntryChunk *chunks;	  /* the latest first */
 	Size count;
+	MemoryContext run_memory;
+	EntryRuns *runs; /* the entries that did not fit in memory, or NULL */
 } PendingIndex;
 
 struct PendingEntries
@@ -52,6 +59,7 @@ struct PendingEntries
 	SubTransactionId owner;
 	MemoryContext memory; /* holds this and the entries, until it is closed or its owner is rolled back */
 	Size budget;
+	int max_runs; /* as many as can be merged in the memory that is kept for that */
 	Relation heap;
 	OpenIndexes open;
 	bool is_inserting; /* this stays set after an error, when it is not known which entries are in */
@@ -84,18 +92,13 @@ check_is_intact(const PendingEntries *pending)
 				errdetail("An earlier attempt was interrupted by an error."));
 }
 
+/* Sort the entries that are in memory, and move them to a run if the index has runs, or else into the index. */
 static void
-insert_entries(PendingEntries *pending, PendingIndex *index)
+empty_memory(const PendingEntries *pending, PendingIndex *index)
 {
-	MemoryContext caller;
+	MemoryContext caller = MemoryContextSwitchTo(index->memory);
 	SortedEntry *entries;
 	Size end = index->count;
-
-	check_is_intact(pending);
-	if (index->count == 0)
-		return;
-	pending->is_inserting = true;
-	caller = MemoryContextSwitchTo(index->memory);
 
 	/* They are listed in the order in which they came, which may be sorted already. */
 	entries = MemoryContextAllocHuge(index->memory, index->count * sizeof(SortedEntry));
@@ -109,13 +112,52 @@ insert_entries(PendingEntries *pending, PendingIndex *index)
 	}
 	Assert(end == 0);
 	entries_sort(index->index, entries, index->count);
-	leaf_merge(index->index, pending->heap, entries, index->count);
+	if (index->runs != NULL)
+		entry_runs_add(index->runs, entries, index->count);
+	else
+		leaf_merge(index->index, pending->heap, entries, index->count);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(index->memory);
 	index->chunks = NULL;
 	index->count = 0;
+}
+
+static void
+insert_entries(PendingEntries *pending, PendingIndex *index)
+{
+	check_is_intact(pending);
+	pending->is_inserting = true;
+	if (index->count > 0)
+		empty_memory(pending, index);
+	if (index->runs != NULL)
+	{
+		entry_runs_merge(index->runs, index->index, pending->heap);
+		index->runs = NULL;
+		MemoryContextDelete(index->run_memory);
+	}
 	pending->is_inserting = false;
+}
+
+/* Free an index's memory.  Its entries go to a run, unless that would be the last that can be merged. */
+static void
+make_room(PendingEntries *pending, PendingIndex *index)
+{
+	if ((index->runs != NULL ? entry_runs_count(index->runs) : 0) + 1 >= pending->max_runs)
+	{
+		insert_entries(pending, index);
+		return;
+	}
+	if (index->runs == NULL)
+	{
+		MemoryContext caller;
+
+		index->run_memory = AllocSetContextCreate(pending->memory, "sluice entry runs", ALLOCSET_SMALL_SIZES);
+		caller = MemoryContextSwitchTo(index->run_memory);
+		index->runs = entry_runs_create();
+		MemoryContextSwitchTo(caller);
+	}
+	empty_memory(pending, index);
 }
 
 static void
@@ -125,7 +167,7 @@ insert_all(PendingEntries *pending)
 		insert_entries(pending, &pending->indexes[i]);
 }
 
-/* Insert the entries of the index that has most, until there is room for the rest and for sorting any of them. */
+/* Free the memory of the index that has most entries, until there is room for the rest and for sorting any of them. */
 static void
 keep_within_budget(PendingEntries *pending)
 {
@@ -141,7 +183,7 @@ keep_within_budget(PendingEntries *pending)
 		if (fullest->count == 0 ||
 			MemoryContextMemAllocated(pending->memory, true) + fullest->count * sizeof(SortedEntry) <= pending->budget)
 			return;
-		insert_entries(pending, fullest);
+		make_room(pending, fullest);
 	}
 }
 
@@ -243,7 +285,7 @@ can_wait(Relation index, const IndexInfo *info)
 
 /* Returns NULL if no index of the table can wait.  Use and close the result in the same subtransaction. */
 PendingEntries *
-pending_entries_open(const Target *target)
+pending_entries_open(const Target *target, Size budget)
 {
 	OpenIndexes open = indexes_open(target, false);
 	const ResultRelInfo *result = open.result;
@@ -253,7 +295,10 @@ pending_entries_open(const Target *target)
 
 	pending->owner = GetCurrentSubTransactionId();
 	pending->memory = memory;
-	pending->budget = target->memory_limit / 2;
+
+	/* A load must not fail on a limit for temporary files that it can do without. */
+	pending->max_runs = temp_file_limit >= 0 ? 0 : (int) Min(budget / 8 / RUN_MERGE_BYTES, MOST_RUNS);
+	pending->budget = budget - pending->max_runs * RUN_MERGE_BYTES;
 	pending->heap = target->relation;
 	pending->open = open;
 	for (int i = 0; i < result->ri_NumIndices; i++)

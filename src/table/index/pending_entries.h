@@ -20,7 +20,7 @@ typedef struct StagedEntries
 	IndexTuple *entries; /* for each that is: its entry, or NULL if a partial index leaves it out */
 } StagedEntries;
 
-extern PendingEntries *pending_entries_open(const Target *target);
+extern PendingEntries *pending_entries_open(const Target *target, Size budget);
 extern List *pending_entries_stage(PendingEntries *pending, const TableRows *rows, const Tuples *tuples);
 extern void pending_entries_add(PendingEntries *pending, List *staged, const TableRows *rows, const Tuples *tuples);
 extern void pending_entries_close(PendingEntries *pending);

@@ -308,11 +308,15 @@ direct_open(const Target *target, List *plans)
 	direct->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice heap store", ALLOCSET_DEFAULT_SIZES);
 	direct->indexes = indexes_inspect(target);
 	direct->maps = (LeafMaps){.memory = CurrentMemoryContext, .room = target->memory_limit / 8};
-	direct->pending = direct->indexes.exist ? pending_entries_open(target) : NULL;
 	direct->kills_are_decoded = RelationIsLogicallyLogged(relation) && direct->indexes.may_refuse;
 	direct->may_overflow_page =
 		!OidIsValid(relation->rd_rel->reltoastrelid) || tuples_may_overflow_page(target->columns);
 	direct->foreign_keys = foreign_keys_create(target);
+
+	/* Foreign keys may take half of the memory, and the maps an eighth. */
+	if (direct->indexes.exist)
+		direct->pending =
+			pending_entries_open(target, target->memory_limit / 4 * (direct->foreign_keys != NULL ? 1 : 3));
 
 	/* An empty table has no free space to look for. */
 	if (RelationGetNumberOfBlocks(relation) == 0)
