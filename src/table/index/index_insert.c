@@ -146,7 +146,8 @@ indexes_insert(const Target *target, const TableRows *rows, const Tuples *tuples
 			continue;
 		if (has_share_lock || !may_wait_with_run(result, i))
 			appends[i] = find_append(progress, RelationGetRelid(index));
-		inserters[i] = leaf_map_begin(progress->maps, index, &rows->batch, tuples);
+		if (progress->maps != NULL)
+			inserters[i] = leaf_map_begin(progress->maps, index, &rows->batch, tuples);
 	}
 
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(indexes.estate));

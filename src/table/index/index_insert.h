@@ -31,10 +31,10 @@ typedef struct IndexTraits
 typedef struct IndexProgress
 {
 	MemoryContext memory;
-	LeafMaps *maps;
-	int next;	   /* the first tuple that is not yet in every index */
-	List *staged;  /* of StagedEntries, which will go in later */
-	List *appends; /* of BTreeAppend */
+	LeafMaps *maps; /* or NULL, if the writer keeps none */
+	int next;		/* the first tuple that is not yet in every index */
+	List *staged;	/* of StagedEntries, which will go in later */
+	List *appends;	/* of BTreeAppend */
 } IndexProgress;
 
 extern OpenIndexes indexes_open(const Target *target, bool for_probes);
