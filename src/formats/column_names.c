@@ -10,6 +10,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_collation.h"
+#include "common/hashfn.h"
+#include "common/string.h"
 #include "common/unicode_norm.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -20,11 +22,17 @@
 #include "compat.h"
 #include "core/columns.h"
 #include "formats/column_names.h"
+#include "values/ascii.h"
 
 /* This leaves room for a name of full length among punctuation.  The rest only goes into a checksum. */
 #define MAX_HEADER_BYTES (4 * NAMEDATALEN)
 
 #define NO_COLUMN (-1)
+
+/* A stem has at most this many characters.  No form of a name is cut short within the bytes that it is taken from. */
+#define STEM_LENGTH 8
+#define STEM_SOURCE_BYTES (NAMEDATALEN - 16)
+#define STEM_FILTER_BITS 16384
 
 typedef struct NameEntry
 {
@@ -60,6 +68,7 @@ struct NameMatcher
 	NameSet columns;
 	NameSet rename_keys;
 	List *renames;
+	uint8 stems[STEM_FILTER_BITS / BITS_PER_BYTE]; /* a bit for the hash of each stem that may match either set */
 };
 
 typedef struct FieldName
@@ -166,7 +175,7 @@ split_words(NameForms *name, const char *lower)
 	pg_mb2wchar(lower, characters);
 
 	/* Accents may be composed or not, and letters of full width or not. */
-	if (GetDatabaseEncoding() == PG_UTF8)
+	if (GetDatabaseEncoding() == PG_UTF8 && !pg_is_ascii(lower))
 		characters = unicode_normalize(UNICODE_NFKC, characters);
 
 	initStringInfo(&words);
@@ -271,11 +280,116 @@ create_name_set(List *names)
 	return set;
 }
 
+/*
+ * Stems
+ *
+ * The search for a header tries a hundred records, and working out the forms of their fields would cost far more
+ * than loading them.  Every form of a name in ASCII has that name's letters and digits, perhaps with a number
+ * after them.  So the first few, its stem, show at a glance that most values name nothing.
+ */
+
+/* The letter i is left out, because its lower case depends on the locale. */
+static bool
+is_stem_character(char c)
+{
+	return (is_letter(c) || is_digit(c)) && c != 'i' && c != 'I';
+}
+
+static uint64
+extend_stem(uint64 stem, char c)
+{
+	return stem << BITS_PER_BYTE | pg_ascii_tolower((unsigned char) c);
+}
+
+static uint32
+stem_bit(uint64 stem)
+{
+	return hash_bytes((const unsigned char *) &stem, sizeof(stem)) % STEM_FILTER_BITS;
+}
+
+/* Add the stem of one form of a name, and each shorter one that a number would complete. */
+static void
+add_stems(NameMatcher *matcher, const char *form)
+{
+	const char *last_letter = form;
+	uint64 stem = 0;
+	int length = 0;
+
+	for (const char *next = form; *next != '\0'; next++)
+	{
+		if (is_stem_character(*next) && !is_digit(*next))
+			last_letter = next;
+	}
+	for (const char *next = form; *next != '\0' && length < STEM_LENGTH; next++)
+	{
+		if (!is_stem_character(*next))
+			continue;
+		stem = extend_stem(stem, *next);
+		if (++length == STEM_LENGTH || next >= last_letter)
+		{
+			uint32 bit = stem_bit(stem);
+
+			matcher->stems[bit / BITS_PER_BYTE] |= 1 << (bit % BITS_PER_BYTE);
+		}
+	}
+}
+
+static void
+add_stems_of_set(NameMatcher *matcher, const NameSet *set)
+{
+	for (const NameForms *name = set->names; name < set->names + set->count; name++)
+	{
+		add_stems(matcher, name->spelling);
+		add_stems(matcher, name->folded);
+		add_stems(matcher, name->loose);
+	}
+}
+
+/* Return the stem that all forms of a field have, or 0 if there is none or that is not certain. */
+static uint64
+stem_of_field(FieldText text)
+{
+	uint64 stem = 0;
+	int length = 0;
+
+	/* This looks one byte past the stem, since an accent there would change its last letter. */
+	for (int i = 0; i < text.length; i++)
+	{
+		if (IS_HIGHBIT_SET(text.data[i]) || i == STEM_SOURCE_BYTES)
+			return 0;
+		if (length == STEM_LENGTH)
+			break;
+		if (is_stem_character(text.data[i]))
+		{
+			stem = extend_stem(stem, text.data[i]);
+			length++;
+		}
+	}
+	return stem;
+}
+
+/* Might any of the fields name a column?  If not, names_match() would count none. */
+bool
+names_may_match(const NameMatcher *matcher, const FieldText *fields, int nfields)
+{
+	for (int field = 0; field < nfields; field++)
+	{
+		uint64 stem = stem_of_field(fields[field]);
+		uint32 bit = stem_bit(stem);
+
+		if (fields[field].length > 0 &&
+			(stem == 0 || (matcher->stems[bit / BITS_PER_BYTE] & (1 << (bit % BITS_PER_BYTE))) != 0))
+			return true;
+	}
+	Assert(names_match(matcher, fields, nfields).nmatched == 0);
+	return false;
+}
+
 /* "columns" may be NULL if the matcher is only for names_derive(). */
 NameMatcher *
 names_create_matcher(TupleDesc columns, List *renames)
 {
-	NameMatcher *matcher = palloc(sizeof(NameMatcher));
+	NameMatcher *matcher = palloc0(sizeof(NameMatcher));
 	List *name_map = NIL;
 
 	foreach_ptr(const HeaderRename, rename, renames)
@@ -283,6 +397,8 @@ names_create_matcher(TupleDesc columns, List *renames)
 	matcher->columns = create_name_set(columns != NULL ? columns_names(columns) : NIL);
 	matcher->rename_keys = create_name_set(name_map);
 	matcher->renames = renames;
+	add_stems_of_set(matcher, &matcher->columns);
+	add_stems_of_set(matcher, &matcher->rename_keys);
 	return matcher;
 }
 

@@ -22,6 +22,7 @@ typedef struct NameMatch
 
 extern NameMatcher *names_create_matcher(TupleDesc columns, List *renames);
 extern List *names_derive(const NameMatcher *matcher, const FieldText *fields, int nfields);
+extern bool names_may_match(const NameMatcher *matcher, const FieldText *fields, int nfields);
 extern NameMatch names_match(const NameMatcher *matcher, const FieldText *fields, int nfields);
 extern bool names_are_alike(FieldText a, FieldText b);
 

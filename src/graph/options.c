@@ -31,7 +31,7 @@ static int
 find_option(const SluiceOption *table, const char *name)
 {
 	for (int i = 0; table && table[i].name; i++)
-		if (strcmp(table[i].name, name) == 0)
+		if (table[i].name[0] == name[0] && strcmp(table[i].name, name) == 0)
 			return i;
 	return -1;
 }

@@ -375,12 +375,9 @@ append_decimal(StringInfo out, const NumberParts *parts, int shift, char mark)
 	appendBinaryStringInfo(out, parts->exponent.data, parts->exponent.length);
 }
 
-/*
- * Return the decimal marks that a value fits.  The type never chooses between two: 1.125 in a column of
- * integers may be a mistake as well as mean 1125.
- */
-ReadingFit
-number_fit(const ValueStyle *style, const ValueType *type, FieldText text)
+/* Do the work of number_fit() for any spelling. */
+static ReadingFit
+fit_any_number(const ValueStyle *style, const ValueType *type, FieldText text)
 {
 	NumberAffixes affixes;
 	FieldText digits = strip_affixes(style, text, &affixes);
@@ -399,6 +396,28 @@ number_fit(const ValueStyle *style, const ValueType *type, FieldText text)
 	if (fits_comma && suits_type(&with_comma, &affixes, type))
 		return (ReadingFit){READING_BIT(DECIMAL_COMMA), false, has_point ? DECIMAL_COMMA : 0};
 	return (ReadingFit){0};
+}
+
+/*
+ * Return the decimal marks that a value fits.  The type never chooses between two: 1.125 in a column of
+ * integers may be a mistake as well as mean 1125.
+ */
+ReadingFit
+number_fit(const ValueStyle *style, const ValueType *type, FieldText text)
+{
+	int whole = field_span(text, is_digit);
+	int fraction = text.length - whole - 1;
+
+	/* Every number of a file's first batch comes here, and most are as plain as 15 or 1.25. */
+	if (whole == text.length)
+		return (ReadingFit){0};
+	if (text.data[whole] == '.' && fraction > 0 && fraction != 3 && type->family != FAMILY_INTEGER &&
+		style->currency == NULL && field_span(field_skip(text, whole + 1), is_digit) == fraction)
+	{
+		Assert(fit_any_number(style, type, text).readings == READING_BIT(DECIMAL_POINT));
+		return (ReadingFit){.readings = READING_BIT(DECIMAL_POINT)};
+	}
+	return fit_any_number(style, type, text);
 }
 
 static RespellResult

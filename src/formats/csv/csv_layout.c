@@ -5,6 +5,8 @@
  * The front of the file is split once with each possible delimiter, and a header is sought in each of
  * these candidates.  compare_candidates() drops those that the sample contradicts.  If two are left that
  * give different fields, the run fails.
+ *
+ * For a small file this can cost more than reading it, so work that cannot change the choice is left out.
  */
 #include "postgres.h"
 
@@ -32,9 +34,7 @@ typedef struct DelimiterCandidate
 	int64 too_wide_line; /* that of the first record, if it has too many fields */
 	int nseen;			 /* the records sampled, malformed ones too */
 
-	/* For each record, this has a bit for each usual delimiter that a field holds, outside quotes and numbers. */
-	uint8 other_delimiters[SAMPLE_RECORDS];
-	bool has_number;
+	bool *quoted[SAMPLE_RECORDS]; /* for each field of each record of the sample */
 
 	FoundHeader header;
 	int width;	   /* the number of fields that a record should have */
@@ -72,30 +72,6 @@ csv_sample_record(const Input *input, const CsvDialect *dialect, const CsvChunk 
 	return result;
 }
 
-/* Note which delimiters the newest record holds, other than inside quotes or as the comma of a number. */
-static void
-find_other_delimiters(DelimiterCandidate *candidate, const CsvField *fields)
-{
-	const SampleRecord *record = &candidate->sample.records[candidate->sample.nrecords];
-	uint8 other_delimiters = 0;
-
-	for (int field = 0; field < record->nfields; field++)
-	{
-		char *text = pnstrdup(record->fields[field].data, record->fields[field].length);
-		char *comma = strchr(text, ',');
-		bool is_number = text[0] != '\0' && text[strspn(text, "0123456789+-.,:/()% ")] == '\0' &&
-						 (comma == NULL || (comma > text && is_digit(comma[-1]) && is_digit(comma[1]) &&
-											strchr(comma + 1, ',') == NULL));
-
-		candidate->has_number |= is_number;
-		for (const char *next = text;
-			 !fields[field].quoted && !is_number && (next = strpbrk(next, usual_delimiters)) != NULL; next++)
-			other_delimiters |= next[0] == ',' && next[1] == ' ' ? SPACED_COMMA : delimiter_bit(*next);
-		pfree(text);
-	}
-	candidate->other_delimiters[candidate->sample.nrecords] = other_delimiters;
-}
-
 /* Split the start of the input with the candidate's delimiter, without consuming it. */
 static void
 take_sample(const DataLines *lines, int64 line, CsvChunk *chunk, DelimiterCandidate *candidate)
@@ -128,8 +104,11 @@ take_sample(const DataLines *lines, int64 line, CsvChunk *chunk, DelimiterCandid
 		}
 		if (record->status == CSV_OK)
 		{
+			bool *quoted = candidate->quoted[sample->nrecords] = palloc(record->nfields * sizeof(bool));
+
+			for (int field = 0; field < record->nfields; field++)
+				quoted[field] = chunk->fields[record->first_field + field].quoted;
 			sample->records[sample->nrecords] = csv_sample_record(input, &candidate->dialect, chunk, record);
-			find_other_delimiters(candidate, chunk->fields + record->first_field);
 			sample->records[sample->nrecords++].after_blank = after_blank;
 			nfields += record->nfields;
 		}
@@ -165,7 +144,10 @@ take_sep_line(DataLines *lines, int64 *line)
 	return pnstrdup(sep + 4, 1);
 }
 
-/* Sample the file with each possible delimiter.  If records are so long that few are in view, read further. */
+/*
+ * Sample the file with each possible delimiter.  If records are so long that few are in view, read further.
+ * If all of the file is in view, the caller takes the samples, since it may not need them all.
+ */
 static List *
 sample_candidates(DataLines *lines, int64 *line, CsvChunk *chunk)
 {
@@ -190,6 +172,8 @@ sample_candidates(DataLines *lines, int64 *line, CsvChunk *chunk)
 			candidates = lappend(candidates, candidate);
 	}
 
+	if (input->at_end)
+		return candidates;
 	for (;;)
 	{
 		int fewest = PG_INT32_MAX;
@@ -252,31 +236,72 @@ is_well_typed(const TextRequest *request, const DelimiterCandidate *candidate)
 	return 2 * count > candidate->sample.nrecords;
 }
 
+/*
+ * For each record, set a bit for each usual delimiter that a field holds, other than inside quotes or as the
+ * comma of a number.  Returns whether any field is a number.
+ */
+static bool
+find_other_delimiters(const DelimiterCandidate *candidate, uint8 *other_delimiters)
+{
+	bool has_number = false;
+
+	for (int i = 0; i < candidate->sample.nrecords; i++)
+	{
+		const SampleRecord *record = &candidate->sample.records[i];
+
+		CHECK_FOR_INTERRUPTS();
+		other_delimiters[i] = 0;
+		for (int field = 0; field < record->nfields; field++)
+		{
+			char *text = pnstrdup(record->fields[field].data, record->fields[field].length);
+			char *comma = strchr(text, ',');
+			bool is_number = text[0] != '\0' && text[strspn(text, "0123456789+-.,:/()% ")] == '\0' &&
+							 (comma == NULL || (comma > text && is_digit(comma[-1]) && is_digit(comma[1]) &&
+												strchr(comma + 1, ',') == NULL));
+
+			has_number |= is_number;
+			for (const char *next = text;
+				 !candidate->quoted[i][field] && !is_number && (next = strpbrk(next, usual_delimiters)) != NULL; next++)
+				other_delimiters[i] |= next[0] == ',' && next[1] == ' ' ? SPACED_COMMA : delimiter_bit(*next);
+			pfree(text);
+		}
+	}
+	return has_number;
+}
+
 /* If the file is read as in "a", is there a reason for each delimiter of "b" in it?  Titles may hold anything. */
 static bool
 explains_delimiters(const DelimiterCandidate *a, const DelimiterCandidate *b)
 {
+	uint8 other_delimiters[SAMPLE_RECORDS];
+	bool has_number;
 	int ntitles = 0;
 	int mask = delimiter_bit(b->dialect.delimiter[0]);
 
 	/* The records need not have the header's width if every line has the delimiter of "a", and some lack that of "b". */
 	bool splits_more = a->nsplit == a->nseen && b->nsplit < b->nseen;
 
-	/* A comma and a space are punctuation between tabs, or where other fields are numbers. */
-	if (b->dialect.delimiter[0] == ',' && a->dialect.delimiter[0] != '\t' && !a->has_number)
-		mask |= SPACED_COMMA;
+	if (b->nsplit == 0 || (a->nfitting == 0 && !splits_more) || a->nseen > a->sample.nrecords + a->nfitting / 2)
+		return false;
 
 	/* A single column must have a header, or "1,5" could never be two fields. */
 	if (!a->is_table && !splits_more &&
 		!(a->width == 1 && a->header.record == 0 && b->header.record < 0 && b->nsplit < b->nseen))
 		return false;
+
+	has_number = find_other_delimiters(a, other_delimiters);
+
+	/* A comma and a space are punctuation between tabs, or where other fields are numbers. */
+	if (b->dialect.delimiter[0] == ',' && a->dialect.delimiter[0] != '\t' && !has_number)
+		mask |= SPACED_COMMA;
+
 	for (int i = 0; i < a->sample.nrecords; i++)
 	{
-		if (i != a->header.record && (a->other_delimiters[i] & mask) != 0 &&
+		if (i != a->header.record && (other_delimiters[i] & mask) != 0 &&
 			(i > a->header.record || ++ntitles > a->nfitting))
 			return false;
 	}
-	return b->nsplit > 0 && (a->nfitting > 0 || splits_more) && a->nseen <= a->sample.nrecords + a->nfitting / 2;
+	return true;
 }
 
 /*
@@ -409,6 +434,21 @@ is_spaced(const DelimiterCandidate *candidate)
 	return proved && balance > 0 && candidate->width > 1;
 }
 
+/* Could a record have that many fields?  It cannot if the text in view has too few of the delimiter. */
+static bool
+may_have_fields(const DataLines *lines, const DelimiterCandidate *candidate, int nfields)
+{
+	const char *next = lines->input->data;
+	const char *end = next + lines_length(lines);
+
+	for (int field = 1; field < nfields; field++, next++)
+	{
+		if ((next = memchr(next, candidate->dialect.delimiter[0], end - next)) == NULL)
+			return false;
+	}
+	return true;
+}
+
 /* Return the one candidate that the sample allows, or raise an error.  The request need not have columns. */
 static const DelimiterCandidate *
 choose_candidate(DataLines *lines, int64 *line, CsvChunk *chunk)
@@ -420,6 +460,13 @@ choose_candidate(DataLines *lines, int64 *line, CsvChunk *chunk)
 
 	foreach_ptr(DelimiterCandidate, candidate, candidates)
 	{
+		/* The header with the most names wins, so one that cannot have as many keeps an empty sample. */
+		if (candidate->sample.records == NULL)
+		{
+			if (!may_have_fields(lines, candidate, best->header.match.nmatched))
+				continue;
+			take_sample(lines, *line, chunk, candidate);
+		}
 		measure_candidate(request, matcher, candidate, best->header.match.nmatched);
 		if (candidate != best && compare_candidates(request, candidate, best) > 0)
 			best = candidate;

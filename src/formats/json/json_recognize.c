@@ -116,10 +116,10 @@ is_json_lines(const Input *input, const char *p)
 	LineKind first = LINE_OTHER;
 	int nlines = 0;
 	const char *first_end = end_of_line(p, scan.end);
+	bool named_csv = format_of_path(input->name) == &csv_format;
 
 	/* Stack traces may outnumber the records of a log. */
-	if (format_of_path(input->name) != &csv_format && is_object_line(p, first_end) &&
-		json_skip_space(&scan, first_end) < scan.end)
+	if (!named_csv && is_object_line(p, first_end) && json_skip_space(&scan, first_end) < scan.end)
 		return true;
 
 	while (p < scan.end && nlines < SAMPLE_LINES)
@@ -129,11 +129,13 @@ is_json_lines(const Input *input, const char *p)
 
 		if (nlines++ == 0)
 			first = kind;
+		if (first == LINE_OTHER && named_csv)
+			return false;
 		counts[kind]++;
 		p = json_skip_space(&scan, end);
 	}
 	if (first == LINE_OTHER)
-		return format_of_path(input->name) != &csv_format && counts[LINE_OBJECT] > counts[LINE_OTHER];
+		return counts[LINE_OBJECT] > counts[LINE_OTHER];
 	return nlines > 1 && counts[LINE_OBJECT] + counts[LINE_ARRAY] + (first == LINE_OBJECT) >
 							 counts[LINE_OTHER] + (first == LINE_UNCERTAIN);
 }

@@ -73,12 +73,28 @@ is_phrase(const SampleRecord *record, const SampleRecord *header)
 	return sample_record_is_spaced(record) && !sample_record_is_spaced(header);
 }
 
+/* Does it begin with two short numbers, each followed by a separator of dates, and then go on? */
+static bool
+begins_like_date(const char *text)
+{
+	for (int most = 4; most >= 2; most -= 2)
+	{
+		int digits = 0;
+
+		while (digits < most && is_digit(text[digits]))
+			digits++;
+		if (digits == 0 || (text[digits] != '-' && text[digits] != '/' && text[digits] != '.'))
+			return false;
+		text += digits + 1;
+	}
+	return *text != '\0';
+}
+
 static FieldContent
 kind_of(const TextRequest *request, const SampleRecord *record, int field)
 {
 	FieldText text = field < record->nfields ? record->fields[field] : (FieldText){"", 0};
 	char copy[32] = {0};
-	char last;
 
 	if (text.length == 0 || is_null_marker(request->options, text))
 		return KIND_EMPTY;
@@ -88,7 +104,7 @@ kind_of(const TextRequest *request, const SampleRecord *record, int field)
 	if (text.length == 4 && strspn(copy, "0123456789") == 4 &&
 		(memcmp(copy, "19", 2) == 0 || memcmp(copy, "20", 2) == 0))
 		return KIND_YEAR;
-	if (sscanf(copy, "%*4[0-9]%*1[-/.]%*2[0-9]%*1[-/.]%c", &last) == 1 || (text.length == 7 && copy[4] == '-'))
+	if (begins_like_date(copy) || (text.length == 7 && copy[4] == '-'))
 		return KIND_DATE;
 	return KIND_NUMBER;
 }
@@ -211,6 +227,8 @@ find_by_names(const TextRequest *request, const NameMatcher *matcher, const Reco
 		if (record->nfilled < min_names || record->nfilled <= best.match.nmatched)
 			continue;
 		MemoryContextReset(scratch);
+		if (!names_may_match(matcher, record->fields, record->nfields))
+			continue;
 		match = names_match(matcher, record->fields, record->nfields);
 		if (match.nmatched <= best.match.nmatched || !is_convincing(request, sample, position, match.nmatched))
 			continue;

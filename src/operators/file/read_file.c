@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
@@ -296,6 +297,16 @@ read_file_describe(SluiceNode *node, Jsonb **found, Reasons *reasons)
 	return description.columns;
 }
 
+static TupleDesc
+skipped_line_columns(void)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(2);
+
+	TupleDescInitEntry(columns, 1, "line", INT8OID, -1, 0);
+	TupleDescInitEntry(columns, 2, "text", TEXTOID, -1, 0);
+	return columns;
+}
+
 static void
 read_file_resolve(SluiceNode *node)
 {
@@ -316,7 +327,7 @@ read_file_resolve(SluiceNode *node)
 		file_scan_set_columns(state->scan, columns);
 
 	node->outputs[PORT_OUT].columns = columns;
-	node->outputs[PORT_PREAMBLE].columns = columns_parse("line bigint, text text");
+	node->outputs[PORT_PREAMBLE].columns = skipped_line_columns();
 	node->outputs[PORT_FOOTER].columns = node->outputs[PORT_PREAMBLE].columns;
 }
 
