@@ -25,17 +25,16 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_node.h"
-#include "tcop/tcopprot.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
 #include "core/columns.h"
 #include "table/defaults.h"
 #include "table/match_key.h"
 #include "table/write/direct_upsert.h"
+#include "table/write/dry_run.h"
 #include "table/write/statement.h"
 
 /* ------------------------------------------------------------ the SQL text */
@@ -281,27 +280,8 @@ row_query_dry_run(const Target *target, RowAction action)
 {
 	const char *sql = row_sql(target, action, target->supplied, NULL);
 	EphemeralNamedRelation named = make_named_rows(target, make_descriptor(target));
-	QueryEnvironment *environment = create_queryEnv();
-	List *queries;
-	List *plans;
-	ListCell *cell;
+	List *plans = dry_run(sql, named);
 
-	register_ENR(environment, named);
-	queries = pg_analyze_and_rewrite_fixedparams(linitial(pg_parse_query(sql)), sql, NULL, 0, environment);
-	plans = pg_plan_queries(queries, sql, 0, NULL);
-
-	foreach(cell, plans)
-	{
-		PlannedStmt *plan = lfirst(cell);
-		QueryDesc *query;
-
-		if (plan->commandType == CMD_UTILITY)
-			continue;
-		query = CreateQueryDesc(plan, sql, GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, environment, 0);
-		ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
-		ExecutorEnd(query);
-		FreeQueryDesc(query);
-	}
 	tuplestore_end(named->reldata);
 	return plans;
 }

@@ -1,0 +1,132 @@
+/*
+ * dry_run.c
+ *	  Raise the errors of a statement without running it, and return its plans.
+ *
+ * A target has a dry run each time it is opened, which under an iterator is once for each file.  Planning
+ * costs as much as loading a few hundred rows, so the session keeps the latest plans, as it would prepared
+ * statements.  plancache.c makes them again when anything that they rest on changes.  The executor is
+ * started every time, since that is what checks the privileges.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/memutils.h"
+#include "utils/plancache.h"
+#include "utils/snapmgr.h"
+
+#include "table/write/dry_run.h"
+
+/* This is enough for a few targets, of which an upsert takes up to three. */
+#define MAX_KEPT_STATEMENTS 8
+
+/* It lives in the memory of its source.  The other fields are what plancache.c does not watch. */
+typedef struct KeptStatement
+{
+	CachedPlanSource *source;
+	Oid role;
+	TupleDesc columns;
+} KeptStatement;
+
+/* The one that was used longest ago comes first. */
+static KeptStatement *kept_statements[MAX_KEPT_STATEMENTS];
+static int nkept;
+
+static KeptStatement *
+prepare(const char *sql, TupleDesc columns, QueryEnvironment *environment)
+{
+	RawStmt *parsed = linitial(pg_parse_query(sql));
+	CachedPlanSource *source = CreateCachedPlan(parsed, sql, CreateCommandTag(parsed->stmt));
+	List *queries = pg_analyze_and_rewrite_fixedparams(parsed, sql, NULL, 0, environment);
+	MemoryContext caller = MemoryContextSwitchTo(source->context);
+	KeptStatement *statement = palloc(sizeof(KeptStatement));
+
+	*statement = (KeptStatement){source, GetUserId(), CreateTupleDescCopy(columns)};
+	MemoryContextSwitchTo(caller);
+	CompleteCachedPlan(source, queries, NULL, NULL, 0, NULL, NULL, 0, false);
+	SaveCachedPlan(source);
+	return statement;
+}
+
+static KeptStatement *
+take_at(int position)
+{
+	KeptStatement *statement = kept_statements[position];
+
+	nkept--;
+	memmove(&kept_statements[position], &kept_statements[position + 1], (nkept - position) * sizeof(KeptStatement *));
+	return statement;
+}
+
+/* Remove a kept statement and return it, or return NULL. */
+static KeptStatement *
+take(const char *sql, TupleDesc columns)
+{
+	for (int i = 0; i < nkept; i++)
+	{
+		const KeptStatement *statement = kept_statements[i];
+
+		if (statement->role == GetUserId() && strcmp(statement->source->query_string, sql) == 0 &&
+			equalTupleDescs(statement->columns, columns))
+			return take_at(i);
+	}
+	return NULL;
+}
+
+static void
+keep(KeptStatement *statement)
+{
+	if (nkept == MAX_KEPT_STATEMENTS)
+		DropCachedPlan(take_at(0)->source);
+	kept_statements[nkept++] = statement;
+}
+
+/* Planning may call a function that runs a graph, so a statement is not among the kept ones while it is in use. */
+static List *
+get_plans(const char *sql, TupleDesc columns, QueryEnvironment *environment)
+{
+	KeptStatement *kept = take(sql, columns);
+	KeptStatement *volatile statement = kept != NULL ? kept : prepare(sql, columns, environment);
+	List *volatile plans = NIL;
+
+	PG_TRY();
+	{
+		CachedPlan *plan = GetCachedPlan(statement->source, NULL, CurrentResourceOwner, environment);
+
+		plans = copyObject(plan->stmt_list);
+		ReleaseCachedPlan(plan, CurrentResourceOwner);
+	}
+	PG_FINALLY();
+	{
+		keep(statement);
+	}
+	PG_END_TRY();
+	return plans;
+}
+
+/* Plan a statement that reads "rows", and start the executor.  The PlannedStmts are in the current memory context. */
+List *
+dry_run(const char *sql, EphemeralNamedRelation rows)
+{
+	QueryEnvironment *environment = create_queryEnv();
+	List *plans;
+	ListCell *cell;
+
+	register_ENR(environment, rows);
+	plans = get_plans(sql, rows->md.tupdesc, environment);
+	foreach(cell, plans)
+	{
+		PlannedStmt *plan = lfirst(cell);
+		QueryDesc *query;
+
+		if (plan->commandType == CMD_UTILITY)
+			continue;
+		query = CreateQueryDesc(plan, sql, GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, environment, 0);
+		ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
+		ExecutorEnd(query);
+		FreeQueryDesc(query);
+	}
+	return plans;
+}
