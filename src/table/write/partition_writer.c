@@ -40,6 +40,9 @@
 #define ROWS_WANTED_PER_LEAF 250
 #define ROWS_WANTED_PER_FOREIGN_LEAF 750
 
+/* A leaf's rows lie far apart in a batch that is larger than the processor's cache, so they are fetched this early. */
+#define PREFETCH_ROWS 8
+
 #define NO_CHILD (-1)
 
 /* The target, or a partition at any level.  A partition is locked and opened for its first row. */
@@ -59,8 +62,8 @@ typedef struct Partition
 	TableWriter *writer;			   /* NULL unless it is open, with the next two */
 	MemoryContext memory;
 	Target *target;
-	int first_row; /* its rows of the current batch, linked by next_row; or NO_ROW */
-	int last_row;
+	int *rows; /* its rows of the current batch, in their order */
+	int nrows;
 } Partition;
 
 /* How far down the tree of partitions a row has come. */
@@ -90,9 +93,7 @@ typedef struct PartitionWriter
 	TableWriter *insert;
 	Target *insert_target;
 
-	/* These have an entry for each row of the current batch. */
-	Descent *descents;
-	int *next_row;
+	Descent *descents; /* one for each row of the current batch */
 } PartitionWriter;
 
 /* ---------------------------------------------------------------- routing */
@@ -136,7 +137,6 @@ make_partition(const PartitionWriter *partitions, Relation relation, bool check_
 	Partition *partition = palloc0(sizeof(Partition));
 
 	partition->relation = relation;
-	partition->first_row = NO_ROW;
 	if (check_bounds)
 		partition->bounds = compile(partitions, relation, make_ands_explicit(RelationGetPartitionQual(relation)));
 	if (relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
@@ -341,6 +341,28 @@ open_leaf_writer(PartitionWriter *partitions, Partition *leaf)
 	MemoryContextSwitchTo(caller);
 }
 
+static inline void
+prefetch_row(const SluiceBatch *batch, int row)
+{
+	__builtin_prefetch(sluice_row_values(batch, row));
+	__builtin_prefetch(sluice_row_values(batch, row + 1) - 1);
+	__builtin_prefetch(sluice_row_nulls(batch, row));
+	__builtin_prefetch(&batch->origins[row]);
+}
+
+/* Fetch the values that the writer will follow pointers to.  A prefetch of what is no address does no harm. */
+static void
+prefetch_values(const SluiceBatch *batch, TupleDesc columns)
+{
+	for (int column = 0; column < batch->ncolumns; column++)
+	{
+		if (TupleDescAttr(columns, column)->attbyval)
+			continue;
+		for (int row = 0; row < batch->nrows; row++)
+			__builtin_prefetch(DatumGetPointer(sluice_row_values(batch, row)[column]));
+	}
+}
+
 /* Copy some of the rows, arranging their values for another target. */
 static TableRows
 pick_rows(const TableRows *rows, const int *picks, int count, const Target *target)
@@ -354,9 +376,12 @@ pick_rows(const TableRows *rows, const int *picks, int count, const Target *targ
 	picked.batch.nrows = count;
 	for (int i = 0; i < count; i++)
 	{
+		if (i + PREFETCH_ROWS < count)
+			prefetch_row(&rows->batch, picks[i + PREFETCH_ROWS]);
 		target_arrange_row(target, &rows->batch, picks[i], &picked.batch, i);
 		picked.batch.origins[i] = rows->batch.origins[picks[i]];
 	}
+	prefetch_values(&picked.batch, target->columns);
 	return picked;
 }
 
@@ -379,7 +404,7 @@ write_picked(PartitionWriter *partitions, TableRows *rows, const int *picks, int
 	return dropped;
 }
 
-/* Write the rows that are linked to a leaf, and leave its list empty. */
+/* Write a leaf's rows, and leave it with none. */
 static int
 write_leaf(PartitionWriter *partitions, Partition *leaf, TableRows *rows)
 {
@@ -387,17 +412,35 @@ write_leaf(PartitionWriter *partitions, Partition *leaf, TableRows *rows)
 
 	if (leaf->writer == NULL)
 		open_leaf_writer(partitions, leaf);
-	while (leaf->first_row != NO_ROW)
-	{
-		int picks[SLUICE_BATCH_ROWS];
-		int count = 0;
-
-		for (; leaf->first_row != NO_ROW && count < SLUICE_BATCH_ROWS;
-			 leaf->first_row = partitions->next_row[leaf->first_row])
-			picks[count++] = leaf->first_row;
-		dropped += write_picked(partitions, rows, picks, count, leaf->writer, leaf->target);
-	}
+	for (int done = 0; done < leaf->nrows; done += SLUICE_BATCH_ROWS)
+		dropped += write_picked(partitions, rows, leaf->rows + done, Min(leaf->nrows - done, SLUICE_BATCH_ROWS),
+								leaf->writer, leaf->target);
+	leaf->nrows = 0;
 	return dropped;
+}
+
+/* Give each of the leaves, which have counted their rows, an array of them. */
+static void
+deal_rows(const PartitionWriter *partitions, const TableRows *rows, List *leaves)
+{
+	int *next = palloc(rows->batch.nrows * sizeof(int));
+	ListCell *cell;
+
+	foreach(cell, leaves)
+	{
+		Partition *leaf = lfirst(cell);
+
+		leaf->rows = next;
+		next += leaf->nrows;
+		leaf->nrows = 0;
+	}
+	for (int row = 0; row < rows->batch.nrows; row++)
+	{
+		Partition *leaf = partitions->descents[row].partition;
+
+		if (rows->errors[row] == NULL && leaf->routine != &insert_writer)
+			leaf->rows[leaf->nrows++] = row;
+	}
 }
 
 /* Write the rows of the leaves that need the executor. */
@@ -415,7 +458,7 @@ insert_others(PartitionWriter *partitions, TableRows *rows, const int *picks, in
 	return write_picked(partitions, rows, picks, count, partitions->insert, partitions->insert_target);
 }
 
-/* Route every row to its leaf, link the rows of each leaf into a list, and write one leaf after another. */
+/* Route every row to its leaf, sort the rows by leaf, and write one leaf after another. */
 static int
 partition_write(TableWriter *writer, TableRows *rows)
 {
@@ -435,7 +478,6 @@ partition_write(TableWriter *writer, TableRows *rows)
 		rows_guard(rows, descend, partitions, false);
 	while (open_awaited(partitions, rows));
 
-	partitions->next_row = palloc(rows->batch.nrows * sizeof(int));
 	for (int row = 0; row < rows->batch.nrows; row++)
 	{
 		Partition *leaf = partitions->descents[row].partition;
@@ -446,20 +488,11 @@ partition_write(TableWriter *writer, TableRows *rows)
 		if (unlikely(leaf->routine == NULL))
 			leaf->routine = table_writer_for_append(leaf->relation);
 		if (leaf->routine == &insert_writer)
-		{
 			others[nothers++] = row;
-			continue;
-		}
-		if (leaf->first_row == NO_ROW)
-		{
+		else if (leaf->nrows++ == 0)
 			leaves = lappend(leaves, leaf);
-			leaf->first_row = row;
-		}
-		else
-			partitions->next_row[leaf->last_row] = row;
-		leaf->last_row = row;
-		partitions->next_row[row] = NO_ROW;
 	}
+	deal_rows(partitions, rows, leaves);
 
 	writer->rows_wanted = 0;
 	foreach(cell, leaves)
