@@ -59,6 +59,8 @@ flush(PortState *port)
 	if (!has_pending(port))
 		return;
 	deliver(port, port->pending);
+	if (port->pending->tuples != NULL)
+		memset(port->pending->tuples, 0, port->pending->nrows * sizeof(HeapTupleData));
 	port->pending->nrows = 0;
 	if (port->copies)
 		MemoryContextReset(port->copies);
@@ -83,6 +85,21 @@ pending(PortState *port)
 		MemoryContextSwitchTo(caller);
 	}
 	return port->pending;
+}
+
+/* Add rows to the pending batch, with the tuples that a helper has formed for them.  Its other rows have none. */
+static void
+gather_rows(PortState *port, const SluiceBatch *rows, int first, int count)
+{
+	SluiceBatch *batch = port->pending;
+
+	if (rows->tuples != NULL)
+	{
+		if (batch->tuples == NULL)
+			batch->tuples = MemoryContextAllocZero(port->context, port->capacity * sizeof(HeapTupleData));
+		memcpy(batch->tuples + batch->nrows, rows->tuples + first, count * sizeof(HeapTupleData));
+	}
+	batch_append_rows(batch, rows, first, count);
 }
 
 static void
@@ -176,7 +193,7 @@ port_emit_rows(SluiceNode *node, int number, const SluiceBatch *batch, int first
 	{
 		int fitting = Min(count - done, port->capacity - pending(port)->nrows);
 
-		batch_append_rows(port->pending, &rows, done, fitting);
+		gather_rows(port, &rows, done, fitting);
 		flush_if_full(port);
 		done += fitting;
 	}
