@@ -75,6 +75,19 @@ run_create(const Graph *graph, const RunRecord *record, const RunRecord *origina
 	return run;
 }
 
+/*
+ * A run frees a few megabytes after each batch, and takes them again for the next.  In a new session glibc
+ * would hand them to the kernel each time, and fault them in again.  It stops that for amounts up to twice
+ * the largest block that has been freed, so free one as large as any sort or long value would.
+ */
+static void
+keep_batch_memory(void)
+{
+	void *volatile block = malloc((Size) 2 * SLUICE_BATCH_BYTES);
+
+	free(block);
+}
+
 /* Set up a run without starting it.  Its memory context stays current until run_close(). */
 Run *
 run_open(const RunRequest *request, bool in_background)
@@ -91,6 +104,7 @@ run_open(const RunRequest *request, bool in_background)
 	};
 	Run *run;
 
+	keep_batch_memory();
 	if (in_background || !XactReadOnly)
 	{
 		record.run_id = request->run_id ? request->run_id : runs_next_id();
