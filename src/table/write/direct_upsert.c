@@ -35,9 +35,6 @@
 #include "table/write/heap_tuples.h"
 #include "table/write/writer.h"
 
-/* indexes_insert() has short cuts, but opens the indexes again.  That pays for this many new rows. */
-#define LONG_RUN 64
-
 struct DirectUpsert
 {
 	const Target *target;
@@ -54,6 +51,7 @@ typedef struct UpsertCall
 	OpenIndexes indexes;
 	Relation arbiter; /* the key's index */
 	IndexInfo *arbiter_info;
+	bool may_append;
 
 	/* These are about the current batch. */
 	TableRows rows;
@@ -244,16 +242,22 @@ static void
 insert_run(UpsertCall *call, const Tuples *tuples, int first, int end)
 {
 	Tuples run = {end - first, tuples->slots + first, tuples->rows + first, tuples->longest};
+	BTreeAppend append = {0};
 
 	table_multi_insert(call->relation, run.slots, run.count, GetCurrentCommandId(true), 0, NULL);
-	if (run.count >= LONG_RUN)
-	{
-		indexes_insert(call->upsert->target, &call->rows, &run, false,
-					   &(IndexProgress){.memory = CurrentMemoryContext});
-		return;
-	}
 	for (int tuple = 0; tuple < run.count; tuple++)
+	{
+		bool appended;
+
+		CHECK_FOR_INTERRUPTS();
+		appended = call->may_append && btree_append_covers(&append, call->arbiter, &call->rows.batch, &run, tuple);
+		if (appended && call->indexes.result->ri_NumIndices == 1)
+			continue;
+
+		/* The executor skips an index that is not ready. */
+		call->arbiter_info->ii_ReadyForInserts = !appended;
 		insert_index_tuples(call->indexes.result, slot_for_indexes(call, &run, tuple), call->indexes.estate);
+	}
 }
 
 /* Replace a row with a tuple, or return false if another session has changed it since it was looked up. */
@@ -283,10 +287,8 @@ update_row(UpsertCall *call, const Tuples *tuples, int tuple)
 					 call->arbiter_info);
 	}
 
-	/* The executor skips an index that is not ready. */
 	call->arbiter_info->ii_ReadyForInserts = false;
 	(void) update_index_tuples(call->indexes.result, slot, call->indexes.estate, updated);
-	call->arbiter_info->ii_ReadyForInserts = true;
 	return true;
 }
 
@@ -368,6 +370,7 @@ direct_upsert_apply(DirectUpsert *upsert, const TableRows *rows, bool *pending)
 	{
 		call.arbiter = call.indexes.result->ri_IndexRelationDescs[arbiter];
 		call.arbiter_info = call.indexes.result->ri_IndexRelationInfo[arbiter];
+		call.may_append = btree_has_fast_path(call.arbiter, call.arbiter_info);
 		CheckCmdReplicaIdentity(call.relation, CMD_UPDATE);
 
 		/* Besides serving the constraints, the snapshot keeps the tuples that were looked up from being pruned. */
