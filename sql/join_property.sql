@@ -113,6 +113,23 @@ CREATE FUNCTION jp_gaps(memory_limit text, OUT rows bigint, OUT expected bigint,
 $$;
 SELECT memory_limit, gaps.* FROM unnest('{256MB,64kB}'::text[]) memory_limit, jp_gaps(memory_limit) gaps;
 
+-- These rows make more runs than one merge takes, and their values have every length and sign.
+CREATE TABLE jp_long AS
+SELECT n, (n % 3 - 1) * 7::bigint ^ (n % 20) AS f, ((n % 3 - 1) * n)::int2 AS small, -n::bigint << (n % 40) AS big, md5(n::text)::uuid AS u,
+	   CASE WHEN n % 1500 = 0 THEN (SELECT string_agg(md5(n || '.' || g), '') FROM generate_series(1, 3000) g)
+			WHEN n % 7 > 0 THEN repeat('x', n % 300) END AS pad
+FROM generate_series(1, 9000) n;
+CREATE TABLE jp_copy (LIKE jp_long, seq serial);
+SET sluice.memory_limit = '64kB';
+SELECT rows_written FROM sluice.run($$ {"nodes": [
+	{"name": "l", "op": "read_query", "query": "SELECT n, big, pad FROM jp_long ORDER BY u"},
+	{"name": "m", "op": "read_query", "query": "SELECT n, f, small, u FROM jp_long ORDER BY n"},
+	{"op": "join", "lookup": "l", "on": "n"},
+	{"op": "write_table", "table": "jp_copy"}]} $$);
+RESET sluice.memory_limit;
+SELECT count(*) AS differ FROM (SELECT *, n FROM jp_long EXCEPT TABLE jp_copy) t;
+DROP TABLE jp_long, jp_copy;
+
 -- The small limit does make the join spill, and the large one does not.
 SET temp_file_limit = 0;
 SELECT jp_run('256MB', jp_join('semi', 'all', false)) IS NOT NULL AS fits;

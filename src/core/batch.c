@@ -127,8 +127,8 @@ batch_append_copy(SluiceBatch *batch, TupleDesc columns, const Datum *values, co
 }
 
 /* Point a packed batch at its own arrays, and return where its data begins. */
-static char *
-point_at_arrays(PackedBatch *packed)
+char *
+batch_point_at_arrays(PackedBatch *packed)
 {
 	SluiceBatch *batch = &packed->batch;
 	Size cells = (Size) batch->ncolumns * batch->nrows;
@@ -168,7 +168,7 @@ batch_pack_into(PackedBatch *packed, const SluiceBatch *batch, TupleDesc columns
 
 	packed->batch = *batch;
 	packed->batch.tuples = NULL;
-	data = point_at_arrays(packed);
+	data = batch_point_at_arrays(packed);
 	packed->batch.nrows = 0;
 	batch_append_rows(&packed->batch, batch, 0, batch->nrows);
 
@@ -211,7 +211,7 @@ batch_rebase(PackedBatch *packed, TupleDesc columns)
 	Datum old_base = PointerGetDatum(batch->origins);
 	Datum shift;
 
-	point_at_arrays(packed);
+	batch_point_at_arrays(packed);
 	shift = PointerGetDatum(batch->origins) - old_base;
 
 	/* A NULL's Datum is no pointer, and may be SLUICE_ABSENT. */

@@ -95,6 +95,7 @@ typedef struct PackedBatch
 extern PackedBatch *batch_pack(const SluiceBatch *batch, TupleDesc columns);
 extern Size batch_packed_size(const SluiceBatch *batch, TupleDesc columns);
 extern void batch_pack_into(PackedBatch *packed, const SluiceBatch *batch, TupleDesc columns);
+extern char *batch_point_at_arrays(PackedBatch *packed);
 extern void batch_rebase(PackedBatch *packed, TupleDesc columns);
 
 #endif /* SLUICE_BATCH_H */

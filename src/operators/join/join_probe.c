@@ -24,7 +24,7 @@
 #include "compat.h"
 #include "core/batch_queue.h"
 #include "core/guard.h"
-#include "core/spill.h"
+#include "core/row_sorter.h"
 #include "core/worker_process.h"
 #include "expr/evaluate.h"
 #include "expr/program.h"
@@ -34,6 +34,9 @@
 
 /* Added to the number of a lookup record, so that it comes after all main records. */
 #define AFTER_MAIN_INPUT (PG_INT64_MAX / 2)
+
+/* Delayed results leave this much at a time, which is still in the processor's cache when it is read downstream. */
+#define RELEASE_BYTES (SLUICE_BATCH_BYTES / 8)
 
 /* What a delayed row is.  A reject is two rows: its error, then its record. */
 typedef enum ResultKind
@@ -235,14 +238,15 @@ void
 join_output_release(JoinOutput *output)
 {
 	RowSorter *results = output->delayed;
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "sluice join results", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context = GenerationContextCreate(CurrentMemoryContext, "sluice join results", 2 * RELEASE_BYTES,
+													2 * RELEASE_BYTES, 2 * RELEASE_BYTES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
 	output->delayed = NULL;
 	row_sorter_sort(results);
 	while (row_sorter_has(results, PG_INT64_MAX))
 	{
-		for (Size bytes = 0; bytes < SLUICE_BATCH_BYTES && row_sorter_has(results, PG_INT64_MAX);)
+		for (Size bytes = 0; bytes < RELEASE_BYTES && row_sorter_has(results, PG_INT64_MAX);)
 			bytes += release_result(output, results);
 		join_flush(output);
 		MemoryContextReset(context);

@@ -23,7 +23,7 @@
 #include "core/batch.h"
 #include "core/batch_queue.h"
 #include "core/columns.h"
-#include "core/spill.h"
+#include "core/row_sorter.h"
 #include "expr/analyze.h"
 #include "expr/evaluate.h"
 #include "operators/operator_support.h"
