@@ -18,7 +18,6 @@
 #include "storage/buf_internals.h"
 #include "storage/predicate.h"
 
-#include "compat.h"
 #include "table/index/btree.h"
 #include "table/index/leaf_map.h"
 
