@@ -131,19 +131,6 @@ direct_upsert_create(const Target *target, List *plans)
 
 /* --------------------------------------------------------- looking up keys */
 
-/* Fill "key" with a row's values for the key's index. */
-static void
-read_key(const UpsertCall *call, int row, IndexKey key)
-{
-	for (int i = 0; i < call->arbiter_info->ii_NumIndexAttrs; i++)
-	{
-		int column = call->arbiter_info->ii_IndexAttrNumbers[i] - 1;
-
-		key.values[i] = sluice_row_values(&call->rows.batch, row)[column];
-		key.nulls[i] = sluice_row_nulls(&call->rows.batch, row)[column];
-	}
-}
-
 /* Would an update of this old row give just the incoming one?  Equal keys may differ, as 1.0 and 1.00 do. */
 static bool
 update_gives_row(const UpsertCall *call, TupleTableSlot *old, int row)
@@ -186,7 +173,7 @@ find_existing(UpsertCall *call)
 {
 	int nkeys = IndexRelationGetNumberOfKeyAttributes(call->arbiter);
 	TupleTableSlot *old = table_slot_create(call->relation, NULL);
-	Datum values[2][INDEX_MAX_KEYS];
+	Datum values[2][INDEX_MAX_KEYS] = {0};
 	bool nulls[2][INDEX_MAX_KEYS];
 	IndexKey key = {values[0], nulls[0]};
 	IndexKey last = {values[1], nulls[1]};
@@ -205,7 +192,7 @@ find_existing(UpsertCall *call)
 		ItemPointerSetInvalid(&call->existing[row]);
 		if (call->rows.errors[row] != NULL)
 			continue;
-		read_key(call, row, key);
+		btree_read_key(call->arbiter, &call->rows.batch, row, key);
 		if (memchr(key.nulls, true, nkeys) != NULL)
 			break;
 		if (last_state == LAST_KEY_NONE ||
@@ -282,7 +269,7 @@ update_row(UpsertCall *call, const Tuples *tuples, int tuple)
 		Datum values[INDEX_MAX_KEYS];
 		bool nulls[INDEX_MAX_KEYS];
 
-		read_key(call, row, (IndexKey){values, nulls});
+		btree_read_key(call->arbiter, &call->rows.batch, row, (IndexKey){values, nulls});
 		index_insert(call->arbiter, values, nulls, &slot->tts_tid, call->relation, UNIQUE_CHECK_NO, true,
 					 call->arbiter_info);
 	}
