@@ -15,8 +15,10 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -34,6 +36,7 @@ typedef struct GuardedRows
 	SluiceError **errors;
 	int count; /* of the rows in column->declined */
 	char **texts;
+	MemoryContext scratch; /* for one call of the input function */
 } GuardedRows;
 
 void
@@ -52,6 +55,7 @@ column_input_init(ColumnInput *input, Form_pg_attribute attribute)
 	if (base_type != attribute->atttypid && DomainHasConstraints(attribute->atttypid))
 		input->domain = attribute->atttypid;
 	input->type = value_type_find(base_type);
+	get_typlenbyval(base_type, &input->length, &input->by_value);
 	input->zone_use = zone_use_of_type(base_type);
 	getTypeInputInfo(base_type, &function, &input->ioparam);
 	fmgr_info(function, &input->function);
@@ -137,15 +141,39 @@ set_error(GuardedRows *rows, int row, SluiceError *error)
 	rows->errors[row] = error;
 }
 
+/* Do step 2 for the commonest local dates, which need only their parts moved.  This leaves the other rows. */
+static void
+convert_common_dates(GuardedRows *rows)
+{
+	const ColumnInput *input = rows->input;
+	DirectColumn *column = rows->column;
+	int ndeclined = rows->count;
+
+	rows->count = 0;
+	for (int i = 0; i < ndeclined; i++)
+	{
+		int row = column->declined[i];
+		FieldText text = column->fields[(Size) row * column->field_stride];
+		char buffer[REORDERED_DATE_BYTES];
+
+		if (!reorder_common_date(&input->style, &text, buffer) ||
+			!direct_one(input->type->direct, &column->state, text, &column->values[(Size) row * column->value_stride]))
+			column->declined[rows->count++] = row;
+	}
+}
+
 /* Do steps 2 and 3.  This leaves the rows that need the input function, with their texts. */
 static void
 convert_without_guard(GuardedRows *rows)
 {
 	const ColumnInput *input = rows->input;
 	DirectColumn *column = rows->column;
-	int ndeclined = rows->count;
+	int ndeclined;
 	StringInfoData buffers[2];
 
+	if (input->type->family == FAMILY_DATE)
+		convert_common_dates(rows);
+	ndeclined = rows->count;
 	initStringInfo(&buffers[0]);
 	initStringInfo(&buffers[1]);
 	rows->texts = palloc(ndeclined * sizeof(char *));
@@ -204,12 +232,20 @@ call_input_function(void *arg, int i)
 	ColumnInput *input = rows->input;
 	int row = rows->column->declined[i];
 	Datum *value = &rows->column->values[(Size) row * rows->column->value_stride];
-	MemoryContext caller = cancellable_begin(strlen(rows->texts[i]));
-	ErrorData *error = input_function_call_soft(&input->function, rows->texts[i], input->ioparam, input->typmod, value);
+	Size length = strlen(rows->texts[i]);
+	bool is_huge = length > CANCELLABLE_BYTES;
+	MemoryContext caller;
+	ErrorData *error;
 
+	/* An input function may leave much garbage, which would push the batch out of the processor's cache. */
+	MemoryContextReset(rows->scratch);
+	caller = is_huge ? cancellable_begin(length) : MemoryContextSwitchTo(rows->scratch);
+	error = input_function_call_soft(&input->function, rows->texts[i], input->ioparam, input->typmod, value);
 	MemoryContextSwitchTo(caller);
 	if (error != NULL)
-		set_error(rows, row, error_from_data(error));
+		set_error(rows, row, error_copy(error_from_data(error)));
+	else if (!is_huge)
+		*value = datumCopy(*value, input->by_value, input->length);
 }
 
 /* Do step 4.  Arrays, ranges and rows can hold dates too, so the session's DateStyle is overridden for every type. */
@@ -220,7 +256,9 @@ convert_by_input_function(GuardedRows *rows)
 	int nest_level = NewGUCNestLevel();
 
 	identity_set("datestyle", psprintf("iso, %s", date_order_names[order == ORDER_UNSETTLED ? ORDER_YMD : order]));
+	rows->scratch = AllocSetContextCreate(CurrentMemoryContext, "sluice input function", ALLOCSET_DEFAULT_SIZES);
 	run_guarded(rows, call_input_function);
+	MemoryContextDelete(rows->scratch);
 	AtEOXact_GUC(true, nest_level);
 
 	/* The only hint that comes with this error advises a change of DateStyle. */

@@ -17,6 +17,8 @@ typedef struct ColumnInput
 	int32 typmod;
 	FmgrInfo function;
 	Oid ioparam;
+	int16 length;
+	bool by_value;
 	ZoneUse zone_use;
 	Oid domain; /* if the column's type is a domain with constraints */
 	void *domain_cache;

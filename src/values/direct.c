@@ -9,12 +9,17 @@
  */
 #include "postgres.h"
 
+#include <sys/socket.h>
+
+#include "access/tupmacs.h"
 #include "catalog/pg_type_d.h"
 #include "mb/pg_wchar.h"
 #include "pgtime.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
+#include "utils/inet.h"
 #include "utils/uuid.h"
 
 #include "compat.h"
@@ -226,6 +231,13 @@ parse_numeric(FieldText text, DirectState *state, Datum *value)
 	return true;
 }
 
+/* Convert a number that is part of another value. */
+bool
+direct_parse_numeric(FieldText text, DirectState *state, Datum *value)
+{
+	return parse_numeric(text, state, value);
+}
+
 /* Long fractions and exponents go to the C library, as in the input functions. */
 static pg_noinline bool
 parse_long_float(FieldText text, char mark, bool single, Datum *value)
@@ -389,6 +401,105 @@ static pg_attribute_always_inline bool
 parse_nothing(FieldText text, DirectState *state, Datum *value)
 {
 	return false;
+}
+
+/* ------------------------------------------ addresses and arrays of integers */
+
+#define IPV4_BYTES 4
+#define IPV4_BITS 32
+#define DIRECT_INET_ROOM INTALIGN(VARHDRSZ + offsetof(inet_struct, ipaddr) + IPV4_BYTES)
+
+/* Take a number of at most "max" that has no leading zero. */
+static inline bool
+take_address_part(FieldText *text, int max, unsigned char *part)
+{
+	char first = field_at(*text, 0);
+	int number;
+	int digits = field_take_number(text, 3, &number);
+
+	*part = (unsigned char) number;
+	return digits > 0 && number <= max && (first != '0' || digits == 1);
+}
+
+/* Parse an IPv4 address of four parts, with or without the length of its mask. */
+static pg_attribute_always_inline bool
+parse_inet(FieldText text, DirectState *state, Datum *value)
+{
+	inet address = {.inet_data = {.family = PGSQL_AF_INET, .bits = IPV4_BITS}};
+
+	for (int i = 0; i < IPV4_BYTES; i++)
+	{
+		if (i > 0 && !field_take_any(&text, "."))
+			return false;
+		if (!take_address_part(&text, PG_UINT8_MAX, &address.inet_data.ipaddr[i]))
+			return false;
+	}
+	if (field_take_any(&text, "/") && !take_address_part(&text, IPV4_BITS, &address.inet_data.bits))
+		return false;
+	if (text.length > 0)
+		return false;
+	memcpy(state->arena, &address, DIRECT_INET_ROOM);
+	SET_VARSIZE(state->arena, VARHDRSZ + offsetof(inet_struct, ipaddr) + IPV4_BYTES);
+	*value = PointerGetDatum(state->arena);
+	state->arena += DIRECT_INET_ROOM;
+	return true;
+}
+
+/* Parse an array of one dimension that has no spaces, quotes or NULLs. */
+static pg_attribute_always_inline bool
+parse_integer_array(FieldText text, Oid type, int width, uint64 max, DirectState *state, Datum *value)
+{
+	ArrayType *array = (ArrayType *) MAXALIGN(state->arena);
+	char *end = (char *) array + sizeof(ArrayType);
+	int count = 0;
+
+	if (text.length < 2 || text.length > MAX_NESTED_LENGTH || text.data[0] != '{' || text.data[text.length - 1] != '}')
+		return false;
+	if (text.length > 2)
+		end = (char *) array + ARR_OVERHEAD_NONULLS(1);
+
+	/* The text goes on from the brace or comma before each element. */
+	for (text.length--; text.length > 1 || (count > 0 && text.length > 0); count++)
+	{
+		FieldText element = {text.data + 1, 0};
+		Datum number;
+
+		while (element.length + 1 < text.length && element.data[element.length] != ',')
+			element.length++;
+		if (!parse_integer(element, max, &number))
+			return false;
+		store_att_byval(end, number, width);
+		end += width;
+		text = field_skip(text, element.length + 1);
+	}
+	*array = (ArrayType){.ndim = count > 0, .elemtype = type};
+	SET_VARSIZE(array, end - (char *) array);
+	if (count > 0)
+	{
+		ARR_DIMS(array)[0] = count;
+		ARR_LBOUND(array)[0] = 1;
+	}
+	*value = PointerGetDatum(array);
+	state->arena = (char *) INTALIGN(end);
+	return true;
+}
+
+static pg_attribute_always_inline bool
+parse_int2_array(FieldText text, DirectState *state, Datum *value)
+{
+	return parse_integer_array(text, INT2OID, sizeof(int16), PG_INT16_MAX, state, value);
+}
+
+static pg_attribute_always_inline bool
+parse_int4_array(FieldText text, DirectState *state, Datum *value)
+{
+	return parse_integer_array(text, INT4OID, sizeof(int32), PG_INT32_MAX, state, value);
+}
+
+static pg_attribute_always_inline bool
+parse_int8_array(FieldText text, DirectState *state, Datum *value)
+{
+	return parse_integer_array(text, INT8OID, sizeof(int64), PG_INT64_MAX, state, value);
 }
 
 /* ---------------------------------------------------------- dates and times */
@@ -660,11 +771,21 @@ DIRECT_CONVERTER(varchar)
 DIRECT_CONVERTER(bpchar)
 DIRECT_CONVERTER(boolean)
 DIRECT_CONVERTER(uuid)
+DIRECT_CONVERTER(inet)
+DIRECT_CONVERTER(int2_array)
+DIRECT_CONVERTER(int4_array)
+DIRECT_CONVERTER(int8_array)
 DIRECT_CONVERTER(date)
 DIRECT_CONVERTER(time)
 DIRECT_CONVERTER(timestamp)
 DIRECT_CONVERTER(timestamptz)
 /* clang-format on */
+
+static int
+direct_jsonb(DirectColumn *column)
+{
+	return direct_loop(column, direct_parse_jsonb);
+}
 
 /* This is the converter of a type that has none: it declines all but NULL. */
 int
@@ -673,27 +794,31 @@ direct_none(DirectColumn *column)
 	return direct_loop(column, parse_nothing);
 }
 
-/* The arena that a value may need.  A string also needs its length and its padding. */
-#define DIRECT_NUMERIC_ROOM 24
+/* A string also needs arena for its length and its padding. */
 #define DIRECT_STRING_ROOM (VARHDRSZ + ALIGNOF_INT)
 
 static const ValueType known_types[] = {
-	{INT2OID, FAMILY_INTEGER, "smallint", direct_int2, 0},
-	{INT4OID, FAMILY_INTEGER, "integer", direct_int4, 0},
-	{INT8OID, FAMILY_INTEGER, "bigint", direct_int8, 0},
-	{NUMERICOID, FAMILY_DECIMAL, "numeric", direct_numeric, DIRECT_NUMERIC_ROOM},
-	{FLOAT4OID, FAMILY_DECIMAL, "real", direct_float4, 0},
-	{FLOAT8OID, FAMILY_DECIMAL, "double precision", direct_float8, 0},
-	{MONEYOID, FAMILY_DECIMAL, "money", direct_none, 0},
-	{BOOLOID, FAMILY_BOOLEAN, "boolean", direct_boolean, 0},
-	{DATEOID, FAMILY_DATE, "date", direct_date, 0},
-	{TIMESTAMPOID, FAMILY_DATE, "timestamp", direct_timestamp, 0},
-	{TIMESTAMPTZOID, FAMILY_DATE, "timestamp with time zone", direct_timestamptz, 0},
-	{TIMEOID, FAMILY_OTHER, "time", direct_time, 0},
-	{UUIDOID, FAMILY_OTHER, "uuid", direct_uuid, UUID_LEN},
-	{TEXTOID, FAMILY_STRING, "text", direct_text, DIRECT_STRING_ROOM},
-	{VARCHAROID, FAMILY_STRING, "character varying", direct_varchar, DIRECT_STRING_ROOM},
-	{BPCHAROID, FAMILY_STRING, "character", direct_bpchar, DIRECT_STRING_ROOM},
+	{INT2OID, FAMILY_INTEGER, "smallint", direct_int2, 0, false},
+	{INT4OID, FAMILY_INTEGER, "integer", direct_int4, 0, false},
+	{INT8OID, FAMILY_INTEGER, "bigint", direct_int8, 0, false},
+	{NUMERICOID, FAMILY_DECIMAL, "numeric", direct_numeric, DIRECT_NUMERIC_ROOM, false},
+	{FLOAT4OID, FAMILY_DECIMAL, "real", direct_float4, 0, false},
+	{FLOAT8OID, FAMILY_DECIMAL, "double precision", direct_float8, 0, false},
+	{MONEYOID, FAMILY_DECIMAL, "money", direct_none, 0, false},
+	{BOOLOID, FAMILY_BOOLEAN, "boolean", direct_boolean, 0, false},
+	{DATEOID, FAMILY_DATE, "date", direct_date, 0, false},
+	{TIMESTAMPOID, FAMILY_DATE, "timestamp", direct_timestamp, 0, false},
+	{TIMESTAMPTZOID, FAMILY_DATE, "timestamp with time zone", direct_timestamptz, 0, false},
+	{TIMEOID, FAMILY_OTHER, "time", direct_time, 0, false},
+	{UUIDOID, FAMILY_OTHER, "uuid", direct_uuid, UUID_LEN, false},
+	{INETOID, FAMILY_OTHER, "inet", direct_inet, DIRECT_INET_ROOM, false},
+	{JSONBOID, FAMILY_OTHER, "json", direct_jsonb, 0, true},
+	{INT2ARRAYOID, FAMILY_OTHER, "smallint[]", direct_int2_array, 0, true},
+	{INT4ARRAYOID, FAMILY_OTHER, "integer[]", direct_int4_array, 0, true},
+	{INT8ARRAYOID, FAMILY_OTHER, "bigint[]", direct_int8_array, 0, true},
+	{TEXTOID, FAMILY_STRING, "text", direct_text, DIRECT_STRING_ROOM, false},
+	{VARCHAROID, FAMILY_STRING, "character varying", direct_varchar, DIRECT_STRING_ROOM, false},
+	{BPCHAROID, FAMILY_STRING, "character", direct_bpchar, DIRECT_STRING_ROOM, false},
 };
 
 static const ValueType other_type = {.family = FAMILY_OTHER, .direct = direct_none};
@@ -717,14 +842,14 @@ value_type_room(const ValueType *type, const DirectColumn *column)
 	Size room = (Size) column->nrows * type->room;
 	Size padding = type->oid == BPCHAROID ? Max(column->state.typmod, 0) : 0;
 
-	if (type->family != FAMILY_STRING)
+	if (type->family != FAMILY_STRING && !type->is_nested)
 		return room;
 	for (int row = 0; row < column->nrows; row++)
 	{
 		const FieldText *field = &column->fields[(Size) row * column->field_stride];
 
 		if (column->errors[row] == NULL && field->data != NULL)
-			room += field->length + padding;
+			room += type->is_nested ? (Size) nested_room(*field) : field->length + padding;
 	}
 	return room;
 }

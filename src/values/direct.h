@@ -25,6 +25,9 @@
 #define SHORT_WEIGHT_MASK 0x7F
 #define SHORT_WEIGHT_SIGN 0x40
 
+/* The most arena that a numeric takes. */
+#define DIRECT_NUMERIC_ROOM 24
+
 /* What one value's conversion depends on, and where it may write. */
 typedef struct DirectState
 {
@@ -67,12 +70,27 @@ typedef struct ValueType
 	ValueFamily family;
 	const char *name; /* as its input function's messages have it */
 	DirectConverter direct;
-	int room; /* the bytes of arena that any value needs */
+	int room;		/* the bytes of arena that any value needs */
+	bool is_nested; /* a value needs nested_room() instead */
 } ValueType;
+
+/* A longer array or document is declined, which bounds the memory that the direct converters need for one. */
+#define MAX_NESTED_LENGTH (16 * 1024)
+
+/* The arena for such a value.  Small numbers grow the most, from two characters to twelve bytes. */
+static inline int
+nested_room(FieldText text)
+{
+	return text.length <= MAX_NESTED_LENGTH ? 6 * text.length + 64 : 0;
+}
 
 extern const ValueType *value_type_find(Oid base_type);
 extern Size value_type_room(const ValueType *type, const DirectColumn *column);
 extern int direct_none(DirectColumn *column);
+extern bool direct_parse_numeric(FieldText text, DirectState *state, Datum *value);
+
+/* direct_jsonb.c */
+extern bool direct_parse_jsonb(FieldText text, DirectState *state, Datum *value);
 
 /* input_errors.c */
 extern SluiceError *predict_input_error(const ValueType *type, int32 typmod, FieldText text);

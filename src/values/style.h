@@ -143,6 +143,11 @@ extern RespellResult respell_number(const ValueStyle *style, const ValueType *ty
 
 /* style_date.c */
 extern ReadingFit date_fit(FieldText text);
+
+/* Room for a date with a time, a fraction and an offset. */
+#define REORDERED_DATE_BYTES 48
+
+extern bool reorder_common_date(const ValueStyle *style, FieldText *text, char *buffer);
 extern RespellResult respell_date(const ValueStyle *style, const ValueType *type, FieldText text, StringInfo out,
 								  SluiceError **error);
 

@@ -83,22 +83,25 @@ lacks_full_year(FieldText text)
 	return has_digits;
 }
 
-/* Take one or two digits and the sign after them. */
 static inline bool
+is_common_separator(char c)
+{
+	return c == '/' || c == '.' || c == '-';
+}
+
+/* Take one or two digits and the sign after them. */
+static pg_attribute_always_inline bool
 take_short_part(FieldText *text, int *number, int *digits)
 {
-	char sign;
-
 	*digits = field_take_number(text, 2, number);
-	sign = field_at(*text, 0);
-	if (*digits == 0 || (sign != '/' && sign != '.' && sign != '-'))
+	if (*digits == 0 || !is_common_separator(field_at(*text, 0)))
 		return false;
 	*text = field_skip(*text, 1);
 	return true;
 }
 
 /* Do quickly what take_parts() does for the commonest dates, such as 12/25/2026 and 5.1.26. */
-static inline bool
+static pg_attribute_always_inline bool
 take_common_parts(FieldText text, DateParts *parts)
 {
 	if (!take_short_part(&text, &parts->numbers[0], &parts->digits[0]) ||
@@ -167,12 +170,31 @@ fit_orders(const DateParts *parts, CalendarDay *day)
 	return fit;
 }
 
+/* This is fit_orders() for three numbers that end with a whole year.  No branch depends on the day or the month. */
+static inline ReadingFit
+fit_year_last(const DateParts *parts)
+{
+	static const uint8 lengths[2][MONTHS_PER_YEAR + 2] = {{0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 0},
+														  {0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 0}};
+	unsigned first = parts->numbers[0];
+	unsigned second = parts->numbers[1];
+	unsigned year = parts->numbers[2];
+	const uint8 *days = lengths[(year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))];
+	bool day_first = first - 1 < days[Min(second, MONTHS_PER_YEAR + 1)];
+	bool month_first = second - 1 < days[Min(first, MONTHS_PER_YEAR + 1)];
+
+	return (ReadingFit){.readings = day_first << ORDER_DMY | month_first << ORDER_MDY,
+						.ambiguous = day_first & month_first & (first != second)};
+}
+
 ReadingFit
 date_fit(FieldText text)
 {
 	DateParts parts;
 	CalendarDay day;
 
+	if (take_common_parts(text, &parts) && parts.digits[2] == 4 && parts.numbers[2] > 0)
+		return fit_year_last(&parts);
 	return split_date(text, &parts) == DATE_FORM_NUMBERS ? fit_orders(&parts, &day) : (ReadingFit){0};
 }
 
@@ -246,6 +268,51 @@ respell_fraction(FieldText text, StringInfo out)
 		return RESPELL_UNCHANGED;
 	appendStringInfo(out, "%.*s.%.*s", at, text.data, text.length - at - 1, comma + 1);
 	return RESPELL_CHANGED;
+}
+
+/* Copy a day or month of one or two characters as two, and take the sign after it. */
+static pg_attribute_always_inline const char *
+copy_short_part(const char *from, char *to)
+{
+	bool is_single = is_common_separator(from[1]);
+
+	to[0] = (char) (is_single ? '0' : from[0]);
+	to[1] = from[!is_single];
+	from += is_single ? 1 : 2;
+	return is_common_separator(*from) ? from + 1 : NULL;
+}
+
+/*
+ * If the text is made like 12/25/2026 or 5.1.2026 13:00, put its parts in ISO order in the buffer, and
+ * point the text there.  This only moves characters.  But if a direct converter takes the result, then
+ * respell_date() would have given the same, and it has no zone to respell, since it ends with a digit.
+ */
+bool
+reorder_common_date(const ValueStyle *style, FieldText *text, char *buffer)
+{
+	const int year_length = 4;
+	const int iso_length = sizeof("2026-12-25") - 1;
+	const char *end = text->data + text->length;
+	bool month_first = style->date_order == ORDER_MDY;
+	const char *next;
+
+	if (style->date_format != NULL || (!month_first && style->date_order != ORDER_DMY) ||
+		text->length < (int) strlen("1/1/2026") || text->length > REORDERED_DATE_BYTES - 2 || !is_digit(end[-1]))
+		return false;
+	if ((next = copy_short_part(text->data, buffer + (month_first ? 5 : 8))) == NULL ||
+		(next = copy_short_part(next, buffer + (month_first ? 8 : 5))) == NULL || end - next < year_length)
+		return false;
+	memcpy(buffer, next, year_length);
+	buffer[4] = buffer[7] = '-';
+	next += year_length;
+	if (next < end)
+	{
+		if (*next != ' ')
+			return false;
+		memcpy(buffer + iso_length, next, end - next);
+	}
+	*text = (FieldText){buffer, iso_length + (int) (end - next)};
+	return true;
 }
 
 /* Respell a date that is written in the style as an ISO date, and keep any time after it. */

@@ -100,7 +100,8 @@ add_result(ReturnSetInfo *result, Form_pg_attribute column, char *text, Datum co
 	const ValueType *type = value_type_find(column->atttypid);
 	FieldText field = surrounded(text);
 	Outcome expected = {.column = column, .text = text};
-	DirectState state = {.typmod = column->atttypmod, .decimal_mark = '.', .arena = palloc(field.length + 1024)};
+	DirectState state = {
+		.typmod = column->atttypmod, .decimal_mark = '.', .arena = palloc(field.length + 1024 + nested_room(field))};
 	Outcome unraised = expected;
 	Datum direct;
 	Datum values[5];
