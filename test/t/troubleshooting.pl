@@ -24,6 +24,7 @@ sub strings_in
 		$_ = join q{}, map { substr $_, 1, -1 } /$literal/g;
 		s/\\"/"/g;
 		s/%[\d.*]*[lz]*[a-z]/$ellipsis/g;
+		s/$ellipsis $ellipsis/$ellipsis/g;
 	}
 	return @strings;
 }
