@@ -64,11 +64,13 @@ input_function_call_soft(FmgrInfo *function, char *text, Oid ioparam, int32 typm
 
 /* The outer loop runs once, and is there only to declare the variable. */
 #if PG_VERSION_NUM < 170000
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a declared name cannot be in parentheses. */
 #define foreach_ptr(type, var, list)                                                                                   \
 	for (type *var = NULL, *var##__once = (type *) 1; var##__once != NULL; var##__once = NULL)                         \
 		for (ForEachState var##__state = {(list), 0};                                                                  \
 			 var##__state.i < list_length(var##__state.l) && (var = list_nth(var##__state.l, var##__state.i), true);   \
 			 var##__state.i++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #endif
 
 /* -------------------------------------------------------- files and locks */

@@ -35,6 +35,6 @@ extern void replays_forget_descriptions(int64 first_run, Oid table);
 
 extern void replays_store_definition(int64 run_id, Jsonb *definition);
 extern int64 replays_later_writer(int64 first_run, Oid target);
-extern SluiceReplay *replays_own_writes(const SluiceReplay *replay_info, Oid target);
+extern SluiceReplay *replays_own_writes(const SluiceReplay *first, Oid target);
 
 #endif /* SLUICE_REPLAYS_H */

@@ -224,7 +224,8 @@ static const SluiceOption join_options[] = {
 	 .choices = match_choices},
 	{.name = "on_miss",
 	 .type = SLUICE_OPTION_CHOICE,
-	 .description = "what becomes of a record without a match, unless the port \"unmatched\" has an edge; a semi join drops it by default",
+	 .description =
+		 "what becomes of a record without a match, unless the port \"unmatched\" has an edge; a semi join drops it by default",
 	 .default_json = "\"reject\"",
 	 .choices = on_miss_choices},
 	{NULL},
