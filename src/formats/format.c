@@ -285,7 +285,7 @@ format_for_reading(const FileScan *scan, Stream **file)
 		format_explain_choice(scan, format);
 	}
 	else if (format == NULL)
-		format = file_formats[0];
+		format = &csv_format;
 	if (format->text == NULL)
 		format_check_options(scan->node, format, false);
 	return format;
@@ -310,7 +310,7 @@ format_for_writing(SluiceNode *node, const char *path)
 				errhint("To compress, end the path with \".gz\" or \".zst\". "
 						"To write text under this name, set \"format\"."));
 	if (format == NULL)
-		format = file_formats[0];
+		format = &csv_format;
 	format_check_options(node, format, true);
 	return format;
 }

@@ -120,9 +120,9 @@ key_in_result(Query *query, int ncolumns, Oid table)
 {
 	List *numbers = NIL;
 
-	for (AttrNumber column = 1; column <= ncolumns; column++)
+	for (int column = 1; column <= ncolumns; column++)
 	{
-		ColumnOrigin origin = origin_of_column(query, column);
+		ColumnOrigin origin = origin_of_column(query, (AttrNumber) column);
 
 		numbers = lappend_int(numbers, origin.sole && origin.table == table ? origin.column : InvalidAttrNumber);
 	}
