@@ -346,8 +346,8 @@ bool
 btree_append_covers(BTreeAppend *append, Relation index, const SluiceBatch *batch, const Tuples *tuples, int tuple)
 {
 	RunReader run = {.index = index, .batch = batch, .tuples = tuples, .next = tuple};
-	Datum values[INDEX_MAX_KEYS];
-	bool nulls[INDEX_MAX_KEYS];
+	Datum values[INDEX_MAX_KEYS] = {0};
+	bool nulls[INDEX_MAX_KEYS] = {0};
 	IndexKey first = {values, nulls};
 	int count;
 
