@@ -92,4 +92,26 @@ INSERT INTO t (id) VALUES (1), (2);
 SELECT rows_written FROM sluice.load('t', put('upserts.csv', E'id,serial,a\n1,1,10\n2,7,20\n3,8,30\n'), '{"mode": "upsert"}');
 SELECT * FROM t ORDER BY id;
 
+-- A key that is stored in another form than it comes in is left to the statement, which keeps that form.
+CREATE FUNCTION keeps_key(part text, before text, after text) RETURNS bool LANGUAGE plpgsql AS $$
+DECLARE
+	sizes int[];
+BEGIN
+	DROP TABLE t;
+	CREATE TABLE t (id int, part text, a int, PRIMARY KEY (id, part));
+	EXECUTE before;
+	EXECUTE format('INSERT INTO t SELECT g, %s, 0 FROM generate_series(1, 3) g', part);
+	EXECUTE after;
+	sizes := ARRAY(SELECT pg_column_size(t.part) FROM t ORDER BY id);
+	PERFORM sluice.run(jsonb_build_object('nodes', jsonb_build_array(
+		jsonb_build_object('op', 'read_query', 'query', format('SELECT g AS id, %s AS part, 1 AS a FROM generate_series(1, 3) g', part)),
+		'{"op": "write_table", "table": "upserts.t", "mode": "upsert"}'::jsonb))::text);
+	RETURN (SELECT bool_and(a = 1 AND xmax <> 0 AND pg_column_size(t.part) = sizes[id]) FROM t);
+END $$;
+SELECT form, keeps_key(part, before, after) FROM (VALUES
+	('compressed', $$repeat('ab', 1100)$$, '', ''),
+	('external', $$repeat('ab', 1100)$$, 'ALTER TABLE t ALTER part SET STORAGE EXTERNAL; ALTER TABLE t DROP CONSTRAINT t_pkey',
+		'ALTER TABLE t ALTER part SET STORAGE EXTENDED, ADD PRIMARY KEY (id, part)'),
+	('short header', $$'p'::text$$, '', 'ALTER TABLE t ALTER part SET STORAGE PLAIN')) v (form, part, before, after);
+
 DROP SCHEMA upserts CASCADE;

@@ -131,7 +131,30 @@ direct_upsert_create(const Target *target, List *plans)
 
 /* --------------------------------------------------------- looking up keys */
 
-/* Would an update of this old row give just the incoming one?  Equal keys may differ, as 1.0 and 1.00 do. */
+/*
+ * Would a new tuple hold this value in the very bytes of the stored one?  Equal keys may differ, as 1.0
+ * and 1.00 do.  The heap also takes a key for changed if only its compression or its header differs, and
+ * then waits for the locks of foreign keys.  The statement keeps the stored key, and does not wait.
+ */
+static bool
+is_stored_alike(Form_pg_attribute attribute, Datum stored, Datum incoming)
+{
+	if (attribute->attlen == -1)
+	{
+		Pointer old = DatumGetPointer(stored);
+		Pointer new = DatumGetPointer(incoming);
+
+		if (VARATT_IS_EXTERNAL(old) || VARATT_IS_COMPRESSED(old) || VARATT_IS_EXTERNAL(new) ||
+			VARATT_IS_COMPRESSED(new))
+			return false;
+		if (VARATT_IS_SHORT(old) !=
+			(VARATT_IS_SHORT(new) || (attribute->attstorage != TYPSTORAGE_PLAIN && VARATT_CAN_MAKE_SHORT(new))))
+			return false;
+	}
+	return datum_image_eq(stored, incoming, attribute->attbyval, attribute->attlen);
+}
+
+/* Would an update of this old row give just the incoming one? */
 static bool
 update_gives_row(const UpsertCall *call, TupleTableSlot *old, int row)
 {
@@ -144,8 +167,7 @@ update_gives_row(const UpsertCall *call, TupleTableSlot *old, int row)
 		Datum value = slot_getattr(old, column + 1, &is_null);
 
 		if (is_null || sluice_row_nulls(&call->rows.batch, row)[column] ||
-			!datum_image_eq(value, sluice_row_values(&call->rows.batch, row)[column], attribute->attbyval,
-							attribute->attlen))
+			!is_stored_alike(attribute, value, sluice_row_values(&call->rows.batch, row)[column]))
 			return false;
 	}
 	return true;
