@@ -156,6 +156,21 @@ SELECT change, stores_as_copy(change)
 FROM unnest(ARRAY['ALTER id SET NOT NULL', 'ALTER body SET STORAGE EXTERNAL, ALTER title SET STORAGE MAIN', 'SET (toast_tuple_target = 4000)',
 				  'SET (toast_tuple_target = 200)', $$ADD extra text DEFAULT repeat('x', 100)$$]) AS change;
 
+-- A limit on a value's size holds for the value as it was read, wherever the limit is.
+CREATE DOMAIN brief AS text CHECK (pg_column_size(VALUE) < 2000);
+CREATE TABLE by_check (id int, body text CHECK (pg_column_size(body) < 2000));
+CREATE TABLE by_row (id int, body text, CHECK (pg_column_size(by_row) < 2000));
+CREATE TABLE by_domain (id int, body brief);
+CREATE TABLE by_node (id int, body text);
+SELECT put('sizes.csv', E'id,body\n' || repeat(repeat(E'1,a\n', 99) || '2,' || repeat('b', 3000) || E'\n', 30)) \gset
+SELECT target, c.* FROM unnest('{by_check,by_row,by_domain}'::text[]) target, compare(target, 'sizes.csv') c;
+SELECT rows_written FROM sluice.run($$ {"nodes": [
+	{"op": "read_file", "path": "sizes.csv", "columns": "id int, body text"},
+	{"op": "filter", "where": "pg_column_size(body) < 2000"},
+	{"op": "write_table", "table": "by_node"}]} $$);
+DROP TABLE by_check, by_row, by_domain, by_node;
+DROP DOMAIN brief;
+
 -- A table that is made from the file, which implies "strict".
 SET client_min_messages = error;
 SELECT rows_written, rows_rejected

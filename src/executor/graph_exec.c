@@ -296,6 +296,7 @@ find_destination(NodeState *producer)
 		}
 	}
 	producer->node.sole_destination = nways == 1 && nforks == 0;
+	producer->node.next_is_destination = producer->node.sole_destination && list_length(nodes) == 1;
 }
 
 /*

@@ -613,7 +613,8 @@ struct SluiceNode
 
 	/* For a producer: the nearest consumer that gets its columns unchanged, or NULL. */
 	SluiceNode *destination;
-	bool sole_destination; /* no other gets them, and no other records join them */
+	bool sole_destination;	  /* no other gets them, and no other records join them */
+	bool next_is_destination; /* it is the sole one, and no node stands between */
 
 	/* The remaining fields are for the operator to set. */
 	SluiceTarget target;

@@ -195,14 +195,17 @@ put_columns(StringInfo task, TupleDesc columns)
 	message_put_bytes(task, base, TupleDescSize(base));
 }
 
-/* Return how to compress values for the table that they go to, or NULL unless they are only appended to one. */
+/*
+ * Return how to compress values for the table that they go to, or NULL unless they are only appended to one.
+ * A node on the way could tell by pg_column_size() which had been compressed.
+ */
 static Precompression *
 plan_compression(SluiceNode *node, TupleDesc columns)
 {
 	SluiceNode *writer = node->destination;
 	const char *mode;
 
-	if (!node->sole_destination || writer == NULL || writer->op != &write_table_operator ||
+	if (!node->next_is_destination || writer == NULL || writer->op != &write_table_operator ||
 		!OidIsValid(writer->target.table))
 		return NULL;
 	mode = sluice_option(writer, "mode")->text;

@@ -10,6 +10,9 @@
  * One that is still too long, TOAST would have moved out of line at once.  Given
  * it compressed, it first compresses the row's other values, which it might
  * have spared.  Such a row is left alone unless none of those can be compressed.
+ *
+ * No constraint or policy may be shown a compressed value, since pg_column_size()
+ * would make less of it, and a limit on a value's size would let it pass.
  */
 #include "postgres.h"
 
@@ -21,7 +24,9 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "utils/rel.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "core/batch.h"
@@ -66,8 +71,28 @@ is_predictable(Relation table)
 
 	return table->rd_rel->relkind == RELKIND_RELATION && table->rd_rel->relam == HEAP_TABLE_AM_OID &&
 		   OidIsValid(table->rd_rel->reltoastrelid) && table->rd_rules == NULL && !has_insert_triggers(table) &&
-		   (constraints == NULL || !constraints->has_generated_stored) &&
+		   !table->rd_rel->relrowsecurity && (constraints == NULL || !constraints->has_generated_stored) &&
 		   (Size) RelationGetToastTupleTarget(table, TOAST_TUPLE_TARGET) >= TOAST_TUPLE_THRESHOLD;
+}
+
+/* Return the attributes that the table's CHECK constraints read, as pull_varattnos() numbers them. */
+static Bitmapset *
+checked_attributes(TupleDesc stored)
+{
+	Bitmapset *checked = NULL;
+
+	for (int i = 0; stored->constr != NULL && i < stored->constr->num_check; i++)
+		pull_varattnos(stringToNode(stored->constr->check[i].ccbin), 1, &checked);
+	return checked;
+}
+
+/* Does a constraint read the attribute: by its name, as part of the whole row, or through its domain? */
+static bool
+is_checked(Form_pg_attribute attribute, const Bitmapset *checked)
+{
+	return bms_is_member(attribute->attnum - FirstLowInvalidHeapAttributeNumber, checked) ||
+		   bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, checked) ||
+		   DomainHasConstraints(attribute->atttypid);
 }
 
 /* Plan for records that are appended to a table.  Returns NULL if nothing can be done. */
@@ -77,6 +102,7 @@ precompression_plan(Oid table, TupleDesc columns)
 	Relation relation = relation_open(table, AccessShareLock);
 	TupleDesc stored = RelationGetDescr(relation);
 	Precompression *plan = palloc0(precompression_size(columns->natts));
+	Bitmapset *checked = checked_attributes(stored);
 	bool any = false;
 
 	if (is_predictable(relation))
@@ -94,7 +120,7 @@ precompression_plan(Oid table, TupleDesc columns)
 			continue;
 		column = columns_find(columns, NameStr(attribute->attname));
 		if (column < 0 || TupleDescAttr(columns, column)->atttypid != attribute->atttypid ||
-			TupleDescAttr(columns, column)->atttypmod != attribute->atttypmod)
+			TupleDescAttr(columns, column)->atttypmod != attribute->atttypmod || is_checked(attribute, checked))
 		{
 			plan->sees_all = false;
 			continue;
