@@ -38,11 +38,11 @@ typedef struct JsonTree
 	char unescaped[MAX_NESTED_LENGTH];
 } JsonTree;
 
-typedef struct JsonOutput
+typedef struct JsonbBuffer
 {
 	char *next;
 	const char *limit;
-} JsonOutput;
+} JsonbBuffer;
 
 /* ----------------------------------------------------------------- parsing */
 
@@ -243,11 +243,11 @@ parse_value(JsonTree *tree, int depth)
 
 /* ----------------------------------------------------------------- writing */
 
-static bool write_container(JsonOutput *out, const JsonNode *container);
+static bool write_container(JsonbBuffer *out, const JsonNode *container);
 
 /* Pad with zeros for a numeric or a container.  Returns false unless there is room for that many bytes. */
 static inline bool
-align_for(JsonOutput *out, int size)
+align_for(JsonbBuffer *out, int size)
 {
 	if (out->limit - out->next < size + ALIGNOF_INT)
 		return false;
@@ -257,7 +257,7 @@ align_for(JsonOutput *out, int size)
 }
 
 static inline bool
-write_node(JsonOutput *out, const JsonNode *node)
+write_node(JsonbBuffer *out, const JsonNode *node)
 {
 	if (node->kind == JENTRY_ISCONTAINER)
 		return write_container(out, node);
@@ -283,7 +283,7 @@ write_node(JsonOutput *out, const JsonNode *node)
 
 /* An object has entries for all its keys, and then for all their values. */
 static bool
-write_container(JsonOutput *out, const JsonNode *container)
+write_container(JsonbBuffer *out, const JsonNode *container)
 {
 	int npasses = (container->header & JB_FOBJECT) ? 2 : 1;
 	int size = (int) (sizeof(uint32) + sizeof(JEntry) * npasses * (container->header & JB_CMASK));
@@ -317,7 +317,7 @@ bool
 direct_parse_jsonb(FieldText text, DirectState *state, Datum *value)
 {
 	JsonTree tree;
-	JsonOutput out = {state->arena + VARHDRSZ, state->arena + nested_room(text) - ALIGNOF_INT};
+	JsonbBuffer out = {state->arena + VARHDRSZ, state->arena + nested_room(text) - ALIGNOF_INT};
 	JsonNode *root;
 	JsonNode wrapper;
 
