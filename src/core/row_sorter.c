@@ -41,11 +41,11 @@ typedef struct RowHeader
 	int32 descriptor;
 } RowHeader;
 
-typedef struct Run
+typedef struct SortedRun
 {
 	LogicalTape *tape;
 	RowHeader next; /* while it is merged: the tape is at this one's row */
-} Run;
+} SortedRun;
 
 struct RowSorter
 {
@@ -61,7 +61,7 @@ struct RowSorter
 
 	LogicalTapeSet *tapes; /* NULL while all rows are in the buffer */
 	List *runs;			   /* those that no merge has taken yet */
-	binaryheap *merging;   /* of Run */
+	binaryheap *merging;   /* of SortedRun */
 
 	const RowHeader *next; /* once sorted: the row to take, or NULL after the last */
 };
@@ -267,7 +267,7 @@ write_row(LogicalTape *tape, RowHeader header, char *row)
 static void
 finish_run(RowSorter *sorter, LogicalTape *tape)
 {
-	Run *run = palloc(sizeof(Run));
+	SortedRun *run = palloc(sizeof(SortedRun));
 
 	LogicalTapeRewindForRead(tape, BLCKSZ);
 	run->tape = tape;
@@ -339,12 +339,12 @@ row_sorter_put(RowSorter *sorter, int64 key, int64 tiebreak, int descriptor, con
 static int
 compare_runs(Datum a, Datum b, void *arg)
 {
-	return compare_headers(&((Run *) DatumGetPointer(b))->next, &((Run *) DatumGetPointer(a))->next);
+	return compare_headers(&((SortedRun *) DatumGetPointer(b))->next, &((SortedRun *) DatumGetPointer(a))->next);
 }
 
 /* Read a row of this length into the buffer, and the header after it into run->next.  Returns false if there is none. */
 static bool
-read_run(RowSorter *sorter, Run *run, Size length)
+read_run(RowSorter *sorter, SortedRun *run, Size length)
 {
 	Size wanted = length + sizeof(RowHeader);
 	Size count;
@@ -360,10 +360,10 @@ read_run(RowSorter *sorter, Run *run, Size length)
 	return true;
 }
 
-static Run *
+static SortedRun *
 first_run(const RowSorter *sorter)
 {
-	return binaryheap_empty(sorter->merging) ? NULL : (Run *) DatumGetPointer(binaryheap_first(sorter->merging));
+	return binaryheap_empty(sorter->merging) ? NULL : (SortedRun *) DatumGetPointer(binaryheap_first(sorter->merging));
 }
 
 /* Start to merge the oldest runs. */
@@ -373,7 +373,7 @@ begin_merge(RowSorter *sorter, int count)
 	binaryheap_reset(sorter->merging);
 	for (int i = 0; i < count; i++)
 	{
-		Run *run = list_nth(sorter->runs, i);
+		SortedRun *run = list_nth(sorter->runs, i);
 
 		if (read_run(sorter, run, 0))
 			binaryheap_add(sorter->merging, PointerGetDatum(run));
@@ -385,7 +385,7 @@ begin_merge(RowSorter *sorter, int count)
 static RowHeader
 merge_row(RowSorter *sorter)
 {
-	Run *run = (Run *) DatumGetPointer(binaryheap_first(sorter->merging));
+	SortedRun *run = (SortedRun *) DatumGetPointer(binaryheap_first(sorter->merging));
 	RowHeader header = run->next;
 
 	header.offset = 0;
@@ -431,7 +431,7 @@ merge_runs(RowSorter *sorter)
 static const RowHeader *
 least_header(const RowSorter *sorter)
 {
-	const Run *run;
+	const SortedRun *run;
 
 	if (sorter->tapes == NULL)
 		return sorter->nheaders > 0 ? headers_of(sorter) + sorter->nheaders - 1 : NULL;

@@ -23,50 +23,50 @@
 #define MAX_KEPT_STATEMENTS 8
 
 /* It lives in the memory of its source.  The other fields are what plancache.c does not watch. */
-typedef struct KeptStatement
+typedef struct KeptDryRun
 {
 	CachedPlanSource *source;
 	Oid role;
 	TupleDesc columns;
-} KeptStatement;
+} KeptDryRun;
 
 /* The one that was used longest ago comes first. */
-static KeptStatement *kept_statements[MAX_KEPT_STATEMENTS];
+static KeptDryRun *kept_statements[MAX_KEPT_STATEMENTS];
 static int nkept;
 
-static KeptStatement *
+static KeptDryRun *
 prepare(const char *sql, TupleDesc columns, QueryEnvironment *environment)
 {
 	RawStmt *parsed = linitial(pg_parse_query(sql));
 	CachedPlanSource *source = CreateCachedPlan(parsed, sql, CreateCommandTag(parsed->stmt));
 	List *queries = pg_analyze_and_rewrite_fixedparams(parsed, sql, NULL, 0, environment);
 	MemoryContext caller = MemoryContextSwitchTo(source->context);
-	KeptStatement *statement = palloc(sizeof(KeptStatement));
+	KeptDryRun *statement = palloc(sizeof(KeptDryRun));
 
-	*statement = (KeptStatement){source, GetUserId(), CreateTupleDescCopy(columns)};
+	*statement = (KeptDryRun){source, GetUserId(), CreateTupleDescCopy(columns)};
 	MemoryContextSwitchTo(caller);
 	CompleteCachedPlan(source, queries, NULL, NULL, 0, NULL, NULL, 0, false);
 	SaveCachedPlan(source);
 	return statement;
 }
 
-static KeptStatement *
+static KeptDryRun *
 take_at(int position)
 {
-	KeptStatement *statement = kept_statements[position];
+	KeptDryRun *statement = kept_statements[position];
 
 	nkept--;
-	memmove(&kept_statements[position], &kept_statements[position + 1], (nkept - position) * sizeof(KeptStatement *));
+	memmove(&kept_statements[position], &kept_statements[position + 1], (nkept - position) * sizeof(KeptDryRun *));
 	return statement;
 }
 
 /* Remove a kept statement and return it, or return NULL. */
-static KeptStatement *
+static KeptDryRun *
 take(const char *sql, TupleDesc columns)
 {
 	for (int i = 0; i < nkept; i++)
 	{
-		const KeptStatement *statement = kept_statements[i];
+		const KeptDryRun *statement = kept_statements[i];
 
 		if (statement->role == GetUserId() && strcmp(statement->source->query_string, sql) == 0 &&
 			equalTupleDescs(statement->columns, columns))
@@ -76,7 +76,7 @@ take(const char *sql, TupleDesc columns)
 }
 
 static void
-keep(KeptStatement *statement)
+keep(KeptDryRun *statement)
 {
 	if (nkept == MAX_KEPT_STATEMENTS)
 		DropCachedPlan(take_at(0)->source);
@@ -87,8 +87,8 @@ keep(KeptStatement *statement)
 static List *
 get_plans(const char *sql, TupleDesc columns, QueryEnvironment *environment)
 {
-	KeptStatement *kept = take(sql, columns);
-	KeptStatement *volatile statement = kept != NULL ? kept : prepare(sql, columns, environment);
+	KeptDryRun *kept = take(sql, columns);
+	KeptDryRun *volatile statement = kept != NULL ? kept : prepare(sql, columns, environment);
 	List *volatile plans = NIL;
 
 	PG_TRY();
